@@ -1,0 +1,60 @@
+"""The exceptions that the library raises, and its warning."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from itertools import islice
+
+
+class AllocatorError(Exception):
+    """The base of every exception that the library raises on purpose."""
+
+
+class InputError(AllocatorError, ValueError):
+    """A file, an instance or an argument is wrong. Prints as `file: place: cause`."""
+
+    def __init__(self, cause: str, place: str | None = None, file: str | None = None) -> None:
+        super().__init__(cause, place, file)
+        self.cause, self.place, self.file = cause, place, file
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.file, self.place, self.cause) if part)
+
+    def within(self, place: str | None = None, file: str | None = None) -> "InputError":
+        """The same error, as seen from an enclosing place or file."""
+        places = ", ".join(part for part in (place, self.place) if part)
+        return InputError(self.cause, places or None, self.file or file)
+
+
+class InvalidPlanError(AllocatorError):
+    """A plan is unsafe or misreports its figures. `problems` has one sentence for each fault."""
+
+    def __init__(self, problems: Sequence[str]) -> None:
+        super().__init__(tuple(problems))
+        self.problems = tuple(problems)
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class MissingExtraError(AllocatorError, ImportError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(purpose, extra)
+        self.purpose, self.extra = purpose, extra
+
+    def __str__(self) -> str:
+        return (
+            f"{self.purpose} needs the '{self.extra}' extra: "
+            f'run pip install ".[{self.extra}]" in a clone of tensor-allocator'
+        )
+
+
+class AllocatorWarning(UserWarning):
+    """Something that the caller should know, but that does not make the result wrong."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """`; did you mean 'x'?` for the nearest known word, or nothing."""
+    near = get_close_matches(word[:200], list(islice(known, 5000)), n=1)
+    return f"; did you mean {near[0]!r}?" if near else ""

@@ -1,0 +1,40 @@
+"""What a search is asked for, and how two plans compare under it."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, NamedTuple, TypeAlias
+
+from allocator.instance import Instance, Weights
+
+Objective: TypeAlias = Literal["weighted", "peak", "cycles", "fit"]
+
+
+class Figures(NamedTuple):
+    peak: Fraction
+    cycles: int
+
+    def weighted(self, weights: Weights) -> Fraction:
+        return Fraction(weights.peak) * self.peak + Fraction(weights.cycles) * self.cycles
+
+
+@dataclass(frozen=True)
+class Goal:
+    weights: Weights
+    tie_break: Weights | None = None
+    """Decides between plans of equal objective."""
+    first_fit: bool = False
+    """Whether any plan within the capacities ends the search."""
+
+    @staticmethod
+    def of(instance: Instance, objective: Objective) -> "Goal":
+        peak, cycles = Weights(peak=1), Weights(cycles=1)
+        if objective == "peak":
+            return Goal(peak, tie_break=cycles)
+        if objective == "cycles":
+            return Goal(cycles, tie_break=peak)
+        weights = Weights(peak=instance.objective.peak, cycles=instance.objective.cycles)
+        return Goal(weights, first_fit=objective == "fit")
+
+    def rank(self, figures: Figures) -> tuple[Fraction, Fraction]:
+        """Lower is better."""
+        return figures.weighted(self.weights), figures.weighted(self.tie_break or Weights())

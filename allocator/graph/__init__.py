@@ -1,0 +1,1 @@
+"""The lifetime graph, and the decisions that solvers make on it."""

@@ -1,0 +1,65 @@
+"""What is left to decide for one pool once lifetimes are fixed: an offset for each buffer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from allocator.kernels.arrays import IntArray
+from allocator.workload import Gap
+
+UNPINNED = -1
+
+
+class Sharing(NamedTuple):
+    """Leave for two buffers to overlap although they are live together.
+
+    `output` may lie at exactly `input`'s offset or, with a `lead`, at least that far below it.
+    """
+
+    output: int
+    input: int
+    lead: int | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Packing:
+    """Buffers of one pool, by index. None has size 0.
+
+    Two may not share bytes if both hold them at one time, or if they are listed in `conflicts`.
+    A buffer whose start equals its end has no live range, but still counts toward the size.
+    """
+
+    sizes: IntArray
+    starts: IntArray
+    ends: IntArray
+    alignments: IntArray
+    """`base + offset` must be a multiple of this, which includes the pool's own alignment."""
+    pins: IntArray
+    """An offset, or `UNPINNED`."""
+    base: int = 0
+    """Reduced modulo the alignments, so that it fits 64 bits."""
+    capacity: int | None = None
+    gaps: Mapping[int, Sequence[Gap]] = field(default_factory=dict)
+    conflicts: IntArray = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))
+    """One row for each pair."""
+    sharings: Sequence[Sharing] = ()
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def size(self, offsets: IntArray) -> int:
+        return int((offsets + self.sizes).max(initial=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """The best offsets found, which may exceed the capacity, and a proved bound on any size.
+
+    `offsets` is `None` only if the pins clash or are misaligned, so that nothing can work.
+    """
+
+    offsets: IntArray | None
+    size: int
+    bound: int

@@ -1,0 +1,27 @@
+"""The arrays that kernels work on.
+
+They are memory views because those yield Python integers when a kernel is not compiled, where
+NumPy's scalars would be slower still.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+IntArray: TypeAlias = NDArray[np.int64]
+Ints: TypeAlias = "memoryview[int]"
+
+
+def ints(values: ArrayLike) -> Ints:
+    """A writable copy, as 64-bit integers."""
+    return np.array(values, dtype=np.int64).ravel().data
+
+
+def filled(length: int, value: int = 0) -> Ints:
+    return np.full(length, value, dtype=np.int64).data
+
+
+def to_array(view: Ints) -> IntArray:
+    """A copy that the kernel's next run will not change."""
+    return np.array(view, dtype=np.int64)

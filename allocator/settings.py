@@ -1,0 +1,58 @@
+"""How one call should search."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias, get_args
+
+from allocator import fields
+from allocator.goal import Objective
+from allocator.plan import Plan
+
+BASELINES = (
+    "greedy-by-size",
+    "greedy-by-conflicts",
+    "first-fit",
+    "best-fit",
+    "hill-climb",
+    "greedy-prefetch",
+)
+SOLVERS = ("auto", "cpsat", *BASELINES)
+
+OnImprovement: TypeAlias = Callable[[Plan], bool | None]
+"""Gets each better plan, checked. Returning true ends the search."""
+
+_RULES = {
+    "time_limit": fields.real(),
+    "workers": fields.optional(fields.whole(1, 1024)),
+    "seed": fields.whole(0, 2**63),
+    "objective": fields.one_of(*get_args(Objective)),
+    "solver": fields.one_of(*SOLVERS),
+    "reproducible": fields.flag,
+    "warm_start": fields.optional(fields.instance_of(Plan)),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The arguments of `allocator.solve`, which documents them."""
+
+    time_limit: float = 10
+    workers: int | None = None
+    seed: int = 0
+    objective: Objective = "weighted"
+    solver: str = "auto"
+    reproducible: bool = False
+    warm_start: Plan | None = None
+    on_improvement: OnImprovement | None = None
+
+    def __post_init__(self) -> None:
+        fields.normalise(self, "", _RULES)
+        object.__setattr__(self, "time_limit", float(self.time_limit))
+
+    @property
+    def threads(self) -> int:
+        if self.reproducible:
+            return 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.workers or min(cores or 1, 8)

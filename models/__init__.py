@@ -1,0 +1,1 @@
+"""Hardware models, as data. Installed as `allocator.models`."""
