@@ -7,7 +7,7 @@ from typing import TypeAlias, get_args
 
 from allocator import fields
 from allocator.goal import Objective
-from allocator.plan import Plan
+from allocator.plan import Figure, Plan
 
 BASELINES = (
     "greedy-by-size",
@@ -45,6 +45,8 @@ class Settings:
     reproducible: bool = False
     warm_start: Plan | None = None
     on_improvement: OnImprovement | None = None
+    on_progress: Callable[[Figure | None, Figure], None] | None = None
+    """Gets the best objective and the bound as either improves, at no cost to the search."""
 
     def __post_init__(self) -> None:
         fields.normalise(self, "", _RULES)

@@ -1,0 +1,190 @@
+"""Runs a CP-SAT model under a deadline, and states its objective in safe integers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import floor, gcd, lcm
+from threading import Event, Lock, Thread
+from typing import NamedTuple, TypeAlias
+
+from ortools.sat.python import cp_model
+
+from allocator.deadline import Effort
+
+Values: TypeAlias = cp_model.CpSolverSolutionCallback
+"""A solution, to read with `value` and `boolean_value`."""
+
+_LARGEST_OBJECTIVE = 2**60
+_POLL_SECONDS = 0.01
+_PATIENCE_SECONDS = 0.15
+_SECONDS_PER_WORK_UNIT = 3.0
+"""What a unit of CP-SAT's deterministic time takes on these models."""
+
+
+class Term(NamedTuple):
+    """`weight * variable`, for a variable in [0, `most`] and a weight that is not negative."""
+
+    weight: Fraction | int
+    variable: cp_model.IntVar
+    most: int
+
+
+class Sum:
+    """A weighted sum as `constant + unit * expression`, with whole coefficients that fit 64 bits.
+
+    If the exact ones do not fit they are rounded down, so a bound on the expression is still a
+    bound on the sum, though it may no longer be reached.
+    """
+
+    def __init__(self, terms: Sequence[Term], constant: Fraction | int = 0) -> None:
+        terms = [term for term in terms if term.weight and term.most]
+        weights = [Fraction(term.weight) for term in terms]
+        exact = Fraction(gcd(*(w.numerator for w in weights)) or 1, lcm(*(w.denominator for w in weights)))
+        most = sum((w * term.most for w, term in zip(weights, terms, strict=True)), Fraction(0))
+        self.unit = max(exact, most / _LARGEST_OBJECTIVE)
+        self.constant = Fraction(constant)
+        self.expression = cp_model.LinearExpr.weighted_sum(
+            [term.variable for term in terms], [floor(weight / self.unit) for weight in weights]
+        )
+
+    def value(self, expression: int) -> Fraction:
+        return self.constant + self.unit * expression
+
+    def at_most(self, value: Fraction) -> int:
+        """The largest that the expression can be while the sum is at most `value`."""
+        return max(-1, min(floor((value - self.constant) / self.unit), _LARGEST_OBJECTIVE))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What was proved about the model that was run, which need not be the whole instance."""
+
+    bound: Fraction = Fraction(0)
+    optimal: bool = False
+    infeasible: bool = False
+    too_large: bool = False
+    """Its numbers would overflow, so it was not run."""
+
+
+def minimise(
+    model: cp_model.CpModel,
+    objective: Sum,
+    effort: Effort,
+    on_solution: Callable[[Values], object],
+    on_bound: Callable[[Fraction], object] | None = None,
+    parameters: Mapping[str, object] | None = None,
+) -> Outcome:
+    """Searches until the deadline. The callbacks run in other threads, and never after the return."""
+    if effort.deadline.expired:
+        return Outcome()
+    model.minimize(objective.expression)
+    if fault := model.validate():
+        if "overflow" in fault or "domain" in fault:
+            return Outcome(too_large=True)
+        raise AssertionError(f"invalid CP-SAT model: {fault}")
+    search = _Search(_configured(effort, parameters or {}), model, objective, on_solution, on_bound)
+    return search.run(effort)
+
+
+def _configured(effort: Effort, parameters: Mapping[str, object]) -> cp_model.CpSolver:
+    solver = cp_model.CpSolver()
+    solver.parameters.num_workers = effort.workers
+    solver.parameters.random_seed = effort.seed % 2**31
+    solver.parameters.catch_sigint_signal = False  # Its handler would outlive the call.
+    solver.parameters.absolute_gap_limit = 0  # The gap is a float, which is coarse above 2^53.
+    if effort.deadline.reproducible:
+        solver.parameters.max_deterministic_time = effort.deadline.remaining / _SECONDS_PER_WORK_UNIT
+    else:
+        solver.parameters.max_time_in_seconds = effort.deadline.remaining
+    for name, value in parameters.items():
+        if isinstance(value, list):
+            getattr(solver.parameters, name).extend(value)
+        else:
+            setattr(solver.parameters, name, value)
+    return solver
+
+
+class _Search(cp_model.CpSolverSolutionCallback):
+    """One run, in a thread of its own, so that the caller stays awake to Ctrl-C and overruns."""
+
+    def __init__(
+        self,
+        solver: cp_model.CpSolver,
+        model: cp_model.CpModel,
+        objective: Sum,
+        on_solution: Callable[[Values], object],
+        on_bound: Callable[[Fraction], object] | None,
+    ) -> None:
+        super().__init__()
+        self._solver, self._model, self._objective = solver, model, objective
+        self._on_solution, self._on_bound = on_solution, on_bound
+        self._status: cp_model.CpSolverStatus | None = None
+        self._bound = Fraction(0)
+        self._error: BaseException | None = None
+        self._ended, self._lock, self._listening = Event(), Lock(), True
+        self._should_stop: Callable[[], bool] = lambda: False
+
+    def run(self, effort: Effort) -> Outcome:
+        deadline = effort.deadline
+        self._should_stop = lambda: deadline.expired
+        self._solver.best_bound_callback = self._report_bound
+        Thread(target=self._solve, name="cp-sat", daemon=True).start()
+        try:
+            # A reproducible run may stop only in its own thread, at a point that does not vary.
+            while not self._ended.wait(_POLL_SECONDS) and (deadline.reproducible or not deadline.expired):
+                pass
+        finally:
+            self._halt()
+        if self._error:
+            raise self._error
+        if self._status is None:
+            return Outcome(self._bound)
+        deadline.spend(self._solver.deterministic_time * _SECONDS_PER_WORK_UNIT)
+        return self._outcome()
+
+    def on_solution_callback(self) -> None:
+        self._call(lambda: self._on_solution(self))
+
+    def _report_bound(self, bound: float) -> None:
+        rounding = 0 if abs(bound) < 2**53 else 1024
+        self._bound = max(self._bound, self._objective.value(floor(bound) - rounding))
+        if on_bound := self._on_bound:
+            self._call(lambda: on_bound(self._bound))
+
+    def _call(self, callback: Callable[[], object]) -> None:
+        with self._lock:
+            try:
+                if self._listening and not self._error:
+                    callback()
+            except BaseException as error:  # It cannot pass through CP-SAT, so `run` raises it.
+                self._error = error
+            if self._error or self._should_stop():
+                self._solver.stop_search()
+
+    def _solve(self) -> None:
+        try:
+            self._status = self._solver.solve(self._model, self)
+        except BaseException as error:
+            self._error = error
+        finally:
+            self._ended.set()
+
+    def _halt(self) -> None:
+        """CP-SAT can be slow to notice a stop. If it is, it is left to end by itself, unheard."""
+        for _ in range(round(_PATIENCE_SECONDS / _POLL_SECONDS)):
+            self._solver.stop_search()
+            if self._ended.wait(_POLL_SECONDS):
+                break
+        with self._lock:
+            self._listening = False
+
+    def _outcome(self) -> Outcome:
+        if self._status == cp_model.MODEL_INVALID:
+            raise AssertionError(f"CP-SAT refused a model: {self._solver.solution_info()}")
+        if self._status == cp_model.INFEASIBLE:
+            return Outcome(infeasible=True)
+        if self._status == cp_model.OPTIMAL:
+            return Outcome(
+                self._objective.value(self._solver.value(self._objective.expression)), optimal=True
+            )
+        return Outcome(self._bound)

@@ -1,0 +1,152 @@
+"""The pools in which a tensor can usefully lie, and the copies between them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from allocator.cost import Way
+from allocator.hardware import Path
+from allocator.instance import Instance
+from allocator.workload import Op, Operand, Tensor
+
+
+class Use(NamedTuple):
+    """An operand, with its op and its position among that op's inputs or outputs."""
+
+    op: Op
+    way: Way
+    position: int
+    operand: Operand
+
+    def reaches(self, pool: str) -> bool:
+        return self.operand.pools is None or pool in self.operand.pools
+
+
+def uses_by_tensor(instance: Instance) -> dict[str, list[Use]]:
+    uses: dict[str, list[Use]] = {tensor.name: [] for tensor in instance.tensors}
+    for op in instance.ops or ():
+        for position, operand in enumerate(op.inputs):
+            uses[operand.tensor].append(Use(op, "read", position, operand))
+        for position, operand in enumerate(op.outputs):
+            uses[operand.tensor].append(Use(op, "write", position, operand))
+    return uses
+
+
+def home_pools(instance: Instance, tensor: Tensor) -> tuple[str, ...]:
+    """Where the tensor's own fields let its home lie, in its order of preference."""
+    named = [tensor.home] if tensor.home else dict.fromkeys(tensor.pools or instance.pool_named)
+    return tuple(p for p in named if tensor.kind == "constant" or instance.pool_named[p].kind == "scratch")
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The part of the chip that can matter to one tensor. No origins means that nothing can work."""
+
+    origins: Sequence[str]
+    """Where it can be at the start, or be written."""
+    homes: Sequence[str]
+    fills: Mapping[str, int]
+    """For each pool, how many separate stays of the whole tensor a best plan can need."""
+    copies: Sequence[Path]
+
+    def last_hops(self, use: Use) -> list[Path]:
+        """The paths over which an operand's slices can be streamed."""
+        sliced = len(use.operand.slices or ()) > 1
+        return [path for path in self.copies if sliced and use.reaches(path.destination)]
+
+
+class Routes:
+    """Leaves out only what cannot improve a plan, so proofs over the rest cover the plan space."""
+
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._paths = [
+            path
+            for path in instance.paths
+            if path.source != path.destination and instance.pool_named[path.destination].kind == "scratch"
+        ]
+        pinned = {pool for t in instance.tensors if t.offset is not None for pool in home_pools(instance, t)}
+        # Bytes in these cost nothing, so data that has arrived there need never arrive again.
+        self._free = [
+            pool.name
+            for pool in instance.pools
+            if pool.capacity is None and not pool.peak_weight and pool.name not in pinned
+        ]
+        self._known: dict[object, Candidates] = {}
+
+    def candidates(self, tensor: Tensor, uses: Sequence[Use]) -> Candidates:
+        kind, kept = self._instance.kinds[tensor.name], tensor.name in self._instance.kept
+        alike = (kind, kept, tensor.home, tensor.pools, *((use.way, use.operand.pools) for use in uses))
+        if alike not in self._known:
+            self._known[alike] = self._work_out(tensor, uses)
+        return self._known[alike]
+
+    def _work_out(self, tensor: Tensor, uses: Sequence[Use]) -> Candidates:
+        instance, kind = self._instance, self._instance.kinds[tensor.name]
+        allowed = [pool for pool in instance.pool_named if pool in (tensor.pools or instance.pool_named)]
+        paths = [
+            p for p in self._paths if p.source in allowed and p.destination in allowed and kind != "state"
+        ]
+        homes = home_pools(instance, tensor)
+        needs = Counter(frozenset(filter(use.reaches, allowed)) for use in uses if use.way == "read")
+        starts = list(homes)
+        if kind == "output":
+            needs[frozenset(homes)] += 1
+            starts += [p for p in allowed if p not in homes and instance.pool_named[p].kind == "scratch"]
+        writes = [use for use in uses if use.way == "write"]
+        origins = [
+            pool
+            for pool in starts
+            if all(use.reaches(pool) for use in writes)
+            and all(need & _onward([pool], paths) for need in needs)
+        ]
+        if kind != "output":
+            homes = tuple(origins)
+        if tensor.name in instance.kept and kind in ("input", "intermediate"):
+            needs[frozenset(homes)] += 1  # It may leave its home and come back.
+        lasting = [*self._free, *(origins if kind == "constant" and len(origins) == 1 else ())]
+        paths = _useful(paths, origins, set().union(*needs), lasting)
+        present = _onward(origins, paths)
+        fills = {
+            pool: 1 if pool in lasting else _most_fills(pool, origins, paths, needs)
+            for pool in allowed
+            if pool in present
+        }
+        return Candidates(origins, [pool for pool in homes if pool in present], fills, paths)
+
+
+def _onward(pools: Iterable[str], paths: Sequence[Path]) -> set[str]:
+    """These pools, and all that copies can reach from them."""
+    reached = set(pools)
+    while more := {path.destination for path in paths if path.source in reached} - reached:
+        reached |= more
+    return reached
+
+
+def _useful(
+    paths: list[Path], origins: Sequence[str], wanted: set[str], lasting: Sequence[str]
+) -> list[Path]:
+    """Drops paths that lead to no wanted pool, and round trips from a pool that never loses its copy."""
+    for pool in lasting:
+        before = _onward(origins, [p for p in paths if p.source != pool])
+        paths = [p for p in paths if p.destination != pool or p.source in before]
+        away = [p for p in paths if p.destination != pool]
+        paths = [p for p in paths if p.source != pool or _onward([p.destination], away) & wanted]
+    reached = _onward(origins, paths)
+    return [p for p in paths if p.source in reached and _onward([p.destination], paths) & wanted]
+
+
+def _most_fills(
+    pool: str, origins: Collection[str], paths: Sequence[Path], needs: Mapping[frozenset[str], int]
+) -> int:
+    """Each use has a route out and a route back, and each route passes through a pool once."""
+    if all(path.destination != pool for path in paths):
+        return 1
+    beyond = _onward([path.destination for path in paths if path.source == pool], paths)
+    routes = sum(count for need, count in needs.items() if pool in need or need & beyond)
+    if pool not in beyond:
+        return max(routes, 1)
+    # Both routes fill it only if it is neither where they start nor where they turn.
+    both_routes = len({path.source for path in paths}) > 2
+    return (pool in origins) + routes * (1 + both_routes)

@@ -1,0 +1,32 @@
+"""The peak and cycles that decisions would have, without the cost of building their plan."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+
+from allocator.goal import Figures
+from allocator.graph.decisions import Assignment, Decisions
+from allocator.instance import Instance
+from allocator.lower import ranges
+from allocator.lower.timing import Timeline
+
+
+def sizes_and_cycles(instance: Instance, decisions: Decisions) -> tuple[Mapping[str, int], int]:
+    if isinstance(decisions, Assignment):
+        return ranges.measure(instance, decisions)
+    sizes = dict.fromkeys(instance.pool_named, 0)
+    for slot, offset in zip(decisions.schedule.slots, decisions.offsets, strict=True):
+        if slot.size:
+            sizes[slot.pool] = max(sizes[slot.pool], offset + slot.size)
+    return sizes, Timeline(instance, decisions).cycles
+
+
+def peak_of(instance: Instance, sizes: Mapping[str, int]) -> Fraction:
+    return sum((pool.peak_weight * sizes.get(pool.name, 0) for pool in instance.pools), Fraction(0))
+
+
+def measure(instance: Instance, decisions: Decisions) -> Figures | None:
+    """`None` if a pool is over its capacity."""
+    sizes, cycles = sizes_and_cycles(instance, decisions)
+    if any(pool.capacity is not None and sizes.get(pool.name, 0) > pool.capacity for pool in instance.pools):
+        return None
+    return Figures(peak_of(instance, sizes), cycles)
