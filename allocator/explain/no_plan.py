@@ -1,0 +1,100 @@
+"""Puts together why an instance has no plan, and what would give it one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from allocator.explain.needs import Need, unmet_needs
+from allocator.explain.peak import what_sets_size
+from allocator.explain.pins import impossible_pin
+from allocator.explain.relief import Relief, Trials
+from allocator.explain.routes import stranded_tensor
+from allocator.explain.wording import byte_count, listed, names
+from allocator.instance import Instance
+from allocator.occupancy import Occupancy
+from allocator.plan import Explanation, Plan
+from allocator.settings import BASELINES, Settings
+
+_PROVED = "It is proved that there is no plan."
+
+
+def why_no_plan(instance: Instance, plan: Plan, settings: Settings) -> Explanation:
+    """Explains a plan whose status is `infeasible` or `unknown`, within `settings.time_limit`.
+
+    `proved` says that there is no plan, which this may find out although the search did not.
+    `bytes_short` is what takes `pool` to `smallest_capacity` or, if that is not known, a lower bound.
+    """
+    trials = Trials(instance, settings)
+    if obstacle := stranded_tensor(instance) or impossible_pin(instance):
+        return replace(obstacle, text=f"{obstacle.text} {_PROVED} More memory would not help.")
+    needs = unmet_needs(instance)
+    relief = trials.more_room([need.pools[0] for need in needs if len(need.pools) == 1])
+    proved = plan.status == "infeasible" or bool(needs)
+    if relief and relief.overflowing:
+        return _too_small(instance, needs, relief, settings, proved=proved)
+    if relief:
+        text = f"{_search(settings)} found no plan, but there is one: {_advice(settings)}."
+        return Explanation(text=text, overflowing_plan=relief.plan)
+    if trials.hopeless:
+        pins = tuple(trials.pins_to_blame())
+        cause = f"No plan can keep the pin{'s' * (len(pins) > 1)} of {names(pins)}. " if pins else ""
+        return Explanation(text=f"{cause}{_PROVED} More memory would not help.", proved=True, tensors=pins)
+    cause = needs[0].explanation if needs else Explanation(text="", proved=proved)
+    text = f"{cause.text} {_verdict(settings, proved=proved)} No capacity is known to work."
+    return replace(cause, text=text.lstrip())
+
+
+def _too_small(
+    instance: Instance, needs: Sequence[Need], relief: Relief, settings: Settings, *, proved: bool
+) -> Explanation:
+    sizes, over = relief.plan.pools, relief.overflowing
+    capacities = {name: instance.pool_named[name].capacity or 0 for name in over}
+    need = next((need for need in needs if set(need.pools) & set(over)), None)
+    pool = next(name for name in (need.pools if need else over) if name in over)
+    size, capacity = sizes[pool], capacities[pool]
+    least = max(relief.least, need.size if need and len(need.pools) == 1 else 0)
+    proved = proved or least > capacity
+    if len(over) > 1:
+        each = listed(
+            f"{sizes[name]:,} bytes for {name!r} ({sizes[name] - capacities[name]:,} more)" for name in over
+        )
+        remedy = f"The smallest capacities known to work together are {each}."
+    else:
+        least = max(least, capacity + 1 if proved else 0)
+        remedy = (
+            f"The smallest capacity of {pool!r} known to work is {byte_count(size)}, "
+            f"{size - capacity:,} more than it has"
+        )
+        if least >= size:
+            remedy += ", and none smaller can."
+        else:
+            remedy += f"; it needs at least {least:,}." if least > capacity + 1 else "."
+    sentences = [_verdict(settings, proved=proved), remedy]
+    occupancy = Occupancy(instance, relief.plan.buffers, relief.plan.commands)
+    seen = what_sets_size(instance, relief.plan, occupancy, pool)
+    if need is None or (need.pools, need.size) != ((pool,), size):
+        sentences.append(f"In that plan, {seen.text[0].lower()}{seen.text[1:]}")
+    suspicion = f"Pool {pool!r} {'is' if proved else 'may be'} too small."
+    cause = need.explanation if need else replace(seen, text=suspicion)
+    return replace(
+        cause,
+        text=" ".join([cause.text, *sentences]),
+        proved=proved,
+        pool=pool,
+        bytes_short=size - capacity,
+        smallest_capacity=size,
+        overflowing_plan=relief.plan,
+    )
+
+
+def _verdict(settings: Settings, *, proved: bool) -> str:
+    if proved:
+        return _PROVED
+    return f"{_search(settings)} found no plan, but it is not proved that there is none: {_advice(settings)}."
+
+
+def _search(settings: Settings) -> str:
+    return f"The {settings.solver} baseline" if settings.solver in BASELINES else "The search"
+
+
+def _advice(settings: Settings) -> str:
+    return "try the auto solver" if settings.solver in BASELINES else "allow it more time"
