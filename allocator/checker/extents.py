@@ -1,0 +1,45 @@
+"""Disjoint ranges of addresses, each with a value."""
+
+from bisect import bisect_left, bisect_right
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+_PAST_ALL = 2**66
+_BLOCK = 512
+
+
+class Extents(Generic[T]):
+    """The ends are kept sorted in short blocks, so that a change never moves many of them."""
+
+    def __init__(self) -> None:
+        self._blocks = [[_PAST_ALL]]
+        self._last_of_block = [_PAST_ALL]
+        self._ending_at: dict[int, tuple[int, int, T]] = {}
+
+    def first_within(self, low: int, high: int) -> tuple[int, int, T] | None:
+        """The lowest extent that has a byte in `[low, high)`, which is not empty."""
+        block = self._blocks[bisect_right(self._last_of_block, low)]
+        extent = self._ending_at.get(block[bisect_right(block, low)])
+        return extent if extent and extent[0] < high else None
+
+    def add(self, low: int, high: int, value: T) -> None:
+        """The range must be free."""
+        index = bisect_left(self._last_of_block, high)
+        block = self._blocks[index]
+        block.insert(bisect_left(block, high), high)
+        self._ending_at[high] = low, high, value
+        if len(block) > 2 * _BLOCK:
+            self._blocks[index : index + 1] = block[:_BLOCK], block[_BLOCK:]
+            self._last_of_block.insert(index, block[_BLOCK - 1])
+
+    def remove(self, high: int) -> None:
+        """Removes the extent that ends at `high`."""
+        del self._ending_at[high]
+        index = bisect_left(self._last_of_block, high)
+        block = self._blocks[index]
+        del block[bisect_left(block, high)]
+        if block:
+            self._last_of_block[index] = block[-1]
+        else:
+            del self._blocks[index], self._last_of_block[index]

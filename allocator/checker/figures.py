@@ -1,0 +1,40 @@
+"""Whether the figures that a plan states are the true ones."""
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+from allocator.instance import Instance
+from allocator.plan import Figure, Plan
+
+
+def problems(instance: Instance, plan: Plan, sizes: Mapping[str, int], cycles: int) -> Iterator[str]:
+    for name in plan.pools:
+        if name not in sizes:
+            yield f"the plan gives a size for the unknown pool {name!r}"
+    for name, size in sizes.items() if plan.pools else ():
+        if plan.pools.get(name, 0) != size:
+            yield f"the size of pool {name!r} is {size}, not {plan.pools.get(name, 0)}"
+    peak = sum((pool.peak_weight * sizes[pool.name] for pool in instance.pools), Fraction(0))
+    objective = Fraction(plan.weights.peak) * peak + Fraction(plan.weights.cycles) * cycles
+    for key, stated, true in (
+        ("peak", plan.peak, peak),
+        ("cycles", plan.cycles, Fraction(cycles)),
+        ("objective", plan.objective, objective),
+    ):
+        if stated is not None and not _agrees(stated, true):
+            yield f"the plan's {key!r} is {_shown(true)}, not {stated}"
+    if plan.bound is not None and plan.bound > objective and not _agrees(plan.bound, objective):
+        yield f"the bound {plan.bound} is above the plan's own objective, {_shown(objective)}"
+    if plan.status == "optimal" and (plan.bound is None or not _agrees(plan.bound, objective)):
+        yield f"the status is 'optimal', but the bound is {plan.bound} and the objective {_shown(objective)}"
+
+
+def _agrees(stated: Figure, true: Fraction) -> bool:
+    """A whole number must be exact, but a fraction has been through a float."""
+    if isinstance(stated, int) and true.denominator == 1:
+        return stated == true
+    return abs(Fraction(stated) - true) <= true / 10**12
+
+
+def _shown(value: Fraction) -> str:
+    return str(value if value.denominator == 1 or value > 2**1000 else float(value))

@@ -1,0 +1,1 @@
+"""Reads and writes instances and plans, one file format to a module."""

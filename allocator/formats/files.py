@@ -1,0 +1,126 @@
+"""Bytes in and out of files, with every failure as an `InputError`."""
+
+import json
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from allocator.errors import InputError
+
+FileName: TypeAlias = str | os.PathLike[str]
+
+MOST_TEXT_BYTES = 2**29
+MOST_MODEL_BYTES = 2**31
+"""Neither a FlatBuffer nor a protocol buffer can be larger."""
+
+
+def ending(path: FileName) -> str:
+    return Path(path).suffix.lower()
+
+
+@contextmanager
+def blaming(file: FileName) -> Iterator[None]:
+    """Adds the file's name to any `InputError` that has none."""
+    try:
+        yield
+    except InputError as error:
+        raise error.within(file=os.fspath(file)) from None
+
+
+@contextmanager
+def _refusing(verb: str, path: FileName) -> Iterator[None]:
+    with blaming(path):
+        if "\0" in os.fspath(path):
+            raise InputError("a file's name cannot hold a null character")
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"cannot {verb} it: {(error.strerror or str(error)).lower()}") from None
+
+
+def read_bytes(path: FileName, limit: int) -> bytes:
+    with _refusing("read", path), Path(path).open("rb") as stream:
+        _check_size(os.fstat(stream.fileno()).st_size, limit)
+        return read_stream(stream, limit)
+
+
+def read_stream(stream: BinaryIO, limit: int) -> bytes:
+    """Reads in blocks, since a pipe does not say how much it holds."""
+    blocks, size = [], 0
+    while block := stream.read(2**20):
+        blocks.append(block)
+        size += len(block)
+        _check_size(size, limit)
+    return b"".join(blocks)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"it is larger than the limit of {limit:,} bytes for a file of its kind")
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InputError("this is not UTF-8 or UTF-16 text; save it as UTF-8", f"line {line}") from None
+
+
+def check_writable(path: FileName) -> None:
+    """Fails now if `write_atomically` would fail later."""
+    with _refusing("write", path):
+        target = _destination(path)
+        if _replaceable(target):
+            with _draft_beside(target):
+                pass
+
+
+def write_atomically(path: FileName, data: bytes | str) -> None:
+    """Readers see the old file or the whole new one. Text is written as UTF-8."""
+    content = data.encode(errors="backslashreplace") if isinstance(data, str) else data
+    with _refusing("write", path):
+        target = _destination(path)
+        if not _replaceable(target):
+            target.write_bytes(content)
+            return
+        with _draft_beside(target) as draft:
+            draft.write_bytes(content)
+            with suppress(FileNotFoundError):
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            draft.replace(target)
+
+
+def _destination(path: FileName) -> Path:
+    """The file itself, so that a link to it stays a link."""
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
+        raise InputError("it is a folder")
+    if not target.parent.is_dir():
+        raise InputError(f"the folder {os.fspath(Path(path).parent)!r} does not exist")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise InputError("it is read-only")
+    return target
+
+
+def _replaceable(target: Path) -> bool:
+    """A named pipe or a device is written to, not replaced."""
+    return target.is_file() or not target.exists()
+
+
+@contextmanager
+def _draft_beside(target: Path) -> Iterator[Path]:
+    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        draft.touch(exist_ok=False)
+    except PermissionError:
+        raise InputError("its folder is read-only") from None
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
