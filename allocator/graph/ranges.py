@@ -1,0 +1,199 @@
+"""The lifetime graph of a live-range instance, as arrays with one row for each tensor."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import lcm
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from allocator import cost
+from allocator.errors import InputError
+from allocator.graph.decisions import Assignment
+from allocator.graph.lifetimes import BufferNode, LifetimeGraph, instance_of
+from allocator.graph.packing import UNPINNED, Packing
+from allocator.hardware import Pool
+from allocator.instance import Instance
+from allocator.kernels.arrays import IntArray
+from allocator.workload import Gap, Tensor
+
+Mask: TypeAlias = NDArray[np.bool_]
+CycleTable: TypeAlias = NDArray[np.int64 | np.object_]
+"""By tensor and pool. It holds Python integers if sums could pass 64 bits."""
+
+NO_POOL = -1
+_LONGEST_HORIZON = 2**40
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredAssignment(Assignment):
+    """An assignment that carries its figures, so that comparing it visits no tensor."""
+
+    sizes: Mapping[str, int]
+    cycles: int
+
+
+class LiveRanges:
+    """Times here keep the instance's order but not its values.
+
+    A `constant` or `state` tensor spans them all. It may not share bytes even with a tensor that
+    is never live, so each of those then gets a moment of its own after the end.
+    """
+
+    def __init__(self, graph: LifetimeGraph) -> None:
+        self.instance = instance_of(graph)
+        self.pools, tensors = self.instance.pools, self.instance.tensors
+        nodes = [node for _, node in graph.nodes(data=True)]
+        self.sizes = _array([node["size"] for node in nodes])
+        self.alignments = _array([tensor.alignment for tensor in tensors])
+        self.pins = _array([UNPINNED if tensor.offset is None else tensor.offset for tensor in tensors])
+        self.hints = _array([-1 if tensor.hint is None else tensor.hint for tensor in tensors])
+        self.always_live: Mask = np.array([t.kind in ("constant", "state") for t in tensors], dtype=bool)
+        self.gaps = {i: t.gaps for i, t in enumerate(tensors) if t.gaps and not self.always_live[i]}
+        self.starts, self.ends = self._times([node["live"] or (0, 0) for node in nodes])
+        if self.always_live.any():
+            self._span_everything()
+        self.conflicts = self._conflicts(graph)
+        self.preferences = self._preferences([node["pools"] for node in nodes])
+        """Each row lists a tensor's candidate pools, first choice first, and then `NO_POOL`."""
+        self.allowed: Mask = np.stack([self._can_hold(pool) for pool in range(len(self.pools))], axis=1)
+        """Whether each pool is a candidate that could hold the tensor if it held nothing else."""
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def cycles(self) -> CycleTable:
+        columns = [residence_cycles(self.instance, self.instance.tensors, pool) for pool in self.pools]
+        fits = sum(map(sum, columns)) < 2**62
+        return np.array(columns, dtype=np.int64 if fits else object).T
+
+    @cached_property
+    def forced(self) -> Mask:
+        """The tensors that have no choice of pool, or none that matters."""
+        return np.asarray((self.allowed.sum(axis=1) == 1) | (self.sizes == 0))
+
+    @cached_property
+    def first_choices(self) -> IntArray:
+        """Each tensor's first allowed pool. It must have one."""
+        rows = np.arange(len(self))
+        usable = self.allowed[rows[:, None], self.preferences] & (self.preferences != NO_POOL)
+        return self.preferences[rows, usable.argmax(axis=1)]
+
+    def members(self, chosen: Mask) -> IntArray:
+        """The indices of those of the chosen tensors that take room."""
+        return np.flatnonzero(chosen & (self.sizes > 0))
+
+    def packing(self, pool: int, members: IntArray) -> Packing:
+        memory = self.pools[pool]
+        position = np.full(len(self), -1)
+        position[members] = np.arange(len(members))
+        pairs = position[self.conflicts]
+        alignments = np.lcm(self.alignments[members], memory.alignment)
+        return Packing(
+            sizes=self.sizes[members],
+            starts=self.starts[members],
+            ends=self.ends[members],
+            alignments=alignments,
+            pins=self.pins[members],
+            base=_reduced_base(memory, alignments),
+            capacity=memory.capacity,
+            gaps={int(position[i]): gaps for i, gaps in self.gaps.items() if position[i] >= 0},
+            conflicts=pairs[(pairs >= 0).all(axis=1)],
+        )
+
+    def assignment(self, pools: IntArray, offsets: IntArray) -> MeasuredAssignment:
+        """Copies the arrays. What they say of a tensor of size 0 is ignored."""
+        empty = self.sizes == 0
+        pools = np.where(empty, self.first_choices, pools)
+        offsets = np.where(empty, np.maximum(self.pins, 0), offsets)
+        cycles = int(self.cycles[np.arange(len(self)), pools].sum())
+        return MeasuredAssignment(pools, offsets, pool_sizes(self.pools, pools, offsets, self.sizes), cycles)
+
+    def _times(self, lives: Sequence[tuple[int, int]]) -> tuple[IntArray, IntArray]:
+        """Brings the times, those of the gaps too, into a range in which no length overflows."""
+        starts, ends = _array([start for start, _ in lives]), _array([end for _, end in lives])
+        if starts.min(initial=0) >= 0 and ends.max(initial=0) <= _LONGEST_HORIZON:
+            return starts, ends
+        inner = _array([time for gaps in self.gaps.values() for gap in gaps for time in gap.live])
+        times = np.unique(np.concatenate([starts, ends, inner]))
+        for index, gaps in self.gaps.items():
+            self.gaps[index] = [Gap(tuple(times.searchsorted(gap.live).tolist()), gap.window) for gap in gaps]
+        return times.searchsorted(starts), times.searchsorted(ends)
+
+    def _span_everything(self) -> None:
+        end = int(self.ends.max())
+        for index, gaps in self.gaps.items():
+            since, until = int(self.starts[index]), int(self.ends[index])
+            if since < until == since + sum(gap.live[1] - gap.live[0] for gap in gaps):  # Never whole.
+                self.gaps[index] = [*gaps, Gap((until, end))] if until < end else gaps
+                self.ends[index] = end = end + 1
+        timeless = np.flatnonzero((self.starts == self.ends) & ~self.always_live)
+        self.gaps = {i: gaps for i, gaps in self.gaps.items() if self.starts[i] < self.ends[i]}
+        self.starts[timeless] = end + np.arange(len(timeless))
+        self.ends[timeless] = self.starts[timeless] + 1
+        self.starts[self.always_live], self.ends[self.always_live] = 0, max(end + len(timeless), 1)
+
+    def _conflicts(self, graph: LifetimeGraph) -> IntArray:
+        """Each pair once, without those that other rules keep apart or that take no room."""
+        if not any(tensor.conflicts for tensor in self.instance.tensors):
+            return np.zeros((0, 2), dtype=np.int64)
+        index = {node: i for i, node in enumerate(graph) if isinstance(node, BufferNode)}
+        listed = [others for _, others in graph.adjacency()]
+        one = np.repeat(np.arange(len(self)), [len(others) for others in listed])
+        other = _array([index[node] for others in listed for node in others])
+        matters = (self.sizes > 0) & ~self.always_live
+        keys = (np.minimum(one, other) * len(self) + np.maximum(one, other))[matters[one] & matters[other]]
+        return np.stack(np.divmod(np.unique(keys), len(self)), axis=1)
+
+    def _preferences(self, candidates: Sequence[tuple[str, ...]]) -> IntArray:
+        number = {pool.name: index for index, pool in enumerate(self.pools)}
+        distinct = {names: row for row, names in enumerate(dict.fromkeys(candidates))}
+        table = np.full((len(distinct), len(self.pools)), NO_POOL)
+        for names, row in distinct.items():
+            table[row, : len(names)] = [number[name] for name in names]
+        return table[_array([distinct[names] for names in candidates])]
+
+    def _can_hold(self, pool: int) -> Mask:
+        memory = self.pools[pool]
+        alignments = np.lcm(self.alignments, memory.alignment)
+        lowest = -(np.uint64(memory.base) % alignments.astype(np.uint64)).astype(np.int64) % alignments
+        offsets = np.where(self.pins == UNPINNED, lowest, self.pins)
+        fits = offsets % alignments == lowest
+        if memory.capacity is not None:
+            fits &= offsets + self.sizes <= memory.capacity
+        return np.asarray((self.preferences == pool).any(axis=1) & (fits | (self.sizes == 0)))
+
+
+def residence_cycles(instance: Instance, tensors: Sequence[Tensor], pool: Pool) -> list[int]:
+    """What each tensor's accesses would take in the pool, worked out once for tensors that are alike."""
+    if not cost.access_cycles(instance, pool, "read", 1) + cost.access_cycles(instance, pool, "write", 1):
+        return [0] * len(tensors)
+    keys = [(t.size, t.reads, t.writes, t.run, t.kind) for t in tensors]
+    samples = dict(zip(keys, tensors, strict=True))
+    known = {key: cost.residence_cycles(instance, tensor, pool) for key, tensor in samples.items()}
+    return [known[key] for key in keys]
+
+
+def pool_sizes(pools: Sequence[Pool], chosen: IntArray, offsets: IntArray, sizes: IntArray) -> dict[str, int]:
+    tops = np.where(sizes > 0, offsets + sizes, 0)
+    return {pool.name: int(tops[chosen == index].max(initial=0)) for index, pool in enumerate(pools)}
+
+
+def _reduced_base(pool: Pool, alignments: IntArray) -> int:
+    if not pool.base:
+        return 0
+    period = 1
+    for alignment in np.unique(alignments).tolist():
+        if (period := lcm(period, alignment)) > pool.base:
+            break
+    if pool.base % period >= 2**62:
+        cause = "a 'base' of 2^62 or more needs alignments whose least common multiple is below 2^62"
+        raise InputError(cause, f"pool {pool.name!r}")
+    return pool.base % period
+
+
+def _array(values: Sequence[int]) -> IntArray:
+    return np.array(values, dtype=np.int64)

@@ -1,0 +1,191 @@
+"""Seeded families of instances, of any size. The same arguments always give the same instance."""
+
+from collections import defaultdict
+from fractions import Fraction
+from random import Random
+
+import networkx as nx
+
+from allocator.hardware import Path, Pool
+from allocator.instance import Instance, Weights
+from allocator.workload import Op, Operand, Overlap, Tensor
+
+KIB = 1024
+_CYCLES_ONLY = Weights(cycles=1)
+
+
+def live_ranges(count: int, seed: int = 0) -> Instance:
+    """One pool. Most buffers die within a few steps, and a few outlive hundreds of others."""
+    dice = Random(seed)
+    tensors = [Tensor(f"b{i}", _size(dice), live=_life(dice, i)) for i in range(count)]
+    return Instance(name=f"live_ranges_{count}", tensors=tensors)
+
+
+def layer_chain(count: int, seed: int = 0) -> Instance:
+    """One pool, as an inference compiler sees it: each layer's output and its workspace."""
+    dice = Random(seed)
+    tensors = [
+        Tensor(f"b{i}", _size(dice), live=(i // 2, i // 2 + 1))
+        if i % 2
+        else Tensor(f"b{i}", 4 * _size(dice), live=(i // 2, i // 2 + dice.choice((2, 2, 2, 4))))
+        for i in range(count)
+    ]
+    return Instance(name=f"layer_chain_{count}", tensors=tensors)
+
+
+def tiered_ranges(count: int, seed: int = 0) -> Instance:
+    """Live ranges that compete for a small TCM and a larger SRAM, with slow DRAM behind them."""
+    dice = Random(seed)
+    pools = [
+        Pool("tcm", capacity=64 * KIB, alignment=16, read_bandwidth=16, write_bandwidth=16),
+        Pool("sram", capacity=256 * KIB, alignment=16, read_bandwidth=4, write_bandwidth=4),
+        Pool("dram", weight=0, read_bandwidth=1, write_bandwidth=1, read_latency=100, burst=64),
+    ]
+    tensors = [
+        Tensor(f"b{i}", _size(dice), live=_life(dice, i), reads=dice.randint(1, 8)) for i in range(count)
+    ]
+    return Instance(name=f"tiered_ranges_{count}", pools=pools, tensors=tensors)
+
+
+def conflict_lists(count: int, seed: int = 0) -> Instance:
+    """Conflicts as a compiler with branches lists them: live together, unless in opposite arms."""
+    dice = Random(seed)
+    alive: list[tuple[str, int, int]] = []
+    tensors = []
+    for index in range(count):
+        (start, end), arm = _life(dice, index), dice.choice((-1, 0, 0, 1))
+        alive = [other for other in alive if other[1] > start]
+        conflicts = [name for name, _, other_arm in alive if arm * other_arm >= 0]
+        tensors.append(Tensor(f"b{index}", _size(dice), conflicts=conflicts))
+        alive.append((f"b{index}", end, arm))
+    return Instance(name=f"conflict_lists_{count}", tensors=tensors)
+
+
+def randomly_wired(ops: int, seed: int = 0, *, stage: int = 32) -> Instance:
+    """Stages of Watts-Strogatz graphs (Xie et al., 2019), each joined into one tensor by its last op."""
+    dice = Random(seed)
+    tensors, all_ops = [Tensor("input", 8 * 12544)], []
+    while len(all_ops) < ops:
+        first, entry = len(all_ops), tensors[-1].name
+        nodes = min(stage, ops - first - 1)
+        wiring = nx.watts_strogatz_graph(nodes, 4, 0.75, dice) if nodes > 4 else nx.path_graph(nodes)
+        reads = [[other for other in sorted(wiring[node]) if other < node] for node in range(nodes)]
+        reads.append([node for node in range(nodes) if all(other < node for other in wiring[node])])
+        for index, earlier in enumerate(reads, first):
+            tensors.append(Tensor(f"t{index}", dice.choice((2, 3, 4, 5, 6, 8)) * 12544))
+            all_ops.append(Op(f"op{index}", [f"t{first + e}" for e in earlier] or [entry], [f"t{index}"]))
+    return Instance(name=f"randomly_wired_{ops}", tensors=tensors, ops=all_ops)
+
+
+def parallel_branches(branches: int = 5000, seed: int = 0) -> Instance:
+    """Branches that each expand the input and reduce it, listed in the worst order: breadth first."""
+    dice, each = Random(seed), range(branches)
+    tensors = [Tensor("input", 4 * KIB), Tensor("output", 4 * KIB)]
+    tensors += [Tensor(f"wide{i}", dice.randint(8, 64) * KIB) for i in each]
+    tensors += [Tensor(f"narrow{i}", dice.randint(1, 16) * 16) for i in each]
+    ops = [Op(f"expand{i}", ["input"], [f"wide{i}"]) for i in each]
+    ops += [Op(f"reduce{i}", [f"wide{i}"], [f"narrow{i}"]) for i in each]
+    ops.append(Op("join", [f"narrow{i}" for i in each], ["output"]))
+    return Instance(name=f"parallel_branches_{branches}", tensors=tensors, ops=ops)
+
+
+def weight_streaming(layers: int, seed: int = 0, *, spare: int = 6 * KIB) -> Instance:
+    """Inverted residual blocks on a 128-MAC NPU, with their weights in flash.
+
+    The SRAM holds the largest load of activations and `spare` bytes more.
+    """
+    dice, side, narrow = Random(seed), 12, 16
+    tensors, ops = [Tensor("t0", side * side * narrow)], []
+    load: defaultdict[int, int] = defaultdict(int)
+
+    def layer(channels: int, weights_each: int, *skips: Tensor) -> None:
+        """Appends an op that reads the latest activation; with no weights, an addition."""
+        index, output = len(ops), Tensor(f"t{len(ops) + 1}", side * side * channels)
+        inputs: list[str | Operand] = [tensors[-1].name, *(skip.name for skip in skips)]
+        load[index] += tensors[-1].size + output.size
+        for skip in skips:
+            for held in range(index - 2, index + 1):
+                load[held] += skip.size
+        if weights_each:
+            slices = [16 * (weights_each + 10)] * (channels // 16)  # A bias and a scale take 10 bytes.
+            tensors.append(Tensor(f"w{index}", sum(slices), kind="constant", home="flash"))
+            inputs.append(Operand(f"w{index}", passes=8, slices=slices if len(slices) > 1 else None))
+        tensors.append(output)
+        ops.append(Op(f"op{index}", inputs, [output.name], cycles=output.size * max(weights_each, 16) // 128))
+
+    while len(ops) < layers:
+        entry, wide, following = tensors[-1], narrow * dice.choice((2, 3, 4)), dice.choice((16, 32, 48))
+        block = [(wide, narrow), (wide, dice.choice((9, 25))), (following, wide)]
+        for channels, weights_each in block[: layers - len(ops)]:
+            layer(channels, weights_each)
+        if following == narrow and len(ops) < layers:
+            layer(narrow, 0, entry)
+        narrow = following
+    sram = Pool(
+        "sram",
+        capacity=max(load.values(), default=tensors[0].size) + spare,
+        alignment=16,
+        read_bandwidth=8,
+        write_bandwidth=8,
+        read_latency=32,
+        write_latency=32,
+        burst=32,
+    )
+    flash = Pool("flash", kind="constant", alignment=16, read_bandwidth=1, read_latency=64, burst=128)
+    return Instance(
+        name=f"weight_streaming_{layers}",
+        pools=[sram, flash],
+        paths=[Path("flash", "sram")],
+        tensors=tensors,
+        ops=ops,
+        objective=_CYCLES_ONLY,
+    )
+
+
+def tiled_matmul_add(tiles: int, *, direct: bool = False) -> Instance:
+    """`e = a @ b + d`, tile by tile, on a Cube and a Vector core like those of an Ascend A2.
+
+    A product reaches the Vector core through global memory, unless there is a `direct` path.
+    """
+    pools = [Pool("gm", weight=0, alignment=32)]
+    pools += [
+        Pool(n, capacity=kib * KIB, alignment=32) for n, kib in (("l1", 512), ("l0c", 128), ("ub", 192))
+    ]
+    routes = [
+        ("gm", "l1", "cube_mte2", "78.4"),
+        ("l0c", "gm", "fix", "40.6"),
+        ("gm", "ub", "vector_mte2", "58.6"),
+        ("ub", "gm", "mte3", "109.4"),
+        *([("l0c", "ub", "fix", "74.3")] if direct else []),
+    ]
+    tensors, ops = [Tensor("b", 32 * KIB, home="gm")], []
+    for tile in range(tiles):
+        a, c, d, e = (f"{letter}{tile}" for letter in "acde")
+        tensors += [Tensor(a, 32 * KIB, home="gm"), Tensor(c, 64 * KIB)]
+        tensors += [Tensor(d, 64 * KIB, home="gm"), Tensor(e, 64 * KIB, home="gm")]
+        ops.append(Op(f"matmul{tile}", _at("l1", a, "b"), _at("l0c", c), cycles=512, engine="cube"))
+        inputs, outputs = _at("ub", c, d), _at("ub", e)
+        ops.append(Op(f"add{tile}", inputs, outputs, cycles=256, engine="vector", overlaps=[Overlap(e, c)]))
+    return Instance(
+        name=f"tiled_matmul_add_{tiles}{'_direct' * direct}",
+        clock_hz=1_850_000_000,
+        pools=pools,
+        paths=[Path(a, b, engine=engine, bandwidth=Fraction(rate)) for a, b, engine, rate in routes],
+        tensors=tensors,
+        ops=ops,
+        objective=_CYCLES_ONLY,
+    )
+
+
+def _at(pool: str, *tensors: str) -> list[Operand]:
+    return [Operand(tensor, pools=[pool]) for tensor in tensors]
+
+
+def _size(dice: Random) -> int:
+    """A multiple of 64 up to 64 KiB, about uniform in its logarithm."""
+    return 64 * dice.randint(1, 2 << dice.randrange(10))
+
+
+def _life(dice: Random, index: int) -> tuple[int, int]:
+    start = index // 2
+    return start, start + dice.randint(1, dice.choice((4, 4, 4, 4, 16, 16, 64, 256)))
