@@ -1,0 +1,131 @@
+"""A hardware model's JSON file: a chip, and named variants that add to it or override its figures."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from allocator import fields
+from allocator.errors import InputError, suggestion
+from allocator.formats import json_text
+from allocator.formats.json_instance import keys_of, read_path, read_pool
+from allocator.formats.json_objects import check_version, read_list, read_object
+from allocator.hardware import Path, Pool
+from allocator.targets.target import Engine, Target
+
+Document: TypeAlias = dict[str, Any]
+
+VARIANT_LISTS = ("accelerators", "system_configs", "memory_modes")
+"""In the order in which they are applied."""
+
+# Each list of parts: their class, the keys that identify one, and what makes one from its keys.
+_PARTS: Mapping[str, tuple[type, tuple[str, ...], Callable[[Any], object]]] = {
+    "pools": (Pool, ("name",), read_pool),
+    "paths": (Path, ("from", "to"), read_path),
+    "engines": (Engine, ("name",), lambda found: Engine(**found)),
+}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    base: Document
+    variants: Mapping[str, Mapping[str, Document]]
+    """For each of `VARIANT_LISTS`, its variants by name."""
+
+    @property
+    def accelerators(self) -> list[str]:
+        return list(self.variants["accelerators"])
+
+    def target(
+        self, accelerator: str | None = None, system_config: str | None = None, memory_mode: str | None = None
+    ) -> Target:
+        """The first system configuration and the first memory mode are the defaults."""
+        if accelerator is None and len(self.accelerators) > 1:
+            raise InputError(f"choose its accelerator from {', '.join(self.accelerators)}")
+        merged, setup = self.base, []
+        for key, name in zip(VARIANT_LISTS, (accelerator, system_config, memory_mode), strict=True):
+            if name is None and not self.variants[key]:
+                continue
+            variant = self.variants[key][chosen(key, name, list(self.variants[key]))]
+            if key != "accelerators":
+                setup.append(variant["name"])
+                variant = {**variant, "name": merged["name"]}
+            merged = _overlaid(merged, variant)
+        if setup:
+            merged = {
+                **merged,
+                "description": f"{merged.get('description', '')} ({', '.join(setup)})".strip(),
+            }
+        parts = {key: read_list(merged.get(key, []), key, read) for key, (_, _, read) in _PARTS.items()}
+        return Target(**{**merged, **parts})
+
+
+def chosen(what: str, name: str | None, names: Sequence[str]) -> str:
+    """One of `names`, whatever the case of `name`; the first if it is `None`."""
+    for known in sorted(names, key=lambda known: known != name):
+        if name is None or known.lower() == name.lower():
+            return known
+    listed = f"they are {', '.join(names)}" if names else "there are none"
+    raise InputError(
+        f"{name!r} is not one of its {what.replace('_', ' ')}: {listed}{suggestion(name or '', names)}"
+    )
+
+
+def parse(data: bytes, default_name: str) -> ModelFile:
+    document = json_text.parse(data)
+    check_version(document)
+    if isinstance(document, dict) and "tensors" in document:
+        raise InputError("this is an instance, not a hardware model")
+    found = read_object(document, "", ("version", "$schema", *keys_of(Target), *VARIANT_LISTS))
+    variants = {}
+    for key in VARIANT_LISTS:
+        listed = read_list(found.pop(key, []), key, _read_variant)
+        _check_unique(listed, key, ("name",))
+        variants[key] = {variant["name"]: variant for variant in listed}
+    base = {key: value for key, value in found.items() if key not in ("version", "$schema")}
+    return ModelFile(_read_variant({"name": default_name, **base}), variants)
+
+
+def _read_variant(value: object) -> Document:
+    found = _read_part(Target, ("name",), value)
+    if not isinstance(found.get("description", ""), str):
+        raise InputError("'description' must be a string")
+    for key, (kind, identity, _) in _PARTS.items():
+        found[key] = read_list(found.get(key, []), key, partial(_read_part, kind, identity))
+        _check_unique(found[key], key, identity)
+    return found
+
+
+def _read_part(kind: type, identity: Sequence[str], value: object) -> Document:
+    """Drops `meta`: it describes the figures of one object, which a variant may override."""
+    found = read_object(value, "", keys_of(kind), identity)
+    found.pop("meta", None)
+    for key in identity:
+        try:
+            fields.name(found[key])
+        except InputError as error:
+            raise InputError(f"{key!r} {error.cause}") from None
+    return found
+
+
+def _check_unique(parts: Sequence[Document], key: str, identity: Sequence[str]) -> None:
+    seen = set()
+    for part in parts:
+        label = _label(part, identity)
+        if label in seen:
+            raise InputError(f"{label} is listed twice", key)
+        seen.add(label)
+
+
+def _label(part: Document, identity: Sequence[str]) -> str:
+    return " -> ".join(repr(part[key]) for key in identity)
+
+
+def _overlaid(base: Document, variant: Document) -> Document:
+    merged = {**base, **variant}
+    for key, (_, identity, _) in _PARTS.items():
+        parts: dict[str, Document] = {}
+        for part in [*base[key], *variant[key]]:
+            parts.setdefault(_label(part, identity), {}).update(part)
+        merged[key] = list(parts.values())
+    return merged
