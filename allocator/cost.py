@@ -4,13 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
 from math import ceil
-from typing import Literal, TypeAlias
 
 from allocator.hardware import Path, Pool, Real
 from allocator.instance import Instance
-from allocator.workload import Op, Operand, Tensor
-
-Way: TypeAlias = Literal["read", "write"]
+from allocator.workload import Op, Operand, Tensor, Way
 
 
 def access_cycles(
@@ -60,13 +57,8 @@ def part_cycles(
 ) -> int:
     """The time of one part: its compute, or its traffic with the busiest pool."""
     traffic: defaultdict[str, int] = defaultdict(int)
-    sides: tuple[tuple[Way, Sequence[Operand], Sequence[str]], ...] = (
-        ("read", op.inputs, input_pools),
-        ("write", op.outputs, output_pools),
-    )
-    for way, operands, pools in sides:
-        for operand, pool in zip(operands, pools, strict=True):
-            traffic[pool] += operand_cycles(instance, op, operand, way, part, instance.pool_named[pool])
+    for (way, operand), pool in zip(op.operands, [*input_pools, *output_pools], strict=True):
+        traffic[pool] += operand_cycles(instance, op, operand, way, part, instance.pool_named[pool])
     return max([compute_cycles(op, part), *traffic.values()])
 
 

@@ -35,6 +35,12 @@ class Goal:
         weights = Weights(peak=instance.objective.peak, cycles=instance.objective.cycles)
         return Goal(weights, first_fit=objective == "fit")
 
+    @property
+    def peak_counts(self) -> bool:
+        return not self.first_fit and any(
+            weights.peak for weights in (self.weights, self.tie_break) if weights
+        )
+
     def rank(self, figures: Figures) -> tuple[Fraction, Fraction]:
         """Lower is better."""
         return figures.weighted(self.weights), figures.weighted(self.tie_break or Weights())

@@ -10,6 +10,7 @@ from allocator.errors import InputError
 from allocator.hardware import Real
 
 Kind: TypeAlias = Literal["input", "output", "intermediate", "constant", "state"]
+Way: TypeAlias = Literal["read", "write"]
 
 _times = fields.span(fields.whole(-(2**62), 2**62))
 _count = fields.optional(fields.whole())
@@ -139,6 +140,11 @@ class Op:
     def parts(self) -> int:
         """How many commands it runs as."""
         return next((len(operand.slices) for operand in self.inputs if operand.slices), 1)
+
+    @property
+    def operands(self) -> list[tuple[Way, Operand]]:
+        """The inputs, then the outputs."""
+        return [*(("read", o) for o in self.inputs), *(("write", o) for o in self.outputs)]
 
     def _slicing_fault(self) -> str | None:
         counts = sorted({len(operand.slices) for operand in self.inputs if operand.slices})

@@ -21,6 +21,14 @@ _SECONDS_PER_WORK_UNIT = 3.0
 """What a unit of CP-SAT's deterministic time takes on these models."""
 
 
+class TooLargeError(Exception):
+    """A model cannot be built, since its numbers would overflow."""
+
+
+class OutOfTimeError(Exception):
+    """The deadline passed while a model was being built."""
+
+
 class Term(NamedTuple):
     """`weight * variable`, for a variable in [0, `most`] and a weight that is not negative."""
 
@@ -42,6 +50,7 @@ class Sum:
         exact = Fraction(gcd(*(w.numerator for w in weights)) or 1, lcm(*(w.denominator for w in weights)))
         most = sum((w * term.most for w, term in zip(weights, terms, strict=True)), Fraction(0))
         self.unit = max(exact, most / _LARGEST_OBJECTIVE)
+        self.exact = self.unit == exact
         self.constant = Fraction(constant)
         self.expression = cp_model.LinearExpr.weighted_sum(
             [term.variable for term in terms], [floor(weight / self.unit) for weight in weights]

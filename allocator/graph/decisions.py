@@ -1,7 +1,7 @@
 """What every solver returns. Waits, times and figures all follow from it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from allocator.kernels.arrays import IntArray
@@ -43,6 +43,17 @@ class Schedule:
 
     slots: Sequence[Slot]
     steps: Sequence[Step]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A schedule that still has to be packed."""
+
+    schedule: Schedule
+    times: Sequence[tuple[int, int]] | None = None
+    """When each step is meant to run, in any unit. `None` is one at a time."""
+    offsets: Mapping[int, int] = field(default_factory=dict)
+    """Those of the slots in pools that are packed already."""
 
 
 @dataclass(frozen=True, eq=False)

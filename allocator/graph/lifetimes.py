@@ -1,11 +1,12 @@
 """The lifetime graph: a node for each candidate buffer, with what fills it and what reads it."""
 
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import networkx as nx
 
-from allocator.graph.routes import Routes, Use, home_pools, uses_by_tensor
+from allocator.graph.routes import Candidates, Use, candidates_by_tensor, home_pools, uses_by_tensor
 from allocator.instance import Instance
 
 
@@ -65,9 +66,9 @@ def lifetime_graph(instance: Instance) -> LifetimeGraph:
         _add_live_ranges(graph, instance)
     else:
         _add_parts(graph, instance)
-        routes, end = Routes(instance), len(graph)
+        graph.graph["candidates"], end = candidates_by_tensor(instance), len(graph)
         for name, uses in uses_by_tensor(instance).items():
-            _add_buffers(graph, instance, name, uses, routes, end)
+            _add_buffers(graph, instance, name, uses, end)
     return graph
 
 
@@ -76,9 +77,16 @@ def instance_of(graph: LifetimeGraph) -> Instance:
     return instance
 
 
-def default_order(instance: Instance) -> list[str]:
-    """The ops in file order, but for those that must wait for one listed later."""
-    index = {name: i for i, name in enumerate(instance.op_named)}
+def candidates_of(graph: LifetimeGraph) -> Mapping[str, Candidates]:
+    """The pools and paths of each tensor's nodes and edges, as a table."""
+    candidates: Mapping[str, Candidates] = graph.graph["candidates"]
+    return candidates
+
+
+def default_order(instance: Instance, preferred: Iterable[str] = ()) -> list[str]:
+    """The ops in the preferred order or else the file's, but for those that must wait for a later one."""
+    names = dict.fromkeys(name for name in (*preferred, *instance.op_named) if name in instance.op_named)
+    index = {name: i for i, name in enumerate(names)}
     pairs = [
         (earlier, name) for name, all_earlier in instance.prerequisites.items() for earlier in all_earlier
     ]
@@ -118,11 +126,9 @@ def _add_parts(graph: LifetimeGraph, instance: Instance) -> None:
             graph.add_edge(PartNode(earlier, instance.op_named[earlier].parts - 1), parts[0], kind="precedes")
 
 
-def _add_buffers(
-    graph: LifetimeGraph, instance: Instance, name: str, uses: list[Use], routes: Routes, end: int
-) -> None:
+def _add_buffers(graph: LifetimeGraph, instance: Instance, name: str, uses: list[Use], end: int) -> None:
     tensor = instance.tensor_named[name]
-    candidates = routes.candidates(tensor, uses)
+    candidates = candidates_of(graph)[name]
     positions = [
         graph.nodes[PartNode(u.op.name, part)]["position"] for u in uses for part in range(u.op.parts)
     ]

@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from allocator.cost import Way
 from allocator.hardware import Path
 from allocator.instance import Instance
-from allocator.workload import Op, Operand, Tensor
+from allocator.workload import Op, Operand, Tensor, Way
 
 
 class Use(NamedTuple):
@@ -39,6 +38,10 @@ def home_pools(instance: Instance, tensor: Tensor) -> tuple[str, ...]:
     return tuple(p for p in named if tensor.kind == "constant" or instance.pool_named[p].kind == "scratch")
 
 
+def pinned_pools(instance: Instance) -> set[str]:
+    return {pool for t in instance.tensors if t.offset is not None for pool in home_pools(instance, t)}
+
+
 @dataclass(frozen=True)
 class Candidates:
     """The part of the chip that can matter to one tensor. No origins means that nothing can work."""
@@ -56,6 +59,25 @@ class Candidates:
         return [path for path in self.copies if sliced and use.reaches(path.destination)]
 
 
+class Leg(NamedTuple):
+    """The quickest route between two pools: its cost, and the pool that it reaches first."""
+
+    cycles: int
+    next_hop: str
+
+
+def quickest_routes(costs: Mapping[tuple[str, str], int]) -> dict[tuple[str, str], Leg]:
+    """For each pair of different pools that paths with these costs connect (Floyd and Warshall)."""
+    legs = {ends: Leg(cycles, ends[1]) for ends, cycles in costs.items()}
+    for middle in dict.fromkeys(source for source, _ in costs):
+        for (source, end), first in list(legs.items()):
+            for (start, target), second in list(legs.items()) if end == middle else ():
+                known, cycles = legs.get((source, target)), first.cycles + second.cycles
+                if start == middle and source != target and (known is None or cycles < known.cycles):
+                    legs[source, target] = Leg(cycles, first.next_hop)
+    return legs
+
+
 class Routes:
     """Leaves out only what cannot improve a plan, so proofs over the rest cover the plan space."""
 
@@ -66,7 +88,7 @@ class Routes:
             for path in instance.paths
             if path.source != path.destination and instance.pool_named[path.destination].kind == "scratch"
         ]
-        pinned = {pool for t in instance.tensors if t.offset is not None for pool in home_pools(instance, t)}
+        pinned = pinned_pools(instance)
         # Bytes in these cost nothing, so data that has arrived there need never arrive again.
         self._free = [
             pool.name
@@ -114,6 +136,14 @@ class Routes:
             if pool in present
         }
         return Candidates(origins, [pool for pool in homes if pool in present], fills, paths)
+
+
+def candidates_by_tensor(instance: Instance) -> dict[str, Candidates]:
+    routes = Routes(instance)
+    return {
+        name: routes.candidates(instance.tensor_named[name], uses)
+        for name, uses in uses_by_tensor(instance).items()
+    }
 
 
 def _onward(pools: Iterable[str], paths: Sequence[Path]) -> set[str]:

@@ -1,0 +1,80 @@
+"""Runs the graph model for plans that beat the incumbent, and for the proof that none does."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from fractions import Fraction
+from math import lcm
+from typing import TypeAlias
+
+from allocator.cpsat.graph_model import GraphModel
+from allocator.cpsat.solver import Outcome, OutOfTimeError, TooLargeError, Values, minimise
+from allocator.deadline import Effort
+from allocator.graph.decisions import Draft
+from allocator.graph.lifetimes import LifetimeGraph
+from allocator.incumbent import Incumbent
+from allocator.instance import Instance, Weights
+
+OnDraft: TypeAlias = Callable[[Draft, bool], object]
+"""Gets each solution, to pack and offer, and whether the model has chosen its addresses."""
+
+
+def search(graph: LifetimeGraph, incumbent: Incumbent, effort: Effort, on_draft: OnDraft) -> None:
+    """Settles the objective, and then any tie-break."""
+    goal = incumbent.goal
+    with suppress(OutOfTimeError, TooLargeError):
+        if not incumbent.optimal:
+            limits = {} if incumbent.best is None else {goal.weights: incumbent.best.objective}
+            _minimise(graph, incumbent, goal.weights, limits, effort, on_draft)
+        if goal.tie_break and incumbent.best and incumbent.optimal and not incumbent.done:
+            limits = {goal.weights: incumbent.best.objective, goal.tie_break: incumbent.best.tie}
+            _minimise(graph, incumbent, goal.tie_break, limits, effort, on_draft)
+
+
+def _minimise(
+    graph: LifetimeGraph,
+    incumbent: Incumbent,
+    weights: Weights,
+    limits: dict[Weights, Fraction],
+    effort: Effort,
+    on_draft: OnDraft,
+) -> None:
+    """Loads come before addresses: that is much quicker, and the best loads nearly always pack."""
+    breaks_tie, to_beat = weights is incumbent.goal.tie_break, limits.get(weights)
+    if to_beat is not None:
+        limits = {**limits, weights: to_beat - _smallest_step(incumbent.instance, weights)}
+    model = GraphModel(graph, weights, limits, incumbent.floor, effort.deadline)
+    solution: list[int] = []
+
+    def prove(bound: Fraction) -> None:
+        # The model holds only plans better than `to_beat`, so it says nothing beyond that.
+        bound = bound if to_beat is None else min(bound, to_beat)
+        incumbent.prove(objective=0 if breaks_tie else bound, tie=bound if breaks_tie else 0)
+
+    def run(effort: Effort) -> Outcome:
+        def on_solution(values: Values) -> None:
+            solution[:] = values.response_proto.solution
+            on_draft(model.draft(values), model.has_addresses)
+            if (incumbent.optimal and not breaks_tie) or (
+                incumbent.goal.first_fit and not model.has_addresses
+            ):
+                effort.deadline.stop()
+
+        outcome = minimise(model.model, model.objective, effort, on_solution, prove)
+        if not outcome.infeasible:
+            prove(outcome.bound)
+        elif to_beat is None:
+            incumbent.prove_infeasible()
+        else:
+            prove(to_beat)
+        return outcome
+
+    relaxed = run(effort.share(0.5 if to_beat is None else 0.9))
+    if not (relaxed.infeasible or effort.deadline.expired or (incumbent.optimal and not breaks_tie)):
+        model.add_addresses(relaxed.bound, solution)
+        run(effort.share(1))
+
+
+def _smallest_step(instance: Instance, weights: Weights) -> Fraction:
+    """Every plan's weighted sum is a multiple of this."""
+    per_byte = [Fraction(weights.peak) * pool.peak_weight for pool in instance.pools]
+    return Fraction(1, lcm(*(weight.denominator for weight in (Fraction(weights.cycles), *per_byte))))

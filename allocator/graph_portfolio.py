@@ -1,0 +1,235 @@
+"""Which searches run on a graph, in what order, and with what share of the time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property, partial
+from itertools import pairwise
+from math import inf
+
+from allocator.baselines.schedules import baseline_layout
+from allocator.bounds.cycles import cycles_floor
+from allocator.bounds.peak import peak_floor
+from allocator.bounds.streaming import StreamingBound
+from allocator.deadline import Effort
+from allocator.graph.decisions import Draft
+from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
+from allocator.graph.packing import Packed, Packing
+from allocator.hardware import Pool
+from allocator.incumbent import Incumbent
+from allocator.kernels.arrays import IntArray
+from allocator.lower.figures import peak_of
+from allocator.plan import Plan
+from allocator.search.order import improve_order
+from allocator.search.pack import pack, quick_pack
+from allocator.search.transfers import warm_start
+from allocator.search.transfers.addresses import lay_out
+from allocator.search.transfers.genome import Codec, Genome
+from allocator.search.transfers.greedy import GreedyScheduler
+from allocator.search.transfers.scheduler import Scheduler, offer_draft
+from allocator.search.transfers.tables import Numbering
+from allocator.settings import BASELINES
+
+_MOST_BUFFERS_FOR_CPSAT = 260
+_LEAST_SECONDS_FOR_CPSAT = 0.8
+"""Importing it takes half a second, and cannot be interrupted."""
+
+
+def search(
+    graph: LifetimeGraph, incumbent: Incumbent, effort: Effort, solver: str, earlier: Plan | None
+) -> None:
+    if not all(candidates.origins for candidates in candidates_of(graph).values()):
+        incumbent.prove_infeasible()
+        return
+    if earlier and (layout := warm_start.layout_of(instance_of(graph), earlier)):
+        incumbent.offer(layout)
+    portfolio = _Portfolio(graph, incumbent, earlier)
+    if solver == "auto":
+        portfolio.auto(effort)
+    elif solver == "cpsat":
+        portfolio.cpsat(effort, alone=True)
+    else:
+        portfolio.baseline(solver, effort)
+        portfolio.prove_floors(effort.share(0.5, at_most=1))
+
+
+class _Portfolio:
+    def __init__(self, graph: LifetimeGraph, incumbent: Incumbent, earlier: Plan | None) -> None:
+        self._graph, self._incumbent, self._earlier = graph, incumbent, earlier
+        self._instance = instance = instance_of(graph)
+        self._order = warm_start.order_of(instance, earlier) if earlier else default_order(instance)
+        self._reorder = any(
+            first not in instance.prerequisites[then] for first, then in pairwise(self._order)
+        )
+        candidates = candidates_of(graph).values()
+        self._one_pool_each = all(len(each.fills) == 1 for each in candidates)
+        self._buffers = sum(sum(each.fills.values()) for each in candidates)
+        self._least_sizes: dict[str, int] = {}
+
+    @cached_property
+    def _codec(self) -> Codec:
+        return Codec(Numbering(self._graph))
+
+    def auto(self, effort: Effort) -> None:
+        incumbent, goal = self._incumbent, self._incumbent.goal
+        first = Draft(self._greedy_draft().schedule)
+        if layout := lay_out(self._instance, first, lambda _, packing: quick_pack(packing).offsets):
+            incumbent.offer(layout)
+        self.prove_floors(effort.share(0.1))
+        if effort.deadline.expired:
+            return
+        if self._one_pool_each and not self._reorder:
+            self._pack_thoroughly(first, effort, only_schedule=True)
+            return
+        cycles_vary = len({op.engine for op in self._instance.ops or ()}) > 1 and (
+            goal.weights.cycles or goal.tie_break
+        )
+        if self._one_pool_each and not cycles_vary:
+            self._search_orders(effort)
+        else:
+            self._search_schedules(effort)
+
+    def baseline(self, name: str, effort: Effort) -> None:
+        if layout := baseline_layout(name, self._graph, self._codec, effort):
+            self._incumbent.offer(layout)
+
+    def _baselines(self, effort: Effort) -> None:
+        for name in sorted(BASELINES, key=lambda name: (name != "greedy-prefetch", name == "hill-climb")):
+            if not effort.deadline.expired:
+                self.baseline(name, effort)
+
+    def prove_floors(self, effort: Effort) -> None:
+        if effort.deadline.expired:
+            return
+        floor = peak_floor(self._graph, effort.share(0.8).deadline)
+        self._least_sizes = dict(floor.pools)
+        if any(
+            p.capacity is not None and floor.pools.get(p.name, 0) > p.capacity for p in self._instance.pools
+        ):
+            self._incumbent.prove_infeasible()
+        self._incumbent.prove(peak=floor.peak, cycles=cycles_floor(self._graph))
+
+    def _prove_streaming(self, effort: Effort) -> None:
+        incumbent, weights = self._incumbent, self._incumbent.goal.weights
+        if effort.deadline.expired or not (bound := StreamingBound.of(self._graph)):
+            return
+        cycles = bound.cycles(bound.pool.capacity)
+        if cycles is None:
+            incumbent.prove_infeasible()
+            return
+        incumbent.prove(cycles=cycles)
+        if incumbent.best and weights.peak and weights.cycles and bound.pool.peak_weight:
+            sizes = dict(self._least_sizes)
+            least = sizes.pop(bound.pool.name, 0)
+            others = Fraction(weights.peak) * peak_of(self._instance, sizes)
+            ours = bound.objective(weights, least, incumbent.best.objective - others, effort.deadline)
+            incumbent.prove(objective=others + ours)
+
+    def _greedy_draft(self) -> Draft:
+        return self._codec.draft_of(self._codec.encode(GreedyScheduler(self._graph, self._order, {}).plain()))
+
+    def _search_orders(self, effort: Effort) -> None:
+        """Only the order and the offsets are free."""
+        self._reorder_and_pack(effort.share(0.1 if self._suits_cpsat(effort) else 0.7))
+        self._baselines(effort.share(0.1))
+
+        def keep_ordering(effort: Effort) -> None:
+            while effort.deadline.remaining > 0.05:
+                effort = replace(effort, seed=effort.seed + 1)
+                self._reorder_and_pack(effort)
+
+        effort.side_by_side([keep_ordering, self.cpsat] if self._suits_cpsat(effort) else [keep_ordering])
+
+    def _reorder_and_pack(self, effort: Effort) -> None:
+        self._improve_order(effort.share(0.7))
+        self._pack_thoroughly(Draft(self._greedy_draft().schedule), effort)
+
+    def _improve_order(self, effort: Effort) -> None:
+        if not effort.deadline.expired:
+            enough = sum(self._least_sizes.values()) if len(self._instance.pools) == 1 else 0
+            self._order = improve_order(self._graph, effort, start=self._order, good_enough=enough).ops
+
+    def _pack_thoroughly(self, draft: Draft, effort: Effort, *, only_schedule: bool = False) -> None:
+        """If there is no other schedule, what the packers prove holds for the instance."""
+        incumbent, bounds = self._incumbent, {}
+
+        def packer(pool: Pool, packing: Packing) -> IntArray | None:
+            minimise = pool.peak_weight and incumbent.goal.peak_counts
+            if not minimise and pool.capacity is None:
+                packed = quick_pack(packing)
+            else:
+                enough = self._least_sizes.get(pool.name, 0) if minimise else pool.capacity or 0
+                packed = _pack_and_prove(
+                    packing, effort, enough, exact=only_schedule or bool(packing.sharings)
+                )
+            bounds[pool.name] = packed.bound
+            if only_schedule and (
+                packed.offsets is None or packed.bound > (inf if pool.capacity is None else pool.capacity)
+            ):
+                incumbent.prove_infeasible()
+            return packed.offsets
+
+        effort.deadline.spend(1e-4 * len(draft.schedule.steps) + 1e-3)
+        if layout := lay_out(self._instance, draft, packer):
+            incumbent.offer(layout)
+        if only_schedule:
+            incumbent.prove(peak=peak_of(self._instance, bounds))
+
+    def _search_schedules(self, effort: Effort) -> None:
+        self._baselines(effort.share(0.1))
+        self._prove_streaming(effort.share(0.05))
+        starts = self._starts(effort)
+        if effort.deadline.expired:
+            return
+        schedulers = [
+            Scheduler(
+                self._codec, starts, self._incumbent, reorder=self._reorder, seed=effort.seed * 64 + worker
+            )
+            for worker in range(min(effort.workers, 16))
+        ]
+        if not self._suits_cpsat(effort):
+            effort.side_by_side([scheduler.run for scheduler in schedulers])
+            return
+        effort.share(0.2).side_by_side([partial(scheduler.run, rounds=6) for scheduler in schedulers])
+        effort.side_by_side([schedulers[0].run, self.cpsat])
+
+    def _starts(self, effort: Effort) -> Sequence[Genome]:
+        orders = [self._order]
+        if self._reorder and (self._incumbent.goal.weights.peak or self._incumbent.best is None):
+            self._improve_order(effort.share(0.1))
+            orders += [self._order] * (self._order != orders[0])
+        choices = [GreedyScheduler(self._graph, order, {}).prefetching() for order in orders]
+        if self._earlier:
+            choices.append(warm_start.choices_of(self._graph, self._earlier))
+        starts = list(map(self._codec.encode, choices))
+        if self._incumbent.goal.weights.peak:
+            lean = self._codec.encode(GreedyScheduler(self._graph, self._order, {}).plain())
+            starts.append(self._codec.with_budgets(lean, [0] * len(self._instance.pools)))
+        return starts
+
+    def _suits_cpsat(self, effort: Effort) -> bool:
+        return (
+            self._buffers <= _MOST_BUFFERS_FOR_CPSAT and effort.deadline.remaining >= _LEAST_SECONDS_FOR_CPSAT
+        )
+
+    def cpsat(self, effort: Effort, *, alone: bool = False) -> None:
+        if effort.deadline.expired:
+            return
+        from allocator.cpsat import graph_search
+
+        def on_draft(draft: Draft, has_addresses: bool) -> None:
+            if has_addresses or not alone:
+                offer_draft(draft, self._incumbent, effort.share(0.2, at_most=0.1))
+
+        graph_search.search(self._graph, self._incumbent, effort, on_draft)
+
+
+def _pack_and_prove(packing: Packing, effort: Effort, good_enough: int, *, exact: bool) -> Packed:
+    exact = exact and len(packing) <= 4 * _MOST_BUFFERS_FOR_CPSAT
+    packed = pack(packing, effort.share(0.5 if exact and packing.sharings else 0.9), good_enough=good_enough)
+    settled = packed.size <= max(packed.bound, good_enough) or packed.bound > (packing.capacity or inf)
+    if not exact or settled or packed.offsets is None or effort.deadline.remaining < _LEAST_SECONDS_FOR_CPSAT:
+        return packed
+    from allocator.cpsat.packing import improve
+
+    return improve(packing, effort, packed, good_enough=good_enough)

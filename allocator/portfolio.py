@@ -1,0 +1,69 @@
+"""One call of the solver: its budget, its searches, and the checked plan that comes of them."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from allocator import checker, graph_portfolio, ranges_portfolio
+from allocator.deadline import Clock, Deadline, Effort, WorkClock
+from allocator.goal import Goal
+from allocator.graph.lifetimes import lifetime_graph
+from allocator.incumbent import Best, Incumbent
+from allocator.instance import Instance
+from allocator.lower.plans import to_plan
+from allocator.plan import Figure, Plan, figure
+from allocator.settings import Settings
+
+_FINISH_SECONDS_PER_TENSOR = 1.2e-5
+_FINISH_SECONDS_PER_PART = 2e-4
+"""What it takes to write out and check a plan."""
+
+
+def solve(instance: Instance, settings: Settings) -> Plan:
+    """The best plan found, checked. Ctrl-C ends the search, as the time limit does."""
+    finishing = _FINISH_SECONDS_PER_TENSOR * len(instance.tensors)
+    finishing += _FINISH_SECONDS_PER_PART * sum(op.parts for op in instance.ops or ())
+    deadline = Deadline(settings.time_limit - finishing, WorkClock() if settings.reproducible else Clock())
+    effort = Effort(deadline, settings.threads, settings.seed % 2**24)
+    incumbent = Incumbent(
+        instance, Goal.of(instance, settings.objective), deadline, _Reporter(settings, deadline)
+    )
+    search = ranges_portfolio.search if instance.ops is None else graph_portfolio.search
+    with suppress(KeyboardInterrupt):
+        search(lifetime_graph(instance), incumbent, effort, settings.solver, settings.warm_start)
+    deadline.stop()
+    if incumbent.best is not None:
+        return _checked_plan(incumbent, incumbent.best)
+    plan = Plan(status="unknown", weights=incumbent.goal.weights, reason="no plan was found in time")
+    if incumbent.infeasible:
+        return replace(plan, status="infeasible", reason="no plan exists")
+    return replace(plan, bound=figure(incumbent.bound))
+
+
+def _checked_plan(incumbent: Incumbent, best: Best) -> Plan:
+    plan = to_plan(incumbent.instance, best.decisions, incumbent.goal.weights, incumbent.bound)
+    checker.check(incumbent.instance, plan)
+    return plan
+
+
+class _Reporter:
+    """Tells the caller's callbacks what has changed. The incumbent calls it one thread at a time."""
+
+    def __init__(self, settings: Settings, deadline: Deadline) -> None:
+        self._settings, self._deadline = settings, deadline
+        self._best: Best | None = None
+        self._progress: tuple[Figure | None, Figure] | None = None
+        self._stopped = False
+
+    def __call__(self, incumbent: Incumbent) -> None:
+        best, settings = incumbent.best, self._settings
+        if settings.on_progress:
+            bound = min(incumbent.bound, best.objective) if best else incumbent.bound
+            progress = (figure(best.objective) if best else None, figure(bound))
+            if progress != self._progress:
+                self._progress = progress
+                settings.on_progress(*progress)
+        if settings.on_improvement and best is not None and best is not self._best and not self._stopped:
+            self._best = best
+            self._stopped = bool(settings.on_improvement(_checked_plan(incumbent, best)))
+            if self._stopped:
+                self._deadline.stop()

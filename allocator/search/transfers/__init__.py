@@ -1,0 +1,1 @@
+"""Schedules a graph: its order, pools, copies and double buffers first, and addresses second."""

@@ -1,0 +1,167 @@
+"""Anneals schedules, packs the best of each round, and offers them."""
+
+from collections.abc import Sequence
+from itertools import count, islice
+from operator import mul
+
+from allocator.deadline import Effort
+from allocator.goal import Figures
+from allocator.graph.decisions import Draft
+from allocator.graph.packing import Packing
+from allocator.hardware import Pool
+from allocator.incumbent import Incumbent
+from allocator.instance import Weights
+from allocator.kernels.arrays import IntArray, ints
+from allocator.kernels.dice import COMPILED
+from allocator.kernels.schedule_anneal import Annealer
+from allocator.lower.figures import peak_of
+from allocator.search.pack import pack, quick_pack
+from allocator.search.transfers.addresses import just_in_time, lay_out
+from allocator.search.transfers.genome import Codec, Genome
+
+_SECONDS_PER_STEP = 5e-8 if COMPILED else 2e-5
+"""What the kernel takes to build and time one step."""
+_SECONDS_PER_LOWERED_STEP = 5e-5
+_BATCH_SECONDS = 0.01
+_TIE_SHARE = 1e-4
+_HEATS = (0.03, 0.3, 0.01, 0.1)
+"""Starting temperatures, as shares of an op's average cost."""
+_COOLING = 0.003
+_SLACK_SHARES = (0, 1 / 128, 1 / 32, 1 / 8, 1 / 3, 1)
+"""How much of a budget to withhold from prefetching, until a schedule can be packed."""
+
+
+def offer_draft(draft: Draft, incumbent: Incumbent, effort: Effort) -> bool:
+    """Packs a draft and offers it. Says whether it fitted the capacities."""
+
+    def packer(pool: Pool, packing: Packing) -> IntArray | None:
+        minimise = incumbent.goal.peak_counts and pool.peak_weight
+        if not minimise and pool.capacity is None:
+            return quick_pack(packing).offsets
+        packed = pack(packing, effort.share(0.7), good_enough=0 if minimise else pool.capacity or 0)
+        return packed.offsets if pool.capacity is None or packed.size <= pool.capacity else None
+
+    effort.deadline.spend(len(draft.schedule.steps) * _SECONDS_PER_LOWERED_STEP)
+    layout = lay_out(incumbent.instance, draft, packer)
+    if layout is not None:
+        incumbent.offer(layout)
+    return layout is not None
+
+
+class Scheduler:
+    """One thread's search. Rounds grow longer, so that easy instances are answered at once."""
+
+    def __init__(
+        self, codec: Codec, starts: Sequence[Genome], incumbent: Incumbent, *, reorder: bool, seed: int
+    ) -> None:
+        self._codec, self._incumbent, self._tables = codec, incumbent, codec.numbering.tables
+        mutations = codec.mutations(reorder=reorder)
+        self._annealer = Annealer(self._tables, mutations, seed)
+        self._choices = mutations.sites + self._tables.ops * reorder + 1
+        self._rounds = seed % 2
+        self._packed: set[float] = set()
+        self._set_prices(excess=0)
+        self._starts = sorted(starts, key=self._cost)
+        self._best = self._starts[0]
+
+    def _set_prices(self, excess: float) -> None:
+        goal = self._incumbent.goal
+        tie = goal.tie_break or Weights()
+        peak, cycles = (
+            float(goal.weights.peak) or _TIE_SHARE * float(tie.peak),
+            float(goal.weights.cycles) or _TIE_SHARE * float(tie.cycles),
+        )
+        per_byte = [peak * float(pool.peak_weight) for pool in self._incumbent.instance.pools]
+        self._prices = cycles / self._tables.ticks_per_cycle, per_byte
+        crowding = 0.3 * max(per_byte) / (self._tables.ops + 1)
+        self._annealer.set_prices(*self._prices, excess, crowding)
+
+    def _cost(self, genome: Genome) -> float:
+        self._annealer.start_from(genome.genes, genome.order)
+        return self._annealer.best
+
+    def _scale(self) -> float:
+        """The cost of the schedule built last, but for any excess over the capacities."""
+        timer, (per_tick, per_byte) = self._annealer.timer, self._prices
+        return per_tick * timer.makespan + sum(map(mul, per_byte, timer.memory.used)) or 1.0
+
+    def run(self, effort: Effort, rounds: int | None = None) -> None:
+        self._realise(self._best, effort.share(0.2))
+        for _ in islice(count(), rounds):
+            if effort.deadline.expired:
+                break
+            found = self._anneal(effort)
+            self._best = min(found, self._best, key=self._cost)
+            self._realise(found, effort.share(0.5))
+            self._rounds += 1
+
+    def _anneal(self, effort: Effort) -> Genome:
+        """Cools from a fresh start if there is time for that to pay, or else reheats the best."""
+        annealer, deadline = self._annealer, effort.deadline
+        self._cost(self._best)
+        move_seconds, scale = _SECONDS_PER_STEP * (annealer.steps.steps + 10), self._scale()
+        wanted = 20 * self._choices * 1.5 ** min(self._rounds, 12)
+        spare = deadline.remaining - 4 * annealer.steps.steps * _SECONDS_PER_LOWERED_STEP
+        cooling = deadline.within(max(0.6 * spare, 0.2 * deadline.remaining))
+        moves = min(wanted, cooling.remaining / move_seconds)
+        heat = _HEATS[self._rounds % len(_HEATS)] * min(1, moves / (300 * self._choices))
+        fresh = self._rounds % 3 == 2 and moves >= wanted
+        start = self._starts[self._rounds // 3 % len(self._starts)] if fresh else self._best
+        self._set_prices(excess=scale * (0.5, 4, 32)[self._rounds // 2 % 3])
+        self._cost(start)
+        hottest = heat * scale / (self._tables.ops + 1)
+        batch = max(1, min(round(moves / 50), round(_BATCH_SECONDS / move_seconds)))
+        seconds, done = cooling.remaining, 0
+        while done < moves and not cooling.expired:
+            progress = max(done / moves, 1 - cooling.remaining / seconds)
+            annealer.anneal(batch, hottest * _COOLING**progress)
+            deadline.spend(batch * move_seconds)
+            done += batch
+        return Genome(ints(annealer.best_genes), ints(annealer.best_order))
+
+    def _realise(self, genome: Genome, effort: Effort) -> None:
+        """Loads that fit may not pack. Less prefetching packs more easily, and failing that, a lower load."""
+        annealer, cost = self._annealer, self._cost(genome)
+        if cost in self._packed:
+            return
+        self._packed.add(cost)
+        used = list(annealer.timer.memory.used)
+        for slack in _SLACK_SHARES:
+            if slack:
+                self._cost(self._codec.with_budgets(genome, [round(size * (1 - slack)) for size in used]))
+            if not self._promising() or (slack and effort.deadline.expired):
+                return
+            draft = just_in_time(self._incumbent.instance, self._codec.draft(annealer))
+            if offer_draft(
+                draft, self._incumbent, effort.share(0.5, at_most=0.02 + 3e-4 * len(draft.schedule.steps))
+            ):
+                return
+        if not annealer.timer.over_capacity:
+            self._tighten(used)
+
+    def _promising(self) -> bool:
+        """Whether the schedule built last would beat the incumbent, if it packed perfectly."""
+        instance, timer, best = self._incumbent.instance, self._annealer.timer, self._incumbent.best
+        sizes = {
+            pool.name: max(0, size - pool.alignment + 1)
+            for pool, size in zip(instance.pools, timer.memory.used, strict=True)
+        }
+        if any(pool.capacity is not None and sizes[pool.name] > pool.capacity for pool in instance.pools):
+            return False
+        figures = Figures(peak_of(instance, sizes), timer.makespan // self._tables.ticks_per_cycle)
+        return best is None or self._incumbent.goal.rank(figures) < (best.objective, best.tie)
+
+    def _tighten(self, used: Sequence[int]) -> None:
+        limit, pools = self._annealer.timer.limit, self._incumbent.instance.pools
+        for index, pool in enumerate(pools):
+            if pool.capacity is not None and used[index] > 0.7 * limit[index]:
+                limit[index] = min(limit[index], used[index]) * 63 // 64
+
+        def within_limits(genome: Genome) -> Genome:
+            budgets = [
+                min(budget, max(0, most))
+                for budget, most in zip(self._codec.budgets(genome), limit, strict=True)
+            ]
+            return self._codec.with_budgets(genome, budgets)
+
+        self._best, self._starts = within_limits(self._best), list(map(within_limits, self._starts))
