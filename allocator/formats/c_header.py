@@ -1,0 +1,247 @@
+"""A plan as a header for C99 and C++: macros for what a linker needs, and tables for a runtime.
+
+A name always comes last in a macro, after words that begin no other macro, so two kinds of macro
+cannot collide. The names themselves appear only in escaped string literals.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from math import lcm
+from string import Template
+
+from allocator.errors import InputError
+from allocator.instance import Instance
+from allocator.plan import Buffer, Command, CopyCommand, Plan
+
+_LONGEST_IDENTIFIER = 96
+_LONGEST_STRING = 4095
+"""In bytes. C99 promises no more."""
+
+_DECLARATIONS = Template("""\
+/* A memory plan, written by tensor-allocator. Plan again instead of editing it. */
+#ifndef ${P}_MEMORY_PLAN_H
+#define ${P}_MEMORY_PLAN_H
+
+#include <stdint.h>
+
+#if defined(__GNUC__) || defined(__clang__)
+#define ${P}_TABLE static const __attribute__((unused))
+#else
+#define ${P}_TABLE static const
+#endif
+
+typedef uint${bits}_t ${p}_bytes_t;
+
+/* A region that the runtime provides. Its address must equal `base` modulo `alignment`. */
+typedef struct {
+    ${p}_bytes_t size;
+    ${p}_bytes_t alignment;
+    ${p}_bytes_t base;
+    uint8_t is_constant; /* 1: read-only. 0: scratch. */
+} ${p}_pool_t;
+
+/* Inputs, constants and state must be in their buffers before the first command. */
+typedef enum {
+    ${P}_KIND_INPUT,
+    ${P}_KIND_OUTPUT,
+    ${P}_KIND_INTERMEDIATE,
+    ${P}_KIND_CONSTANT,
+    ${P}_KIND_STATE,
+    ${P}_KIND_COPY /* Not its tensor's home. */
+} ${p}_kind_t;
+
+typedef struct {
+    uint32_t pool;
+    ${p}_bytes_t offset;
+    ${p}_bytes_t size;
+    ${p}_kind_t kind;
+} ${p}_buffer_t;
+
+/* The bytes that a command reads or writes: a whole buffer, or one slice of a tensor. */
+typedef struct {
+    uint32_t buffer;
+    uint32_t pool;
+    ${p}_bytes_t offset; /* From the start of the pool. */
+    ${p}_bytes_t size;
+} ${p}_operand_t;
+
+/* Run the commands in order, or let each engine run its own in order, starting one only when
+   all that it waits for have ended. A copy has one input and one output. */
+#define ${P}_COPY (-1)
+typedef struct {
+    int32_t op; /* Or ${P}_COPY. */
+    uint32_t part;
+    uint32_t engine;
+    uint32_t first_operand; /* In ${p}_operands: its inputs, then its outputs. */
+    uint32_t input_count;
+    uint32_t output_count;
+    uint32_t first_wait; /* In ${p}_waits, which holds the indices of earlier commands. */
+    uint32_t wait_count;
+} ${p}_command_t;
+""")
+
+
+def render(instance: Instance, plan: Plan, *, prefix: str) -> str:
+    """`prefix` starts every identifier; any text will do."""
+    if not plan.found:
+        raise InputError(f"a plan whose status is {plan.status!r} cannot be written as a header")
+    word = _identifier(prefix)
+    return _Header(instance, plan, word if word[:1].isalpha() else f"PLAN_{word}".rstrip("_")).text()
+
+
+class _Header:
+    def __init__(self, instance: Instance, plan: Plan, prefix: str) -> None:
+        self._instance, self._plan = instance, plan
+        self._prefix, self._lower = prefix, prefix.lower()
+        self._commands = plan.commands or ()
+        self._pool_ids = _numbered(instance.pool_named)
+        self._buffer_ids = _numbered(buffer.name for buffer in plan.buffers)
+        self._op_ids = _numbered(instance.op_named)
+        self._engine_ids = _numbered(map(self._engine, self._commands))
+        self._alignments = {pool.name: pool.alignment for pool in instance.pools}
+        for buffer in plan.buffers:
+            wanted = instance.tensor_named[buffer.tensor].alignment
+            self._alignments[buffer.pool] = lcm(self._alignments[buffer.pool], wanted)
+
+    def text(self) -> str:
+        ends = [buffer.offset + buffer.size for buffer in self._plan.buffers]
+        largest = max([*ends, *self._plan.pools.values(), *self._alignments.values()])
+        if largest >= 2**64:
+            raise InputError("a pool's size or alignment does not fit in 64 bits, so C cannot hold it")
+        bits = 32 if largest < 2**32 else 64
+        sections = [
+            _DECLARATIONS.substitute(P=self._prefix, p=self._lower, bits=bits),
+            *self._pools(),
+            *self._buffers(),
+            *self._names("OP", list(self._op_ids)),
+            *self._names("ENGINE", list(self._engine_ids)),
+            *self._schedule(),
+            "#endif\n",
+        ]
+        return "\n".join(sections)
+
+    def _pools(self) -> list[str]:
+        pools = self._instance.pools
+        sizes = [f"{self._plan.pools.get(pool.name, 0)}u" for pool in pools]
+        alignments = [self._alignments[pool.name] for pool in pools]
+        rows = [
+            f"{{{size}, {alignment}u, {pool.base % alignment}u, {int(pool.kind == 'constant')}}}"
+            for pool, size, alignment in zip(pools, sizes, alignments, strict=True)
+        ]
+        macros = self._names("POOL", list(self._pool_ids), SIZE=sizes, ALIGNMENT=alignments)
+        return [*macros, self._table(f"{self._lower}_pool_t", "pools", rows, "")]
+
+    def _buffers(self) -> list[str]:
+        buffers, kind = self._plan.buffers, f"{self._prefix}_KIND_"
+        pools = [self._pool_ids[buffer.pool] for buffer in buffers]
+        offsets, sizes = [f"{b.offset}u" for b in buffers], [f"{b.size}u" for b in buffers]
+        rows = [
+            f"{{{pool}, {offset}, {size}, {kind}{self._kind(buffer).upper()}}}"
+            for buffer, pool, offset, size in zip(buffers, pools, offsets, sizes, strict=True)
+        ]
+        macros = self._names("BUFFER", list(self._buffer_ids), POOL=pools, OFFSET=offsets, SIZE=sizes)
+        return [*macros, self._table(f"{self._lower}_buffer_t", "buffers", rows, f"{{0, 0, 0, {kind}COPY}}")]
+
+    def _kind(self, buffer: Buffer) -> str:
+        if buffer.name != buffer.tensor:
+            return "copy"
+        if self._instance.ops is None:
+            return self._instance.tensor_named[buffer.tensor].kind or "intermediate"
+        return self._instance.kinds[buffer.tensor]
+
+    def _schedule(self) -> list[str]:
+        operands: list[str] = []
+        waits: list[str] = []
+        rows = []
+        for command in self._commands:
+            inputs, outputs = self._operands(command)
+            if isinstance(command, CopyCommand):
+                work = f"{self._prefix}_COPY, 0"
+            else:
+                work = f"{self._op_ids[command.op]}, {command.part or 0}"
+            rows.append(
+                f"{{{work}, {self._engine_ids[self._engine(command)]}, "
+                f"{len(operands)}, {len(inputs)}, {len(outputs)}, {len(waits)}, {len(command.waits)}}}"
+            )
+            operands += [*inputs, *outputs]
+            waits += map(str, command.waits)
+        return [
+            f"#define {self._prefix}_COMMAND_COUNT {len(rows)}\n",
+            self._table(f"{self._lower}_command_t", "commands", rows, "{0, 0, 0, 0, 0, 0, 0, 0}"),
+            self._table(f"{self._lower}_operand_t", "operands", operands, "{0, 0, 0, 0}"),
+            self._table("uint32_t", "waits", waits, "0"),
+        ]
+
+    def _operands(self, command: Command) -> tuple[list[str], list[str]]:
+        if isinstance(command, CopyCommand):
+            return [self._operand(command.source, command.slice)], [
+                self._operand(command.destination, command.slice)
+            ]
+        inputs, part = [], command.part or 0
+        for operand, name in zip(self._instance.op_named[command.op].inputs, command.inputs, strict=True):
+            slices = operand.slices
+            inputs.append(
+                self._operand(name, (sum(slices[:part]), sum(slices[: part + 1])) if slices else None)
+            )
+        return inputs, [self._operand(name, None) for name in command.outputs]
+
+    def _operand(self, name: str, span: tuple[int, int] | None) -> str:
+        buffer = self._buffer(name)
+        whole = self._instance.tensor_named[buffer.tensor].size
+        start, end = span or (0, whole)
+        # A buffer that is smaller than its tensor holds each slice from its first byte.
+        offset = buffer.offset + (start if buffer.size >= whole else 0)
+        return f"{{{self._buffer_ids[name]}, {self._pool_ids[buffer.pool]}, {offset}u, {end - start}u}}"
+
+    def _buffer(self, name: str) -> Buffer:
+        return self._plan.buffers[self._buffer_ids[name]]
+
+    def _engine(self, command: Command) -> str:
+        if isinstance(command, CopyCommand):
+            ends = self._buffer(command.source).pool, self._buffer(command.destination).pool
+            return self._instance.path_between[ends].engine
+        return self._instance.op_named[command.op].engine
+
+    def _names(self, what: str, names: Sequence[str], **figures: Sequence[int | str]) -> list[str]:
+        """A count, the macros of each name, and a table of the names."""
+        lines = [f"#define {self._prefix}_{what}_COUNT {len(names)}\n"]
+        for index, word in enumerate(_identifiers(names)):
+            values = {"ID": index, **{figure: column[index] for figure, column in figures.items()}}
+            lines += [
+                f"#define {self._prefix}_{what}_{key}_{word} {value}\n" for key, value in values.items()
+            ]
+        table = self._table("char *const", f"{what.lower()}_names", list(map(_string, names)), '""')
+        return ["".join(lines), table]
+
+    def _table(self, kind: str, name: str, rows: Sequence[str], filler: str) -> str:
+        body = "".join(f"    {row},\n" for row in rows) or f"    {filler} /* C has no empty arrays. */\n"
+        return f"{self._prefix}_TABLE {kind} {self._lower}_{name}[] = {{\n{body}}};\n"
+
+
+def _numbered(names: Iterable[str]) -> dict[str, int]:
+    return {name: index for index, name in enumerate(dict.fromkeys(names))}
+
+
+def _identifier(name: str) -> str:
+    return re.sub("[^A-Za-z0-9]+", "_", name)[:_LONGEST_IDENTIFIER].strip("_").upper()
+
+
+def _identifiers(names: Sequence[str]) -> list[str]:
+    """Names that would look alike all get their index, so that none passes for another."""
+    words = [_identifier(name) for name in names]
+    counts, unique = Counter(words), []
+    for index, word in enumerate(words):
+        if not word or counts[word] > 1:
+            word = f"{word}_{index}".lstrip("_")
+            while word in counts:
+                word += f"_{index}"
+        unique.append(word)
+    return unique
+
+
+def _string(name: str) -> str:
+    """Escapes `?` against trigraphs, and `*` so that the header can be quoted in a comment."""
+    data = name.encode(errors="backslashreplace")[:_LONGEST_STRING]
+    escaped = re.sub(rb'[^ -~]|["\\?*]', lambda match: b"\\%03o" % match[0][0], data)
+    return f'"{escaped.decode()}"'
