@@ -3,7 +3,7 @@
 import json
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -72,10 +72,14 @@ def decode(data: bytes) -> str:
         raise InputError("this is not UTF-8 or UTF-16 text; save it as UTF-8", f"line {line}") from None
 
 
-def check_writable(path: FileName) -> None:
-    """Fails now if `write_atomically` would fail later."""
+def check_output(path: FileName, endings: Sequence[str], inputs: Sequence[FileName] = ()) -> None:
+    """Fails now if `write_atomically` would fail later, or would replace one of `inputs`."""
     with _refusing("write", path):
+        if ending(path) not in endings:
+            raise InputError(f"an output's name must end in {', '.join(endings)}")
         target = _destination(path)
+        if target.exists() and any(Path(file).exists() and target.samefile(file) for file in inputs):
+            raise InputError("it is an input too; give the output another name")
         if _replaceable(target):
             with _draft_beside(target):
                 pass

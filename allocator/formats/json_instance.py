@@ -29,6 +29,7 @@ def parse(data: bytes | str, file: str = "") -> Instance:
 
 
 def from_document(document: object) -> Instance:
+    """In a document built in code, pools, paths, gaps, overlaps and weights may be objects already."""
     check_version(document)
     if isinstance(document, dict) and "status" in document and "tensors" not in document:
         raise InputError("this is a plan, not an instance")
@@ -38,26 +39,28 @@ def from_document(document: object) -> Instance:
     for key, read, most in (
         ("pools", read_pool, MOST_POOLS),
         ("paths", read_path, None),
-        ("tensors", read_tensor, MOST_TENSORS),
-        ("ops", read_op, MOST_OPS),
+        ("tensors", _read_tensor, MOST_TENSORS),
+        ("ops", _read_op, MOST_OPS),
     ):
         if key in found:
             found[key] = read_list(found[key], key, read, most)
-    if "objective" in found:
+    if not isinstance(found.get("objective"), Weights | None):
         found["objective"] = Weights(**read_object(found["objective"], "objective", keys_of(Weights)))
     return Instance(**found)
 
 
 def read_pool(value: object) -> Pool:
-    return Pool(**read_object(value, "", keys_of(Pool), ("name",)))
+    return value if isinstance(value, Pool) else Pool(**read_object(value, "", keys_of(Pool), ("name",)))
 
 
 def read_path(value: object) -> Path:
+    if isinstance(value, Path):
+        return value
     found = read_object(value, "", keys_of(Path), ("from", "to"))
     return Path(found.pop("from"), found.pop("to"), **found)
 
 
-def read_tensor(value: object) -> Tensor:
+def _read_tensor(value: object) -> Tensor:
     found = read_object(value, "", keys_of(Tensor), ("name", "size"))
     if "gaps" in found:
         found["gaps"] = read_list(found["gaps"], "gaps", _read_gap)
@@ -65,10 +68,10 @@ def read_tensor(value: object) -> Tensor:
 
 
 def _read_gap(value: object) -> Gap:
-    return Gap(**read_object(value, "", keys_of(Gap), ("live",)))
+    return value if isinstance(value, Gap) else Gap(**read_object(value, "", keys_of(Gap), ("live",)))
 
 
-def read_op(value: object) -> Op:
+def _read_op(value: object) -> Op:
     found = read_object(value, "", keys_of(Op), ("name",))
     for key, read in (("inputs", _read_operand), ("outputs", _read_operand), ("overlaps", _read_overlap)):
         if key in found:
@@ -83,6 +86,8 @@ def _read_operand(value: object) -> Operand:
 
 
 def _read_overlap(value: object) -> Overlap:
+    if isinstance(value, Overlap):
+        return value
     return Overlap(**read_object(value, "", keys_of(Overlap), ("output", "input")))
 
 

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Collection
+from numbers import Number
 from typing import Any, TypeVar
 
 from allocator.errors import InputError, suggestion
@@ -23,7 +24,7 @@ def kind_of(value: object) -> str:
         return {None: "null", True: "true", False: "false"}[value]
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
-    return reprlib.repr(value) if isinstance(value, str) else "a number"
+    return "a number" if isinstance(value, Number) else reprlib.repr(value)
 
 
 def read_object(
@@ -73,7 +74,7 @@ def _check_depth(meta: object, place: str) -> None:
 
 def read_list(value: object, key: str, read: Callable[[object], T], most: int | None = None) -> list[T]:
     """Reads each item. An error that does not name its item gets the item's name or index."""
-    if not isinstance(value, list):
+    if not isinstance(value, list | tuple):
         raise InputError(f"{key!r} must be a list, not {kind_of(value)}")
     if most is not None and len(value) > most:
         raise InputError(f"there are {len(value):,}, and the limit is {most:,}", key)

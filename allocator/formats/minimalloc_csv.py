@@ -156,6 +156,8 @@ def _same_rows(sheet: _Sheet, offsets: Mapping[str, int]) -> Iterator[list[str]]
     for _, cells in sheet.table.rows():
         for index, blank in numbers:
             cells[index] = str(sheet.table.number(cells[index])) if cells[index].strip() else blank
+        if cells[name] not in offsets:
+            raise InputError(f"the plan was not made for this file: it has no buffer {cells[name]!r}")
         cells[offset : offset + 1] = [str(offsets[cells[name]])]
         yield cells
 

@@ -1,0 +1,44 @@
+"""Check anyone's plan against an instance."""
+
+from argparse import ArgumentParser, Namespace
+
+from allocator import api
+from allocator.cli import inputs, terminal
+from allocator.cli.terminal import Exit
+from allocator.errors import InputError, InvalidPlanError
+from allocator.formats import loading
+from allocator.report.summary import describe
+from allocator.report.tables import printable
+
+EXAMPLES = """\
+Give the same flags that the plan was made with, since they are part of the instance.
+
+examples:
+  allocator check instance.json plan.json
+  allocator check buffers.csv placed.csv --capacity 1MiB
+  solve instance.json -o - | allocator check instance.json -
+
+exit status: 0 the plan is valid, 1 it is not, 2 bad input or usage
+"""
+
+
+def declare(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s INSTANCE PLAN [options]"
+    parser.add_argument("file", metavar="INSTANCE", help=inputs.FILE_HELP)
+    parser.add_argument("plan", metavar="PLAN", help="a .json or .csv file, or - likewise")
+    inputs.declare(parser)
+
+
+def run(options: Namespace) -> Exit:
+    if options.file == options.plan == "-":
+        raise InputError("only one of INSTANCE and PLAN can be standard input")
+    instance = inputs.Loader(options, [options.file]).load(inputs.read(options.file))
+    plan = loading.load_plan(inputs.read("-") if options.plan == "-" else options.plan, instance)
+    name = "The plan" if options.plan == "-" else printable(options.plan)
+    try:
+        api.check(instance, plan)
+    except InvalidPlanError as error:
+        terminal.say("\n  ".join([f"{name} is invalid:", *map(printable, error.problems)]))
+        return Exit.REFUTED
+    terminal.say(f"{name} is valid for {describe(instance, '' if options.file == '-' else options.file)}.")
+    return Exit.DONE

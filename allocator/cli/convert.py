@@ -1,0 +1,38 @@
+"""Write any input as an instance, to show what an importer understood."""
+
+from argparse import ArgumentParser, Namespace
+
+from allocator.cli import inputs, outputs
+from allocator.cli.terminal import Exit
+from allocator.formats import json_instance, minimalloc_csv
+from allocator.formats.files import blaming
+from allocator.report import summary
+
+EXAMPLES = """\
+examples:
+  allocator convert model.tflite -o instance.json
+  allocator convert model.onnx --dim batch=1 --target cortex-m7
+  allocator convert buffers.csv --capacity 1MiB -o instance.json
+"""
+
+
+def declare(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE [-o OUT]... [options]"
+    parser.add_argument("file", metavar="FILE", help=inputs.FILE_HELP)
+    outputs.declare(parser, "write the instance as .json or .csv (default: -)")
+    inputs.declare(parser)
+
+
+def run(options: Namespace) -> Exit:
+    outputs.check(options.outputs, (".json", ".csv"), [options.file, options.target])
+    loader, source = inputs.Loader(options, [options.file]), inputs.read(options.file)
+    instance = loader.load(source)
+    contents = {}
+    for output in options.outputs or [outputs.STANDARD]:
+        with blaming(output):
+            as_json = outputs.format_of(output) == ".json"
+            contents[output] = json_instance.render(instance) if as_json else minimalloc_csv.render(instance)
+    notes = summary.notes_of(instance)
+    blocks = [f"Read {summary.describe(instance, source.file)}", *map(summary.note, notes)]
+    outputs.deliver(contents, "\n\n".join(blocks), notes)
+    return Exit.DONE

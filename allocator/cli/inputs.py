@@ -1,0 +1,144 @@
+"""The flags that shape an instance, and the loading that obeys them. All commands share them."""
+
+import sys
+from argparse import ArgumentParser, Namespace, _ArgumentGroup
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from allocator.cli import values
+from allocator.errors import InputError, suggestion
+from allocator.formats import loading
+from allocator.formats.files import MOST_TEXT_BYTES, blaming, read_stream
+from allocator.formats.loading import FORMAT_OF_OPTION, Source
+from allocator.hardware import Pool
+from allocator.instance import Instance
+
+if TYPE_CHECKING:
+    from allocator.targets import Target
+
+FILE_HELP = "a .json, .csv, .tflite or .onnx file, or - for JSON on standard input"
+_CONFIGURATION = ("system_config", "memory_mode", "accelerator")
+
+
+def declare(parser: ArgumentParser) -> _ArgumentGroup:
+    """Returns the group of flags for .tflite, to which a command may add."""
+    add = parser.add_argument_group("the instance").add_argument
+    add(
+        "--capacity",
+        action="append",
+        type=values.named(values.size, name_needed=False),
+        metavar="[POOL=]BYTES",
+        help="a pool's limit, such as 65536, 256K or sram=1MiB; may be repeated",
+    )
+    add("--keep-order", action="store_true", help="keep the ops of each engine in file order")
+    add("--target", metavar="NAME|FILE", help="the hardware model for an input that has no pools")
+    declare_configuration(parser)
+    for_tflite = parser.add_argument_group("for .tflite")
+    add = for_tflite.add_argument
+    add(
+        "--overlap",
+        choices=("none", "tflm-reference"),
+        help="tflm-reference lets ops write over their inputs, which is UNSAFE with optimised kernels "
+        "such as CMSIS-NN (default: none)",
+    )
+    add("--keep-inputs", action="store_true", help="keep the model's inputs intact across an invocation")
+    add(
+        "--kernel-scratch",
+        action="append",
+        type=values.named(values.size),
+        metavar="OP=BYTES",
+        help="the scratch memory that your kernel for OP asks for; may be repeated",
+    )
+    add = parser.add_argument_group("for .onnx").add_argument
+    add(
+        "--dim",
+        dest="dims",
+        action="append",
+        type=values.named(values.count(0, 2**48)),
+        metavar="NAME=N",
+        help="the value of a symbolic dimension; may be repeated",
+    )
+    add("--in-place", action="store_true", help="let elementwise ops write over their inputs")
+    return for_tflite
+
+
+def declare_configuration(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("for a target").add_argument
+    add("--system-config", metavar="NAME", help="its system configuration, as in vela.ini")
+    add("--memory-mode", metavar="NAME", help="its memory mode, such as Shared_Sram")
+    add("--accelerator", metavar="NAME", help="its accelerator, such as ethos-u55-128")
+
+
+def read(file: str) -> Source:
+    if file != "-":
+        return loading.read_source(file)
+    with blaming("standard input"):
+        if sys.stdin is None:
+            raise InputError("it is closed")
+        return Source("standard input", ".json", read_stream(sys.stdin.buffer, MOST_TEXT_BYTES))
+
+
+def target_of(options: Namespace) -> "Target | None":
+    configuration = {key: getattr(options, key) for key in _CONFIGURATION}
+    if options.target is not None:
+        from allocator.targets import load_target
+
+        return load_target(options.target, **configuration)
+    if given := [key for key in configuration if configuration[key] is not None]:
+        raise InputError(f"{_flag(given[0])} needs --target")
+    return None
+
+
+def _flag(option: str) -> str:
+    return "--dim" if option == "dims" else f"--{option.replace('_', '-')}"
+
+
+class Loader:
+    """Refuses a flag that applies to none of the files, and gives each file those that apply to it."""
+
+    def __init__(self, options: Namespace, files: Sequence[str]) -> None:
+        self._options, self._alone = options, len(files) == 1
+        formats = {loading.format_of(file) for file in files}
+        for option, kind in FORMAT_OF_OPTION.items():
+            if getattr(options, option) not in (None, False, "none") and kind not in formats:
+                raise InputError(f"{_flag(option)} is only for {kind} files")
+        self._capacities: list[tuple[str, int]] = options.capacity or []
+        self._target = target = target_of(options)
+        if target:  # Before any import, which may size its slices by the capacities.
+            self._target = replace(target, pools=self._limited(target.pools, target.capacity_pool))
+
+    def load(self, source: Source) -> Instance:
+        options, tflite, onnx = self._options, source.format == ".tflite", source.format == ".onnx"
+        instance = loading.load(
+            source,
+            target=self._target,
+            overlap=(tflite and options.overlap) or "none",
+            keep_inputs=tflite and options.keep_inputs,
+            kernel_scratch=dict(options.kernel_scratch) if tflite and options.kernel_scratch else None,
+            dims=dict(options.dims) if onnx and options.dims else None,
+            in_place=onnx and options.in_place,
+        )
+        with blaming(source.file):
+            if self._capacities and not self._target:
+                instance = replace(instance, pools=self._limited(instance.pools))
+            if options.keep_order and instance.ops is not None:
+                instance = replace(instance, reorder=False)
+            elif options.keep_order and self._alone:
+                raise InputError("--keep-order is only for graphs; live ranges have their order already")
+        return instance
+
+    def _limited(self, pools: Sequence[Pool], main: str | None = None) -> list[Pool]:
+        names = [pool.name for pool in pools]
+        counted = [pool.name for pool in pools if pool.peak_weight or len(pools) == 1]
+        main = main or (counted[0] if len(counted) == 1 else None)
+        capacities = {}
+        for given, size in self._capacities:
+            if not (name := given or main):
+                example = f"{(counted or names)[0]}={size}"
+                raise InputError(f"say which of {', '.join(names)} is meant, as in {example}", "--capacity")
+            if name not in names:
+                near = suggestion(name, names) or f"; the pools are {', '.join(names)}"
+                raise InputError(f"unknown pool {name!r}{near}", "--capacity")
+            capacities[name] = size
+        return [replace(pool, capacity=capacities.get(pool.name, pool.capacity)) for pool in pools]

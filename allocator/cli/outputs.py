@@ -1,0 +1,58 @@
+"""The `-o` flag: checked before the work starts, and written only when all is rendered."""
+
+from argparse import ArgumentParser
+from collections.abc import Mapping, Sequence
+
+from allocator.cli import terminal
+from allocator.formats.files import check_output, ending, write_atomically
+from allocator.instance import Instance
+from allocator.report.tables import printable
+
+STANDARD = "-"
+
+_ENDING_SECONDS = 0.1
+_SECONDS_PER_ITEM = {"": 4e-6, ".json": 8e-6, ".csv": 8e-6, ".html": 4e-5}
+"""To write one buffer or command in a format, and with no format, to sum it up and free it."""
+_SECONDS_PER_ITEM_OTHERWISE = 2e-5
+
+
+def declare(parser: ArgumentParser, what: str) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        dest="outputs",
+        action="append",
+        default=[],
+        metavar="OUT",
+        help=f"{what}; - prints only JSON; may be repeated",
+    )
+
+
+def format_of(output: str) -> str:
+    return ".json" if output == STANDARD else ending(output)
+
+
+def check(outputs: Sequence[str], formats: Sequence[str], inputs: Sequence[str | None]) -> None:
+    for output in outputs:
+        if output != STANDARD:
+            check_output(output, formats, [file for file in inputs if file])
+
+
+def writing_seconds(instance: Instance, formats: Sequence[str]) -> float:
+    """What to keep back from the time limit, by about how many buffers and commands a plan will have."""
+    items = len(instance.tensors) + (2 if instance.paths else 1) * sum(op.parts for op in instance.ops or ())
+    per_item = sum(_SECONDS_PER_ITEM.get(kind, _SECONDS_PER_ITEM_OTHERWISE) for kind in ["", *formats])
+    return _ENDING_SECONDS + per_item * items
+
+
+def deliver(contents: Mapping[str, bytes | str], for_people: str, notes: Sequence[str] = ()) -> None:
+    """Writes the files, then prints the text, or else the JSON, with `notes` kept apart from it."""
+    files = [output for output in contents if output != STANDARD]
+    for file in files:
+        write_atomically(file, contents[file])
+    if isinstance(document := contents.get(STANDARD), str):
+        for note in notes:
+            terminal.complain(f"note: {note}")
+        terminal.write(document)
+    else:
+        terminal.say(for_people + (f"\n\nWrote {printable(', '.join(files))}" if files else ""))

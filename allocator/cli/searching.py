@@ -1,0 +1,40 @@
+"""The flags of every command that searches, and what is left of their time limit."""
+
+import time
+from argparse import ArgumentParser, Namespace, _ArgumentGroup
+from typing import get_args
+
+from allocator.cli import values
+from allocator.goal import Objective
+
+
+def declare(parser: ArgumentParser, covering: str) -> _ArgumentGroup:
+    group = parser.add_argument_group("the search")
+    group.add_argument(
+        "--time-limit",
+        "--timeout",
+        type=values.seconds,
+        default=10.0,
+        metavar="S",
+        help=f"seconds for {covering} (default: 10)",
+    )
+    group.add_argument(
+        "--workers", type=values.count(1, 1024), metavar="N", help="threads (default: one a core, up to 8)"
+    )
+    group.add_argument("--seed", type=values.count(0, 2**63), default=0, metavar="N", help="(default: 0)")
+    return group
+
+
+def declare_objective(group: _ArgumentGroup) -> None:
+    group.add_argument(
+        "--objective",
+        choices=get_args(Objective),
+        help="peak and cycles each break ties by the other; fit stops at the first plan within the "
+        "capacities (default: weighted, by the instance's weights)",
+    )
+
+
+def seconds_left(options: Namespace, kept_back: float, *, reproducible: bool = False) -> float:
+    """A reproducible search must not depend on how long the loading took."""
+    spent = 0.0 if reproducible else time.monotonic() - options.started
+    return max(float(options.time_limit - spent - kept_back), 0.0)

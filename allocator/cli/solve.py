@@ -1,0 +1,151 @@
+"""Find a plan, print a summary of it, and write it out."""
+
+import time
+from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+
+from allocator import api, portfolio
+from allocator.cli import inputs, minimalloc, outputs, searching, terminal
+from allocator.cli.terminal import Exit
+from allocator.errors import InputError, MissingExtraError
+from allocator.formats import json_plan, loading, saving
+from allocator.formats.loading import Source
+from allocator.goal import Objective
+from allocator.instance import Instance
+from allocator.plan import Plan
+from allocator.report import summary
+from allocator.settings import SOLVERS, Settings
+
+EXAMPLES = """\
+examples:
+  solve instance.json -o plan.json -o plan.html
+  solve buffers.csv --capacity 1MiB --objective fit -o placed.csv
+  solve model.tflite -o planned.tflite
+  solve model.tflite --target ethos-u55-128 --capacity 128K -o plan.h
+  solve --capacity=12 --input=in.csv --output=out.csv --timeout=60s --validate
+
+exit status: 0 a plan, 1 proved infeasible, 2 bad input or usage, 3 no plan found in time
+"""
+
+_BASELINE_SHARE = 0.1
+_MOST_TENSORS_FOR_ALL_BASELINES = 2000
+
+
+def declare(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE [-o OUT]... [options]"
+    parser.add_argument("file", nargs="?", metavar="FILE", help=inputs.FILE_HELP)
+    outputs.declare(parser, f"write the plan, by ending: {', '.join(saving.FORMATS)} (for Perfetto)")
+    group = searching.declare(parser, "the whole command")
+    searching.declare_objective(group)
+    group.add_argument(
+        "--solver",
+        choices=SOLVERS,
+        default="auto",
+        metavar="NAME",
+        help=f"auto (the default), cpsat alone, or a baseline: {', '.join(SOLVERS[2:])}",
+    )
+    group.add_argument(
+        "--reproducible",
+        action="store_true",
+        help="count work instead of time, so that the same input and seed give the same bytes",
+    )
+    group.add_argument("--warm-start", metavar="PLAN", help="an earlier .json or .csv plan to start from")
+    inputs.declare(parser).add_argument(
+        "--verify",
+        action="store_true",
+        help="run both models on TFLite Micro, compare their outputs and report the true arenas",
+    )
+    minimalloc.declare(parser)
+
+
+def run(options: Namespace) -> Exit:
+    file = _checked_input(options)
+    loader, source = inputs.Loader(options, [file]), inputs.read(file)
+    instance = loader.load(source)
+    for output in [*options.outputs, *(["verified.tflite"] if options.verify else [])]:
+        saving.check_form(output, instance, source)
+    warm_start = loading.load_plan(options.warm_start, instance) if options.warm_start else None
+    formats = [saving.format_of(output) or ".json" for output in options.outputs]
+    with terminal.progress(options.started) as on_progress:
+        baseline = _best_baseline(instance, options) if ".html" in formats else None
+        kept_back = outputs.writing_seconds(instance, formats)
+        plan = api.solve(
+            instance,
+            time_limit=searching.seconds_left(options, kept_back, reproducible=options.reproducible),
+            workers=options.workers,
+            seed=options.seed,
+            objective=_objective(options),
+            solver=options.solver,
+            reproducible=options.reproducible,
+            warm_start=warm_start,
+            on_progress=on_progress,
+        )
+    return _finish(options, source, instance, plan, baseline)
+
+
+def _checked_input(options: Namespace) -> str:
+    files: list[str] = [file for file in (options.file, options.input) if file is not None]
+    if len(files) != 1:
+        raise InputError(
+            "give either FILE or --input, not both" if files else "give a FILE to solve; see --help"
+        )
+    if options.verify and loading.format_of(files[0]) != ".tflite":
+        raise InputError("--verify is only for .tflite files")
+    if options.verify and find_spec("tflite_micro") is None:
+        raise MissingExtraError("--verify", "tflm")
+    outputs.check(options.outputs, saving.FORMATS, [*files, options.target])
+    return files[0]
+
+
+def _objective(options: Namespace) -> Objective:
+    as_minimalloc = options.input is not None and options.capacity and not options.minimize_capacity
+    objective: Objective = options.objective or ("fit" if as_minimalloc else "weighted")
+    return objective
+
+
+def _best_baseline(instance: Instance, options: Namespace) -> tuple[str, Plan] | None:
+    """Of those that need no search, as many as a small share of the time allows."""
+    names = ["first-fit", "best-fit", "greedy-by-size", "greedy-by-conflicts"]
+    if instance.ops is not None and instance.paths:
+        names.insert(0, "greedy-prefetch")
+    if options.reproducible and len(instance.tensors) > _MOST_TENSORS_FOR_ALL_BASELINES:
+        del names[1:]
+    share, started, found = options.time_limit * _BASELINE_SHARE, time.monotonic(), []
+    for name in names:
+        settings = Settings(
+            time_limit=share, objective=_objective(options), solver=name, reproducible=options.reproducible
+        )
+        if (plan := portfolio.solve(instance, settings)).found:
+            found.append((name, plan))
+        if not options.reproducible and time.monotonic() - started > share / 2:
+            break
+    return min(found, key=lambda named: named[1].objective or 0, default=None)
+
+
+def _finish(
+    options: Namespace, source: Source, instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None
+) -> Exit:
+    contents: dict[str, bytes | str] = {}
+    notes = summary.notes_of(instance)
+    for output in options.outputs:
+        if output == outputs.STANDARD:
+            contents[output] = json_plan.render(plan)
+        elif plan.found or saving.format_of(output) in saving.FORMATS_WITHOUT_A_PLAN:
+            contents[output], remarks = saving.render(output, instance, plan, source, baseline)
+            notes += remarks
+        else:
+            notes.append(f"{output} was not written, since there is no plan.")
+    if options.validate and plan.found:
+        notes.append("Validation PASS: the plan was checked, as every plan is.")
+    if options.verify and plan.found:
+        from allocator.formats import tflite
+
+        model = tflite.planned_model(source.data, source.file, instance, plan)
+        verification = tflite.verify(source.data, model.data)
+        if not verification.identical:
+            terminal.complain(f"{verification.text} Nothing was written.")
+            return Exit.REFUTED
+        notes += [*model.notes, verification.text]
+    notes = list(dict.fromkeys(notes))
+    outputs.deliver(contents, summary.render(instance, plan, source.file, notes), notes)
+    return Exit.of(plan)

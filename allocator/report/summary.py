@@ -1,0 +1,168 @@
+"""A plan in a few lines, for a person at a terminal."""
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from allocator.cost import compute_cycles
+from allocator.instance import Instance
+from allocator.plan import Command, CopyCommand, OpCommand, Plan
+from allocator.report.tables import aligned, counted, number, percent, printable
+
+_WIDTH = 100
+_MOST_NAMED = 5
+_VERDICTS = {
+    "optimal": "optimal: no plan in space {space} has a lower objective",
+    "feasible": "feasible: a better plan could save at most {gap} of the objective",
+    "infeasible": "infeasible",
+    "unknown": "unknown",
+}
+
+
+def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str] = ()) -> str:
+    facts = [("Instance", describe(instance, title))]
+    facts.append(("Status", _VERDICTS[plan.status].format(space=plan.space, gap=percent(plan.gap))))
+    if plan.found:
+        facts += [("Objective", _objective(plan)), ("Peak", _peak(instance, plan))]
+        facts += _time_and_traffic(instance, plan)
+    blocks = [_labelled(facts)]
+    if plan.found:
+        blocks.append(_pools(instance, plan))
+    if reason := plan.explanation.text if plan.explanation else plan.reason:
+        blocks.append(paragraph(reason))
+    return "\n\n".join([*blocks, *map(note, notes)])
+
+
+def describe(instance: Instance, title: str = "") -> str:
+    counts = [counted(len(instance.tensors), "buffer" if instance.ops is None else "tensor")]
+    if instance.ops is not None:
+        counts.insert(0, counted(len(instance.ops), "op"))
+    if len(instance.pools) > 1:
+        counts.append(counted(len(instance.pools), "pool"))
+    name = title or instance.name
+    return printable(f"{name} ({', '.join(counts)})" if name else ", ".join(counts))
+
+
+def notes_of(instance: Instance) -> list[str]:
+    """What an importer wants the user to know."""
+    notes = instance.meta.get("notes") if isinstance(instance.meta, Mapping) else None
+    return [text for text in notes if isinstance(text, str)] if isinstance(notes, list | tuple) else []
+
+
+def note(text: str) -> str:
+    return paragraph(text, "Note: ")
+
+
+def paragraph(text: str, first: str = "") -> str:
+    return textwrap.fill(
+        printable(text),
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _labelled(facts: Sequence[tuple[str, str]]) -> str:
+    width = max(len(label) for label, _ in facts) + 2
+    return "\n".join(paragraph(text, label.ljust(width)) for label, text in facts)
+
+
+def _objective(plan: Plan) -> str:
+    weights = (("peak", plan.weights.peak), ("cycles", plan.weights.cycles))
+    terms = [name if weight == 1 else f"{number(weight)} x {name}" for name, weight in weights if weight]
+    formula = f" = {' + '.join(terms)}" if terms else ""
+    return f"{number(plan.objective)}{formula} (bound {number(plan.bound)}, gap {percent(plan.gap)})"
+
+
+def _peak(instance: Instance, plan: Plan) -> str:
+    if any(pool.peak_weight not in (0, 1) for pool in instance.pools):
+        return f"{number(plan.peak)} weighted bytes"
+    peak = int(plan.peak or 0)
+    for unit, size in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if peak >= size:
+            return f"{peak:,} bytes ({number(peak / size)} {unit})"
+    return counted(peak, "byte")
+
+
+def _pools(instance: Instance, plan: Plan) -> str:
+    rows = [["Pool", "Size", "Capacity", "Used", ""]]
+    for pool in instance.pools:
+        size, weight = plan.pools.get(pool.name, 0), pool.peak_weight
+        rows.append(
+            [
+                pool.name,
+                number(size),
+                "unbounded" if pool.capacity is None else number(pool.capacity),
+                f"{size / pool.capacity:.1%}" if pool.capacity else "-",
+                "" if weight == 1 else f"weight {number(weight)}" if weight else "not part of the peak",
+            ]
+        )
+    return aligned(rows, "<>>><")
+
+
+def _time_and_traffic(instance: Instance, plan: Plan) -> Iterator[tuple[str, str]]:
+    commands, cycles = plan.commands or (), plan.cycles or 0
+    if cycles:
+        split = "of memory accesses"
+        if instance.ops is not None:
+            compute = _computing(instance, commands)
+            split = f"= {compute:,} compute + {cycles - compute:,} exposed transfer"
+        clock = instance.clock_hz
+        duration = f" ({number(1000 * cycles / clock)} ms at {number(clock / 10**6)} MHz)" if clock else ""
+        yield "Cycles", f"{cycles:,} {split}{duration}"
+    if copies := _copies(plan, commands):
+        yield "Copies", copies
+    if any(operand.slices for op in instance.ops or () for operand in op.inputs):
+        double, single = _streams(instance, plan, commands)
+        yield "Double-buffered", _named(double) or "nothing"
+        if single:
+            yield "Single-buffered", _named(single)
+
+
+def _computing(instance: Instance, commands: Sequence[Command]) -> int:
+    """The cycles during which some engine computes. In the others, all wait for memory."""
+    total = until = 0
+    for command in commands:
+        if isinstance(command, OpCommand):
+            start = command.start or 0
+            end = start + compute_cycles(instance.op_named[command.op], command.part or 0)
+            total += max(end - max(start, until), 0)
+            until = max(until, end)
+    return total
+
+
+def _copies(plan: Plan, commands: Sequence[Command]) -> str:
+    copies = [command for command in commands if isinstance(command, CopyCommand)]
+    buffers = {buffer.name: buffer for buffer in plan.buffers} if copies else {}
+    count, moved = Counter[str](), Counter[str]()
+    for copy in copies:
+        source = buffers[copy.source]
+        path = f"from {source.pool} to {buffers[copy.destination].pool}"
+        count[path] += 1
+        moved[path] += copy.slice[1] - copy.slice[0] if copy.slice else source.size
+    return "; ".join(f"{count[path]:,} {path} ({counted(moved[path], 'byte')})" for path in count)
+
+
+def _streams(instance: Instance, plan: Plan, commands: Sequence[Command]) -> tuple[list[str], list[str]]:
+    """The tensors whose slices pass through two buffers, and those that use one, with their sizes."""
+    sizes = {buffer.name: buffer.size for buffer in plan.buffers}
+    used: defaultdict[tuple[str, int, str], dict[str, int]] = defaultdict(dict)
+    for command in commands:
+        if isinstance(command, OpCommand):
+            operands = instance.op_named[command.op].inputs
+            for index, (operand, name) in enumerate(zip(operands, command.inputs, strict=True)):
+                if sizes[name] < sizes[operand.tensor]:
+                    used[command.op, index, operand.tensor][name] = sizes[name]
+    double: list[str] = []
+    single: list[str] = []
+    for (_, _, tensor), halves in used.items():
+        shown = f"{tensor} ({' + '.join(map(number, halves.values()))} of {sizes[tensor]:,} bytes)"
+        (double if len(halves) > 1 else single).append(shown)
+    return double, single
+
+
+def _named(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(items[:_MOST_NAMED]) + more

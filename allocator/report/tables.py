@@ -1,0 +1,76 @@
+"""Tables for a terminal or a spreadsheet, in which any name stays harmless text."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from math import ceil
+
+from allocator.formats import csv_table
+from allocator.hardware import Real
+from allocator.plan import Plan
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def printable(text: str) -> str:
+    """Spells out what a terminal would obey and not show, such as an escape or a line break."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def number(value: Real | None) -> str:
+    if value is None:
+        return "-"
+    if value == int(value):
+        return f"{int(value):,}"
+    return f"{float(value):,.2f}".rstrip("0").rstrip(".") if value >= 1 else f"{float(value):.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(gap: float | None) -> str:
+    """Rounded up, so that only a closed gap reads 0%."""
+    if gap is None:
+        return "-"
+    return f"{ceil(Fraction(str(gap)) * 10_000) / 100:.2f}%" if gap else "0%"
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
+    """`sides` has `<` or `>` for each column."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(cell: str, width: int, side: str) -> str:
+        return f"{cell:{side}{width - _width(cell) + len(cell)}}"
+
+    return "\n".join("  ".join(map(padded, row, widths, sides)).rstrip() for row in cells)
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(character)) for character in text)
+
+
+def spreadsheet(rows: Sequence[Mapping[str, object]]) -> str:
+    """CSV. Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return "" if value is None else value
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+    return csv_table.render([list(rows[0]), *([cell(value) for value in row.values()] for row in rows)])
+
+
+def front(plans: Sequence[Plan], pools: Sequence[str]) -> str:
+    """Each point, and how much slower it is than the fastest. Several `pools` get a column each."""
+    fastest = min(plan.cycles or 0 for plan in plans)
+    shown = pools if len(pools) > 1 else ()
+    rows = [["Point", "Peak", "Cycles", "Slower by", *shown]]
+    for index, plan in enumerate(plans, 1):
+        slower = ((plan.cycles or 0) - fastest) / fastest if fastest else None
+        sizes = [number(plan.pools.get(pool)) for pool in shown]
+        rows.append([str(index), number(plan.peak), number(plan.cycles), percent(slower), *sizes])
+    return aligned(rows, ">" * len(rows[0]))
