@@ -1,0 +1,43 @@
+"""Offsets from the bottom up: always the lowest place, for the best-ranked buffer that fits there."""
+
+import numpy as np
+
+from allocator.deadline import Deadline
+from allocator.graph.layout import Layout
+from allocator.graph.packing import UNPINNED
+from allocator.kernels.arrays import IntArray, to_array
+from allocator.kernels.skyline import Skyline
+from allocator.search.first_fit import BATCH
+
+_STEP_SECONDS = 8e-9
+_BUFFER_SECONDS = 3e-7
+
+
+def skyline(layout: Layout, ranking: IntArray, deadline: Deadline | None = None) -> IntArray | None:
+    """Offsets that respect live ranges and alignment alone, as a guide for a first fit.
+
+    Buffers that are pinned, never live or not in `ranking` get 0. `None` if time runs out.
+    """
+    packing, (starts, ends) = layout.packing, layout.hulls
+    ranking = ranking[(starts < ends)[ranking] & (packing.pins[ranking] == UNPINNED)]
+    starts, ends = starts[ranking], ends[ranking]
+    nearby = np.argsort(_spread_bits(starts) << 1 | _spread_bits(ends))
+    kernel = Skyline(starts, ends, packing.sizes[ranking], packing.alignments[ranking], packing.base, nearby)
+    if deadline:
+        deadline.spend(_BUFFER_SECONDS * len(packing))
+    while not (deadline and deadline.expired):
+        before, done = kernel.work, kernel.run(BATCH // 2)
+        if deadline:
+            deadline.spend((kernel.work - before) * _STEP_SECONDS)
+        if done:
+            offsets = np.zeros(len(packing), dtype=np.int64)
+            offsets[ranking] = to_array(kernel.offsets)
+            return offsets
+    return None
+
+
+def _spread_bits(values: IntArray) -> IntArray:
+    """Puts a zero between each two bits, so that two such numbers interleave along a Z-order curve."""
+    for shift in (16, 8, 4, 2, 1):
+        values = (values | values << shift) & ((1 << 64) - 1) // ((1 << shift) + 1)
+    return values
