@@ -1,0 +1,160 @@
+"""Lower bounds on a graph's pool sizes and peak, over the whole plan space.
+
+Every valid plan is also valid when its commands run one at a time in list order. So it is enough
+to bound what is resident at the start, at the end, and during one part of each op.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import floor, gcd, lcm
+from typing import Literal, NamedTuple
+
+from allocator.bounds.peak_flow import Footprint, Operands, dataflow, round_up, strongest_cut
+from allocator.deadline import Deadline
+from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
+from allocator.graph.routes import Use
+from allocator.kernels.arrays import ints
+from allocator.kernels.order_tables import Profile
+from allocator.workload import Op, Tensor
+
+TENSOR_SECONDS = 2e-5
+
+
+class Cause(NamedTuple):
+    """Why a pool needs `size` bytes: these tensors lie in it together, or this one is pinned."""
+
+    size: int
+    when: Literal["start", "end", "op", "pin"]
+    tensors: tuple[str, ...]
+    op: str | None = None
+
+
+@dataclass(frozen=True)
+class PeakFloor:
+    peak: Fraction
+    pools: Mapping[str, int]
+    causes: Mapping[str, Cause]
+    """For each pool. Where the order matters, the tensors are those of the best order for that op."""
+
+
+def peak_floor(graph: LifetimeGraph, deadline: Deadline) -> PeakFloor:
+    """No plan has a smaller peak, or a smaller size of any pool. More time can only raise them."""
+    instance = instance_of(graph)
+    order, causes = default_order(instance), {}
+    weights = {pool.name: pool.peak_weight for pool in instance.pools if pool.peak_weight}
+    for pool in instance.pools:
+        matters = pool.name in weights or pool.capacity is not None
+        causes[pool.name] = _pool_floor(graph, pool.name, order if matters else None, deadline)
+    peak = sum((weight * causes[name].size for name, weight in weights.items()), Fraction())
+    if len(weights) > 1:  # A tensor with a choice of pools is in none of their own bounds.
+        total = max(weights.values()) * sum(tensor.size for tensor in instance.tensors)
+        scale = min(Fraction(lcm(*(w.denominator for w in weights.values()))), 2**58 / Fraction(total or 1))
+        prices = {name: floor(weight * scale) for name, weight in weights.items()}
+        peak = max(peak, _Residency(graph, prices, unit=1).fullest(order, deadline).size / scale)
+    return PeakFloor(peak, {name: cause.size for name, cause in causes.items()}, causes)
+
+
+def _pool_floor(graph: LifetimeGraph, name: str, order: Sequence[str] | None, deadline: Deadline) -> Cause:
+    instance, candidates = instance_of(graph), candidates_of(graph)
+    pool = instance.pool_named[name]
+    present = [tensor for tensor in instance.tensors if tensor.size and name in candidates[tensor.name].fills]
+    unit = lcm(pool.alignment, gcd(*(tensor.alignment for tensor in present)) or 1)
+    cause = _Residency(graph, {name: 1}, unit).fullest(order, deadline)
+    if cause.size:
+        cause = cause._replace(size=cause.size + -pool.base % unit)
+    for tensor in present:
+        pinned_here = tensor.offset is not None and name in candidates[tensor.name].homes
+        if pinned_here and (top := (tensor.offset or 0) + tensor.size) > cause.size:
+            cause = Cause(top, "pin", (tensor.name,))
+    return cause
+
+
+class _Residency:
+    """The least that each tensor costs, at a price for each byte of some pools.
+
+    Sizes are rounded up to a `unit` that divides every alignment, so the topmost buffer's padding
+    must be taken off again.
+    """
+
+    def __init__(self, graph: LifetimeGraph, prices: Mapping[str, int], unit: int) -> None:
+        self._instance, self._candidates = instance_of(graph), candidates_of(graph)
+        self._prices, self._unit = prices, unit
+        self._footprints = {
+            tensor.name: self._footprint(tensor)
+            for tensor in self._instance.tensors
+            if tensor.size and not prices.keys().isdisjoint(self._candidates[tensor.name].fills)
+        }
+
+    def fullest(self, order: Sequence[str] | None, deadline: Deadline) -> Cause:
+        """The fullest moment. Without an order of the ops to start from, only the start and the end."""
+        instance, candidates = self._instance, self._candidates
+        deadline.spend(len(self._footprints) * TENSOR_SECONDS)
+        first = [t for t in self._footprints if instance.kinds[t] in ("input", "constant", "state")]
+        last = [t for t in self._footprints if t in instance.kept]
+        best = max(
+            self._together("start", {name: candidates[name].origins for name in first}),
+            self._together("end", {name: candidates[name].homes for name in last}),
+            key=lambda cause: cause.size,
+        )
+        if not order or not self._footprints or deadline.expired:
+            return best
+        flow, held = dataflow(instance, order, self._footprints, self._operands)
+        cut = strongest_cut(Profile(flow, ints(range(flow.ops))), deadline, best.size, unpadded=True)
+        if cut is None:
+            return best
+        sizes = self._operands(instance.op_named[order[cut.op]]).sizes
+        operands = [name for name, size in sizes.items() if size]
+        tensors = dict.fromkeys([*operands, *(held[tensor].name for tensor in cut.tensors)])
+        return Cause(cut.load, "op", tuple(tensors), order[cut.op])
+
+    def _cost(self, pool: str, size: int) -> int:
+        return self._prices.get(pool, 0) * round_up(size, self._unit)
+
+    def _cheapest(self, pools: Sequence[str], size: int) -> int:
+        return min([self._prices.get(pool, 0) for pool in pools], default=0) * round_up(size, self._unit)
+
+    def _footprint(self, tensor: Tensor) -> Footprint:
+        candidates = self._candidates[tensor.name]
+        pools = candidates.homes if tensor.kind == "constant" else list(candidates.fills)
+        idle = self._cheapest(pools, tensor.size)
+        return Footprint(idle, -tensor.size % self._unit, self._unit, copied=bool(candidates.copies))
+
+    def _together(self, when: Literal["start", "end"], homes: Mapping[str, Sequence[str]]) -> Cause:
+        costs = {name: self._cheapest(homes[name], self._instance.tensor_named[name].size) for name in homes}
+        tensors = tuple(name for name, cost in costs.items() if cost)
+        padding = max((self._footprints[name].padding for name in tensors), default=0)
+        return Cause(sum(costs.values()) - padding, when, tensors)
+
+    def _operands(self, op: Op) -> Operands:
+        costs: dict[str, list[int]] = {}
+        padding = 0
+        for way, operand in op.operands:
+            if footprint := self._footprints.get(operand.tensor):
+                parts = self._use_costs(Use(op, way, 0, operand))
+                costs[operand.tensor] = list(map(max, parts, costs.get(operand.tensor, parts)))
+                if any(parts):
+                    streamed = operand.slices if operand.slices and footprint.copied else ()
+                    padding = max([padding, footprint.padding, *(-size % self._unit for size in streamed)])
+        fullest = max(zip(*costs.values(), strict=True), key=sum, default=())
+        return Operands(dict(zip(costs, fullest, strict=True)), padding)
+
+    def _use_costs(self, use: Use) -> list[int]:
+        """The least cost of an operand during each part of its op."""
+        tensor = self._instance.tensor_named[use.operand.tensor]
+        candidates, idle = self._candidates[tensor.name], self._footprints[tensor.name].idle
+        if not candidates.copies:
+            return [idle] * use.op.parts
+
+        def whole(pool: str) -> int:
+            away = tensor.kind == "constant" and pool not in candidates.homes
+            return self._cost(pool, tensor.size) + away * idle
+
+        pools = candidates.origins if use.way == "write" else filter(use.reaches, candidates.fills)
+        costs = [min(map(whole, pools), default=idle)] * use.op.parts
+        for path in candidates.last_hops(use):
+            streamed = [
+                whole(path.source) + self._cost(path.destination, n) for n in use.operand.slices or ()
+            ]
+            costs = list(map(min, costs, streamed))
+        return costs

@@ -1,0 +1,164 @@
+"""Shares the time for ordering among quick starts, cuts, exhaustive search and annealing."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from allocator.bounds.peak_flow import STEP_SECONDS, strongest_cut
+from allocator.deadline import Deadline, Effort
+from allocator.kernels.arrays import ints
+from allocator.kernels.order_anneal import OrderAnnealer
+from allocator.kernels.order_exact import WindowSearch
+from allocator.kernels.order_tables import Dataflow, Profile
+from allocator.search.order_starts import starting_orders
+
+OP_SECONDS = 1e-5
+"""The nominal time of one pass over the graph in Python, for each op."""
+BATCH_STEPS = int(0.01 / STEP_SECONDS)
+FIRST_STEPS_PER_OP = 4_000
+MOST_STEPS_PER_OP = 256_000
+"""A longer anneal gains less than another one does."""
+PATIENCE = 3_000
+"""A stretch is given up after this many fruitless steps for each pair of its ops."""
+NO_CEILING = 1 << 62
+
+
+class Cooling(NamedTuple):
+    """The first temperature, and the norm, as a number of squarings."""
+
+    temperature: float
+    squarings: int
+
+
+COOLINGS = (Cooling(0.1, 6), Cooling(0.1, 4), Cooling(0.01, 6), Cooling(0.4, 5), Cooling(0.02, 3))
+
+
+class OrderSearch:
+    """Ops that every order passes at the same place cut the graph into independent *stretches*."""
+
+    def __init__(self, flow: Dataflow, effort: Effort, good_enough: int) -> None:
+        self._flow, self._effort, self._good_enough = flow, effort, good_enough
+        self.best = Profile(flow, ints(range(flow.ops)))
+        self.bound = max(flow.at_end, self.best.resident[0])
+        self._edges = _stretch_edges(flow)
+        self._anneals = 0
+
+    @property
+    def load(self) -> int:
+        return self.best.peak(0, self._flow.ops)
+
+    @property
+    def _aim(self) -> int:
+        return max(self.bound, self._good_enough)
+
+    @property
+    def _finished(self) -> bool:
+        return self.load <= self._aim or self._effort.deadline.expired
+
+    def stages(self) -> Iterator[tuple[int, int]]:
+        """Searches, and yields the load and the bound after each stage."""
+        if len(self._edges) > self._flow.ops:
+            self.bound = self.load  # There is only one order.
+        for stage in (self._try_starts, self._cut):
+            if not self._finished:
+                stage()
+                yield self.load, self.bound
+        rounds: Counter[int] = Counter()
+        fruitless: Counter[int] = Counter()
+        while not self._finished:
+            worst = int(np.searchsorted(self._edges, np.argmax(self.best.load), side="right"))
+            low, high = self._edges[worst - 1 : worst + 1]
+            if fruitless[low] > PATIENCE * (high - low) ** 2:
+                return
+            peak, steps = self.load, (high - low) * (FIRST_STEPS_PER_OP << min(rounds[low], 20))
+            if steps <= (high - low) * MOST_STEPS_PER_OP:
+                self._exhaust(low, high, steps // 2)
+            steps = min(steps, (high - low) * MOST_STEPS_PER_OP)
+            if self.best.peak(low, high) > self._aim:
+                self._anneal(low, high, steps)
+            rounds[low] += 1
+            fruitless[low] = fruitless[low] + steps if self.best.peak(low, high) == peak else 0
+            yield self.load, self.bound
+
+    def leave_slack(self) -> None:
+        """Lowers the loads below the peak, which makes the order easier to pack."""
+        ops, deadline = self._flow.ops, self._effort.deadline
+        if len(self._edges) <= ops and not deadline.expired:
+            annealer, steps = (
+                OrderAnnealer(self.best, 0, ops, self._effort.seed),
+                min(1_000 * ops, BATCH_STEPS),
+            )
+            annealer.run(steps, 0.0, 2, self.load)
+            deadline.spend(steps * STEP_SECONDS)
+            self.best = annealer.now
+
+    def _try_starts(self) -> None:
+        for order in starting_orders(self._flow):
+            self._effort.deadline.spend(self._flow.ops * OP_SECONDS)
+            other = Profile(self._flow, ints(order))
+            for low, high in pairwise(self._edges):
+                if other.peak(low, high) < self.best.peak(low, high):
+                    self.best.rearrange(low, other.order[low:high])
+            if self._finished:
+                return
+
+    def _cut(self) -> None:
+        if cut := strongest_cut(self.best, self._effort.share(0.2).deadline, self.bound):
+            self.bound = cut.load
+
+    def _exhaust(self, low: int, high: int, steps: int) -> None:
+        deadline = self._effort.share(0.3).deadline
+        search = WindowSearch(self.best, low, high, steps // 200)
+        while search.steps < steps and search.best > self._aim and not deadline.expired:
+            before = search.steps
+            search.run(min(steps - before, BATCH_STEPS), self._aim)
+            deadline.spend((search.steps - before) * STEP_SECONDS)
+            if search.exhausted:
+                self.bound = search.best
+            if search.full:
+                break
+        self.best.rearrange(low, search.best_order)
+
+    def _anneal(self, low: int, high: int, steps: int) -> None:
+        """Each worker anneals the best order in its own way."""
+        tries = range(self._anneals, self._anneals + self._effort.workers)
+        self._anneals = tries.stop
+        annealers = [OrderAnnealer(self.best, low, high, self._effort.seed * 1_000_003 + n) for n in tries]
+
+        def run(annealer: OrderAnnealer, cooling: Cooling, effort: Effort) -> None:
+            _cool(annealer, cooling, steps, self._aim, effort.deadline)
+
+        self._effort.share(0.9).side_by_side(
+            [
+                partial(run, each, COOLINGS[n % len(COOLINGS)])
+                for n, each in zip(tries, annealers, strict=True)
+            ]
+        )
+        self.best.rearrange(low, min(annealers, key=lambda annealer: annealer.best).best_order)
+
+
+def _cool(annealer: OrderAnnealer, cooling: Cooling, steps: int, aim: int, deadline: Deadline) -> None:
+    """Cools as the steps or the time run out, whichever goes faster."""
+    seconds = deadline.remaining
+    while annealer.steps < steps and annealer.best > aim and not deadline.expired:
+        left, before = min(1 - annealer.steps / steps, deadline.remaining / seconds), annealer.steps
+        temperature = cooling.temperature * left * left * left
+        annealer.run(min(steps // 32, BATCH_STEPS), temperature, cooling.squarings, NO_CEILING)
+        deadline.spend((annealer.steps - before) * STEP_SECONDS)
+
+
+def _stretch_edges(flow: Dataflow) -> Sequence[int]:
+    """0, the number of ops, and both sides of each op that all others either precede or follow."""
+    places = np.arange(flow.ops)
+    later, earlier = np.repeat(places, np.diff(flow.first_before)), np.asarray(flow.before)
+    first_follower, last_leader = np.full(flow.ops, flow.ops), np.full(flow.ops, -1)
+    np.minimum.at(first_follower, earlier, later)
+    np.maximum.at(last_leader, later, earlier)
+    all_lead = np.maximum.accumulate(np.append(0, first_follower))[:-1] <= places
+    all_follow = np.minimum.accumulate(np.append(last_leader, flow.ops)[::-1])[::-1][1:] >= places
+    fixed = places[all_lead & all_follow].tolist()
+    return sorted({0, flow.ops, *fixed, *(place + 1 for place in fixed)})
