@@ -65,10 +65,8 @@ def _read_in_child(data: bytes, dims: dict[str, int], in_place: bool) -> tuple[I
         raise InputError(f"the process that reads ONNX models did not finish: {error}") from None
     if child.returncode:
         last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
-        raise InputError(
-            f"ONNX crashed on it, or ran out of memory or time ({last_words or f'status {child.returncode}'}); "
-            "it is probably damaged, so export it again"
-        )
+        cause = f"ONNX crashed on it, or ran out of memory or time ({last_words or child.returncode})"
+        raise InputError(f"{cause}; it is probably damaged, so export it again")
     answer: tuple[Instance, dict[str, Layer]] | InputError = pickle.loads(child.stdout)
     if isinstance(answer, InputError):
         raise answer

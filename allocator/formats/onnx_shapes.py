@@ -118,7 +118,7 @@ class Shapes:
         inputs, outputs = reads(node), [name for name in node.output if name]
         for name in inputs:
             if name not in self._types:
-                cause = f"it reads {name!r}, which no earlier node writes; sort the nodes, or export the model again"
+                cause = f"it reads {name!r}, which no earlier node writes; put the nodes in order"
                 raise InputError(cause, f"node {node.name or node.op_type!r}")
         inferred, failure = self._infer(node, inputs)
         if self._put_off and not all(_static(inferred.get(name)) for name in outputs):
