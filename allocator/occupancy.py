@@ -54,20 +54,26 @@ class Occupancy:
             self.horizon = (0, max(2 * len(commands) - 1, 1))
             self._add_graph(instance, {buffer.name: buffer for buffer in occupying})
 
-    def fullest(self, pool: str) -> Fullest:
-        """The first moment at which the pool holds the most bytes. Overlapping bytes count once."""
-        stays = self.stays[pool]
+    def loads(self, pool: str) -> tuple[list[int], list[int]]:
+        """The moments at which the pool's load may change, and the load from each on.
+
+        Bytes that an op's output shares with its input count once.
+        """
         change: defaultdict[int, int] = defaultdict(int, {self.horizon[0]: 0})
-        for sign, counted in ((1, stays), (-1, self._shared[pool])):
-            for _, start, end, low, high in counted:
+        for sign, stays in ((1, self.stays[pool]), (-1, self._shared[pool])):
+            for _, start, end, low, high in stays:
                 size = sign * (high - low)
                 change[start] += size
                 change[end] -= size
         moments = sorted(change)
-        loads = list(accumulate(map(change.__getitem__, moments)))
+        return moments, list(accumulate(map(change.__getitem__, moments)))
+
+    def fullest(self, pool: str) -> Fullest:
+        """The first moment of the pool's largest load."""
+        moments, loads = self.loads(pool)
         load = max(loads)
         moment = moments[loads.index(load)]
-        return Fullest(moment, load, [stay for stay in stays if stay.start <= moment < stay.end])
+        return Fullest(moment, load, [stay for stay in self.stays[pool] if stay.start <= moment < stay.end])
 
     def op_near(self, moment: int) -> tuple[str, str] | None:
         """`at` and an op that is running, or else `before` the next op, or else `after` the last."""

@@ -1,0 +1,54 @@
+"""A plan as one HTML page that needs no network. Its style and scripts are the files beside this one."""
+
+import json
+from base64 import b64encode
+from hashlib import sha256
+from html import escape
+from importlib.resources import files
+from string import Template
+
+from allocator.instance import Instance
+from allocator.plan import Plan
+from allocator.report.labels import showable
+from allocator.report.scene import Scene, scene_of
+from allocator.report.theme import FONT, INKS, LABEL
+
+_SCRIPTS = ("page_scene.js", "page_strips.js", "page.js")
+
+
+def render(instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None = None) -> str:
+    """`baseline` is a solver's name and its plan, to draw beside this one."""
+    scene = scene_of(instance, plan)
+    columns = [_column("This plan" if plan.found else "No plan", scene)]
+    if baseline and baseline[1].found:
+        columns.append(_column(f"Baseline: {showable(baseline[0])}", scene_of(instance, baseline[1])))
+    conflicts = [[showable(t.name), *map(showable, t.conflicts)] for t in instance.tensors if t.conflicts]
+    data = json.dumps({"columns": columns, "conflicts": conflicts}, separators=(",", ":"))
+    script = "\n".join(map(_source, _SCRIPTS))
+    light, dark = ("".join(f"--{name}:{ink[side]};" for name, ink in INKS.items()) for side in (0, 1))
+    return Template(_source("page.html")).substitute(
+        title=escape(scene.title),
+        light=f"{light}--label:{LABEL};--font:{FONT}",
+        dark=dark,
+        style=_source("page.css"),
+        data=data.replace("<", "\\u003c"),  # No name can then end the script element.
+        script=script,
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _source(name: str) -> str:
+    return files("allocator.report").joinpath(name).read_text(encoding="utf-8")
+
+
+def _column(heading: str, scene: Scene) -> dict[str, object]:
+    """Named tuples become rows. Roles and fills are listed once, since each of 60,000 items has one."""
+    looks = {look: index for index, look in enumerate(dict.fromkeys((i.role, i.fill) for i in scene.items))}
+    return {
+        **vars(scene),
+        "heading": heading,
+        "looks": list(looks),
+        "items": [(i.name, i.tensor, looks[i.role, i.fill], i.offset, i.size) for i in scene.items],
+        "panels": [{**vars(panel), "base": str(panel.base)} for panel in scene.panels],
+        "lanes": [vars(lane) for lane in scene.lanes],
+    }

@@ -1,0 +1,123 @@
+// The scene as objects, and the words and numbers that describe them.
+"use strict";
+
+const count = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 2 });
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+const COUNT_UNITS = ["", "k", "M", "G", "T", "P", "E"];
+const MOST_LISTED = 8;
+
+/** Names reach the page only through this, and so only as text. */
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+/** Turns the rows of a scene into objects that point at each other. All that is drawn is a shape. */
+function unpack(scene, conflicts) {
+  const items = scene.items.map(([name, tensor, look, offset, size]) => {
+    const [role, fill] = scene.looks[look];
+    return { name, tensor, role, fill, offset, size, shapes: [], related: [] };
+  });
+  const relate = (one, other) => {
+    one.related.push(other);
+    other.related.push(one);
+  };
+  for (const index of scene.blamed) items[index].blamed = true;
+  for (const [index, times] of Object.entries(scene.refills)) items[index].refills = times;
+  for (const [first, second] of scene.pairs) {
+    items[first].partner = items[second];
+    items[second].partner = items[first];
+    relate(items[first], items[second]);
+  }
+  const named = new Map(conflicts.length ? items.map((item) => [item.name, item]) : []);
+  for (const [one, ...others] of conflicts.map((names) => names.map((name) => named.get(name)))) {
+    for (const other of others) if (one && other && one !== other) relate(one, other);
+  }
+  const shaped = (owner, start, end, low, high) => {
+    const shape = { owner, start, end, low, high };
+    owner.shapes.push(shape);
+    return shape;
+  };
+  for (const panel of scene.panels) {
+    panel.shapes = panel.boxes.map(([start, end, low, high, index]) => {
+      items[index].panel = panel;
+      return shaped(items[index], start, end, low, high);
+    });
+  }
+  const blocks = [];
+  for (const lane of scene.lanes) {
+    lane.shapes = lane.blocks.map(([start, end, name, kind, fill, details, touched, blamed]) => {
+      const block = { name, kind, fill, details, blamed, shapes: [], related: [] };
+      for (const index of touched) relate(block, items[index]);
+      if (kind !== "stall") blocks.push(block);
+      const inset = kind === "stall" ? 0.37 : 0.06;
+      return shaped(block, start, end, inset, 1 - inset);
+    });
+  }
+  return { ...scene, named: [...items.filter((item) => item.shapes.length), ...blocks] };
+}
+
+function listed(owners) {
+  const names = [...new Set(owners.map((owner) => owner.name))];
+  const more = names.length > MOST_LISTED ? ` and ${count(names.length - MOST_LISTED)} more` : "";
+  return names.slice(0, MOST_LISTED).join(", ") + more;
+}
+
+/** What the tooltip says about a shape: a heading, and rows of a label and a value. */
+function describe(shape, scene) {
+  const { owner, start, end } = shape;
+  const timed = scene.unit && end <= scene.timed_end;
+  const when = [scene.unit, timed && `${count(start)} to ${count(end)} (${count(end - start)})`];
+  if (owner.kind) {
+    const heading = { op: "Op ", copy: "Copy of ", stall: "A " }[owner.kind] + owner.name;
+    return { heading, rows: [when, ...Object.entries(owner.details)] };
+  }
+  const power = Math.floor(Math.log2(owner.size) / 10);
+  const rounded = power ? ` (${count(owner.size / 1024 ** power)} ${BYTE_UNITS[power]})` : "";
+  const address = (offset) => `0x${(BigInt(owner.panel.base) + BigInt(offset)).toString(16)}`;
+  const part = shape.high - shape.low < owner.size;
+  const users = (kind) => listed(owner.related.filter((other) => other.kind === kind));
+  const rows = [
+    ["role", owner.role],
+    ["tensor", owner.tensor],
+    ["other half", owner.partner?.name],
+    ["pool", owner.panel.name],
+    ["size", `${count(owner.size)} bytes${rounded}`],
+    ["offset", `${count(owner.offset)} to ${count(owner.offset + owner.size)}`],
+    ["address", `${address(owner.offset)} to ${address(owner.offset + owner.size)}`],
+    ["in this gap", part && `holds only offsets ${count(shape.low)} to ${count(shape.high)}`],
+    when,
+    ["slices", owner.refills && count(owner.refills.length + 1)],
+    ["ops", users("op")],
+    ["conflicts", listed(owner.related.filter((other) => !other.kind && other !== owner.partner))],
+  ];
+  return { heading: owner.name, rows };
+}
+
+function ticks(low, high, step, label) {
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.max(0, Math.floor(high / step) - first + 1) }, (_, index) => {
+    const value = (first + index) * step;
+    return [value, value ? label(value) : "0"];
+  });
+}
+
+/** Offsets at multiples of a power of two, with as many decimals as tell them apart. */
+function byteTicks(low, high, most) {
+  const step = 2 ** Math.max(0, Math.ceil(Math.log2((high - low) / most)));
+  const power = Math.max(0, Math.floor(Math.log2(high) / 10));
+  const maximumFractionDigits = Math.max(0, Math.ceil(Math.log10(1024 ** power / step))) + 1;
+  const scaled = (value) => (value / 1024 ** power).toLocaleString("en-US", { maximumFractionDigits });
+  return ticks(low, high, step, (value) => `${scaled(value)} ${BYTE_UNITS[power]}`);
+}
+
+/** Times at multiples of 1, 2 or 5 times a power of ten. */
+function timeTicks(low, high, most) {
+  const rough = Math.max((high - low) / most, 1);
+  const step = [1, 2, 5, 10].map((m) => m * 10 ** Math.floor(Math.log10(rough))).find((s) => s >= rough);
+  const largest = Math.max(-low, high);
+  const wanted = largest >= 1e5 ? Math.floor(Math.log10(largest) / 3) : 0;
+  const power = step * 100 < 1000 ** wanted ? 0 : wanted;
+  return ticks(low, high, step, (value) => count(value / 1000 ** power) + COUNT_UNITS[power]);
+}

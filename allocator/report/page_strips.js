@@ -1,0 +1,301 @@
+// Draws the strips of a column: a pool, an engine's lane, or the time axis.
+
+const GUTTER = 76;
+const DASHES = { peak: [], bound: [2, 4], capacity: [8, 4] };
+const ink = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+
+/** The part of an axis that is in view. Strips that share one zoom together. */
+class View {
+  constructor(first, last, narrowest) {
+    Object.assign(this, { first, last, narrowest: Math.min(narrowest, last - first) });
+    this.reset();
+  }
+
+  reset() {
+    this.show(this.first, this.last);
+  }
+
+  show(low, high) {
+    const width = Math.min(Math.max(high - low, this.narrowest), this.last - this.first);
+    this.low = Math.min(Math.max((low + high - width) / 2, this.first), this.last - width);
+    this.high = this.low + width;
+  }
+
+  at(share) {
+    return this.low + share * (this.high - this.low);
+  }
+
+  zoom(factor, share = 0.5) {
+    if (factor < 1 && this.high - this.low <= this.narrowest) return;
+    this.show(this.at(share - share * factor), this.at(share + (1 - share) * factor));
+  }
+
+  pan(share) {
+    this.show(this.at(share), this.at(1 + share));
+  }
+}
+
+/** Two canvases: the picture, and over it what follows the pointer, which is cheap to redraw. */
+class Strip {
+  constructor(scene, across, up, shapes, height, inset = 0) {
+    Object.assign(this, { scene, across, up, inset });
+    // One colour after another, since changing it is what takes a canvas time.
+    this.byFill = new Map();
+    for (const shape of shapes) {
+      shape.strip = this;
+      if (!this.byFill.has(shape.owner.fill)) this.byFill.set(shape.owner.fill, []);
+      this.byFill.get(shape.owner.fill).push(shape);
+    }
+    this.shapes = shapes;
+    this.canvases = [element("canvas", ""), element("canvas", "")];
+    this.node = element("div", "strip", ...this.canvases);
+    this.node.style.height = `${height}px`;
+  }
+
+  x(time) {
+    return GUTTER + ((time - this.across.low) / (this.across.high - this.across.low)) * this.width;
+  }
+
+  y(offset) {
+    return this.inset + ((this.up.high - offset) / (this.up.high - this.up.low)) * this.height;
+  }
+
+  /** Where a point of the strip lies in its plot, as shares of the way right and up. */
+  shares(x, y) {
+    return [(x - GUTTER) / this.width, 1 - (y - this.inset) / this.height];
+  }
+
+  /** A shape's left, top, width and height, cut to just outside the plot; null if it is out of view. */
+  frame({ start, end, low, high }) {
+    const { across, up } = this;
+    if (end < across.low || start > across.high || high < up.low || low > up.high) return null;
+    const left = Math.max(this.x(start), GUTTER - 3);
+    const top = Math.max(this.y(high), this.inset - 3);
+    const right = Math.min(this.x(end), GUTTER + this.width + 3);
+    return [left, top, right - left, Math.min(this.y(low), this.inset + this.height + 3) - top];
+  }
+
+  /** The shape under a point, or else the nearest within two pixels. */
+  shapeAt(x, y) {
+    let [found, nearest] = [null, 2];
+    for (const shape of x >= GUTTER ? this.shapes : []) {
+      const aside = Math.max(this.x(shape.start) - x, x - this.x(shape.end), 0);
+      if (aside > nearest) continue;
+      const distance = Math.max(aside, this.y(shape.high) - y, y - this.y(shape.low));
+      if (distance <= nearest) [found, nearest] = [shape, distance];
+    }
+    return found;
+  }
+
+  cleared(layer) {
+    const canvas = this.canvases[layer];
+    const { clientWidth, clientHeight } = this.node;
+    [this.width, this.height] = [Math.max(clientWidth - GUTTER, 1), clientHeight - 2 * this.inset];
+    canvas.width = Math.round(clientWidth * devicePixelRatio);
+    canvas.height = Math.round(clientHeight * devicePixelRatio);
+    const pen = canvas.getContext("2d");
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.font = `11px ${ink("font")}`;
+    pen.textBaseline = "middle";
+    return pen;
+  }
+
+  clip(pen) {
+    pen.beginPath();
+    pen.rect(GUTTER, this.inset, this.width, this.height);
+    pen.clip();
+  }
+
+  timeTicks() {
+    const { across, scene } = this;
+    const all = scene.unit ? timeTicks(across.low, across.high, Math.max(2, this.width / 90)) : [];
+    return all.filter(([time]) => time <= scene.timed_end || scene.timed_end === scene.end);
+  }
+
+  gutter(pen, y, text, colour) {
+    pen.fillStyle = ink(colour);
+    pen.textAlign = "right";
+    pen.fillText(text, GUTTER - 8, y, GUTTER - 8);
+  }
+
+  /** `matches` is the set of what a search found, or null. */
+  draw(matches) {
+    const pen = this.cleared(0);
+    pen.fillStyle = ink("panel");
+    pen.fillRect(GUTTER, this.inset, this.width, this.height);
+    pen.fillStyle = ink("grid");
+    for (const [time] of this.timeTicks()) pen.fillRect(Math.floor(this.x(time)), this.inset, 1, this.height);
+    this.drawScale(pen);
+    pen.save();
+    this.clip(pen);
+    const roomy = this.drawShapes(pen, matches);
+    this.drawDetails(pen, roomy, matches);
+    pen.restore();
+    this.drawMarks(pen);
+  }
+
+  /** Returns the shapes, with their frames, that need more than a fill. */
+  drawShapes(pen, matches) {
+    const roomy = [];
+    const found = [];
+    pen.globalAlpha = matches ? 0.25 : 1;
+    for (const [fill, shapes] of this.byFill) {
+      pen.fillStyle = fill;
+      for (const shape of shapes) {
+        const frame = this.frame(shape);
+        if (!frame) continue;
+        const [left, top, width, height] = frame;
+        const gap = width > 3 && height > 3 ? 0.5 : 0;
+        pen.fillRect(left + gap, top + gap, Math.max(width - 2 * gap, 0.7), Math.max(height - 2 * gap, 0.3));
+        if (gap || shape.owner.partner || shape.owner.blamed) roomy.push([shape, frame]);
+        if (matches?.has(shape.owner)) found.push([shape, frame]);
+      }
+    }
+    pen.globalAlpha = 1;
+    pen.strokeStyle = ink("ink");
+    for (const [shape, [left, top, width, height]] of found) {
+      pen.fillStyle = shape.owner.fill;
+      pen.fillRect(left, top, Math.max(width, 1), Math.max(height, 1));
+      if (found.length < 500) pen.strokeRect(left, top, Math.max(width, 1), Math.max(height, 1));
+    }
+    return roomy;
+  }
+
+  drawDetails(pen, roomy, matches) {
+    const [label, blame, tie] = ["label", "capacity", "tie"].map(ink);
+    pen.textAlign = "center";
+    pen.lineWidth = 1.3;
+    for (const [shape, frame] of roomy) {
+      const { owner } = shape;
+      const [left, top, width, height] = frame;
+      pen.globalAlpha = matches && !matches.has(owner) ? 0.35 : 1;
+      pen.fillStyle = "#fffb";
+      if (owner.refills?.length < (this.x(shape.end) - this.x(shape.start)) / 8) {
+        for (const time of owner.refills) pen.fillRect(this.x(time), top, 1, height);
+      }
+      pen.strokeStyle = blame;
+      if (owner.blamed) pen.strokeRect(...frame);
+      pen.fillStyle = label;
+      if (height >= 11 && width > 12) {
+        pen.fillText(fitted(pen, owner.name, width - 6), left + width / 2, top + height / 2 + 0.5);
+      }
+    }
+    pen.fillStyle = pen.strokeStyle = tie;
+    pen.globalAlpha = matches ? 0.35 : 1;
+    for (const [shape, frame] of roomy) {
+      const other = shape.owner.partner?.shapes[0];
+      if (other?.strip === this && frame[2] > 4) this.drawTie(pen, shape, other);
+    }
+    pen.globalAlpha = 1;
+  }
+
+  /** Joins the halves of a double buffer, just after the later one begins. */
+  drawTie(pen, ...halves) {
+    const step = Math.min(5, ...halves.map((half) => (this.x(half.end) - this.x(half.start)) / 2));
+    const meeting = Math.max(GUTTER, ...halves.map((half) => this.x(half.start))) + step;
+    const ends = halves.map((half) => [Math.min(meeting, this.x(half.end) - 2), this.y((half.low + half.high) / 2)]);
+    pen.beginPath();
+    for (const end of ends) pen.lineTo(...end);
+    pen.stroke();
+    pen.beginPath();
+    pen.arc(...ends[0], 2.2, 0, 2 * Math.PI);
+    pen.fill();
+  }
+
+  drawMarks() {}
+
+  /** Outlines what is pointed at and what it touches, and shows the pointer's time and any selection. */
+  drawPointer({ owner, related, time, across, selection }) {
+    const pen = this.cleared(1);
+    this.clip(pen);
+    pen.strokeStyle = pen.fillStyle = ink("ink");
+    for (const other of owner ? [owner, ...related] : []) {
+      pen.lineWidth = other === owner ? 2 : 1;
+      for (const shape of other.shapes) {
+        const frame = shape.strip === this && this.frame(shape);
+        if (frame) pen.strokeRect(frame[0], frame[1], Math.max(frame[2], 1), Math.max(frame[3], 1));
+      }
+    }
+    pen.globalAlpha = 0.3;
+    if (across === this.across && this.scene.unit) pen.fillRect(this.x(time), this.inset, 1, this.height);
+    pen.globalAlpha = 0.15;
+    if (selection?.strip === this) pen.fillRect(...selection.frame);
+  }
+}
+
+class PoolStrip extends Strip {
+  constructor(scene, across, up, panel, height) {
+    super(scene, across, up, panel.shapes, height, 7);
+    this.panel = panel;
+    this.node.ariaLabel = `The buffers of ${panel.name}`;
+    this.node.role = "img";
+  }
+
+  drawScale(pen) {
+    for (const [offset, label] of byteTicks(this.up.low, this.up.high, Math.max(2, this.height / 36))) {
+      pen.fillStyle = ink("grid");
+      pen.fillRect(GUTTER - 4, Math.floor(this.y(offset)), this.width + 4, 1);
+      this.gutter(pen, this.y(offset), label, "faint");
+    }
+  }
+
+  drawMarks(pen) {
+    const { peak, capacity } = Object.fromEntries(this.panel.marks);
+    const x = this.x(this.panel.fullest);
+    if (this.panel.fullest !== null && x >= GUTTER) {
+      const y = Math.max(this.y(peak), this.inset);
+      pen.fillStyle = ink("ink");
+      pen.fill(new Path2D(`M${x} ${y}l-4.5-7h9z`));
+    }
+    this.clip(pen);
+    if (peak > capacity) {
+      pen.globalAlpha = 0.22;
+      pen.fillStyle = ink("capacity");
+      pen.fillRect(GUTTER, 0, this.width, Math.max(this.y(capacity), 0));
+      pen.globalAlpha = 1;
+    }
+    for (const [kind, offset] of this.panel.marks) {
+      pen.strokeStyle = ink(kind === "peak" ? "ink" : kind);
+      pen.lineWidth = kind === "peak" ? 1 : 2;
+      pen.setLineDash(DASHES[kind]);
+      pen.stroke(new Path2D(`M${GUTTER} ${this.y(offset)}h${this.width}`));
+    }
+  }
+}
+
+class LaneStrip extends Strip {
+  constructor(scene, across, lane) {
+    super(scene, across, new View(0, 1, 1), lane.shapes, 27, 1);
+    this.name = lane.name;
+    this.node.ariaLabel = `The commands of ${lane.name}`;
+    this.node.role = "img";
+  }
+
+  drawScale(pen) {
+    this.gutter(pen, this.y(0.5), fitted(pen, this.name, GUTTER - 8), "ink");
+  }
+}
+
+class AxisStrip extends Strip {
+  constructor(scene, across) {
+    super(scene, across, new View(0, 1, 1), [], 22);
+  }
+
+  draw() {
+    const pen = this.cleared(0);
+    this.gutter(pen, 11, this.scene.unit.split(" ")[0], "faint");
+    for (const [time, label] of this.timeTicks()) {
+      const x = this.x(time);
+      pen.textAlign = x < GUTTER + 20 ? "left" : x > GUTTER + this.width - 20 ? "right" : "center";
+      pen.fillText(label, x, 11);
+    }
+  }
+}
+
+/** The text, or its end after an ellipsis (long names differ at the end), or nothing. */
+function fitted(pen, text, width) {
+  const whole = pen.measureText(text).width;
+  if (whole <= width) return text;
+  const kept = Math.floor((text.length * (width - 14)) / whole);
+  return kept >= 5 ? `…${text.slice(-kept)}` : "";
+}

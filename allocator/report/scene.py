@@ -1,0 +1,302 @@
+"""All that a picture of a plan shows, in the plan's own units. The page and the still both draw it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from math import ceil
+from typing import NamedTuple
+
+from allocator.hardware import Pool
+from allocator.instance import Instance
+from allocator.occupancy import Occupancy, touched
+from allocator.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
+from allocator.report.columns import side_by_side
+from allocator.report.labels import number, showable
+from allocator.report.roles import double_buffers, roles
+from allocator.report.theme import FILLS, shade
+from allocator.report.timeline import Bar, Timeline
+
+_HEADROOM = 1.04
+_FARTHEST_CAPACITY = 2
+"""In sizes of the pool. A line any farther up would squash the buffers."""
+
+
+class Item(NamedTuple):
+    """A buffer. `tensor` is empty for a home."""
+
+    name: str
+    tensor: str
+    role: str
+    fill: str
+    offset: int
+    size: int
+
+
+class Box(NamedTuple):
+    """Bytes that an item holds for a while."""
+
+    start: float
+    end: float
+    low: int
+    high: int
+    item: int
+
+
+class Mark(NamedTuple):
+    """A line across a pool: its `peak`, `bound` or `capacity`. It may lie above what is drawn."""
+
+    kind: str
+    offset: int
+
+
+class Block(NamedTuple):
+    """A command or a stall, with the items that it touches."""
+
+    start: int
+    end: int
+    name: str
+    kind: str
+    fill: str
+    details: dict[str, str]
+    items: list[int]
+    blamed: bool
+
+
+@dataclass(frozen=True)
+class Panel:
+    name: str
+    note: str
+    base: int
+    top: float
+    minor: bool
+    """Whether it deserves little room: nothing in it changes, or it is outside the peak."""
+    marks: list[Mark]
+    fullest: int | None
+    """The time of its largest load."""
+    boxes: list[Box]
+
+
+@dataclass(frozen=True)
+class Lane:
+    name: str
+    blocks: list[Block]
+
+
+@dataclass(frozen=True)
+class Scene:
+    title: str
+    status: str
+    figures: list[tuple[str, str]]
+    remarks: list[str]
+    unit: str
+    """Of the time axis; empty if no buffer has a time."""
+    start: float
+    timed_end: float
+    end: float
+    """Buffers that have no live range lie between `timed_end` and here."""
+    items: list[Item]
+    pairs: list[tuple[int, int]]
+    refills: dict[int, list[int]]
+    """By item, the times at which a further slice starts to arrive."""
+    blamed: list[int]
+    panels: list[Panel]
+    lanes: list[Lane]
+    legend: list[tuple[str, Sequence[str]]]
+
+
+def scene_of(instance: Instance, plan: Plan) -> Scene:
+    """A plan that was not found is drawn from its explanation."""
+    fault = None if plan.found else plan.explanation or Explanation(text=plan.reason or "")
+    drawn = plan if fault is None else fault.overflowing_plan or _sketch(instance, fault)
+    occupancy = Occupancy(instance, drawn.buffers, drawn.commands)
+    timeline = Timeline(instance, drawn, occupancy)
+    index = {buffer.name: i for i, buffer in enumerate(drawn.buffers)}
+    pairs = [(index[first], index[second]) for first, second in double_buffers(drawn)]
+    items = _items(instance, drawn, pairs)
+
+    timed = bool(drawn.commands) or (
+        any(occupancy.stays.values()) and any(tensor.live for tensor in instance.tensors)
+    )
+    start, end = timeline.start, float(timeline.end)
+    timed_end = end if timed else start
+    if timed and any(occupancy.timeless.values()):
+        end += (end - start) / 4
+    used = [pool for pool in instance.pools if drawn.pools.get(pool.name)]
+    panels = []
+    for pool in used:
+        boxes = [
+            Box(timeline.at(since), timeline.at(until), low, high, index[buffer.name])
+            for buffer, since, until, low, high in occupancy.stays[pool.name]
+        ]
+        width = end - timed_end
+        boxes += [
+            Box(
+                timed_end + left * width,
+                timed_end + right * width,
+                b.offset,
+                b.offset + b.size,
+                index[b.name],
+            )
+            for b, left, right in side_by_side(occupancy.timeless[pool.name])
+        ]
+        panels.append(_panel(instance, drawn, pool, boxes, occupancy, timeline))
+    lanes = [
+        Lane(showable(engine), list(_blocks(bars, timeline, items, index, fault)))
+        for engine, bars in timeline.lanes().items()
+    ]
+    blamed = set(fault.tensors if fault else ())
+    return Scene(
+        title=showable(instance.name or "Memory plan"),
+        status=plan.status,
+        figures=_figures(plan),
+        remarks=[showable(text) for text in _remarks(instance, plan, drawn, timeless=timed_end < end)],
+        unit=(timeline.unit + f" since {timeline.origin:,}" * bool(timeline.origin)) * timed,
+        start=start,
+        timed_end=timed_end,
+        end=end,
+        items=items,
+        pairs=pairs,
+        refills=_refills(timeline, occupancy, index),
+        blamed=[
+            index[buffer.name]
+            for buffer in drawn.buffers
+            if fault and buffer.tensor in blamed and fault.pool in (None, buffer.pool)
+        ],
+        panels=panels,
+        lanes=lanes,
+        legend=_legend(items, lanes),
+    )
+
+
+def _sketch(instance: Instance, fault: Explanation) -> Plan:
+    """With no plan to show: the tensors at fault, at their pins or else one above the other."""
+    tensors = [instance.tensor_named[name] for name in fault.tensors]
+    pinned = all(tensor.offset is not None for tensor in tensors)
+    buffers, top = [], 0
+    if fault.pool and (pinned or fault.bytes_short):
+        for tensor in tensors:
+            offset = (tensor.offset or 0) if pinned else top
+            buffers.append(Buffer(tensor.name, tensor.name, fault.pool, offset, tensor.size))
+            top = max(top, offset + tensor.size)
+    return Plan(status="unknown", pools={fault.pool or "": top}, buffers=tuple(buffers))
+
+
+def _items(instance: Instance, plan: Plan, pairs: Sequence[tuple[int, int]]) -> list[Item]:
+    turns: Counter[str] = Counter()
+    items = []
+    for buffer, role in zip(plan.buffers, roles(instance, plan), strict=True):
+        tensor = "" if buffer.tensor == buffer.name else showable(buffer.tensor)
+        items.append(
+            Item(showable(buffer.name), tensor, role, shade(role, turns[role]), buffer.offset, buffer.size)
+        )
+        turns[role] += 1
+    for turn, half in enumerate(half for pair in pairs for half in pair):
+        items[half] = items[half]._replace(role="double buffer", fill=shade("double buffer", turn))
+    return items
+
+
+def _panel(
+    instance: Instance, plan: Plan, pool: Pool, boxes: list[Box], occupancy: Occupancy, timeline: Timeline
+) -> Panel:
+    size = plan.pools[pool.name]
+    offsets = {"peak": size, "bound": _bound(plan, pool), "capacity": pool.capacity}
+    near = pool.capacity is not None and pool.capacity <= _FARTHEST_CAPACITY * size
+    over = pool.capacity is not None and size > pool.capacity
+    static = all(box.start == timeline.start and box.end == timeline.end for box in boxes)
+    fullest = occupancy.fullest(pool.name)
+    notes = ["read-only"] * (pool.kind == "constant")
+    if over:
+        notes.append(f"{size - (pool.capacity or 0):,} bytes over")
+    elif pool.capacity:
+        notes.append(f"{size / pool.capacity:.0%} full")
+    if pool.peak_weight != 1 and pool.kind == "scratch":
+        notes.append(f"weight {float(pool.peak_weight):g}")
+    if plan.found and fullest.load < size and not occupancy.timeless[pool.name]:
+        notes.append(f"largest load {fullest.load:,}")
+    panel = Panel(
+        name=showable(pool.name),
+        note=", ".join(notes),
+        base=pool.base,
+        top=max(size, (pool.capacity or 0) * near) * _HEADROOM,
+        minor=not over and len(instance.pools) > 1 and (static or not pool.peak_weight),
+        marks=[Mark(kind, offset) for kind, offset in offsets.items() if offset is not None],
+        fullest=timeline.at(fullest.moment),
+        boxes=boxes,
+    )
+    return replace(panel, fullest=None) if static or not fullest.load else panel
+
+
+def _bound(plan: Plan, pool: Pool) -> int | None:
+    """The least that the pool can be, unless the plan takes more cycles or more of another pool."""
+    per_byte = Fraction(plan.weights.peak) * pool.peak_weight
+    if not per_byte or plan.objective is None or not plan.bound:
+        return None
+    least = ceil(plan.pools[pool.name] - (Fraction(plan.objective) - Fraction(plan.bound)) / per_byte)
+    return least if least > 0 else None
+
+
+def _blocks(
+    bars: Sequence[Bar],
+    timeline: Timeline,
+    items: Sequence[Item],
+    index: dict[str, int],
+    fault: Explanation | None,
+) -> Iterator[Block]:
+    turn, previous = 0, None
+    for bar in bars:
+        command = timeline.commands[bar.command]
+        name, buffers = showable(timeline.name(bar.command)), [index[name] for name in touched(command)]
+        if bar.kind == "stall":
+            name, fill, buffers = "stall", shade("stall", 0), []
+        elif isinstance(command, OpCommand):
+            turn, previous = turn + (command.op != previous), command.op
+            fill = shade("op", turn)
+        else:
+            source, destination = (items[buffer] for buffer in buffers)
+            fill = (destination if destination.tensor or not source.tensor else source).fill
+        details = {key: showable(value) for key, value in timeline.details(bar).items()}
+        blamed = bar.kind == "op" and fault is not None and fault.op == previous
+        yield Block(bar.start, bar.end, name, bar.kind, fill, details, buffers, blamed)
+
+
+def _refills(timeline: Timeline, occupancy: Occupancy, index: dict[str, int]) -> dict[int, list[int]]:
+    fills: dict[int, list[int]] = {}
+    for command, (start, _) in zip(timeline.commands, occupancy.spans, strict=True):
+        if isinstance(command, CopyCommand) and command.slice:
+            fills.setdefault(index[command.destination], []).append(timeline.at(start))
+    return {item: times[1:] for item, times in fills.items() if times[1:]}
+
+
+def _figures(plan: Plan) -> list[tuple[str, str]]:
+    if not plan.found:
+        known = plan.explanation or Explanation(text="")
+        sizes = {"bytes short": known.bytes_short, "known to work": known.smallest_capacity}
+        return [(name, number(size)) for name, size in sizes.items() if size is not None]
+    figures = [("peak", f"{number(plan.peak or 0)} B")]
+    if plan.cycles:
+        figures.append(("cycles", number(plan.cycles)))
+    if plan.gap:
+        figures.append(("gap", f"{plan.gap:.2%}" if plan.gap >= 1e-4 else "under 0.01%"))
+    return [*figures, ("buffers", number(len(plan.buffers)))]
+
+
+def _remarks(instance: Instance, plan: Plan, drawn: Plan, *, timeless: bool) -> Iterator[str]:
+    if text := plan.explanation.text if plan.explanation else plan.reason:
+        yield text
+    if not plan.found and drawn.buffers:
+        yield "Drawn: the plan that is known to work." if drawn.found else "Drawn: only the tensors at fault."
+    if not drawn.found:
+        return
+    if timeless and any(drawn.pools.values()):
+        yield "Buffers without a live range are drawn side by side wherever they share bytes."
+    if unused := [pool.name for pool in instance.pools if not drawn.pools.get(pool.name)]:
+        yield f"Empty: {', '.join(unused)}."
+
+
+def _legend(items: Sequence[Item], lanes: Sequence[Lane]) -> list[tuple[str, Sequence[str]]]:
+    present = {item.role for item in items if item.size}
+    present |= {block.kind for lane in lanes for block in lane.blocks}
+    return [
+        (role, fills[: 1 + (role == "double buffer")]) for role, fills in FILLS.items() if role in present
+    ]

@@ -1,0 +1,106 @@
+"""A plan's time axis, and its commands along that axis, engine by engine."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from allocator.instance import Instance
+from allocator.occupancy import Occupancy, cycle_spans
+from allocator.plan import Command, OpCommand, Plan
+
+_EXACT_IN_A_FLOAT = 2**48
+
+
+class Bar(NamedTuple):
+    """A command, or the stall before it, in which its engine waits for the command `cause`."""
+
+    kind: Literal["op", "copy", "stall"]
+    start: int
+    end: int
+    command: int
+    cause: int | None = None
+
+
+class Timeline:
+    """Counts cycles, unless that would hide most ops; then it counts commands."""
+
+    def __init__(self, instance: Instance, plan: Plan, occupancy: Occupancy) -> None:
+        self.commands = plan.commands or ()
+        self._instance, self._spans = instance, occupancy.spans
+        self._pool_of = {buffer.name: buffer.pool for buffer in plan.buffers} if self.commands else {}
+        self._starts = [start for start, _ in occupancy.spans]
+        self._cycle_at = _cycle_at(self.commands, occupancy.spans)
+        self.unit = "time" if plan.commands is None else "cycles" if self._cycle_at else "commands"
+        first, last = occupancy.horizon
+        self.origin = first if abs(first) > _EXACT_IN_A_FLOAT else 0
+        """Taken off each time, so that timestamps keep their precision."""
+        self.start = self.at(first)
+        self.end = max(self.at(last), self.start + 1)
+
+    def at(self, moment: int) -> int:
+        if self._cycle_at:
+            return self._cycle_at[moment]
+        return bisect_left(self._starts, moment) if self.commands else moment - self.origin
+
+    def lanes(self) -> dict[str, list[Bar]]:
+        """The engines that run ops come first. Only they stall: one that copies is merely idle."""
+        computing: dict[str, list[Bar]] = {op.engine: [] for op in self._instance.ops or ()}
+        lanes = dict(computing)
+        for index, (command, span) in enumerate(zip(self.commands, self._spans, strict=True)):
+            engine, (start, end) = self._engine(command), map(self.at, span)
+            lane = lanes.setdefault(engine, [])
+            free = lane[-1].end if lane else 0
+            if free < start and engine in computing and self.unit == "cycles":
+                cause = max(command.waits, key=lambda wait: self._spans[wait][1], default=None)
+                lane.append(Bar("stall", free, start, index, cause))
+            lane.append(Bar("op" if isinstance(command, OpCommand) else "copy", start, end, index))
+        return {engine: bars for engine, bars in lanes.items() if bars}
+
+    def name(self, index: int) -> str:
+        """`conv`, `conv[2]` for a part, or the name of the tensor that is copied."""
+        command = self.commands[index]
+        if not isinstance(command, OpCommand):
+            return command.tensor
+        sliced = self._instance.op_named[command.op].parts > 1
+        return f"{command.op}[{command.part or 0}]" if sliced else command.op
+
+    def details(self, bar: Bar) -> dict[str, str]:
+        command = self.commands[bar.command]
+        if bar.kind == "stall":
+            cause = {} if bar.cause is None else {"waits for": self._described(bar.cause)}
+            return {"delays": self._described(bar.command), **cause}
+        if isinstance(command, OpCommand):
+            found = {"reads": ", ".join(command.inputs), "writes": ", ".join(command.outputs)}
+        else:
+            low, high = command.slice or (0, self._instance.tensor_named[command.tensor].size)
+            found = {
+                "from": f"{command.source} in {self._pool_of[command.source]}",
+                "to": f"{command.destination} in {self._pool_of[command.destination]}",
+                "bytes": f"{high - low:,}"
+                + (f", [{low:,}, {high:,}) of the tensor" if command.slice else ""),
+            }
+        found |= {"command": str(bar.command), "waits for": ", ".join(map(self._described, command.waits))}
+        return {key: value for key, value in found.items() if value}
+
+    def _described(self, index: int) -> str:
+        kind = "op" if isinstance(self.commands[index], OpCommand) else "copy of"
+        return f"{kind} {self.name(index)} ({index})"
+
+    def _engine(self, command: Command) -> str:
+        if isinstance(command, OpCommand):
+            return self._instance.op_named[command.op].engine
+        pools = self._pool_of[command.source], self._pool_of[command.destination]
+        return self._instance.path_between[pools].engine
+
+
+def _cycle_at(commands: Sequence[Command], spans: Sequence[tuple[int, int]]) -> dict[int, int]:
+    """The cycle of each moment; empty if most ops take no time."""
+    cycles = cycle_spans(commands)
+    ops = [command for command in commands if isinstance(command, OpCommand)]
+    if not cycles or 2 * sum(command.start != command.end for command in ops) < max(len(ops), 1):
+        return {}
+    return {
+        moment: cycle
+        for moments, span in zip(spans, cycles, strict=True)
+        for moment, cycle in zip(moments, span, strict=True)
+    }

@@ -1,0 +1,67 @@
+"""A plan as a trace in the Trace Event Format, which Perfetto opens.
+
+A trace counts microseconds. One stands for one unit of the plan's time, so that figures stay exact.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from allocator.errors import InputError
+from allocator.instance import Instance
+from allocator.occupancy import Occupancy
+from allocator.plan import Plan
+from allocator.report.labels import showable
+from allocator.report.timeline import Timeline
+
+_Event: TypeAlias = dict[str, object]
+_UNITS = {"cycles": "cycle", "commands": "command", "time": "step"}
+
+
+def render(instance: Instance, plan: Plan) -> str:
+    """A track for each engine, an arrow for each wait, and a counter of each pool's load."""
+    if not plan.found:
+        raise InputError("there is no plan to make a trace of")
+    occupancy = Occupancy(instance, plan.buffers, plan.commands)
+    timeline = Timeline(instance, plan, occupancy)
+    title = f"{instance.name or 'plan'} (1 µs is 1 {_UNITS[timeline.unit]})"
+    events = [
+        {"ph": "M", "name": "process_name", "args": {"name": showable(title)}},
+        *_commands(timeline),
+        *_loads(instance, occupancy, timeline),
+    ]
+    lines = ",\n".join(json.dumps({"pid": 1, **event}) for event in events)
+    return f'{{"traceEvents": [\n{lines}\n]}}\n'
+
+
+def _commands(timeline: Timeline) -> Iterator[_Event]:
+    places: dict[int, _Event] = {}
+    for track, (engine, bars) in enumerate(timeline.lanes().items(), 2):
+        yield {"ph": "M", "tid": track, "name": "thread_name", "args": {"name": showable(engine)}}
+        for bar in bars:
+            place: _Event = {"tid": track, "ts": bar.start}
+            name = "stall" if bar.kind == "stall" else showable(timeline.name(bar.command))
+            details = {key: showable(value) for key, value in timeline.details(bar).items()}
+            yield {
+                "ph": "X",
+                **place,
+                "dur": bar.end - bar.start,
+                "name": name,
+                "cat": bar.kind,
+                "args": details,
+            }
+            places[bar.command] = place
+    waits = ((wait, index) for index, command in enumerate(timeline.commands) for wait in command.waits)
+    for number, (earlier, later) in enumerate(waits):
+        arrow = {"name": "wait", "cat": "wait", "id": number}
+        yield {"ph": "s", **places[earlier], **arrow}
+        yield {"ph": "f", "bp": "e", **places[later], **arrow}
+
+
+def _loads(instance: Instance, occupancy: Occupancy, timeline: Timeline) -> Iterator[_Event]:
+    for pool in instance.pools:
+        moments, loads = occupancy.loads(pool.name)
+        # A trace has no negative times.
+        times = (timeline.at(moment) - min(timeline.start, 0) for moment in moments)
+        for time, load in dict(zip(times, loads, strict=True)).items():
+            yield {"ph": "C", "ts": time, "name": showable(pool.name), "args": {"bytes": load}}
