@@ -1,0 +1,51 @@
+"""A static memory allocator and scheduler for ML compilers.
+
+The names listed here are the whole public interface. Everything in the submodules is private,
+apart from `allocator.executorch`.
+"""
+
+from allocator.api import check, load, load_plan, save, solve
+from allocator.errors import AllocatorError, AllocatorWarning, InputError, InvalidPlanError, MissingExtraError
+from allocator.formats.digraph import from_networkx
+from allocator.graph.lifetimes import BufferNode, PartNode, lifetime_graph
+from allocator.hardware import Path, Pool
+from allocator.instance import Instance, Weights
+from allocator.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
+from allocator.targets import Target, load_target
+from allocator.version import VERSION
+from allocator.workload import Gap, Op, Operand, Overlap, Tensor
+
+__version__ = VERSION
+__all__ = [
+    "AllocatorError",
+    "AllocatorWarning",
+    "Buffer",
+    "BufferNode",
+    "CopyCommand",
+    "Explanation",
+    "Gap",
+    "InputError",
+    "Instance",
+    "InvalidPlanError",
+    "MissingExtraError",
+    "Op",
+    "OpCommand",
+    "Operand",
+    "Overlap",
+    "PartNode",
+    "Path",
+    "Plan",
+    "Pool",
+    "Target",
+    "Tensor",
+    "Weights",
+    "__version__",
+    "check",
+    "from_networkx",
+    "lifetime_graph",
+    "load",
+    "load_plan",
+    "load_target",
+    "save",
+    "solve",
+]

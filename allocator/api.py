@@ -2,17 +2,21 @@
 
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from typing import Literal
 
 from allocator import checker, portfolio
 from allocator.errors import AllocatorWarning, InputError
 from allocator.explain import what_sets_peak, why_no_plan
+from allocator.formats import json_instance, loading, saving
+from allocator.formats.files import FileName, check_output, write_atomically
 from allocator.goal import Objective
 from allocator.instance import Instance
 from allocator.kernels.dice import COMPILED
 from allocator.plan import Figure, Plan
 from allocator.settings import OnImprovement, Settings
+from allocator.targets import Target, load_target
 
 _EXPLAINING_SHARE = 0.03
 """Of the time limit, kept back in case there is no plan and that has to be explained."""
@@ -31,6 +35,60 @@ class _DrawablePlan(Plan):
         from allocator.report import still
 
         return still.render(self._instance, self)
+
+
+def load(
+    path: FileName,
+    *,
+    target: "Target | FileName | None" = None,
+    overlap: Literal["none", "tflm-reference"] = "none",
+    keep_inputs: bool = False,
+    kernel_scratch: Mapping[str, int] | None = None,
+    dims: Mapping[str, int] | None = None,
+    in_place: bool = False,
+) -> Instance:
+    """Reads a `.json`, `.csv`, `.tflite` or `.onnx` file.
+
+    Args:
+        target: The hardware model for an input that has no pools, or its name or file.
+        overlap: For `.tflite`, whose kernels will run it, and so which overlaps are safe.
+        keep_inputs: For `.tflite`, whether the inputs must survive an invocation.
+        kernel_scratch: For `.tflite`, the scratch bytes that your kernels ask for, by op.
+        dims: For `.onnx`, the values of symbolic dimensions.
+        in_place: For `.onnx`, whether elementwise ops may write over their inputs.
+    """
+    return loading.load(
+        path,
+        target=target if target is None or isinstance(target, Target) else load_target(target),
+        overlap=overlap,
+        keep_inputs=keep_inputs,
+        kernel_scratch=kernel_scratch,
+        dims=dims,
+        in_place=in_place,
+    )
+
+
+def load_plan(path: FileName, instance: Instance | None = None) -> Plan:
+    """Reads a `.json` or `.csv` plan, without checking it. A CSV plan takes its pool from `instance`."""
+    return loading.load_plan(path, instance)
+
+
+def save(
+    path: FileName, instance: Instance, plan: Plan | None = None, *, original: FileName | None = None
+) -> None:
+    """Writes a plan in the format that the ending names or, with no plan, the instance as JSON.
+
+    The plan is checked first. A `.tflite` is made from the `original` that the instance came from.
+    """
+    _expect("instance", instance, Instance)
+    if plan is None:
+        check_output(path, [".json"], [])
+        write_atomically(path, json_instance.render(instance))
+        return
+    _expect("plan", plan, Plan)
+    if plan.found:
+        checker.check(instance, plan)
+    saving.save(path, instance, plan, original=original)
 
 
 def solve(
@@ -84,7 +142,7 @@ def solve(
         on_progress=on_progress,
     )
     if not COMPILED:
-        message = "the kernels are not compiled, so searches are about 200 times slower; reinstall with a C compiler"
+        message = "the kernels are not compiled, so searches are far slower; reinstall with a C compiler"
         warnings.warn(message, AllocatorWarning, stacklevel=2)
     bounded = any(pool.capacity is not None for pool in instance.pools)
     kept_back = settings.time_limit * _EXPLAINING_SHARE * bounded

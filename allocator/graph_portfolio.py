@@ -1,12 +1,13 @@
 """Which searches run on a graph, in what order, and with what share of the time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property, partial
 from itertools import pairwise
 from math import inf
 
+from allocator import warm_start
 from allocator.baselines.schedules import baseline_layout
 from allocator.bounds.cycles import cycles_floor
 from allocator.bounds.peak import peak_floor
@@ -22,7 +23,6 @@ from allocator.lower.figures import peak_of
 from allocator.plan import Plan
 from allocator.search.order import improve_order
 from allocator.search.pack import pack, quick_pack
-from allocator.search.transfers import warm_start
 from allocator.search.transfers.addresses import lay_out
 from allocator.search.transfers.genome import Codec, Genome
 from allocator.search.transfers.greedy import GreedyScheduler
@@ -102,12 +102,15 @@ class _Portfolio:
         if effort.deadline.expired:
             return
         floor = peak_floor(self._graph, effort.share(0.8).deadline)
-        self._least_sizes = dict(floor.pools)
-        if any(
-            p.capacity is not None and floor.pools.get(p.name, 0) > p.capacity for p in self._instance.pools
-        ):
-            self._incumbent.prove_infeasible()
+        self._prove_sizes(floor.pools)
         self._incumbent.prove(peak=floor.peak, cycles=cycles_floor(self._graph))
+
+    def _prove_sizes(self, sizes: Mapping[str, int]) -> None:
+        for name, size in sizes.items():
+            self._least_sizes[name] = max(size, self._least_sizes.get(name, 0))
+            if (capacity := self._instance.pool_named[name].capacity) is not None and size > capacity:
+                self._incumbent.prove_infeasible()
+        self._incumbent.prove(peak=peak_of(self._instance, self._least_sizes))
 
     def _prove_streaming(self, effort: Effort) -> None:
         incumbent, weights = self._incumbent, self._incumbent.goal.weights
@@ -145,13 +148,18 @@ class _Portfolio:
         self._pack_thoroughly(Draft(self._greedy_draft().schedule), effort)
 
     def _improve_order(self, effort: Effort) -> None:
-        if not effort.deadline.expired:
-            enough = sum(self._least_sizes.values()) if len(self._instance.pools) == 1 else 0
-            self._order = improve_order(self._graph, effort, start=self._order, good_enough=enough).ops
+        if effort.deadline.expired:
+            return
+        pool, *others = [p for p in self._instance.pools if p.peak_weight or p.capacity is not None] or [None]
+        enough = self._least_sizes.get(pool.name, 0) if pool and not others else 0
+        ordering = improve_order(self._graph, effort, start=self._order, good_enough=enough)
+        self._order = ordering.ops
+        if pool and not others and ordering.size_bound > enough:
+            self._prove_sizes({pool.name: ordering.size_bound})
 
     def _pack_thoroughly(self, draft: Draft, effort: Effort, *, only_schedule: bool = False) -> None:
         """If there is no other schedule, what the packers prove holds for the instance."""
-        incumbent, bounds = self._incumbent, {}
+        incumbent = self._incumbent
 
         def packer(pool: Pool, packing: Packing) -> IntArray | None:
             minimise = pool.peak_weight and incumbent.goal.peak_counts
@@ -162,18 +170,15 @@ class _Portfolio:
                 packed = _pack_and_prove(
                     packing, effort, enough, exact=only_schedule or bool(packing.sharings)
                 )
-            bounds[pool.name] = packed.bound
-            if only_schedule and (
-                packed.offsets is None or packed.bound > (inf if pool.capacity is None else pool.capacity)
-            ):
+            if only_schedule and packed.offsets is None:
                 incumbent.prove_infeasible()
+            elif only_schedule:
+                self._prove_sizes({pool.name: packed.bound})
             return packed.offsets
 
         effort.deadline.spend(1e-4 * len(draft.schedule.steps) + 1e-3)
         if layout := lay_out(self._instance, draft, packer):
             incumbent.offer(layout)
-        if only_schedule:
-            incumbent.prove(peak=peak_of(self._instance, bounds))
 
     def _search_schedules(self, effort: Effort) -> None:
         self._baselines(effort.share(0.1))
