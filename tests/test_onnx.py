@@ -143,6 +143,17 @@ def test_a_subgraph_keeps_alive_what_it_reads_from_outside():
     assert "left to the runtime: 'choice'" in notes(instance)
 
 
+@pytest.mark.parametrize(("elements", "size"), [(16, 128), (17, 64)])
+def test_a_condition_on_shapes_settles_the_shape_of_an_if(elements, size):
+    doubled = helper.make_graph([node("Concat", "xx", "d", axis=0)], "then", [], [value("d")])
+    same = helper.make_graph([node("Identity", "x", "s")], "else", [], [value("s")])
+    choice = node("If", "c", "y", then_branch=doubled, else_branch=same)
+    data = model(
+        [node("Size", "x", "n"), node("Equal", "nk", "c"), choice], [X], "y", [constant("k", elements)]
+    )
+    assert sizes(read(data))["y"] == size
+
+
 def test_kinds_of_inputs_and_outputs():
     nodes = [
         node("LayerNormalization", ["x", "scale", ""], ["y", "", "unread"]),

@@ -141,6 +141,8 @@ class Shapes:
     def _infer(self, node: NodeProto, inputs: Sequence[str]) -> tuple[dict[str, TypeProto], str | None]:
         alone = ModelProto(ir_version=self._model.ir_version, opset_import=self._model.opset_import)
         alone.graph.node.append(node)
+        if node.op_type == "If" and node.input and node.input[0] in self._values:
+            _settle(alone.graph.node[0], self._values[node.input[0]])
         for name in inputs:
             alone.graph.input.add(name=name, type=self._types[name])
             if name in self._values:
@@ -174,6 +176,16 @@ class Shapes:
             except Exception:  # Whatever an op's reference code raises, the value just stays unknown.
                 continue
         self._put_off.clear()
+
+
+def _settle(choice: NodeProto, condition: TensorProto) -> None:
+    """Makes both branches of an `If` the one that is taken, since their shapes may differ."""
+    branches = {attribute.name: attribute.g for attribute in choice.attribute}
+    if branches.keys() == {"then_branch", "else_branch"}:
+        then, otherwise = branches["then_branch"], branches["else_branch"]
+        true = any(condition.raw_data) or any(condition.int32_data)
+        taken, skipped = (then, otherwise) if true else (otherwise, then)
+        skipped.CopyFrom(taken)
 
 
 def _untyped(names: Sequence[str]) -> list[ValueInfoProto]:

@@ -1,0 +1,134 @@
+"""A memory planner for ExecuTorch: `MemoryPlanningPass(memory_planning_algo=plan_memory)`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
+
+from allocator.api import solve
+from allocator.errors import InputError
+from allocator.hardware import Pool
+from allocator.instance import Instance
+from allocator.workload import Tensor
+
+__all__ = ["plan_memory"]
+
+_DEFAULT_ARENA = 1
+"""Arena 0 is ExecuTorch's own, for constants."""
+
+
+class _Spec(Protocol):
+    """What we use of ExecuTorch's `TensorSpec`."""
+
+    lifetime: list[int]
+    mem_id: int | None
+    mem_offset: int | None
+    mem_obj_id: int | None
+
+    @property
+    def allocated_memory(self) -> int: ...
+
+    def realign(self, new_alignment: int) -> int: ...
+
+
+def plan_memory(
+    alignment: int,
+    specs: Iterable[_Spec],
+    graph_module: object,
+    graph_signature: object = None,
+    extra_padding: int = 0,
+    *,
+    arenas: Mapping[int, int | None] | None = None,
+    time_limit: float = 10,
+) -> list[int]:
+    """Sets each spec's `mem_id` and `mem_offset`, and returns the size of each arena.
+
+    A spec keeps a `mem_id` or `mem_offset` that an earlier pass gave it. The others go to
+    `arenas`, which maps ids to capacities (`None` for no limit), the preferred one first.
+    By default that is arena 1 alone. Set the options with `functools.partial`.
+
+    Raises `InputError` if no plan is found that honours the pins and capacities.
+    """
+    arenas = arenas or {_DEFAULT_ARENA: None}
+    groups = _in_place_groups(list(specs))
+    for group in groups:
+        for spec in group:
+            spec.realign(alignment)
+    ids = list(
+        dict.fromkeys([*arenas, *(s.mem_id for group in groups for s in group if s.mem_id is not None)])
+    )
+    if not all(isinstance(mem_id, int) and mem_id >= _DEFAULT_ARENA for mem_id in ids):
+        raise InputError(f"an arena's id must be a whole number from {_DEFAULT_ARENA} up; these are {ids}")
+    # The bodies of cond, map and while lie at the bottom of each arena.
+    sizes = list(getattr(graph_module, "input_mem_buffer_sizes", None) or ())
+    sizes += [0] * (max(ids) + 1 - len(sizes))
+    floors = {mem_id: -(-sizes[mem_id] // alignment) * alignment for mem_id in ids}
+    pools = [
+        Pool(
+            _pool_name(mem_id),
+            capacity=_room(mem_id, arenas.get(mem_id), floors[mem_id] + extra_padding),
+            alignment=alignment,
+            weight=rank,
+        )
+        for rank, mem_id in enumerate(ids, 1)
+    ]
+    tensors = [_tensor(f"tensor {index}", group, list(arenas), floors) for index, group in enumerate(groups)]
+    plan = solve(Instance(pools=pools, tensors=tensors), time_limit=time_limit, reproducible=True)
+    if not plan.found:
+        raise InputError(f"no memory plan was found: {plan.reason}")
+    id_of = {_pool_name(mem_id): mem_id for mem_id in ids}
+    placed = {buffer.name: buffer for buffer in plan.buffers}
+    for tensor, group in zip(tensors, groups, strict=True):
+        buffer = placed[tensor.name]
+        mem_id = id_of[buffer.pool]
+        offset = floors[mem_id] + buffer.offset
+        sizes[mem_id] = max(sizes[mem_id], offset + buffer.size + extra_padding)
+        for spec in group:
+            spec.mem_id, spec.mem_offset, spec.mem_obj_id = mem_id, offset, None
+    return sizes
+
+
+def _pool_name(mem_id: int) -> str:
+    return f"arena {mem_id}"
+
+
+def _room(mem_id: int, capacity: int | None, taken: int) -> int | None:
+    if capacity is not None and capacity < taken:
+        cause = f"control flow and padding alone take {taken:,} bytes, and its capacity is {capacity:,}"
+        raise InputError(cause, _pool_name(mem_id))
+    return None if capacity is None else capacity - taken
+
+
+def _in_place_groups(specs: Sequence[_Spec]) -> list[list[_Spec]]:
+    """The specs that share one place, because each is written over the one before."""
+    planned = set(map(id, specs))
+    groups: dict[int, list[_Spec]] = {}
+    for spec in specs:
+        root = spec
+        for _ in specs:
+            base = getattr(root, "inplace_base", None)
+            if base is None or id(base) not in planned:
+                break
+            root = base
+        else:
+            raise InputError("its tensors are written in place over each other in a circle")
+        groups.setdefault(id(root), []).append(spec)
+    return list(groups.values())
+
+
+def _tensor(name: str, group: Sequence[_Spec], arenas: Sequence[int], floors: Mapping[int, int]) -> Tensor:
+    ids = {spec.mem_id for spec in group if spec.mem_id is not None}
+    # An offset that comes with a `mem_obj_id` is left over from the stock planner, and is no pin.
+    offsets = {spec.mem_offset for spec in group if spec.mem_offset is not None and spec.mem_obj_id is None}
+    if len(ids) > 1 or len(offsets) > 1:
+        raise InputError("it is written in place over a tensor that is pinned elsewhere", name)
+    allowed = list(ids) or (arenas[:1] if offsets else arenas)
+    offset = offsets.pop() - floors[allowed[0]] if offsets else None
+    if offset is not None and offset < 0:
+        raise InputError(f"it is pinned within the {floors[allowed[0]]:,} bytes that control flow uses", name)
+    return Tensor(
+        name,
+        max(spec.allocated_memory for spec in group),
+        pools=[_pool_name(mem_id) for mem_id in allowed],
+        offset=offset,
+        # ExecuTorch's lifetimes include their end.
+        live=(min(spec.lifetime[0] for spec in group), max(spec.lifetime[1] for spec in group) + 1),
+    )
