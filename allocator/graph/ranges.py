@@ -71,6 +71,17 @@ class LiveRanges:
         return np.array(columns, dtype=np.int64 if fits else object).T
 
     @cached_property
+    def least_cycles(self) -> CycleTable:
+        """Each tensor's cycles in the fastest of its allowed pools."""
+        least: CycleTable = np.where(self.allowed, self.cycles, self.cycles.max(initial=0)).min(axis=1)
+        return least
+
+    def regrets(self, weight: float) -> NDArray[np.float64]:
+        """For the tensors that take room, the weighted cycles lost in each pool; infinite if not allowed."""
+        lost = (self.cycles - self.least_cycles[:, None]).astype(float)
+        return np.where(self.allowed, weight * lost, np.inf)[self.sizes > 0]
+
+    @cached_property
     def forced(self) -> Mask:
         """The tensors that have no choice of pool, or none that matters."""
         return np.asarray((self.allowed.sum(axis=1) == 1) | (self.sizes == 0))

@@ -1,0 +1,50 @@
+"""The allocators that compilers use today, to measure against. None of them proves anything."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from allocator.baselines import greedy
+from allocator.baselines.greedy import Problem
+from allocator.baselines.hill_climb import hill_climb
+from allocator.deadline import Effort
+from allocator.graph.decisions import Assignment
+from allocator.graph.packing import Packing
+from allocator.graph.ranges import NO_POOL, LiveRanges
+from allocator.kernels.arrays import IntArray
+from allocator.search.ranges_filling import Filled, Filler
+
+_METHODS: dict[str, Callable[[Problem, Effort], Filled | None]] = {
+    "greedy-by-size": greedy.by_size,
+    "greedy-by-conflicts": greedy.by_conflicts,
+    "first-fit": greedy.first_fit,
+    "best-fit": greedy.best_fit,
+    "hill-climb": hill_climb,
+    "greedy-prefetch": greedy.first_fit,
+}
+
+
+def place(name: str, packing: Packing, effort: Effort) -> IntArray | None:
+    """Offsets in one pool, which may exceed its capacity. `None` if the pins clash or time runs out.
+
+    Where TVM breaks a tie by name, this goes by index.
+    """
+    filler = Filler([replace(packing, capacity=None)])
+    problem = Problem(filler, np.zeros((len(packing), 1)), np.arange(len(packing)))
+    filled = _METHODS[name](problem, effort)
+    return filled.offsets if filled else None
+
+
+def assign(name: str, ranges: LiveRanges, effort: Effort) -> Assignment | None:
+    """Each tensor goes to the first of its candidate pools in which it fits. `None` if one has none."""
+    members = np.flatnonzero(ranges.sizes)
+    preferences = ranges.preferences[members]
+    ranks = np.full(preferences.shape, np.inf)
+    buffers, columns = np.nonzero(preferences != NO_POOL)
+    ranks[buffers, preferences[buffers, columns]] = columns
+    ranks[~ranges.allowed[members]] = np.inf
+    names = [tensor.name for tensor in ranges.instance.tensors if tensor.size]
+    by_name = np.argsort(sorted(range(len(names)), key=names.__getitem__))
+    filled = _METHODS[name](Problem(Filler.of(ranges), ranks, by_name), effort)
+    return filled.assignment(ranges) if filled and filled.complete else None

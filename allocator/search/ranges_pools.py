@@ -1,0 +1,183 @@
+"""The search for each live range's pool: greedy fills, guided by tolls, and then annealing."""
+
+from collections.abc import Sequence
+from random import Random
+
+import numpy as np
+
+from allocator.bounds.crowds import crowds_of
+from allocator.bounds.ranges import Floors
+from allocator.bounds.ranges_tolls import relax
+from allocator.deadline import Deadline, Effort
+from allocator.graph.decisions import Assignment
+from allocator.graph.ranges import NO_POOL, LiveRanges
+from allocator.incumbent import Incumbent
+from allocator.kernels.arrays import IntArray, to_array
+from allocator.kernels.dice import COMPILED
+from allocator.kernels.pool_anneal import PoolAnnealer
+from allocator.search.pack import quick_pack
+from allocator.search.ranges_filling import Filled, Filler, Rent
+from allocator.search.ranges_packing import PoolPacker
+
+_TIE_WEIGHT = 1e-9
+_BATCH = 2_000_000 if COMPILED else 20_000
+_STEP_SECONDS = 4e-9
+_STAGES = 24
+_HOTTEST, _COLDEST = 0.15, 0.004
+"""As shares of what a typical tensor has to lose."""
+
+
+class PoolSearch:
+    """Its arrays have a row for each tensor that takes room. Some of those must have a choice."""
+
+    def __init__(self, ranges: LiveRanges, incumbent: Incumbent, floors: Floors) -> None:
+        self._ranges, self._incumbent, self._floors = ranges, incumbent, floors
+        self._members, self._filler = np.flatnonzero(ranges.sizes), Filler.of(ranges)
+        self._sizes = ranges.sizes[self._members]
+        weights, tie = incumbent.goal.weights, incumbent.goal.tie_break
+        per_byte = float(weights.peak) + _TIE_WEIGHT * float(tie.peak if tie else 0)
+        self._costs = ranges.regrets(float(weights.cycles) + _TIE_WEIGHT * float(tie.cycles if tie else 0))
+        self._rates = [per_byte * float(pool.peak_weight) for pool in ranges.pools]
+        self._wanted_sizes = list(floors.sizes)
+        self._closest: Filled | None = None
+        """The best filling that is not complete, as a start while there is no plan."""
+
+    def start(self) -> None:
+        """Largest first, after those that have no choice. It takes as long as it takes."""
+        order = np.lexsort((-self._sizes, ~self._ranges.forced[self._members]))
+        self._fill(order, self._floors.sizes, Deadline(float("inf")))
+
+    def follow_tolls(self, effort: Effort) -> None:
+        """Proves the Lagrangian bound, and fills the pools as its tolls suggest."""
+        ranges, deadline = self._ranges, effort.deadline
+        crowds = crowds_of(self._filler.layout, ranges.always_live[self._members], effort.share(0.2).deadline)
+        if not crowds.sections or deadline.expired:
+            return
+        weights = self._incumbent.goal.weights
+        relaxed = relax(ranges, crowds, weights, self._floors, effort.share(0.7).deadline)
+        self._incumbent.prove(objective=relaxed.bound)
+        self._wanted_sizes = relaxed.sizes
+        standing = relaxed.shares @ self._pool_ranks()
+        for steps in (1, 3, 12):
+            order = np.lexsort((-self._sizes, np.round(standing * steps), ~ranges.forced[self._members]))
+            self._fill(order, relaxed.sizes, deadline)
+
+    def pack(
+        self,
+        pools: IntArray,
+        effort: Effort,
+        *,
+        hints: IntArray | None = None,
+        targets: Sequence[int] | None = None,
+    ) -> None:
+        """Packs one choice of pools for all tensors. What then sticks out of a pool goes elsewhere."""
+        packer = PoolPacker(self._ranges, pools, self._incumbent, targets)
+        packer.pack(effort.share(0.8), hints)
+        if effort.deadline.expired:
+            return
+        packed = self._ranges.assignment(pools, packer.offsets)
+        chosen, offsets = pools[self._members], packer.offsets[self._members]
+        order = np.lexsort((offsets, self._pool_ranks()[chosen]))
+        self._fill(order, list(packed.sizes.values()), effort.deadline)
+
+    def repack_best(self, effort: Effort) -> None:
+        best = self._incumbent.best
+        if best and isinstance(best.decisions, Assignment) and not effort.deadline.expired:
+            self.pack(best.decisions.pools, effort, hints=best.decisions.offsets)
+
+    def _pool_ranks(self) -> IntArray:
+        """0 for the pool that tensors want most: the fastest, and then the cheapest."""
+        usable = np.isfinite(self._costs) & ~self._ranges.forced[self._members, None]
+        lost = np.where(usable, self._costs, 0).sum(axis=0) / np.maximum(self._sizes @ usable, 1)
+        return np.lexsort((self._rates, lost)).argsort()
+
+    def _fill(self, order: IntArray, paid: Sequence[int], deadline: Deadline) -> None:
+        if deadline.expired:
+            return
+        filled = self._filler.fill(order, self._costs, deadline, rent=Rent(self._rates, paid))
+        if filled and filled.complete:
+            self._incumbent.offer(filled.assignment(self._ranges))
+        elif filled and (not self._closest or self._left_out(filled) < self._left_out(self._closest)):
+            self._closest = filled
+
+    def _left_out(self, filled: Filled) -> int:
+        return int(self._sizes[filled.pools == NO_POOL].sum())
+
+    @property
+    def can_anneal(self) -> bool:
+        return self._filler.layout.listable
+
+    def anneal(self, effort: Effort, first_seconds: float) -> None:
+        """Runs from the best plan again and again, each time for longer and with other sizes of pool."""
+        dice, packings, nowhere = Random(effort.seed), self._filler.packings, len(self._rates)
+        at_stake = np.where(np.isfinite(self._costs), self._costs, 0).max(axis=1)
+        if not at_stake.any():
+            at_stake = self._sizes.astype(float)
+        typical = float(at_stake[at_stake > 0].mean())
+        homeless = 2 * at_stake + 2 * typical * self._sizes / self._sizes.mean()
+        annealer = PoolAnnealer(
+            self._filler.layout.separations,
+            np.column_stack([self._costs, homeless]),
+            self._sizes,
+            np.array([packing.alignments for packing in packings]),
+            [packing.base for packing in packings],
+            self._filler.buffers.pins,
+            effort.seed,
+        )
+        seconds, first = first_seconds, True
+        while not effort.deadline.expired and (start := self._best_filling()):
+            limits = self._limits(start, None if first else dice)
+            annealer.start_from(np.where(start.pools == NO_POOL, nowhere, start.pools), start.offsets, limits)
+            left = effort.deadline.remaining
+            warmth = 1 if first else dice.choice((1, 1, 0.3))
+            self._cool(
+                annealer,
+                effort.deadline.within(seconds if 2 * seconds < left else 0.9 * left),
+                typical,
+                warmth,
+            )
+            if not annealer.homeless:
+                self._offer(Filled(to_array(annealer.pools), to_array(annealer.offsets)), limits)
+            effort.deadline.spend(1e-3 + 1e-6 * len(self._sizes))
+            seconds, first = seconds * 1.3, False
+            if left < first_seconds:
+                break
+
+    def _cool(self, annealer: PoolAnnealer, deadline: Deadline, typical: float, warmth: float) -> None:
+        seconds, hottest = deadline.remaining, _HOTTEST * warmth
+        budget = min(_BATCH, 1 + int(seconds / _STAGES / _STEP_SECONDS))
+        while (left := deadline.remaining) > 0:
+            annealer.anneal(budget, typical * _COLDEST * (hottest / _COLDEST) ** (left / seconds))
+            deadline.spend(budget * _STEP_SECONDS)
+
+    def _best_filling(self) -> Filled | None:
+        best = self._incumbent.best
+        if best and isinstance(best.decisions, Assignment):
+            return Filled(best.decisions.pools[self._members], best.decisions.offsets[self._members])
+        return self._closest
+
+    def _limits(self, start: Filled, dice: Random | None) -> list[int]:
+        """A pool whose size costs something keeps about the size that it has, or that the tolls suggest."""
+        limits, tops = [], start.offsets + self._sizes
+        for pool, memory in enumerate(self._ranges.pools):
+            limit = -1 if memory.capacity is None else memory.capacity
+            if self._rates[pool] and self._incumbent.best:
+                size, wanted = int(tops[start.pools == pool].max(initial=0)), self._wanted_sizes[pool]
+                if dice is None:
+                    size = max(wanted, (size + wanted) // 2)
+                elif dice.random() < 0.7:
+                    size += round(dice.gauss(0, 1) * max(size, wanted) * dice.choice((0.003, 0.02, 0.1)))
+                size = max(size, self._floors.sizes[pool])
+                limit = size if memory.capacity is None else min(size, memory.capacity)
+            limits.append(limit)
+        return limits
+
+    def _offer(self, filled: Filled, limits: Sequence[int]) -> None:
+        """Gives offsets to the pools that had no limit."""
+        for pool, limit in enumerate(limits):
+            if limit < 0:
+                chosen = filled.pools == pool
+                offsets = quick_pack(self._ranges.packing(pool, self._members[chosen])).offsets
+                assert offsets is not None  # The pins held when the pools were filled.
+                filled.offsets[chosen] = offsets
+        self._incumbent.offer(filled.assignment(self._ranges))
