@@ -23,15 +23,20 @@ class Extents(Generic[T]):
         extent = self._ending_at.get(block[bisect_right(block, low)])
         return extent if extent and extent[0] < high else None
 
-    def add(self, low: int, high: int, value: T) -> None:
-        """The range must be free."""
-        index = bisect_left(self._last_of_block, high)
+    def add(self, low: int, high: int, value: T) -> bool:
+        """Says whether the range was free. If it was not, nothing changes."""
+        index = bisect_right(self._last_of_block, low)
         block = self._blocks[index]
-        block.insert(bisect_left(block, high), high)
+        position = bisect_right(block, low)
+        above = self._ending_at.get(block[position])
+        if above and above[0] < high:
+            return False
+        block.insert(position, high)
         self._ending_at[high] = low, high, value
         if len(block) > 2 * _BLOCK:
             self._blocks[index : index + 1] = block[:_BLOCK], block[_BLOCK:]
             self._last_of_block.insert(index, block[_BLOCK - 1])
+        return True
 
     def remove(self, high: int) -> None:
         """Removes the extent that ends at `high`."""

@@ -26,7 +26,7 @@ def problems(instance: Instance, plan: Plan) -> Iterator[str]:
         tensor = tensors[buffer.name]
         if buffer.live is not None and tuple(buffer.live) != tensor.live:
             true = f"gives {list(tensor.live)}" if tensor.live else "gives no range"
-            yield f"buffer {buffer.name!r} is said to be live over {list(buffer.live)}, but the instance {true}"
+            yield f"buffer {buffer.name!r} is live over {list(buffer.live)}, but the instance {true}"
         if tensor.live and tensor.kind not in ("constant", "state"):
             _add_holdings(holdings[buffer.pool], tensor, tensor.live, buffer.offset)
     for pool, held in holdings.items():
@@ -56,11 +56,10 @@ def _clashes(pool: str, holdings: list[Holding]) -> Iterator[str]:
         while ends and ends[0] <= start:
             for top in released_at.pop(heappop(ends)):
                 in_use.remove(top)
-        if rival := in_use.first_within(low, high):
+        if not in_use.add(low, high, name) and (rival := in_use.first_within(low, high)):
             shared = f"[{max(low, rival[0])}, {min(high, rival[1])})"
             yield f"buffers {rival[2]!r} and {name!r} share bytes {shared} of {pool!r} at time {start}"
             continue
-        in_use.add(low, high, name)
         if end not in released_at:
             released_at[end] = []
             heappush(ends, end)

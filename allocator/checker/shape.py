@@ -28,7 +28,7 @@ def problems(plan: Plan) -> Iterator[str]:
         return
     for index, buffer in enumerate(plan.buffers):
         if not _buffer(buffer):
-            yield f"buffer {index} needs three names, and an offset and a size from 0 to 2^64: {_shown(buffer)}"
+            yield f"buffer {index} is malformed, or lies outside [0, 2^64]: {_shown(buffer)}"
     for index, command in enumerate(plan.commands or ()):
         if not _command(command):
             yield f"command {index} is malformed: {_shown(command)}"

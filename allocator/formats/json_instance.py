@@ -18,7 +18,7 @@ _RENAMED = {"source": "from", "destination": "to"}
 
 
 @cache
-def keys_of(kind: type[Any]) -> tuple[str, ...]:
+def keys_of(kind: Any) -> tuple[str, ...]:
     """The JSON keys of one of the instance's classes."""
     return tuple(_RENAMED.get(field.name, field.name) for field in dataclasses.fields(kind))
 
@@ -101,7 +101,7 @@ def to_document(instance: Instance) -> dict[str, Any]:
 
 
 @cache
-def _defaults(kind: type[Any]) -> list[tuple[str, str, object]]:
+def _defaults(kind: Any) -> list[tuple[str, str, object]]:
     plain = Op("plain")  # An op's defaults are in its constructor, not in its fields.
     return [
         (field.name, key, getattr(plain, key) if kind is Op and key != "name" else field.default)
@@ -109,9 +109,9 @@ def _defaults(kind: type[Any]) -> list[tuple[str, str, object]]:
     ]
 
 
-def _given(part: object) -> dict[str, Any]:
+def _given(part: Any) -> dict[str, Any]:
     found = {}
-    for name, key, default in _defaults(type(part)):
+    for name, key, default in _defaults(part.__class__):
         value = getattr(part, name)
         if value is not default and (name == "meta" or value != default):
             found[key] = value if name == "meta" else _written(value)
