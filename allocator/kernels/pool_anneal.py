@@ -154,12 +154,13 @@ class PoolAnnealer:
 
     def lowest(self, buffer: int, pool: int) -> int:
         first, last = self.separations.first[buffer], self.separations.first[buffer + 1]
-        self.obstacles.count, self.obstacles.base = 0, self.bases[pool]
+        self.obstacles.clear()
+        self.obstacles.base = self.bases[pool]
         for entry in range(first, last):
             other = self.separations.other[entry]
             if self.pools[other] == pool:
                 at = self.offsets[other]
                 self.obstacles.add(at + self.separations.low[entry], at + self.separations.high[entry])
-        self.work += 8 + last - first + 4 * self.obstacles.count
+        self.work += 8 + 2 * (last - first)
         alignment = self.alignments[pool * self.count + buffer]
         return self.obstacles.lowest(aligned(0, self.bases[pool], alignment), alignment)
