@@ -42,7 +42,8 @@ class Occupancy:
         """By pool, the buffers that have bytes but no time: only conflicts keep them apart."""
         self.spans = _spans(commands or ())
         """The moments at which each command starts and ends."""
-        self._shared: defaultdict[str, list[Stay]] = defaultdict(list)
+        self.shared: defaultdict[str, list[Stay]] = defaultdict(list)
+        """By pool, where an op writes an output over an input."""
         self._commands = commands or ()
         occupying = [buffer for buffer in buffers if buffer.size]
         if commands is None:
@@ -60,7 +61,7 @@ class Occupancy:
         Bytes that an op's output shares with its input count once.
         """
         change: defaultdict[int, int] = defaultdict(int, {self.horizon[0]: 0})
-        for sign, stays in ((1, self.stays[pool]), (-1, self._shared[pool])):
+        for sign, stays in ((1, self.stays[pool]), (-1, self.shared[pool])):
             for _, start, end, low, high in stays:
                 size = sign * (high - low)
                 change[start] += size
@@ -119,7 +120,7 @@ class Occupancy:
                     over.append((refilled, held.pop(refilled)))  # Its bytes were free since their last use.
             elif instance.op_named[command.op].overlaps:
                 for buffer, low, high in _overlapping(command, buffers):
-                    self._shared[buffer.pool].append(Stay(buffer, start, end, low, high))
+                    self.shared[buffer.pool].append(Stay(buffer, start, end, low, high))
             for name in touched(command):
                 span = held.setdefault(name, [start, end])
                 span[1] = max(span[1], end)

@@ -36,8 +36,8 @@ def why_no_plan(instance: Instance, plan: Plan, settings: Settings) -> Explanati
         return Explanation(text=text, overflowing_plan=relief.plan)
     if trials.hopeless:
         pins = tuple(trials.pins_to_blame())
-        cause = f"No plan can keep the pin{'s' * (len(pins) > 1)} of {names(pins)}. " if pins else ""
-        return Explanation(text=f"{cause}{_PROVED} More memory would not help.", proved=True, tensors=pins)
+        blame = f"No plan can keep the pin{'s' * (len(pins) > 1)} of {names(pins)}. " if pins else ""
+        return Explanation(text=f"{blame}{_PROVED} More memory would not help.", proved=True, tensors=pins)
     cause = needs[0].explanation if needs else Explanation(text="", proved=proved)
     text = f"{cause.text} {_verdict(settings, proved=proved)} No capacity is known to work."
     return replace(cause, text=text.lstrip())
@@ -73,7 +73,8 @@ def _too_small(
     seen = what_sets_size(instance, relief.plan, occupancy, pool)
     if need is None or (need.pools, need.size) != ((pool,), size):
         sentences.append(f"In that plan, {seen.text[0].lower()}{seen.text[1:]}")
-    suspicion = f"Pool {pool!r} {'is' if proved else 'may be'} too small."
+    verb = "is" if least >= size else "is at most" if proved else "may be up to"
+    suspicion = f"Pool {pool!r} {verb} {byte_count(size - capacity)} short."
     cause = need.explanation if need else replace(seen, text=suspicion)
     return replace(
         cause,

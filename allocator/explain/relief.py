@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from math import ceil
 
 from allocator import portfolio
@@ -107,14 +108,20 @@ class Trials:
 
     def _relief(self, plan: Plan, enlarged: Sequence[str]) -> Relief:
         instance = self._instance
-        figures = Figures(peak_of(instance, plan.pools), plan.cycles or 0)
-        restated = replace(
-            plan,
-            status="feasible",
-            weights=instance.objective,
-            objective=figure(figures.weighted(instance.objective)),
-            bound=0,
-            peak=figure(figures.peak),
-        )
         over = [p.name for p in instance.pools if p.capacity is not None and plan.pools[p.name] > p.capacity]
-        return Relief(restated, over, ceil(plan.bound or 0) if list(enlarged) == over[:1] else 0)
+        least = ceil(plan.bound or 0) if len(enlarged) == 1 and over else 0
+        return Relief(restated(instance, plan, instance.objective, Fraction(0)), over, least)
+
+
+def restated(instance: Instance, plan: Plan, weights: Weights, bound: Fraction) -> Plan:
+    """A plan of an altered instance, with the figures that it has in this one. `bound` must hold here."""
+    figures = Figures(peak_of(instance, plan.pools), plan.cycles or 0)
+    objective = figures.weighted(weights)
+    return replace(
+        plan,
+        status="optimal" if bound >= objective else "feasible",
+        weights=weights,
+        objective=figure(objective),
+        bound=figure(min(bound, objective)),
+        peak=figure(figures.peak),
+    )

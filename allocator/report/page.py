@@ -11,7 +11,7 @@ from allocator.instance import Instance
 from allocator.plan import Plan
 from allocator.report.labels import showable
 from allocator.report.scene import Scene, scene_of
-from allocator.report.theme import FONT, INKS, LABEL
+from allocator.report.theme import FONT, INKS, LABEL, OVERLAP_OPACITY, shade
 
 _SCRIPTS = ("page_scene.js", "page_strips.js", "page.js")
 
@@ -26,9 +26,10 @@ def render(instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None = N
     data = json.dumps({"columns": columns, "conflicts": conflicts}, separators=(",", ":"))
     script = "\n".join(map(_source, _SCRIPTS))
     light, dark = ("".join(f"--{name}:{ink[side]};" for name, ink in INKS.items()) for side in (0, 1))
+    overlap = f"{shade('overlap', 0)}{round(255 * OVERLAP_OPACITY):02x}"
     return Template(_source("page.html")).substitute(
         title=escape(scene.title),
-        light=f"{light}--label:{LABEL};--font:{FONT}",
+        light=f"{light}--label:{LABEL};--overlap:{overlap};--font:{FONT}",
         dark=dark,
         style=_source("page.css"),
         data=data.replace("<", "\\u003c"),  # No name can then end the script element.

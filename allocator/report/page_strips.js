@@ -1,7 +1,12 @@
 // Draws the strips of a column: a pool, an engine's lane, or the time axis.
 
 const GUTTER = 76;
-const DASHES = { peak: [], bound: [2, 4], capacity: [8, 4] };
+const LINES = {
+  peak: { colour: "ink", width: 1, dashes: [] },
+  bound: { colour: "bound", width: 2, dashes: [2, 4] },
+  load: { colour: "bound", width: 1, dashes: [2, 3] },
+  capacity: { colour: "capacity", width: 2, dashes: [8, 4] },
+};
 const ink = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
 /** The part of an axis that is in view. Strips that share one zoom together. */
@@ -239,6 +244,14 @@ class PoolStrip extends Strip {
     }
   }
 
+  drawDetails(pen, roomy, matches) {
+    pen.fillStyle = ink("overlap");
+    for (const [start, end, low, high] of matches ? [] : this.panel.overlaps) {
+      pen.fillRect(...(this.frame({ start, end, low, high }) ?? [0, 0, 0, 0]));
+    }
+    super.drawDetails(pen, roomy, matches);
+  }
+
   drawMarks(pen) {
     const { peak, capacity } = Object.fromEntries(this.panel.marks);
     const x = this.x(this.panel.fullest);
@@ -255,9 +268,9 @@ class PoolStrip extends Strip {
       pen.globalAlpha = 1;
     }
     for (const [kind, offset] of this.panel.marks) {
-      pen.strokeStyle = ink(kind === "peak" ? "ink" : kind);
-      pen.lineWidth = kind === "peak" ? 1 : 2;
-      pen.setLineDash(DASHES[kind]);
+      pen.strokeStyle = ink(LINES[kind].colour);
+      pen.lineWidth = LINES[kind].width;
+      pen.setLineDash(LINES[kind].dashes);
       pen.stroke(new Path2D(`M${GUTTER} ${this.y(offset)}h${this.width}`));
     }
   }

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
 from typing import NamedTuple
 
 from allocator.hardware import Pool
 from allocator.instance import Instance
-from allocator.occupancy import Occupancy, touched
+from allocator.occupancy import Occupancy, Stay, touched
 from allocator.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
 from allocator.report.columns import side_by_side
 from allocator.report.labels import number, showable
@@ -44,7 +44,7 @@ class Box(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """A line across a pool: its `peak`, `bound` or `capacity`. It may lie above what is drawn."""
+    """A line across a pool: its `peak`, `capacity`, and `bound` or else `load`. It may be out of view."""
 
     kind: str
     offset: int
@@ -75,6 +75,8 @@ class Panel:
     fullest: int | None
     """The time of its largest load."""
     boxes: list[Box]
+    overlaps: list[Box]
+    """Where an op writes an output over an input."""
 
 
 @dataclass(frozen=True)
@@ -122,25 +124,11 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
     timed_end = end if timed else start
     if timed and any(occupancy.timeless.values()):
         end += (end - start) / 4
-    used = [pool for pool in instance.pools if drawn.pools.get(pool.name)]
-    panels = []
-    for pool in used:
-        boxes = [
-            Box(timeline.at(since), timeline.at(until), low, high, index[buffer.name])
-            for buffer, since, until, low, high in occupancy.stays[pool.name]
-        ]
-        width = end - timed_end
-        boxes += [
-            Box(
-                timed_end + left * width,
-                timed_end + right * width,
-                b.offset,
-                b.offset + b.size,
-                index[b.name],
-            )
-            for b, left, right in side_by_side(occupancy.timeless[pool.name])
-        ]
-        panels.append(_panel(instance, drawn, pool, boxes, occupancy, timeline))
+    panels = [
+        _panel(instance, drawn, pool, occupancy, timeline, index, (timed_end, end))
+        for pool in instance.pools
+        if drawn.pools.get(pool.name)
+    ]
     lanes = [
         Lane(showable(engine), list(_blocks(bars, timeline, items, index, fault)))
         for engine, bars in timeline.lanes().items()
@@ -165,7 +153,7 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
         ],
         panels=panels,
         lanes=lanes,
-        legend=_legend(items, lanes),
+        legend=_legend(items, panels, lanes),
     )
 
 
@@ -197,10 +185,25 @@ def _items(instance: Instance, plan: Plan, pairs: Sequence[tuple[int, int]]) -> 
 
 
 def _panel(
-    instance: Instance, plan: Plan, pool: Pool, boxes: list[Box], occupancy: Occupancy, timeline: Timeline
+    instance: Instance,
+    plan: Plan,
+    pool: Pool,
+    occupancy: Occupancy,
+    timeline: Timeline,
+    index: dict[str, int],
+    timeless: tuple[float, float],
 ) -> Panel:
+    def boxed(stays: Sequence[Stay]) -> list[Box]:
+        return [
+            Box(timeline.at(start), timeline.at(end), low, high, index[buffer.name])
+            for buffer, start, end, low, high in stays
+        ]
+
+    boxes, overlaps = boxed(occupancy.stays[pool.name]), boxed(occupancy.shared[pool.name])
+    for buffer, *edges in side_by_side(occupancy.timeless[pool.name]):
+        left, right = (timeless[0] + edge * (timeless[1] - timeless[0]) for edge in edges)
+        boxes.append(Box(left, right, buffer.offset, buffer.offset + buffer.size, index[buffer.name]))
     size = plan.pools[pool.name]
-    offsets = {"peak": size, "bound": _bound(plan, pool), "capacity": pool.capacity}
     near = pool.capacity is not None and pool.capacity <= _FARTHEST_CAPACITY * size
     over = pool.capacity is not None and size > pool.capacity
     static = all(box.start == timeline.start and box.end == timeline.end for box in boxes)
@@ -212,19 +215,21 @@ def _panel(
         notes.append(f"{size / pool.capacity:.0%} full")
     if pool.peak_weight != 1 and pool.kind == "scratch":
         notes.append(f"weight {float(pool.peak_weight):g}")
-    if plan.found and fullest.load < size and not occupancy.timeless[pool.name]:
-        notes.append(f"largest load {fullest.load:,}")
-    panel = Panel(
+    bound = _bound(plan, pool)
+    timed = plan.found and not static and not occupancy.timeless[pool.name]
+    load = fullest.load if timed and bound is None else None
+    offsets = {"peak": size, "bound": bound, "load": load, "capacity": pool.capacity}
+    return Panel(
         name=showable(pool.name),
         note=", ".join(notes),
         base=pool.base,
         top=max(size, (pool.capacity or 0) * near) * _HEADROOM,
         minor=not over and len(instance.pools) > 1 and (static or not pool.peak_weight),
         marks=[Mark(kind, offset) for kind, offset in offsets.items() if offset is not None],
-        fullest=timeline.at(fullest.moment),
+        fullest=timeline.at(fullest.moment) if fullest.load and not static else None,
         boxes=boxes,
+        overlaps=overlaps,
     )
-    return replace(panel, fullest=None) if static or not fullest.load else panel
 
 
 def _bound(plan: Plan, pool: Pool) -> int | None:
@@ -294,9 +299,13 @@ def _remarks(instance: Instance, plan: Plan, drawn: Plan, *, timeless: bool) -> 
         yield f"Empty: {', '.join(unused)}."
 
 
-def _legend(items: Sequence[Item], lanes: Sequence[Lane]) -> list[tuple[str, Sequence[str]]]:
+def _legend(
+    items: Sequence[Item], panels: Sequence[Panel], lanes: Sequence[Lane]
+) -> list[tuple[str, Sequence[str]]]:
     present = {item.role for item in items if item.size}
-    present |= {block.kind for lane in lanes for block in lane.blocks}
+    present |= {"overlap" for panel in panels if panel.overlaps}
+    fills = {block.fill for lane in lanes for block in lane.blocks}
+    present |= {role for role, shades in FILLS.items() if fills.intersection(shades)}
     return [
         (role, fills[: 1 + (role == "double buffer")]) for role, fills in FILLS.items() if role in present
     ]

@@ -13,7 +13,7 @@ from allocator.plan import Plan
 from allocator.report.labels import byte_ticks, number, round_ticks
 from allocator.report.scene import Lane, Panel, Scene, scene_of
 from allocator.report.svg import MARGIN, WIDTH, Drawing, fitted, text_width
-from allocator.report.theme import LABEL
+from allocator.report.theme import LABEL, OVERLAP_OPACITY, shade
 
 _LEFT, _RIGHT = 84, WIDTH - MARGIN
 _LANE_HEIGHT = 24
@@ -26,6 +26,7 @@ _MOST_REMARK_LINES = 7
 _LINES: dict[str, dict[str, str | float]] = {
     "peak": {"stroke": "ink", "stroke_width": 1},
     "bound": {"stroke": "bound", "stroke_width": 2, "stroke_dasharray": "2 4"},
+    "load": {"stroke": "bound", "stroke_width": 1, "stroke_dasharray": "2 3"},
     "capacity": {"stroke": "capacity", "stroke_width": 1.5, "stroke_dasharray": "8 4"},
 }
 
@@ -102,6 +103,9 @@ class _Still:
             width, blamed = self._x(end) - left, index in self._blamed
             shapes.append(_Shape(left, y(high), width, y(low) - y(high), item.fill, item.name, tip, blamed))
         shown = self._shapes(shapes, _MOST_BOXES // len(self._scene.panels), height, len(self._scene.panels))
+        for start, end, low, high, _ in panel.overlaps[: _MOST_BOXES // len(self._scene.panels)]:
+            frame = self._x(start), y(high), self._x(end) - self._x(start), y(low) - y(high)
+            svg.rect(*frame, fill=shade("overlap", 0), opacity=OVERLAP_OPACITY, pointer_events="none")
         self._streams({panel.boxes[index].item: shapes[index] for index in shown})
         offsets = dict(panel.marks)
         if offsets["peak"] > offsets.get("capacity", offsets["peak"]):
@@ -119,7 +123,7 @@ class _Still:
         svg, x, y = self._svg, float(_RIGHT), self._y + 23
         for kind, offset in reversed(panel.marks):
             label = f"{kind} {offset:,}" + " ↑" * (offset > panel.top)
-            x -= text_width(label, 11) * 0.95
+            x -= text_width(label, 11)
             svg.text(x, y, label)
             svg.add("path", d=f"M{x - 26:.2f} {y - 4}h20", **_LINES[kind])
             x -= 40

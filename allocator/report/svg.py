@@ -40,7 +40,7 @@ class Drawing:
         self._title = title
         self._parts: list[str] = []
 
-    def add(self, tag: str, content: str = "", **attributes: str | float) -> None:
+    def add(self, tag: str, content: str = "", /, **attributes: str | float) -> None:
         """`content` is markup."""
         self._parts.append(_element(tag, content, attributes))
 

@@ -12,6 +12,7 @@ INKS = {
 }
 """Each on a light page and on a dark one."""
 
+OVERLAP_OPACITY = 0.45
 LABEL = "#16202c"
 """Of text on a fill. Fills are the same on both kinds of page."""
 
@@ -23,6 +24,7 @@ FILLS = {
     "copy": ("#b7a1f0", "#cdbef6"),
     "single buffer": ("#b9d47c", "#cfe3a3"),
     "double buffer": ("#f59e42", "#fbcd96", "#ecc033", "#f7e299"),
+    "overlap": ("#56688a",),
     "op": ("#93a5c0", "#b0bfd5"),
     "stall": ("#ec5f59",),
 }

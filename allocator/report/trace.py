@@ -25,7 +25,7 @@ def render(instance: Instance, plan: Plan) -> str:
     occupancy = Occupancy(instance, plan.buffers, plan.commands)
     timeline = Timeline(instance, plan, occupancy)
     title = f"{instance.name or 'plan'} (1 µs is 1 {_UNITS[timeline.unit]})"
-    events = [
+    events: list[_Event] = [
         {"ph": "M", "name": "process_name", "args": {"name": showable(title)}},
         *_commands(timeline),
         *_loads(instance, occupancy, timeline),
