@@ -52,7 +52,7 @@ def deliver(contents: Mapping[str, bytes | str], for_people: str, notes: Sequenc
         write_atomically(file, contents[file])
     if isinstance(document := contents.get(STANDARD), str):
         for note in notes:
-            terminal.complain(f"note: {note}")
+            terminal.complain(*f"note: {note}".split("\n"))
         terminal.write(document)
     else:
         terminal.say(for_people + (f"\n\nWrote {printable(', '.join(files))}" if files else ""))

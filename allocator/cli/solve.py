@@ -143,7 +143,7 @@ def _finish(
         model = tflite.planned_model(source.data, source.file, instance, plan)
         verification = tflite.verify(source.data, model.data)
         if not verification.identical:
-            terminal.complain(f"{verification.text} Nothing was written.")
+            terminal.complain(*verification.text.split("\n"), "Nothing was written.")
             return Exit.REFUTED
         notes += [*model.notes, verification.text]
     notes = list(dict.fromkeys(notes))

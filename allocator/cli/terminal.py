@@ -45,9 +45,9 @@ def say(text: str) -> None:
     write(f"{text}\n")
 
 
-def complain(text: str) -> None:
+def complain(*lines: str) -> None:
     with suppress(OSError):
-        _write(sys.stderr, f"{printable(text)}\n")
+        _write(sys.stderr, "".join(f"{printable(line)}\n" for line in lines))
 
 
 def _write(stream: TextIO | None, text: str) -> None:

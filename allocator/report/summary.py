@@ -50,7 +50,8 @@ def notes_of(instance: Instance) -> list[str]:
 
 
 def note(text: str) -> str:
-    return paragraph(text, "Note: ")
+    first, *rest = text.split("\n")
+    return "\n".join([paragraph(first, "Note: "), *(paragraph(line, "      ") for line in rest)])
 
 
 def paragraph(text: str, first: str = "") -> str:
