@@ -59,7 +59,7 @@ def compare(
         (name, instance, replace(settings, solver=solver))
         for name, instance in instances.items()
         for solver in ("auto", *BASELINES)
-        if solver != "greedy-prefetch" or instance.paths and instance.ops is not None
+        if solver != "greedy-prefetch" or (instance.paths and instance.ops is not None)
     ]
     rows = (executor.map if executor else map)(_run, runs)
     return [row for _, own in groupby(rows, lambda row: row.instance) for row in _with_best_bound(list(own))]

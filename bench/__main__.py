@@ -1,0 +1,91 @@
+"""Measures this allocator against the baselines and each peer that is installed."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import allocator
+from allocator.settings import BASELINES
+from bench import fit, minimise, scale, transfers
+from bench.peers import PEERS
+from bench.results import Results
+from bench.runs import Options
+
+MODES = {"fit": fit.run, "minimise": minimise.run, "scale": scale.run, "transfers": transfers.run}
+
+EXAMPLES = """examples:
+  python -m bench instances
+  python -m bench hard_files --modes fit --capacity 1048576 --against minimalloc
+  python -m bench --modes scale --counts 10000 100000
+"""
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "python -m bench", description=__doc__, epilog=EXAMPLES, formatter_class=argparse.RawTextHelpFormatter
+    )
+    add, rivals = parser.add_argument, [*BASELINES, *PEERS]
+    add("paths", nargs="*", type=Path, metavar="FOLDER", help="folders of .csv and .json instances, or files")
+    add("--modes", nargs="+", choices=list(MODES), default=list(MODES), help="default: all")
+    add("--against", nargs="*", choices=rivals, default=rivals, metavar="NAME", help=", ".join(rivals))
+    add("--only", default="", metavar="TEXT", help="only instances whose name contains this")
+    add("--no-generated", action="store_true", help="leave out the generated instances")
+    add("--time-limit", type=float, default=10, metavar="S", help="for each of our runs (10)")
+    add("--peer-limit", type=float, metavar="S", help="for each peer and baseline (the time limit)")
+    add(
+        "--capacity",
+        type=int,
+        metavar="BYTES",
+        help="for fit (the instance's own; without one, it is left out)",
+    )
+    add("--seeds", type=int, default=5, metavar="N", help="runs of ours for each median in fit (5)")
+    add(
+        "--counts", nargs="+", type=int, default=[10**4, 10**5, 10**6], metavar="N", help="buffers, for scale"
+    )
+    add("--workers", type=int, metavar="N", help="our threads (one for each core)")
+    add("--output", type=Path, default=Path("build/bench"), metavar="FOLDER", help="default: build/bench")
+    return parser.parse_args(arguments)
+
+
+def load_all(paths: list[Path], only: str) -> dict[str, allocator.Instance]:
+    files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+    instances = {}
+    for file in files:
+        if file.suffix in (".csv", ".json") and not file.stem.endswith(".plan") and only in file.stem:
+            instances[str(file) if file.stem in instances else file.stem] = allocator.load(file)
+        elif not file.exists():
+            raise allocator.InputError("no such file or folder", file=str(file))
+    return instances
+
+
+def main(arguments: list[str]) -> int:
+    given = parse(arguments)
+    missing = [name for name in given.against if name in PEERS and not PEERS[name].installed()]
+    if missing:
+        print(f"not installed, and so left out: {', '.join(missing)}", file=sys.stderr)
+    options = Options(
+        rivals=[name for name in given.against if name not in missing],
+        only=given.only,
+        generated=not given.no_generated,
+        time_limit=given.time_limit,
+        peer_limit=given.time_limit if given.peer_limit is None else given.peer_limit,
+        capacity=given.capacity,
+        seeds=given.seeds,
+        counts=given.counts,
+        workers=given.workers,
+    )
+    try:
+        instances = load_all(given.paths, given.only)
+    except allocator.InputError as error:
+        print(error, file=sys.stderr)
+        return 2
+    results = Results(options)
+    for mode in given.modes:
+        MODES[mode](instances, options, results)
+        results.write(given.output)
+    print(results.markdown())
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

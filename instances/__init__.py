@@ -1,0 +1,1 @@
+"""Example instances, and generators of larger ones."""

@@ -1,0 +1,179 @@
+"""Small random live-range instances, and their true optima by trying everything."""
+
+from fractions import Fraction
+from functools import cache
+from itertools import permutations, product
+from math import ceil, inf
+from random import Random
+
+from allocator.hardware import Pool
+from allocator.instance import Instance, Weights
+from allocator.workload import Gap, Tensor
+
+
+def random_ranges(seed, most_tensors=5):
+    """Every field of the form turns up."""
+    dice = Random(seed)
+    pools = [_random_pool(dice, index) for index in range(dice.choice((1, 1, 2, 2, 3)))]
+    names = [f"t{index}" for index in range(dice.randint(0, most_tensors))]
+    epoch, tick = dice.choice(((0, 1), (0, 1), (-3, 1), (-(2**62), 2**60)))
+    times = [epoch + tick * step for step in range(6)]
+    return Instance(
+        pools=pools,
+        tensors=[_random_tensor(dice, name, names, pools, times) for name in names],
+        clock_hz=100,
+        objective=Weights(peak=dice.choice((0, 1, 1, Fraction(7, 3))), cycles=dice.choice((0, 1, 0.25))),
+    )
+
+
+def huge_ranges(seed):
+    """Sizes near 2^48 with no common factor."""
+    dice = Random(seed)
+    pools = [
+        Pool("fast", capacity=dice.randint(2**47, 2**49), weight=dice.choice((0, 0.5)), alignment=4),
+        Pool("slow", read_bandwidth=dice.choice((1, 3.75)), weight=dice.choice((0, 1, Fraction(1, 3)))),
+    ]
+    tensors = [
+        Tensor(f"t{i}", dice.randint(2**46, 2**48), live=(start, start + dice.randint(1, 3)))
+        for i, start in enumerate(dice.choices(range(4), k=5))
+    ]
+    return Instance(pools=dice.choice((pools, pools, pools[1:])), tensors=tensors)
+
+
+def _random_pool(dice, index):
+    return Pool(
+        f"p{index}",
+        kind="constant" if index and dice.random() < 0.2 else "scratch",
+        capacity=dice.choice((None, None, dice.randint(0, 8), dice.randint(4, 12))),
+        base=dice.choice((0, 0, 1, 6, 2**64 - 3)),
+        alignment=dice.choice((1, 1, 1, 2, 3)),
+        weight=dice.choice((None, None, 0, 2, 0.5)),
+        read_bandwidth=dice.choice((None, 1, 0.4, 3)),
+        write_bandwidth=dice.choice((None, 1, 2.5)),
+        read_latency=dice.choice((0, 0, 3)),
+        write_latency=dice.choice((0, 0, 1)),
+        burst=dice.choice((1, 1, 4)),
+        clock_hz=dice.choice((None, None, 40)),
+    )
+
+
+def _random_tensor(dice, name, names, pools, times):
+    def maybe(chance, value):
+        return value if dice.random() < chance else None
+
+    size = dice.choice((0, 1, 2, 2, 3, 4, 4))
+    kind = maybe(0.25, dice.choice(("constant", "state", "input", "output")))
+    start = dice.randrange(4)
+    end = min(start + dice.choice((0, 1, 2, 3, 4)), 5)
+    live = maybe(0.8, (times[start], times[end]))
+    conflicts = maybe(0.25 if live else 1, dice.sample(names, dice.randint(0, len(names))))
+    cuts = sorted(dice.choices(times[start : end + 1], k=dice.choice((2, 4))))
+    windows = [maybe(0.6, tuple(sorted(dice.choices(range(size + 1), k=2)))) for _ in cuts]
+    gaps = [Gap((cuts[i], cuts[i + 1]), windows[i]) for i in range(0, len(cuts), 2)]
+    named = maybe(0.25, dice.sample(pools, dice.randint(1, len(pools))))
+    homes = [pool.name for pool in named or pools if kind == "constant" or pool.kind == "scratch"]
+    home = maybe(0.2, dice.choice(homes)) if homes else None
+    return Tensor(
+        name,
+        size,
+        alignment=dice.choice((1, 1, 1, 2, 4)),
+        pools=named and [pool.name for pool in named],
+        home=home,
+        offset=maybe(0.6, dice.choice((0, 0, 2, 3, 6))) if home else None,
+        kind=kind,
+        live=live,
+        gaps=(live and maybe(0.4, gaps)) or (),
+        conflicts=conflicts,
+        reads=maybe(0.5, dice.randint(0, 4)),
+        writes=maybe(0.3, dice.randint(0, 2)),
+        run=maybe(0.3, dice.randint(1, 5)),
+        hint=maybe(0.2, dice.randint(0, 6)),
+    )
+
+
+def all_figures(instance, smallest=None):
+    """The peak and cycles of the tightest plan for each choice of pools that has one."""
+    smallest = cache(smallest or smallest_by_bytes)
+    options = [[pool for pool in instance.pools if _may_lie(t, pool)] for t in instance.tensors]
+    found = []
+    for choice in product(*options):
+        placed = list(zip(instance.tensors, choice, strict=True))
+        sizes = {p: smallest(p, tuple(t for t, at in placed if at is p and t.size)) for p in instance.pools}
+        if all(size < inf and (p.capacity is None or size <= p.capacity) for p, size in sizes.items()):
+            peak = sum((p.kind == "scratch" if p.weight is None else p.weight) * sizes[p] for p in sizes)
+            found.append((peak, sum(_cycles(instance, tensor, pool) for tensor, pool in placed)))
+    return found
+
+
+def _may_lie(tensor, pool):
+    writable = pool.kind == "scratch" or tensor.kind == "constant"
+    return writable and tensor.home in (None, pool.name) and pool.name in (tensor.pools or [pool.name])
+
+
+def _cycles(instance, tensor, pool):
+    if not tensor.size:
+        return 0
+    run = min(tensor.run or tensor.size, tensor.size)
+    moved = Fraction(tensor.size, run) * (run + -run % pool.burst)
+    slowdown = instance.clock_hz / pool.clock_hz if pool.clock_hz else 1
+    read = ceil((pool.read_latency + (moved / pool.read_bandwidth if pool.read_bandwidth else 0)) * slowdown)
+    write = ceil(
+        (pool.write_latency + (moved / pool.write_bandwidth if pool.write_bandwidth else 0)) * slowdown
+    )
+    writes = tensor.kind != "constant" if tensor.writes is None else tensor.writes
+    return read * (1 if tensor.reads is None else tensor.reads) + write * writes
+
+
+def _held(tensor, time):
+    if not tensor.live or not tensor.live[0] <= time < tensor.live[1]:
+        return range(0)
+    windows = [gap.window or (0, 0) for gap in tensor.gaps if gap.live[0] <= time < gap.live[1]]
+    return range(*windows[0]) if windows else range(tensor.size)
+
+
+@cache
+def _clashing_distances(one, other):
+    """The values of `other`'s offset less `one`'s at which they share a byte that they may not."""
+    always = {one.kind, other.kind} & {"constant", "state"}
+    if always or one.name in (other.conflicts or ()) or other.name in (one.conflicts or ()):
+        return set(range(1 - other.size, one.size))
+    times = [time for t in (one, other) for span in (t, *t.gaps) for time in span.live or ()]
+    return {a - b for time in times for a in _held(one, time) for b in _held(other, time)}
+
+
+def smallest_by_bytes(pool, tensors):
+    """Tries every offset of every tensor."""
+    tensors = sorted(tensors, key=lambda tensor: tensor.offset is None)
+    best = inf
+
+    def extend(placed, size):
+        nonlocal best
+        if len(placed) == len(tensors):
+            best = size
+            return
+        tensor = tensors[len(placed)]
+        for offset in range(100) if tensor.offset is None else [tensor.offset]:
+            if max(size, offset + tensor.size) >= best:
+                break
+            misaligned = (pool.base + offset) % pool.alignment or (pool.base + offset) % tensor.alignment
+            if not misaligned and all(offset - at not in _clashing_distances(t, tensor) for t, at in placed):
+                extend([*placed, (tensor, offset)], max(size, offset + tensor.size))
+
+    extend([], 0)
+    return best
+
+
+def smallest_by_stacking(pool, tensors):
+    """Tries every order from the bottom up, which is exact for plain live ranges of any size."""
+
+    def stacked(order):
+        tops = {}
+        for tensor in order:
+            below = [
+                top for live, top in tops.values() if live[0] < tensor.live[1] and tensor.live[0] < live[1]
+            ]
+            floor = max(below, default=0)
+            tops[tensor.name] = (tensor.live, floor + -floor % pool.alignment + tensor.size)
+        return max((top for _, top in tops.values()), default=0)
+
+    return min(map(stacked, permutations(tensors)))
