@@ -12,7 +12,7 @@ from allocator.kernels.arrays import IntArray, ints, to_array
 from allocator.kernels.clique import CliqueSearch
 from allocator.kernels.dice import COMPILED
 
-_CLIQUE_WORK = 40_000_000 if COMPILED else 400_000
+_CLIQUE_WORK = 20_000_000 if COMPILED else 200_000
 _MOST_SLACKS = 16
 
 

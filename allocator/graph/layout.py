@@ -47,6 +47,13 @@ class Layout:
         return np.flatnonzero(self.packing.pins != UNPINNED)
 
     @cached_property
+    def plain(self) -> bool:
+        """Whether there is nothing to it but whole live ranges and alignment."""
+        packing = self.packing
+        extras = len(self.pinned) or len(packing.conflicts) or packing.gaps or packing.sharings
+        return not extras and len(self.pieces) == len(packing)
+
+    @cached_property
     def conflicts(self) -> Separations:
         """The listed conflicts alone."""
         return separations_of(self.packing, None)

@@ -82,7 +82,7 @@ class CliqueSearch:
         self.branch(count, self.weights[root], limit)
 
     def branch(self, end: int, weight: int, limit: int) -> None:
-        """Extends a clique with the candidates up to `end`, each of which conflicts with all of it."""
+        """Extends a clique with the candidates up to `end`, which each conflict with all of it."""
         while end:
             heaviest, total = 0, weight
             for index in range(end):

@@ -68,12 +68,12 @@ class FirstFit:
         self.placed += 1
 
     def lowest(self, buffer: int) -> int:
-        self.obstacles.count = 0
+        self.obstacles.clear()
         for entry in range(self.separations.first[buffer], self.separations.first[buffer + 1]):
             other = self.offsets[self.separations.other[entry]]
             if other >= 0:
                 self.obstacles.add(other + self.separations.low[entry], other + self.separations.high[entry])
-        self.occupancy.sets.work += 8 + 12 * self.obstacles.count
+        self.occupancy.sets.work += 8 + 12 * self.obstacles.ranges.count
         alignment = self.alignments[buffer]
         offset = aligned(self.floors[buffer], self.base, alignment)
         # The pieces and the obstacles take turns to push it up, until none does.

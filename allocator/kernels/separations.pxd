@@ -1,6 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from allocator.kernels.pair_heap cimport PairHeap
+
 
 @cython.final
 cdef class Separations:
@@ -14,13 +16,12 @@ cdef class Separations:
 
 @cython.final
 cdef class Obstacles:
-    cdef int64_t[::1] lows, highs
-    cdef int64_t count, base
+    cdef PairHeap ranges
+    cdef int64_t base
 
+    cdef void clear(self) noexcept nogil
     cdef void add(self, int64_t low, int64_t high) noexcept nogil
     cdef int64_t lowest(self, int64_t offset, int64_t alignment) noexcept nogil
-    cdef int64_t lowest_by_heap(self, int64_t offset, int64_t alignment) noexcept nogil
-    cdef void sink(self, int64_t at, int64_t low, int64_t high) noexcept nogil
 
 
 cpdef int64_t aligned(int64_t offset, int64_t base, int64_t alignment) noexcept nogil

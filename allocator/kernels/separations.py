@@ -3,6 +3,7 @@
 import numpy as np
 
 from allocator.kernels.arrays import IntArray, Ints, filled, ints
+from allocator.kernels.pair_heap import PairHeap
 
 try:
     import cython
@@ -40,48 +41,35 @@ class Obstacles:
     """Ranges of offsets that one buffer must avoid. Add them all, then ask with rising offsets."""
 
     def __init__(self, most: int, base: int) -> None:
-        self.lows, self.highs = filled(most + 1), filled(most + 1)
-        self.count, self.base = 0, base
+        self.ranges, self.base = PairHeap(most), base
+
+    def clear(self) -> None:
+        self.ranges.count = 0
 
     def add(self, low: int, high: int) -> None:
-        self.lows[self.count], self.highs[self.count] = low, high
-        self.count += 1
+        self.ranges.keys[self.ranges.count], self.ranges.items[self.ranges.count] = low, high
+        self.ranges.count += 1
 
     def lowest(self, offset: int, alignment: int) -> int:
         """The first free, aligned offset from an aligned one on. Forgets the ranges below it."""
         # A few sweeps usually settle it, and cost far less than sorting.
-        for _ in range(6):
+        for _ in range(12):
             before, kept = offset, 0
-            for index in range(self.count):
-                low, high = self.lows[index], self.highs[index]
-                if low <= offset < high:
-                    offset = aligned(high, self.base, alignment)
-                self.lows[kept], self.highs[kept] = low, high
+            for index in range(self.ranges.count):
+                low, high = self.ranges.keys[index], self.ranges.items[index]
+                offset = max(offset, high if low <= offset else 0)
+                self.ranges.keys[kept], self.ranges.items[kept] = low, high
                 kept += 1 if high > offset else 0
-            self.count = kept
+            self.ranges.count = kept
             if offset == before:
                 return offset
-        return self.lowest_by_heap(offset, alignment)
-
-    def lowest_by_heap(self, offset: int, alignment: int) -> int:
-        for index in range(self.count // 2 - 1, -1, -1):
-            self.sink(index, self.lows[index], self.highs[index])
-        while self.count and self.lows[0] <= offset:
-            if self.highs[0] > offset:
-                offset = aligned(self.highs[0], self.base, alignment)
-            self.count -= 1
-            self.sink(0, self.lows[self.count], self.highs[self.count])
+            offset = aligned(offset, self.base, alignment)
+        self.ranges.heapify()
+        while self.ranges.count and self.ranges.keys[0] <= offset:
+            high = self.ranges.pop()
+            if high > offset:
+                offset = aligned(high, self.base, alignment)
         return offset
-
-    def sink(self, at: int, low: int, high: int) -> None:
-        child = 2 * at + 1
-        while child < self.count:
-            child += 1 if child + 1 < self.count and self.lows[child + 1] < self.lows[child] else 0
-            if self.lows[child] >= low:
-                break
-            self.lows[at], self.highs[at] = self.lows[child], self.highs[child]
-            at, child = child, 2 * child + 1
-        self.lows[at], self.highs[at] = low, high
 
 
 def aligned(offset: int, base: int, alignment: int) -> int:

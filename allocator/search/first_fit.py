@@ -1,6 +1,5 @@
 """First fit in a given order, which every search of a pool's offsets comes down to."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,17 +7,16 @@ import numpy as np
 from allocator.deadline import Deadline
 from allocator.graph.layout import Layout
 from allocator.graph.packing import UNPINNED, Packing
+from allocator.graph.pieces import Pieces
 from allocator.graph.separations import separations_of
 from allocator.kernels.arrays import IntArray, to_array
-from allocator.kernels.dice import COMPILED
 from allocator.kernels.first_fit import FirstFit
-
-BATCH = 3_000_000 if COMPILED else 30_000
-"""Steps of work between looks at the deadline."""
+from allocator.search.pack_batches import run_to_end
 
 _STEP_SECONDS = 3e-9
 _BUFFER_SECONDS = 2e-7
 _CALL_SECONDS = 1e-4
+_LINEAR_STEPS, _LINEAR_STEPS_EACH = 300_000_000, 600
 
 
 def first_fit(packing: Packing, order: IntArray, deadline: Deadline | None = None) -> IntArray | None:
@@ -37,17 +35,20 @@ def by_size(sizes: IntArray) -> IntArray:
 
 
 class Fitter:
-    """Many first fits of one packing, from any thread. It takes sharings if the pairs can be listed."""
+    """Many first fits of one packing, from any thread."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self._packing = layout, layout.packing
-        if layout.packing.sharings and layout.listable:
-            self._separations, self._pieces = layout.separations, np.zeros((0, 4), dtype=np.int64)
-            self._first_piece = np.zeros(len(layout.packing) + 1, dtype=np.int64)
+        pieces, self._first_piece = layout.pieces, layout.first_piece
+        if not self._packing.sharings:
+            self._separations = layout.conflicts
+        elif layout.listable:
+            self._separations, pieces = layout.separations, pieces[:0]
+            self._first_piece = np.zeros_like(self._first_piece)
         else:
-            pieces = layout.pieces
-            self._separations, self._first_piece = layout.conflicts, layout.first_piece
-            self._pieces = np.column_stack([pieces.starts, pieces.ends, pieces.lows, pieces.highs])
+            pieces, handovers = _handed_over(layout)
+            self._separations = separations_of(self._packing, handovers)
+        self._pieces = np.column_stack([pieces.starts, pieces.ends, pieces.lows, pieces.highs])
 
     def fit(
         self,
@@ -55,11 +56,11 @@ class Fitter:
         deadline: Deadline | None = None,
         *,
         floors: IntArray | None = None,
-        too_slow: Callable[[int, int], bool] | None = None,
+        linear: bool = False,
     ) -> IntArray | None:
-        """Offsets no lower than `floors`, with -1 for buffers not in `order`.
+        """Offsets no lower than `floors`.
 
-        `None` if time runs out, or once `too_slow` says so of the buffers placed and the work done.
+        `None` if time runs out, or if it must be `linear` and the work for each buffer grows too large.
         """
         pins, pinned = self._packing.pins, self.layout.pinned
         floors = np.zeros_like(pins) if floors is None else floors
@@ -70,13 +71,12 @@ class Fitter:
         kernel.begin(order, floors, len(pinned))
         if deadline:
             deadline.spend(_CALL_SECONDS + _BUFFER_SECONDS * len(pins))
-        while not (deadline and deadline.expired) and not (too_slow and too_slow(kernel.placed, kernel.work)):
-            before, done = kernel.work, kernel.run(BATCH)
-            if deadline:
-                deadline.spend((kernel.work - before) * _STEP_SECONDS)
-            if done:
-                return to_array(kernel.offsets)
-        return None
+        allowance = _LINEAR_STEPS + 12 * self._separations.entries
+
+        def too_slow() -> bool:
+            return linear and kernel.work > allowance + _LINEAR_STEPS_EACH * kernel.placed
+
+        return to_array(kernel.offsets) if run_to_end(kernel, _STEP_SECONDS, deadline, too_slow) else None
 
     def complete(self, order: IntArray, floors: IntArray | None = None) -> IntArray:
         """`fit`, however long it takes."""
@@ -97,10 +97,29 @@ class Fitter:
         else:
             kernel = self._kernel()
         kernel.begin(pinned[np.argsort(packing.pins[pinned], kind="stable")], packing.pins, 0)
-        while not kernel.run(BATCH):
-            pass
+        run_to_end(kernel, _STEP_SECONDS, None)
         return bool((to_array(kernel.offsets) == packing.pins).all())
 
     def _kernel(self) -> FirstFit:
         packing = self._packing
         return FirstFit(self._pieces, self._first_piece, self._separations, packing.alignments, packing.base)
+
+
+def _handed_over(layout: Layout) -> tuple[Pieces, Pieces]:
+    """Lets an output and its input share without listing all pairs, where they meet in one section only.
+
+    That section is halved: the input has the first half, the output the second, and others both. Returns
+    those pieces, and the ones that were cut, whose rules among themselves must now be listed.
+    """
+    pieces, (starts, ends) = layout.pieces, layout.hulls
+    outputs, inputs = np.array([sharing[:2] for sharing in layout.packing.sharings], dtype=np.int64).T
+    brief = (starts[outputs] == ends[inputs] - 1) & (starts[outputs] < ends[outputs])
+    late, early = np.zeros((2, len(pieces)), dtype=np.int64)
+    late[layout.first_piece[outputs[brief]]] = early[layout.first_piece[inputs[brief] + 1] - 1] = 1
+    early[(late == 1) & (pieces.ends - pieces.starts == 1)] = 0
+    cut = np.concatenate([np.flatnonzero(late), np.flatnonzero(early)])
+    sections = np.concatenate([pieces.starts[late == 1], pieces.ends[early == 1] - 1])
+    return (
+        replace(pieces, starts=2 * pieces.starts + late, ends=2 * pieces.ends - early),
+        replace(pieces[cut], starts=sections, ends=sections + 1),
+    )

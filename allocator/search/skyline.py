@@ -6,10 +6,11 @@ from allocator.deadline import Deadline
 from allocator.graph.layout import Layout
 from allocator.graph.packing import UNPINNED
 from allocator.kernels.arrays import IntArray, to_array
+from allocator.kernels.lowest_first import LowestFirst
 from allocator.kernels.skyline import Skyline
-from allocator.search.first_fit import BATCH
+from allocator.search.pack_batches import run_to_end
 
-_STEP_SECONDS = 8e-9
+_STEP_SECONDS, _PAIR_STEP_SECONDS = 8e-9, 2e-9
 _BUFFER_SECONDS = 3e-7
 
 
@@ -25,15 +26,17 @@ def skyline(layout: Layout, ranking: IntArray, deadline: Deadline | None = None)
     kernel = Skyline(starts, ends, packing.sizes[ranking], packing.alignments[ranking], packing.base, nearby)
     if deadline:
         deadline.spend(_BUFFER_SECONDS * len(packing))
-    while not (deadline and deadline.expired):
-        before, done = kernel.work, kernel.run(BATCH // 2)
-        if deadline:
-            deadline.spend((kernel.work - before) * _STEP_SECONDS)
-        if done:
-            offsets = np.zeros(len(packing), dtype=np.int64)
-            offsets[ranking] = to_array(kernel.offsets)
-            return offsets
-    return None
+    if not run_to_end(kernel, _STEP_SECONDS, deadline):
+        return None
+    offsets = np.zeros(len(packing), dtype=np.int64)
+    offsets[ranking] = to_array(kernel.offsets)
+    return offsets
+
+
+def lowest_first(layout: Layout, ranking: IntArray, deadline: Deadline) -> IntArray | None:
+    """The same from the listed pairs, and so with conflicts too."""
+    kernel = LowestFirst(layout.separations, ranking, layout.packing.alignments, layout.packing.base)
+    return to_array(kernel.offsets) if run_to_end(kernel, _PAIR_STEP_SECONDS, deadline) else None
 
 
 def _spread_bits(values: IntArray) -> IntArray:

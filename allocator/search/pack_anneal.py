@@ -1,0 +1,72 @@
+"""Improves a pool's offsets by annealing the order of a first fit. It needs the pairs listed."""
+
+import numpy as np
+
+from allocator.deadline import Deadline
+from allocator.graph.layout import Layout
+from allocator.graph.packing import UNPINNED, Packing
+from allocator.kernels.arrays import IntArray, ints, to_array
+from allocator.kernels.refit import Refit
+from allocator.kernels.refit_anneal import RefitAnnealer
+from allocator.search.pack_batches import BATCH_SECONDS
+from allocator.search.pack_record import Record
+
+_STEP_SECONDS = 2.5e-9
+HEAT = (-3.0, -0.5)
+LEG = 300
+
+
+class Annealing:
+    """One thread's search, in legs that each have their own target and temperature."""
+
+    def __init__(self, layout: Layout, record: Record, seed: int) -> None:
+        packing, separations = layout.packing, layout.separations
+        self._layout, self._record, self._dice = layout, record, np.random.default_rng(seed)
+        ties = _ties(packing)
+        obstacles = separations.entries if len(ties) else separations.most_neighbours
+        fit = Refit(separations, packing.sizes, packing.alignments, packing.base, obstacles)
+        first_tie = np.searchsorted(ties[:, 0], np.arange(len(packing) + 1))
+        self._kernel = RefitAnnealer(fit, ties, first_tie, int(self._dice.integers(1 << 31)))
+        self._typical_size = float(np.average(packing.sizes, weights=packing.sizes.astype(np.float64)))
+        self._leg_work = LEG * (separations.entries + 10 * len(packing))
+        self._left = self._legs = self._start_size = 0
+
+    def run(self, deadline: Deadline) -> None:
+        kernel, record = self._kernel, self._record
+        while not deadline.expired and not record.settled:
+            if self._left <= 0:
+                self._begin_leg()
+            before, to_beat = kernel.work, kernel.best_size
+            reached = kernel.run(
+                min(self._left, int(min(BATCH_SECONDS, deadline.remaining) / _STEP_SECONDS) + 1)
+            )
+            deadline.spend((kernel.work - before) * _STEP_SECONDS + 1e-5)
+            self._left = 0 if reached else self._left - (kernel.work - before)
+            if kernel.best_size < to_beat:
+                record.offer(to_array(kernel.best_offsets))
+                self._start_size = kernel.best_size
+                self._left = self._left and self._leg_work
+
+    def _begin_leg(self) -> None:
+        best, dice = self._record.packed, self._dice
+        assert best.offsets is not None
+        if best.size != self._start_size or dice.random() < 0.1:
+            ranks = np.empty_like(best.offsets)
+            ranks[np.argsort(best.offsets, kind="stable")] = np.arange(len(ranks))
+            ranks[self._layout.pinned] = -1
+            self._kernel.start(ints(ranks), ints(best.offsets), self._legs == 0)
+            self._start_size = best.size
+        stride = dice.choice([1, 0.5, 0.2, 0.05]) if self._legs else 1
+        target = best.size - max(int(stride * (best.size - self._record.goal)), 1)
+        self._kernel.aim(target, best.size, self._typical_size * 10 ** dice.uniform(*HEAT))
+        self._left, self._legs = self._leg_work, self._legs + 1
+
+
+def _ties(packing: Packing) -> IntArray:
+    """Outputs and inputs that may lie at one offset, where the larger alignment serves for both."""
+    rows = sorted({(each.output, each.input) for each in packing.sharings if each.lead is None})
+    ties = np.array(rows, dtype=np.int64).reshape(-1, 2)
+    alignments = packing.alignments[ties]
+    nested = (alignments[:, 0] == alignments[:, 1]) | (alignments & (alignments - 1) == 0).all(axis=1)
+    usable: IntArray = ties[nested & (packing.pins[ties] == UNPINNED).all(axis=1)]
+    return usable

@@ -1,0 +1,32 @@
+"""Runs a resumable kernel to its end in short batches, so that deadlines and Ctrl-C hold."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from allocator.deadline import Deadline
+from allocator.kernels.dice import COMPILED
+
+BATCH_SECONDS = 0.01 if COMPILED else 0.0001
+
+
+class Resumable(Protocol):
+    @property
+    def work(self) -> int: ...
+
+    def run(self, budget: int) -> bool: ...
+
+
+def run_to_end(
+    kernel: Resumable,
+    step_seconds: float,
+    deadline: Deadline | None,
+    give_up: Callable[[], bool] = lambda: False,
+) -> bool:
+    """False if time ran out first, or if it was told to `give_up`."""
+    while not (deadline and deadline.expired) and not give_up():
+        before, done = kernel.work, kernel.run(int(BATCH_SECONDS / step_seconds))
+        if deadline:
+            deadline.spend((kernel.work - before) * step_seconds)
+        if done:
+            return True
+    return False
