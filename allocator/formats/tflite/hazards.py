@@ -41,6 +41,8 @@ def forced_to_runtime(model: Model) -> set[int]:
 
 def why_no_plan_is_safe(model: Model) -> str | None:
     """With its remedy: an op that may touch other bytes, or at other times, than the file says."""
+    if model.hidden_calls:
+        return "the runtime's planner overlooks control flow from so old a converter; export the model again"
     for index, subgraph in enumerate(model.subgraphs):
         for position, op in enumerate(subgraph.operators):
             name = repr(op_name(op, position, index))

@@ -26,7 +26,7 @@ OVERLAP_MODES = ("none", "tflm-reference")
 
 _ARENA = Pool("arena", alignment=ARENA_ALIGNMENT)
 _CONSTANTS = Pool("constants", kind="constant")
-_VARIABLES = Pool("variables", weight=0)
+VARIABLES = Pool("variables", weight=0)
 """In the arena's tail, which the runtime lays out."""
 
 
@@ -92,7 +92,7 @@ class ModelGraph:
         notes = import_notes(self.model, self.kernel_scratch, overlapping=overlapping)
         return Instance(
             name=name,
-            pools=[pool for pool in (_ARENA, _CONSTANTS, _VARIABLES) if pool.name in homes],
+            pools=[pool for pool in (_ARENA, _CONSTANTS, VARIABLES) if pool.name in homes],
             tensors=tensors,
             ops=ops,
             reorder=hazards.why_order_is_fixed(self.model) is None,
@@ -104,7 +104,7 @@ class ModelGraph:
         if tensor.constant:
             return Tensor(name, tensor.stored, kind="constant", home=_CONSTANTS.name)
         if tensor.variable:
-            return Tensor(name, tensor.size, kind="state", home=_VARIABLES.name)
+            return Tensor(name, tensor.size, kind="state", home=VARIABLES.name)
         kind: Kind = "output" if index in self.outputs else "intermediate"
         if index not in self.written:
             kind = "input"

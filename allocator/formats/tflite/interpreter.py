@@ -1,4 +1,4 @@
-"""A program: runs the model on standard input, and reports its arena and a digest of its outputs."""
+"""A program: runs the model on standard input, and reports its arena and digests of its outputs."""
 
 import hashlib
 import sys
@@ -19,25 +19,24 @@ def _random(generator: np.random.Generator, shape: tuple[int, ...], kind: DTypeL
     return generator.integers(0, limit, shape).astype(dtype)
 
 
-def _run(model: bytes, invocations: int) -> str:
+def _run(model: bytes, invocations: int) -> None:
     from tflite_micro.python.tflite_micro import runtime
 
     interpreter = runtime.Interpreter.from_bytes(model, arena_size=_ROOMY_ARENA)
     main = runtime.schema_fb.Model.GetRootAs(model, 0).Subgraphs(0)
-    generator, digest = np.random.default_rng(0), hashlib.sha256()
+    generator = np.random.default_rng(0)
     for _ in range(invocations):
         for index in range(main.InputsLength()):
             details = interpreter.get_input_details(index)
             interpreter.set_input(_random(generator, tuple(details["shape"]), details["dtype"]), index)
         interpreter.invoke()
-        for index in range(main.OutputsLength()):
-            digest.update(interpreter.get_output(index).tobytes())
+        outputs = b"".join(interpreter.get_output(index).tobytes() for index in range(main.OutputsLength()))
+        sys.stdout.write(f"\ndigest {hashlib.sha256(outputs).hexdigest()}\n")
     interpreter.print_allocations()
-    return digest.hexdigest()
 
 
 if __name__ == "__main__":
     try:
-        sys.stdout.write(f"\ndigest {_run(sys.stdin.buffer.read(), int(sys.argv[1]))}\n")
+        _run(sys.stdin.buffer.read(), int(sys.argv[1]))
     except Exception as error:  # The parent shows the reason, and wants no traceback.
         sys.exit(str(error))

@@ -97,6 +97,8 @@ class Model:
     """The entries' names."""
     outside_data: bool
     """Whether it finds weights or options by their position in a file, outside the flatbuffer."""
+    hidden_calls: bool
+    """Whether control flow has only a deprecated operator code, which the runtime's planner overlooks."""
 
     @property
     def main(self) -> Subgraph:

@@ -8,7 +8,7 @@ from hashlib import sha256
 from allocator.checker import check
 from allocator.errors import InputError
 from allocator.formats.tflite import hazards
-from allocator.formats.tflite.importer import ModelGraph
+from allocator.formats.tflite.importer import VARIABLES, ModelGraph
 from allocator.formats.tflite.loading import LARGEST_ARENA, about, load_model
 from allocator.formats.tflite.model import LEFT_TO_RUNTIME, Model, aligned
 from allocator.formats.tflite.patching import PLAN_NAME, patched
@@ -64,7 +64,7 @@ def _rewritable_graph(data: bytes, instance: Instance) -> ModelGraph:
             "it stores data outside the flatbuffer, which TFLite Micro cannot read; "
             "export it without buffer offsets"
         )
-    if instance.paths or sum(p.kind == "scratch" and p.name != "variables" for p in instance.pools) > 1:
+    if instance.paths or sum(p.kind == "scratch" and p.name != VARIABLES.name for p in instance.pools) > 1:
         raise InputError(
             "a .tflite holds one arena and no copies, but this instance has several pools or paths between "
             "them; leave out --target, or write the plan as .json or .h"

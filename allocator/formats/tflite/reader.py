@@ -100,7 +100,7 @@ class _Reader:
         # Tables may share their parts, so a small file could otherwise unfold without limit.
         self.bytes_left = 4 * len(data) + 2**16
         self.items_left = MOST_ITEMS
-        self.outside_data = False
+        self.outside_data = self.hidden_calls = False
 
     def model(self) -> Model:
         root = self.root
@@ -121,7 +121,12 @@ class _Reader:
         for signature in self.tables(root.SignatureDefs, root.SignatureDefsLength()):
             self.signature(signature)
         names = tuple(self.text(entry.Name()) for entry in metadata)
-        return Model(subgraphs=tuple(subgraphs), metadata=names, outside_data=self.outside_data)
+        return Model(
+            subgraphs=tuple(subgraphs),
+            metadata=names,
+            outside_data=self.outside_data,
+            hidden_calls=self.hidden_calls,
+        )
 
     def spend(self, size: int) -> None:
         self.bytes_left -= size
@@ -162,8 +167,10 @@ class _Reader:
 
     def code(self, table: Table) -> tuple[str, str]:
         # The runtime takes the larger of the two fields; `BuiltinCode` prefers the deprecated one.
-        number = max(table.DeprecatedBuiltinCode(), table._tab.GetSlot(_BUILTIN_CODE, 0, Int32Flags))
+        current = table._tab.GetSlot(_BUILTIN_CODE, 0, Int32Flags)
+        number = max(table.DeprecatedBuiltinCode(), current)
         kind = BUILTINS.get(number, f"BUILTIN_{number}")
+        self.hidden_calls |= kind in _CALLERS and current != number
         return kind, self.text(table.CustomCode()) if kind == "CUSTOM" else ""
 
     def subgraph(self, table: Table) -> Subgraph:

@@ -79,7 +79,8 @@ class _Walk:
 
 def _first_fit(requests: list[Request]) -> int:
     """Planned buffers first; then the largest, and of equals the last, in the lowest gap that fits."""
-    queue = sorted(requests[::-1], key=lambda request: (request.offset is None, -request.size))
+    queue = sorted(requests, key=lambda request: (request.offset is not None, request.size))
+    queue.reverse()
     firsts, lasts = np.array([r.first for r in queue]), np.array([r.last for r in queue])
     starts, ends = np.zeros((2, len(queue)), dtype=np.int64)
     for placed, request in enumerate(queue):

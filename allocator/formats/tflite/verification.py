@@ -59,10 +59,12 @@ def verify(original: bytes, planned: bytes) -> Verification:
         f"  {name + ':':<9} arena {arena.total:,} bytes = head {arena.head:,} + tail {arena.tail:,}"
         for name, arena in (("original", before), ("planned", after))
     ]
+    if identical and len(set(outputs)) == 1:
+        lines.append("  The outputs were the same for every random input, so this comparison shows little.")
     return Verification(identical=identical, text="\n".join(lines), original=before, planned=after)
 
 
-def _run(model: bytes) -> tuple[Arena, str]:
+def _run(model: bytes) -> tuple[Arena, list[str]]:
     """In a process of its own, because the interpreter prints from C and can crash."""
     # -P keeps this folder, with its `model.py`, off the child's import path.
     command = [sys.executable, "-P", str(Path(__file__).with_name("interpreter.py")), str(INVOCATIONS)]
@@ -72,9 +74,11 @@ def _run(model: bytes) -> tuple[Arena, str]:
         raise _RunError(f"it did not finish in {_PATIENCE} s") from None
     report = (done.stderr + done.stdout).decode(errors="replace")
     figures = dict(re.findall(r"Arena allocation (total|head|tail) (\d+)", report))
-    digest = re.search(r"^digest (\w+)", report, re.MULTILINE)
-    if done.returncode or len(figures) < 3 or not digest:
-        said = [line.strip() for line in report.splitlines() if line.strip()]
+    digests = re.findall(r"^digest (\w+)", report, re.MULTILINE)
+    if done.returncode or len(figures) < 3 or len(digests) != INVOCATIONS:
+        said = [
+            line.strip() for line in report.splitlines() if line.strip() and not line.startswith("digest ")
+        ]
         crash = [f"it crashed with signal {-done.returncode}"] if done.returncode < 0 else []
         raise _RunError("; ".join([*said[:2], *crash])[:400] or "it gave no reason")
-    return Arena(**{part: int(size) for part, size in figures.items()}), digest[1]
+    return Arena(**{part: int(size) for part, size in figures.items()}), digests
