@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from fractions import Fraction
-from math import ceil
 
 from allocator.hardware import Path, Pool, Real
 from allocator.instance import Instance
@@ -11,37 +9,54 @@ from allocator.workload import Op, Operand, Tensor, Way
 
 
 def access_cycles(
-    instance: Instance, pool: Pool, way: Way, size: int, run: int | None = None, passes: Real = 1
+    instance: Instance,
+    pool: Pool,
+    way: Way,
+    size: int,
+    run: int | None = None,
+    passes: Real = 1,
+    parts: int = 1,
 ) -> int:
-    """The time to read or write `size` bytes of a pool, `passes` times, in runs of `run` bytes."""
-    bandwidth, latency = (
-        (pool.read_bandwidth, pool.read_latency)
-        if way == "read"
-        else (pool.write_bandwidth, pool.write_latency)
-    )
-    if not size or not passes or (bandwidth is None and not latency):
+    """The time to read or write `size` bytes of a pool, `passes / parts` times, in runs of `run` bytes.
+
+    That is `ceil((latency + moved / bandwidth) * clock / pool clock)`. It is worked out as a
+    numerator and a denominator, since `Fraction` would take most of a large solve's time.
+    """
+    bandwidth = pool.read_bandwidth if way == "read" else pool.write_bandwidth
+    time, denominator = pool.read_latency if way == "read" else pool.write_latency, 1
+    if not size or not passes:
         return 0
-    run = min(run or size, size)
-    bursts = -(-run // pool.burst)
-    moved = Fraction(passes) * Fraction(size * bursts * pool.burst, run)
-    time = latency + (0 if bandwidth is None else moved / Fraction(bandwidth))
+    if bandwidth is not None:
+        run = min(run or size, size)
+        (times, per_times), (rate, per_rate) = passes.as_integer_ratio(), bandwidth.as_integer_ratio()
+        denominator = per_times * parts * run * rate
+        time = time * denominator + times * size * _divide_up(run, pool.burst) * pool.burst * per_rate
     if pool.clock_hz is not None and instance.clock_hz is not None:
-        time *= Fraction(instance.clock_hz) / Fraction(pool.clock_hz)
-    return ceil(time)
+        (ours, per_ours), (its, per_its) = (
+            instance.clock_hz.as_integer_ratio(),
+            pool.clock_hz.as_integer_ratio(),
+        )
+        time, denominator = time * ours * per_its, denominator * per_ours * its
+    return _divide_up(time, denominator)
+
+
+def _divide_up(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
 
 
 def copy_cycles(instance: Instance, path: Path, size: int) -> int:
     """The slowest of the read, the write and the path itself."""
-    return max(
-        access_cycles(instance, instance.pool_named[path.source], "read", size),
-        access_cycles(instance, instance.pool_named[path.destination], "write", size),
-        path.latency + (0 if path.bandwidth is None else ceil(size / Fraction(path.bandwidth))),
-    )
+    wire = path.latency
+    if path.bandwidth is not None:
+        rate, per_rate = path.bandwidth.as_integer_ratio()
+        wire += _divide_up(size * per_rate, rate)
+    read = access_cycles(instance, instance.pool_named[path.source], "read", size)
+    return max(read, access_cycles(instance, instance.pool_named[path.destination], "write", size), wire)
 
 
 def compute_cycles(op: Op, part: int) -> int:
     """The time of one part if memory were free."""
-    return op.part_cycles[part] if op.part_cycles else -(-op.cycles // op.parts)
+    return op.part_cycles[part] if op.part_cycles else _divide_up(op.cycles, op.parts)
 
 
 def operand_cycles(instance: Instance, op: Op, operand: Operand, way: Way, part: int, pool: Pool) -> int:
@@ -49,7 +64,7 @@ def operand_cycles(instance: Instance, op: Op, operand: Operand, way: Way, part:
     if operand.slices:
         return access_cycles(instance, pool, way, operand.slices[part], operand.run, operand.passes)
     size = instance.tensor_named[operand.tensor].size
-    return access_cycles(instance, pool, way, size, operand.run, Fraction(operand.passes) / op.parts)
+    return access_cycles(instance, pool, way, size, operand.run, operand.passes, op.parts)
 
 
 def part_cycles(

@@ -8,7 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 from math import isfinite
-from numbers import Integral, Rational, Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
 from allocator.errors import InputError, suggestion
@@ -43,7 +43,7 @@ def normalise(owner: Any, place: str, rules: Mapping[str, Rule]) -> None:
 
 
 def _wrong(wanted: str, value: object) -> InputError:
-    if isinstance(value, Rational) and abs(value.numerator) > 10**30 * value.denominator:
+    if isinstance(value, int | Fraction) and abs(value) > 10**30:
         shown = "a number that large"
     elif isinstance(value, Fraction):
         shown = repr(float(value))

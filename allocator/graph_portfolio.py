@@ -31,6 +31,8 @@ from allocator.search.transfers.tables import Numbering
 from allocator.settings import BASELINES
 
 _MOST_BUFFERS_FOR_CPSAT = 260
+_HEAD_START_PER_BUFFER = 0.003
+"""Seconds of annealing before CP-SAT starts, since it then has only better plans to rule out."""
 _LEAST_SECONDS_FOR_CPSAT = 0.8
 """Importing it takes half a second, and cannot be interrupted."""
 
@@ -150,12 +152,14 @@ class _Portfolio:
     def _improve_order(self, effort: Effort) -> None:
         if effort.deadline.expired:
             return
-        pool, *others = [p for p in self._instance.pools if p.peak_weight or p.capacity is not None] or [None]
-        enough = self._least_sizes.get(pool.name, 0) if pool and not others else 0
+        counted = [
+            pool.name for pool in self._instance.pools if pool.peak_weight or pool.capacity is not None
+        ]
+        enough = self._least_sizes.get(counted[0], 0) if len(counted) == 1 else 0
         ordering = improve_order(self._graph, effort, start=self._order, good_enough=enough)
         self._order = ordering.ops
-        if pool and not others and ordering.size_bound > enough:
-            self._prove_sizes({pool.name: ordering.size_bound})
+        if len(counted) == 1:
+            self._prove_sizes({counted[0]: ordering.size_bound})
 
     def _pack_thoroughly(self, draft: Draft, effort: Effort, *, only_schedule: bool = False) -> None:
         """If there is no other schedule, what the packers prove holds for the instance."""
@@ -195,7 +199,8 @@ class _Portfolio:
         if not self._suits_cpsat(effort):
             effort.side_by_side([scheduler.run for scheduler in schedulers])
             return
-        effort.share(0.2).side_by_side([partial(scheduler.run, rounds=6) for scheduler in schedulers])
+        head_start = _HEAD_START_PER_BUFFER * self._buffers
+        effort.share(0.5).side_by_side([partial(each.run, seconds=head_start) for each in schedulers])
         effort.side_by_side([schedulers[0].run, self.cpsat])
 
     def _starts(self, effort: Effort) -> Sequence[Genome]:

@@ -94,6 +94,10 @@ class Instance:
 
         return {tensor.name: tensor.kind or inferred(tensor.name) for tensor in self.tensors}
 
+    def held_at_start(self, tensor: str) -> bool:
+        """Whether a tensor of a graph is in its home before any op runs."""
+        return self.kinds[tensor] in ("input", "constant", "state")
+
     @cached_property
     def kept(self) -> frozenset[str]:
         """The tensors of a graph that must be in their homes at the end."""

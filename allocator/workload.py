@@ -139,7 +139,10 @@ class Op:
     @property
     def parts(self) -> int:
         """How many commands it runs as."""
-        return next((len(operand.slices) for operand in self.inputs if operand.slices), 1)
+        for operand in self.inputs:
+            if operand.slices:
+                return len(operand.slices)
+        return 1
 
     @property
     def operands(self) -> list[tuple[Way, Operand]]:

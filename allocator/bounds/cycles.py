@@ -36,8 +36,13 @@ def operand_pools(graph: LifetimeGraph, op: Op) -> list[list[str]]:
 
 def least_part_cycles(instance: Instance, op: Op, pools: Sequence[Sequence[str]]) -> list[int]:
     """For each part, a time that it cannot beat when each operand lies in one of its `pools`."""
-    least = []
+    least: list[int] = []
+    known: dict[tuple[int, ...], int] = {}
     for part in range(op.parts):
+        alike = (cost.compute_cycles(op, part), *(o.slices[part] for o in op.inputs if o.slices))
+        if alike in known:
+            least.append(known[alike])
+            continue
         forced: defaultdict[str, int] = defaultdict(int)
         options = []
         for (way, operand), names in zip(op.operands, pools, strict=True):
@@ -50,7 +55,8 @@ def least_part_cycles(instance: Instance, op: Op, pools: Sequence[Sequence[str]]
             else:
                 options.append(each)
         free = [min(forced[name] + cycles for name, cycles in each.items()) for each in options]
-        least.append(max([cost.compute_cycles(op, part), *forced.values(), *free]))
+        known[alike] = max([cost.compute_cycles(op, part), *forced.values(), *free])
+        least.append(known[alike])
     return least
 
 

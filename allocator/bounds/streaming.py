@@ -229,7 +229,7 @@ def _in_any_order(ops: Iterable[Sequence[_Way]]) -> list[_Way]:
 
 
 def _front(pairs: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The pairs that no other beats in both figures. Past a count, neighbours merge into the better of each."""
+    """The pairs that no other beats in both figures. Past a count, neighbours merge into their best."""
     front: list[tuple[int, int]] = []
     for pair in sorted(pairs):
         if not front or pair[1] < front[-1][1]:

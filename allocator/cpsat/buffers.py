@@ -189,7 +189,7 @@ class Buffers:
         nodes = [node for node in nodes if node in self._graph]
         reading = Reading(whole, [], [], [self._timeline.instant() for _ in range(op.parts if nodes else 0)])
         streamed = [self._stream(op, operand, node, reading) for node in nodes]
-        self._model.add(sum(whole.values()) + sum(streamed) == 1)
+        self._model.add(cp_model.LinearExpr.sum([*whole.values(), *streamed]) == 1)
         return reading
 
     def _stream(self, op: Op, operand: Operand, node: BufferNode, reading: Reading) -> cp_model.LinearExprT:

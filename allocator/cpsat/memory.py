@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import gcd, lcm
+from typing import cast
 
 from ortools.sat.python import cp_model
 
@@ -152,4 +153,7 @@ class Memory:
             self._model.add_bool_or(ways).only_enforce_if([one.present, other.present])
             pairs = [(one.time, other.time), (one.addresses, other.addresses)]
             for way, (first, second) in zip(ways, [*pairs, *(pair[::-1] for pair in pairs)], strict=True):
-                self._model.add(first.end_expr() <= second.start_expr()).only_enforce_if(way)
+                end, start = (
+                    cast("cp_model.LinearExpr", at) for at in (first.end_expr(), second.start_expr())
+                )
+                self._model.add(end <= start).only_enforce_if(way)

@@ -62,8 +62,8 @@ class Timeline:
         for op in instance.ops or ():
             for part in range(op.parts):
                 commands.append((op.engine, *self._cycle_range(op, part), 1))
-        for source, target, kind in graph.edges(data="kind"):
-            if kind == "copies" and isinstance(source, BufferNode) and isinstance(target, BufferNode):
+        for source, target in graph.edges:
+            if isinstance(source, BufferNode) and isinstance(target, BufferNode):
                 path = instance.path_between[source.pool or "", target.pool or ""]
                 if target.stream is None:
                     cycles = cost.copy_cycles(instance, path, graph.nodes[target]["size"])
@@ -109,8 +109,8 @@ class Timeline:
                 self.parts[PartNode(op.name, index)] = Part(start, end, length, cycles)
                 self._occupy(op.engine, model.new_interval_var(start, length, end, ""), cycles)
                 self._ends_in_time(end)
-        for earlier, later, kind in self._graph.edges(data="kind"):
-            if kind == "precedes" and isinstance(earlier, PartNode) and isinstance(later, PartNode):
+        for earlier, later in self._graph.edges:
+            if isinstance(earlier, PartNode) and isinstance(later, PartNode):
                 model.add(self.parts[earlier].end <= self.parts[later].start)
 
     def span(self, op: Op) -> Span:

@@ -40,7 +40,7 @@ def stays_of(instance: Instance, schedule: Schedule) -> list[list[Stay]]:
     stays = [[Stay(index)] for index in range(len(schedule.slots))]
     homes = [(index, slot.tensor) for index, slot in enumerate(schedule.slots) if slot.role == "home"]
     for index, tensor in homes:
-        stays[index][0].from_start = instance.kinds[tensor] in ("input", "constant", "state")
+        stays[index][0].from_start = instance.held_at_start(tensor)
     for position, step in enumerate(schedule.steps):
         if isinstance(step, Move) and step.slice is None:
             latest = stays[step.destination][-1]

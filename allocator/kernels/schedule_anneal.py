@@ -48,11 +48,10 @@ class Annealer:
     def set_prices(self, tick: float, per_byte: Sequence[float], excess: float, crowding: float) -> None:
         """At every claim, `excess` prices the share over capacity, and `crowding` bytes over budget."""
         self.tick_price, self.excess_price, self.crowding_price = tick, excess, crowding
-        for pool in range(self.tables.pools):
-            self.byte_price[pool] = per_byte[pool]
+        self.byte_price = np.array(per_byte, dtype=np.float64).data
 
     def start_from(self, genes: Ints, order: Ints) -> bool:
-        """Builds and times a schedule, which is then the current and the best. False if it cannot be built."""
+        """Builds and times a schedule, and makes it the current and the best. False if it is hopeless."""
         self.steps.genes[:], self.steps.order[:] = genes, order
         self.evaluate()
         self.current = self.guide

@@ -4,20 +4,18 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from allocator.goal import Figures
-from allocator.graph.decisions import Assignment, Decisions
+from allocator.graph.decisions import Assignment, Decisions, Layout
 from allocator.instance import Instance
 from allocator.lower import ranges
 from allocator.lower.timing import Timeline
 
 
-def sizes_and_cycles(instance: Instance, decisions: Decisions) -> tuple[Mapping[str, int], int]:
-    if isinstance(decisions, Assignment):
-        return ranges.measure(instance, decisions)
+def layout_sizes(instance: Instance, layout: Layout) -> dict[str, int]:
     sizes = dict.fromkeys(instance.pool_named, 0)
-    for slot, offset in zip(decisions.schedule.slots, decisions.offsets, strict=True):
+    for slot, offset in zip(layout.schedule.slots, layout.offsets, strict=True):
         if slot.size:
             sizes[slot.pool] = max(sizes[slot.pool], offset + slot.size)
-    return sizes, Timeline(instance, decisions).cycles
+    return sizes
 
 
 def peak_of(instance: Instance, sizes: Mapping[str, int]) -> Fraction:
@@ -26,7 +24,10 @@ def peak_of(instance: Instance, sizes: Mapping[str, int]) -> Fraction:
 
 def measure(instance: Instance, decisions: Decisions) -> Figures | None:
     """`None` if a pool is over its capacity."""
-    sizes, cycles = sizes_and_cycles(instance, decisions)
+    if isinstance(decisions, Assignment):
+        sizes, cycles = ranges.measure(instance, decisions)
+    else:
+        sizes, cycles = layout_sizes(instance, decisions), Timeline(instance, decisions).cycles
     if any(pool.capacity is not None and sizes.get(pool.name, 0) > pool.capacity for pool in instance.pools):
         return None
     return Figures(peak_of(instance, sizes), cycles)

@@ -45,9 +45,9 @@ def hazards(instance: Instance, layout: Layout) -> Iterator[set[int]]:
     def claim(slot: int) -> set[int]:
         return owners[slots[slot].pool].claim(offsets[slot], offsets[slot] + slots[slot].size, slot)
 
-    for index, slot in enumerate(slots):
-        if slot.role == "home" and instance.kinds[slot.tensor] in ("input", "constant", "state"):
-            claim(index)
+    for slot, (tensor, _, _, role) in enumerate(slots):
+        if role == "home" and instance.held_at_start(tensor):
+            claim(slot)
     for position, step in enumerate(layout.schedule.steps):
         earlier = {writer[slot] for slot in slots_read(step) if slot in writer}
         if isinstance(step, Run):

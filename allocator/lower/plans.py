@@ -7,19 +7,20 @@ from allocator.graph.decisions import Assignment, Decisions
 from allocator.instance import Instance, Weights
 from allocator.lower import ranges
 from allocator.lower.commands import buffers_and_commands
-from allocator.lower.figures import peak_of, sizes_and_cycles
+from allocator.lower.figures import layout_sizes, peak_of
 from allocator.plan import Plan, figure
 
 
 def to_plan(instance: Instance, decisions: Decisions, weights: Weights, bound: Fraction) -> Plan:
     """The plan is not yet checked."""
-    sizes, cycles = sizes_and_cycles(instance, decisions)
-    peak = peak_of(instance, sizes)
-    objective = Figures(peak, cycles).weighted(weights)
     if isinstance(decisions, Assignment):
+        sizes, cycles = ranges.measure(instance, decisions)
         buffers, commands = ranges.buffers(instance, decisions), None
     else:
         buffers, commands = buffers_and_commands(instance, decisions)
+        sizes, cycles = layout_sizes(instance, decisions), max((c.end or 0 for c in commands), default=0)
+    peak = peak_of(instance, sizes)
+    objective = Figures(peak, cycles).weighted(weights)
     return Plan(
         status="optimal" if bound >= objective else "feasible",
         weights=weights,

@@ -1,7 +1,7 @@
 """Anneals schedules, packs the best of each round, and offers them."""
 
 from collections.abc import Sequence
-from itertools import count, islice
+from math import inf
 from operator import mul
 
 from allocator.deadline import Effort
@@ -59,7 +59,7 @@ class Scheduler:
         self._annealer = Annealer(self._tables, mutations, seed)
         self._choices = mutations.sites + self._tables.ops * reorder + 1
         self._rounds = seed % 2
-        self._packed: set[float] = set()
+        self._packed: set[int] = set()
         self._set_prices(excess=0)
         self._starts = sorted(starts, key=self._cost)
         self._best = self._starts[0]
@@ -85,14 +85,14 @@ class Scheduler:
         timer, (per_tick, per_byte) = self._annealer.timer, self._prices
         return per_tick * timer.makespan + sum(map(mul, per_byte, timer.memory.used)) or 1.0
 
-    def run(self, effort: Effort, rounds: int | None = None) -> None:
+    def run(self, effort: Effort, seconds: float = inf) -> None:
+        """Starts no round after `seconds`, but finishes the one that it is in."""
+        rounds = effort.deadline.within(seconds)
         self._realise(self._best, effort.share(0.2))
-        for _ in islice(count(), rounds):
-            if effort.deadline.expired:
-                break
+        while not rounds.expired:
             found = self._anneal(effort)
             self._best = min(found, self._best, key=self._cost)
-            self._realise(found, effort.share(0.5))
+            self._realise(found, effort.share(0.7))
             self._rounds += 1
 
     def _anneal(self, effort: Effort) -> Genome:
@@ -121,10 +121,11 @@ class Scheduler:
 
     def _realise(self, genome: Genome, effort: Effort) -> None:
         """Loads that fit may not pack. Less prefetching packs more easily, and failing that, a lower load."""
-        annealer, cost = self._annealer, self._cost(genome)
-        if cost in self._packed:
+        annealer, key = self._annealer, hash((bytes(genome.genes), bytes(genome.order)))
+        if key in self._packed:
             return
-        self._packed.add(cost)
+        self._packed.add(key)
+        self._cost(genome)
         used = list(annealer.timer.memory.used)
         for slack in _SLACK_SHARES:
             if slack:
