@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ from allocator.hardware import Pool
 from allocator.instance import Instance
 from allocator.plan import Plan
 from allocator.workload import Op, Tensor
+from tests.test_example_instances import solved
 
 TESTS = Path(__file__).parent
 LANGUAGES = {"c": ("cc", "-std=c99"), "c++": ("c++", "-std=c++11")}
@@ -102,12 +102,6 @@ def test_a_pool_is_a_region(build):
 def test_there_is_no_header_without_a_plan():
     with pytest.raises(InputError, match="infeasible"):
         render(Instance(), Plan(status="infeasible"), prefix="plan")
-
-
-@cache
-def solved(name, target=None):
-    instance = allocator.load(TESTS.parent / "instances" / f"{name}.json", target=target)
-    return instance, allocator.solve(instance, time_limit=0.5, workers=1, reproducible=True)
 
 
 def replay(build, instance, plan):

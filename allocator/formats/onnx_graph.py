@@ -56,7 +56,8 @@ def _named(nodes: Sequence[NodeProto]) -> dict[str, NodeProto]:
 def _tensors(graph: GraphProto, nodes: Sequence[NodeProto], shapes: Shapes) -> list[Tensor]:
     inputs = dict.fromkeys(value.name for value in graph.input if value.name not in shapes.constants)
     outputs = dict.fromkeys(value.name for value in graph.output)
-    needed = {*inputs, *outputs, *(name for node in nodes for name in reads(node))}
+    read = {name for node in nodes for name in reads(node)}
+    needed = {*inputs, *outputs, *read}
     touched = [name for node in nodes for name in (*reads(node), *node.output)]
     tensors = []
     for name in dict.fromkeys([*inputs, *touched, *outputs]):
@@ -70,7 +71,8 @@ def _tensors(graph: GraphProto, nodes: Sequence[NodeProto], shapes: Shapes) -> l
         if name in shapes.constants:
             tensors.append(Tensor(name, size, kind="constant", home="constants"))
         else:
-            tensors.append(Tensor(name, size, kind=kind, keep=kind == "input" and name in outputs))
+            keep = kind == "input" and (name in outputs or name not in read)
+            tensors.append(Tensor(name, size, kind=kind, keep=keep))
     return tensors
 
 
