@@ -71,7 +71,11 @@ def _too_small(
     sentences = [_verdict(settings, proved=proved), remedy]
     occupancy = Occupancy(instance, relief.plan.buffers, relief.plan.commands)
     seen = what_sets_size(instance, relief.plan, occupancy, pool)
-    if need is None or (need.pools, need.size) != ((pool,), size):
+    if (
+        need is None
+        or need.pools != (pool,)
+        or (need.size < size and seen.tensors != need.explanation.tensors)
+    ):
         sentences.append(f"In that plan, {seen.text[0].lower()}{seen.text[1:]}")
     verb = "is" if least >= size else "is at most" if proved else "may be up to"
     suspicion = f"Pool {pool!r} {verb} {byte_count(size - capacity)} short."

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from math import lcm
 
-from allocator.explain.wording import byte_count, largest_first, with_sizes
+from allocator.explain.wording import byte_count, largest_first, shortened, with_sizes
 from allocator.instance import Instance
 from allocator.occupancy import ALWAYS_LIVE, Fullest, Occupancy
 from allocator.plan import Buffer, Explanation, Plan
@@ -53,7 +53,7 @@ def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: s
     else:
         cause = (
             f"fragmentation and not by load: at least {byte_count(size - fullest.load)} of it "
-            f"are free at all times, and {top.name!r} lies highest"
+            f"are free at all times, and {shortened(top.name)!r} lies highest"
         )
     crowd = _crowd(instance, occupancy, fullest, pool, "It is fullest")
     return replace(crowd, text=f"{opening} {cause}. {crowd.text}" if fullest.load else f"{opening} {cause}.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 _MOST_LISTED = 6
+_LONGEST_NAME = 64
 
 
 def byte_count(size: int) -> str:
@@ -28,4 +29,12 @@ def largest_first(sizes: Mapping[str, int]) -> list[str]:
 def with_sizes(sizes: Mapping[str, int]) -> str:
     """`'b' (2,048) and 'a' (64)`."""
     order = largest_first(sizes)
-    return listed([*(f"{name!r} ({sizes[name]:,})" for name in order[:_MOST_LISTED]), *order[_MOST_LISTED:]])
+    return listed(
+        [*(f"{shortened(name)!r} ({sizes[name]:,})" for name in order[:_MOST_LISTED]), *order[_MOST_LISTED:]]
+    )
+
+
+def shortened(name: str) -> str:
+    """Converters join the names of fused ops, to hundreds of characters."""
+    half = _LONGEST_NAME // 2 - 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}...{name[-half:]}"

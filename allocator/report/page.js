@@ -43,13 +43,14 @@ function layOut() {
   const pools = [...new Set(panels.map((panel) => panel.name))];
   const major = new Set(panels.filter((panel) => !panel.minor).map((panel) => panel.name));
   const lanes = Math.min(scenes[0].lanes.length, 8);
-  const room = innerHeight - 270 - 27 * lanes - 30 * pools.length - 84 * (pools.length - major.size);
+  const room = innerHeight - 290 - 27 * lanes - 30 * pools.length - 84 * (pools.length - major.size);
   for (const scene of scenes) {
     const alike = scenes.filter((other) => other.unit === scene.unit);
     const across = sharedView(scene.unit, alike.map((s) => s.start), alike.map((s) => s.end));
     const fault = !["optimal", "feasible"].includes(scene.status);
     const since = scene.unit.includes(" ") ? ` The axis shows ${scene.unit}.` : "";
-    const rows = [figuresOf(scene), element("p", fault ? "remarks fault" : "remarks", scene.remarks.join(" ") + since)];
+    const remarks = element("p", fault ? "remarks fault" : "remarks", scene.remarks.join(" ") + since);
+    const rows = [figuresOf(scene), fault ? remarks : element("div", "")];
     for (const name of pools) {
       const panel = scene.panels.find((own) => own.name === name);
       const up = sharedView(`pool ${name}`, [0], panels.filter((p) => p.name === name).map((p) => p.top));
@@ -61,7 +62,7 @@ function layOut() {
     if (scene.unit) below.push(new AxisStrip(scene, across));
     const engines = element("div", below.length <= 9 ? "engines few" : "engines");
     for (const strip of below) engines.append(placed(strip));
-    rows.push(engines);
+    rows.push(engines, ...(fault ? [] : [remarks]));
     rows.forEach((row, index) => (row.style.gridRow = index + 1));
     scene.node = element("section", "", ...rows);
     byId("columns").append(scene.node);

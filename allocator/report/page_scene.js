@@ -23,7 +23,6 @@ function unpack(scene, conflicts) {
     one.related.push(other);
     other.related.push(one);
   };
-  for (const index of scene.blamed) items[index].blamed = true;
   for (const [index, times] of Object.entries(scene.refills)) items[index].refills = times;
   for (const [first, second] of scene.pairs) {
     items[first].partner = items[second];
@@ -47,8 +46,8 @@ function unpack(scene, conflicts) {
   }
   const blocks = [];
   for (const lane of scene.lanes) {
-    lane.shapes = lane.blocks.map(([start, end, name, kind, fill, details, touched, blamed]) => {
-      const block = { name, kind, fill, details, blamed, shapes: [], related: [] };
+    lane.shapes = lane.blocks.map(([start, end, name, kind, fill, details, touched]) => {
+      const block = { name, kind, fill, details, shapes: [], related: [] };
       for (const index of touched) relate(block, items[index]);
       if (kind !== "stall") blocks.push(block);
       const inset = kind === "stall" ? 0.37 : 0.06;

@@ -152,7 +152,7 @@ class Strip {
         const [left, top, width, height] = frame;
         const gap = width > 3 && height > 3 ? 0.5 : 0;
         pen.fillRect(left + gap, top + gap, Math.max(width - 2 * gap, 0.7), Math.max(height - 2 * gap, 0.3));
-        if (gap || shape.owner.partner || shape.owner.blamed) roomy.push([shape, frame]);
+        if (gap || shape.owner.partner) roomy.push([shape, frame]);
         if (matches?.has(shape.owner)) found.push([shape, frame]);
       }
     }
@@ -167,7 +167,8 @@ class Strip {
   }
 
   drawDetails(pen, roomy, matches) {
-    const [label, blame, tie] = ["label", "capacity", "tie"].map(ink);
+    const [label, tie] = ["label", "tie"].map(ink);
+    const written = [];
     pen.textAlign = "center";
     pen.lineWidth = 1.3;
     for (const [shape, frame] of roomy) {
@@ -178,12 +179,14 @@ class Strip {
       if (owner.refills?.length < (this.x(shape.end) - this.x(shape.start)) / 8) {
         for (const time of owner.refills) pen.fillRect(this.x(time), top, 1, height);
       }
-      pen.strokeStyle = blame;
-      if (owner.blamed) pen.strokeRect(...frame);
+      const text = height >= 11 && width > 12 && fitted(pen, owner.name, width - 6);
+      if (!text) continue;
+      // Where buffers overlap, so might their labels.
+      const [x, y, reach] = [left + width / 2, top + height / 2 + 0.5, pen.measureText(text).width / 2];
+      if (written.some(([x2, y2, reach2]) => Math.abs(y - y2) < 10 && Math.abs(x - x2) < reach + reach2)) continue;
+      written.push([x, y, reach]);
       pen.fillStyle = label;
-      if (height >= 11 && width > 12) {
-        pen.fillText(fitted(pen, owner.name, width - 6), left + width / 2, top + height / 2 + 0.5);
-      }
+      pen.fillText(text, x, y);
     }
     pen.fillStyle = pen.strokeStyle = tie;
     pen.globalAlpha = matches ? 0.35 : 1;
@@ -285,7 +288,7 @@ class LaneStrip extends Strip {
   }
 
   drawScale(pen) {
-    this.gutter(pen, this.y(0.5), fitted(pen, this.name, GUTTER - 8), "ink");
+    this.gutter(pen, this.y(0.5), fitted(pen, this.name, GUTTER - 8, 4), "ink");
   }
 }
 
@@ -305,10 +308,12 @@ class AxisStrip extends Strip {
   }
 }
 
-/** The text, or its end after an ellipsis (long names differ at the end), or nothing. */
-function fitted(pen, text, width) {
+/** The text, or at least `least` characters around an ellipsis, or its final `[2]`, or nothing. */
+function fitted(pen, text, width, least = 14) {
   const whole = pen.measureText(text).width;
   if (whole <= width) return text;
-  const kept = Math.floor((text.length * (width - 14)) / whole);
-  return kept >= 5 ? `…${text.slice(-kept)}` : "";
+  const half = Math.floor((text.length * (width - 16)) / whole / 2);
+  if (2 * half >= least) return `${text.slice(0, half)}…${text.slice(-half)}`;
+  const number = /\[\d+\]$/.exec(text)?.[0] ?? "";
+  return pen.measureText(number).width <= width ? number : "";
 }

@@ -6,7 +6,7 @@ from math import ceil, floor, isfinite, log10
 from typing import TypeAlias
 
 from allocator.report.labels import round_ticks
-from allocator.report.svg import MARGIN, WIDTH, Drawing, fitted, text_width, tooltip
+from allocator.report.svg import BOLD, MARGIN, WIDTH, Drawing, fitted, text_width, tooltip
 from allocator.report.theme import SERIES
 
 Point: TypeAlias = tuple[float, float]
@@ -74,7 +74,7 @@ def render(
     y = _Scale([point[1] for point in points], _BOTTOM, _TOP)
 
     svg = Drawing(title)
-    svg.text(MARGIN, 36, fitted(title, WIDTH - 2 * MARGIN, 19), 18, "ink", font_weight=600)
+    svg.text(MARGIN, 36, fitted(title, WIDTH - 2 * MARGIN, 18 * BOLD), 18, "ink", font_weight=600)
     svg.rect(_LEFT, _TOP, right - _LEFT, _BOTTOM - _TOP, fill="panel")
     for value, label in x.ticks(9):
         svg.line(x(value), _TOP, x(value), _BOTTOM + 4, "grid")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import combinations
 from math import ceil
 from typing import NamedTuple
 
@@ -60,7 +61,6 @@ class Block(NamedTuple):
     fill: str
     details: dict[str, str]
     items: list[int]
-    blamed: bool
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Panel:
     """The time of its largest load."""
     boxes: list[Box]
     overlaps: list[Box]
-    """Where an op writes an output over an input."""
+    """Where an op writes an output over an input, or two pins clash."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,6 @@ class Scene:
     pairs: list[tuple[int, int]]
     refills: dict[int, list[int]]
     """By item, the times at which a further slice starts to arrive."""
-    blamed: list[int]
     panels: list[Panel]
     lanes: list[Lane]
     legend: list[tuple[str, Sequence[str]]]
@@ -115,7 +114,7 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
     timeline = Timeline(instance, drawn, occupancy)
     index = {buffer.name: i for i, buffer in enumerate(drawn.buffers)}
     pairs = [(index[first], index[second]) for first, second in double_buffers(drawn)]
-    items = _items(instance, drawn, pairs)
+    items = _items(instance, drawn, pairs, fault)
 
     timed = bool(drawn.commands) or (
         any(occupancy.stays.values()) and any(tensor.live for tensor in instance.tensors)
@@ -133,7 +132,6 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
         Lane(showable(engine), list(_blocks(bars, timeline, items, index, fault)))
         for engine, bars in timeline.lanes().items()
     ]
-    blamed = set(fault.tensors if fault else ())
     return Scene(
         title=showable(instance.name or "Memory plan"),
         status=plan.status,
@@ -146,11 +144,6 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
         items=items,
         pairs=pairs,
         refills=_refills(timeline, occupancy, index),
-        blamed=[
-            index[buffer.name]
-            for buffer in drawn.buffers
-            if fault and buffer.tensor in blamed and fault.pool in (None, buffer.pool)
-        ],
         panels=panels,
         lanes=lanes,
         legend=_legend(items, panels, lanes),
@@ -170,7 +163,9 @@ def _sketch(instance: Instance, fault: Explanation) -> Plan:
     return Plan(status="unknown", pools={fault.pool or "": top}, buffers=tuple(buffers))
 
 
-def _items(instance: Instance, plan: Plan, pairs: Sequence[tuple[int, int]]) -> list[Item]:
+def _items(
+    instance: Instance, plan: Plan, pairs: Sequence[tuple[int, int]], fault: Explanation | None
+) -> list[Item]:
     turns: Counter[str] = Counter()
     items = []
     for buffer, role in zip(plan.buffers, roles(instance, plan), strict=True):
@@ -181,6 +176,11 @@ def _items(instance: Instance, plan: Plan, pairs: Sequence[tuple[int, int]]) -> 
         turns[role] += 1
     for turn, half in enumerate(half for pair in pairs for half in pair):
         items[half] = items[half]._replace(role="double buffer", fill=shade("double buffer", turn))
+    if fault:
+        tensors = set(fault.tensors)
+        blamed = (i for i, b in enumerate(plan.buffers) if b.tensor in tensors and b.pool == fault.pool)
+        for turn, index in enumerate(blamed):
+            items[index] = items[index]._replace(fill=shade("at fault", turn))
     return items
 
 
@@ -200,6 +200,9 @@ def _panel(
         ]
 
     boxes, overlaps = boxed(occupancy.stays[pool.name]), boxed(occupancy.shared[pool.name])
+    if not plan.found and len({box.item for box in boxes}) == 2:  # Perhaps two pins that clash.
+        common = (_common(first, second) for first, second in combinations(boxes, 2))
+        overlaps = [box for box in common if box.start < box.end and box.low < box.high]
     for buffer, *edges in side_by_side(occupancy.timeless[pool.name]):
         left, right = (timeless[0] + edge * (timeless[1] - timeless[0]) for edge in edges)
         boxes.append(Box(left, right, buffer.offset, buffer.offset + buffer.size, index[buffer.name]))
@@ -212,11 +215,12 @@ def _panel(
     if over:
         notes.append(f"{size - (pool.capacity or 0):,} bytes over")
     elif pool.capacity:
-        notes.append(f"{size / pool.capacity:.0%} full")
+        notes.append(f"{100 * size // pool.capacity}% full")
     if pool.peak_weight != 1 and pool.kind == "scratch":
         notes.append(f"weight {float(pool.peak_weight):g}")
     bound = _bound(plan, pool)
-    timed = plan.found and not static and not occupancy.timeless[pool.name]
+    minor = not over and len(instance.pools) > 1 and (static or not pool.peak_weight)
+    timed = plan.found and not static and not minor and not occupancy.timeless[pool.name]
     load = fullest.load if timed and bound is None else None
     offsets = {"peak": size, "bound": bound, "load": load, "capacity": pool.capacity}
     return Panel(
@@ -224,12 +228,16 @@ def _panel(
         note=", ".join(notes),
         base=pool.base,
         top=max(size, (pool.capacity or 0) * near) * _HEADROOM,
-        minor=not over and len(instance.pools) > 1 and (static or not pool.peak_weight),
+        minor=minor,
         marks=[Mark(kind, offset) for kind, offset in offsets.items() if offset is not None],
         fullest=timeline.at(fullest.moment) if fullest.load and not static else None,
         boxes=boxes,
         overlaps=overlaps,
     )
+
+
+def _common(a: Box, b: Box) -> Box:
+    return Box(max(a.start, b.start), min(a.end, b.end), max(a.low, b.low), min(a.high, b.high), a.item)
 
 
 def _bound(plan: Plan, pool: Pool) -> int | None:
@@ -256,13 +264,12 @@ def _blocks(
             name, fill, buffers = "stall", shade("stall", 0), []
         elif isinstance(command, OpCommand):
             turn, previous = turn + (command.op != previous), command.op
-            fill = shade("op", turn)
+            fill = shade("at fault", 0) if fault and fault.op == command.op else shade("op", turn)
         else:
             source, destination = (items[buffer] for buffer in buffers)
             fill = (destination if destination.tensor or not source.tensor else source).fill
         details = {key: showable(value) for key, value in timeline.details(bar).items()}
-        blamed = bar.kind == "op" and fault is not None and fault.op == previous
-        yield Block(bar.start, bar.end, name, bar.kind, fill, details, buffers, blamed)
+        yield Block(bar.start, bar.end, name, bar.kind, fill, details, buffers)
 
 
 def _refills(timeline: Timeline, occupancy: Occupancy, index: dict[str, int]) -> dict[int, list[int]]:
@@ -282,7 +289,7 @@ def _figures(plan: Plan) -> list[tuple[str, str]]:
     if plan.cycles:
         figures.append(("cycles", number(plan.cycles)))
     if plan.gap:
-        figures.append(("gap", f"{plan.gap:.2%}" if plan.gap >= 1e-4 else "under 0.01%"))
+        figures.append(("gap", f"{plan.gap:.2%}" if plan.gap >= 1e-4 else "<0.01%"))
     return [*figures, ("buffers", number(len(plan.buffers)))]
 
 
@@ -302,10 +309,11 @@ def _remarks(instance: Instance, plan: Plan, drawn: Plan, *, timeless: bool) -> 
 def _legend(
     items: Sequence[Item], panels: Sequence[Panel], lanes: Sequence[Lane]
 ) -> list[tuple[str, Sequence[str]]]:
-    present = {item.role for item in items if item.size}
-    present |= {"overlap" for panel in panels if panel.overlaps}
-    fills = {block.fill for lane in lanes for block in lane.blocks}
-    present |= {role for role, shades in FILLS.items() if fills.intersection(shades)}
+    present = {item.fill for item in items if item.size}
+    present |= {shade("overlap", 0) for panel in panels if panel.overlaps}
+    present |= {block.fill for lane in lanes for block in lane.blocks}
     return [
-        (role, fills[: 1 + (role == "double buffer")]) for role, fills in FILLS.items() if role in present
+        (role, fills[: 1 + (role == "double buffer")])
+        for role, fills in FILLS.items()
+        if present.intersection(fills)
     ]

@@ -12,7 +12,7 @@ from allocator.instance import Instance
 from allocator.plan import Plan
 from allocator.report.labels import byte_ticks, number, round_ticks
 from allocator.report.scene import Lane, Panel, Scene, scene_of
-from allocator.report.svg import MARGIN, WIDTH, Drawing, fitted, text_width
+from allocator.report.svg import BOLD, MARGIN, WIDTH, Drawing, fitted, text_width
 from allocator.report.theme import LABEL, OVERLAP_OPACITY, shade
 
 _LEFT, _RIGHT = 84, WIDTH - MARGIN
@@ -39,7 +39,6 @@ class _Shape(NamedTuple):
     fill: str
     label: str
     tip: str
-    blamed: bool
 
 
 def render(instance: Instance, plan: Plan) -> str:
@@ -52,7 +51,6 @@ class _Still:
     def __init__(self, scene: Scene) -> None:
         self._scene, self._svg, self._y = scene, Drawing(scene.title), 0.0
         self._ticks = round_ticks(scene.start, scene.timed_end, 9, least_step=1) if scene.unit else []
-        self._blamed = set(scene.blamed)
 
     def drawn(self) -> str:
         scene = self._scene
@@ -77,11 +75,11 @@ class _Still:
         for name, value in reversed(scene.figures):
             svg.text(x, 25, name, 10, text_anchor="end")
             svg.text(x, 42, value, 14, "ink", text_anchor="end", font_weight=600)
-            x -= max(text_width(name, 10), text_width(value, 14)) + 22
+            x -= max(text_width(name, 10), text_width(value, 14 * BOLD)) + 18
         colour = {"optimal": "bound", "feasible": "ink"}.get(scene.status, "capacity")
         svg.text(x, 25, "status", 10, text_anchor="end")
         svg.text(x, 42, scene.status, 14, colour, text_anchor="end", font_weight=600)
-        svg.text(MARGIN, 39, fitted(scene.title, x - 120, 19), 18, "ink", font_weight=600)
+        svg.text(MARGIN, 39, fitted(scene.title, x - 120, 18 * BOLD), 18, "ink", font_weight=600)
         self._y = 50
 
     def _panel(self, panel: Panel, height: int) -> None:
@@ -100,8 +98,8 @@ class _Still:
         for start, end, low, high, index in panel.boxes:
             item, left = items[index], self._x(start)
             tip = f"{item.name[-80:]}: {item.size:,} bytes at {item.offset:,}"
-            width, blamed = self._x(end) - left, index in self._blamed
-            shapes.append(_Shape(left, y(high), width, y(low) - y(high), item.fill, item.name, tip, blamed))
+            width = self._x(end) - left
+            shapes.append(_Shape(left, y(high), width, y(low) - y(high), item.fill, item.name, tip))
         shown = self._shapes(shapes, _MOST_BOXES // len(self._scene.panels), height, len(self._scene.panels))
         for start, end, low, high, _ in panel.overlaps[: _MOST_BOXES // len(self._scene.panels)]:
             frame = self._x(start), y(high), self._x(end) - self._x(start), y(low) - y(high)
@@ -123,13 +121,13 @@ class _Still:
         svg, x, y = self._svg, float(_RIGHT), self._y + 23
         for kind, offset in reversed(panel.marks):
             label = f"{kind} {offset:,}" + " ↑" * (offset > panel.top)
-            x -= text_width(label, 11)
+            x -= text_width(label, 11) * 1.04
             svg.text(x, y, label)
             svg.add("path", d=f"M{x - 26:.2f} {y - 4}h20", **_LINES[kind])
             x -= 40
         name = fitted(panel.name, 160, 13)
         svg.text(_LEFT, y, name, 13, "ink", font_weight=600)
-        left = _LEFT + text_width(name, 13) + 12
+        left = _LEFT + text_width(name, 13 * BOLD) + 8
         svg.text(left, y, fitted(panel.note, x - left, 11))
         self._y += 31
 
@@ -141,33 +139,30 @@ class _Still:
     def _shapes(self, shapes: Sequence[_Shape], most: int, height: int, peers: int) -> list[int]:
         """Returns the indices of those that it drew one by one."""
 
-        def importance(index: int) -> tuple[bool, float]:
-            return shapes[index].blamed, max(shapes[index].width, 1) * shapes[index].height
+        def importance(index: int) -> float:
+            return max(shapes[index].width, 1) * shapes[index].height
 
         shown = sorted(nlargest(most, range(len(shapes)), key=importance))
         if rest := [shapes[index] for index in sorted(set(range(len(shapes))).difference(shown))]:
             outline = _silhouette(rest, self._y, height, _MOST_RUNS // peers)
             self._svg.add("path", d=outline, fill=max(rest, key=lambda shape: shape.width).fill)
-        for x, y, width, tall, fill, _, tip, _ in (shapes[index] for index in shown):
+        for x, y, width, tall, fill, _, tip in (shapes[index] for index in shown):
             inset = 0.4 if min(width, tall) > 3 else 0
             size = max(width - 2 * inset, 0.6), max(tall - 2 * inset, 0.4)
             self._svg.rect(x + inset, y + inset, *size, tip, fill=fill, rx=5 * inset)
-        for shape in (shapes[index] for index in shown if shapes[index].blamed):
-            self._svg.rect(*shape[:4], fill="none", stroke="capacity", stroke_width=1.5, rx=2)
         return shown
 
     def _labels(self, shapes: Sequence[_Shape]) -> None:
+        """Leaves out a label that would run into another, as it can where buffers overlap."""
+        written: list[tuple[float, float, float]] = []
         for shape in shapes:
-            size = min(11, shape.height - 1)
-            if size >= 8:
+            size, x, y = min(11, shape.height - 1), shape.x + shape.width / 2, shape.y + shape.height / 2
+            label = fitted(shape.label, shape.width - 5, size) if size >= 8 else ""
+            reach = text_width(label, size) / 2
+            if label and all(abs(y - y2) >= 9 or abs(x - x2) > reach + r2 for x2, y2, r2 in written):
+                written.append((x, y, reach))
                 self._svg.text(
-                    shape.x + shape.width / 2,
-                    shape.y + shape.height / 2 + size * 0.35,
-                    fitted(shape.label, shape.width - 5, size),
-                    size,
-                    LABEL,
-                    text_anchor="middle",
-                    pointer_events="none",
+                    x, y + size * 0.35, label, size, LABEL, text_anchor="middle", pointer_events="none"
                 )
 
     def _streams(self, shapes: dict[int, _Shape]) -> None:
@@ -190,7 +185,7 @@ class _Still:
 
     def _lane(self, lane: Lane) -> None:
         self._ground(_LANE_HEIGHT)
-        name = fitted(lane.name, _LEFT - 14, 11)
+        name = fitted(lane.name, _LEFT - 10, 11, least=4)
         self._svg.text(_LEFT - 8, self._y + 16, name, fill="ink", text_anchor="end")
         shapes = []
         for block in lane.blocks:
@@ -206,7 +201,6 @@ class _Still:
                     block.fill,
                     block.name,
                     tip,
-                    block.blamed,
                 )
             )
         peers = min(len(self._scene.lanes), _MOST_LANES)

@@ -1,6 +1,8 @@
 """Writes SVG on a card of its own, light or dark as the reader prefers, so that any page can show it."""
 
+import re
 from html import escape
+from itertools import chain
 from unicodedata import east_asian_width
 
 from allocator.report.labels import showable
@@ -8,7 +10,9 @@ from allocator.report.theme import FONT, INKS
 
 WIDTH = 960
 MARGIN = 20
-_NARROW, _WIDE = frozenset(" .,:;'|!iljtfrI[]()"), frozenset("mwMW%@")
+BOLD = 1.17
+"""How much wider bold text is."""
+_NARROW, _WIDE = frozenset(" .,:;'|!iljtfrI[]()"), frozenset("mwMW%@…")
 
 
 def text_width(text: str, size: float) -> float:
@@ -24,13 +28,14 @@ def text_width(text: str, size: float) -> float:
     return size * sum(map(ems, text))
 
 
-def fitted(text: str, width: float, size: float) -> str:
-    """The text, or its end after an ellipsis (long names differ at the end), or nothing."""
-    text = text[-int(width / size * 3) - 2 :]
-    if text_width(text, size) <= width:
+def fitted(text: str, width: float, size: float, least: int = 14) -> str:
+    """The text, or at least `least` characters around an ellipsis, or its final `[2]`, or nothing."""
+    most = int(width / size * 3)
+    if len(text) <= most and text_width(text, size) <= width:
         return text
-    ends = (text[cut:] for cut in range(1, len(text) - 4))
-    return next((f"…{end}" for end in ends if text_width(end, size) + size <= width), "")
+    halves = range(min(most, len(text) - 1) // 2, least // 2 - 1, -1)
+    cuts = chain((f"{text[:half]}…{text[-half:]}" for half in halves), re.findall(r"\[\d+\]$", text))
+    return next((cut for cut in cuts if text_width(cut, size) <= width), "")
 
 
 class Drawing:

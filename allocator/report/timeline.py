@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 from allocator.instance import Instance
@@ -57,10 +59,11 @@ class Timeline:
         return {engine: bars for engine, bars in lanes.items() if bars}
 
     def name(self, index: int) -> str:
-        """`conv`, `conv[2]` for a part, or the name of the tensor that is copied."""
+        """Of the op or of the tensor that is copied, with the number of a part or slice: `conv[2]`."""
         command = self.commands[index]
         if not isinstance(command, OpCommand):
-            return command.tensor
+            number = self._slice_numbers.get((command.tensor, command.slice))
+            return command.tensor if number is None else f"{command.tensor}[{number}]"
         sliced = self._instance.op_named[command.op].parts > 1
         return f"{command.op}[{command.part or 0}]" if sliced else command.op
 
@@ -81,6 +84,15 @@ class Timeline:
             }
         found |= {"command": str(bar.command), "waits for": ", ".join(map(self._described, command.waits))}
         return {key: value for key, value in found.items() if value}
+
+    @cached_property
+    def _slice_numbers(self) -> dict[tuple[str, tuple[int, int] | None], int]:
+        return {
+            (operand.tensor, span): number
+            for op in self._instance.ops or ()
+            for operand in op.inputs
+            for number, span in enumerate(pairwise(accumulate(operand.slices or (), initial=0)))
+        }
 
     def _described(self, index: int) -> str:
         kind = "op" if isinstance(self.commands[index], OpCommand) else "copy of"
