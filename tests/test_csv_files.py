@@ -67,6 +67,11 @@ def test_a_plan_is_the_same_rows_with_offsets_and_extra_columns_are_named():
     )
 
 
+def test_a_row_of_totals_is_pointed_out():
+    with pytest.warns(AllocatorWarning, match="'Total', looks like a sum"):
+        minimalloc_csv.parse(CLEAN + "Total,2,1503,1052672\n")
+
+
 @pytest.mark.parametrize("from_original", [True, False])
 def test_ids_come_back_exactly(from_original):
     ids = [

@@ -19,6 +19,12 @@ def test_a_file_past_the_limit_is_refused_by_its_size_alone(tmp_path):
         load(path)
 
 
+def test_too_many_tensors_are_refused_before_any_parsing(tmp_path):
+    (path := tmp_path / "many.json").write_bytes(b'"size"' * 4_000_001)
+    with pytest.raises(InputError, match="the limit is 4,000,000 tensors"):
+        load(path)
+
+
 def test_a_stream_past_the_limit_is_refused():
     assert files.read_stream(io.BytesIO(b"1234"), 4) == b"1234"
     with pytest.raises(InputError, match="larger than the limit"):

@@ -25,7 +25,8 @@ def problems(instance: Instance, plan: Plan, sizes: Mapping[str, int], cycles: i
             yield f"the plan's {key!r} is {_shown(true)}, not {stated}"
     if plan.bound is not None and plan.bound > objective and not _agrees(plan.bound, objective):
         yield f"the bound {plan.bound} is above the plan's own objective, {_shown(objective)}"
-    if plan.status == "optimal" and (plan.bound is None or not _agrees(plan.bound, objective)):
+    met = plan.bound is not None and plan.objective in (None, plan.bound) and _agrees(plan.bound, objective)
+    if plan.status == "optimal" and not met:
         yield f"the status is 'optimal', but the bound is {plan.bound} and the objective {_shown(objective)}"
 
 
@@ -33,7 +34,7 @@ def _agrees(stated: Figure, true: Fraction) -> bool:
     """A whole number must be exact, but a fraction has been through a float."""
     if isinstance(stated, int) and true.denominator == 1:
         return stated == true
-    return abs(Fraction(stated) - true) <= true / 10**12
+    return abs(Fraction(stated) - true) <= true / 10**9
 
 
 def _shown(value: Fraction) -> str:

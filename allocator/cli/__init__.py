@@ -1,4 +1,4 @@
-"""The `allocator` and `solve` commands. Each subcommand is a module with `declare` and `run`."""
+"""The `allocator` and `solve` commands. Each subcommand is a module with `EXAMPLES`, `declare` and `run`."""
 
 import gc
 import sys
@@ -7,24 +7,16 @@ import traceback
 import warnings
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
-from types import ModuleType
+from importlib import import_module
 
-from allocator.cli import check, compare, convert, minimalloc, pareto, schema, solve, targets, terminal
+from allocator.cli import minimalloc, terminal
 from allocator.cli.terminal import Exit
 from allocator.errors import AllocatorWarning, InputError, MissingExtraError
 from allocator.version import VERSION
 
 __all__ = ["main", "solve_main"]
 
-_COMMANDS = {
-    "solve": solve,
-    "check": check,
-    "convert": convert,
-    "compare": compare,
-    "pareto": pareto,
-    "targets": targets,
-    "schema": schema,
-}
+_COMMANDS = ("solve", "check", "convert", "compare", "pareto", "targets", "schema")
 _EXAMPLES = """\
 examples:
   allocator solve instance.json -o plan.json       (or just: solve instance.json -o plan.json)
@@ -38,11 +30,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     started = _start(arguments)
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words and words[0] in _COMMANDS:
-        return _run(f"allocator {words[0]}", _COMMANDS[words[0]], words[1:], started)
+        return _run(f"allocator {words[0]}", words[0], words[1:], started)
     parser = _parser("allocator", "A static memory allocator and scheduler for ML compilers.", _EXAMPLES)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
-        commands.add_parser(name, help=module.__doc__)
+    for name in _COMMANDS:
+        commands.add_parser(name, help=import_module(f"{__name__}.{name}").__doc__)
     if not words:
         parser.print_help(sys.stderr)
         return Exit.BAD_INPUT
@@ -51,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def solve_main(arguments: Sequence[str] | None = None) -> int:
-    return _run("solve", solve, sys.argv[1:] if arguments is None else arguments, _start(arguments))
+    return _run("solve", "solve", sys.argv[1:] if arguments is None else arguments, _start(arguments))
 
 
 def _start(arguments: Sequence[str] | None) -> float:
@@ -83,10 +75,11 @@ def _parse(parser: ArgumentParser, words: Sequence[str]) -> Namespace | int:
         return Exit.BAD_INPUT if stop.code else Exit.DONE
 
 
-def _run(name: str, command: ModuleType, words: Sequence[str], started: float) -> int:
+def _run(name: str, subcommand: str, words: Sequence[str], started: float) -> int:
+    command = import_module(f"{__name__}.{subcommand}")
     parser = _parser(name, command.__doc__, command.EXAMPLES)
     command.declare(parser)
-    options = _parse(parser, minimalloc.respelled(words) if command is solve else words)
+    options = _parse(parser, minimalloc.respelled(words) if subcommand == "solve" else words)
     if isinstance(options, int):
         return options
     options.started = started

@@ -3,17 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from allocator.cli import inputs, outputs, searching, terminal
 from allocator.cli.terminal import Exit
+from allocator.comparison import Row, compare
 from allocator.errors import InputError, MissingExtraError
 from allocator.formats import json_text
 from allocator.instance import FORMAT_VERSION
 from allocator.report.tables import aligned, number, percent, printable, spreadsheet
-
-if TYPE_CHECKING:
-    from allocator.comparison import Row
 
 EXAMPLES = """\
 examples:
@@ -33,8 +30,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> Exit:
-    from allocator.comparison import compare
-
     outputs.check(options.outputs, (".json", ".csv"), [*options.files, options.target])
     loader = inputs.Loader(options, options.files)
     instances, refused = {}, []
@@ -69,7 +64,7 @@ def run(options: Namespace) -> Exit:
     return Exit.BAD_INPUT if refused else Exit.DONE
 
 
-def _table(rows: "Sequence[Row]") -> str:
+def _table(rows: Sequence[Row]) -> str:
     lines = [["Solver", "Status", "Peak", "Cycles", "Objective", "Gap", "Seconds"]]
     for row in rows:
         figures = map(number, (row.peak, row.cycles, row.objective))

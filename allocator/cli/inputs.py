@@ -4,7 +4,6 @@ import sys
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from allocator.cli import values
 from allocator.errors import InputError, suggestion
@@ -13,9 +12,7 @@ from allocator.formats.files import MOST_TEXT_BYTES, blaming, read_stream
 from allocator.formats.loading import FORMAT_OF_OPTION, Source
 from allocator.hardware import Pool
 from allocator.instance import Instance
-
-if TYPE_CHECKING:
-    from allocator.targets import Target
+from allocator.targets import Target, load_target
 
 FILE_HELP = "a .json, .csv, .tflite or .onnx file, or - for JSON on standard input"
 _CONFIGURATION = ("system_config", "memory_mode", "accelerator")
@@ -79,11 +76,9 @@ def read(file: str) -> Source:
         return Source("standard input", ".json", read_stream(sys.stdin.buffer, MOST_TEXT_BYTES))
 
 
-def target_of(options: Namespace) -> "Target | None":
+def target_of(options: Namespace) -> Target | None:
     configuration = {key: getattr(options, key) for key in _CONFIGURATION}
     if options.target is not None:
-        from allocator.targets import load_target
-
         return load_target(options.target, **configuration)
     if given := [key for key in configuration if configuration[key] is not None]:
         raise InputError(f"{_flag(given[0])} needs --target")

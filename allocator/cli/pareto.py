@@ -7,9 +7,10 @@ from pathlib import Path
 from allocator.cli import inputs, outputs, searching, values
 from allocator.cli.terminal import Exit
 from allocator.formats import json_plan, json_text
+from allocator.front import pareto
 from allocator.instance import FORMAT_VERSION, Instance
 from allocator.plan import Plan
-from allocator.report import summary, tables
+from allocator.report import scatter, summary, tables
 
 EXAMPLES = """\
 examples:
@@ -36,8 +37,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> Exit:
-    from allocator.front import pareto
-
     folder, given = options.save_plans, [options.file, options.target]
     saved = [str(Path(folder, f"point-{n + 1}.json")) for n in range(options.points)] if folder else []
     outputs.check([*options.outputs, *saved], (".json", ".svg"), given)
@@ -74,8 +73,6 @@ def _document(plans: Sequence[Plan]) -> str:
 
 
 def _plot(instance: Instance, plans: Sequence[Plan]) -> str:
-    from allocator.report import scatter
-
     points = [(plan.peak or 0, plan.cycles or 0) for plan in plans]
     title = f"{instance.name}: peak against cycles" if instance.name else "Peak against cycles"
     return scatter.render(

@@ -28,6 +28,8 @@ exit status: 0 a plan, 1 proved infeasible, 2 bad input or usage, 3 no plan foun
 """
 
 _BASELINE_SHARE = 0.1
+_MOST_BASELINE_TENSORS_PER_SECOND = 10_000
+"""Past this, even one baseline would take too much of the time limit."""
 _MOST_TENSORS_FOR_ALL_BASELINES = 2000
 
 
@@ -105,6 +107,8 @@ def _objective(options: Namespace) -> Objective:
 
 def _best_baseline(instance: Instance, options: Namespace) -> tuple[str, Plan] | None:
     """Of those that need no search, as many as a small share of the time allows."""
+    if len(instance.tensors) > options.time_limit * _MOST_BASELINE_TENSORS_PER_SECOND:
+        return None
     names = ["first-fit", "best-fit", "greedy-by-size", "greedy-by-conflicts"]
     if instance.ops is not None and instance.paths:
         names.insert(0, "greedy-prefetch")

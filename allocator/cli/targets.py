@@ -1,16 +1,13 @@
 """List the built-in hardware models, or show the figures of one."""
 
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
 
 from allocator.cli import inputs, terminal
 from allocator.cli.terminal import Exit
 from allocator.hardware import Real
 from allocator.report.summary import paragraph
 from allocator.report.tables import aligned, number
-
-if TYPE_CHECKING:
-    from allocator.targets import Target
+from allocator.targets import Target, built_in
 
 EXAMPLES = """\
 examples:
@@ -26,8 +23,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> Exit:
-    from allocator.targets import built_in
-
     if target := inputs.target_of(options):
         terminal.say(_details(target))
     else:
@@ -40,7 +35,7 @@ def _limit(value: Real | None) -> str:
     return "unlimited" if value is None else number(value)
 
 
-def _details(target: "Target") -> str:
+def _details(target: Target) -> str:
     clock = f", {number(target.clock_hz / 10**6)} MHz" if target.clock_hz else ""
     pools = [["Pool", "Kind", "Capacity", "Alignment", "Read", "Write", "Latency", "Burst", "Weight"]]
     for pool in target.pools:

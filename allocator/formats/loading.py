@@ -4,16 +4,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from allocator.consistency import MOST_TENSORS
 from allocator.errors import InputError
 from allocator.formats import json_instance, json_plan, json_text, minimalloc_csv
 from allocator.formats.files import MOST_MODEL_BYTES, MOST_TEXT_BYTES, FileName, blaming, ending, read_bytes
 from allocator.instance import Instance
 from allocator.plan import Plan
-
-if TYPE_CHECKING:
-    from allocator.targets import Target
+from allocator.targets import Target, apply
 
 _MOST_BYTES = {
     ".json": MOST_TEXT_BYTES,
@@ -58,7 +56,7 @@ def read_source(path: FileName) -> Source:
 def load(
     path: FileName | Source,
     *,
-    target: "Target | None" = None,
+    target: Target | None = None,
     overlap: str = "none",
     keep_inputs: bool = False,
     kernel_scratch: Mapping[str, int] | None = None,
@@ -90,10 +88,13 @@ def load(
             )
         if source.format == ".csv":
             return _on(target, minimalloc_csv.parse(source.data, source.file))
-        return _from_json(json_text.parse(source.data), target)
+        return _from_json(source.data, target)
 
 
-def _from_json(document: object, target: "Target | None") -> Instance:
+def _from_json(data: bytes, target: Target | None) -> Instance:
+    if (sizes := data.count(b'"size"')) > MOST_TENSORS:  # Parsing that many would take a minute.
+        raise InputError(f"it gives {sizes:,} sizes, and the limit is {MOST_TENSORS:,} tensors")
+    document = json_text.parse(data)
     if target and isinstance(document, dict) and document.get("pools") is document.get("paths") is None:
         # Its tensors may name the target's pools, so it is not an instance until it has them.
         clock = {"clock_hz": target.clock_hz} if target.clock_hz else {}
@@ -103,12 +104,8 @@ def _from_json(document: object, target: "Target | None") -> Instance:
     return _on(target, json_instance.from_document(document))
 
 
-def _on(target: "Target | None", instance: Instance) -> Instance:
-    if target is None:
-        return instance
-    from allocator.targets import apply
-
-    return apply(target, instance)
+def _on(target: Target | None, instance: Instance) -> Instance:
+    return instance if target is None else apply(target, instance)
 
 
 def load_plan(path: FileName | Source, instance: Instance | None = None) -> Plan:

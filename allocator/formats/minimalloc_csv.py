@@ -3,7 +3,7 @@
 import re
 import reprlib
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from allocator.consistency import MOST_TENSORS
@@ -100,12 +100,18 @@ def parse(data: bytes | str, file: str = "") -> Instance:
     with blaming(file):
         sheet = _Sheet(data)
         instance = Instance(tensors=sheet.tensors())
-    if sheet.extras:
-        named = ", ".join(map(reprlib.repr, sheet.extras[:20]))
-        near = "".join(suggestion(_spelling(title), _COLUMNS) for title in sheet.extras[:20])
-        message = f"{file}: these columns are ignored: {named}{near}".removeprefix(": ")
-        warnings.warn(message, AllocatorWarning, stacklevel=2)
+    for doubt in _doubts(sheet, instance.tensors):
+        warnings.warn(f"{file}: {doubt}" if file else doubt, AllocatorWarning, stacklevel=2)
     return instance
+
+
+def _doubts(sheet: _Sheet, tensors: Sequence[Tensor]) -> Iterator[str]:
+    if extras := sheet.extras[:20]:
+        near = "".join(suggestion(_spelling(title), _COLUMNS) for title in extras)
+        yield f"these columns are ignored: {', '.join(map(reprlib.repr, extras))}{near}"
+    last = tensors[-1] if len(tensors) > 2 else None
+    if last and "total" in last.name.lower() and 2 * last.size == sum(tensor.size for tensor in tensors):
+        yield f"the last row, {last.name!r}, looks like a sum of the others, but is placed as a buffer"
 
 
 def parse_plan(data: bytes | str, file: str = "", pool: str = DEFAULT_POOLS[0].name) -> Plan:

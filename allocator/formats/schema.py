@@ -9,6 +9,8 @@ from typing import Any, TypeAlias, get_args
 from allocator.fields import LARGEST
 from allocator.instance import FORMAT_VERSION
 from allocator.plan import Status
+from allocator.targets.model_file import VARIANT_LISTS
+from allocator.targets.target import LAYER_KINDS
 from allocator.workload import Kind
 
 Schema: TypeAlias = dict[str, Any]
@@ -215,9 +217,6 @@ def plan_schema() -> Schema:
 
 
 def target_schema() -> Schema:
-    from allocator.targets.model_file import VARIANT_LISTS
-    from allocator.targets.target import LAYER_KINDS
-
     pools = _list(_NAME, 1)
     engine = {
         "name": (_NAME, "Unique among engines."),
