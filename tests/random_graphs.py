@@ -48,7 +48,7 @@ class _Builder:
         self.scratch = ["sram", "dram", "tcm"][: dice.randint(*family.scratch_pools)]
         self.flash = ["flash"] if self.chance(family.flash) else []
         self.aligned = self.chance(0.35)
-        self.tensors, self.ops, self.readable = {}, [], []
+        self.tensors, self.origins, self.ops, self.readable = {}, {}, [], []
         self.paths = [
             self.path(source, destination)
             for source in self.scratch + self.flash
@@ -90,7 +90,9 @@ class _Builder:
     def pool(self, name, clock_hz):
         slow = 0.8 if name in ("dram", "flash") else 0.2
         sizes = sorted(tensor.size for tensor in self.tensors.values())
-        room = self.dice.randint(sizes[-1], sum(sizes[-4:]) + 1) + (0 if self.tiny else sum(sizes) // 3)
+        room = self.dice.randint(sum(sizes[-2:]) - sizes[-1] // 2, sum(sizes[-5:]) + 2) + (
+            0 if self.tiny else sum(sizes) // 3
+        )
         return Pool(
             name,
             kind="constant" if name == "flash" else "scratch",
@@ -126,6 +128,7 @@ class _Builder:
         home = self.maybe(0.5 if self.paths else 0.15, *(pools or possible))
         if kind == "constant" and self.flash and self.chance(0.8):
             pools, home = None, "flash"
+        self.origins[name] = home or self.dice.choice(pools or possible)
         pinnable = self.tiny and (home or len(pools or possible) == 1)
         self.tensors[name] = Tensor(
             name,
@@ -133,21 +136,30 @@ class _Builder:
             alignment=self.maybe(0.3 * self.aligned, 2, 3, 4, otherwise=1),
             pools=pools,
             home=home,
-            offset=self.maybe(0.06, 0, 0, 2, 4) if pinnable else None,
+            offset=self.maybe(0.05, 0, 0, 2, 4) if pinnable else None,
             kind=kind,
             keep=self.chance(0.08),
         )
         return name
 
-    def operand(self, name, parts=1):
+    def reach(self, name, written):
+        """Pools for an operand: nearly always one that the tensor can get to, and often by a copy."""
+        tensor, reached = self.tensors[name], [self.origins[name]]
+        for pool in reached if tensor.kind != "state" and (tensor.kind == "output" or not written) else ():
+            onward = [path.destination for path in self.paths if path.source == pool]
+            reached += [to for to in onward if to not in reached and to in (tensor.pools or [to])]
+        if self.tiny and self.chance(0.04):
+            return self.some(self.scratch + self.flash)
+        return ["sram"] if "sram" in reached and self.chance(0.8) else self.some(reached)
+
+    def operand(self, name, parts=1, written=False):
         size = self.tensors[name].size
         cuts = [0, *sorted(self.dice.randint(0, size) for _ in range(parts - 1)), size]
         if size >= parts and self.chance(0.9):
             cuts = [0, *sorted(self.dice.sample(range(1, size), parts - 1)), size]
-        reach = self.maybe(0.75, ["sram"], otherwise=self.some(self.scratch + self.flash))
         return Operand(
             name,
-            pools=self.maybe(0.55 if self.paths else 0.1, reach),
+            pools=self.maybe(0.65 if self.paths else 0.1, self.reach(name, written)),
             passes=self.maybe(0.35, 0, 2, 4, Fraction(3, 2), otherwise=1),
             run=self.maybe(0.15, 1, 3),
             slices=[cuts[part + 1] - cuts[part] for part in range(parts)] if parts > 1 else None,
@@ -171,7 +183,9 @@ class _Builder:
             for index in range(self.maybe(0.2, 0, 2, 2, 2, otherwise=1))
         ]
         self.readable += names
-        return [self.operand(n) for n in names + ["s"] * ("s" in self.tensors and self.chance(0.4))]
+        return [
+            self.operand(n, written=True) for n in names + ["s"] * ("s" in self.tensors and self.chance(0.4))
+        ]
 
     def op(self, name):
         inputs = self.inputs(name, self.maybe(self.family.slices, 2, 2, 3, 3, 4, otherwise=1))

@@ -48,11 +48,17 @@ def peak_floor(graph: LifetimeGraph, deadline: Deadline) -> PeakFloor:
         causes[pool.name] = _pool_floor(graph, pool.name, order if matters else None, deadline)
     peak = sum((weight * causes[name].size for name, weight in weights.items()), Fraction())
     if len(weights) > 1:  # A tensor with a choice of pools is in none of their own bounds.
-        total = max(weights.values()) * sum(tensor.size for tensor in instance.tensors)
-        scale = min(Fraction(lcm(*(w.denominator for w in weights.values()))), 2**58 / Fraction(total or 1))
-        prices = {name: floor(weight * scale) for name, weight in weights.items()}
+        prices, scale = _whole_prices(weights, sum(tensor.size for tensor in instance.tensors))
         peak = max(peak, _Residency(graph, prices, unit=1).fullest(order, deadline).size / scale)
     return PeakFloor(peak, {name: cause.size for name, cause in causes.items()}, causes)
+
+
+def _whole_prices(weights: Mapping[str, Fraction], total_bytes: int) -> tuple[dict[str, int], Fraction]:
+    """The weights times a scale, rounded down if their sums would not fit 64 bits otherwise."""
+    most, scale = 2**60 // (total_bytes or 1), Fraction(lcm(*(w.denominator for w in weights.values())))
+    if scale * max(weights.values()) > most:
+        scale = max(most * min(weights.values()) // max(weights.values()), 1) / min(weights.values())
+    return {name: min(floor(weight * scale), most) for name, weight in weights.items()}, scale
 
 
 def _pool_floor(graph: LifetimeGraph, name: str, order: Sequence[str] | None, deadline: Deadline) -> Cause:
