@@ -33,6 +33,7 @@ def test_a_convolution_is_sliced_by_output_channel():
     assert op.part_cycles == (1800, 1800, 900)  # 100 * 9 * 8 * 32 / 128: a depth of 3 costs 8.
     assert (x.passes, w.passes, op.outputs[0].run) == (3, 2, 32)
     assert homes == ["sram", "flash", "sram"]
+    assert "one output channel after another" in instance.meta["notes"][0]
 
 
 @pytest.mark.parametrize(

@@ -204,6 +204,11 @@ def test_ops_get_names_of_their_own():
     assert list(read(model(nodes, [X], "y")).op_named) == ["Relu_0_", "Relu_0", "n_2", "n_3"]
 
 
+def test_nodes_out_of_order_are_sorted():
+    nodes = [node("Abs", "x", "z", "first"), node("Neg", "a", "y", "third"), node("Neg", "x", "a", "second")]
+    assert list(read(model(nodes, [X], "yz")).op_named) == ["first", "second", "third"]
+
+
 def test_in_place_is_only_for_inputs_read_in_step():
     nodes = [
         node("Add", ["x", "row"], ["a"]),
@@ -222,7 +227,8 @@ def test_in_place_is_only_for_inputs_read_in_step():
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ([node("Neg", "a", "y"), node("Neg", "x", "a")], "reads 'a', which no earlier node writes"),
+        ([node("Neg", "a", "y")], "reads 'a', which no node writes"),
+        ([node("Neg", "a", "y"), node("Neg", "y", "a")], "depends on its own output"),
         ([node("Neg", "x", "y"), node("Abs", "x", "y")], "defined twice"),
         ([node("Neg", "x", "a")], "no node writes it"),
         ([node("MatMul", "xx", "y")], "Incompatible dimensions"),

@@ -53,13 +53,19 @@ def estimated(target: Target, instance: Instance, layers: Mapping[str, Layer]) -
     keeps them, and so is not sliced.
     """
     alignment = lcm(*(pool.alignment for pool in instance.pools if pool.kind == "scratch"))
+    ops = [_timed(target, instance, op, layers.get(op.name)) for op in instance.ops or ()]
+    note = f"Cycles on {target.name} are estimated from the ops' shapes."
+    if any(op.parts > 1 for op in ops):
+        note += " Weights that are sliced must be stored one output channel after another."
+    meta = instance.meta or {}
     return replace(
         instance,
         clock_hz=target.clock_hz,
         pools=target.pools,
         paths=target.paths,
         tensors=[_at_home(target, instance, tensor, alignment) for tensor in instance.tensors],
-        ops=[_timed(target, instance, op, layers.get(op.name)) for op in instance.ops or ()],
+        ops=ops,
+        meta={**meta, "notes": [*meta.get("notes", ()), note]},
     )
 
 

@@ -1,6 +1,6 @@
 """Parses an ONNX file into a model with no local functions and no weights, and walks its graphs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
 
 from google.protobuf.message import DecodeError
@@ -48,6 +48,23 @@ def _drop_weights(graph: GraphProto) -> None:
     for node in graph.node:
         for body in bodies(node):
             _drop_weights(body)
+
+
+def in_order(nodes: Sequence[NodeProto]) -> Sequence[NodeProto]:
+    """The standard wants writers before readers, but not every tool that edits models keeps to that."""
+    writers = {name: index for index, node in enumerate(nodes) for name in node.output}
+    edges = [(writers[name], i) for i, node in enumerate(nodes) for name in reads(node) if name in writers]
+    if all(writer < reader for writer, reader in edges):
+        return nodes
+    import networkx as nx
+
+    flow: nx.DiGraph[int] = nx.DiGraph(edges)
+    flow.add_nodes_from(range(len(nodes)))
+    try:
+        return [nodes[index] for index in nx.lexicographical_topological_sort(flow)]
+    except nx.NetworkXUnfeasible:
+        node = nodes[nx.find_cycle(flow)[0][0]]
+        raise _damaged(f"node {node.name or node.op_type!r} depends on its own output") from None
 
 
 def is_standard(node: NodeProto) -> bool:

@@ -20,7 +20,7 @@ _POOLS = (Pool("scratch", alignment=16), Pool("constants", kind="constant", alig
 def read_graph(data: bytes, dims: Mapping[str, int], *, in_place: bool) -> tuple[Instance, dict[str, Layer]]:
     model = parse(data)
     graph, shapes = model.graph, Shapes(model, dims)
-    nodes = _named([node for node in graph.node if not shapes.constants.intersection(node.output)])
+    nodes = _named([node for node in shapes.nodes if not shapes.constants.intersection(node.output)])
     tensors = _tensors(graph, list(nodes.values()), shapes)
     ops = []
     for name, node in nodes.items():

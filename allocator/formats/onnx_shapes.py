@@ -14,7 +14,7 @@ from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError, infer_shapes
 
 from allocator.errors import InputError, suggestion
-from allocator.formats.onnx_file import SMALL, bodies, is_standard, reads
+from allocator.formats.onnx_file import SMALL, bodies, in_order, is_standard, reads
 
 _PACKED_BITS = {
     "INT2": 2,
@@ -60,6 +60,7 @@ class Shapes:
 
     def __init__(self, model: ModelProto, dims: Mapping[str, int]) -> None:
         graph = model.graph
+        self.nodes = in_order(graph.node)
         self.known: dict[str, Value] = {}
         self.unknown: dict[str, str] = {}
         self.constants: set[str] = set()
@@ -80,7 +81,7 @@ class Shapes:
         for value in graph.input:
             if value.name not in self.constants:
                 self._add(value.name, value.type, "the model does not give its shape")
-        for node in graph.node:
+        for node in self.nodes:
             self._add_outputs(node)
 
     def _bind(self, dims: Mapping[str, int]) -> None:
@@ -118,7 +119,7 @@ class Shapes:
         inputs, outputs = reads(node), [name for name in node.output if name]
         for name in inputs:
             if name not in self._types:
-                cause = f"it reads {name!r}, which no earlier node writes; put the nodes in order"
+                cause = f"it reads {name!r}, which no node writes; export the model again"
                 raise InputError(cause, f"node {node.name or node.op_type!r}")
         inferred, failure = self._infer(node, inputs)
         if self._put_off and not all(_static(inferred.get(name)) for name in outputs):
