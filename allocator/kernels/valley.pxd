@@ -1,0 +1,28 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from allocator.kernels.valley_choice cimport Chooser
+from allocator.kernels.valley_skyline cimport Skyline
+from allocator.kernels.valley_tables cimport ValleyTables
+
+cdef int64_t LONGEST_RUN
+
+
+@cython.final
+cdef class ValleySearch:
+    cdef ValleyTables tables
+    cdef Skyline skyline
+    cdef Chooser chooser
+    cdef readonly int64_t[::1] offsets
+    cdef readonly int64_t capacity, placements
+    cdef readonly bint fits, exhausted
+    cdef bint failed
+    cdef int64_t failures_left, luby_index, luby
+
+    cpdef int64_t run(self, int64_t budget)
+    cdef int64_t steps(self) noexcept nogil
+    cdef void advance(self, int64_t until) noexcept nogil
+    cdef void recover(self) noexcept nogil
+    cdef void restart(self) noexcept nogil
+    cdef void close_stretch(self) noexcept nogil
+    cdef void open_stretch(self, int64_t start) noexcept nogil

@@ -1,0 +1,35 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from allocator.kernels.dice cimport Dice
+from allocator.kernels.valley_skyline cimport Skyline
+from allocator.kernels.valley_tables cimport ValleyTables
+
+cdef int64_t REACH
+
+
+@cython.final
+cdef class Chooser:
+    cdef ValleyTables tables
+    cdef Skyline skyline
+    cdef Dice dice
+    cdef double[::1] trouble, rank, k
+    cdef int64_t[::1] ending, hint
+    cdef int64_t focus, best_section, steps
+    cdef double best_score, snugness
+
+    cdef void begin(self) noexcept nogil
+    @cython.locals(by_area=bint)
+    cdef void reshuffle(self) noexcept nogil
+    cdef void note_failure(self, int64_t buffer) noexcept nogil
+    cdef int64_t choose(self) noexcept nogil
+    cdef void survey(self, int64_t left, int64_t right) noexcept nogil
+    cdef bint is_valley(self, int64_t first, int64_t end) noexcept nogil
+    cdef bint crosses(self, int64_t section, int64_t border) noexcept nogil
+    @cython.locals(candidates=int64_t)
+    cdef void score(self, int64_t first, int64_t end) noexcept nogil
+    cdef int64_t count(self, int64_t buffer, int64_t floor, int64_t end) noexcept nogil
+    @cython.locals(best=int64_t)
+    cdef int64_t best_in(self, int64_t section) noexcept nogil
+    cdef int64_t fit(self, int64_t beside, int64_t floor, int64_t top) noexcept nogil
+    cdef int64_t lowest_from(self, int64_t buffer) noexcept nogil
