@@ -151,8 +151,7 @@ def test_other_files_are_refused(data):
 
 def test_every_truncation_is_refused():
     data = networks.with_while()
-    # The last bytes are padding, and a table that the runtime does not need.
-    for length in range(8, len(data) - 8, 7):
+    for length in range(len(data) - 1, 8, -7):
         with pytest.raises(InputError, match="truncated or corrupt"):
             import_model(data[:length], FILE)
 

@@ -110,6 +110,18 @@ def test_with_nothing_to_gain_the_model_is_left_alone():
     assert "Nothing to gain" in planned.notes[0]
 
 
+def test_a_gain_that_padding_in_the_tail_might_undo_is_not_taken():
+    def model(last_op):
+        net = Net()
+        x = net.input([1, 1, 1, 4])
+        wide = [net.dense(x, 8) for _ in range(2)]
+        y = net.apply("ADD", *(net.dense(each, 1) for each in wide))
+        return net.build(net.apply(last_op, y))
+
+    assert plan_model(model("NEG")).data != model("NEG")
+    assert plan_model(model("CUMSUM")).data == model("CUMSUM")
+
+
 def test_a_wasteful_plan_is_not_written():
     data = networks.branches()
     instance = tflite.import_model(data, FILE)
@@ -128,9 +140,10 @@ def test_planning_again_replaces_the_plan():
 
 
 def test_planning_again_without_overlaps_leaves_none_behind():
-    overlapping = plan_model(chain_with_nothing_to_gain(), overlap="tflm-reference").data
-    assert offsets_in(overlapping) == [0, 0]
-    assert offsets_in(plan_model(overlapping).data) == [-1, -1]
+    overlapping = plan_model(chain_with_nothing_to_gain(), overlap="tflm-reference")
+    assert offsets_in(overlapping.data) == [0, 0]
+    assert any("UNSAFE" in note for note in overlapping.notes)
+    assert offsets_in(plan_model(overlapping.data).data) == [-1, -1]
 
 
 def input_survives(data):

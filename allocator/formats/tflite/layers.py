@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from math import prod
 
 from allocator.formats.estimate import Layer
-from allocator.formats.tflite.model import ModelTensor, Operator
+from allocator.formats.tflite.model import REDUCTIONS, ModelTensor, Operator
 from allocator.formats.tflite.windows import window_size
 
 _POOLS = ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")
-_REDUCTIONS = ("ARG_MAX", "ARG_MIN", "MEAN", "REDUCE_ALL", "REDUCE_MAX", "REDUCE_MIN", "SUM")
 _RECURRENT = ("SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 _MOVES = (
     "ASSIGN_VARIABLE BATCH_TO_SPACE_ND CONCATENATION DEPTH_TO_SPACE EXPAND_DIMS GATHER MIRROR_PAD PACK PAD "
@@ -37,7 +36,7 @@ def layer_of(op: Operator, names: Sequence[str]) -> Layer:
     if op.kind in _POOLS:
         window = max(1, prod(window_size(op) or ()))
         return Layer(kind="depthwise", positions=positions, channels=channels, window=window)
-    if op.kind in _REDUCTIONS:
+    if op.kind in (*REDUCTIONS, "ARG_MAX", "ARG_MIN"):
         window = source.elements // output.elements
         return Layer(kind="depthwise", positions=positions, channels=channels, window=window)
     if op.kind in _RECURRENT:

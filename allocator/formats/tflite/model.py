@@ -8,6 +8,8 @@ ARENA_ALIGNMENT = 16
 LEFT_TO_RUNTIME = -1
 """The offset of a tensor that an offline plan does not place."""
 
+REDUCTIONS = ("MEAN", "REDUCE_ALL", "REDUCE_MAX", "REDUCE_MIN", "SUM")
+
 ELEMENT_BYTES = {
     # In the arena, an int4 takes a whole byte.
     **dict.fromkeys(("BOOL", "INT4", "INT8", "UINT8"), 1),

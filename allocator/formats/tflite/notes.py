@@ -6,6 +6,11 @@ from allocator.formats.tflite import hazards
 from allocator.formats.tflite.model import Model, op_name
 from allocator.formats.tflite.scratch import KNOWN_CUSTOM_OPS
 
+OVERLAP_WARNING = (
+    "Outputs may overwrite inputs in the order of TFLite Micro's reference kernels. This plan is "
+    "UNSAFE with optimised kernels such as CMSIS-NN; for those, use --overlap none."
+)
+
 
 def import_notes(model: Model, kernel_scratch: Mapping[str, int], *, overlapping: bool) -> list[str]:
     if hazards.compiled_for_ethos_u(model):
@@ -15,10 +20,7 @@ def import_notes(model: Model, kernel_scratch: Mapping[str, int], *, overlapping
         ]
     notes = []
     if overlapping:
-        notes.append(
-            "Outputs may overwrite inputs in the order of TFLite Micro's reference kernels. This plan is "
-            "UNSAFE with optimised kernels such as CMSIS-NN; for those, use --overlap none."
-        )
+        notes.append(OVERLAP_WARNING)
     if reason := hazards.why_no_plan_is_safe(model):
         notes.append(f"These figures cannot be relied on: {reason}.")
     if reason := hazards.why_order_is_fixed(model):

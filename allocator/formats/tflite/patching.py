@@ -64,20 +64,20 @@ class _File:
     def follow(self, cell: int) -> int:
         return cell + self.word(cell)
 
-    def fields(self, table: int) -> dict[int, int]:
-        """The position of each field that is present, by its number."""
+    def fields(self, table: int, most: int = 2**15) -> dict[int, int]:
+        """The position of each field that is present, by its number, among the first `most`."""
         vtable = table - struct.unpack_from("<i", self.data, table)[0]
-        count = struct.unpack_from("<H", self.data, vtable)[0] // 2 - 2
+        count = min(most, struct.unpack_from("<H", self.data, vtable)[0] // 2 - 2)
         distances = struct.unpack_from(f"<{count}H", self.data, vtable + 4)
         return {number: table + distance for number, distance in enumerate(distances) if distance}
 
     def number(self, table: int, field: int) -> int:
-        position = self.fields(table).get(field)
+        position = self.fields(table, field + 1).get(field)
         return 0 if position is None else self.word(position)
 
     def cells(self, table: int, field: int, width: int = 4) -> range:
         """The positions of a vector's elements."""
-        position = self.fields(table).get(field)
+        position = self.fields(table, field + 1).get(field)
         if position is None:
             return range(0)
         vector = self.follow(position)

@@ -11,8 +11,9 @@ from allocator.formats.tflite import hazards
 from allocator.formats.tflite.importer import VARIABLES, ModelGraph
 from allocator.formats.tflite.loading import LARGEST_ARENA, about, load_model
 from allocator.formats.tflite.model import LEFT_TO_RUNTIME, Model, aligned
+from allocator.formats.tflite.notes import OVERLAP_WARNING
 from allocator.formats.tflite.patching import PLAN_NAME, patched
-from allocator.formats.tflite.runtime_planner import head_size
+from allocator.formats.tflite.runtime_planner import head_size, tail_growth
 from allocator.instance import Instance
 from allocator.plan import OpCommand, Plan
 
@@ -40,11 +41,12 @@ def planned_model(data: bytes, file: str, instance: Instance, plan: Plan) -> Pla
             return _unplanned(data, graph.model, f"No plan is safe, since {reason}")
         position = {name: index for index, name in enumerate(graph.op_names)}
         order = [position[c.op] for c in plan.commands or () if isinstance(c, OpCommand) and not c.part]
-        if order != sorted(order) and (reason := hazards.why_order_is_fixed(graph.model)):
+        reordered = order != sorted(order)
+        if reordered and (reason := hazards.why_order_is_fixed(graph.model)):
             raise InputError(f"the plan reorders the operators, but {reason}; solve with --keep-order")
         offsets, head = _layout(graph, plan, order)
         stock = head_size(graph.model, graph.scratch, {})
-        if head >= stock and not _kept_inputs(graph):
+        if stock - head <= (tail_growth(graph.model) if reordered else 0) and not _kept_inputs(graph):
             reason = f"Nothing to gain: TFLite Micro's own planner needs an arena head of {stock:,} bytes"
             return _unplanned(data, graph.model, f"{reason}, and this plan {head:,}")
         if head > LARGEST_ARENA:
@@ -185,7 +187,7 @@ def _unplanned(data: bytes, model: Model, reason: str) -> PlannedModel:
 def _notes(graph: ModelGraph, head: int, stock: int) -> tuple[str, ...]:
     notes = [
         f"The planned model needs an arena head of {head:,} bytes; TFLite Micro's own planner needs "
-        f"{stock:,}. The arena's tail comes on top, unchanged."
+        f"{stock:,}. The arena's tail comes on top."
     ]
     if PLAN_NAME in graph.model.metadata:
         notes.append("This plan replaces the model's earlier one.")
@@ -194,8 +196,10 @@ def _notes(graph: ModelGraph, head: int, stock: int) -> tuple[str, ...]:
             "Its inputs lie at the top of the head. They stay intact, which the runtime's planner does not "
             "offer, provided that no kernel asks for more scratch than is reserved."
         )
-    if not graph.kernel_scratch and graph.overlap == "none":
+    if graph.overlap != "none":
+        notes.append(OVERLAP_WARNING)
+    elif not graph.kernel_scratch:
         notes.append(
-            "Room is reserved for the reference kernels' scratch; give others' with --kernel-scratch."
+            "Room is reserved for the reference kernels' scratch; for other kernels, use --kernel-scratch."
         )
     return tuple(notes)

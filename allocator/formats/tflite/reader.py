@@ -166,6 +166,7 @@ class _Reader:
         return size, data.tobytes() if 0 < size <= 8 * _MOST_VALUES else b""
 
     def code(self, table: Table) -> tuple[str, str]:
+        table.Version()  # Read only to find damage: it is often the last word of the file.
         # The runtime takes the larger of the two fields; `BuiltinCode` prefers the deprecated one.
         current = table._tab.GetSlot(_BUILTIN_CODE, 0, Int32Flags)
         number = max(table.DeprecatedBuiltinCode(), current)

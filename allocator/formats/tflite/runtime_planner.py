@@ -5,14 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from allocator.formats.tflite.model import Model, ModelTensor, aligned
+from allocator.formats.tflite.model import REDUCTIONS, Model, ModelTensor, aligned
 from allocator.formats.tflite.scratch import Scratch
 
 _NEVER = -1
+_ODDLY_ALIGNED = (
+    *REDUCTIONS,
+    *("BATCH_MATMUL", "CUMSUM", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "VAR_HANDLE"),
+)
+"""Ops whose parsed options are not aligned to 4 bytes, as all others are."""
 
 
 @dataclass(slots=True)
-class Request:
+class _Request:
     """A buffer in the arena's head. Both ends of its lifetime are inclusive."""
 
     size: int
@@ -39,25 +44,30 @@ def head_size(model: Model, scratch: Scratch, offsets: Mapping[int, int], entry:
     return _first_fit(requests)
 
 
+def tail_growth(model: Model) -> int:
+    """The most padding that another order can add to the tail, which holds ops' options in order."""
+    return aligned(4 * sum(op.kind in _ODDLY_ALIGNED for op in model.main.operators))
+
+
 class _Walk:
     """Finds lifetimes, with each called subgraph in line."""
 
     def __init__(self, model: Model, sizes: Scratch) -> None:
         self.model, self.sizes, self.now = model, sizes, 0
-        self.tensors: dict[int, dict[int, Request]] = {}
-        self.scratch: dict[int, list[list[Request]]] = {}
+        self.tensors: dict[int, dict[int, _Request]] = {}
+        self.scratch: dict[int, list[list[_Request]]] = {}
 
     def admit(self, index: int) -> None:
         if index not in self.tensors:
             tensors = self.model.subgraphs[index].arena_tensors
-            self.tensors[index] = {tensor.index: Request(aligned(tensor.size)) for tensor in tensors}
-            self.scratch[index] = [[Request(aligned(size)) for size in op] for op in self.sizes[index]]
+            self.tensors[index] = {tensor.index: _Request(aligned(tensor.size)) for tensor in tensors}
+            self.scratch[index] = [[_Request(aligned(size)) for size in op] for op in self.sizes[index]]
 
     def through(self, index: int) -> None:
         self.admit(index)
         subgraph, tensors = self.model.subgraphs[index], self.tensors[index]
 
-        def requests(*named: ModelTensor) -> list[Request]:
+        def requests(*named: ModelTensor) -> list[_Request]:
             return [tensors[tensor.index] for tensor in named if tensor.index in tensors]
 
         self.create(requests(*subgraph.inputs))
@@ -71,13 +81,13 @@ class _Walk:
                 request.last = self.now
         self.create(requests(*subgraph.outputs))
 
-    def create(self, requests: list[Request]) -> None:
+    def create(self, requests: list[_Request]) -> None:
         for request in requests:
             request.first = self.now if request.first == _NEVER else request.first
             request.last = self.now
 
 
-def _first_fit(requests: list[Request]) -> int:
+def _first_fit(requests: list[_Request]) -> int:
     """Planned buffers first; then the largest, and of equals the last, in the lowest gap that fits."""
     queue = sorted(requests, key=lambda request: (request.offset is not None, request.size))
     queue.reverse()

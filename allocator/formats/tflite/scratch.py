@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from allocator import fields
 from allocator.errors import InputError, suggestion
-from allocator.formats.tflite.model import Model, ModelTensor, Operator, op_name
+from allocator.formats.tflite.model import REDUCTIONS, Model, ModelTensor, Operator, op_name
 
 Scratch: TypeAlias = list[list[list[int]]]
 """By subgraph and operator, the size of each request."""
@@ -108,7 +108,7 @@ def _detection(op: Operator, source: ModelTensor, output: ModelTensor) -> list[i
 
 _RULES: dict[str, Callable[[Operator, ModelTensor, ModelTensor], list[int]]] = {
     **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), _unpacked_weights),
-    **dict.fromkeys(("MEAN", "REDUCE_ALL", "REDUCE_MAX", "REDUCE_MIN", "SUM"), _reduction),
+    **dict.fromkeys(REDUCTIONS, _reduction),
     "ADD_N": lambda op, source, output: [_POINTER * len(op.inputs)],
     "MIRROR_PAD": lambda op, source, output: [_INT * len(source.shape)] * 2,
     "SVDF": _svdf,
