@@ -1,5 +1,6 @@
 """Which searches run on a live-range instance, in what order, and for how long."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +23,8 @@ _MOST_TENSORS_FOR_OFFSETS = 400
 _MOST_TENSORS_FOR_POOLS = 3000
 _LEAST_SECONDS_FOR_CPSAT = 0.6
 """OR-Tools takes about this long to import."""
+_SECONDS_PER_TENSOR = 4e-6
+"""What one pass over the tensors takes before it can look at the deadline."""
 
 
 def search(
@@ -69,15 +72,17 @@ def _pack(ranges: LiveRanges, incumbent: Incumbent, effort: Effort, hint: Assign
     """No tensor has a choice of pool."""
     packer = PoolPacker(ranges, ranges.first_choices, incumbent)
     few = np.count_nonzero(ranges.sizes) <= _FEW_TENSORS
-    packer.pack(effort.share(0.3, at_most=0.2) if few else effort.share(0.9), hint.offsets if hint else None)
-    _run_rivals(ranges, incumbent, effort.share(0.5))
+    first = effort.share(0.3, at_most=0.2) if few else effort.share(0.93)
+    packer.pack(first, hint.offsets if hint else None)
+    cut_short = first.deadline.expired
+    _run_rivals(ranges, incumbent, effort.share(0.5 if few else 0.8))
     largest = max((len(packer.packings[pool]) for pool in packer.unsettled), default=0)
-    if largest <= _MOST_TENSORS_FOR_OFFSETS and _time_for_cpsat(effort):
+    if (few or not cut_short) and 0 < largest <= _MOST_TENSORS_FOR_OFFSETS and _time_for_cpsat(effort):
         from allocator.cpsat.packing import improve
 
-        packer.improve(improve, effort.share(0.6 if few else 1))
-    if not effort.deadline.expired:
-        packer.pack(effort)
+        packer.improve(improve, effort.share(0.5 if cut_short else 1))
+    if cut_short and _time_for_a_pass(ranges, effort):
+        packer.pack(replace(effort, seed=effort.seed + 1))
 
 
 def _choose_and_pack(
@@ -119,8 +124,12 @@ def _choose_and_pack(
 def _run_rivals(ranges: LiveRanges, incumbent: Incumbent, effort: Effort) -> None:
     """So that `auto` is never worse than a baseline, even by luck."""
     for name in _RIVALS:
-        if not effort.deadline.expired and (assignment := baselines.assign(name, ranges, effort)):
+        if _time_for_a_pass(ranges, effort) and (assignment := baselines.assign(name, ranges, effort)):
             incumbent.offer(assignment)
+
+
+def _time_for_a_pass(ranges: LiveRanges, effort: Effort) -> bool:
+    return effort.deadline.remaining > _SECONDS_PER_TENSOR * len(ranges)
 
 
 def _time_for_cpsat(effort: Effort) -> bool:

@@ -27,9 +27,9 @@ def has_transfers(instance: Instance) -> bool:
 
 
 def run(instances: Mapping[str, Instance], options: Options, results: Results) -> None:
-    columns = ("Instance", "Ops", "Bound", "Ours", "Gap", "Time", _BASELINE, "Saved")
+    columns = ["Instance", "Ops", "Bound", "Ours", "Gap", "Time", _BASELINE, "Saved"]
     cycles = results.table("Transfers: the objective", *columns)
-    columns = ("Instance", "Pool", "Pairs", "Separate", "One block", "Saved", "Both proved")
+    columns = ["Instance", "Pool", "Pairs", "Separate", "One block", "Saved", "Both proved"]
     halves = results.table("Halves: a plan's buffers, packed again", *columns)
     for name, instance in options.chosen(instances, _GENERATED):
         if not has_transfers(instance):

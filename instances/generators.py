@@ -64,7 +64,8 @@ def conflict_lists(count: int, seed: int = 0) -> Instance:
 def randomly_wired(ops: int, seed: int = 0, *, stage: int = 32) -> Instance:
     """Stages of Watts-Strogatz graphs (Xie et al., 2019), each joined into one tensor by its last op."""
     dice = Random(seed)
-    tensors, all_ops = [Tensor("input", 8 * 12544)], []
+    tensors = [Tensor("input", 8 * 12544)]
+    all_ops: list[Op] = []
     while len(all_ops) < ops:
         first, entry = len(all_ops), tensors[-1].name
         nodes = min(stage, ops - first - 1)
@@ -95,7 +96,8 @@ def weight_streaming(layers: int, seed: int = 0, *, spare: int = 6 * KIB) -> Ins
     The SRAM holds the largest load of activations and `spare` bytes more.
     """
     dice, side, narrow = Random(seed), 12, 16
-    tensors, ops = [Tensor("t0", side * side * narrow)], []
+    tensors = [Tensor("t0", side * side * narrow)]
+    ops: list[Op] = []
     load: defaultdict[int, int] = defaultdict(int)
 
     def layer(channels: int, weights_each: int, *skips: Tensor) -> None:

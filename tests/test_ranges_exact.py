@@ -57,8 +57,8 @@ def test_auto_and_cpsat_agree_with_brute_force(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS[:60])
-def test_the_model_with_boxes_agrees_with_brute_force(seed, monkeypatch):
-    monkeypatch.setattr(packing_model, "_FEW_PAIRS", 0)
+def test_the_model_by_pairs_agrees_with_brute_force(seed, monkeypatch):
+    monkeypatch.setattr(packing_model, "_LARGEST_AREA", 0)
     instance = random_ranges(seed)
     assert_exact(instance, all_figures(instance), "cpsat", "weighted")
 

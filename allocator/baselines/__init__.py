@@ -31,7 +31,7 @@ def place(name: str, packing: Packing, effort: Effort) -> IntArray | None:
     Where TVM breaks a tie by name, this goes by index.
     """
     filler = Filler([replace(packing, capacity=None)])
-    problem = Problem(filler, np.zeros((len(packing), 1)), np.arange(len(packing)))
+    problem = Problem(filler, np.zeros((len(packing), 1)), range(len(packing)))
     filled = _METHODS[name](problem, effort)
     return filled.offsets if filled else None
 
@@ -45,6 +45,5 @@ def assign(name: str, ranges: LiveRanges, effort: Effort) -> Assignment | None:
     ranks[buffers, preferences[buffers, columns]] = columns
     ranks[~ranges.allowed[members]] = np.inf
     names = [tensor.name for tensor in ranges.instance.tensors if tensor.size]
-    by_name = np.argsort(sorted(range(len(names)), key=names.__getitem__))
-    filled = _METHODS[name](Problem(Filler.of(ranges), ranks, by_name), effort)
+    filled = _METHODS[name](Problem(Filler.of(ranges), ranks, names), effort)
     return filled.assignment(ranges) if filled and filled.complete else None

@@ -1,5 +1,6 @@
 """The baselines that make one pass: each is an order of the buffers, and a rule for their offsets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -18,7 +19,7 @@ class Problem:
     filler: Filler
     preferences: Costs
     """Each pool's place in each buffer's list of candidates."""
-    name_ranks: IntArray
+    names: Sequence[str] | range
 
     @cached_property
     def conflict_counts(self) -> IntArray:
@@ -32,7 +33,8 @@ class Problem:
         return np.where(timed, begun - over - 1, 0) + np.bincount(listed.ravel(), minlength=len(buffers))
 
     def descending(self, first: IntArray, second: IntArray) -> IntArray:
-        return np.lexsort((self.name_ranks, second, first))[::-1].copy()
+        by_name = sorted(range(len(self.names)), key=self.names.__getitem__)
+        return np.lexsort((np.argsort(by_name), second, first))[::-1].copy()
 
 
 def by_size(problem: Problem, effort: Effort) -> Filled | None:

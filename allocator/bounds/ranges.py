@@ -39,8 +39,8 @@ def floors_of(ranges: LiveRanges, deadline: Deadline) -> Floors | None:
     for group in _groups(ranges):
         if deadline.expired:
             break
-        shared = [(pools[pool], sizes[pool]) for pool in np.flatnonzero(group)]
-        extra = _cheapest_room(shared, _bytes_needed(ranges, ~allowed[:, ~group].any(axis=1)))
+        shared = [(pools[pool], sizes[pool]) for pool in np.flatnonzero(group).tolist()]
+        extra = _cheapest_room(shared, _bytes_needed(ranges, allowed[:, ~group].sum(axis=1) == 0))
         deadline.spend(_SECONDS_PER_TENSOR * len(ranges))
         if extra is None:
             return None

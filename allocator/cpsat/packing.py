@@ -14,8 +14,6 @@ from allocator.graph.packing import UNPINNED, Packed, Packing
 from allocator.kernels.arrays import IntArray
 from allocator.kernels.separations import Separations
 
-_FEW_PAIRS = 5_000
-"""Up to here, a choice of sides for each pair proves more than `no_overlap_2d` does."""
 _MOST_PAIRS = 400_000
 _LARGEST_AREA = 2**60
 _SECONDS_PER_CONSTRAINT = 2e-5
@@ -51,7 +49,7 @@ class PoolModel:
             model.add_bool_or([])
         self._steps: list[tuple[int, int, cp_model.IntVar]] = []
         """Each buffer's lowest row is the first figure, plus the second times the variable."""
-        self._lowest: list[cp_model.LinearExprT] = []
+        self._lowest: list[cp_model.LinearExpr] = []
 
     def place(self, deadline: Deadline) -> None:
         """Gives each buffer an offset, clear of the others'."""
@@ -61,7 +59,8 @@ class PoolModel:
         layout = Layout(self._packing)
         pairs, pieces = layout.pieces.count_pairs(), layout.pieces
         area = (pieces.sections + 1) * (self.most_rows + 1) * (len(pieces) + 1)
-        boxes = pairs > _FEW_PAIRS and not self._packing.sharings and area < _LARGEST_AREA
+        # `no_overlap_2d` is much the faster, but it has no exceptions and refuses areas beyond 64 bits.
+        boxes = not self._packing.sharings and area < _LARGEST_AREA
         if len(self._packing.conflicts) + (0 if boxes else pairs) > _MOST_PAIRS:
             raise TooLargeError
         if boxes:

@@ -158,7 +158,7 @@ class _RangesModel:
         return Sum(terms, per_cycle * self._floors.cycles)
 
     def _hint(self, hint: Assignment | None) -> None:
-        self._model.clear_hints()  # A variable that is hinted twice makes the model invalid.
+        self._model.proto.clear_solution_hint()  # A variable hinted twice makes the model invalid.
         best = self._incumbent.best
         hint = best.decisions if best and isinstance(best.decisions, Assignment) else hint
         if hint is None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from allocator import cost
 from allocator.errors import InputError
 from allocator.graph.decisions import Assignment
-from allocator.graph.lifetimes import BufferNode, LifetimeGraph, instance_of
+from allocator.graph.lifetimes import LifetimeGraph, instance_of
 from allocator.graph.packing import UNPINNED, Packing
 from allocator.hardware import Pool
 from allocator.instance import Instance
@@ -78,7 +78,7 @@ class LiveRanges:
 
     def regrets(self, weight: float) -> NDArray[np.float64]:
         """For the tensors that take room, the weighted cycles lost in each pool; infinite if not allowed."""
-        lost = (self.cycles - self.least_cycles[:, None]).astype(float)
+        lost = np.subtract(self.cycles, self.least_cycles[:, None]).astype(float)
         return np.where(self.allowed, weight * lost, np.inf)[self.sizes > 0]
 
     @cached_property
@@ -91,7 +91,7 @@ class LiveRanges:
         """Each tensor's first allowed pool. It must have one."""
         rows = np.arange(len(self))
         usable = self.allowed[rows[:, None], self.preferences] & (self.preferences != NO_POOL)
-        return self.preferences[rows, usable.argmax(axis=1)]
+        return np.asarray(self.preferences[rows, usable.argmax(axis=1)])
 
     def members(self, chosen: Mask) -> IntArray:
         """The indices of those of the chosen tensors that take room."""
@@ -151,7 +151,7 @@ class LiveRanges:
         """Each pair once, without those that other rules keep apart or that take no room."""
         if not any(tensor.conflicts for tensor in self.instance.tensors):
             return np.zeros((0, 2), dtype=np.int64)
-        index = {node: i for i, node in enumerate(graph) if isinstance(node, BufferNode)}
+        index = {node: i for i, node in enumerate(graph)}
         listed = [others for _, others in graph.adjacency()]
         one = np.repeat(np.arange(len(self)), [len(others) for others in listed])
         other = _array([index[node] for others in listed for node in others])

@@ -16,7 +16,7 @@ def measure(instance: Instance, assignment: Assignment) -> tuple[Mapping[str, in
         return assignment.sizes, assignment.cycles
     tensors, cycles = instance.tensors, 0
     for index, pool in enumerate(instance.pools):
-        members = [tensors[i] for i in np.flatnonzero(assignment.pools == index)]
+        members = [tensors[i] for i in np.flatnonzero(assignment.pools == index).tolist()]
         cycles += sum(residence_cycles(instance, members, pool))
     sizes = np.array([tensor.size for tensor in tensors], dtype=np.int64)
     return pool_sizes(instance.pools, assignment.pools, assignment.offsets, sizes), cycles

@@ -12,19 +12,14 @@ from allocator.deadline import Deadline, Effort
 from allocator.graph.decisions import Assignment
 from allocator.graph.ranges import NO_POOL, LiveRanges
 from allocator.incumbent import Incumbent
-from allocator.kernels.arrays import IntArray, to_array
-from allocator.kernels.dice import COMPILED
-from allocator.kernels.pool_anneal import PoolAnnealer
+from allocator.kernels.arrays import IntArray
 from allocator.search.pack import quick_pack
+from allocator.search.ranges_annealing import PoolAnnealing
 from allocator.search.ranges_filling import Filled, Filler, Rent
 from allocator.search.ranges_packing import PoolPacker
 
 _TIE_WEIGHT = 1e-9
-_BATCH = 2_000_000 if COMPILED else 20_000
-_STEP_SECONDS = 4e-9
-_STAGES = 24
-_HOTTEST, _COLDEST = 0.15, 0.004
-"""As shares of what a typical tensor has to lose."""
+_GROWTH = 1.6
 
 
 class PoolSearch:
@@ -109,46 +104,16 @@ class PoolSearch:
 
     def anneal(self, effort: Effort, first_seconds: float) -> None:
         """Runs from the best plan again and again, each time for longer and with other sizes of pool."""
-        dice, packings, nowhere = Random(effort.seed), self._filler.packings, len(self._rates)
-        at_stake = np.where(np.isfinite(self._costs), self._costs, 0).max(axis=1)
-        if not at_stake.any():
-            at_stake = self._sizes.astype(float)
-        typical = float(at_stake[at_stake > 0].mean())
-        homeless = 2 * at_stake + 2 * typical * self._sizes / self._sizes.mean()
-        annealer = PoolAnnealer(
-            self._filler.layout.separations,
-            np.column_stack([self._costs, homeless]),
-            self._sizes,
-            np.array([packing.alignments for packing in packings]),
-            [packing.base for packing in packings],
-            self._filler.buffers.pins,
-            effort.seed,
-        )
-        seconds, first = first_seconds, True
-        while not effort.deadline.expired and (start := self._best_filling()):
-            limits = self._limits(start, None if first else dice)
-            annealer.start_from(np.where(start.pools == NO_POOL, nowhere, start.pools), start.offsets, limits)
-            left = effort.deadline.remaining
-            warmth = 1 if first else dice.choice((1, 1, 0.3))
-            self._cool(
-                annealer,
-                effort.deadline.within(seconds if 2 * seconds < left else 0.9 * left),
-                typical,
-                warmth,
-            )
-            if not annealer.homeless:
-                self._offer(Filled(to_array(annealer.pools), to_array(annealer.offsets)), limits)
-            effort.deadline.spend(1e-3 + 1e-6 * len(self._sizes))
-            seconds, first = seconds * 1.3, False
-            if left < first_seconds:
+        annealing = PoolAnnealing(self._filler, self._costs, effort.seed)
+        dice, deadline, seconds = Random(effort.seed), effort.deadline, first_seconds
+        while (left := deadline.remaining) > 0 and (start := self._best_filling()):
+            last = left < 3 * seconds
+            limits = self._limits(start, None if seconds == first_seconds else dice)
+            if filled := annealing.run(start, limits, deadline.within(0.95 * left if last else seconds)):
+                self._offer(filled, limits)
+            if last:
                 break
-
-    def _cool(self, annealer: PoolAnnealer, deadline: Deadline, typical: float, warmth: float) -> None:
-        seconds, hottest = deadline.remaining, _HOTTEST * warmth
-        budget = min(_BATCH, 1 + int(seconds / _STAGES / _STEP_SECONDS))
-        while (left := deadline.remaining) > 0:
-            annealer.anneal(budget, typical * _COLDEST * (hottest / _COLDEST) ** (left / seconds))
-            deadline.spend(budget * _STEP_SECONDS)
+            seconds *= _GROWTH
 
     def _best_filling(self) -> Filled | None:
         best = self._incumbent.best
