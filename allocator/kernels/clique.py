@@ -47,7 +47,7 @@ class CliqueSearch:
         self.previous[self.next[buffer]] = self.previous[buffer]
 
     def visit(self, position: int) -> None:
-        """Adds its weight to the `reach` of each later neighbour, which bounds the cliques that end there."""
+        """Adds its weight to each later neighbour's `reach`, which bounds the cliques that end there."""
         while self.next[self.count + self.fullest] >= self.count:
             self.fullest -= 1
         buffer = self.next[self.count + self.fullest]

@@ -1,4 +1,4 @@
-"""A skyline for buffers that have no time axis: always the one that can lie lowest, and then the best ranked."""
+"""A skyline without a time axis: always the buffer that can lie lowest, and of those the best ranked."""
 
 from allocator.kernels.arrays import IntArray, filled, ints
 from allocator.kernels.pair_heap import PairHeap

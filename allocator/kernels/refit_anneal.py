@@ -32,12 +32,12 @@ class RefitAnnealer:
         return self.fit.work
 
     def start(self, ranks: Ints, offsets: Ints, tie_all: bool) -> None:
-        """Begins again from an order, in which pinned buffers rank -1, tying those whose offsets are equal."""
+        """Begins again from an order, where pinned buffers rank -1, and ties those with equal offsets."""
         with cython.nogil:
             self.fit.commit()
             self.fit.stale.count = 0
             for buffer in range(self.fit.count):
-                level = (ranks[buffer] + 1024) * SPACING
+                level = (ranks[buffer] + SPACING) * SPACING
                 self.fit.keys[buffer] = level * self.fit.count + buffer if ranks[buffer] >= 0 else -1
                 self.fit.offsets[buffer], self.fit.queued[buffer] = offsets[buffer], 0
                 self.fit.tied_input[buffer] = self.fit.tied_output[buffer] = -1

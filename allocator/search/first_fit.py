@@ -62,6 +62,8 @@ class Fitter:
 
         `None` if time runs out, or if it must be `linear` and the work for each buffer grows too large.
         """
+        if deadline and deadline.expired:
+            return None
         pins, pinned = self._packing.pins, self.layout.pinned
         floors = np.zeros_like(pins) if floors is None else floors
         if len(pinned):

@@ -1,5 +1,7 @@
 """Improves a pool's offsets by annealing the order of a first fit. It needs the pairs listed."""
 
+from random import Random
+
 import numpy as np
 
 from allocator.deadline import Deadline
@@ -11,25 +13,26 @@ from allocator.kernels.refit_anneal import RefitAnnealer
 from allocator.search.pack_batches import BATCH_SECONDS
 from allocator.search.pack_record import Record
 
-_STEP_SECONDS = 2.5e-9
-HEAT = (-3.0, -0.5)
-LEG = 300
+_STEP_SECONDS = 4e-9
+_LEG_PASSES = 200
+"""A leg ends after the work of this many whole first fits without a gain."""
 
 
 class Annealing:
-    """One thread's search, in legs that each have their own target and temperature."""
+    """One thread's search, in legs that keep their target and temperature while they gain."""
 
     def __init__(self, layout: Layout, record: Record, seed: int) -> None:
         packing, separations = layout.packing, layout.separations
-        self._layout, self._record, self._dice = layout, record, np.random.default_rng(seed)
+        self._layout, self._record, self._dice = layout, record, Random(seed)
         ties = _ties(packing)
         obstacles = separations.entries if len(ties) else separations.most_neighbours
         fit = Refit(separations, packing.sizes, packing.alignments, packing.base, obstacles)
         first_tie = np.searchsorted(ties[:, 0], np.arange(len(packing) + 1))
-        self._kernel = RefitAnnealer(fit, ties, first_tie, int(self._dice.integers(1 << 31)))
+        self._kernel = RefitAnnealer(fit, ties, first_tie, self._dice.getrandbits(31))
         self._typical_size = float(np.average(packing.sizes, weights=packing.sizes.astype(np.float64)))
-        self._leg_work = LEG * (separations.entries + 10 * len(packing))
-        self._left = self._legs = self._start_size = 0
+        self._leg_work = _LEG_PASSES * (separations.entries + 10 * len(packing))
+        self._left = self._start_size = 0
+        self._stride, self._temperature, self._gained = 1.0 if packing.sharings else 0.05, 0.01, True
 
     def run(self, deadline: Deadline) -> None:
         kernel, record = self._kernel, self._record
@@ -44,7 +47,7 @@ class Annealing:
             self._left = 0 if reached else self._left - (kernel.work - before)
             if kernel.best_size < to_beat:
                 record.offer(to_array(kernel.best_offsets))
-                self._start_size = kernel.best_size
+                self._start_size, self._gained = kernel.best_size, True
                 self._left = self._left and self._leg_work
 
     def _begin_leg(self) -> None:
@@ -54,12 +57,16 @@ class Annealing:
             ranks = np.empty_like(best.offsets)
             ranks[np.argsort(best.offsets, kind="stable")] = np.arange(len(ranks))
             ranks[self._layout.pinned] = -1
-            self._kernel.start(ints(ranks), ints(best.offsets), self._legs == 0)
+            self._kernel.start(ints(ranks), ints(best.offsets), self._start_size == 0)
             self._start_size = best.size
-        stride = dice.choice([1, 0.5, 0.2, 0.05]) if self._legs else 1
-        target = best.size - max(int(stride * (best.size - self._record.goal)), 1)
-        self._kernel.aim(target, best.size, self._typical_size * 10 ** dice.uniform(*HEAT))
-        self._left, self._legs = self._leg_work, self._legs + 1
+        if not self._gained:
+            self._stride, self._temperature = (
+                min(10 ** dice.uniform(-2.3, 0.7), 1),
+                10 ** dice.uniform(-3.5, -0.5),
+            )
+        target = best.size - max(int(self._stride * (best.size - self._record.goal)), 1)
+        self._kernel.aim(target, best.size, self._typical_size * self._temperature)
+        self._left, self._gained = self._leg_work, False
 
 
 def _ties(packing: Packing) -> IntArray:

@@ -5,6 +5,7 @@ closes the holes; without pins, windows, sharings and alignment it cannot make t
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,19 +26,29 @@ class OrderSearch:
 
     def __init__(self, fitter: Fitter, record: Record, seed: int, worker: int, workers: int) -> None:
         self._fitter, self._layout, self._record, self._seed = fitter, fitter.layout, record, seed
-        packing, (starts, ends) = fitter.layout.packing, fitter.layout.hulls
-        self._packing, self._sizes = packing, packing.sizes
-        self._spans = ends - starts + np.diff(self._layout.conflicts.first) + 1
-        self._best_scores, self._best_size = np.log(self._sizes), 1 << 62
+        self._packing, self._sizes = fitter.layout.packing, fitter.layout.packing.sizes
+        self._best_scores: Scores = np.zeros(0)
+        self._best_size = 1 << 62
         self._deadline = Deadline(0)
         self._tries = self._try_all(worker, workers)
 
     def run(self, deadline: Deadline) -> None:
-        self._deadline = deadline
         while not deadline.expired and not self._record.settled:
-            next(self._tries)
+            self.try_one(deadline)
+
+    def try_one(self, deadline: Deadline) -> None:
+        self._deadline = deadline
+        next(self._tries)
+
+    @cached_property
+    def _spans(self) -> IntArray:
+        """About how many others each buffer meets."""
+        starts, ends = self._layout.hulls
+        spans: IntArray = ends - starts + np.diff(self._layout.conflicts.first) + 1
+        return spans
 
     def _try_all(self, worker: int, workers: int) -> Iterator[None]:
+        self._best_scores = np.log(self._sizes)
         for index, (scores, bottom_up) in enumerate(self._usual_orders()):
             if index % workers == worker:
                 self._improve(self._build(scores, bottom_up), scores)
@@ -76,7 +87,7 @@ class OrderSearch:
         starts, ends = self._layout.hulls
         return np.where((starts <= section) & (section < ends), 100 + np.log(self._spans), scores)
 
-    def _random_scores(self, dice: np.random.Generator) -> Scores:
+    def _random_scores(self, dice: "np.random.Generator") -> Scores:
         mix = dice.random()
         scores: Scores = (1 - mix) * np.log(self._sizes) + mix * np.log(self._spans)
         if len(self._layout.pieces) and dice.random() < 0.2:
@@ -84,7 +95,7 @@ class OrderSearch:
             scores = self._peak_first(scores, dice.choice(np.flatnonzero(loads >= 0.99 * loads.max())))
         return scores + dice.random(len(scores)) * dice.random() ** 2
 
-    def _shaken(self, offsets: IntArray, dice: np.random.Generator) -> Scores:
+    def _shaken(self, offsets: IntArray, dice: "np.random.Generator") -> Scores:
         """The order of these offsets, up or down, with the topmost buffers moved earlier."""
         tops = offsets + self._sizes
         size = tops.max()
@@ -104,7 +115,7 @@ class OrderSearch:
         return guide if guide is None or layout.plain else self._fit(-guide)
 
     def _fit(self, scores: Scores | IntArray) -> IntArray | None:
-        return self._fitter.fit(self._ranking(scores), self._deadline)
+        return self._fitter.fit(self._ranking(scores), self._deadline, linear=True)
 
     def _ranking(self, scores: Scores | IntArray) -> IntArray:
         self._deadline.spend(_SORT_SECONDS * len(scores))

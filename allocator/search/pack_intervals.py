@@ -1,0 +1,45 @@
+"""Recovers live ranges from conflicts. Most conflict lists were made from some, and ranges pack far better.
+
+A few lexicographic sweeps, each breaking ties against the last, put an interval graph in an order in
+which a buffer's earlier non-neighbours are just those that end before it starts. So their number serves
+as its start. The result is checked, and nothing rests on the sweeps succeeding.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from allocator.deadline import Deadline
+from allocator.graph.layout import Layout
+from allocator.kernels.arrays import to_array
+from allocator.kernels.lex_sweep import LexSweep
+from allocator.search.pack_batches import run_to_end
+
+_SWEEPS, _SWEEPS_WHILE_FAR_OFF = 12, 3
+_STEP_SECONDS = 1e-7
+
+
+def as_live_ranges(layout: Layout, deadline: Deadline) -> Layout | None:
+    """The same problem with no conflicts, if one is found in time."""
+    packing = layout.packing
+    if packing.gaps or packing.sharings or not layout.listable:
+        return None
+    graph, order = layout.separations, np.arange(len(packing))
+    first, others = np.asarray(graph.first), np.asarray(graph.other)
+    linked = np.flatnonzero(np.diff(first))
+    for sweep in range(1, _SWEEPS + 1):
+        kernel = LexSweep(graph, order)
+        if not run_to_end(kernel, _STEP_SECONDS, deadline):
+            break
+        position, earlier = to_array(kernel.position), to_array(kernel.earlier_neighbours)
+        starts = position - earlier
+        # Each lasts until its last neighbour starts, so no conflict is lost, and counting shows if any is new.
+        ends = starts + 1
+        ends[linked] = np.maximum(ends[linked], np.maximum.reduceat(starts[others], first[linked]) + 1)
+        ranges = Layout(replace(packing, starts=starts, ends=ends, conflicts=packing.conflicts[:0]))
+        if ranges.pieces.count_pairs() == earlier.sum():
+            return ranges
+        if sweep >= _SWEEPS_WHILE_FAR_OFF and ranges.pieces.count_pairs() > 1.5 * earlier.sum():
+            break
+        order = np.argsort(-position)
+    return None

@@ -1,0 +1,108 @@
+"""Shares out the time among the searches that suit a pool."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from allocator.deadline import Effort
+from allocator.search.first_fit import Fitter
+from allocator.search.pack_anneal import Annealing
+from allocator.search.pack_intervals import as_live_ranges
+from allocator.search.pack_orders import OrderSearch
+from allocator.search.pack_record import Record
+from allocator.search.pack_windows import WindowSearch
+from allocator.search.tight import suits, tighten
+
+_FEW = 1000
+"""Up to this many live ranges, the exact search is the best use of all the time."""
+
+_WORTH_THREADS = 200
+_WORTH_WINDOWS = 4000
+
+_Method = Callable[[Effort], bool]
+"""Takes a turn, and returns true if it has nothing more to try."""
+
+
+def search_further(fitter: Fitter, record: Record, effort: Effort) -> None:
+    if len(fitter.layout.packing.conflicts):
+        ranges = as_live_ranges(fitter.layout, effort.share(0.4).deadline)
+        fitter = Fitter(ranges) if ranges else fitter
+    turns, packing = _Turns(fitter, record, effort), fitter.layout.packing
+    if len(packing) > _FEW or len(packing.conflicts) or packing.sharings:
+        turns.take(exact=fitter.layout.listable and not packing.sharings)
+        return
+    if record.size < 1.1 * record.goal:
+        turns.orders[0].try_one(effort.deadline)
+    if not record.settled and turns.search_exactly(effort):
+        turns.take(exact=False)
+
+
+class _Turns:
+    def __init__(self, fitter: Fitter, record: Record, effort: Effort) -> None:
+        self._layout, self._record, self._effort = fitter.layout, record, effort
+        workers = effort.workers if len(fitter.layout.packing) > _WORTH_THREADS else 1
+        self._seeds = [effort.seed * workers + worker for worker in range(workers)]
+        self.orders = [
+            OrderSearch(fitter, record, seed, index, workers) for index, seed in enumerate(self._seeds)
+        ]
+        self._annealers: list[Annealing] = []
+
+    def take(self, *, exact: bool) -> None:
+        """Turns grow longer, and most for the methods that gain.
+
+        The exact search may yet prove something. Without it, a long enough time with no gain is the end.
+        """
+        packing, record, deadline = self._layout.packing, self._record, self._effort.deadline
+        shares = dict.fromkeys(self._methods(exact), 1.0)
+        items = len(packing) + len(packing.conflicts) / 50
+        seconds, began, last_gain = 1e-3 + 2e-5 * items, deadline.now(), 0.0
+        longest = max(deadline.remaining / 4, seconds / 8)
+        while self.search_exactly in shares or deadline.now() - began < 4 * last_gain + 0.03 + 1e-3 * items:
+            for method, share in list(shares.items()):
+                if record.settled or deadline.expired:
+                    return
+                before = record.size
+                if method(self._effort.share(1, min(seconds, longest) * share)):
+                    del shares[method]
+                elif record.size < before:
+                    shares[method], last_gain = min(2 * share, 2), deadline.now() - began
+                else:
+                    shares[method] = max(share / 2, 0.5)
+            seconds *= 2
+
+    def _methods(self, exact: bool) -> list[_Method]:
+        packing = self._layout.packing
+        methods: list[_Method] = [partial(self._side_by_side, self.orders)]
+        if exact:
+            methods.append(self.search_exactly)
+        if len(packing) > _WORTH_WINDOWS and not (len(packing.conflicts) or packing.gaps or packing.sharings):
+            methods.append(WindowSearch(self._layout, self._record).run)
+        if self._layout.listable:
+            methods.append(self._anneal)
+        return methods
+
+    def search_exactly(self, turn: Effort) -> bool:
+        packing, record = self._layout.packing, self._record
+        if not suits(packing):
+            return True
+        tighten(
+            packing,
+            turn,
+            record.packed,
+            good_enough=record.good_enough,
+            on_better=lambda better: record.offer(better.offsets, better.bound),
+        )
+        return not record.settled and not turn.deadline.expired
+
+    def _anneal(self, turn: Effort) -> bool:
+        if not self._annealers:
+            self._annealers = [Annealing(self._layout, self._record, seed) for seed in self._seeds]
+        return self._side_by_side(self._annealers, turn)
+
+    def _side_by_side(self, searches: Sequence[OrderSearch | Annealing], turn: Effort) -> bool:
+        def run(search: OrderSearch | Annealing, own: Effort) -> None:
+            search.run(own.deadline)
+            if self._record.settled:
+                turn.deadline.stop()
+
+        turn.side_by_side([partial(run, search) for search in searches])
+        return False
