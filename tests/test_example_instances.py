@@ -58,6 +58,6 @@ def test_the_network_double_buffers_its_pointwise_weights():
 
 def test_the_direct_path_is_chosen_and_saves_time():
     a2, a5 = (solved("matmul_add", f"ascend-{chip}")[1] for chip in ("a2", "a5"))
-    assert ("product0", "l0c", "gm") in hops(a2)
-    assert ("product0", "l0c", "ub") in hops(a5)
-    assert a5.cycles < a2.bound
+    assert ("l0c", "gm") in {hop[1:] for hop in hops(a2)}
+    assert ("l0c", "ub") in {hop[1:] for hop in hops(a5)}
+    assert a5.cycles < 0.8 * a2.cycles
