@@ -22,12 +22,13 @@ from allocator.kernels.arrays import IntArray
 from allocator.lower.figures import peak_of
 from allocator.plan import Plan
 from allocator.search.order import improve_order
-from allocator.search.pack import pack, quick_pack
+from allocator.search.pack import quick_pack
 from allocator.search.transfers.addresses import lay_out
 from allocator.search.transfers.genome import Codec, Genome
 from allocator.search.transfers.greedy import GreedyScheduler
 from allocator.search.transfers.scheduler import Scheduler, offer_draft
 from allocator.search.transfers.tables import Numbering
+from allocator.search.transfers.windows import pack_schedule
 from allocator.settings import BASELINES
 
 _MOST_BUFFERS_FOR_CPSAT = 260
@@ -143,7 +144,7 @@ class _Portfolio:
                 effort = replace(effort, seed=effort.seed + 1)
                 self._reorder_and_pack(effort)
 
-        effort.side_by_side([keep_ordering, self.cpsat] if self._suits_cpsat(effort) else [keep_ordering])
+        effort.side_by_side([self.cpsat, keep_ordering] if self._suits_cpsat(effort) else [keep_ordering])
 
     def _reorder_and_pack(self, effort: Effort) -> None:
         self._improve_order(effort.share(0.7))
@@ -201,7 +202,7 @@ class _Portfolio:
             return
         head_start = _HEAD_START_PER_BUFFER * self._buffers
         effort.share(0.5).side_by_side([partial(each.run, seconds=head_start) for each in schedulers])
-        effort.side_by_side([schedulers[0].run, self.cpsat])
+        effort.side_by_side([self.cpsat, schedulers[0].run])
 
     def _starts(self, effort: Effort) -> Sequence[Genome]:
         orders = [self._order]
@@ -236,7 +237,7 @@ class _Portfolio:
 
 def _pack_and_prove(packing: Packing, effort: Effort, good_enough: int, *, exact: bool) -> Packed:
     exact = exact and len(packing) <= 4 * _MOST_BUFFERS_FOR_CPSAT
-    packed = pack(packing, effort.share(0.5 if exact and packing.sharings else 0.9), good_enough=good_enough)
+    packed = pack_schedule(packing, effort.share(0.5 if exact and packing.sharings else 0.9), good_enough)
     settled = packed.size <= max(packed.bound, good_enough) or packed.bound > (packing.capacity or inf)
     if not exact or settled or packed.offsets is None or effort.deadline.remaining < _LEAST_SECONDS_FOR_CPSAT:
         return packed

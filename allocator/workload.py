@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -101,7 +102,7 @@ class Overlap:
         fields.normalise(self, "overlap", _OVERLAP_RULES)
 
 
-@dataclass(frozen=True, slots=True, init=False)
+@dataclass(frozen=True, init=False)
 class Op:
     """An operator. A tensor's name among its inputs or outputs stands for a plain `Operand`."""
 
@@ -136,13 +137,10 @@ class Op:
         if fault := self._slicing_fault() or self._overlap_fault():
             raise InputError(fault, f"op {name!r}")
 
-    @property
+    @cached_property
     def parts(self) -> int:
         """How many commands it runs as."""
-        for operand in self.inputs:
-            if operand.slices:
-                return len(operand.slices)
-        return 1
+        return next((len(operand.slices) for operand in self.inputs if operand.slices), 1)
 
     @property
     def operands(self) -> list[tuple[Way, Operand]]:

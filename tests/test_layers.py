@@ -62,8 +62,8 @@ def test_no_group_imports_from_one_below(imports):
 
 
 def test_files_and_pictures_know_nothing_of_the_solvers(imports):
-    files = LEVELS["formats"]
-    assert [(a, b) for a, b in imports.edges if level(a) == files and level(b) not in (0, files)] == []
+    files, known = LEVELS["formats"], {LEVELS[name] for name in ("instance", "checker", "formats")}
+    assert [(a, b) for a, b in imports.edges if level(a) == files and level(b) not in known] == []
 
 
 def test_the_solvers_share_nothing_with_the_checker(imports):

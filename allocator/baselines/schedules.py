@@ -1,15 +1,16 @@
 """The baselines on graphs: ops in file order, pools filled greedily, and then the named packer."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from allocator.baselines import place
 from allocator.deadline import Effort
-from allocator.graph.decisions import Draft, Layout
+from allocator.graph.decisions import Draft, Layout, Move, Schedule
 from allocator.graph.lifetimes import LifetimeGraph, default_order, instance_of
 from allocator.graph.packing import Packing
 from allocator.hardware import Pool
 from allocator.kernels.arrays import IntArray
-from allocator.search.transfers.addresses import just_in_time, lay_out
+from allocator.search.transfers.addresses import lay_out
 from allocator.search.transfers.genome import Codec
 from allocator.search.transfers.greedy import GreedyScheduler
 
@@ -24,18 +25,37 @@ def baseline_layout(name: str, graph: LifetimeGraph, codec: Codec, effort: Effor
 
     def packer(pool: Pool, packing: Packing) -> IntArray | None:
         offsets = place("first-fit" if prefetch else name, packing, effort)
-        if offsets is not None and pool.capacity is not None and packing.size(offsets) > pool.capacity:
-            margins[pool.name] += packing.size(offsets) - pool.capacity
-            return None
-        return offsets
+        if offsets is None or pool.capacity is None:
+            return offsets
+        if prefetch and packing.size(offsets) > pool.capacity:  # Vela's own packer is a hill climb.
+            climbed = place("hill-climb", packing, effort.share(0.25))
+            offsets = offsets if climbed is None else min(offsets, climbed, key=packing.size)
+        margins[pool.name] += max(0, packing.size(offsets) - pool.capacity)
+        return offsets if packing.size(offsets) <= pool.capacity else None
 
     for _ in range(_MOST_ATTEMPTS):
         scheduler = GreedyScheduler(graph, order, margins)
-        draft = codec.draft_of(
-            codec.encode(scheduler.prefetching() if prefetch else scheduler.plain(), margins)
-        )
-        draft = just_in_time(instance, draft) if prefetch else Draft(draft.schedule)
+        choices = scheduler.prefetching() if prefetch else scheduler.plain()
+        schedule = codec.draft_of(codec.encode(choices)).schedule
+        draft = Draft(_prefetched(schedule, scheduler.early_reads()) if prefetch else schedule)
         layout = lay_out(instance, draft, packer)
-        if layout or not margins or effort.deadline.expired:
+        if layout or not margins.total() or effort.deadline.expired:
             return layout
     return None
+
+
+def _prefetched(schedule: Schedule, early_reads: Collection[tuple[str, int]]) -> Schedule:
+    """Lists the first copy for each of these operands before the last part of the previous op."""
+    steps, places = schedule.steps, [float(position) for position in range(len(schedule.steps))]
+    filled_at: dict[int, int] = {}
+    last_run = -1
+    for position, step in enumerate(steps):
+        if isinstance(step, Move):
+            if schedule.slots[step.source].role == "home":
+                filled_at[step.destination] = position
+            continue
+        for index, slot in enumerate(step.inputs):
+            if step.part == 0 and (step.op, index) in early_reads and filled_at.get(slot, -1) > last_run:
+                places[filled_at[slot]] = last_run - 0.5
+        last_run = position
+    return Schedule(schedule.slots, [steps[i] for i in sorted(range(len(steps)), key=places.__getitem__)])

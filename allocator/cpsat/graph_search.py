@@ -6,6 +6,8 @@ from fractions import Fraction
 from math import lcm
 from typing import TypeAlias
 
+from ortools.sat.python import cp_model
+
 from allocator.cpsat.graph_model import GraphModel
 from allocator.cpsat.solver import Outcome, OutOfTimeError, TooLargeError, Values, minimise
 from allocator.deadline import Effort
@@ -16,6 +18,10 @@ from allocator.instance import Instance, Weights
 
 OnDraft: TypeAlias = Callable[[Draft, bool], object]
 """Gets each solution, to pack and offer, and whether the model has chosen its addresses."""
+
+# Quick restarts without the linear relaxation find the proofs soonest.
+_ONE_WORKER = {"linearization_level": 0, "search_branching": cp_model.PORTFOLIO_WITH_QUICK_RESTART_SEARCH}
+_MORE_WORKERS = {"subsolvers": ["quick_restart_no_lp", "default_lp", "no_lp", "quick_restart"]}
 
 
 def search(graph: LifetimeGraph, incumbent: Incumbent, effort: Effort, on_draft: OnDraft) -> None:
@@ -59,7 +65,8 @@ def _minimise(
             ):
                 effort.deadline.stop()
 
-        outcome = minimise(model.model, model.objective, effort, on_solution, prove)
+        parameters = _ONE_WORKER if effort.workers == 1 else _MORE_WORKERS
+        outcome = minimise(model.model, model.objective, effort, on_solution, prove, parameters)
         if not outcome.infeasible:
             prove(outcome.bound)
         elif to_beat is None:

@@ -17,7 +17,7 @@ Values: TypeAlias = cp_model.CpSolverSolutionCallback
 _LARGEST_OBJECTIVE = 2**60
 _POLL_SECONDS = 0.01
 _PATIENCE_SECONDS = 0.15
-_SECONDS_PER_WORK_UNIT = 3.0
+_SECONDS_PER_WORK_UNIT = 5.0
 """What a unit of CP-SAT's deterministic time takes on these models."""
 
 
@@ -101,6 +101,8 @@ def _configured(effort: Effort, parameters: Mapping[str, object]) -> cp_model.Cp
     solver.parameters.random_seed = effort.seed % 2**31
     solver.parameters.catch_sigint_signal = False  # Its handler would outlive the call.
     solver.parameters.absolute_gap_limit = 0  # The gap is a float, which is coarse above 2^53.
+    # In 9.15, presolve's dual reductions can cut off the optimum of a model with `no_overlap_2d`.
+    solver.parameters.keep_all_feasible_solutions_in_presolve = True
     if effort.deadline.reproducible:
         solver.parameters.max_deterministic_time = effort.deadline.remaining / _SECONDS_PER_WORK_UNIT
     else:

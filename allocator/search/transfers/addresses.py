@@ -1,6 +1,8 @@
 """Gives the slots of a draft their offsets."""
 
-from collections.abc import Callable
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from allocator.graph.decisions import Draft, Layout, Move, Schedule
@@ -48,7 +50,7 @@ def just_in_time(instance: Instance, draft: Draft) -> Draft:
         if slot.role == "home" and slot.tensor in instance.kept
     }
     next_use: dict[int, int] = {}
-    next_on_engine: dict[str, int] = {}
+    booked: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
     for position in sorted(range(len(steps)), key=times.__getitem__, reverse=True):
         step, (start, end) = steps[position], times[position]
         if isinstance(step, Move):
@@ -56,17 +58,13 @@ def just_in_time(instance: Instance, draft: Draft) -> Draft:
             engine = instance.path_between[source.name, slots[step.destination].pool].engine
             if source.capacity is None and not source.peak_weight:
                 needed_until.setdefault(step.source, finish)
-            latest = min(
-                next_use.get(step.destination, finish),
-                next_on_engine.get(engine, finish),
-                needed_until.get(step.source, 0),
-            )
-            start, end = times[position] = (start + latest - end, latest) if latest > end else (start, end)
+            latest = min(next_use.get(step.destination, finish), needed_until.get(step.source, 0))
+            start, end = times[position] = _latest_gap(booked[engine], start, end, latest)
         else:
             engine = instance.op_named[step.op].engine
             if instance.op_named[step.op].overlaps:
                 end = start  # It can overwrite an input only after the other readers.
-        next_on_engine[engine] = start
+        insort(booked[engine], times[position])
         for slot in (*slots_read(step), *slots_written(step)):
             next_use[slot] = min(next_use.get(slot, finish), start)
         for slot in slots_read(step):
@@ -76,3 +74,12 @@ def just_in_time(instance: Instance, draft: Draft) -> Draft:
     return Draft(
         Schedule(slots, [steps[position] for position in order]), [times[position] for position in order]
     )
+
+
+def _latest_gap(booked: Sequence[tuple[int, int]], start: int, end: int, latest: int) -> tuple[int, int]:
+    """Moves a command later, to end by `latest`, among those booked after it on its engine."""
+    length, index = end - start, bisect_left(booked, (latest, 0))
+    while index and booked[index - 1][1] > latest - length:
+        index -= 1
+        latest = booked[index][0]
+    return (latest - length, latest) if latest > end else (start, end)

@@ -46,8 +46,8 @@ class Codec:
         self._sharing_at = self._origins_at + len(numbering.tensor_index)
         self._budgets_at = self._sharing_at + len(numbering.ops)
 
-    def encode(self, choices: Choices, margins: Mapping[str, int] | None = None) -> Genome:
-        """Prefetching may fill each pool, but for its margin."""
+    def encode(self, choices: Choices) -> Genome:
+        """Prefetching may fill each pool."""
         numbering, pools = self.numbering, self.numbering.pool_index
         genes = filled(self._budgets_at + len(pools), 1)
         for first in range(0, self._origins_at, GENES_PER_USE):
@@ -65,11 +65,7 @@ class Codec:
         for tensor, index in numbering.tensor_index.items():
             genes[self._origins_at + index] = pools[choices.origins[tensor]]
         genome = Genome(genes, ints([numbering.op_index[op] for op in choices.order]))
-        margins = margins or {}
-        budgets = [
-            max(0, usable_bytes(pool) - margins.get(pool.name, 0)) for pool in numbering.instance.pools
-        ]
-        return self.with_budgets(genome, budgets)
+        return self.with_budgets(genome, [max(0, usable_bytes(pool)) for pool in numbering.instance.pools])
 
     def budgets(self, genome: Genome) -> list[int]:
         return list(genome.genes[self._budgets_at :])

@@ -44,6 +44,19 @@ class GreedyScheduler:
                 self._buffer(use)
         return choices
 
+    def early_reads(self) -> set[tuple[str, int]]:
+        """The copied constants whose first buffer also fits during the op before their own."""
+        early = set()
+        for (name, index), (pool, buffers) in self._reads.items():
+            operand, position = self._instance.op_named[name].inputs[index], self._position[name]
+            size = self._instance.tensor_named[operand.tensor].size
+            size = max((operand.slices or ())[::buffers]) if buffers else size
+            is_constant = self._instance.kinds[operand.tensor] == "constant"
+            if is_constant and position and self._fits(pool, position - 1, position, size):
+                self._claim(pool, position - 1, position, size)
+                early.add((name, index))
+        return early
+
     def _fits(self, pool: str, first: int, end: int, size: int) -> bool:
         return pool not in self._room or self._room[pool][first:end].min() >= self._rounded(pool, size)
 

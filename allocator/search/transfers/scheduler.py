@@ -15,11 +15,12 @@ from allocator.kernels.arrays import IntArray, ints
 from allocator.kernels.dice import COMPILED
 from allocator.kernels.schedule_anneal import Annealer
 from allocator.lower.figures import peak_of
-from allocator.search.pack import pack, quick_pack
+from allocator.search.pack import quick_pack
 from allocator.search.transfers.addresses import just_in_time, lay_out
 from allocator.search.transfers.genome import Codec, Genome
+from allocator.search.transfers.windows import pack_schedule
 
-_SECONDS_PER_STEP = 5e-8 if COMPILED else 2e-5
+_SECONDS_PER_STEP = 7e-8 if COMPILED else 2e-5
 """What the kernel takes to build and time one step."""
 _SECONDS_PER_LOWERED_STEP = 5e-5
 _BATCH_SECONDS = 0.01
@@ -38,7 +39,7 @@ def offer_draft(draft: Draft, incumbent: Incumbent, effort: Effort) -> bool:
         minimise = incumbent.goal.peak_counts and pool.peak_weight
         if not minimise and pool.capacity is None:
             return quick_pack(packing).offsets
-        packed = pack(packing, effort.share(0.7), good_enough=0 if minimise else pool.capacity or 0)
+        packed = pack_schedule(packing, effort.share(0.9), 0 if minimise else pool.capacity or 0)
         return packed.offsets if pool.capacity is None or packed.size <= pool.capacity else None
 
     effort.deadline.spend(len(draft.schedule.steps) * _SECONDS_PER_LOWERED_STEP)
