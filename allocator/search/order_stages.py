@@ -14,15 +14,15 @@ from allocator.kernels.arrays import ints
 from allocator.kernels.order_anneal import OrderAnnealer
 from allocator.kernels.order_exact import WindowSearch
 from allocator.kernels.order_tables import Dataflow, Profile
-from allocator.search.order_starts import starting_orders
+from allocator.graph.orders import starting_orders
 
 OP_SECONDS = 1e-5
 """The nominal time of one pass over the graph in Python, for each op."""
 BATCH_STEPS = int(0.01 / STEP_SECONDS)
 FIRST_STEPS_PER_OP = 4_000
-MOST_STEPS_PER_OP = 256_000
-"""A longer anneal gains less than another one does."""
-PATIENCE = 3_000
+ROUNDS_OF_GROWTH = 7
+"""The steps double this often. After that, a longer anneal gains less than another one does."""
+PATIENCE = 5_000
 """A stretch is given up after this many fruitless steps for each pair of its ops."""
 NO_CEILING = 1 << 62
 
@@ -34,7 +34,10 @@ class Cooling(NamedTuple):
     squarings: int
 
 
-COOLINGS = (Cooling(0.1, 6), Cooling(0.1, 4), Cooling(0.01, 6), Cooling(0.4, 5), Cooling(0.02, 3))
+COOLINGS = (Cooling(1, 10), Cooling(0.1, 6), Cooling(0.1, 8), Cooling(0.003, 6), Cooling(0.1, 4))
+"""High norms suit training graphs, whose loads differ little, and low ones suit random wiring."""
+MOST_OPS_TO_MELT = 600
+"""A longer stretch could not settle again in time, so it starts cooler."""
 
 
 class OrderSearch:
@@ -74,19 +77,18 @@ class OrderSearch:
             low, high = self._edges[worst - 1 : worst + 1]
             if fruitless[low] > PATIENCE * (high - low) ** 2:
                 return
-            peak, steps = self.load, (high - low) * (FIRST_STEPS_PER_OP << min(rounds[low], 20))
-            if steps <= (high - low) * MOST_STEPS_PER_OP:
+            peak, steps = self.load, (high - low) * (FIRST_STEPS_PER_OP << min(rounds[low], ROUNDS_OF_GROWTH))
+            if rounds[low] < ROUNDS_OF_GROWTH:
                 self._exhaust(low, high, steps // 2)
-            steps = min(steps, (high - low) * MOST_STEPS_PER_OP)
             if self.best.peak(low, high) > self._aim:
                 self._anneal(low, high, steps)
             rounds[low] += 1
             fruitless[low] = fruitless[low] + steps if self.best.peak(low, high) == peak else 0
             yield self.load, self.bound
 
-    def leave_slack(self) -> None:
+    def leave_slack(self, deadline: Deadline) -> None:
         """Lowers the loads below the peak, which makes the order easier to pack."""
-        ops, deadline = self._flow.ops, self._effort.deadline
+        ops = self._flow.ops
         if len(self._edges) <= ops and not deadline.expired:
             annealer, steps = (
                 OrderAnnealer(self.best, 0, ops, self._effort.seed),
@@ -130,9 +132,11 @@ class OrderSearch:
         annealers = [OrderAnnealer(self.best, low, high, self._effort.seed * 1_000_003 + n) for n in tries]
 
         def run(annealer: OrderAnnealer, cooling: Cooling, effort: Effort) -> None:
+            warmth = min(1, MOST_OPS_TO_MELT / (high - low))
+            cooling = cooling._replace(temperature=cooling.temperature * warmth * warmth)
             _cool(annealer, cooling, steps, self._aim, effort.deadline)
 
-        self._effort.share(0.9).side_by_side(
+        self._effort.side_by_side(
             [
                 partial(run, each, COOLINGS[n % len(COOLINGS)])
                 for n, each in zip(tries, annealers, strict=True)

@@ -10,8 +10,9 @@ from allocator.kernels.order_tables import Dataflow
 
 def starting_orders(flow: Dataflow) -> Iterator[list[int]]:
     graph = _Lists(flow)
-    yield graph.freeing_first(range(flow.ops))
+    yield graph.freeing_first(graph.depth_first(graph.deepest_first()))
     yield graph.freeing_first(graph.depth_first(graph.hungriest_first()))
+    yield graph.freeing_first(range(flow.ops))
     yield graph.freeing_first(graph.depth_first(range(flow.ops)))
 
 
@@ -28,6 +29,16 @@ class _Lists:
         self._inputs = _unpacked(flow.first_input, flow.inputs)
         self._readers = _unpacked(flow.first_reader, flow.readers)
         self._size, self._kept, self._made = list(flow.size), list(flow.kept), list(flow.made)
+
+    def deepest_first(self) -> list[int]:
+        """Ranks long chains before short ones, but the results that can be finished soonest first.
+
+        In a training graph, that updates each weight as soon as its gradient is known.
+        """
+        depths: list[int] = []
+        for before in self._before:
+            depths.append(1 + max([depths[earlier] for earlier in before], default=0))
+        return [-depth if after else depth for depth, after in zip(depths, self._after, strict=True)]
 
     def hungriest_first(self) -> list[int]:
         """Ranks ops by what their ancestors need beyond what they leave, as if those formed a tree.
