@@ -1,4 +1,4 @@
-"""Plans for graphs too large for brute force: safe under any timing, with no wait to spare, and reproducible."""
+"""Plans for larger graphs: safe under any timing, with no wait to spare, and reproducible."""
 
 import os
 import subprocess

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from allocator.bounds.peak_flow import Footprint, Operands, dataflow, round_up, strongest_cut
 from allocator.deadline import Deadline
 from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
+from allocator.graph.orders import starting_orders
 from allocator.graph.routes import Use
 from allocator.kernels.arrays import ints
 from allocator.kernels.order_tables import Profile
@@ -106,7 +107,9 @@ class _Residency:
         if not order or not self._footprints or deadline.expired:
             return best
         flow, held = dataflow(instance, order, self._footprints, self._operands)
-        cut = strongest_cut(Profile(flow, ints(range(flow.ops))), deadline, best.size, unpadded=True)
+        profiles = [Profile(flow, ints(ops)) for ops in (range(flow.ops), next(starting_orders(flow)))]
+        leanest = min(profiles, key=lambda profile: profile.peak(0, flow.ops))
+        cut = strongest_cut(leanest, deadline, best.size, unpadded=True)
         if cut is None:
             return best
         sizes = self._operands(instance.op_named[order[cut.op]]).sizes

@@ -15,7 +15,7 @@ cdef class OrderAnnealer:
     cdef readonly int64_t[::1] best_order
     cdef readonly int64_t best, steps
     cdef double[::1] heat, trial_heat
-    cdef double energy, scale
+    cdef double energy, scale, spread
     cdef int64_t[::1] hot, dragged_in, dragged
     cdef int64_t first, end, octaves, moves, squarings, ceiling, at_best, low, high
 

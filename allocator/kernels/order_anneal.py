@@ -24,7 +24,7 @@ class OrderAnnealer:
         self.now, self.first, self.end, self.dice = Profile(flow, start.order), first, end, Dice(seed)
         self.best_order, self.best = ints(start.order[first:end]), start.peak(first, end)
         self.heat, self.trial_heat = np.zeros(flow.ops).data, np.zeros(flow.ops).data
-        self.energy = self.scale = 0.0
+        self.energy = self.scale = self.spread = 0.0
         self.hot, self.dragged_in, self.dragged = filled(HOT_PLACES), filled(flow.ops), filled(flow.ops)
         self.octaves = int(end - first).bit_length() + 1
         self.moves = self.steps = self.squarings = self.ceiling = self.at_best = self.low = self.high = 0
@@ -35,6 +35,7 @@ class OrderAnnealer:
         `temperature` is the share by which the energy may readily rise.
         """
         self.squarings, self.ceiling = squarings, ceiling
+        self.spread = min(0.75, 200.0 / (1 << squarings))  # Keeps each heat a normal number.
         with cython.nogil:
             stop = self.steps + steps
             while self.steps < stop:
@@ -44,7 +45,7 @@ class OrderAnnealer:
                     self.try_move(temperature)
 
     def heat_of(self, load: int) -> float:
-        heat = min(max(load * self.scale, 0.25), 4.0)  # Its powers must stay normal numbers.
+        heat = 1.0 + min(max(load * self.scale - 1.0, -self.spread), self.spread)
         for _ in range(self.squarings):
             heat *= heat
         return heat

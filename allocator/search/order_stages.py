@@ -10,11 +10,11 @@ import numpy as np
 
 from allocator.bounds.peak_flow import STEP_SECONDS, strongest_cut
 from allocator.deadline import Deadline, Effort
+from allocator.graph.orders import starting_orders
 from allocator.kernels.arrays import ints
 from allocator.kernels.order_anneal import OrderAnnealer
 from allocator.kernels.order_exact import WindowSearch
 from allocator.kernels.order_tables import Dataflow, Profile
-from allocator.graph.orders import starting_orders
 
 OP_SECONDS = 1e-5
 """The nominal time of one pass over the graph in Python, for each op."""
