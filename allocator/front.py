@@ -9,7 +9,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from itertools import pairwise
+from itertools import filterfalse, islice, pairwise
 from math import floor
 from typing import NamedTuple
 
@@ -53,6 +53,8 @@ class _Probe:
     objective: Objective
     capacities: Mapping[str, int] = field(default_factory=dict)
     weights: Weights | None = None
+    again: bool = False
+    """Whether it looks once more where another has looked."""
 
 
 class _Point(NamedTuple):
@@ -131,7 +133,7 @@ class _Sweep:
                     seconds = self._deadline.remaining / (len(probes) - done + later)
                     if self.failure.status == "infeasible" or (self._found and seconds < _LEAST_SECONDS):
                         return
-                    self._run_batch(executor, batch, seconds)
+                    self._run_batch(executor, list(filterfalse(self._is_answered, batch)), seconds)
                 probes, later = list(self._next_probes()), 1
                 if not probes:
                     probes, later = list(self._polishing()), 0
@@ -178,6 +180,17 @@ class _Sweep:
         elif plan.status == "infeasible" and not probe.capacities:
             self.failure = replace(self.failure, status="infeasible")
 
+    def _is_answered(self, probe: _Probe) -> bool:
+        """Whether a probe with more room came back with a plan that fits this one too."""
+        return not probe.again and any(
+            plan.found
+            and earlier.capacities
+            and probe.capacities
+            and all(probe.capacities[name] <= room for name, room in earlier.capacities.items())
+            and _within(plan, probe.capacities)
+            for earlier, plan in self._solved
+        )
+
     def _start_for(self, probe: _Probe) -> Plan | None:
         fitting = [point for point in self.front() if _within(point.plan, probe.capacities)]
         weights = probe.weights or (Weights(peak=1) if probe.objective == "peak" else _FASTEST)
@@ -219,7 +232,7 @@ class _Sweep:
             if point.figures not in self._polished and not self._is_proved(point):
                 self._polished.add(point.figures)
                 sizes = {pool.name: point.plan.pools[pool.name] for pool in self._weighted}
-                yield _Probe("cycles", {} if point is front[-1] else sizes)
+                yield _Probe("cycles", {} if point is front[-1] else sizes, again=True)
 
     def _is_proved(self, point: _Point) -> bool:
         """Whether no plan takes fewer cycles without a larger size for some pool that counts."""
@@ -248,10 +261,10 @@ class _Gap:
         return (self.high - self.low) * cycles / (self.probes + 1) ** 2
 
     def peaks(self, step: Fraction) -> list[Fraction]:
-        """Evenly spaced. A barren gap is probed at its very top, which finds a point or closes it."""
+        """Evenly spaced and falling. A barren gap is probed at its top, to find a point or close it."""
         parts = self.probes + (not self.barren)
         spaced = (self.high - floor((self.high - self.low) * i / parts / step) * step for i in range(parts))
-        return sorted(set(list(spaced)[parts - self.probes :]))
+        return list(dict.fromkeys(islice(spaced, parts - self.probes, None)))
 
     def by_weights(self) -> _Probe:
         """Under these weights the neighbours tie, so any better plan lies between them."""

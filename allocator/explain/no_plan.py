@@ -39,8 +39,9 @@ def why_no_plan(instance: Instance, plan: Plan, settings: Settings) -> Explanati
         blame = f"No plan can keep the pin{'s' * (len(pins) > 1)} of {names(pins)}. " if pins else ""
         return Explanation(text=f"{blame}{_PROVED} More memory would not help.", proved=True, tensors=pins)
     cause = needs[0].explanation if needs else Explanation(text="", proved=proved)
-    text = f"{cause.text} {_verdict(settings, proved=proved)} No capacity is known to work."
-    return replace(cause, text=text.lstrip())
+    capped = any(pool.capacity is not None for pool in instance.pools)
+    sentences = [cause.text, _verdict(settings, proved=proved), "No capacity is known to work." * capped]
+    return replace(cause, text=" ".join(filter(None, sentences)))
 
 
 def _too_small(
@@ -102,4 +103,4 @@ def _search(settings: Settings) -> str:
 
 
 def _advice(settings: Settings) -> str:
-    return "try the auto solver" if settings.solver in BASELINES else "allow it more time"
+    return "try the auto solver, or more time" if settings.solver in BASELINES else "allow it more time"

@@ -14,6 +14,8 @@ from allocator.plan import Plan, figure
 from allocator.settings import Settings
 
 _MOST_SECONDS = 1.5
+_SHARE = 0.75
+"""Of the time left, for one solve. Most end much sooner, and leave it for the next."""
 _GRACE_SECONDS = 0.25
 """A search that ran out of time leaves none, but a small instance is still worth one quick plan."""
 _SECONDS_PER_ITEM = 40e-6
@@ -36,7 +38,7 @@ class Trials:
 
     def __init__(self, instance: Instance, settings: Settings) -> None:
         self._instance = instance
-        self._settings = replace(settings, solver="auto", on_improvement=None, on_progress=None)
+        self._settings = replace(settings, on_improvement=None, on_progress=None)
         self._cost = _SECONDS_PER_ITEM * (len(instance.tensors) + len(instance.op_named))
         seconds = min(settings.time_limit, max(_MOST_SECONDS, 2 * self._cost))
         self._deadline = Deadline(seconds, WorkClock() if settings.reproducible else None)
@@ -49,7 +51,7 @@ class Trials:
         if self._cost > self._deadline.remaining + _GRACE_SECONDS:
             return None
         several = len(self._capped) > 1
-        plan = self._solve(self._enlarged(self._capped), "weighted" if len(self._capped) == 1 else "fit", 0.9)
+        plan = self._solve(self._enlarged(self._capped), "weighted" if len(self._capped) == 1 else "fit")
         if not plan.found:
             self.hopeless = plan.status == "infeasible"
             return None
@@ -58,20 +60,20 @@ class Trials:
             if self._deadline.remaining <= self._cost:
                 break
             start = plan if set(first.overflowing) <= set(pools) else None
-            if (better := self._solve(self._enlarged(pools), "weighted", 0.5, start)).found:
+            if (better := self._solve(self._enlarged(pools), "weighted", start)).found:
                 return self._relief(better, pools)
         return first
 
     def pins_to_blame(self) -> list[str]:
         """Once `hopeless`: pins that cannot all be kept, if there is a plan without any."""
         blamed = [tensor.name for tensor in self._instance.tensors if tensor.offset is not None]
-        if not blamed or not self._solve(self._pinning(()), "fit", 0.5).found:
+        if not blamed or not self._solve(self._pinning(()), "fit").found:
             return []
         for name in list(blamed):
-            if self._deadline.remaining <= self._cost:
+            if self._deadline.remaining <= self._cost or len(blamed) == 1:
                 break
             others = [other for other in blamed if other != name]
-            if others and self._solve(self._pinning(set(others)), "fit", 0.5).status == "infeasible":
+            if self._solve(self._pinning(set(others)), "fit", solver="cpsat").status == "infeasible":
                 blamed = others
         return blamed
 
@@ -98,11 +100,11 @@ class Trials:
         return replace(self._enlarged(self._capped), tensors=tensors)
 
     def _solve(
-        self, instance: Instance, objective: Objective, share: float, start: Plan | None = None
+        self, instance: Instance, objective: Objective, start: Plan | None = None, solver: str = "auto"
     ) -> Plan:
-        seconds = self._deadline.remaining * share
+        seconds = self._deadline.remaining * _SHARE
         settings = replace(self._settings, time_limit=seconds, objective=objective, warm_start=start)
-        plan = portfolio.solve(instance, settings)
+        plan = portfolio.solve(instance, replace(settings, solver=solver))
         self._deadline.spend(seconds if plan.status == "unknown" else min(seconds, 0.02 + self._cost))
         return plan
 

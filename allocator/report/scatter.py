@@ -30,7 +30,7 @@ class _Scale:
         self._least = min((value for value in values if value > 0), default=1.0)
         spread = [self._spread(value) for value in values] or [0.0]
         low, high = min(spread), max(spread)
-        room = 0.06 * ((high - low) or abs(high) or 1)
+        room = 0.06 * (high - low if high - low > 1e-12 * abs(high) else abs(high) or 1)
         self._low, self._high = low - room, high + room
         self._whole = all(value == int(value) for value in values)
 

@@ -1,0 +1,94 @@
+"""Plans to draw, written out here so that the pictures' tests depend on no solver."""
+
+from itertools import pairwise
+
+from allocator import Buffer, CopyCommand, Instance, Op, OpCommand, Operand, Path, Plan, Pool, Tensor
+
+HOSTILE_NAMES = [
+    "</script><script>document.title='run'</script>",
+    "<img src=x onerror=\"document.title='run'\">",
+    "<!--<script>",
+    "\"quotes' & */ ]]>",
+    "=cmd()",
+    "$title ${data} __proto__",
+    "bell\x07 null\x00 \ud800 \uffff",
+    "权重",
+]
+
+
+def streamed():
+    """A convolution whose weights pass through two halves, which are not named as halves."""
+    instance = Instance(
+        name="streamed",
+        pools=[
+            Pool("sram", capacity=8192, base=0x2000_0000),
+            Pool("flash", kind="constant", read_bandwidth=1),
+        ],
+        paths=[Path("flash", "sram")],
+        tensors=[Tensor("x", 2048), Tensor("w", 2400, kind="constant", home="flash"), Tensor("y", 2048)],
+        ops=[Op("conv", ["x", Operand("w", slices=[800] * 3)], ["y"], cycles=3000)],
+    )
+
+    def copy(number, half, start, *waits):
+        span = (800 * number, 800 * number + 800)
+        return CopyCommand(
+            tensor="w", source="w", destination=half, slice=span, waits=waits, start=start, end=start + 800
+        )
+
+    def part(number, half, start, *waits):
+        operands = {"inputs": ("x", half), "outputs": ("y",)}
+        return OpCommand(op="conv", part=number, **operands, waits=waits, start=start, end=start + 1000)
+
+    commands = (
+        copy(0, "ping", 0),
+        copy(1, "pong", 800),
+        part(0, "ping", 800, 0),
+        copy(2, "ping", 1800, 2),
+        part(1, "pong", 1800, 1),
+        part(2, "ping", 2800, 3),
+    )
+    buffers = (
+        Buffer("x", "x", "sram", 0, 2048),
+        Buffer("y", "y", "sram", 2048, 2048),
+        Buffer("w", "w", "flash", 0, 2400),
+        Buffer("ping", "w", "sram", 4096, 800),
+        Buffer("pong", "w", "sram", 4896, 800),
+    )
+    figures = {"objective": 9496, "bound": 9000, "peak": 5696, "cycles": 3800}
+    pools = {"sram": 5696, "flash": 2400}
+    return instance, Plan(status="feasible", **figures, pools=pools, buffers=buffers, commands=commands)
+
+
+def laid_out(instance, offsets):
+    """Live ranges in one pool."""
+    pool = instance.pools[0].name
+    buffers = tuple(
+        Buffer(tensor.name, tensor.name, pool, offset, tensor.size, tensor.live)
+        for tensor, offset in zip(instance.tensors, offsets, strict=True)
+    )
+    size = max(buffer.offset + buffer.size for buffer in buffers)
+    figures = {"objective": size, "bound": 0, "peak": size, "cycles": 0}
+    return instance, Plan(status="feasible", **figures, pools={pool: size}, buffers=buffers)
+
+
+def bricks(count):
+    """A wall 200 buffers high, with holes in it."""
+    starts = [index // 200 * 10 + index % 7 for index in range(count)]
+    tensors = [Tensor(f"t{i}", 64, live=(start, start + 1 + i % 4)) for i, start in enumerate(starts)]
+    return laid_out(Instance(tensors=tensors), [index % 200 * 64 for index in range(count)])
+
+
+def hostile():
+    """A chain of ops in which everything that has a name has a hostile one."""
+    names, pool = HOSTILE_NAMES, HOSTILE_NAMES[0]
+    links = list(pairwise(names))
+    instance = Instance(
+        name=f"</title>{names[1]}",
+        pools=[Pool(pool)],
+        tensors=[Tensor(name, 64) for name in names],
+        ops=[Op(written, [read], [written], engine=names[6]) for read, written in links],
+    )
+    buffers = tuple(Buffer(name, name, pool, index % 2 * 64, 64) for index, name in enumerate(names))
+    commands = tuple(OpCommand(op=written, inputs=(read,), outputs=(written,)) for read, written in links)
+    figures = {"objective": 128, "bound": 0, "peak": 128, "cycles": 0}
+    return instance, Plan(status="feasible", **figures, pools={pool: 128}, buffers=buffers, commands=commands)
