@@ -5,7 +5,7 @@ from allocator.kernels.valley_choice cimport Chooser
 from allocator.kernels.valley_skyline cimport Skyline
 from allocator.kernels.valley_tables cimport ValleyTables
 
-cdef int64_t LONGEST_RUN
+cdef int64_t PLACEMENTS, SECTIONS, FAILURES, STRONGEST
 
 
 @cython.final
@@ -14,15 +14,17 @@ cdef class ValleySearch:
     cdef Skyline skyline
     cdef Chooser chooser
     cdef readonly int64_t[::1] offsets
-    cdef readonly int64_t capacity, placements
+    cdef readonly int64_t capacity
     cdef readonly bint fits, exhausted
     cdef bint failed
-    cdef int64_t failures_left, luby_index, luby
+    cdef int64_t failures_left, deepest, cycle, strength
 
     cpdef int64_t run(self, int64_t budget)
     cdef int64_t steps(self) noexcept nogil
     cdef void advance(self, int64_t until) noexcept nogil
     cdef void recover(self) noexcept nogil
     cdef void restart(self) noexcept nogil
+    cdef void begin_run(self) noexcept nogil
     cdef void close_stretch(self) noexcept nogil
     cdef void open_stretch(self, int64_t start) noexcept nogil
+    cdef bint sticks_out(self, int64_t start, int64_t end) noexcept nogil

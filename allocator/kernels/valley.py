@@ -1,6 +1,6 @@
 """The valley search: whether buffers fit a capacity, decided by backjumping, nogoods and restarts."""
 
-from allocator.kernels.arrays import IntArray, ints
+from allocator.kernels.arrays import IntArray, filled, ints
 from allocator.kernels.valley_choice import Chooser
 from allocator.kernels.valley_skyline import Skyline
 from allocator.kernels.valley_tables import ValleyTables
@@ -10,29 +10,32 @@ try:
 except ImportError:
     from allocator.kernels import uncompiled as cython  # type: ignore[no-redef]
 
-LONGEST_RUN = 512
-"""Caps the Luby sequence, and so the memory for nogoods, which are dropped only between runs."""
+# A restart of strength 1 undoes these placements, breaks habits in these sections to each side of the
+# trouble, and then allows these failures.
+PLACEMENTS, SECTIONS, FAILURES = 100, 64, 100
+
+STRONGEST = 256
+"""This limits the memory for nogoods, which are dropped only at restarts."""
 
 
 class ValleySearch:
     """Repacks, one after another, the independent stretches of time that exceed a capacity.
 
-    `offsets` are valid at all times. The search ends when they `fit`, or when it is `exhausted`.
+    Once aimed, its `offsets` are valid at all times. It ends when it `fits`, or is `exhausted`.
     """
 
     def __init__(self, tables: ValleyTables, seed: int) -> None:
         self.tables, self.skyline = tables, Skyline(tables)
         self.chooser = Chooser(tables, self.skyline, seed)
+        self.offsets, self.capacity = filled(0), -1
         self.fits = self.exhausted = self.failed = False
-        self.capacity = self.failures_left = self.placements = 0
-        self.luby_index = self.luby = 1
+        self.failures_left = self.deepest = 0
+        self.cycle = self.strength = 1
 
     def aim(self, capacity: int, offsets: IntArray) -> None:
-        """Starts over from valid offsets, keeping only its sense of where the trouble lies."""
+        """Starts over from valid offsets, keeping only its habits and its sense of where the trouble lies."""
         self.capacity, self.offsets = capacity, ints(offsets)
         self.fits = self.exhausted = self.failed = False
-        if self.chooser.k[12]:
-            self.chooser.hint[:] = self.offsets
         self.open_stretch(0)
 
     def run(self, budget: int) -> int:
@@ -55,27 +58,34 @@ class ValleySearch:
             elif self.failures_left <= 0:
                 self.restart()
             else:
-                self.placements += 1
                 self.failed = not self.skyline.place(self.chooser.choose())
 
     def recover(self) -> None:
+        self.failures_left -= 1
+        if self.skyline.overfull >= 0:
+            self.chooser.note_trouble(self.skyline.overfull)
+            self.skyline.overfull = -1
         buffer = self.skyline.retreat()
         if buffer < 0:
             self.exhausted = True
-            return
-        self.failures_left -= 1
-        self.chooser.note_failure(buffer)
-        self.failed = not self.skyline.refute(buffer)
+        else:
+            self.failed = not self.skyline.refute(buffer)
 
     def restart(self) -> None:
-        """Runs last 1, 1, 2, 1, 1, 2, 4, ... units (Luby, Sinclair and Zuckerman, 1993)."""
-        if self.luby_index & -self.luby_index == self.luby or self.luby == LONGEST_RUN:
-            self.luby_index, self.luby = self.luby_index + 1, 1
+        """Strengths run 1, 1, 2, 1, 1, 2, 4, ... (Luby's sequence), and begin again after clear progress."""
+        if self.skyline.placed > self.deepest + PLACEMENTS // 2:
+            self.deepest = self.skyline.placed
+            self.cycle = self.strength = 1
+        elif self.strength == min(self.cycle & -self.cycle, STRONGEST):
+            self.cycle, self.strength = self.cycle + 1, 1
         else:
-            self.luby *= 2
-        self.failures_left = cython.cast(cython.long, self.chooser.k[9]) * self.luby
-        self.skyline.unplace(cython.cast(cython.long, self.chooser.k[10]) * self.luby)
-        self.chooser.reshuffle()
+            self.strength *= 2
+        self.skyline.unplace(PLACEMENTS * self.strength)
+        self.begin_run()
+
+    def begin_run(self) -> None:
+        self.chooser.reshuffle(SECTIONS * self.strength)
+        self.failures_left = FAILURES * self.strength
 
     def close_stretch(self) -> None:
         for buffer in range(self.skyline.start, self.skyline.end):
@@ -83,15 +93,20 @@ class ValleySearch:
         self.open_stretch(self.skyline.end)
 
     def open_stretch(self, start: int) -> None:
-        """Begins on the next stretch that does not fit yet."""
+        """Begins on the first stretch from this buffer on that does not fit yet."""
         while start < self.tables.buffers:
             end = self.tables.stretch_end(start)
-            for buffer in range(start, end):
-                if self.offsets[buffer] + self.tables.size[buffer] > self.capacity:
-                    self.exhausted = not self.skyline.begin(start, end, self.capacity)
-                    self.chooser.begin()
-                    self.luby_index = self.luby = 1
-                    self.failures_left = cython.cast(cython.long, self.chooser.k[9])
-                    return
+            if self.sticks_out(start, end):
+                self.exhausted = not self.skyline.begin(start, end, self.capacity)
+                self.deepest, self.cycle, self.strength = 0, 1, 1
+                self.chooser.focus_on_tightest()
+                self.begin_run()
+                return
             start = end
         self.fits = True
+
+    def sticks_out(self, start: int, end: int) -> bool:
+        for buffer in range(start, end):
+            if self.offsets[buffer] + self.tables.size[buffer] > self.capacity:
+                return True
+        return False

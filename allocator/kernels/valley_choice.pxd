@@ -6,6 +6,7 @@ from allocator.kernels.valley_skyline cimport Skyline
 from allocator.kernels.valley_tables cimport ValleyTables
 
 cdef int64_t REACH
+cdef double FADING, NOISE, AREA_SHARE, SLACK_CHOICES, ROOMY_CHOICES, HABIT
 
 
 @cython.final
@@ -13,17 +14,17 @@ cdef class Chooser:
     cdef ValleyTables tables
     cdef Skyline skyline
     cdef Dice dice
-    cdef double[::1] trouble, rank, k
-    cdef int64_t[::1] ending, hint
+    cdef double[::1] trouble, rank
+    cdef int64_t[::1] habit, ending
     cdef int64_t focus, best_section, steps
     cdef double best_score, snugness
 
-    cdef void begin(self) noexcept nogil
+    cdef void focus_on_tightest(self) noexcept nogil
     @cython.locals(by_area=bint)
-    cdef void reshuffle(self) noexcept nogil
-    cdef void note_failure(self, int64_t buffer) noexcept nogil
+    cdef void reshuffle(self, int64_t reach) noexcept nogil
+    cdef void note_trouble(self, int64_t section) noexcept nogil
     cdef int64_t choose(self) noexcept nogil
-    cdef void survey(self, int64_t left, int64_t right) noexcept nogil
+    cdef void survey(self, int64_t reach) noexcept nogil
     cdef bint is_valley(self, int64_t first, int64_t end) noexcept nogil
     cdef bint crosses(self, int64_t section, int64_t border) noexcept nogil
     @cython.locals(candidates=int64_t)

@@ -1,7 +1,5 @@
 """Which buffer the valley search places next. Nothing here can make a plan or a proof wrong."""
 
-import os
-
 import numpy as np
 
 from allocator.kernels.arrays import filled
@@ -10,80 +8,69 @@ from allocator.kernels.valley_skyline import Skyline
 from allocator.kernels.valley_tables import ValleyTables
 
 REACH = 128
-"""How many sections to each side of the last trouble are looked at first."""
+"""How many sections to each side of the focus are looked at first."""
+
+# These were tuned by counted steps. Halving or doubling any one changes little.
+FADING, NOISE, AREA_SHARE = 0.9, 0.3, 0.25
+SLACK_CHOICES, ROOMY_CHOICES, HABIT = 0.5, 30.0, 100.0
 
 
 class Chooser:
-    """Fills the lowest point of a valley, where the choice is smallest and failures were most frequent.
+    """Fills the section of a valley that has the fewest choices for the trouble that it has given.
 
     A *valley* is a run of sections with one floor, out of which no buffer that could lie on it reaches.
+    The `focus` is where the last failure was. Away from it, buffers return to their `habit`: the offset
+    that they last had. So a long stretch is solved a part at a time, and a solved part stays solved.
     """
 
     def __init__(self, tables: ValleyTables, skyline: Skyline, seed: int) -> None:
         self.tables, self.skyline, self.dice = tables, skyline, Dice(seed)
         self.trouble, self.rank = np.ones(tables.sections).data, np.zeros(tables.buffers).data
-        self.ending = filled(tables.sections + 1)
-        self.hint = filled(tables.buffers, -1)
+        self.habit, self.ending = filled(tables.buffers, -1), filled(tables.sections + 1)
         self.focus = self.best_section = self.steps = 0
         self.best_score = self.snugness = 0.0
-        self.k = np.array(
-            [
-                float(os.environ.get(f"K{i}", d))
-                for i, d in enumerate(
-                    [0.9, 0.3, 0.25, 1, 0.5, 1, 1, 0, 0, 100, 500, 128, 0, 0, 0, 0, 0, 0, 0, 0]
-                )
-            ]
-        ).data
 
-    def begin(self) -> None:
+    def focus_on_tightest(self) -> None:
         self.focus = self.skyline.left
         for section in range(self.skyline.left, self.skyline.right):
             if self.skyline.slack(section) < self.skyline.slack(self.focus):
                 self.focus = section
-        self.reshuffle()
 
-    def reshuffle(self) -> None:
-        """Lets old trouble fade, and ranks the buffers anew: by span or by area, with noise."""
+    def reshuffle(self, reach: int) -> None:
+        """Lets old trouble fade, ranks the buffers anew, and breaks habits within reach of the focus."""
         for section in range(self.skyline.left, self.skyline.right):
-            self.trouble[section] = 1 + self.k[0] * (self.trouble[section] - 1)
-        by_area = self.dice.uniform() < self.k[2]
-        self.snugness = self.k[3] * self.dice.uniform()
+            self.trouble[section] = 1 + FADING * (self.trouble[section] - 1)
+        by_area = self.dice.uniform() < AREA_SHARE
+        self.snugness = self.dice.uniform()
         for buffer in range(self.skyline.start, self.skyline.end):
-            rank = (self.tables.end[buffer] - self.tables.first[buffer]) * (
-                1 + self.k[1] * self.dice.uniform()
-            )
+            first, end = self.tables.first[buffer], self.tables.end[buffer]
+            rank = (end - first) * (1 + NOISE * self.dice.uniform())
             self.rank[buffer] = rank * self.tables.size[buffer] if by_area else rank
+            if first - reach < self.focus < end + reach:
+                self.habit[buffer] = -1
         self.steps += 4 * (self.skyline.end - self.skyline.start)
 
-    def note_failure(self, buffer: int) -> None:
-        """Marks the section that overflowed, if one did, and those of the buffer that was to blame."""
-        first, end = self.tables.first[buffer], self.tables.end[buffer]
-        for section in range(first, end):
-            self.trouble[section] += self.k[5] / (end - first)
-        if self.k[8] == 1:
-            self.hint[buffer] = -1
-        if self.k[8] == 2:
-            for index in range(self.skyline.nogoods.draft_size):
-                self.hint[self.skyline.nogoods.drafted[index]] = -1
-        if self.skyline.overfull >= 0:
-            self.focus = self.skyline.overfull
-            self.trouble[self.focus] += self.k[6]
-            self.skyline.overfull = -1
+    def note_trouble(self, section: int) -> None:
+        self.focus = section
+        self.trouble[section] += 1
 
     def choose(self) -> int:
-        """An unplaced buffer under which no unplaced neighbour fits. There must be one."""
+        """An unplaced buffer under which no unplaced neighbour fits. Not all may be placed already."""
         reach = REACH
-        self.best_section = -1
+        self.survey(reach)
         while self.best_section < 0:
-            self.survey(
-                max(self.focus - reach, self.skyline.left), min(self.focus + reach, self.skyline.right)
-            )
-            if reach > REACH and self.best_section >= 0:
-                self.focus = self.best_section
             reach *= 2
-        return self.lowest_from(self.best_in(self.best_section))
+            self.survey(reach)
+        if reach > REACH:
+            self.focus = self.best_section
+        buffer = self.lowest_from(self.best_in(self.best_section))
+        self.habit[buffer] = self.skyline.low[buffer]
+        return buffer
 
-    def survey(self, left: int, right: int) -> None:
+    def survey(self, reach: int) -> None:
+        """Finds the `best_section` within reach of the focus, or -1 if no valley is that near."""
+        left, right = max(self.focus - reach, self.skyline.left), min(self.focus + reach, self.skyline.right)
+        self.best_section = -1
         self.steps += right - left
         first = left
         while first > self.skyline.left and self.skyline.floor[first - 1] == self.skyline.floor[left]:
@@ -118,6 +105,7 @@ class Chooser:
         return False
 
     def score(self, first: int, end: int) -> None:
+        """Counts each section's candidates in one sweep. Room to waste counts as further choices."""
         floor = self.skyline.floor[first]
         for section in range(first, end + 1):
             self.ending[section] = 0
@@ -125,13 +113,13 @@ class Chooser:
         for index in range(self.tables.members_at[first], self.tables.members_at[first + 1]):
             if self.tables.first[self.tables.member[index]] < first:
                 candidates += self.count(self.tables.member[index], floor, end)
+        choices_per_byte = ROOMY_CHOICES / self.skyline.capacity
         for section in range(first, end):
             for buffer in range(self.tables.starters_at[section], self.tables.starters_at[section + 1]):
                 candidates += self.count(buffer, floor, end)
             candidates -= self.ending[section]
-            choices = candidates + (
-                self.k[4] if floor + self.skyline.unplaced[section] < self.skyline.capacity else 0.0
-            )
+            slack = self.skyline.capacity - floor - self.skyline.unplaced[section]
+            choices = candidates + (SLACK_CHOICES + choices_per_byte * slack if slack else 0.0)
             if self.best_section < 0 or choices < self.best_score * self.trouble[section]:
                 self.best_section, self.best_score = section, choices / self.trouble[section]
         self.steps += 8 * (end - first) + self.tables.members_at[first + 1] - self.tables.members_at[first]
@@ -153,11 +141,10 @@ class Chooser:
                     self.tables.end[buffer], floor, top
                 )
                 merit = self.rank[buffer] * (1 + self.snugness * fit)
-                if self.hint[buffer] == floor:
-                    merit *= 1 + self.k[7]
+                if self.habit[buffer] == floor:
+                    merit *= HABIT
                 if merit > best_merit:
                     best, best_merit = buffer, merit
-        self.hint[best] = floor
         return best
 
     def fit(self, beside: int, floor: int, top: int) -> int:
@@ -169,7 +156,7 @@ class Chooser:
         return 2 if self.skyline.floor[beside] == top else 1
 
     def lowest_from(self, buffer: int) -> int:
-        """Steps down to any neighbour that fits underneath, as gaps and conflicts can hide from the floors."""
+        """Steps down to any neighbour that fits underneath: gaps and conflicts hide some from floors."""
         edge = self.tables.edges_at[buffer]
         while edge < self.tables.edges_at[buffer + 1]:
             other = self.tables.neighbour[edge]

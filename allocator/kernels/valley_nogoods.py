@@ -43,8 +43,8 @@ class Nogoods:
         if not self.has_room():
             self.words = doubled(self.words)
 
-    def is_stale(self) -> bool:
-        return self.used > 4 * RECENT_WORDS
+    def is_crowded(self) -> bool:
+        return self.used > 8 * RECENT_WORDS
 
     def forget(self, start: int, end: int) -> None:
         """Drops everything, given that it concerns only the buffers `start:end`."""

@@ -49,7 +49,8 @@ class Skyline:
         self.nogoods.forget(self.start, self.end)
         self.start, self.end, self.capacity = start, end, capacity
         self.left = self.right = self.tables.first[start]
-        self.length = self.placed = 0
+        self.length, self.placed, self.overfull = 0, 0, -1
+        self.steps += 8 * (end - start)
         for buffer in range(start, end):
             pin, highest = self.tables.pin[buffer], capacity - self.tables.size[buffer]
             self.low[buffer] = self.waiting[buffer] = self.tables.aligned(buffer, max(pin, 0))
@@ -110,14 +111,15 @@ class Skyline:
         return self.lift(buffer, self.nogoods.escape(nogood), nogood) and self.settle(since)
 
     def unplace(self, count: int) -> None:
-        """Undoes that many placements at most."""
-        target = max(self.placed - count, 0)
+        """Undoes that many placements at most, or all if the nogoods, which the trail cites, must go."""
+        crowded = self.nogoods.is_crowded()
+        target = 0 if crowded else max(self.placed - count, 0)
         while self.placed > target:
             self.undo()
         if not self.placed:
             self.length = 0  # What is left rests on no placement, and holds for good.
-            if self.nogoods.is_stale():
-                self.nogoods.forget(self.start, self.end)
+        if crowded:
+            self.nogoods.forget(self.start, self.end)
 
     def record(self, subject: int, old: int, why: int) -> None:
         at = self.length

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 @cython.final
 cdef class ValleyTables:
-    cdef readonly int64_t buffers, sections, edges
+    cdef readonly int64_t buffers, sections, edges, largest_load
     cdef readonly bint exact
     cdef int64_t base
     cdef int64_t[::1] size, alignment, pin, padding, first, end, pieces_at, starters_at

@@ -70,7 +70,7 @@ class ValleyTables:
         self.members_at = ints(np.concatenate([[0], heights.cumsum().cumsum()]))
         self.member = np.empty(self.members_at[self.sections], dtype=np.int64).data
         self.member_piece = np.empty(len(self.member), dtype=np.int64).data
-        self.load = filled(self.sections)
+        self.load, self.largest_load = filled(self.sections), 0
 
         self.edges, self.exact = 0, True
         self.edges_at, self.edge_to = filled(self.buffers + 1), filled(self.buffers, -1)
@@ -113,6 +113,7 @@ class ValleyTables:
             for index in range(self.members_at[section], self.members_at[section + 1]):
                 padding = max(padding, self.padding[self.member[index]])
             self.load[section] -= padding  # Whichever lies on top needs none.
+            self.largest_load = max(self.largest_load, self.load[section])
 
     def list_edges(self, buffer: int) -> None:
         for piece in range(self.pieces_at[buffer], self.pieces_at[buffer + 1]):

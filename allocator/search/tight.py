@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,11 +18,18 @@ _MOST_EDGES = 2_000_000 if COMPILED else 50_000
 _MOST_BYTES = 2**60
 
 # In nominal seconds.
-_STEP = 1.5e-9
+_STEP = 1.3e-9
+_TURN = 2e-5
 _SET_UP, _SET_UP_PER_EDGE = 3e-4, 2e-8
 _SHORTEST_TURN, _LONGEST_TURN = 5e-4, 1e-2
-_HEAD_START = 0.02
-_PATIENCE = 0.02
+_ALONE = 1e-3
+"""Most searches are over before threads would pay."""
+_HEAD_START = 0.01
+"""For the search that aims straight at the goal. After that it gets a quarter of the time."""
+_PATIENCE, _PATIENCE_PER_EDGE = 5e-3, 2e-7
+
+_STRIDES = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
+"""As shares of the way from the best size to the goal."""
 
 _UNCOMPILED_SLOWDOWN = 200
 
@@ -50,10 +58,15 @@ def tighten(
     """
     if start.offsets is None or _is_settled(packing, start, good_enough) or effort.deadline.expired:
         return start
-    race = _Race(packing, start, start.offsets, good_enough, on_better)
-    effort.deadline.spend(_SET_UP + _SET_UP_PER_EDGE * race.tables.edges)
-    effort.side_by_side([race.run] * effort.workers)
-    return race.best
+    standing = _Standing(packing, start, start.offsets, good_enough, on_better)
+    effort.deadline.spend(_SET_UP + _SET_UP_PER_EDGE * standing.tables.edges)
+    seeds = range(effort.seed * effort.workers, (effort.seed + 1) * effort.workers)
+    workers = [_Worker(standing, seeds[0])]
+    workers[0].run(effort.share(1, _ALONE))
+    if not standing.is_final and not effort.deadline.expired:
+        workers += [_Worker(standing, seed) for seed in seeds[1:]]
+        effort.side_by_side([worker.run for worker in workers])
+    return standing.best
 
 
 def _is_settled(packing: Packing, packed: Packed, good_enough: int) -> bool:
@@ -61,12 +74,8 @@ def _is_settled(packing: Packing, packed: Packed, good_enough: int) -> bool:
     return hopeless or packed.size <= max(packed.bound, good_enough)
 
 
-class _Race:
-    """The best size and bound, which every thread works on with two searches in turn.
-
-    One aims straight at the goal, since a tight capacity prunes so well that it is often the easier.
-    The other descends from the best size, in strides that shorten when it is stuck.
-    """
+class _Standing:
+    """The best size and bound so far, which the workers share. `offsets` are in the order of the tables."""
 
     def __init__(
         self,
@@ -76,71 +85,101 @@ class _Race:
         good_enough: int,
         on_better: Callable[[Packed], None] | None,
     ) -> None:
-        self.best = start
-        self.tables, self._order = tabulate(packing)
         self._packing, self._good_enough, self._on_better = packing, good_enough, on_better
-        self._offsets = offsets[self._order]
-        self._grain = grain(packing)
-        self._futile = 0  # No smaller size is in the tables. Only if they are exact is that a bound.
         self._lock = threading.Lock()
+        self.tables, self._order = tabulate(packing)
+        self.best, self.offsets, self.grain = start, offsets[self._order], grain(packing)
+        # The search can find nothing smaller. Unless the tables are exact, that may exceed the bound.
+        self._lowest = self._grain_above(max(start.bound, self.tables.largest_load) - 1)
+        self._announce(Packed(offsets, start.size, self._lowest))
+
+    @property
+    def is_final(self) -> bool:
+        return _is_settled(self._packing, self.best, self._good_enough) or self.best.size <= self._lowest
+
+    @property
+    def goal(self) -> int:
+        """The capacity until that is met, and then the size that would end the search."""
+        capacity = self._packing.capacity
+        goal = max(self._good_enough, capacity if capacity is not None and capacity < self.best.size else 0)
+        return max(goal - goal % self.grain, self._lowest)
+
+    def report(self, search: ValleySearch) -> None:
+        """Takes in a search that has ended."""
+        found = to_array(search.offsets)
+        offsets = np.empty_like(found)
+        offsets[self._order] = found
+        size = self._packing.size(offsets)
+        with self._lock:
+            if search.exhausted:
+                self._lowest = max(self._lowest, self._grain_above(search.capacity))
+            bound = self._lowest if self.tables.exact else self.best.bound
+            if size < self.best.size:
+                self.offsets = found
+                self._announce(Packed(offsets, size, bound))
+            else:
+                self._announce(replace(self.best, bound=bound))
+
+    def _grain_above(self, size: int) -> int:
+        return (size // self.grain + 1) * self.grain
+
+    def _announce(self, packed: Packed) -> None:
+        if packed.size < self.best.size or packed.bound > self.best.bound:
+            self.best = packed
+            if self._on_better:
+                self._on_better(packed)
+
+
+class _Worker:
+    """Two searches that take turns on one thread.
+
+    One aims straight at the goal, since a tight capacity prunes so well that it is often the easier.
+    The other descends from the best size, in strides that shorten when it is stuck.
+    """
+
+    def __init__(self, standing: _Standing, seed: int) -> None:
+        self._standing = standing
+        self._direct = ValleySearch(standing.tables, 2 * seed)
+        self._descent = ValleySearch(standing.tables, 2 * seed + 1)
+        self._direct_time = self._descent_time = self._stuck_for = 0.0
+        self._setbacks = 0
 
     def run(self, effort: Effort) -> None:
-        deadline = effort.deadline
-        direct = ValleySearch(self.tables, 2 * effort.seed)
-        descent = ValleySearch(self.tables, 2 * effort.seed + 1)
-        spent = stuck = 0.0
-        patience, stride = _PATIENCE, 0.5
-        while not deadline.expired and not self._is_over():
-            turn = min(max(spent / 8, _SHORTEST_TURN), _LONGEST_TURN)
-            goal = self._goal()
-            if direct.capacity != goal or not spent:
-                direct.aim(goal, self._offsets)
-            spent += self._take_turn(direct, turn, deadline)
-            if spent < _HEAD_START or self._is_over() or self.best.size - goal <= self._grain:
-                continue
-            if stuck > patience:
-                patience, stride = (patience, stride / 2) if stride > 0.1 else (2 * patience, 0.5)
-            if stuck > patience or not goal < descent.capacity < self.best.size:
-                target = self.best.size - max(int(stride * (self.best.size - goal)), 1)
-                descent.aim(target - target % self._grain, self._offsets)
-                stuck = 0.0
-            stuck += self._take_turn(descent, turn, deadline)
+        standing, deadline = self._standing, effort.deadline
+        while not deadline.expired and not standing.is_final:
+            goal = standing.goal
+            last_gap = standing.best.size - goal <= standing.grain
+            if last_gap or self._direct_time < _HEAD_START + self._descent_time / 3:
+                if self._direct.capacity != goal:
+                    self._direct.aim(goal, standing.offsets)
+                self._direct_time += self._take_turn(self._direct, deadline)
+            else:
+                self._aim_descent(goal)
+                spent = self._take_turn(self._descent, deadline)
+                self._descent_time += spent
+                self._stuck_for += spent
 
-    def _lowest(self) -> int:
-        """The smallest size that may yet be found."""
-        return -(-max(self.best.bound, self._futile) // self._grain) * self._grain
+    def _aim_descent(self, goal: int) -> None:
+        standing, size = self._standing, self._standing.best.size
+        patience = _PATIENCE + _PATIENCE_PER_EDGE * standing.tables.edges
+        if self._stuck_for > patience * 2 ** (self._setbacks // len(_STRIDES)):
+            self._setbacks += 1
+        elif goal < self._descent.capacity < size:
+            return
+        self._stuck_for = 0.0
+        target = size - max(int(_STRIDES[self._setbacks % len(_STRIDES)] * (size - goal)), 1)
+        target = max(target - target % standing.grain, goal + standing.grain)
+        if target != self._descent.capacity:
+            self._descent.aim(target, standing.offsets)
 
-    def _is_over(self) -> bool:
-        return _is_settled(self._packing, self.best, self._good_enough) or self.best.size <= self._futile
-
-    def _goal(self) -> int:
-        capacity = self._packing.capacity
-        wanted = capacity if capacity is not None and capacity < self.best.size else 0
-        goal = max(wanted, self._good_enough)
-        return min(max(goal - goal % self._grain, self._lowest()), self.best.size - 1)
-
-    def _take_turn(self, search: ValleySearch, seconds: float, deadline: Deadline) -> float:
-        seconds = min(seconds, deadline.remaining)
+    def _take_turn(self, search: ValleySearch, deadline: Deadline) -> float:
+        """Turns are short at first, so that a quick win on one thread soon ends the others."""
+        seconds = max((self._direct_time + self._descent_time) / 8, _SHORTEST_TURN)
+        seconds = min(seconds, _LONGEST_TURN, deadline.remaining)
         if not COMPILED and not deadline.reproducible:
             seconds /= _UNCOMPILED_SLOWDOWN
-        spent = _STEP * (search.run(int(seconds / _STEP) + 1) + 1)
+        spent = _STEP * search.run(int(seconds / _STEP) + 1) + _TURN
         deadline.spend(spent)
         if search.fits or search.exhausted:
-            self._report(search)
+            self._standing.report(search)
         return spent
-
-    def _report(self, search: ValleySearch) -> None:
-        with self._lock:
-            offsets, size, bound = self.best.offsets, self.best.size, self.best.bound
-            if search.exhausted:
-                self._futile = max(self._futile, (search.capacity // self._grain + 1) * self._grain)
-                bound = max(bound, self._futile) if self.tables.exact else bound
-            found = to_array(search.offsets)
-            unsorted = np.empty_like(found)
-            unsorted[self._order] = found
-            if self._packing.size(unsorted) < size:
-                self._offsets, offsets, size = found, unsorted, self._packing.size(unsorted)
-            if (size, bound) != (self.best.size, self.best.bound):
-                self.best = Packed(offsets, size, bound)
-                if self._on_better:
-                    self._on_better(self.best)

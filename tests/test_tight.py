@@ -1,0 +1,137 @@
+"""The exact packing search, against brute force and on packings that are known to have no waste."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from allocator.deadline import Deadline, Effort, WorkClock
+from allocator.graph.packing import Packed, Sharing
+from allocator.search.tight import suits, tighten
+from allocator.search.tight_tables import tabulate
+from allocator.workload import Gap
+from tests.packing_cases import faults, naive_first_fit, optimum, packing_of, random_packing
+
+# Its largest load is 4, but it needs 5.
+FRAGMENTED = [(0, 1, 2), (0, 2, 2), (1, 3, 1), (1, 4, 1), (2, 4, 1), (2, 3, 1), (3, 5, 2), (4, 5, 2)]
+
+
+def work(seconds=5.0, seed=0):
+    return Effort(Deadline(seconds, WorkClock()), seed=seed)
+
+
+def start_from(packing, offsets, bound=0):
+    offsets = np.array(offsets, dtype=np.int64)
+    return Packed(offsets, packing.size(offsets), bound)
+
+
+def stacked(packing, bound=0):
+    return start_from(packing, packing.sizes.cumsum() - packing.sizes, bound)
+
+
+def tiling(seed, count, *, length=1000, height=1000):
+    """Rows that fill a rectangle, which is cut again and again in two or into a pinwheel of five."""
+    dice, tiles = random.Random(seed), [(0, length, height)]
+    while len(tiles) < count:
+        [index] = dice.choices(range(len(tiles)), [(end - start) * size for start, end, size in tiles])
+        start, end, size = tiles.pop(index)
+        early, late = sorted(dice.sample(range(start + 1, end), 2))
+        low, high = sorted(dice.sample(range(1, size), 2))
+        wheel = [(start, late, low), (late, end, high), (early, end, size - high), (start, early, size - low)]
+        cuts = [(start, early, size), (early, end, size)], [(start, end, low), (start, end, size - low)]
+        tiles += dice.choice([*cuts, [*wheel, (early, late, high - low)]])
+    dice.shuffle(tiles)
+    return tiles
+
+
+def small_cases(seeds, **shape):
+    for seed in seeds:
+        packing = replace(random_packing(seed, 3 + seed % 5, **shape), sharings=())
+        if (least := optimum(packing)) is not None:
+            order = random.Random(seed).sample(range(len(packing)), len(packing))
+            yield packing, start_from(packing, naive_first_fit(packing, order)), least
+
+
+def assert_agrees(packing, found, least):
+    assert not faults(packing, found.offsets)
+    assert found.bound <= least <= found.size == packing.size(found.offsets)
+    if tabulate(packing)[0].exact:
+        assert found.bound == found.size
+
+
+def test_finds_and_proves_the_optimum_with_every_field():
+    improved = 0
+    for packing, start, least in small_cases(range(500), largest=4):
+        found = tighten(packing, work(), start)
+        assert_agrees(packing, found, least)
+        improved += found.size < start.size
+    assert improved > 100
+
+
+def test_decides_whether_a_capacity_can_be_met():
+    for packing, start, least in small_cases(range(500, 700), largest=4):
+        if tabulate(packing)[0].exact:
+            enough = tighten(replace(packing, capacity=least), work(), start, good_enough=least)
+            assert enough.bound <= enough.size == least
+            assert tighten(replace(packing, capacity=least - 1), work(), start).bound == least
+
+
+@pytest.mark.parametrize("scale", [1, 3, 2**46])
+def test_proves_that_the_largest_load_is_out_of_reach(scale):
+    assert optimum(packing_of(FRAGMENTED)) == 5
+    packing = packing_of([(start, end, size * scale) for start, end, size in FRAGMENTED])
+    found = tighten(packing, work(), stacked(packing, 4 * scale))
+    assert found.size == found.bound == 5 * scale
+
+
+def test_claims_no_proof_where_windows_could_interlock():
+    gaps = {0: [Gap((0, 1), (0, 2))], 1: [Gap((0, 1), (2, 4))]}
+    packing = packing_of([(0, 1, 4), (0, 1, 4)], gaps=gaps)
+    effort = work()
+    found = tighten(packing, effort, stacked(packing))
+    assert found.bound <= optimum(packing) == 4
+    assert not faults(packing, found.offsets)
+    assert not effort.deadline.expired
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_repacks_a_tiling_without_waste(seed):
+    packing = packing_of(tiling(seed, 60, length=10**6, height=10**6))
+    found = tighten(packing, work(seed=seed), stacked(packing, 10**6))
+    assert found.size == 10**6
+    assert not faults(packing, found.offsets)
+
+
+def test_leaves_alone_the_stretches_that_fit():
+    packing = packing_of([(0, 1, 2), (0, 1, 3), (5, 6, 4), (5, 6, 4)])
+    found = tighten(packing, work(), start_from(packing, [6, 1, 0, 9]), good_enough=8)
+    assert found.size == 8
+    assert found.offsets[:2].tolist() == [6, 1]
+
+
+def test_threads_report_each_gain_in_order():
+    packing, heard = packing_of(tiling(1, 80, length=10**6, height=10**6)), []
+    found = tighten(packing, Effort(Deadline(600), workers=3), stacked(packing), on_better=heard.append)
+    assert found.size == found.bound == 10**6
+    assert heard[-1] is found
+    assert not any(faults(packing, each.offsets) for each in heard[-3:])
+    gaps = [each.size - each.bound for each in heard]
+    assert gaps == sorted(set(gaps), reverse=True)
+
+
+def test_the_same_work_gives_the_same_offsets():
+    dice = random.Random(0)
+    starts = [dice.randrange(100) for _ in range(300)]
+    packing = packing_of([(start, start + dice.randint(1, 15), dice.randint(1, 999)) for start in starts])
+    one, again, other = (tighten(packing, work(0.1, seed), stacked(packing)) for seed in (1, 1, 2))
+    assert one.offsets.tolist() == again.offsets.tolist() != other.offsets.tolist()
+    assert not faults(packing, one.offsets)
+
+
+def test_refuses_sharings_and_what_is_too_large():
+    assert suits(packing_of(FRAGMENTED))
+    assert not suits(packing_of(FRAGMENTED, sharings=[Sharing(1, 0, None)]))
+    assert not suits(packing_of([(0, 1, 1)] * 5000))
+    assert not suits(packing_of([(0, 1, 2**60)] * 8))
+    assert not suits(packing_of([]))
