@@ -53,6 +53,9 @@ def _write_generated(file: Path, count: int) -> None:
 
 
 def _first_plan(file: Path, count: int, workers: int | None) -> tuple[float, Run, str]:
+    # Imports that happen on first use would make the smallest count slow, and so flatter the growth.
+    _write_generated(file.with_stem("warm_up"), 10)
+    allocator.solve(allocator.load(file.with_stem("warm_up")))
     started = time.perf_counter()
     instance = allocator.load(file)
     loaded = time.perf_counter()

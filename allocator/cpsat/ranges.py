@@ -21,6 +21,8 @@ from allocator.kernels.arrays import IntArray
 from allocator.search.pack import quick_pack
 
 _MOST_LOAD_TERMS = 500_000
+_SECONDS_PER_TERM = 2e-5
+"""To write an objective and its hints, which cannot be cut short."""
 
 
 def solve(
@@ -129,6 +131,8 @@ class _RangesModel:
     ) -> None:
         """Minimises the objective and then, once a plan is proved best, the tie-break."""
         incumbent, goal = self._incumbent, self._incumbent.goal
+        if effort.deadline.remaining < _SECONDS_PER_TERM * (len(self._lies_in) + len(self._ranges)):
+            return
         objective = self._sum(goal.weights)
         if not incumbent.optimal:
             self._hint(hint)
