@@ -1,11 +1,12 @@
 """Disjoint ranges of addresses, each with a value."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-_PAST_ALL = 2**66
+_PAST_ALL = 2**64 - 1
 _BLOCK = 512
 
 
@@ -13,7 +14,7 @@ class Extents(Generic[T]):
     """The ends are kept sorted in short blocks, so that a change never moves many of them."""
 
     def __init__(self) -> None:
-        self._blocks = [[_PAST_ALL]]
+        self._blocks = [array("Q", [_PAST_ALL])]
         self._last_of_block = [_PAST_ALL]
         self._ending_at: dict[int, tuple[int, int, T]] = {}
 

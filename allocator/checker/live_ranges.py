@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from heapq import heappop, heappush
 from operator import itemgetter
 from typing import TypeAlias
 
@@ -47,23 +46,21 @@ def _add_holdings(held: list[Holding], tensor: Tensor, live: tuple[int, int], of
 
 def _clashes(pool: str, holdings: list[Holding]) -> Iterator[str]:
     """Walks through time with the bytes in use, and never looks at a pair that lies apart."""
+    holdings = [held for held in holdings if held[0] < held[1] and held[2] < held[3]]
+    releases = iter(sorted(holdings, key=itemgetter(1)))
+    due = next(releases, None)
     in_use: Extents[str] = Extents()
-    ends: list[int] = []
-    released_at: dict[int, list[int]] = {}
-    for start, end, low, high, name in sorted(holdings, key=itemgetter(0)):
-        if start == end or low == high:
-            continue
-        while ends and ends[0] <= start:
-            for top in released_at.pop(heappop(ends)):
-                in_use.remove(top)
+    refused: set[Holding] = set()
+    for holding in sorted(holdings, key=itemgetter(0)):
+        start, _, low, high, name = holding
+        while due and due[1] <= start:
+            if not refused or due not in refused:
+                in_use.remove(due[3])
+            due = next(releases, None)
         if not in_use.add(low, high, name) and (rival := in_use.first_within(low, high)):
+            refused.add(holding)
             shared = f"[{max(low, rival[0])}, {min(high, rival[1])})"
             yield f"buffers {rival[2]!r} and {name!r} share bytes {shared} of {pool!r} at time {start}"
-            continue
-        if end not in released_at:
-            released_at[end] = []
-            heappush(ends, end)
-        released_at[end].append(high)
 
 
 def _conflicts(tensors: Sequence[Tensor], buffers: Sequence[Buffer]) -> Iterator[str]:

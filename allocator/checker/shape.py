@@ -28,7 +28,7 @@ def problems(plan: Plan) -> Iterator[str]:
         return
     for index, buffer in enumerate(plan.buffers):
         if not _buffer(buffer):
-            yield f"buffer {index} is malformed, or lies outside [0, 2^64]: {_shown(buffer)}"
+            yield f"buffer {index} is malformed, or lies outside [0, 2^62]: {_shown(buffer)}"
     for index, command in enumerate(plan.commands or ()):
         if not _command(command):
             yield f"command {index} is malformed: {_shown(command)}"
@@ -63,8 +63,8 @@ def _buffer(buffer: object) -> bool:
         and isinstance(buffer.tensor, str)
         and isinstance(buffer.pool, str)
         and type(buffer.offset) is type(buffer.size) is int
-        and 0 <= buffer.offset <= 2**64
-        and 0 <= buffer.size <= 2**64
+        and 0 <= buffer.offset <= 2**62
+        and 0 <= buffer.size <= 2**62
         and _range(buffer.live)
     )
 
