@@ -146,7 +146,8 @@ def solve(
         warnings.warn(message, AllocatorWarning, stacklevel=2)
     bounded = any(pool.capacity is not None for pool in instance.pools)
     kept_back = settings.time_limit * _EXPLAINING_SHARE * bounded
-    plan = portfolio.solve(instance, replace(settings, time_limit=settings.time_limit - kept_back))
+    searching = replace(settings, time_limit=settings.time_limit - kept_back)
+    plan = portfolio.solve(instance, searching, interruptible=True)
     if plan.found:
         plan = replace(plan, explanation=what_sets_peak(instance, plan))
     else:
@@ -154,6 +155,8 @@ def solve(
         quiet = replace(settings, time_limit=left, on_improvement=None, on_progress=None)
         explanation = why_no_plan(instance, plan, quiet)
         plan = replace(plan, explanation=explanation, reason=explanation.text)
+        if explanation.proved:
+            plan = replace(plan, status="infeasible", bound=None)
     return _DrawablePlan(
         _instance=instance, **{field.name: getattr(plan, field.name) for field in fields(Plan)}
     )

@@ -146,12 +146,12 @@ def span(bound: Rule) -> Rule:
     bounds = many(bound)
 
     def rule(value: object) -> tuple[int, int]:
-        pair = bounds(value)
+        pair = tuple(map(bound, value)) if type(value) is tuple else bounds(value)
         if len(pair) != 2:
             raise _wrong("[start, end]", value)
         if pair[0] > pair[1]:
             raise InputError(f"is reversed: it starts at {pair[0]} and ends at {pair[1]}")
-        return pair[0], pair[1]
+        return pair
 
     return rule
 

@@ -117,7 +117,7 @@ class _Portfolio:
 
     def _prove_streaming(self, effort: Effort) -> None:
         incumbent, weights = self._incumbent, self._incumbent.goal.weights
-        if effort.deadline.expired or not (bound := StreamingBound.of(self._graph)):
+        if not (bound := StreamingBound.of(self._graph, effort.deadline)):
             return
         cycles = bound.cycles(bound.pool.capacity)
         if cycles is None:
@@ -187,7 +187,7 @@ class _Portfolio:
 
     def _search_schedules(self, effort: Effort) -> None:
         self._baselines(effort.share(0.1))
-        self._prove_streaming(effort.share(0.05))
+        self._prove_streaming(effort.share(0.12))
         starts = self._starts(effort)
         if effort.deadline.expired:
             return

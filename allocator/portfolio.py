@@ -18,8 +18,8 @@ _FINISH_SECONDS_PER_PART = 2e-4
 """What it takes to write out and check a plan."""
 
 
-def solve(instance: Instance, settings: Settings) -> Plan:
-    """The best plan found, checked. Ctrl-C ends the search, as the time limit does."""
+def solve(instance: Instance, settings: Settings, *, interruptible: bool = False) -> Plan:
+    """The best plan found, checked. If it is `interruptible`, Ctrl-C only ends the search."""
     finishing = _FINISH_SECONDS_PER_TENSOR * len(instance.tensors)
     finishing += _FINISH_SECONDS_PER_PART * sum(op.parts for op in instance.ops or ())
     deadline = Deadline(settings.time_limit - finishing, WorkClock() if settings.reproducible else Clock())
@@ -28,7 +28,7 @@ def solve(instance: Instance, settings: Settings) -> Plan:
         instance, Goal.of(instance, settings.objective), deadline, _Reporter(settings, deadline)
     )
     search = ranges_portfolio.search if instance.ops is None else graph_portfolio.search
-    with suppress(KeyboardInterrupt):
+    with suppress(*[KeyboardInterrupt] * interruptible):
         search(lifetime_graph(instance), incumbent, effort, settings.solver, settings.warm_start)
     deadline.stop()
     if incumbent.best is not None:
