@@ -1,6 +1,7 @@
 """Seeded packings with every field, a naive validator, and the optimum by brute force."""
 
 import random
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -75,6 +76,11 @@ def network(seed, ops, *, skips=0.25, in_place=0.3, sizes=(8, 16, 24, 32, 48, 64
             rows[each][1] = op + 1
     sharings = [sharing for op, sharing in options if rows[sharing.input][1] == op + 1]
     return packing_of(rows, alignments=[alignment] * len(rows), sharings=sharings)
+
+
+def as_conflicts(ranges):
+    meet = (ranges.starts[:, None] < ranges.ends) & (ranges.starts < ranges.ends[:, None])
+    return replace(ranges, ends=ranges.starts, conflicts=np.argwhere(np.triu(meet, 1)))
 
 
 def held(packing, buffer, time):

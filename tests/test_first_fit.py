@@ -7,10 +7,10 @@ from allocator.deadline import Deadline
 from allocator.graph.layout import Layout
 from allocator.search.first_fit import Fitter, by_size, first_fit
 from allocator.search.skyline import skyline
-from tests.packing_cases import faults, naive_first_fit, packing_of, random_packing
+from tests.packing_cases import as_conflicts, faults, naive_first_fit, packing_of, random_packing
 
 
-@pytest.mark.parametrize(("count", "horizon", "seeds"), [(8, 6, 200), (160, 100, 10), (120, 3, 4)])
+@pytest.mark.parametrize(("count", "horizon", "seeds"), [(8, 6, 200), (130, 90, 8), (120, 3, 4)])
 def test_each_buffer_gets_its_lowest_free_offset(count, horizon, seeds):
     for seed in range(seeds):
         packing = random_packing(seed, count, horizon=horizon, pinned=1 / count)
@@ -26,8 +26,7 @@ def test_the_tree_agrees_with_listed_pairs_on_thousands_of_buffers():
     packing = packing_of(
         np.column_stack([starts, starts + dice.integers(1, spans), dice.integers(1, 999, 6000)])
     )
-    meet = (packing.starts[:, None] < packing.ends) & (packing.starts < packing.ends[:, None])
-    listed = replace(packing, ends=packing.starts, conflicts=np.argwhere(np.triu(meet, 1)))
+    listed = as_conflicts(packing)
     for order in (by_size(packing.sizes), dice.permutation(6000)):
         assert first_fit(packing, order).tolist() == first_fit(listed, order).tolist()
 

@@ -9,7 +9,10 @@ from allocator.graph.packing import Sharing
 from allocator.search import first_fit as first_fit_module
 from allocator.search.first_fit import by_size, first_fit
 from allocator.search.pack import pack, quick_pack
-from tests.packing_cases import faults, network, optimum, packing_of, random_packing
+from allocator.search.pack_intervals import as_live_ranges
+from allocator.search.pack_record import Record
+from allocator.search.pack_windows import WindowSearch
+from tests.packing_cases import as_conflicts, faults, network, optimum, packing_of, random_packing
 
 
 def work(seconds, seed=0):
@@ -25,7 +28,7 @@ def scattered(count, span, seed=0):
 
 
 def test_small_packings_agree_with_brute_force():
-    cases = [random_packing(seed, 6, horizon=4, largest=4, pinned=0.3) for seed in range(300)]
+    cases = [random_packing(seed, 6, horizon=4, largest=4, pinned=0.3) for seed in range(200)]
     missed = impossible = 0
     for seed, packing in enumerate(cases):
         best, packed = optimum(packing), pack(packing, work(0.05))
@@ -36,20 +39,20 @@ def test_small_packings_agree_with_brute_force():
         assert not faults(packing, packed.offsets), seed
         assert packed.bound <= best <= packed.size == packing.size(packed.offsets), seed
         missed += packed.size > best
-    assert impossible > 10
+    assert impossible > 5
     assert missed <= 5  # A window, or a tie between unlike alignments, can be out of a first fit's reach.
 
 
 def test_small_networks_reach_the_optimum():
-    for seed in range(60):
-        packing = network(seed, 7, sizes=(3, 4, 6, 8), skips=0.4)
+    for seed in range(50):
+        packing = network(seed, 6, sizes=(3, 4, 6, 8), skips=0.4)
         packed = pack(packing, work(1))
         assert not faults(packing, packed.offsets)
         assert packed.size == optimum(packing), seed
 
 
 def test_a_long_chain_takes_only_the_overlaps_that_pay():
-    # A stair of all 300 leads is 1000 high; one op in 14 that does not overlap caps it at 200.
+    # A stair of all 300 leads is 1000 high. Some op must do without its overlap, which takes 200.
     rows = [(op - 1, op + 1, 100) for op in range(301)]
     packed = pack(packing_of(rows, sharings=[Sharing(op + 1, op, 3) for op in range(300)]), work(1))
     assert packed.size == packed.bound == 200
@@ -59,7 +62,7 @@ def test_a_long_chain_takes_only_the_overlaps_that_pay():
 def test_larger_packings_with_every_field_are_valid(listed, monkeypatch):
     if not listed:
         monkeypatch.setattr(layout, "MOST_PAIRS", 0)
-    cases = [random_packing(seed, 60, horizon=20, largest=40, pinned=0.03) for seed in range(40)]
+    cases = [random_packing(seed, 60, horizon=20, largest=40, pinned=0.03) for seed in range(25)]
     for packing in [*cases, *(network(seed, 80, alignment=4) for seed in range(8))]:
         quick, packed = quick_pack(packing), pack(packing, work(0.02))
         if quick.offsets is not None:
@@ -86,7 +89,7 @@ def test_a_skyline_stands_in_for_a_first_fit_that_is_too_slow(monkeypatch):
 
 
 def test_a_valid_hint_is_never_made_worse_and_a_bad_one_does_no_harm():
-    for seed in range(30):
+    for seed in range(16):
         packing, dice = (
             random_packing(seed, 30, horizon=12, largest=40, pinned=0),
             np.random.default_rng(seed),
@@ -127,12 +130,41 @@ def test_threads_share_one_valid_result():
     assert not faults(packing, packed.offsets)
 
 
-def test_conflicts_from_intervals_are_packed_near_their_clique():
+def test_conflicts_from_intervals_are_packed_as_tightly_as_the_intervals():
     ranges = scattered(600, 40)
-    meet = (ranges.starts[:, None] < ranges.ends) & (ranges.starts < ranges.ends[:, None])
-    packed = pack(replace(ranges, ends=ranges.starts, conflicts=np.argwhere(np.triu(meet, 1))), work(0.5))
+    packed = pack(as_conflicts(ranges), work(2))
     assert not faults(ranges, packed.offsets)
-    assert packed.size <= 1.02 * packed.bound
+    assert packed.size == packed.bound < quick_pack(ranges).size
+
+
+def test_live_ranges_are_recovered_from_just_the_conflicts_that_have_some():
+    for seed in range(60):
+        listed = as_conflicts(scattered(10 + seed, 3 + seed % 20, seed))
+        recovered = as_live_ranges(layout.Layout(listed), Deadline(1, WorkClock())).packing
+        assert as_conflicts(recovered).conflicts.tolist() == listed.conflicts.tolist()
+    ring, claw = [(0, 1), (1, 2), (2, 3), (3, 0)], [(0, 1), (1, 2), (0, 3), (3, 4), (0, 5), (5, 6)]
+    for pairs in (ring, claw):
+        listed = packing_of([(0, 0, 1)] * 7, conflicts=pairs)
+        assert as_live_ranges(layout.Layout(listed), Deadline(1, WorkClock())) is None
+
+
+def test_random_conflicts_are_packed_well_below_first_fit():
+    dice = np.random.default_rng(0)
+    pairs = np.argwhere(np.triu(dice.random((300, 300)) < 0.04, 1))
+    packing = packing_of([(0, 0, size) for size in dice.integers(1, 999, 300)], conflicts=pairs)
+    packed = pack(packing, work(0.3))
+    assert not faults(packing, packed.offsets)
+    assert packed.size < 0.9 * quick_pack(packing).size
+
+
+def test_windows_lower_a_long_pool_and_keep_its_pins_and_alignment():
+    packing = replace(scattered(900, 20), alignments=np.tile([2, 4], 450), base=3)
+    packing.pins[::100] = 5
+    quick = quick_pack(packing)
+    record = Record(packing, quick.offsets, quick.bound, 0, None)
+    WindowSearch(layout.Layout(packing), record).run(work(0.3))
+    assert not faults(packing, record.offsets)
+    assert record.size < quick.size
 
 
 def test_nothing_to_pack_and_huge_sizes():

@@ -4,7 +4,7 @@ import numpy as np
 
 from allocator.bounds.packing import size_bound
 from allocator.graph.packing import Sharing
-from tests.packing_cases import network, optimum, packing_of, random_packing
+from tests.packing_cases import as_conflicts, network, optimum, packing_of, random_packing
 
 
 def test_the_bound_never_exceeds_the_optimum_and_mostly_meets_it():
@@ -28,9 +28,8 @@ def test_conflicts_from_intervals_give_the_largest_load():
     dice = np.random.default_rng(1)
     starts, sizes = dice.integers(0, 300, 400), dice.integers(1, 1000, 400)
     ends = starts + dice.integers(1, 80, 400)
-    pairs = np.argwhere(np.triu((starts[:, None] < ends) & (starts < ends[:, None]), 1))
     load = max(sizes[(starts <= time) & (time < ends)].sum() for time in range(400))
-    assert size_bound(packing_of([(0, 0, size) for size in sizes], conflicts=pairs)) == load
+    assert size_bound(as_conflicts(packing_of(np.column_stack([starts, ends, sizes])))) == load
 
 
 def test_the_heaviest_clique_of_a_small_graph_is_found():

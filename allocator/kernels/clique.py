@@ -64,7 +64,7 @@ class CliqueSearch:
                 self.enlist(other)
 
     def search(self, roots: Ints, budget: int, each: int) -> None:
-        """Raises `best` from these roots. Past `each` of work, a root only finishes the dive that it is on."""
+        """Raises `best` from these roots. Past `each` of work, a root only finishes its dive."""
         count, limit = len(roots), self.work + budget
         with cython.nogil:
             for index in range(count):

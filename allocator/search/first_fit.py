@@ -11,7 +11,7 @@ from allocator.graph.pieces import Pieces
 from allocator.graph.separations import separations_of
 from allocator.kernels.arrays import IntArray, to_array
 from allocator.kernels.first_fit import FirstFit
-from allocator.search.pack_batches import run_to_end
+from allocator.search.pack_batches import cache_penalty, run_to_end
 
 _STEP_SECONDS = 3e-9
 _BUFFER_SECONDS = 2e-7
@@ -78,7 +78,8 @@ class Fitter:
         def too_slow() -> bool:
             return linear and kernel.work > allowance + _LINEAR_STEPS_EACH * kernel.placed
 
-        return to_array(kernel.offsets) if run_to_end(kernel, _STEP_SECONDS, deadline, too_slow) else None
+        done = run_to_end(kernel, _STEP_SECONDS * cache_penalty(len(pins)), deadline, too_slow)
+        return to_array(kernel.offsets) if done else None
 
     def complete(self, order: IntArray, floors: IntArray | None = None) -> IntArray:
         """`fit`, however long it takes."""

@@ -11,6 +11,7 @@ from allocator.graph.layout import Layout
 from allocator.graph.packing import Packed, Packing
 from allocator.kernels.arrays import IntArray
 from allocator.search.first_fit import Fitter, by_size
+from allocator.search.pack_batches import cache_penalty
 from allocator.search.pack_record import Record
 from allocator.search.pack_turns import search_further
 from allocator.search.skyline import skyline
@@ -45,7 +46,9 @@ def pack(
     first = _quick(fitter)
     if first.offsets is None:
         return first
-    effort.deadline.spend(3e-4 + 1.5e-6 * len(packing) + 1e-7 * len(packing.conflicts))
+    effort.deadline.spend(
+        3e-4 + 1.5e-6 * len(packing) * cache_penalty(len(packing)) + 1e-7 * len(packing.conflicts)
+    )
     offsets = (
         first.offsets
         if hint is None

@@ -16,6 +16,11 @@ class Resumable(Protocol):
     def run(self, budget: int) -> bool: ...
 
 
+def cache_penalty(buffers: int) -> float:
+    """How much longer a step takes once the tables of so many buffers outgrow the caches."""
+    return 1 + min(buffers / 500_000, 1)
+
+
 def run_to_end(
     kernel: Resumable,
     step_seconds: float,

@@ -11,11 +11,11 @@ import numpy as np
 
 from allocator.deadline import Deadline
 from allocator.graph.layout import Layout
-from allocator.kernels.arrays import to_array
+from allocator.kernels.arrays import IntArray, to_array
 from allocator.kernels.lex_sweep import LexSweep
 from allocator.search.pack_batches import run_to_end
 
-_SWEEPS, _SWEEPS_WHILE_FAR_OFF = 12, 3
+_SWEEPS, _SAMPLES = 8, 32
 _STEP_SECONDS = 1e-7
 
 
@@ -27,19 +27,31 @@ def as_live_ranges(layout: Layout, deadline: Deadline) -> Layout | None:
     graph, order = layout.separations, np.arange(len(packing))
     first, others = np.asarray(graph.first), np.asarray(graph.other)
     linked = np.flatnonzero(np.diff(first))
-    for sweep in range(1, _SWEEPS + 1):
+    for _ in range(_SWEEPS):
         kernel = LexSweep(graph, order)
         if not run_to_end(kernel, _STEP_SECONDS, deadline):
             break
         position, earlier = to_array(kernel.position), to_array(kernel.earlier_neighbours)
         starts = position - earlier
-        # Each lasts until its last neighbour starts, so no conflict is lost, and counting shows if any is new.
+        # Each lasts until its last neighbour starts, so no conflict is lost. A count shows if any is new.
         ends = starts + 1
         ends[linked] = np.maximum(ends[linked], np.maximum.reduceat(starts[others], first[linked]) + 1)
         ranges = Layout(replace(packing, starts=starts, ends=ends, conflicts=packing.conflicts[:0]))
         if ranges.pieces.count_pairs() == earlier.sum():
             return ranges
-        if sweep >= _SWEEPS_WHILE_FAR_OFF and ranges.pieces.count_pairs() > 1.5 * earlier.sum():
-            break
         order = np.argsort(-position)
+        if not _may_be_chordal(first, others, position, order[:: len(order) // _SAMPLES + 1]):
+            break
     return None
+
+
+def _may_be_chordal(first: IntArray, others: IntArray, position: IntArray, samples: IntArray) -> bool:
+    """After any sweep of an interval graph, a buffer's earlier neighbours all conflict with their latest."""
+    for buffer in samples:
+        neighbours = others[first[buffer] : first[buffer + 1]]
+        earlier = neighbours[position[neighbours] < position[buffer]]
+        if len(earlier):
+            latest = earlier[position[earlier].argmax()]
+            if not np.isin(earlier[earlier != latest], others[first[latest] : first[latest + 1]]).all():
+                return False
+    return True

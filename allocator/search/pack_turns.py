@@ -17,6 +17,8 @@ _FEW = 1000
 
 _WORTH_THREADS = 200
 _WORTH_WINDOWS = 4000
+_WINDOWS_FIRST = 100_000
+"""From here on, one pass over all buffers costs more than many windows."""
 
 _Method = Callable[[Effort], bool]
 """Takes a turn, and returns true if it has nothing more to try."""
@@ -56,7 +58,7 @@ class _Turns:
         items = len(packing) + len(packing.conflicts) / 50
         seconds, began, last_gain = 1e-3 + 2e-5 * items, deadline.now(), 0.0
         longest = max(deadline.remaining / 4, seconds / 8)
-        while self.search_exactly in shares or deadline.now() - began < 4 * last_gain + 0.03 + 1e-3 * items:
+        while self.search_exactly in shares or deadline.now() - began < 4 * last_gain + 1.5e-3 * items:
             for method, share in list(shares.items()):
                 if record.settled or deadline.expired:
                     return
@@ -75,7 +77,8 @@ class _Turns:
         if exact:
             methods.append(self.search_exactly)
         if len(packing) > _WORTH_WINDOWS and not (len(packing.conflicts) or packing.gaps or packing.sharings):
-            methods.append(WindowSearch(self._layout, self._record).run)
+            windows = WindowSearch(self._layout, self._record).run
+            methods.insert(0 if len(packing) > _WINDOWS_FIRST else len(methods), windows)
         if self._layout.listable:
             methods.append(self._anneal)
         return methods

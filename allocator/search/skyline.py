@@ -8,7 +8,7 @@ from allocator.graph.packing import UNPINNED
 from allocator.kernels.arrays import IntArray, to_array
 from allocator.kernels.lowest_first import LowestFirst
 from allocator.kernels.skyline import Skyline
-from allocator.search.pack_batches import run_to_end
+from allocator.search.pack_batches import cache_penalty, run_to_end
 
 _STEP_SECONDS, _PAIR_STEP_SECONDS = 8e-9, 2e-9
 _BUFFER_SECONDS = 3e-7
@@ -19,6 +19,8 @@ def skyline(layout: Layout, ranking: IntArray, deadline: Deadline | None = None)
 
     Buffers that are pinned, never live or not in `ranking` get 0. `None` if time runs out.
     """
+    if deadline and deadline.expired:
+        return None
     packing, (starts, ends) = layout.packing, layout.hulls
     ranking = ranking[(starts < ends)[ranking] & (packing.pins[ranking] == UNPINNED)]
     starts, ends = starts[ranking], ends[ranking]
@@ -26,7 +28,7 @@ def skyline(layout: Layout, ranking: IntArray, deadline: Deadline | None = None)
     kernel = Skyline(starts, ends, packing.sizes[ranking], packing.alignments[ranking], packing.base, nearby)
     if deadline:
         deadline.spend(_BUFFER_SECONDS * len(packing))
-    if not run_to_end(kernel, _STEP_SECONDS, deadline):
+    if not run_to_end(kernel, _STEP_SECONDS * cache_penalty(len(packing)), deadline):
         return None
     offsets = np.zeros(len(packing), dtype=np.int64)
     offsets[ranking] = to_array(kernel.offsets)
