@@ -69,9 +69,10 @@ def test_it_says_when_load_does_not_set_the_peak(extra, offset, words):
 
 def test_conflicts_set_the_peak_as_a_stack():
     sizes = {"a": (8, ["b"]), "b": (4, ["c"]), "c": (2, []), "apart": (13, [])}
-    instance = Instance(tensors=[Tensor(name, size, conflicts=c) for name, (size, c) in sizes.items()])
-    cause = what_sets_peak(*laid_out(instance, [0, 8, 12, 0]))
-    assert (cause.tensors, cause.time) == (("a", "b", "c"), None)
+    tensors = [Tensor(name, size, conflicts=others) for name, (size, others) in sizes.items()]
+    instance = Instance(tensors=[*tensors, Tensor("table", 1, kind="constant")])
+    cause = what_sets_peak(*laid_out(instance, [0, 8, 12, 0, 14]))
+    assert (cause.tensors, cause.time) == (("a", "b", "c", "table"), None)
 
 
 def test_too_much_at_one_time():

@@ -1,7 +1,7 @@
 """What sets the size of a plan's pools."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from math import lcm
 
@@ -44,7 +44,7 @@ def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: s
     tensor = instance.tensor_named[top.tensor]
     if top.name == tensor.name and tensor.offset is not None:
         cause = f"the pin of {top.name!r} at offset {top.offset:,}"
-    elif sum((stack := _conflicting_stack(instance, buffers, top)).values()) > fullest.load:
+    elif sum((stack := _conflicting_stack(instance, buffers)).values()) > fullest.load:
         kind = "a stack of conflicting tensors: " if len(stack) > 1 else ""
         text = f"{opening} {kind}{with_sizes(stack)}."
         return Explanation(text=text, pool=pool, tensors=tuple(largest_first(stack)))
@@ -93,11 +93,12 @@ def _only_padding(instance: Instance, fullest: Fullest, size: int) -> bool:
     return floor == size
 
 
-def _conflicting_stack(instance: Instance, buffers: Iterable[Buffer], top: Buffer) -> dict[str, int]:
-    """The sizes of `top`, the highest listed conflict under it, the highest under that, and so on."""
+def _conflicting_stack(instance: Instance, buffers: Sequence[Buffer]) -> dict[str, int]:
+    """The highest buffer, the highest listed conflict under it, and so on; and those always live."""
     if instance.ops is not None or all(tensor.live and not tensor.conflicts for tensor in instance.tensors):
         return {}
-    placed = {buffer.name: buffer for buffer in buffers}
+    always = {b.name: b.size for b in buffers if instance.tensor_named[b.name].kind in ALWAYS_LIVE}
+    placed = {buffer.name: buffer for buffer in buffers if buffer.name not in always}
     under: defaultdict[str, list[Buffer]] = defaultdict(list)
     for name, buffer in placed.items():
         for other in filter(None, map(placed.get, instance.tensor_named[name].conflicts or ())):
@@ -105,8 +106,8 @@ def _conflicting_stack(instance: Instance, buffers: Iterable[Buffer], top: Buffe
                 under[name].append(other)
             elif buffer.offset < other.offset:
                 under[other.name].append(buffer)
-    stack = [top]
-    while below := under[stack[-1].name]:
-        stack.append(max(below, key=lambda buffer: buffer.offset + buffer.size))
-    stack += [buffer for buffer in placed.values() if instance.tensor_named[buffer.name].kind in ALWAYS_LIVE]
-    return {buffer.name: buffer.size for buffer in stack}
+    stack, below = {}, list(placed.values())
+    while below:
+        highest = max(below, key=lambda buffer: buffer.offset + buffer.size)
+        stack[highest.name], below = highest.size, under[highest.name]
+    return stack | always

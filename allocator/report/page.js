@@ -14,7 +14,8 @@ let drag = null;
 /** The columns share a view, and so a scale, wherever they show the same thing. */
 function sharedView(key, firsts, lasts) {
   const [first, last] = [Math.min(...firsts), Math.max(...lasts)];
-  if (!views.has(key)) views.set(key, new View(first, last, Math.max((last - first) / 1e12, key ? 2 : 1e-4)));
+  const narrowest = key ? Math.max(2, (last - first) / 1e12) : 1e-4; // An axis with no unit runs from 0 to 1.
+  if (!views.has(key)) views.set(key, new View(first, last, narrowest));
   return views.get(key);
 }
 
@@ -27,8 +28,8 @@ function placed(strip) {
 function figuresOf(scene) {
   const figure = ([name, value], className) =>
     element("div", className, element("small", "", name), element("b", "", value));
-  const figures = scene.figures.map((pair) => figure(pair, ""));
-  return element("div", "figures", element("h2", "", scene.heading), figure(["status", scene.status], scene.status), ...figures);
+  const figures = [figure(["status", scene.status], scene.status), ...scene.figures.map((pair) => figure(pair, ""))];
+  return element("div", "heading", element("h2", "", scene.heading), element("div", "figures", ...figures));
 }
 
 function captionOf(panel, top) {
@@ -169,7 +170,6 @@ function listenTo(strip) {
 
 // Buttons and keys
 
-
 const alongTime = (change) => changeView(() => new Set(strips.map((strip) => strip.across)).forEach(change));
 
 function showAll() {
@@ -200,9 +200,8 @@ onkeydown = (event) => {
 
 function find() {
   const wanted = byId("search").value.toLowerCase();
-  const found = scenes.map((scene) =>
-    scene.named.filter(({ name, tensor }) => name.toLowerCase().includes(wanted) || tensor?.toLowerCase().includes(wanted)),
-  );
+  const holds = (text) => text?.toLowerCase().includes(wanted);
+  const found = scenes.map((scene) => scene.named.filter((owner) => holds(owner.name) || holds(owner.tensor)));
   const exact = (owner) => owner.name.toLowerCase() === wanted;
   search.inOrder = wanted ? [...found[0].filter(exact), ...found[0].filter((owner) => !exact(owner))] : [];
   search.matches = wanted ? new Set(found.flat()) : null;

@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from dataclasses import replace
 from hashlib import sha256
 from html import escape
 from importlib.resources import files
@@ -21,7 +22,10 @@ def render(instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None = N
     scene = scene_of(instance, plan)
     columns = [_column("This plan" if plan.found else "No plan", scene)]
     if baseline and baseline[1].found:
-        columns.append(_column(f"Baseline: {showable(baseline[0])}", scene_of(instance, baseline[1])))
+        name, other = baseline
+        if plan.bound is not None and other.weights == plan.weights:
+            other = replace(other, bound=max(plan.bound, other.bound or 0))  # A bound holds for every plan.
+        columns.append(_column(f"Baseline: {showable(name)}", scene_of(instance, other)))
     conflicts = [[showable(t.name), *map(showable, t.conflicts)] for t in instance.tensors if t.conflicts]
     data = json.dumps({"columns": columns, "conflicts": conflicts}, separators=(",", ":"))
     script = "\n".join(map(_source, _SCRIPTS))

@@ -105,7 +105,8 @@ function ticks(low, high, step, label) {
 /** Offsets at multiples of a power of two, with as many decimals as tell them apart. */
 function byteTicks(low, high, most) {
   const step = 2 ** Math.max(0, Math.ceil(Math.log2((high - low) / most)));
-  const power = Math.max(0, Math.floor(Math.log2(high) / 10));
+  const largest = Math.max(0, Math.floor(Math.log2(high) / 10));
+  const power = 4 * step < 1024 ** largest && high < 64 * 1024 ** largest ? Math.max(0, largest - 1) : largest;
   const maximumFractionDigits = Math.max(0, Math.ceil(Math.log10(1024 ** power / step))) + 1;
   const scaled = (value) => (value / 1024 ** power).toLocaleString("en-US", { maximumFractionDigits });
   return ticks(low, high, step, (value) => `${scaled(value)} ${BYTE_UNITS[power]}`);

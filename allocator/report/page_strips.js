@@ -96,6 +96,7 @@ class Strip {
     const canvas = this.canvases[layer];
     const { clientWidth, clientHeight } = this.node;
     [this.width, this.height] = [Math.max(clientWidth - GUTTER, 1), clientHeight - 2 * this.inset];
+    canvas.style.width = `${clientWidth}px`;
     canvas.width = Math.round(clientWidth * devicePixelRatio);
     canvas.height = Math.round(clientHeight * devicePixelRatio);
     const pen = canvas.getContext("2d");
@@ -197,11 +198,15 @@ class Strip {
     pen.globalAlpha = 1;
   }
 
-  /** Joins the halves of a double buffer, just after the later one begins. */
+  /** Joins the halves of a double buffer, just after the later one begins, clear of their labels. */
   drawTie(pen, ...halves) {
     const step = Math.min(5, ...halves.map((half) => (this.x(half.end) - this.x(half.start)) / 2));
     const meeting = Math.max(GUTTER, ...halves.map((half) => this.x(half.start))) + step;
-    const ends = halves.map((half) => [Math.min(meeting, this.x(half.end) - 2), this.y((half.low + half.high) / 2)]);
+    const ends = halves.map((half, index) => {
+      const [top, bottom] = [this.y(half.high), this.y(half.low)];
+      const depth = Math.min(6, (bottom - top) / 2);
+      return [Math.min(meeting, this.x(half.end) - 2), halves[1 - index].low > half.low ? top + depth : bottom - depth];
+    });
     pen.beginPath();
     for (const end of ends) pen.lineTo(...end);
     pen.stroke();

@@ -176,12 +176,17 @@ class _Still:
             halves = [shapes[item] for item in pair if item in shapes]
             if len(halves) == 2 and min(half.width for half in halves) > 4:
                 meeting = max(half.x for half in halves) + min(5, *(half.width / 2 for half in halves))
+                upper, lower = sorted(halves, key=lambda half: half.y)
                 (x1, y1), (x2, y2) = ends = [
-                    (min(meeting, half.x + half.width - 2), half.y + half.height / 2) for half in halves
+                    (
+                        min(meeting, upper.x + upper.width - 2),
+                        upper.y + max(upper.height - 6, upper.height / 2),
+                    ),
+                    (min(meeting, lower.x + lower.width - 2), lower.y + min(6, lower.height / 2)),
                 ]
-                self._svg.line(x1, y1, x2, y2, "tie", stroke_width=1.2)
+                self._svg.line(x1, y1, x2, y2, "tie", stroke_width=1.5)
                 for x, y in ends:
-                    self._svg.add("circle", cx=x, cy=y, r=2, fill="tie")
+                    self._svg.add("circle", cx=x, cy=y, r=2.3, fill="tie")
 
     def _lane(self, lane: Lane) -> None:
         self._ground(_LANE_HEIGHT)
