@@ -54,11 +54,11 @@ class Nogoods:
             self.draft[buffer] = 0
 
     def claim(self, buffer: int, level: int) -> None:
-        """Adds to the draft, at the lowest level that alignment makes equivalent."""
+        """Adds to the draft, at the lowest level that alignment and pins make equivalent."""
         if level <= self.draft[buffer]:
             return
-        if self.tables.alignment[buffer] > 1:
-            level = self.tables.aligned(buffer, level) - self.tables.alignment[buffer] + 1
+        if self.tables.restricted[buffer]:
+            level = self.tables.allowed_up_to(buffer, level - 1) + 1
             if level <= 0:
                 return
         if not self.draft[buffer]:

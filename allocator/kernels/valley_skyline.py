@@ -53,7 +53,7 @@ class Skyline:
         self.steps += 8 * (end - start)
         for buffer in range(start, end):
             pin, highest = self.tables.pin[buffer], capacity - self.tables.size[buffer]
-            self.low[buffer] = self.waiting[buffer] = self.tables.aligned(buffer, max(pin, 0))
+            self.low[buffer] = self.waiting[buffer] = self.tables.allowed_from(buffer, max(pin, 0))
             self.highest[buffer] = highest if pin < 0 else min(pin, highest)
             self.right = max(self.right, self.tables.end[buffer])
             if self.low[buffer] > self.highest[buffer]:
@@ -147,8 +147,8 @@ class Skyline:
                 self.unplaced[section] += weight
 
     def lift(self, buffer: int, level: int, why: int) -> bool:
-        if self.tables.alignment[buffer] > 1:
-            level = self.tables.aligned(buffer, level)
+        if self.tables.restricted[buffer]:
+            level = self.tables.allowed_from(buffer, level)
         self.record(buffer, self.low[buffer], why)
         self.low[buffer] = self.waiting[buffer] = level
         self.changed_left = min(self.changed_left, self.tables.first[buffer])

@@ -79,17 +79,38 @@ class ValleyTables:
         self.below = np.empty(most_edges, dtype=np.int64).data
         self.solid_above, self.solid_below = filled(self.buffers), filled(self.buffers)
         self.cursor = ints(self.members_at)
+        self.holes_at, self.restricted = filled(self.buffers + 1), filled(self.buffers)
+        self.hole_start = np.empty(most_edges, dtype=np.int64).data
+        self.hole_end = np.empty(most_edges, dtype=np.int64).data
         with cython.nogil:
             self.list_members()
             for buffer in range(self.buffers):
                 self.list_edges(buffer)
+                self.list_holes(buffer)
 
-    def aligned(self, buffer: int, offset: int) -> int:
-        """The lowest offset from this one on that suits the buffer."""
-        alignment = self.alignment[buffer]
-        if alignment == 1:
-            return offset
-        return offset + alignment - 1 - (self.base + offset + alignment - 1) % alignment
+    def allowed_from(self, buffer: int, offset: int) -> int:
+        """The lowest offset from this one on that is aligned and clear of pinned neighbours."""
+        alignment, before = self.alignment[buffer], -1
+        while offset != before:
+            if alignment > 1:
+                offset += alignment - 1 - (self.base + offset + alignment - 1) % alignment
+            before = offset
+            for index in range(self.holes_at[buffer], self.holes_at[buffer + 1]):
+                if self.hole_start[index] <= offset < self.hole_end[index]:
+                    offset = self.hole_end[index]
+        return offset
+
+    def allowed_up_to(self, buffer: int, offset: int) -> int:
+        """The highest such offset that is no higher than this one, or a negative number."""
+        alignment, before = self.alignment[buffer], -1
+        while offset != before and offset >= 0:
+            if alignment > 1:
+                offset -= (self.base + offset) % alignment
+            before = offset
+            for index in range(self.holes_at[buffer + 1] - 1, self.holes_at[buffer] - 1, -1):
+                if self.hole_start[index] <= offset < self.hole_end[index]:
+                    offset = self.hole_start[index] - 1
+        return offset
 
     def stretch_end(self, start: int) -> int:
         """The first buffer after `start` from which on none shares a section or an edge with one before."""
@@ -129,6 +150,31 @@ class ValleyTables:
             other = self.neighbour[edge]
             if self.above[edge] != self.solid_above[other] or self.below[edge] != self.solid_below[other]:
                 self.exact = False
+
+    def list_holes(self, buffer: int) -> None:
+        """The offsets that pinned neighbours deny to a free buffer, sorted."""
+        first = end = self.holes_at[buffer]
+        for edge in range(self.edges_at[buffer], self.edges_at[buffer + 1]):
+            pin = self.pin[self.neighbour[edge]]
+            if pin >= 0 and self.pin[buffer] < 0:
+                start, at = pin - self.above[edge] + 1, end
+                while at > first and self.hole_start[at - 1] > start:
+                    self.hole_start[at], self.hole_end[at] = self.hole_start[at - 1], self.hole_end[at - 1]
+                    at -= 1
+                self.hole_start[at], self.hole_end[at] = start, pin + self.below[edge]
+                end += 1
+        self.holes_at[buffer + 1] = self.merge_holes(first, end)
+        self.restricted[buffer] = end > first or self.alignment[buffer] > 1
+
+    def merge_holes(self, first: int, end: int) -> int:
+        kept = first
+        for index in range(first, end):
+            if kept > first and self.hole_start[index] <= self.hole_end[kept - 1]:
+                self.hole_end[kept - 1] = max(self.hole_end[kept - 1], self.hole_end[index])
+            else:
+                self.hole_start[kept], self.hole_end[kept] = self.hole_start[index], self.hole_end[index]
+                kept += 1
+        return kept
 
     def part_pieces(self, piece: int, other: int) -> None:
         above, below = self.top[piece] - self.bottom[other], self.top[other] - self.bottom[piece]

@@ -16,6 +16,7 @@ from allocator.search.tight_tables import grain, holdings, tabulate
 _MOST_BUFFERS = 20_000
 _MOST_EDGES = 2_000_000 if COMPILED else 50_000
 _MOST_BYTES = 2**60
+_FEW_CONFLICTS = 500
 
 # In nominal seconds.
 _STEP = 1.3e-9
@@ -40,7 +41,9 @@ def suits(packing: Packing) -> bool:
         return False
     if packing.sizes.sum(dtype=np.float64) + packing.alignments.sum(dtype=np.float64) > _MOST_BYTES:
         return False
-    return holdings(packing).meetings + 2 * len(packing.conflicts) <= _MOST_EDGES
+    meetings, conflicts = holdings(packing).meetings, len(packing.conflicts)
+    # Conflicts add to no section's load, so where they prevail the search finds its mistakes too late.
+    return meetings + 2 * conflicts <= _MOST_EDGES and conflicts <= max(_FEW_CONFLICTS, meetings // 8)
 
 
 def tighten(
