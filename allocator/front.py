@@ -5,8 +5,8 @@ fewest cycles under smaller capacities. Time that is left goes to the points not
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from concurrent.futures import Executor, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import filterfalse, islice, pairwise
@@ -73,7 +73,8 @@ def pareto(
 ) -> list[Plan]:
     """At most `points` checked plans, by rising peak and falling cycles, so that none is dominated.
 
-    If there is no plan, the list holds one whose `status` and `reason` say so.
+    If there is no plan, the list holds one whose `status` and `reason` say so. Ctrl-C ends the
+    sweep early, and the front so far is returned.
 
     A point's `bound` holds for the whole instance, under the `weights` that the point carries. So a
     point between the ends is often only `feasible`; its `explanation.proved` says that no plan
@@ -96,13 +97,13 @@ def pareto(
     items = len(instance.tensors) + sum(op.parts for op in instance.ops or ())
     searching = whole.within(_SEARCH_SHARE * settings.time_limit - _FINISH_SECONDS_PER_ITEM * items * points)
     sweep = _Sweep(instance, settings, searching, points)
-    with ExitStack() as stack:
-        # Even alone it solves in a thread, so that Ctrl-C ends the sweep and not just one solve.
-        sweep.run(executor or stack.enter_context(ThreadPoolExecutor(1)), together=executor is not None)
+    with suppress(KeyboardInterrupt):
+        sweep.run(executor)
     if front := sweep.front():
         return [sweep.finished(point) for point in _thinned(front, points)]
     explanation = why_no_plan(instance, sweep.failure, replace(settings, time_limit=whole.remaining))
-    return [replace(sweep.failure, reason=explanation.text, explanation=explanation)]
+    failure = replace(sweep.failure, reason=explanation.text, explanation=explanation)
+    return [replace(failure, status="infeasible") if explanation.proved else failure]
 
 
 def _solve(instance: Instance, probe: _Probe, settings: Settings) -> Plan:
@@ -123,22 +124,19 @@ class _Sweep:
         self._polished: set[Figures] = set()
         self.failure = Plan(status="unknown", weights=instance.objective)
 
-    def run(self, executor: Executor, *, together: bool) -> None:
+    def run(self, executor: Executor | None) -> None:
         probes, later = [_Probe("peak"), _Probe("cycles")], (self._wanted + 1) // 2
-        try:
-            while probes:
-                # The shares are those of one solve at a time, since an executor may have one worker.
-                # With more, each round ends early, which leaves time for further rounds.
-                for done, batch in enumerate([probes] if together else [[probe] for probe in probes]):
-                    seconds = self._deadline.remaining / (len(probes) - done + later)
-                    if self.failure.status == "infeasible" or (self._found and seconds < _LEAST_SECONDS):
-                        return
-                    self._run_batch(executor, list(filterfalse(self._is_answered, batch)), seconds)
-                probes, later = list(self._next_probes()), 1
-                if not probes:
-                    probes, later = list(self._polishing()), 0
-        except KeyboardInterrupt:
-            return
+        while probes:
+            # The shares are those of one solve at a time, since an executor may have one worker.
+            # With more, each round ends early, which leaves time for further rounds.
+            for done, batch in enumerate([probes] if executor else [[probe] for probe in probes]):
+                seconds = self._deadline.remaining / (len(probes) - done + later)
+                if self.failure.status == "infeasible" or (self._found and seconds < _LEAST_SECONDS):
+                    return
+                self._run_batch(executor, list(filterfalse(self._is_answered, batch)), seconds)
+            probes, later = list(self._next_probes()), 1
+            if not probes:
+                probes, later = list(self._polishing()), 0
 
     def front(self) -> list[_Point]:
         front: list[_Point] = []
@@ -158,12 +156,15 @@ class _Sweep:
         claim = " It is proved that no plan takes fewer cycles without more memory." * proved
         return replace(plan, explanation=replace(explanation, text=explanation.text + claim, proved=proved))
 
-    def _run_batch(self, executor: Executor, probes: Sequence[_Probe], seconds: float) -> None:
+    def _run_batch(self, executor: Executor | None, probes: Sequence[_Probe], seconds: float) -> None:
         runs: dict[Future[Plan], _Probe] = {}
         try:
             for probe in probes:
                 settings = replace(self._settings, time_limit=seconds, warm_start=self._start_for(probe))
-                runs[executor.submit(_solve, self._instance, probe, settings)] = probe
+                if executor:
+                    runs[executor.submit(_solve, self._instance, probe, settings)] = probe
+                else:
+                    self._record(probe, _solve(self._instance, probe, settings))
             # As in `solve`, a first plan is worth more than the time limit.
             wait(runs, self._deadline.remaining + _LATE_SECONDS if self._found else None)
         finally:

@@ -1,6 +1,5 @@
 """The front of peak against cycles, against brute force and on other executors."""
 
-import _thread
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
@@ -111,7 +110,7 @@ def test_ctrl_c_ends_the_whole_sweep(monkeypatch):
     def interrupted(instance, settings):
         calls.append(settings.objective)
         if len(calls) == 3:
-            _thread.interrupt_main()
+            raise KeyboardInterrupt
         return solve(instance, settings)
 
     monkeypatch.setattr(portfolio, "solve", interrupted)

@@ -104,7 +104,7 @@ class Trials:
     ) -> Plan:
         seconds = self._deadline.remaining * _SHARE
         settings = replace(self._settings, time_limit=seconds, objective=objective, warm_start=start)
-        plan = portfolio.solve(instance, replace(settings, solver=solver))
+        plan = portfolio.solve(instance, replace(settings, solver=solver), interruptible=True)
         self._deadline.spend(seconds if plan.status == "unknown" else min(seconds, 0.02 + self._cost))
         return plan
 
