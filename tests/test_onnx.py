@@ -11,8 +11,8 @@ from onnx.reference import ReferenceEvaluator
 import allocator
 from allocator.errors import InputError
 from allocator.formats.estimate import Layer
-from allocator.formats.onnx_graph import read_graph
-from allocator.formats.onnx_model import import_model
+from allocator.formats.onnx import import_model
+from allocator.formats.onnx.graph import read_graph
 from allocator.targets import load_target
 from tests.onnx_models import classifier, constant, example_model, model, node, value, weights
 

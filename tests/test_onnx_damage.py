@@ -10,11 +10,10 @@ import onnx
 import pytest
 
 from allocator.errors import InputError
-from allocator.formats import onnx_model
 from allocator.formats.estimate import estimated
-from allocator.formats.onnx_child import limit_resources
-from allocator.formats.onnx_graph import read_graph
-from allocator.formats.onnx_model import import_model
+from allocator.formats.onnx import import_model
+from allocator.formats.onnx.child import limit_resources
+from allocator.formats.onnx.graph import read_graph
 from allocator.targets import load_target
 from tests.onnx_models import classifier, constant, model, node, value
 
@@ -104,6 +103,6 @@ def test_a_crash_stays_in_the_child(tmp_path, monkeypatch):
     crash = tmp_path / "python"
     crash.write_text("#!/bin/sh\nulimit -c 0\nkill -SEGV $$\n")
     crash.chmod(0o755)
-    monkeypatch.setattr(onnx_model.sys, "executable", str(crash))
+    monkeypatch.setattr(sys, "executable", str(crash))
     with pytest.raises(InputError, match=r"m\.onnx: ONNX crashed on it"):
         import_model(SOUND, "m.onnx")

@@ -81,11 +81,9 @@ def load(
                 kernel_scratch=kernel_scratch,
             )
         if source.format == ".onnx":
-            from allocator.formats import onnx_model
+            from allocator.formats import onnx
 
-            return onnx_model.import_model(
-                source.data, source.file, target=target, dims=dims, in_place=in_place
-            )
+            return onnx.import_model(source.data, source.file, target=target, dims=dims, in_place=in_place)
         if source.format == ".csv":
             return _on(target, minimalloc_csv.parse(source.data, source.file))
         return _from_json(source.data, target)

@@ -54,7 +54,7 @@ def _read_in_child(data: bytes, dims: dict[str, int], in_place: bool) -> tuple[I
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-m", "allocator.formats.onnx_child"],
+            [sys.executable, "-P", "-m", "allocator.formats.onnx.child"],
             input=pickle.dumps((data, dims, in_place)),
             capture_output=True,
             env=environment,

@@ -6,8 +6,8 @@ from math import prod
 from onnx import NodeProto
 
 from allocator.formats.estimate import Layer
-from allocator.formats.onnx_file import is_standard
-from allocator.formats.onnx_shapes import Value
+from allocator.formats.onnx.reader import is_standard
+from allocator.formats.onnx.shapes import Value
 
 _VIEWS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
 _ELEMENTWISE = frozenset(

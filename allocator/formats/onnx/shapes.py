@@ -14,7 +14,7 @@ from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError, infer_shapes
 
 from allocator.errors import InputError, suggestion
-from allocator.formats.onnx_file import SMALL, bodies, in_order, is_standard, reads
+from allocator.formats.onnx.reader import SMALL, bodies, in_order, is_standard, reads
 
 _PACKED_BITS = {
     "INT2": 2,

@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 
 from allocator.errors import InputError
-from allocator.formats.onnx_graph import read_graph
+from allocator.formats.onnx.graph import read_graph
 
 _SPARE_BYTES = 3 * 2**29
 _COPIES_OF_THE_FILE = 4

@@ -7,9 +7,9 @@ from onnx import GraphProto, NodeProto
 
 from allocator.errors import InputError
 from allocator.formats.estimate import Layer
-from allocator.formats.onnx_file import bodies, is_standard, parse, reads
-from allocator.formats.onnx_layers import layer_of, overwritable
-from allocator.formats.onnx_shapes import Shapes
+from allocator.formats.onnx.layers import layer_of, overwritable
+from allocator.formats.onnx.reader import bodies, is_standard, parse, reads
+from allocator.formats.onnx.shapes import Shapes
 from allocator.hardware import Pool
 from allocator.instance import Instance
 from allocator.workload import Kind, Op, Overlap, Tensor
