@@ -9,6 +9,7 @@ from allocator.graph.packing import Sharing
 from allocator.search import first_fit as first_fit_module
 from allocator.search.first_fit import by_size, first_fit
 from allocator.search.pack import pack, quick_pack
+from allocator.search.pack_fusing import fuse
 from allocator.search.pack_intervals import as_live_ranges
 from allocator.search.pack_record import Record
 from allocator.search.pack_windows import WindowSearch
@@ -165,6 +166,26 @@ def test_windows_lower_a_long_pool_and_keep_its_pins_and_alignment():
     WindowSearch(layout.Layout(packing), record).run(work(0.3))
     assert not faults(packing, record.offsets)
     assert record.size < quick.size
+
+
+def test_any_offsets_of_a_fused_packing_are_valid_unfused():
+    cases = [random_packing(seed, 7, horizon=3, pinned=0) for seed in range(400)]
+    cases += [network(seed, 30, alignment=1 + seed % 4) for seed in range(30)]
+    fused_away = 0
+    for packing in (replace(case, conflicts=case.conflicts[:0]) for case in cases if case.sharings):
+        fused = fuse(layout.Layout(packing), quick_pack(packing).offsets, 0)
+        assert not faults(packing, fused.unfused(quick_pack(fused.packing).offsets))
+        fused_away += len(packing) - len(fused.packing)
+    assert fused_away > 300
+
+
+def test_sharings_do_not_cost_a_wide_graph_the_exact_search():
+    plain = scattered(400, 120)
+    handovers = np.argwhere(plain.starts[:, None] == plain.ends - 1).tolist()
+    packing = replace(plain, sharings=[Sharing(y, x, None) for y, x in handovers[::8] if y != x])
+    packed = pack(packing, work(2))
+    assert not faults(packing, packed.offsets)
+    assert packed.size <= pack(plain, work(2)).size
 
 
 def test_nothing_to_pack_and_huge_sizes():

@@ -2,10 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle
 
+import numpy as np
+
+from allocator.bounds.packing import layout_bound
 from allocator.deadline import Effort
+from allocator.graph.layout import Layout
+from allocator.graph.packing import Packed
 from allocator.search.first_fit import Fitter
 from allocator.search.pack_anneal import Annealing
+from allocator.search.pack_fusing import fuse
 from allocator.search.pack_intervals import as_live_ranges
 from allocator.search.pack_orders import OrderSearch
 from allocator.search.pack_record import Record
@@ -19,6 +26,9 @@ _WORTH_THREADS = 200
 _WORTH_WINDOWS = 4000
 _WINDOWS_FIRST = 100_000
 """From here on, one pass over all buffers costs more than many windows."""
+
+_CROWDINGS = (1.0, 0.97, 1.0, 0.9)
+"""Sharings are fixed where the load without them exceeds this share of the goal."""
 
 _Method = Callable[[Effort], bool]
 """Takes a turn, and returns true if it has nothing more to try."""
@@ -47,6 +57,7 @@ class _Turns:
             OrderSearch(fitter, record, seed, index, workers) for index, seed in enumerate(self._seeds)
         ]
         self._annealers: list[Annealing] = []
+        self._crowdings = cycle(_CROWDINGS)
 
     def take(self, *, exact: bool) -> None:
         """Turns grow longer, and most for the methods that gain.
@@ -81,7 +92,31 @@ class _Turns:
             methods.insert(0 if len(packing) > _WINDOWS_FIRST else len(methods), windows)
         if self._layout.listable:
             methods.append(self._anneal)
+        if packing.sharings and not len(packing.conflicts):
+            methods.append(self._search_fused)
         return methods
+
+    def _search_fused(self, turn: Effort) -> bool:
+        record, best = self._record, self._record.offsets
+        fused = fuse(self._layout, best, int(record.goal * next(self._crowdings)))
+        fitter = Fitter(Layout(fused.packing))
+        bound = layout_bound(fitter.layout)
+        turn.deadline.spend(5e-4 + 5e-6 * len(best))
+        if bound >= record.size or not fitter.pins_hold():
+            return False
+        hint = np.zeros_like(fused.packing.sizes)
+        hint[fused.hosts] = best - fused.shifts
+
+        def report(better: Packed) -> None:
+            if better.offsets is not None:
+                record.offer(fused.unfused(better.offsets))
+
+        start = fitter.fit(np.argsort(hint, kind="stable"), turn.deadline)
+        if start is not None:
+            inner = Record(fused.packing, start, bound, record.goal, report)
+            report(inner.packed)
+            search_further(fitter, inner, turn)
+        return False
 
     def search_exactly(self, turn: Effort) -> bool:
         packing, record = self._layout.packing, self._record
