@@ -48,9 +48,8 @@ class _Search:
         self.boxes = sorted((box for box in structure.boxes if box.size), key=lambda box: -box.size)
         self.units = {box: lcm(box.tensor.alignment, self.pools[box.pool].alignment) for box in self.boxes}
         self.pins = {b: b.tensor.offset for b in self.boxes if b.home and b.tensor.offset is not None}
-        self.highest = max(self.pins.values(), default=0) + sum(
-            b.size + self.units[b] + 12 for b in self.boxes
-        )
+        leads = sum(overlap.lead or 0 for op in self.instance.ops for overlap in op.overlaps)
+        self.highest = sum(self.pins.values()) + leads + sum(b.size + 2 * self.units[b] for b in self.boxes)
         self.neighbours = [
             (a, b) for i, b in enumerate(self.boxes) for a in self.boxes[:i] if a.pool == b.pool
         ]

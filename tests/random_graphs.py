@@ -19,6 +19,10 @@ class Family:
     path: float = 0
     slices: float = 0
     overlap: float = 0.3
+    sram_only: float = 0.25
+    """That a tensor cannot leave SRAM, where there are paths."""
+    short_reach: float = 0.65
+    """That an operand names its pools, where there are paths."""
     engines: tuple[str, ...] = ("compute",)
 
 
@@ -26,6 +30,10 @@ FAMILIES = {
     "order": Family(ops=(2, 6), overlap=0.5),
     "pools": Family(ops=(1, 4), scratch_pools=(2, 3), flash=0.4),
     "copies": Family(ops=(1, 3), scratch_pools=(2, 2), flash=0.2, path=0.8),
+    "spills": Family(ops=(2, 4), scratch_pools=(2, 2), path=1, slices=0.1, sram_only=0.65, short_reach=1),
+    "hops": Family(
+        ops=(1, 2), scratch_pools=(2, 3), flash=1, path=0.6, slices=0.7, sram_only=0.7, short_reach=1
+    ),
     "routes": Family(ops=(1, 2), scratch_pools=(3, 3), path=0.5),
     "slices": Family(ops=(1, 3), flash=1, path=1, slices=0.8),
     "engines": Family(ops=(2, 5), slices=0.2, engines=("cube", "vector", "scalar")),
@@ -123,7 +131,7 @@ class _Builder:
     def tensor(self, name, kind):
         possible = self.scratch + self.flash * (kind == "constant")
         pools = self.maybe(0.3, self.some(possible)) if len(possible) > 1 else None
-        if self.paths and kind != "constant" and self.chance(0.25):
+        if self.paths and kind != "constant" and self.chance(self.family.sram_only):
             pools = ["sram"]
         home = self.maybe(0.5 if self.paths else 0.15, *(pools or possible))
         if kind == "constant" and self.flash and self.chance(0.8):
@@ -159,7 +167,7 @@ class _Builder:
             cuts = [0, *sorted(self.dice.sample(range(1, size), parts - 1)), size]
         return Operand(
             name,
-            pools=self.maybe(0.65 if self.paths else 0.1, self.reach(name, written)),
+            pools=self.maybe(self.family.short_reach if self.paths else 0.1, self.reach(name, written)),
             passes=self.maybe(0.35, 0, 2, 4, Fraction(3, 2), otherwise=1),
             run=self.maybe(0.15, 1, 3),
             slices=[cuts[part + 1] - cuts[part] for part in range(parts)] if parts > 1 else None,

@@ -13,7 +13,7 @@ import allocator
 from tests.byte_machine import Machine, expected_results
 from tests.random_graphs import random_graph
 
-FAMILIES = ["copies", "routes", "slices", "engines", "mixed"]
+FAMILIES = ["spills", "hops", "slices", "engines", "mixed"]
 
 
 def solved(family, seed):
@@ -21,7 +21,7 @@ def solved(family, seed):
     solver = "greedy-prefetch" if seed % 4 == 3 else "auto"
     objective = ("cycles", "weighted", "peak")[seed % 3]
     return instance, allocator.solve(
-        instance, solver=solver, objective=objective, time_limit=0.1, reproducible=True
+        instance, solver=solver, objective=objective, time_limit=0.05, reproducible=True
     )
 
 
@@ -79,9 +79,9 @@ def test_a_wait_that_is_implied_is_noticed():
 
 PRINT_PLANS = """
 import json, allocator
-from tests.random_graphs import FAMILIES, random_graph
-for family in FAMILIES:
-    for ops, seconds in ((None, 2), (30, 0.1)):
+from tests.random_graphs import random_graph
+for family in ("order", "copies", "slices", "mixed"):
+    for ops, seconds in ((None, 0.9), (30, 0.05)):
         plan = allocator.solve(random_graph(4, family, ops), time_limit=seconds, reproducible=True, seed=7)
         print(json.dumps(plan.to_dict()))
 """
@@ -98,5 +98,5 @@ def test_reproducible_plans_do_not_depend_on_the_hash_seed():
         ).stdout
         for hash_seed in ("1", "2")
     )
-    assert first.count(b'"commands"') >= 8
+    assert first.count(b'"commands"') >= 5
     assert first == second

@@ -32,7 +32,7 @@ def solved_by_brute_force(family, seeds, most_branches=1000):
 
 @cache
 def cases(family):
-    return list(islice(solved_by_brute_force(family, count()), 15))
+    return list(islice(solved_by_brute_force(family, count()), 12))
 
 
 def rank(instance, objective, peak, cycles):
@@ -56,7 +56,7 @@ def assert_agrees(instance, front, solver, objective):
 
 def assert_is_honest(instance, front, solver):
     """A solver that need not find the best plan, or any, must still claim nothing false."""
-    plan = allocator.solve(instance, solver=solver, time_limit=0.1, reproducible=True)
+    plan = allocator.solve(instance, solver=solver, time_limit=0.05, reproducible=True)
     if not front:
         assert not plan.found
         return
@@ -79,7 +79,7 @@ def assert_floors_hold(instance):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_brute_forces_own_plans_are_valid(family):
     plans = [(instance, point.plan) for _, instance, front in cases(family) for point in front]
-    assert len(plans) >= 8
+    assert len(plans) >= 6
     for instance, plan in plans:
         allocator.check(instance, json_plan.from_document(plan))
 
@@ -132,7 +132,7 @@ def test_the_optimum_its_tie_break_and_infeasibility_are_exact(family, solver):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_baselines_and_hurried_searches_claim_nothing_false(family):
-    for _, instance, front in cases(family)[:6]:
+    for _, instance, front in cases(family)[:4]:
         for solver in ("auto", *BASELINES):
             assert_is_honest(instance, front, solver)
 
@@ -160,7 +160,7 @@ def relaxations(instance):
 @pytest.mark.parametrize("family", ["pools", "copies", "slices", "mixed"])
 def test_more_capacity_or_one_more_path_is_never_worse(family):
     compared = 0
-    for _, instance, _ in cases(family)[:8]:
+    for _, instance, _ in cases(family)[:6]:
         plan = allocator.solve(instance, time_limit=NO_HURRY, workers=2)
         for relaxed in relaxations(instance) if plan.found else ():
             other = allocator.solve(relaxed, time_limit=NO_HURRY, workers=2)

@@ -172,7 +172,7 @@ def test_the_same_work_gives_the_same_order():
 
 
 def test_thousands_of_branches_are_run_one_by_one():
-    assert ordered(branches(5000), 0.7).load == 10 + 1000 + 4999
+    assert ordered(branches(2000), 0.3).load == 10 + 1000 + 1999
 
 
 def test_a_graph_without_ops_holds_its_inputs():

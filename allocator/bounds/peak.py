@@ -19,7 +19,7 @@ from allocator.kernels.arrays import ints
 from allocator.kernels.order_tables import Profile
 from allocator.workload import Op, Tensor
 
-TENSOR_SECONDS = 2e-5
+TENSOR_SECONDS = 4e-5
 
 
 class Cause(NamedTuple):

@@ -84,7 +84,7 @@ def _savings(
     """
     flush: Counter[str] = Counter()
     straddled: Counter[str] = Counter()
-    spans = {}
+    spans: dict[str, int] = {}
     for overlap in op.overlaps:
         pair = (overlap.output, overlap.input)
         if any(name not in footprints or instance.kinds[name] == "state" for name in pair):
@@ -113,6 +113,13 @@ class Cut(NamedTuple):
     tensors: list[int]
 
 
+def _largest_op(flow: Dataflow) -> int:
+    """The op whose own tensors take the most. Where many branches join, no cut is stronger."""
+    sizes = np.asarray(flow.size, dtype=float)[np.asarray(flow.inputs)]
+    read = np.append(0, np.cumsum(sizes))[np.asarray(flow.first_input)]
+    return int(np.argmax(np.diff(read) + flow.made + flow.extra))
+
+
 def strongest_cut(profile: Profile, deadline: Deadline, above: int, *, unpadded: bool = False) -> Cut | None:
     """The op whose least load is largest, if that is over `above`.
 
@@ -123,9 +130,11 @@ def strongest_cut(profile: Profile, deadline: Deadline, above: int, *, unpadded:
     hopes = np.asarray(profile.load) - unpadded * np.asarray(flow.op_padding)[order]
     cutter = Cutter(flow)
     reported = gained_at = 0
-    for place in np.argsort(-hopes, kind="stable"):
-        if hopes[place] <= above or cutter.steps - gained_at > FRUITLESS_STEPS:
+    for place in [profile.place[_largest_op(flow)], *np.argsort(-hopes, kind="stable").tolist()]:
+        if cutter.steps - gained_at > FRUITLESS_STEPS:
             break
+        if hopes[place] <= above:
+            continue
         cutter.begin(int(order[place]))
         unfinished = True
         while unfinished:

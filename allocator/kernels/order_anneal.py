@@ -4,8 +4,6 @@ The largest load alone is too flat to steer by, so the energy is a high norm of 
 the sum of their *heats*, each a power of a load's share of the best peak.
 """
 
-import numpy as np
-
 from allocator.kernels.arrays import filled, ints
 from allocator.kernels.dice import Dice
 from allocator.kernels.order_tables import Profile
@@ -23,7 +21,8 @@ class OrderAnnealer:
         flow = self.flow = start.flow
         self.now, self.first, self.end, self.dice = Profile(flow, start.order), first, end, Dice(seed)
         self.best_order, self.best = ints(start.order[first:end]), start.peak(first, end)
-        self.heat, self.trial_heat = np.zeros(flow.ops).data, np.zeros(flow.ops).data
+        self.heat = memoryview(bytearray(8 * flow.ops)).cast("d")
+        self.trial_heat = memoryview(bytearray(8 * flow.ops)).cast("d")
         self.energy = self.scale = self.spread = 0.0
         self.hot, self.dragged_in, self.dragged = filled(HOT_PLACES), filled(flow.ops), filled(flow.ops)
         self.octaves = int(end - first).bit_length() + 1

@@ -46,7 +46,7 @@ def improve_order(
     footprints, padding = _footprints(graph)
     flow, _ = dataflow(instance, names, footprints)
     effort.deadline.spend(2 * flow.ops * OP_SECONDS)
-    search = OrderSearch(flow, effort.share(0.97), good_enough)
+    search = OrderSearch(flow, effort.share(0.92), good_enough)
 
     def ordering() -> Ordering:
         size_bound = 0 if padding is None else max(search.bound - padding, 0)

@@ -24,6 +24,7 @@ ROUNDS_OF_GROWTH = 7
 """The steps double this often. After that, a longer anneal gains less than another one does."""
 PATIENCE = 5_000
 """A stretch is given up after this many fruitless steps for each pair of its ops."""
+LAST_PROOF_STEPS = 150_000_000
 NO_CEILING = 1 << 62
 
 
@@ -36,6 +37,8 @@ class Cooling(NamedTuple):
 
 COOLINGS = (Cooling(1, 10), Cooling(0.1, 6), Cooling(0.1, 8), Cooling(0.003, 6), Cooling(0.1, 4))
 """High norms suit training graphs, whose loads differ little, and low ones suit random wiring."""
+SETTLING = Cooling(0, 5)
+MOST_SETTLING_STEPS = 40_000_000
 MOST_OPS_TO_MELT = 600
 """A longer stretch could not settle again in time, so it starts cooler."""
 
@@ -75,27 +78,24 @@ class OrderSearch:
         while not self._finished:
             worst = int(np.searchsorted(self._edges, np.argmax(self.best.load), side="right"))
             low, high = self._edges[worst - 1 : worst + 1]
-            if fruitless[low] > PATIENCE * (high - low) ** 2:
-                return
+            last_try = fruitless[low] > PATIENCE * (high - low) ** 2
             peak, steps = self.load, (high - low) * (FIRST_STEPS_PER_OP << min(rounds[low], ROUNDS_OF_GROWTH))
-            if rounds[low] < ROUNDS_OF_GROWTH:
-                self._exhaust(low, high, steps // 2)
+            if last_try or rounds[low] < ROUNDS_OF_GROWTH:
+                self._exhaust(low, high, LAST_PROOF_STEPS if last_try else steps // 2)
             if self.best.peak(low, high) > self._aim:
                 self._anneal(low, high, steps)
             rounds[low] += 1
             fruitless[low] = fruitless[low] + steps if self.best.peak(low, high) == peak else 0
             yield self.load, self.bound
+            if last_try and fruitless[low]:
+                return
 
     def leave_slack(self, deadline: Deadline) -> None:
         """Lowers the loads below the peak, which makes the order easier to pack."""
         ops = self._flow.ops
         if len(self._edges) <= ops and not deadline.expired:
-            annealer, steps = (
-                OrderAnnealer(self.best, 0, ops, self._effort.seed),
-                min(1_000 * ops, BATCH_STEPS),
-            )
-            annealer.run(steps, 0.0, 2, self.load)
-            deadline.spend(steps * STEP_SECONDS)
+            annealer = OrderAnnealer(self.best, 0, ops, self._effort.seed)
+            _cool(annealer, SETTLING, min(16 * ops * ops, MOST_SETTLING_STEPS), deadline, ceiling=self.load)
             self.best = annealer.now
 
     def _try_starts(self) -> None:
@@ -134,7 +134,7 @@ class OrderSearch:
         def run(annealer: OrderAnnealer, cooling: Cooling, effort: Effort) -> None:
             warmth = min(1, MOST_OPS_TO_MELT / (high - low))
             cooling = cooling._replace(temperature=cooling.temperature * warmth * warmth)
-            _cool(annealer, cooling, steps, self._aim, effort.deadline)
+            _cool(annealer, cooling, steps, effort.deadline, self._aim)
 
         self._effort.side_by_side(
             [
@@ -145,13 +145,20 @@ class OrderSearch:
         self.best.rearrange(low, min(annealers, key=lambda annealer: annealer.best).best_order)
 
 
-def _cool(annealer: OrderAnnealer, cooling: Cooling, steps: int, aim: int, deadline: Deadline) -> None:
+def _cool(
+    annealer: OrderAnnealer,
+    cooling: Cooling,
+    steps: int,
+    deadline: Deadline,
+    aim: int = 0,
+    ceiling: int = NO_CEILING,
+) -> None:
     """Cools as the steps or the time run out, whichever goes faster."""
     seconds = deadline.remaining
     while annealer.steps < steps and annealer.best > aim and not deadline.expired:
         left, before = min(1 - annealer.steps / steps, deadline.remaining / seconds), annealer.steps
         temperature = cooling.temperature * left * left * left
-        annealer.run(min(steps // 32, BATCH_STEPS), temperature, cooling.squarings, NO_CEILING)
+        annealer.run(min(max(steps // 32, 2_000), BATCH_STEPS), temperature, cooling.squarings, ceiling)
         deadline.spend((annealer.steps - before) * STEP_SECONDS)
 
 
