@@ -246,6 +246,35 @@ def test_help_version_targets_and_schema(run):
     assert "buffers" in json.loads(run("schema plan").out)["properties"]
 
 
+@pytest.mark.parametrize(("capacity", "status", "verdict"), [(12, 0, "optimal"), (11, 1, "infeasible")])
+def test_a_process_ends_without_tearing_anything_down(capacity, status, verdict):
+    script = (
+        "import sys, weakref\n"
+        "from allocator import api, cli\n"
+        "solve, watched = api.solve, []\n"
+        "def watching(instance, **settings):\n"
+        "    watched.append(weakref.ref(instance, lambda _: print('freed', file=sys.stderr)))\n"
+        "    return solve(instance, **settings)\n"
+        "api.solve = watching\n"
+        "status = cli.solve_main()\n"
+        "print('buffered', end='')\n"
+        "sys.exit(status)"
+    )
+    words = [sys.executable, "-c", script, "in.csv", "--capacity", str(capacity), "-o", "plan.json"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert (done.returncode, read("plan.json")["status"]) == (status, verdict)
+    assert "freed" not in done.stderr
+    assert done.stdout.endswith("Wrote plan.json\nbuffered")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs a device that is always full")
+def test_help_that_cannot_be_written_is_no_traceback():
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([*MODULE, "--version"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode in (0, 2)  # Unbuffered, `argparse` itself ignores the failure.
+    assert "Traceback" not in done.stderr
+
+
 def test_a_closed_pipe_is_quiet():
     reader, writer = os.pipe()
     os.close(reader)

@@ -1,13 +1,17 @@
 """The `allocator` and `solve` commands. Each subcommand is a module with `EXAMPLES`, `declare` and `run`."""
 
+import atexit
 import gc
+import os
 import sys
 import time
 import traceback
 import warnings
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
+from typing import TypeAlias
 
 from allocator.cli import minimalloc, terminal
 from allocator.cli.terminal import Exit
@@ -15,6 +19,8 @@ from allocator.errors import AllocatorWarning, InputError, MissingExtraError
 from allocator.version import VERSION
 
 __all__ = ["main", "solve_main"]
+
+_Program: TypeAlias = Callable[[Sequence[str], Namespace], int]
 
 _COMMANDS = ("solve", "check", "convert", "compare", "pareto", "targets", "schema")
 _EXAMPLES = """\
@@ -27,31 +33,77 @@ examples:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    started = _start(arguments)
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    """Returns the exit status. Without `arguments`, it takes the process for its own."""
+    return _enter("allocator", _allocator, arguments)
+
+
+def solve_main(arguments: Sequence[str] | None = None) -> int:
+    return _enter("solve", lambda words, options: _run("solve", words, options), arguments)
+
+
+def _enter(name: str, program: _Program, arguments: Sequence[str] | None) -> int:
+    options = Namespace(program=name, started=time.monotonic())
+    if arguments is not None:
+        return _guarded(program, arguments, options)
+    options.started -= time.process_time()  # The imports count toward the time limit.
+    gc.set_threshold(100_000, 50, 100)  # By default, the collector takes a third of a large load.
+    status = _guarded(program, sys.argv[1:], options)
+    atexit.register(_leave, status, options)
+    return status
+
+
+def _leave(status: int, _kept: Namespace) -> None:
+    """Skips Python's teardown, which is slow after a large instance and unsafe if CP-SAT still runs.
+
+    Whatever a command has left in its options is never freed.
+    """
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(status)
+
+
+def _guarded(program: _Program, words: Sequence[str], options: Namespace) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", AllocatorWarning)
+            warnings.showwarning = lambda message, *_, **__: terminal.complain(f"warning: {message}")
+            return int(program(words, options))
+    except (InputError, MissingExtraError) as error:
+        terminal.complain(f"{options.program}: error: {error}")
+        return Exit.BAD_INPUT
+    except KeyboardInterrupt:
+        terminal.complain(f"{options.program}: interrupted")
+        return Exit.INTERRUPTED
+    except Exception:  # Python's own status for these is 1, which here would claim a proof.
+        traceback.print_exc()
+        terminal.complain(
+            f"{options.program}: this is a fault in tensor-allocator {VERSION}; please report it"
+        )
+        return Exit.FAULT
+
+
+def _allocator(words: Sequence[str], options: Namespace) -> int:
     if words and words[0] in _COMMANDS:
-        return _run(f"allocator {words[0]}", words[0], words[1:], started)
-    parser = _parser("allocator", "A static memory allocator and scheduler for ML compilers.", _EXAMPLES)
+        options.program = f"allocator {words[0]}"
+        return _run(words[0], words[1:], options)
+    parser = _parser(options.program, "A static memory allocator and scheduler for ML compilers.", _EXAMPLES)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _COMMANDS:
         commands.add_parser(name, help=import_module(f"{__name__}.{name}").__doc__)
     if not words:
         parser.print_help(sys.stderr)
         return Exit.BAD_INPUT
-    outcome = _parse(parser, words)
-    return outcome if isinstance(outcome, int) else Exit.BAD_INPUT
+    status = _parse(parser, words, options)
+    return Exit.BAD_INPUT if status is None else status
 
 
-def solve_main(arguments: Sequence[str] | None = None) -> int:
-    return _run("solve", "solve", sys.argv[1:] if arguments is None else arguments, _start(arguments))
-
-
-def _start(arguments: Sequence[str] | None) -> float:
-    """When the call began, which for a process of its own was before the imports."""
-    if arguments is not None:
-        return time.monotonic()
-    gc.set_threshold(100_000, 50, 100)  # By default, the collector takes a third of a large load.
-    return time.monotonic() - time.process_time()
+def _run(subcommand: str, words: Sequence[str], options: Namespace) -> int:
+    command = import_module(f"{__name__}.{subcommand}")
+    parser = _parser(options.program, command.__doc__, command.EXAMPLES)
+    command.declare(parser)
+    status = _parse(parser, minimalloc.respelled(words) if subcommand == "solve" else words, options)
+    return int(command.run(options)) if status is None else status
 
 
 def _parser(name: str, description: str | None, examples: str) -> ArgumentParser:
@@ -66,35 +118,11 @@ def _parser(name: str, description: str | None, examples: str) -> ArgumentParser
     return parser
 
 
-def _parse(parser: ArgumentParser, words: Sequence[str]) -> Namespace | int:
-    """The options, or the exit status after help or a complaint."""
+def _parse(parser: ArgumentParser, words: Sequence[str], options: Namespace) -> Exit | None:
+    """Fills in the options, or returns the exit status after help or a complaint."""
     try:
-        return parser.parse_args(words)
+        parser.parse_args(words, options)
     except SystemExit as stop:
         terminal.write("")
         return Exit.BAD_INPUT if stop.code else Exit.DONE
-
-
-def _run(name: str, subcommand: str, words: Sequence[str], started: float) -> int:
-    command = import_module(f"{__name__}.{subcommand}")
-    parser = _parser(name, command.__doc__, command.EXAMPLES)
-    command.declare(parser)
-    options = _parse(parser, minimalloc.respelled(words) if subcommand == "solve" else words)
-    if isinstance(options, int):
-        return options
-    options.started = started
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", AllocatorWarning)
-            warnings.showwarning = lambda message, *_, **__: terminal.complain(f"warning: {message}")
-            return int(command.run(options))
-    except (InputError, MissingExtraError) as error:
-        terminal.complain(f"{name}: error: {error}")
-        return Exit.BAD_INPUT
-    except KeyboardInterrupt:
-        terminal.complain(f"{name}: interrupted")
-        return Exit.INTERRUPTED
-    except Exception:  # Python's own status for these is 1, which here would claim a proof.
-        traceback.print_exc()
-        terminal.complain(f"{name}: this is a fault in tensor-allocator {VERSION}; please report it")
-        return Exit.FAULT
+    return None

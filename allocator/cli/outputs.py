@@ -11,8 +11,8 @@ from allocator.report.tables import printable
 STANDARD = "-"
 
 _ENDING_SECONDS = 0.1
-_SECONDS_PER_ITEM = {"": 4e-6, ".json": 8e-6, ".csv": 8e-6, ".html": 4e-5}
-"""To write one buffer or command in a format, and with no format, to sum it up and free it."""
+_SECONDS_PER_ITEM = {"": 4e-6, ".json": 8e-6, ".csv": 8e-6, ".html": 4e-5, ".tflite": 2e-4}
+"""To write one buffer or command in a format, and with no format, to sum it up."""
 _SECONDS_PER_ITEM_OTHERWISE = 2e-5
 
 

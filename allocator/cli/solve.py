@@ -82,6 +82,7 @@ def run(options: Namespace) -> Exit:
             warm_start=warm_start,
             on_progress=on_progress,
         )
+    options.kept = instance, plan  # A process can then end without freeing them.
     return _finish(options, source, instance, plan, baseline)
 
 
