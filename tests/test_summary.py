@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from allocator.formats.loading import load, load_plan
+from allocator.formats.notes import notes_of
 from allocator.hardware import Pool
 from allocator.instance import Instance
 from allocator.plan import Explanation, Plan
@@ -17,7 +18,7 @@ def test_it_gives_the_gap_the_pools_the_split_of_cycles_and_the_double_buffers()
     plan = replace(
         load_plan(SAVED / "graph.plan.json"), explanation=Explanation(text="It is set by 'dense'.")
     )
-    text = " ".join(summary.render(instance, plan, "graph.json", summary.notes_of(instance)).split())
+    text = " ".join(summary.render(instance, plan, "graph.json", notes_of(instance)).split())
     for expected in (
         "graph.json (3 ops, 5 tensors, 2 pools)",
         "718 = 2 x peak + 0.5 x cycles (bound 500, gap 30.37%)",

@@ -6,6 +6,7 @@ from allocator.cli import inputs, outputs
 from allocator.cli.terminal import Exit
 from allocator.formats import json_instance, minimalloc_csv
 from allocator.formats.files import blaming
+from allocator.formats.notes import notes_of
 from allocator.report import summary
 
 EXAMPLES = """\
@@ -32,7 +33,7 @@ def run(options: Namespace) -> Exit:
         with blaming(output):
             as_json = outputs.format_of(output) == ".json"
             contents[output] = json_instance.render(instance) if as_json else minimalloc_csv.render(instance)
-    notes = summary.notes_of(instance)
+    notes = notes_of(instance)
     blocks = [f"Read {summary.describe(instance, source.file)}", *map(summary.note, notes)]
     outputs.deliver(contents, "\n\n".join(blocks), notes)
     return Exit.DONE

@@ -7,6 +7,7 @@ from pathlib import Path
 from allocator.cli import inputs, outputs, searching, values
 from allocator.cli.terminal import Exit
 from allocator.formats import json_plan, json_text
+from allocator.formats.notes import notes_of
 from allocator.front import pareto
 from allocator.instance import FORMAT_VERSION, Instance
 from allocator.plan import Plan
@@ -52,10 +53,8 @@ def run(options: Namespace) -> Exit:
         workers=options.workers,
         seed=options.seed,
     )
-    notes, as_json = (
-        summary.notes_of(instance),
-        [o for o in options.outputs if outputs.format_of(o) == ".json"],
-    )
+    notes = notes_of(instance)
+    as_json = [output for output in options.outputs if outputs.format_of(output) == ".json"]
     if not plans[0].found:
         contents = dict.fromkeys(as_json, json_text.render({**plans[0].to_dict(), "points": []}))
         outputs.deliver(contents, summary.render(instance, plans[0], source.file, notes), notes)

@@ -10,6 +10,7 @@ from allocator.cli.terminal import Exit
 from allocator.errors import InputError, MissingExtraError
 from allocator.formats import json_plan, loading, saving
 from allocator.formats.loading import Source
+from allocator.formats.notes import notes_of
 from allocator.goal import Objective
 from allocator.instance import Instance
 from allocator.plan import Plan
@@ -131,7 +132,7 @@ def _finish(
     options: Namespace, source: Source, instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None
 ) -> Exit:
     contents: dict[str, bytes | str] = {}
-    notes = summary.notes_of(instance)
+    notes = notes_of(instance)
     for output in options.outputs:
         if output == outputs.STANDARD:
             contents[output] = json_plan.render(plan)

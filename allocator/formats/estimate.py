@@ -11,6 +11,7 @@ from itertools import pairwise
 from math import ceil, lcm
 
 from allocator.errors import InputError
+from allocator.formats.notes import notes_of
 from allocator.instance import Instance
 from allocator.targets.target import Engine, LayerKind, Target
 from allocator.workload import Op, Operand, Tensor
@@ -57,7 +58,6 @@ def estimated(target: Target, instance: Instance, layers: Mapping[str, Layer]) -
     note = f"Cycles on {target.name} are estimated from the ops' shapes."
     if any(op.parts > 1 for op in ops):
         note += " Weights that are sliced must be stored one output channel after another."
-    meta = instance.meta or {}
     return replace(
         instance,
         clock_hz=target.clock_hz,
@@ -65,7 +65,7 @@ def estimated(target: Target, instance: Instance, layers: Mapping[str, Layer]) -
         paths=target.paths,
         tensors=[_at_home(target, instance, tensor, alignment) for tensor in instance.tensors],
         ops=ops,
-        meta={**meta, "notes": [*meta.get("notes", ()), note]},
+        meta={**(instance.meta or {}), "notes": [*notes_of(instance), note]},
     )
 
 

@@ -2,15 +2,15 @@
 
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from allocator.cost import compute_cycles
+from allocator.formats.notes import first_few
 from allocator.instance import Instance
 from allocator.plan import Command, CopyCommand, OpCommand, Plan
 from allocator.report.tables import aligned, counted, number, percent, printable
 
 _WIDTH = 100
-_MOST_NAMED = 5
 _VERDICTS = {
     "optimal": "optimal: no plan in space {space} has a lower objective",
     "feasible": "feasible: a better plan could save at most {gap} of the objective",
@@ -41,12 +41,6 @@ def describe(instance: Instance, title: str = "") -> str:
         counts.append(counted(len(instance.pools), "pool"))
     name = title or instance.name
     return printable(f"{name} ({', '.join(counts)})" if name else ", ".join(counts))
-
-
-def notes_of(instance: Instance) -> list[str]:
-    """What an importer wants the user to know."""
-    notes = instance.meta.get("notes") if isinstance(instance.meta, Mapping) else None
-    return [text for text in notes if isinstance(text, str)] if isinstance(notes, list | tuple) else []
 
 
 def note(text: str) -> str:
@@ -117,9 +111,9 @@ def _time_and_traffic(instance: Instance, plan: Plan) -> Iterator[tuple[str, str
         yield "Copies", copies
     if any(operand.slices for op in instance.ops or () for operand in op.inputs):
         double, single = _streams(instance, plan, commands)
-        yield "Double-buffered", _named(double) or "nothing"
+        yield "Double-buffered", first_few(double) or "nothing"
         if single:
-            yield "Single-buffered", _named(single)
+            yield "Single-buffered", first_few(single)
 
 
 def _computing(instance: Instance, commands: Sequence[Command]) -> int:
@@ -162,8 +156,3 @@ def _streams(instance: Instance, plan: Plan, commands: Sequence[Command]) -> tup
         shown = f"{tensor} ({' + '.join(map(number, halves.values()))} of {sizes[tensor]:,} bytes)"
         (double if len(halves) > 1 else single).append(shown)
     return double, single
-
-
-def _named(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
-    return ", ".join(items[:_MOST_NAMED]) + more

@@ -7,6 +7,7 @@ from onnx import GraphProto, NodeProto
 
 from allocator.errors import InputError
 from allocator.formats.estimate import Layer
+from allocator.formats.notes import first_few
 from allocator.formats.onnx.layers import layer_of, overwritable
 from allocator.formats.onnx.reader import bodies, is_standard, parse, reads
 from allocator.formats.onnx.shapes import Shapes
@@ -85,12 +86,7 @@ def _notes(nodes: Mapping[str, NodeProto], unknown: Collection[str], *, shares: 
         "These outputs are never read and have no known size, so they get no buffer": unsized,
         "These ops are outside ONNX's core set, and are taken to write only their outputs": foreign,
     }
-    notes = [f"{text}: {_some(names)}." for text, names in lists.items() if names]
+    notes = [f"{text}: {first_few([*map(repr, names)])}." for text, names in lists.items() if names]
     if shares:
         notes.append("Elementwise ops may write over an input, so their kernels must work in place.")
     return notes
-
-
-def _some(names: Sequence[str]) -> str:
-    shown = ", ".join(map(repr, names[:5]))
-    return f"{shown} and {len(names) - 5} more" if len(names) > 5 else shown

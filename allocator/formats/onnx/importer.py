@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from allocator import fields
 from allocator.errors import InputError, MissingExtraError
 from allocator.formats.estimate import Layer, estimated
+from allocator.formats.files import blaming
 from allocator.instance import Instance
 from allocator.targets.target import Target
 
@@ -32,11 +33,9 @@ def import_model(
     """`dims` binds symbolic dimensions; `in_place` lets elementwise ops write over an input."""
     if find_spec("onnx") is None:
         raise MissingExtraError("reading an ONNX model", "onnx")
-    try:
+    with blaming(file):
         instance, layers = _read_in_child(data, _checked(dims or {}), in_place)
         return estimated(target, instance, layers) if target else instance
-    except InputError as error:
-        raise error.within(file=file) from None
 
 
 def _checked(dims: Mapping[str, int]) -> dict[str, int]:

@@ -9,10 +9,11 @@ from pathlib import PurePath
 from allocator import fields
 from allocator.errors import InputError
 from allocator.formats.estimate import estimated
+from allocator.formats.files import blaming
 from allocator.formats.tflite import hazards
 from allocator.formats.tflite.layers import layer_of
 from allocator.formats.tflite.leads import allowed_overlaps
-from allocator.formats.tflite.loading import about, load_model
+from allocator.formats.tflite.loading import load_model
 from allocator.formats.tflite.model import ARENA_ALIGNMENT, Model, ModelTensor, Operator, aligned, op_name
 from allocator.formats.tflite.notes import import_notes
 from allocator.formats.tflite.runtime_planner import head_size
@@ -40,7 +41,7 @@ def import_model(
     kernel_scratch: Mapping[str, int] | None = None,
 ) -> Instance:
     """`file` only names the instance and any error. `meta["notes"]` says what a user must know."""
-    with about(file):
+    with blaming(file):
         graph = ModelGraph(load_model(data), overlap, keep_inputs, kernel_scratch or {})
         instance = graph.instance(PurePath(file).stem, sha256(data).hexdigest())
         if target is None:

@@ -1,8 +1,5 @@
 """Loads a model, and refuses one that could not run as a static graph."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from allocator.errors import InputError
 from allocator.formats.tflite.model import ELEMENT_BYTES, Model, ModelTensor, Subgraph, op_name
 
@@ -10,15 +7,6 @@ LARGEST_ARENA = 2**31 - 1
 """The runtime holds sizes and offsets in 32 signed bits."""
 _DEEPEST_CALL = 32
 _MOST_STEPS = 1_000_000
-
-
-@contextmanager
-def about(file: str) -> Iterator[None]:
-    """Names the file in any `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        raise error.within(file=file) from None
 
 
 def load_model(data: bytes) -> Model:

@@ -7,9 +7,10 @@ from hashlib import sha256
 
 from allocator.checker import check
 from allocator.errors import InputError
+from allocator.formats.files import blaming
 from allocator.formats.tflite import hazards
 from allocator.formats.tflite.importer import VARIABLES, ModelGraph
-from allocator.formats.tflite.loading import LARGEST_ARENA, about, load_model
+from allocator.formats.tflite.loading import LARGEST_ARENA, load_model
 from allocator.formats.tflite.model import LEFT_TO_RUNTIME, Model, aligned
 from allocator.formats.tflite.notes import OVERLAP_WARNING
 from allocator.formats.tflite.patching import PLAN_NAME, patched
@@ -28,13 +29,13 @@ class PlannedModel:
 
 def check_rewritable(data: bytes, file: str, instance: Instance) -> None:
     """Raises `InputError` unless plans for the instance can be written into this model."""
-    with about(file):
+    with blaming(file):
         _rewritable_graph(data, instance)
 
 
 def planned_model(data: bytes, file: str, instance: Instance, plan: Plan) -> PlannedModel:
     """The model with the plan's order and offsets. `instance` must have been imported from `data`."""
-    with about(file):
+    with blaming(file):
         graph = _rewritable_graph(data, instance)
         check(instance, plan)
         if reason := hazards.why_no_plan_is_safe(graph.model):

@@ -1,0 +1,18 @@
+"""What an importer wants its user to know. The summary and a C header both pass it on."""
+
+from collections.abc import Mapping, Sequence
+
+from allocator.instance import Instance
+
+_MOST_NAMED = 5
+
+
+def notes_of(instance: Instance) -> list[str]:
+    """The strings in `meta["notes"]`, where a user may have put anything."""
+    notes = instance.meta.get("notes") if isinstance(instance.meta, Mapping) else None
+    return [text for text in notes if isinstance(text, str)] if isinstance(notes, list | tuple) else []
+
+
+def first_few(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(items[:_MOST_NAMED]) + more
