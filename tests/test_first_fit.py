@@ -5,6 +5,7 @@ import pytest
 
 from allocator.deadline import Deadline
 from allocator.graph.layout import Layout
+from allocator.kernels.dice import COMPILED
 from allocator.search.first_fit import Fitter, by_size, first_fit
 from allocator.search.skyline import skyline
 from tests.packing_cases import as_conflicts, faults, naive_first_fit, packing_of, random_packing
@@ -50,3 +51,16 @@ def test_a_skyline_is_valid_for_live_ranges_and_alignment():
         )
         packing = replace(packing, gaps={})
         assert not faults(packing, skyline(Layout(packing), np.random.default_rng(seed).permutation(80)))
+
+
+@pytest.mark.skipif(not COMPILED, reason="takes minutes without the compiled kernels")
+def test_a_pool_too_large_for_the_cache_has_no_overlap():
+    dice, count, longest = np.random.default_rng(0), 150_000, 40
+    starts, sizes = np.arange(count), dice.integers(1, 999, count)
+    ends = starts + dice.integers(1, longest, count)
+    lows = first_fit(packing_of(np.column_stack([starts, ends, sizes])), by_size(sizes))
+    highs = lows + sizes
+    for lag in range(1, longest):
+        assert not (
+            (starts[lag:] < ends[:-lag]) & (lows[lag:] < highs[:-lag]) & (lows[:-lag] < highs[lag:])
+        ).any()

@@ -9,6 +9,10 @@ try:
 except ImportError:
     from allocator.kernels import uncompiled as cython  # type: ignore[no-redef]
 
+AHEAD = 32
+CACHED = 100_000
+"""The tables of up to this many buffers stay in the cache."""
+
 
 class FirstFit:
     """One pass. Buffers keep clear of each other's pieces, and obey the separations.
@@ -30,7 +34,7 @@ class FirstFit:
         self.obstacles = Obstacles(separations.most_neighbours, base)
         self.offsets = filled(len(alignments), -1)
         self.order = self.floors = filled(0)
-        self.placed = self.count = self.forced = self.piece = self.last_piece = self.offset = 0
+        self.placed = self.count = self.forced = self.piece = self.last_piece = self.offset = self.touched = 0
 
     def begin(self, order: IntArray, floors: IntArray, forced: int) -> None:
         """No buffer goes below its floor, and the first `forced` go exactly there, free or not."""
@@ -61,7 +65,28 @@ class FirstFit:
         self.occupancy.occupy(self.pieces[at], self.pieces[at + 1], low, high)
         self.piece += 1
 
+    def look_ahead(self) -> None:
+        """Reads what the next few buffers will need. Cache misses overlap here, where nothing waits on them."""
+        end, total = min(self.placed + AHEAD, self.count), self.touched
+        for index in range(self.placed, end):
+            buffer = self.order[index]
+            total ^= self.floors[buffer] ^ self.alignments[buffer] ^ self.offsets[buffer]
+            total ^= self.separations.first[buffer]
+            if self.first_piece[buffer] < self.first_piece[buffer + 1]:
+                at = 4 * self.first_piece[buffer]
+                total ^= (
+                    self.occupancy.leaf_of[self.pieces[at]] ^ self.occupancy.leaf_of[self.pieces[at + 1] - 1]
+                )
+        for index in range(self.placed, end):
+            buffer = self.order[index]
+            if self.first_piece[buffer] < self.first_piece[buffer + 1]:
+                at = 4 * self.first_piece[buffer]
+                total ^= self.occupancy.touch(self.pieces[at]) ^ self.occupancy.touch(self.pieces[at + 1] - 1)
+        self.touched = total
+
     def place(self, buffer: int) -> None:
+        if self.count > CACHED and self.placed % AHEAD == 0:
+            self.look_ahead()
         self.piece, self.last_piece = self.first_piece[buffer], self.first_piece[buffer + 1]
         self.offset = self.floors[buffer] if self.placed < self.forced else self.lowest(buffer)
         self.offsets[buffer] = self.offset

@@ -24,6 +24,7 @@ cdef class Occupancy:
     cdef int64_t depth, width, base, stride, runs
 
     cdef bint has_room(self) noexcept nogil
+    cdef int64_t touch(self, int64_t section) noexcept nogil
     cdef void occupy(self, int64_t start, int64_t end, int64_t low, int64_t high) noexcept nogil
     cdef void cover(self, int64_t node, int64_t low, int64_t high) noexcept nogil
     cdef void add_above(self, int64_t leaf, int64_t low, int64_t high) noexcept nogil

@@ -99,6 +99,18 @@ class Occupancy:
         """Whether one more piece is sure to fit in the arena. If not, its `sets` must `grow`."""
         return self.sets.used + (6 * self.depth + 6) * 2 * self.sets.longest <= self.sets.room
 
+    def touch(self, section: int) -> int:
+        """Brings a section's leaf and the nodes just above it into the cache. The result means nothing."""
+        leaf = self.leaf_of[section]
+        total = self.leaf_start[leaf]
+        for at in range(leaf * self.stride, leaf * self.stride + 4 * self.part_count[leaf], 8):
+            total ^= self.parts[at]
+        for level in range(min(self.depth, 4)):
+            which = 2 * ((leaf + self.width) >> level)
+            total ^= self.sets.arena[self.sets.begin[which]] ^ self.sets.arena[self.sets.begin[which + 1]]
+            total ^= self.sets.end[which] ^ self.sets.limit[which]
+        return total
+
     def occupy(self, start: int, end: int, low: int, high: int) -> None:
         first, last = self.leaf_of[start], self.leaf_of[end - 1]
         left = first if start == self.leaf_start[first] else first + 1
