@@ -1,13 +1,15 @@
 """The exact packing search, against brute force and on packings that are known to have no waste."""
 
+import math
 import random
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
 
 from allocator.deadline import Deadline, Effort, WorkClock
-from allocator.graph.packing import Packed, Sharing
+from allocator.graph.packing import UNPINNED, Packed, Sharing
 from allocator.search.tight import suits, tighten
 from allocator.search.tight_tables import tabulate
 from allocator.workload import Gap
@@ -30,9 +32,9 @@ def stacked(packing, bound=0):
     return start_from(packing, packing.sizes.cumsum() - packing.sizes, bound)
 
 
-def tiling(seed, count, *, length=1000, height=1000):
-    """Rows that fill a rectangle, which is cut again and again in two or into a pinwheel of five."""
-    dice, tiles = random.Random(seed), [(0, length, height)]
+def tiling(seed, count, side=10**6):
+    """Rows that fill a square, which is cut again and again in two or into a pinwheel of five."""
+    dice, tiles = random.Random(seed), [(0, side, side)]
     while len(tiles) < count:
         [index] = dice.choices(range(len(tiles)), [(end - start) * size for start, end, size in tiles])
         start, end, size = tiles.pop(index)
@@ -97,10 +99,35 @@ def test_claims_no_proof_where_windows_could_interlock():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_repacks_a_tiling_without_waste(seed):
-    packing = packing_of(tiling(seed, 60, length=10**6, height=10**6))
+    packing = packing_of(tiling(seed, 60))
     found = tighten(packing, work(seed=seed), stacked(packing, 10**6))
     assert found.size == 10**6
     assert not faults(packing, found.offsets)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_never_disproves_a_plan_that_it_found_before(seed):
+    """Pins, alignments and gaps that such a plan meets make for long searches, with many restarts."""
+    dice = random.Random(seed)
+    starts = [dice.randrange(40) for _ in range(90)]
+    rows = [(start, start + dice.randint(2, 12), dice.randint(2, 40)) for start in starts]
+    gaps = {each: [Gap((start + 1, start + 2), (0, 1))] for each, start in enumerate(starts[:9])}
+    free = packing_of(rows, gaps=gaps, base=3)
+    known = tighten(free, work(0.03), stacked(free))
+    offsets = known.offsets.tolist()
+    alignments = [math.gcd(free.base + offset, dice.choice([1, 4, 6])) for offset in offsets]
+    pins = [offset if dice.random() < 0.1 else UNPINNED for offset in offsets]
+    packing = packing_of(rows, gaps=gaps, base=3, alignments=alignments, pins=pins)
+    found = tighten(packing, work(0.1, seed), start_from(packing, naive_first_fit(packing, range(len(rows)))))
+    assert found.bound <= known.size
+    assert not faults(packing, found.offsets)
+
+
+def test_solves_a_long_stretch_of_tilings_under_one_roof():
+    side = 10**6
+    rows = [(a + k * side, b + k * side, size) for k in range(30) for a, b, size in tiling(k, 60)]
+    packing = packing_of([*rows, *((k * side + 1, (k + 1) * side + 1, 7) for k in range(29))])
+    assert tighten(packing, work(), stacked(packing)).size == side + 7
 
 
 def test_leaves_alone_the_stretches_that_fit():
@@ -111,7 +138,7 @@ def test_leaves_alone_the_stretches_that_fit():
 
 
 def test_threads_report_each_gain_in_order():
-    packing, heard = packing_of(tiling(1, 80, length=10**6, height=10**6)), []
+    packing, heard = packing_of(tiling(1, 80)), []
     found = tighten(packing, Effort(Deadline(600), workers=3), stacked(packing), on_better=heard.append)
     assert found.size == found.bound == 10**6
     assert heard[-1] is found
@@ -134,4 +161,5 @@ def test_refuses_sharings_and_what_is_too_large():
     assert not suits(packing_of(FRAGMENTED, sharings=[Sharing(1, 0, None)]))
     assert not suits(packing_of([(0, 1, 1)] * 5000))
     assert not suits(packing_of([(0, 1, 2**60)] * 8))
+    assert not suits(packing_of([(0, 0, 1)] * 99, conflicts=list(combinations(range(99), 2))))
     assert not suits(packing_of([]))

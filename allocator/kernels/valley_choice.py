@@ -25,7 +25,8 @@ class Chooser:
 
     def __init__(self, tables: ValleyTables, skyline: Skyline, seed: int) -> None:
         self.tables, self.skyline, self.dice = tables, skyline, Dice(seed)
-        self.trouble, self.rank = np.ones(tables.sections).data, np.zeros(tables.buffers).data
+        self.trouble = np.ones(tables.sections).data.cast("B").cast("d")
+        self.rank = np.zeros(tables.buffers).data.cast("B").cast("d")
         self.habit, self.ending = filled(tables.buffers, -1), filled(tables.sections + 1)
         self.focus = self.best_section = self.steps = 0
         self.best_score = self.snugness = 0.0
