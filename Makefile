@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+KERNELS := $(wildcard allocator/kernels/*.py allocator/kernels/*.pxd)
 
 .PHONY: demo test lint kernels clean
+.NOTPARALLEL:
 
 demo: .venv/installed kernels
 	$(BIN)/solve instances/keyword_spotting.json
 
 test: lint kernels
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -17,18 +19,17 @@ lint: .venv/installed-dev
 # A compiled kernel hides edits to its source until it is rebuilt.
 kernels: .venv/kernels-built
 
-.venv/kernels-built: .venv/installed $(wildcard allocator/kernels/*.py allocator/kernels/*.pxd)
-	$(BIN)/python setup.py --quiet build_ext --inplace --parallel 2
+.venv/kernels-built: $(KERNELS) | .venv/installed
+	$(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
 
-.venv/installed: pyproject.toml setup.py
+.venv/installed-dev: EXTRAS := [dev]
+.venv/installed .venv/installed-dev: pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet "setuptools>=77" "Cython>=3.1,<4" --editable .
-	touch $@ .venv/kernels-built
-
-.venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --editable ".[dev]"
-	touch $@
+	@echo "Installing, and compiling the kernels. This takes a minute or two."
+	$(BIN)/pip install --quiet "setuptools>=77" "Cython>=3.1,<4" --editable ".$(EXTRAS)"
+	$(BIN)/python -m compileall -q allocator
+	touch $@ .venv/installed .venv/kernels-built
 
 clean:
 	rm -rf .venv build *.egg-info allocator/kernels/*.so

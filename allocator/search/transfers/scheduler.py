@@ -1,7 +1,7 @@
 """Anneals schedules, packs the best of each round, and offers them."""
 
 from collections.abc import Sequence
-from math import inf
+from math import ceil, inf
 from operator import mul
 
 from allocator.deadline import Effort
@@ -25,8 +25,10 @@ _SECONDS_PER_STEP = 7e-8 if COMPILED else 2e-5
 _SECONDS_PER_LOWERED_STEP = 5e-5
 _BATCH_SECONDS = 0.01
 _TIE_SHARE = 1e-4
-_HEATS = (0.03, 0.3, 0.01, 0.1)
+_HEATS = (0.1, 0.03, 0.3)
 """Starting temperatures, as shares of an op's average cost."""
+_SIZE_FACTORS = ((0.6, 0.85), (0.3, 1.4), (0.75, 0.95), (0.5, 1.1))
+"""The sizes to try in each round, as shares of the best schedule's."""
 _COOLING = 0.003
 _SLACK_SHARES = (0, 1 / 128, 1 / 32, 1 / 8, 1 / 3, 1)
 """How much of a budget to withhold from prefetching, until a schedule can be packed."""
@@ -61,21 +63,18 @@ class Scheduler:
         self._choices = mutations.sites + self._tables.ops * reorder + 1
         self._rounds = seed % 2
         self._packed: set[int] = set()
+        goal = incumbent.goal
+        tie = goal.tie_break or Weights()
+        per_cycle = float(goal.weights.cycles) or _TIE_SHARE * float(tie.cycles)
+        per_byte = float(goal.weights.peak) or _TIE_SHARE * float(tie.peak)
+        self._tick_price = per_cycle / self._tables.ticks_per_cycle
+        self._byte_prices = [per_byte * float(pool.peak_weight) for pool in incumbent.instance.pools]
         self._set_prices(excess=0)
-        self._starts = sorted(starts, key=self._cost)
-        self._best = self._starts[0]
+        self._best = min(starts, key=self._cost)
 
     def _set_prices(self, excess: float) -> None:
-        goal = self._incumbent.goal
-        tie = goal.tie_break or Weights()
-        peak, cycles = (
-            float(goal.weights.peak) or _TIE_SHARE * float(tie.peak),
-            float(goal.weights.cycles) or _TIE_SHARE * float(tie.cycles),
-        )
-        per_byte = [peak * float(pool.peak_weight) for pool in self._incumbent.instance.pools]
-        self._prices = cycles / self._tables.ticks_per_cycle, per_byte
-        crowding = 0.3 * max(per_byte) / (self._tables.ops + 1)
-        self._annealer.set_prices(*self._prices, excess, crowding)
+        crowding = 0.3 * max(self._byte_prices) / (self._tables.ops + 1)
+        self._annealer.set_prices(self._tick_price, self._byte_prices, excess, crowding)
 
     def _cost(self, genome: Genome) -> float:
         self._annealer.start_from(genome.genes, genome.order)
@@ -83,31 +82,62 @@ class Scheduler:
 
     def _scale(self) -> float:
         """The cost of the schedule built last, but for any excess over the capacities."""
-        timer, (per_tick, per_byte) = self._annealer.timer, self._prices
-        return per_tick * timer.makespan + sum(map(mul, per_byte, timer.memory.used)) or 1.0
+        timer = self._annealer.timer
+        return self._tick_price * timer.makespan + sum(map(mul, self._byte_prices, timer.memory.used)) or 1.0
 
     def run(self, effort: Effort, seconds: float = inf) -> None:
         """Starts no round after `seconds`, but finishes the one that it is in."""
         rounds = effort.deadline.within(seconds)
         self._realise(self._best, effort.share(0.2))
         while not rounds.expired:
-            found = self._anneal(effort)
-            self._best = min(found, self._best, key=self._cost)
-            self._realise(found, effort.share(0.7))
+            moves = 15 * self._choices * 2 ** min(self._rounds, 7)
+            self._keep(self._anneal(self._best, moves, effort), effort)
+            for factor in self._other_sizes():
+                if not rounds.expired:
+                    self._keep(self._at_another_size(factor, moves // 3, effort), effort)
             self._rounds += 1
 
-    def _anneal(self, effort: Effort) -> Genome:
-        """Cools from a fresh start if there is time for that to pay, or else reheats the best."""
-        annealer, deadline = self._annealer, effort.deadline
+    def _keep(self, found: Genome, effort: Effort) -> None:
+        self._best = min(found, self._best, key=self._cost)
+        self._realise(found, effort.share(0.7))
+
+    def _other_sizes(self) -> Sequence[float]:
+        return _SIZE_FACTORS[self._rounds % len(_SIZE_FACTORS)] if self._incumbent.goal.weights.peak else ()
+
+    def _at_another_size(self, factor: float, moves: int, effort: Effort) -> Genome:
+        """A pool shrinks only if all its fullest moments do, which single moves cannot bring about.
+
+        So this fixes its size, anneals to fit that, and then lets the size go again.
+        """
         self._cost(self._best)
+        limit, used = self._annealer.timer.limit, list(self._annealer.timer.memory.used)
+        priced = [pool for pool, price in enumerate(self._byte_prices) if price and limit[pool] > 0]
+        if not priced:
+            return self._best
+        pool = priced[self._rounds // len(_SIZE_FACTORS) % len(priced)]
+        size = round(factor * (used[pool] or max(used)))
+        if len(priced) == 1:
+            size = max(
+                size, ceil(self._incumbent.floor.peak / self._incumbent.instance.pools[pool].peak_weight)
+            )
+        if size == used[pool]:
+            return self._best
+        real_limit, price, budgets = limit[pool], self._byte_prices[pool], self._codec.budgets(self._best)
+        limit[pool] = budgets[pool] = min(size, real_limit)
+        self._byte_prices[pool] = 0
+        fitted = self._anneal(self._codec.with_budgets(self._best, budgets), moves, effort)
+        limit[pool], self._byte_prices[pool] = real_limit, price
+        return self._anneal(fitted, moves // 3, effort, heat=_HEATS[0] / 10)
+
+    def _anneal(self, start: Genome, moves: float, effort: Effort, heat: float | None = None) -> Genome:
+        """Cools once. With too few moves to recover from much heat, it starts cooler."""
+        annealer, deadline = self._annealer, effort.deadline
+        self._cost(start)
         move_seconds, scale = _SECONDS_PER_STEP * (annealer.steps.steps + 10), self._scale()
-        wanted = 20 * self._choices * 1.5 ** min(self._rounds, 12)
         spare = deadline.remaining - 4 * annealer.steps.steps * _SECONDS_PER_LOWERED_STEP
         cooling = deadline.within(max(0.6 * spare, 0.2 * deadline.remaining))
-        moves = min(wanted, cooling.remaining / move_seconds)
-        heat = _HEATS[self._rounds % len(_HEATS)] * min(1, moves / (300 * self._choices))
-        fresh = self._rounds % 3 == 2 and moves >= wanted
-        start = self._starts[self._rounds // 3 % len(self._starts)] if fresh else self._best
+        moves = min(moves, cooling.remaining / move_seconds)
+        heat = (heat or _HEATS[self._rounds % len(_HEATS)]) * min(1, moves / (200 * self._choices))
         self._set_prices(excess=scale * (0.5, 4, 32)[self._rounds // 2 % 3])
         self._cost(start)
         hottest = heat * scale / (self._tables.ops + 1)
@@ -158,12 +188,5 @@ class Scheduler:
         for index, pool in enumerate(pools):
             if pool.capacity is not None and used[index] > 0.7 * limit[index]:
                 limit[index] = min(limit[index], used[index]) * 63 // 64
-
-        def within_limits(genome: Genome) -> Genome:
-            budgets = [
-                min(budget, max(0, most))
-                for budget, most in zip(self._codec.budgets(genome), limit, strict=True)
-            ]
-            return self._codec.with_budgets(genome, budgets)
-
-        self._best, self._starts = within_limits(self._best), list(map(within_limits, self._starts))
+        budgets = [min(pair) for pair in zip(self._codec.budgets(self._best), limit, strict=True)]
+        self._best = self._codec.with_budgets(self._best, [max(budget, 0) for budget in budgets])
