@@ -81,6 +81,21 @@ def test_any_name_is_safe(build, language):
     assert build(source, language, plan=text)().split(b"|")[:-1] == expected
 
 
+def test_two_plans_under_one_name_do_not_compile(build):
+    one, other = (header(Instance(tensors=[Tensor("x", size, live=(0, 1))])) for size in (4, 8))
+    main = "int main(void) { return 0; }\n"
+    build(one + one + main)
+    with pytest.raises(subprocess.CalledProcessError):
+        build(one + other + main)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_notes_travel_with_the_header(build, language):
+    text = header(Instance(meta={"notes": ["UNSAFE with some kernels.", *NAMES, "x " * 47 + "\\ /"]}))
+    assert "/* UNSAFE with some kernels. */" in text
+    assert build(f'{text}#include <stdio.h>\nint main(void) {{ puts("y"); }}\n', language)() == b"y\n"
+
+
 def test_a_pool_is_a_region(build):
     pools = [Pool("sram", base=0x20000004, alignment=4), Pool("flash", kind="constant")]
     tensors = [Tensor("x", 10, alignment=64, live=(0, 1)), Tensor("w", 7, kind="constant", home="flash")]

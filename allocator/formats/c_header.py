@@ -1,16 +1,19 @@
 """A plan as a header for C99 and C++: macros for what a linker needs, and tables for a runtime.
 
 A name always comes last in a macro, after words that begin no other macro, so two kinds of macro
-cannot collide. The names themselves appear only in escaped string literals.
+cannot collide. The names themselves appear only escaped, in string literals and comments.
 """
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import lcm
 from string import Template
+from zlib import crc32
 
 from allocator.errors import InputError
+from allocator.formats.notes import notes_of
 from allocator.instance import Instance
 from allocator.plan import Buffer, Command, CopyCommand, Plan
 
@@ -18,11 +21,10 @@ _LONGEST_IDENTIFIER = 96
 _LONGEST_STRING = 4095
 """In bytes. C99 promises no more."""
 
-_DECLARATIONS = Template("""\
-/* A memory plan, written by tensor-allocator. Plan again instead of editing it. */
-#ifndef ${P}_MEMORY_PLAN_H
-#define ${P}_MEMORY_PLAN_H
+_PREAMBLE = "A memory plan, written by tensor-allocator. Plan again instead of editing it."
+_COMMENT_WIDTH = 96
 
+_DECLARATIONS = Template("""\
 #include <stdint.h>
 
 #if defined(__GNUC__) || defined(__clang__)
@@ -117,9 +119,12 @@ class _Header:
             *self._names("OP", list(self._op_ids)),
             *self._names("ENGINE", list(self._engine_ids)),
             *self._schedule(),
-            "#endif\n",
         ]
-        return "\n".join(sections)
+        body = "\n".join(sections)
+        # By content, so that a second plan under the same name fails to compile and is not skipped.
+        guard = f"{self._prefix}_MEMORY_PLAN_{crc32(body.encode()):08X}_H"
+        comments = "".join(map(_comment, [_PREAMBLE, *notes_of(self._instance)]))
+        return f"{comments}#ifndef {guard}\n#define {guard}\n\n{body}\n#endif\n"
 
     def _pools(self) -> list[str]:
         pools = self._instance.pools
@@ -175,9 +180,8 @@ class _Header:
 
     def _operands(self, command: Command) -> tuple[list[str], list[str]]:
         if isinstance(command, CopyCommand):
-            return [self._operand(command.source, command.slice)], [
-                self._operand(command.destination, command.slice)
-            ]
+            span = command.slice
+            return [self._operand(command.source, span)], [self._operand(command.destination, span)]
         inputs, part = [], command.part or 0
         for operand, name in zip(self._instance.op_named[command.op].inputs, command.inputs, strict=True):
             slices = operand.slices
@@ -241,7 +245,15 @@ def _identifiers(names: Sequence[str]) -> list[str]:
 
 
 def _string(name: str) -> str:
-    """Escapes `?` against trigraphs, and `*` so that the header can be quoted in a comment."""
-    data = name.encode(errors="backslashreplace")[:_LONGEST_STRING]
-    escaped = re.sub(rb'[^ -~]|["\\?*]', lambda match: b"\\%03o" % match[0][0], data)
-    return f'"{escaped.decode()}"'
+    return f'"{_escaped(name)}"'
+
+
+def _comment(text: str) -> str:
+    lines = textwrap.wrap(_escaped(text), _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return "/* " + "\n   ".join(lines) + " */\n"
+
+
+def _escaped(text: str) -> str:
+    """Escapes `?` against trigraphs, and `*` so that no comment begins or ends."""
+    data = text.encode(errors="backslashreplace")[:_LONGEST_STRING]
+    return re.sub(rb'[^ -~]|["\\?*]', lambda match: b"\\%03o" % match[0][0], data).decode()
