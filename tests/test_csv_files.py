@@ -6,7 +6,7 @@ import io
 import pytest
 
 from allocator.errors import AllocatorWarning, InputError
-from allocator.formats import minimalloc_csv
+from allocator.formats import minimalloc_csv, saving
 from allocator.hardware import Pool
 from allocator.instance import Instance
 from allocator.plan import Buffer, Plan
@@ -65,6 +65,27 @@ def test_a_plan_is_the_same_rows_with_offsets_and_extra_columns_are_named():
     assert minimalloc_csv.render(instance, stacked(instance), original) == (
         'note,buffer,start,end,size,hint,offset\n"x, y",a,0,2,4096,-1,0\n,b,1,1,8,3,2097152\n'
     )
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["a,0,3,40,1,", "a,0,4,4,1,", "a,0,3,4,8,", "a,0,3,4,1,16", "b,0,3,4,1,", "a,0,3,4,1,\nb,0,3,4,1,", ""],
+)
+def test_a_plan_is_not_written_into_rows_that_have_changed(tmp_path, rows):
+    original, output = tmp_path / "in.csv", tmp_path / "out.csv"
+    titles = "id,lower,upper,size,alignment,offset\n"
+    original.write_text(f"{titles}a,0,3,4,1,")
+    instance = minimalloc_csv.parse(original.read_bytes())
+    saving.save(output, instance, stacked(instance), original=original)
+    original.write_text(titles + rows)
+    with pytest.raises(InputError, match=r"in\.csv: its buffer '[ab]' is not the instance's"):
+        saving.save(output, instance, stacked(instance), original=original)
+    assert output.read_text() == f"{titles}a,0,3,4,1,0\n"
+
+
+def test_a_missing_column_names_those_that_were_not_understood():
+    with pytest.raises(InputError, match=r"no column 'size' .*'size \(bytes\)'"):
+        minimalloc_csv.parse("id,lower,upper,size (bytes)\na,0,3,4\n")
 
 
 def test_a_row_of_totals_is_pointed_out():

@@ -10,6 +10,7 @@ from allocator.consistency import MOST_TENSORS
 from allocator.errors import AllocatorWarning, InputError, suggestion
 from allocator.formats import csv_table
 from allocator.formats.files import blaming
+from allocator.formats.notes import first_few
 from allocator.instance import DEFAULT_POOLS, Instance
 from allocator.plan import Buffer, Plan
 from allocator.workload import Gap, Tensor
@@ -39,6 +40,8 @@ class _Sheet:
                 raise InputError(f"the columns {self.titles[first]!r} and {title!r} mean the same", place)
         if missing := [column for column in _REQUIRED if column not in self.index]:
             near = suggestion(missing[0], self.extras).replace("; did you mean", "; is it")
+            if self.extras and not near:
+                near = f"; these mean nothing here: {first_few([*map(reprlib.repr, self.extras)])}"
             raise InputError(f"there is no column {missing[0]!r} (of {', '.join(_REQUIRED)}){near}", place)
         self.inclusive = int("end" in self.titles)
 
@@ -142,8 +145,24 @@ def check_expressible(instance: Instance, *, planned: bool) -> None:
         raise InputError(f"a CSV file cannot hold {lost}; write .json instead")
 
 
+def check_original(instance: Instance, original: bytes) -> None:
+    """A plan is written into the original's rows, so they must be those that it was made for."""
+    rows = {tensor.name: tensor for tensor in _Sheet(original).tensors()}
+    for name in {**rows, **instance.tensor_named}:
+        row, tensor = rows.get(name), instance.tensor_named.get(name)
+        if not (row and tensor and _keeps_to(tensor, row)):
+            raise InputError(
+                f"its buffer {name!r} is not the instance's; load it again, or leave out 'original'"
+            )
+
+
+def _keeps_to(tensor: Tensor, row: Tensor) -> bool:
+    same = (tensor.size, tensor.live, tensor.gaps) == (row.size, row.live, row.gaps)
+    return same and tensor.alignment % row.alignment == 0 and row.offset in (None, tensor.offset)
+
+
 def render(instance: Instance, plan: Plan | None = None, original: bytes | None = None) -> str:
-    """With the `original` file, a plan keeps its columns, even those that mean nothing here."""
+    """A plan keeps all the columns of its `original`, which must pass `check_original`."""
     check_expressible(instance, planned=plan is not None)
     if plan is None:
         offsets = {tensor.name: tensor.offset for tensor in instance.tensors if tensor.offset is not None}
@@ -162,8 +181,6 @@ def _same_rows(sheet: _Sheet, offsets: Mapping[str, int]) -> Iterator[list[str]]
     for _, cells in sheet.table.rows():
         for index, blank in numbers:
             cells[index] = str(sheet.table.number(cells[index])) if cells[index].strip() else blank
-        if cells[name] not in offsets:
-            raise InputError(f"the plan was not made for this file: it has no buffer {cells[name]!r}")
         cells[offset : offset + 1] = [str(offsets[cells[name]])]
         yield cells
 

@@ -82,6 +82,9 @@ def save(path: FileName, instance: Instance, plan: Plan, *, original: FileName |
     source = None if original is None else read_source(original)
     check_output(path, FORMATS, [source.file] if source else [])
     check_form(path, instance, source)
+    if source and source.format == format_of(path) == ".csv":
+        with blaming(source.file):
+            minimalloc_csv.check_original(instance, source.data)
     rendered = render(path, instance, plan, source)
     write_atomically(path, rendered.content)
     for note in rendered.notes:
