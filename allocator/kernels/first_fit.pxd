@@ -15,10 +15,10 @@ cdef class FirstFit:
     cdef int64_t[::1] pieces, first_piece, alignments, order, floors
     cdef readonly int64_t[::1] offsets
     cdef readonly int64_t placed
-    cdef int64_t base, count, forced, piece, last_piece, offset, touched
+    cdef int64_t base, count, forced, piece, last_piece, offset
 
     cpdef bint run(self, int64_t budget)
     cdef void occupy_piece(self) noexcept nogil
-    cdef void look_ahead(self) noexcept nogil
     cdef void place(self, int64_t buffer) noexcept nogil
     cdef int64_t lowest(self, int64_t buffer) noexcept nogil
+    cdef void look_ahead(self) noexcept nogil

@@ -34,7 +34,7 @@ class FirstFit:
         self.obstacles = Obstacles(separations.most_neighbours, base)
         self.offsets = filled(len(alignments), -1)
         self.order = self.floors = filled(0)
-        self.placed = self.count = self.forced = self.piece = self.last_piece = self.offset = self.touched = 0
+        self.placed = self.count = self.forced = self.piece = self.last_piece = self.offset = 0
 
     def begin(self, order: IntArray, floors: IntArray, forced: int) -> None:
         """No buffer goes below its floor, and the first `forced` go exactly there, free or not."""
@@ -66,8 +66,8 @@ class FirstFit:
         self.piece += 1
 
     def look_ahead(self) -> None:
-        """Reads what the next few buffers will need. Cache misses overlap here, where nothing waits on them."""
-        end, total = min(self.placed + AHEAD, self.count), self.touched
+        """Reads what the next few buffers will need. Cache misses overlap here, as nothing waits on them."""
+        end, total = min(self.placed + AHEAD, self.count), self.offset
         for index in range(self.placed, end):
             buffer = self.order[index]
             total ^= self.floors[buffer] ^ self.alignments[buffer] ^ self.offsets[buffer]
@@ -82,7 +82,7 @@ class FirstFit:
             if self.first_piece[buffer] < self.first_piece[buffer + 1]:
                 at = 4 * self.first_piece[buffer]
                 total ^= self.occupancy.touch(self.pieces[at]) ^ self.occupancy.touch(self.pieces[at + 1] - 1)
-        self.touched = total
+        self.offset = total  # Stored only so that the compiler keeps the reads.
 
     def place(self, buffer: int) -> None:
         if self.count > CACHED and self.placed % AHEAD == 0:

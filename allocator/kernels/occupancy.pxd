@@ -24,7 +24,6 @@ cdef class Occupancy:
     cdef int64_t depth, width, base, stride, runs
 
     cdef bint has_room(self) noexcept nogil
-    cdef int64_t touch(self, int64_t section) noexcept nogil
     cdef void occupy(self, int64_t start, int64_t end, int64_t low, int64_t high) noexcept nogil
     cdef void cover(self, int64_t node, int64_t low, int64_t high) noexcept nogil
     cdef void add_above(self, int64_t leaf, int64_t low, int64_t high) noexcept nogil
@@ -36,3 +35,4 @@ cdef class Occupancy:
     cdef void gather_set(self, int64_t which) noexcept nogil
     cdef void gather_run(self, int64_t begin, int64_t end) noexcept nogil
     cdef void gather_parts(self, int64_t leaf, int64_t start, int64_t end, int64_t scratch) noexcept nogil
+    cdef int64_t touch(self, int64_t section) noexcept nogil

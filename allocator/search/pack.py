@@ -49,11 +49,8 @@ def pack(
     effort.deadline.spend(
         3e-4 + 1.5e-6 * len(packing) * cache_penalty(len(packing)) + 1e-7 * len(packing.conflicts)
     )
-    offsets = (
-        first.offsets
-        if hint is None
-        else min([*_from_hint(fitter, hint, effort), first.offsets], key=packing.size)
-    )
+    hinted = [] if hint is None else _from_hint(fitter, hint, effort)
+    offsets = min([*hinted, first.offsets], key=packing.size)
     record = Record(packing, offsets, first.bound, good_enough, on_better)
     if on_better:
         on_better(record.packed)
@@ -92,5 +89,6 @@ def _from_hint(fitter: Fitter, hint: IntArray, effort: Effort) -> list[IntArray]
     if not given.any():
         return []
     order, floors = np.lexsort((np.where(given, hint, -sizes), ~given)), np.where(given, hint, 0)
-    kept = fitter.fit(order, None if given.all() else effort.deadline, floors=floors)
-    return [offsets for offsets in (kept, fitter.fit(order, effort.deadline)) if offsets is not None]
+    kept = fitter.fit(order, None if given.all() else effort.deadline, floors=floors, linear=True)
+    refitted = fitter.fit(order, effort.deadline, linear=True)
+    return [offsets for offsets in (kept, refitted) if offsets is not None]
