@@ -148,6 +148,8 @@ def test_a_fault_of_ours_is_not_taken_for_a_proof(run, monkeypatch):
         ("solve graph.json --dim n=1", "--dim is only for .onnx"),
         ("solve in.csv --memory-mode Sram_Only", "--memory-mode needs --target"),
         ("solve graph.json --target ethos-u55-128", "it has pools of its own"),
+        (["solve", str(ROOT / "instances/matmul_add.json")], "'gm'; list its 'pools', or give a --target"),
+        (["solve", str(ROOT / "models/cortex-m7.json")], "this is a hardware model"),
         ("solve in.csv --warm-start graph.json", "this is not a plan"),
         ("check in.csv in.csv", "'b1' has no 'offset'"),
         ("convert graph.json -o graph.json", "it is an input too"),

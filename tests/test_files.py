@@ -8,7 +8,11 @@ import pytest
 
 from allocator.errors import InputError
 from allocator.formats import files
-from allocator.formats.loading import load
+from allocator.formats.loading import Source, load
+from allocator.formats.saving import save
+from allocator.instance import Instance
+from allocator.plan import Plan
+from allocator.targets import load_target
 
 
 def test_a_file_past_the_limit_is_refused_by_its_size_alone(tmp_path):
@@ -57,3 +61,20 @@ def test_a_read_only_folder_is_found_before_any_write(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "touch", deny)
     with pytest.raises(InputError, match="its folder is read-only"):
         files.check_output(tmp_path / "plan.json", [".json"])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: load(b"a.json"), "a string or a path, not bytes"),
+        (lambda: save(io.StringIO(), Instance(), Plan(status="unknown")), "a path, not StringIO"),
+        (lambda: load_target(3), "a string or a path, not int"),
+        (lambda: load_target("ethos-u55-128", memory_mode=3), "'memory_mode' must be a non-empty string"),
+        (lambda: load(Source("m", ".onnx", b""), dims=[("batch", 1)]), "'dims' must map names to numbers"),
+        (lambda: load(Source("m", ".onnx", b""), in_place="no"), "'in_place' must be true or false"),
+        (lambda: load(Source("m", ".tflite", b""), kernel_scratch=64), "'kernel_scratch' must map names"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()

@@ -75,7 +75,7 @@ def test_symbolic_dimensions_must_be_bound():
         import_model(SYMBOLIC, "m.onnx")
     with pytest.raises(InputError, match="did you mean 'batch'"):
         read(SYMBOLIC, bacth=1)
-    with pytest.raises(InputError, match="dimension 'batch': must be at least 0"):
+    with pytest.raises(InputError, match="dims: 'batch' must be at least 0"):
         import_model(SYMBOLIC, "m.onnx", dims={"batch": -1})
 
 

@@ -17,17 +17,24 @@ MOST_MODEL_BYTES = 2**31
 """Neither a FlatBuffer nor a protocol buffer can be larger."""
 
 
+def name_of(path: FileName) -> str:
+    if isinstance(path, str | os.PathLike) and isinstance(name := os.fspath(path), str):
+        return name
+    raise InputError(f"a file's name must be a string or a path, not {type(path).__name__}")
+
+
 def ending(path: FileName) -> str:
-    return Path(path).suffix.lower()
+    return Path(name_of(path)).suffix.lower()
 
 
 @contextmanager
 def blaming(file: FileName) -> Iterator[None]:
     """Adds the file's name to any `InputError` that has none."""
+    name = name_of(file)
     try:
         yield
     except InputError as error:
-        raise error.within(file=os.fspath(file)) from None
+        raise error.within(file=name) from None
 
 
 @contextmanager

@@ -33,6 +33,8 @@ def from_document(document: object) -> Instance:
     check_version(document)
     if isinstance(document, dict) and "status" in document and "tensors" not in document:
         raise InputError("this is a plan, not an instance")
+    if isinstance(document, dict) and "engines" in document and "tensors" not in document:
+        raise InputError("this is a hardware model, not an instance; give it as the --target")
     found = read_object(document, "", ("version", "$schema", *keys_of(Instance)))
     found.pop("version", None)
     found.pop("$schema", None)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from allocator.errors import InputError, suggestion
 from allocator.formats.json_text import MOST_DEPTH
 from allocator.formats.sizes import parse_size
+from allocator.formats.values import checked
 from allocator.instance import FORMAT_VERSION
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ def read_object(
             near = suggestion(str(key).strip().lower(), known) or f"; the keys are {', '.join(known)}"
             raise InputError(f"unknown key {reprlib.repr(key)}{near}", place)
         elif key in SIZE_KEYS and type(item) is not int:
-            item = _sizes(item, key, place)
+            item = checked(key, _sizes, item, place)
         if item is not None:
             found[key] = item
     for key in required:
@@ -53,13 +54,10 @@ def read_object(
     return found
 
 
-def _sizes(value: object, key: str, place: str) -> object:
-    try:
-        if isinstance(value, list):
-            return [parse_size(item) if isinstance(item, str) else item for item in value]
-        return parse_size(value) if isinstance(value, str) else value
-    except InputError as error:
-        raise InputError(f"{key!r} {error.cause}", place) from None
+def _sizes(value: object) -> object:
+    if isinstance(value, list):
+        return [parse_size(item) if isinstance(item, str) else item for item in value]
+    return parse_size(value) if isinstance(value, str) else value
 
 
 def _check_depth(meta: object, place: str) -> None:

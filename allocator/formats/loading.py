@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from allocator import fields
 from allocator.consistency import MOST_TENSORS
 from allocator.errors import InputError
 from allocator.formats import json_instance, json_plan, json_text, minimalloc_csv
 from allocator.formats.files import MOST_MODEL_BYTES, MOST_TEXT_BYTES, FileName, blaming, ending, read_bytes
+from allocator.formats.values import checked
 from allocator.instance import Instance
 from allocator.plan import Plan
 from allocator.targets import Target, apply
@@ -40,8 +42,6 @@ class Source:
 
 
 def format_of(path: FileName) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"a file's name must be a string or a path, not {type(path).__name__}")
     return _SAME_AS.get(ending(path), ending(path))
 
 
@@ -64,10 +64,16 @@ def load(
     in_place: bool = False,
 ) -> Instance:
     source = path if isinstance(path, Source) else read_source(path)
-    given = (overlap != "none", keep_inputs, kernel_scratch, dims, in_place)
+    given = {
+        "overlap": overlap != "none",
+        "keep_inputs": checked("keep_inputs", fields.flag, keep_inputs),
+        "kernel_scratch": checked("kernel_scratch", _mapping, kernel_scratch),
+        "dims": checked("dims", _mapping, dims),
+        "in_place": checked("in_place", fields.flag, in_place),
+    }
     with blaming(source.file):
-        for (option, kind), value in zip(FORMAT_OF_OPTION.items(), given, strict=True):
-            if value and kind != source.format:
+        for option, kind in FORMAT_OF_OPTION.items():
+            if given[option] and kind != source.format:
                 raise InputError(f"{option!r} is only for {kind} files")
         if source.format == ".tflite":
             from allocator.formats import tflite
@@ -89,17 +95,27 @@ def load(
         return _from_json(source.data, target)
 
 
+def _mapping(value: object) -> object:
+    if not isinstance(value, Mapping | None):
+        raise InputError(f"must map names to numbers, not be of type {type(value).__name__}")
+    return value
+
+
 def _from_json(data: bytes, target: Target | None) -> Instance:
     if (sizes := data.count(b'"size"')) > MOST_TENSORS:  # Parsing that many would take a minute.
         raise InputError(f"it gives {sizes:,} sizes, and the limit is {MOST_TENSORS:,} tensors")
     document = json_text.parse(data)
-    if target and isinstance(document, dict) and document.get("pools") is document.get("paths") is None:
-        # Its tensors may name the target's pools, so it is not an instance until it has them.
-        clock = {"clock_hz": target.clock_hz} if target.clock_hz else {}
-        return json_instance.from_document(
-            {**document, "pools": target.pools, "paths": target.paths, **clock}
-        )
-    return _on(target, json_instance.from_document(document))
+    if not (isinstance(document, dict) and document.get("pools") is document.get("paths") is None):
+        return _on(target, json_instance.from_document(document))
+    if target:  # Its tensors may name the target's pools, so it is not an instance until it has them.
+        clock_hz = target.clock_hz or document.get("clock_hz")
+        document = {**document, "pools": target.pools, "paths": target.paths, "clock_hz": clock_hz}
+    try:
+        return json_instance.from_document(document)
+    except InputError as error:
+        if not target and error.cause.startswith("unknown pool"):
+            raise InputError(f"{error.cause}; list its 'pools', or give a --target", error.place) from None
+        raise
 
 
 def _on(target: Target | None, instance: Instance) -> Instance:

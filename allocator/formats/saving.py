@@ -1,13 +1,12 @@
 """Writes a plan to a file, in the format that its ending names."""
 
-import os
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 from allocator.errors import AllocatorWarning, InputError
 from allocator.formats import json_plan, minimalloc_csv
-from allocator.formats.files import FileName, blaming, check_output, ending, write_atomically
+from allocator.formats.files import FileName, blaming, check_output, ending, name_of, write_atomically
 from allocator.formats.loading import Source, read_source
 from allocator.instance import Instance
 from allocator.plan import Plan
@@ -24,7 +23,7 @@ class Rendered(NamedTuple):
 
 
 def format_of(path: FileName) -> str:
-    return TRACE if os.fspath(path).lower().endswith(TRACE) else ending(path)
+    return TRACE if name_of(path).lower().endswith(TRACE) else ending(path)
 
 
 def check_form(path: FileName, instance: Instance, source: Source | None) -> None:
@@ -52,7 +51,7 @@ def render(
     """`path` has passed `check_output` and `check_form`. A page draws `baseline` beside the plan."""
     kind = format_of(path)
     if not plan.found and kind not in FORMATS_WITHOUT_A_PLAN:
-        raise InputError(f"there is no plan to write: the status is {plan.status!r}", file=os.fspath(path))
+        raise InputError(f"there is no plan to write: the status is {plan.status!r}", file=name_of(path))
     if kind == ".json":
         return Rendered(json_plan.render(plan))
     if kind == ".csv":

@@ -5,8 +5,10 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
+from allocator import fields
 from allocator.errors import InputError, suggestion
 from allocator.formats.files import FileName, blaming, ending, read_bytes
+from allocator.formats.values import checked
 from allocator.targets import model_file, vela_ini
 from allocator.targets.model_file import ModelFile, chosen
 from allocator.targets.target import Target
@@ -42,6 +44,9 @@ def load_target(
     >>> load_target("ethos-u65-512", memory_mode="Dedicated_Sram_256KB").pools[0].capacity
     262144
     """
+    choices = {"system_config": system_config, "memory_mode": memory_mode, "accelerator": accelerator}
+    for key, choice in choices.items():
+        checked(key, fields.optional(fields.name), choice)
     with blaming(name_or_path):
         if ending(name_or_path) == ".json":
             model = model_file.parse(read_bytes(name_or_path, MOST_BYTES), Path(name_or_path).stem)

@@ -10,6 +10,7 @@ from allocator.errors import InputError, suggestion
 from allocator.formats import json_text
 from allocator.formats.json_instance import keys_of, read_path, read_pool
 from allocator.formats.json_objects import check_version, read_list, read_object
+from allocator.formats.values import checked
 from allocator.hardware import Path, Pool
 from allocator.targets.target import Engine, Target
 
@@ -88,8 +89,7 @@ def parse(data: bytes, default_name: str) -> ModelFile:
 
 def _read_variant(value: object) -> Document:
     found = _read_part(Target, ("name",), value)
-    if not isinstance(found.get("description", ""), str):
-        raise InputError("'description' must be a string")
+    checked("description", fields.text, found.get("description", ""))
     for key, (kind, identity, _) in _PARTS.items():
         found[key] = read_list(found.get(key, []), key, partial(_read_part, kind, identity))
         _check_unique(found[key], key, identity)
@@ -101,10 +101,7 @@ def _read_part(kind: type, identity: Sequence[str], value: object) -> Document:
     found = read_object(value, "", keys_of(kind), identity)
     found.pop("meta", None)
     for key in identity:
-        try:
-            fields.name(found[key])
-        except InputError as error:
-            raise InputError(f"{key!r} {error.cause}") from None
+        checked(key, fields.name, found[key])
     return found
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from allocator import fields
 from allocator.errors import InputError
 from allocator.formats.files import decode
+from allocator.formats.values import checked
 from allocator.hardware import Path, Pool
 from allocator.targets.model_file import chosen
 from allocator.targets.target import Target
@@ -43,22 +44,16 @@ class _Section:
     def word(self, key: str, *choices: str) -> str:
         if key not in self._options:
             raise InputError(f"{key!r} is missing", self._place)
-        return str(self._checked(key, fields.one_of(*choices), self._options[key]))
+        return str(checked(key, fields.one_of(*choices), self._options[key], self._place))
 
     def number(self, key: str, rule: fields.Rule, default: int | None) -> Any:
         text = self._options.get(key.lower())
         if text is None:
             return default
         try:
-            return self._checked(key, rule, Decimal(text))
+            return checked(key, rule, Decimal(text), self._place)
         except InvalidOperation:
-            return self._checked(key, rule, text)
-
-    def _checked(self, key: str, rule: fields.Rule, value: object) -> object:
-        try:
-            return rule(value)
-        except InputError as error:
-            raise InputError(f"{key!r} {error.cause}", self._place) from None
+            return checked(key, rule, text, self._place)
 
 
 def configured(data: bytes, npu: Target, system_config: str | None, memory_mode: str | None) -> Target:

@@ -15,6 +15,7 @@ from allocator import fields
 from allocator.errors import InputError, MissingExtraError
 from allocator.formats.estimate import Layer, estimated
 from allocator.formats.files import blaming
+from allocator.formats.values import checked
 from allocator.instance import Instance
 from allocator.targets.target import Target
 
@@ -34,18 +35,12 @@ def import_model(
     if find_spec("onnx") is None:
         raise MissingExtraError("reading an ONNX model", "onnx")
     with blaming(file):
-        instance, layers = _read_in_child(data, _checked(dims or {}), in_place)
+        bound = {
+            checked("name", fields.name, name, "dims"): checked(name, fields.whole(), value, "dims")
+            for name, value in (dims or {}).items()
+        }
+        instance, layers = _read_in_child(data, bound, in_place)
         return estimated(target, instance, layers) if target else instance
-
-
-def _checked(dims: Mapping[str, int]) -> dict[str, int]:
-    checked = {}
-    for name, value in dims.items():
-        try:
-            checked[fields.name(name)] = fields.whole()(value)
-        except InputError as error:
-            raise error.within(f"dimension {name!r}") from None
-    return checked
 
 
 def _read_in_child(data: bytes, dims: dict[str, int], in_place: bool) -> tuple[Instance, dict[str, Layer]]:

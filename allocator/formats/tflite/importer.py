@@ -7,7 +7,6 @@ from hashlib import sha256
 from pathlib import PurePath
 
 from allocator import fields
-from allocator.errors import InputError
 from allocator.formats.estimate import estimated
 from allocator.formats.files import blaming
 from allocator.formats.tflite import hazards
@@ -18,6 +17,7 @@ from allocator.formats.tflite.model import ARENA_ALIGNMENT, Model, ModelTensor, 
 from allocator.formats.tflite.notes import import_notes
 from allocator.formats.tflite.runtime_planner import head_size
 from allocator.formats.tflite.scratch import scratch_requests
+from allocator.formats.values import checked
 from allocator.hardware import Pool
 from allocator.instance import Instance
 from allocator.targets import Target
@@ -56,10 +56,7 @@ class ModelGraph:
     def __init__(
         self, model: Model, overlap: str, keep_inputs: bool, kernel_scratch: Mapping[str, int]
     ) -> None:
-        try:
-            fields.one_of(*OVERLAP_MODES)(overlap)
-        except InputError as error:
-            raise error.within("overlap") from None
+        checked("overlap", fields.one_of(*OVERLAP_MODES), overlap)
         self.model, self.overlap, self.keep_inputs = model, overlap, bool(keep_inputs)
         self.scratch = scratch_requests(model, kernel_scratch)
         self.kernel_scratch = {key: int(size) for key, size in kernel_scratch.items()}

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from allocator import fields
 from allocator.errors import InputError, suggestion
 from allocator.formats.tflite.model import REDUCTIONS, Model, ModelTensor, Operator, op_name
+from allocator.formats.values import checked
 
 Scratch: TypeAlias = list[list[list[int]]]
 """By subgraph and operator, the size of each request."""
@@ -58,10 +59,7 @@ def _check_given(model: Model, given: Mapping[str, int]) -> None:
         if key not in known:
             cause = f"{key!r} is neither a type of operator nor an op of this model"
             raise InputError(cause + suggestion(str(key), sorted(known)), "kernel scratch")
-        try:
-            fields.whole(0, 2**30)(size)
-        except InputError as error:
-            raise error.within(f"kernel scratch of {key!r}") from None
+        checked(key, fields.whole(0, 2**30), size, "kernel scratch")
 
 
 def _reference_requests(op: Operator) -> list[int]:
