@@ -236,6 +236,8 @@ def test_pareto_saves_a_valid_plan_for_each_point(run):
         assert read(f"plans/point-{number}.json") == point
         run(f"check two.json plans/point-{number}.json")
     assert ElementTree.parse("front.svg").getroot().tag.endswith("svg")
+    again = " ".join(run("pareto in.csv --save-plans plans").out.split())
+    assert f"not of this front: {Path('plans/point-2.json')}," in again
     assert json.loads(run("pareto in.csv --capacity 4 -o -", 1).out)["status"] == "infeasible"
 
 

@@ -42,6 +42,21 @@ def test_no_control_character_reaches_the_terminal():
         assert text.count("\\x1b[2J") == 3
 
 
+def test_a_bound_of_zero_promises_nothing():
+    plan = Plan(status="feasible", objective=8, bound=0, peak=8, cycles=0)
+    assert "no bound was proved" in summary.render(Instance(), plan)
+    assert "at most 25.00%" in summary.render(Instance(), replace(plan, bound=6))
+
+
+def test_a_front_says_which_points_are_proved():
+    plans = [
+        Plan(status="feasible", peak=peak, cycles=cycles, explanation=Explanation(text="", proved=proved))
+        for peak, cycles, proved in ((4, 30, False), (8, 20, True))
+    ]
+    rows = [row.split() for row in tables.front(plans, ["sram"]).splitlines()]
+    assert rows[1:3] == [["1", "4", "30", "50.00%", "no"], ["2", "8", "20", "0%", "yes"]]
+
+
 def test_a_tiny_gap_never_reads_as_closed():
     assert [tables.percent(gap) for gap in (0, 1e-9, 0.07)] == ["0%", "0.01%", "7.00%"]
 

@@ -65,8 +65,12 @@ def run(options: Namespace) -> Exit:
     file = _checked_input(options)
     loader, source = inputs.Loader(options, [file]), inputs.read(file)
     instance = loader.load(source)
-    for output in [*options.outputs, *(["verified.tflite"] if options.verify else [])]:
+    for output in options.outputs:
         saving.check_form(output, instance, source)
+    if options.verify:
+        from allocator.formats import tflite
+
+        tflite.check_rewritable(source.data, source.file, instance)
     warm_start = loading.load_plan(options.warm_start, instance) if options.warm_start else None
     formats = [saving.format_of(output) or ".json" for output in options.outputs]
     with terminal.progress(options.started) as on_progress:

@@ -11,17 +11,10 @@ from allocator.plan import Command, CopyCommand, OpCommand, Plan
 from allocator.report.tables import aligned, counted, number, percent, printable
 
 _WIDTH = 100
-_VERDICTS = {
-    "optimal": "optimal: no plan in space {space} has a lower objective",
-    "feasible": "feasible: a better plan could save at most {gap} of the objective",
-    "infeasible": "infeasible",
-    "unknown": "unknown",
-}
 
 
 def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str] = ()) -> str:
-    facts = [("Instance", describe(instance, title))]
-    facts.append(("Status", _VERDICTS[plan.status].format(space=plan.space, gap=percent(plan.gap))))
+    facts = [("Instance", describe(instance, title)), ("Status", _verdict(plan))]
     if plan.found:
         facts += [("Objective", _objective(plan)), ("Peak", _peak(instance, plan))]
         facts += _time_and_traffic(instance, plan)
@@ -62,6 +55,14 @@ def paragraph(text: str, first: str = "") -> str:
 def _labelled(facts: Sequence[tuple[str, str]]) -> str:
     width = max(len(label) for label, _ in facts) + 2
     return "\n".join(paragraph(text, label.ljust(width)) for label, text in facts)
+
+
+def _verdict(plan: Plan) -> str:
+    if plan.status == "optimal":
+        return f"optimal: no plan in space {plan.space} has a lower objective"
+    if plan.status == "feasible" and plan.bound:
+        return f"feasible: a better plan could save at most {percent(plan.gap)} of the objective"
+    return "feasible: no bound was proved, so a far better plan may exist" if plan.found else plan.status
 
 
 def _objective(plan: Plan) -> str:

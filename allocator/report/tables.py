@@ -68,9 +68,11 @@ def front(plans: Sequence[Plan], pools: Sequence[str]) -> str:
     """Each point, and how much slower it is than the fastest. Several `pools` get a column each."""
     fastest = min(plan.cycles or 0 for plan in plans)
     shown = pools if len(pools) > 1 else ()
-    rows = [["Point", "Peak", "Cycles", "Slower by", *shown]]
+    rows = [["Point", "Peak", "Cycles", "Slower by", "Proved", *shown]]
     for index, plan in enumerate(plans, 1):
         slower = ((plan.cycles or 0) - fastest) / fastest if fastest else None
         sizes = [number(plan.pools.get(pool)) for pool in shown]
-        rows.append([str(index), number(plan.peak), number(plan.cycles), percent(slower), *sizes])
-    return aligned(rows, ">" * len(rows[0]))
+        proved = "yes" if plan.explanation and plan.explanation.proved else "no"
+        rows.append([str(index), number(plan.peak), number(plan.cycles), percent(slower), proved, *sizes])
+    legend = "Proved: no plan takes fewer cycles without more memory."
+    return f"{aligned(rows, '>' * len(rows[0]))}\n\n{legend}"
