@@ -44,6 +44,8 @@ class ValleyTables:
     An *edge* from a buffer says that its `neighbour` lies at least `above` bytes higher or at least
     `below` bytes lower. Windows can also let two buffers interlock, which no edge can say. Such
     plans are left out, and the tables are then not `exact`.
+
+    A buffer is `restricted` if it has an alignment or *holes*: offsets that a pinned neighbour denies it.
     """
 
     def __init__(self, buffers: Buffers, pieces: Pieces, conflicts: IntArray, most_edges: int) -> None:
@@ -152,7 +154,7 @@ class ValleyTables:
                 self.exact = False
 
     def list_holes(self, buffer: int) -> None:
-        """The offsets that pinned neighbours deny to a free buffer, sorted."""
+        """Sorted, so that one pass usually skips them all."""
         first = end = self.holes_at[buffer]
         for edge in range(self.edges_at[buffer], self.edges_at[buffer + 1]):
             pin = self.pin[self.neighbour[edge]]

@@ -25,8 +25,7 @@ _SET_UP, _SET_UP_PER_EDGE = 3e-4, 2e-8
 _SHORTEST_TURN, _LONGEST_TURN = 5e-4, 1e-2
 _ALONE = 1e-3
 """Most searches are over before threads would pay."""
-_HEAD_START = 0.01
-"""For the search that aims straight at the goal. After that it gets a quarter of the time."""
+_HEAD_START, _EASY_GAINS = 0.01, 0.5
 _PATIENCE, _PATIENCE_PER_EDGE = 5e-3, 2e-7
 
 _STRIDES = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
@@ -152,7 +151,7 @@ class _Worker:
         while not deadline.expired and not standing.is_final:
             goal = standing.goal
             last_gap = standing.best.size - goal <= standing.grain
-            if last_gap or self._direct_time < _HEAD_START + self._descent_time / 3:
+            if last_gap or self._direct_time < self._direct_allowance():
                 if self._direct.capacity != goal:
                     self._direct.aim(goal, standing.offsets)
                 self._direct_time += self._take_turn(self._direct, deadline)
@@ -161,6 +160,10 @@ class _Worker:
                 spent = self._take_turn(self._descent, deadline)
                 self._descent_time += spent
                 self._stuck_for += spent
+
+    def _direct_allowance(self) -> float:
+        """A head start, then a quarter of the time, and most of it after the descent's easy gains."""
+        return _HEAD_START + self._descent_time / 3 + 2 * max(self._descent_time - _EASY_GAINS, 0)
 
     def _aim_descent(self, goal: int) -> None:
         standing, size = self._standing, self._standing.best.size
