@@ -226,3 +226,7 @@ def test_public_models_are_imported():
     assert files
     for file in files:
         assert import_model(file.read_bytes(), file.name, overlap="tflm-reference").ops
+
+
+def test_a_file_name_that_is_not_text_gives_a_name_that_is():
+    assert import_model(example_model(), "caf\udce9.tflite").name == "caf?"

@@ -246,6 +246,17 @@ def test_ethos_u_is_imported_but_not_rewritten():
         tflite.check_rewritable(data, FILE, instance)
 
 
+@pytest.mark.parametrize("target", [None, "ethos-u55-128"])
+@pytest.mark.parametrize(("custom", "message"), [("ethos-u", "before Vela"), ("Mine", "the true shapes")])
+def test_no_header_is_written_for_a_model_that_touches_other_bytes(tmp_path, target, custom, message):
+    net = Net()
+    data = net.build(net.op(custom, [net.input([16])], [net.tensor([])]))
+    instance = tflite.import_model(data, FILE, target=target and load_target(target))
+    with pytest.raises(InputError, match=rf"plan\.h: a header would not be safe, since .*{message}"):
+        allocator.save(tmp_path / "plan.h", instance, allocator.solve(instance, objective="fit"))
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_target_with_copies_is_refused_before_solving():
     data = example_model()
     instance = tflite.import_model(data, FILE, target=load_target("ethos-u55-128"))

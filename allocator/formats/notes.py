@@ -9,8 +9,18 @@ _MOST_NAMED = 5
 
 def notes_of(instance: Instance) -> list[str]:
     """The strings in `meta["notes"]`, where a user may have put anything."""
-    notes = instance.meta.get("notes") if isinstance(instance.meta, Mapping) else None
+    notes = _meta(instance).get("notes")
     return [text for text in notes if isinstance(text, str)] if isinstance(notes, list | tuple) else []
+
+
+def why_unreliable(instance: Instance) -> str | None:
+    """`meta["unreliable"]`: why the instance may not show all the memory that its model touches."""
+    reason = _meta(instance).get("unreliable")
+    return reason if isinstance(reason, str) else None
+
+
+def _meta(instance: Instance) -> Mapping[str, object]:
+    return instance.meta if isinstance(instance.meta, Mapping) else {}
 
 
 def first_few(items: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ from allocator.errors import AllocatorWarning, InputError
 from allocator.formats import json_plan, minimalloc_csv
 from allocator.formats.files import FileName, blaming, check_output, ending, name_of, write_atomically
 from allocator.formats.loading import Source, read_source
+from allocator.formats.notes import why_unreliable
 from allocator.instance import Instance
 from allocator.plan import Plan
 
@@ -31,6 +32,8 @@ def check_form(path: FileName, instance: Instance, source: Source | None) -> Non
     with blaming(path):
         if format_of(path) == ".csv":
             minimalloc_csv.check_expressible(instance, planned=True)
+        elif format_of(path) == ".h" and (reason := why_unreliable(instance)):
+            raise InputError(f"a header would not be safe, since {reason}")
         elif format_of(path) == TRACE and instance.ops is None:
             raise InputError("a trace shows commands, and live ranges have none; write .html instead")
         elif format_of(path) == ".tflite":

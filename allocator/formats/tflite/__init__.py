@@ -1,10 +1,11 @@
 """TFLite models: imported as graphs, and written back with a plan that TFLite Micro follows."""
 
-from allocator.formats.tflite.importer import import_model
+from allocator.formats.tflite.importer import OVERLAP_MODES, import_model
 from allocator.formats.tflite.planned import PlannedModel, check_rewritable, planned_model
 from allocator.formats.tflite.verification import Arena, Verification, verify
 
 __all__ = [
+    "OVERLAP_MODES",
     "Arena",
     "PlannedModel",
     "Verification",

@@ -53,6 +53,13 @@ def why_no_plan_is_safe(model: Model) -> str | None:
     return None
 
 
+def why_unreliable(model: Model) -> str | None:
+    """With its remedy: why no runtime at all should follow a plan of the imported graph."""
+    if compiled_for_ethos_u(model):
+        return "Vela has built its addresses into the model; plan the model from before Vela, with --target"
+    return why_no_plan_is_safe(model)
+
+
 def _size_is_in_doubt(op: Operator) -> bool:
     if op.kind == "CUSTOM":
         makes_scalars = op.label in KNOWN_CUSTOM_OPS - {"TFLite_Detection_PostProcess"}

@@ -43,7 +43,8 @@ def import_model(
     """`file` only names the instance and any error. `meta["notes"]` says what a user must know."""
     with blaming(file):
         graph = ModelGraph(load_model(data), overlap, keep_inputs, kernel_scratch or {})
-        instance = graph.instance(PurePath(file).stem, sha256(data).hexdigest())
+        stem = PurePath(file).stem.encode(errors="replace").decode()  # A file's name need not be text.
+        instance = graph.instance(stem, sha256(data).hexdigest())
         if target is None:
             return instance
         operators = zip(graph.op_names, graph.model.main.operators, strict=True)
@@ -87,14 +88,19 @@ class ModelGraph:
             "kernel_scratch": self.kernel_scratch,
         }
         overlapping = any(op.overlaps for op in ops)
-        notes = import_notes(self.model, self.kernel_scratch, overlapping=overlapping)
+        meta: dict[str, object] = {
+            "notes": import_notes(self.model, self.kernel_scratch, overlapping=overlapping),
+            "tflite": {"sha256": digest, **options},
+        }
+        if reason := hazards.why_unreliable(self.model):
+            meta["unreliable"] = reason
         return Instance(
             name=name,
             pools=[pool for pool in (_ARENA, _CONSTANTS, VARIABLES) if pool.name in homes],
             tensors=tensors,
             ops=ops,
             reorder=hazards.why_order_is_fixed(self.model) is None,
-            meta={"notes": notes, "tflite": {"sha256": digest, **options}},
+            meta=meta,
         )
 
     def _tensor(self, tensor: ModelTensor) -> Tensor:
