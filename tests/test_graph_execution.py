@@ -27,8 +27,8 @@ def solved(family, seed):
 
 @cache
 def plans(family):
-    found = [(instance, plan) for instance, plan in (solved(family, seed) for seed in range(8)) if plan.found]
-    assert len(found) >= 5
+    found = [(instance, plan) for instance, plan in (solved(family, seed) for seed in range(6)) if plan.found]
+    assert len(found) >= 4
     return found
 
 

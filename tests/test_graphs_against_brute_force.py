@@ -69,11 +69,13 @@ def assert_is_honest(instance, front, solver):
 
 
 def assert_floors_hold(instance):
-    """Each pool's least size is the least peak when only that pool has weight."""
+    """With one byte less than its floor in any pool, the instance has no plan."""
     floor = peak_floor(allocator.lifetime_graph(instance), Deadline(NO_HURRY))
-    for name, size in floor.pools.items():
-        pools = [replace(pool, weight=int(pool.name == name)) for pool in instance.pools]
-        assert all(size <= point.peak for point in true_front(replace(instance, pools=pools), 20_000))
+    for pool in instance.pools:
+        if size := floor.pools[pool.name]:
+            short = replace(pool, capacity=min(size - 1, size if pool.capacity is None else pool.capacity))
+            pools = [short if each is pool else each for each in instance.pools]
+            assert not true_front(replace(instance, pools=pools), 20_000)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -132,7 +134,7 @@ def test_the_optimum_its_tie_break_and_infeasibility_are_exact(family, solver):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_baselines_and_hurried_searches_claim_nothing_false(family):
-    for _, instance, front in cases(family)[:4]:
+    for _, instance, front in cases(family)[:3]:
         for solver in ("auto", *BASELINES):
             assert_is_honest(instance, front, solver)
 

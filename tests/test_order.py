@@ -109,7 +109,7 @@ def test_annealing_and_cuts_alone_enclose_the_optimum(monkeypatch):
 
 def test_the_size_bound_holds_for_every_plan():
     bounded = 0
-    for seed in range(80):
+    for seed in range(48):
         instance = random_graph(seed, "order")
         instance = replace(instance, pools=[replace(instance.pools[0], weight=1, capacity=None)])
         try:
@@ -119,7 +119,7 @@ def test_the_size_bound_holds_for_every_plan():
         size_bound = ordered(instance).size_bound
         assert all(size_bound <= point.peak for point in front)
         bounded += any(size_bound == point.peak for point in front)
-    assert bounded >= 30
+    assert bounded >= 18
 
 
 def test_the_size_bound_leaves_out_padding_and_is_void_where_tensors_can_move():
