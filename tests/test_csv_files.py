@@ -88,6 +88,11 @@ def test_a_missing_column_names_those_that_were_not_understood():
         minimalloc_csv.parse("id,lower,upper,size (bytes)\na,0,3,4\n")
 
 
+def test_an_upper_that_may_be_inclusive_is_pointed_out():
+    with pytest.warns(AllocatorWarning, match="never live.*: 'a'; .* name the column 'end'"):
+        minimalloc_csv.parse(HEADER + "a,3,3,4\nb,0,5,4\nempty,1,1,0\n")
+
+
 def test_a_row_of_totals_is_pointed_out():
     with pytest.warns(AllocatorWarning, match="'Total', looks like a sum"):
         minimalloc_csv.parse(CLEAN + "Total,2,1503,1052672\n")
@@ -123,6 +128,7 @@ def test_ids_come_back_exactly(from_original):
         ("\n\n", "it is empty"),
         ("a,0,1,4\n", "line 1: there is no column 'id'"),
         ("id,lower,upper,sizes\n", "there is no column 'size' (of id, lower, upper, size); is it 'sizes'?"),
+        ("Title\na,0,1,4\n" + HEADER + "z,0,1,4\n", "line 2: this looks like a buffer, but lies above"),
         ("id,lower,upper,end,size\n", "the columns 'upper' and 'end' mean the same"),
         (HEADER + "a,0,1,4\n\na,0,1,4\n", "line 4: the id 'a' is already on line 2"),
         (HEADER + "a,0,1,4,096\n", "line 2: the header has 4 columns, but this row has 5"),

@@ -5,7 +5,6 @@ import io
 import re
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from fractions import Fraction
 from itertools import islice
 
@@ -29,17 +28,18 @@ class Table:
         self._text = data if isinstance(data, str) else decode(data)
         best, self.header_line, self.delimiter = -1, 0, ","
         self.header: list[str] = []
-        start = io.StringIO(self._text[: 2**20], newline="")
-        for number, line in enumerate(islice(start, _MOST_TITLE_LINES), 1):
+        start = list(islice(io.StringIO(self._text[: 2**20], newline=""), _MOST_TITLE_LINES))
+        for number, line in enumerate(start, 1):
             for delimiter in _DELIMITERS if line.strip() else "":
-                with suppress(csv.Error):
-                    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                    if (known := len({recognise(cell) for cell in cells} - {None})) > best:
-                        best, self.header_line, self.delimiter, self.header = known, number, delimiter, cells
+                cells = _cells(line, delimiter)
+                if cells and (known := len({recognise(cell) for cell in cells} - {None})) > best:
+                    best, self.header_line, self.delimiter, self.header = known, number, delimiter, cells
         if not self.header:
             raise InputError("it is empty")
         while self.header and not self.header[-1].strip():
             self.header.pop()
+        self.above = [_cells(line, self.delimiter) for line in start[: self.header_line - 1]]
+        """The lines before the header."""
 
     @property
     def lines(self) -> int:
@@ -85,6 +85,13 @@ class Table:
         elif text[:1].isdecimal() and (text[-1].isalpha() or text[:2].lower() == "0x"):
             return parse_size(text)
         raise InputError(f"must be a whole number, not {reprlib.repr(text)}" if text else "is empty")
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return []
 
 
 def _trimmed(cells: list[str], width: int, line: int) -> list[str]:

@@ -44,6 +44,20 @@ class _Sheet:
                 near = f"; these mean nothing here: {first_few([*map(reprlib.repr, self.extras)])}"
             raise InputError(f"there is no column {missing[0]!r} (of {', '.join(_REQUIRED)}){near}", place)
         self.inclusive = int("end" in self.titles)
+        for line, cells in enumerate(self.table.above, 1):
+            if self._is_row(cells):  # As after `sort`. Taken for a title, it would get no memory.
+                cause = (
+                    f"this looks like a buffer, but lies above the header on {place}; put the header first"
+                )
+                raise InputError(cause, f"line {line}")
+
+    def _is_row(self, cells: list[str]) -> bool:
+        try:
+            for column in ("lower", "upper", "size"):
+                self.number(cells, column)
+        except (InputError, IndexError):
+            return False
+        return True
 
     @property
     def extras(self) -> list[str]:
@@ -112,6 +126,9 @@ def _doubts(sheet: _Sheet, tensors: Sequence[Tensor]) -> Iterator[str]:
     if extras := sheet.extras[:20]:
         near = "".join(suggestion(_spelling(title), _COLUMNS) for title in extras)
         yield f"these columns are ignored: {', '.join(map(reprlib.repr, extras))}{near}"
+    if never := [repr(t.name) for t in tensors if t.size and t.live and t.live[0] == t.live[1]]:
+        advice = "" if sheet.inclusive else "; if 'upper' is meant to be inclusive, name the column 'end'"
+        yield f"these are never live, and so may share bytes with any other: {first_few(never)}{advice}"
     last = tensors[-1] if len(tensors) > 2 else None
     if last and "total" in last.name.lower() and 2 * last.size == sum(tensor.size for tensor in tensors):
         yield f"the last row, {last.name!r}, looks like a sum of the others, but is placed as a buffer"
