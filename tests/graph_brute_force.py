@@ -6,7 +6,7 @@ ends as soon as a known plan is at least as good.
 """
 
 from fractions import Fraction
-from itertools import combinations, count, product
+from itertools import chain, combinations, count, product
 from math import lcm, prod
 from typing import NamedTuple
 
@@ -52,6 +52,10 @@ class _Search:
         self.highest = sum(self.pins.values()) + leads + sum(b.size + 2 * self.units[b] for b in self.boxes)
         self.neighbours = [
             (a, b) for i, b in enumerate(self.boxes) for a in self.boxes[:i] if a.pool == b.pool
+        ]
+        sharing = [task for op in self.instance.ops if op.overlaps for task in structure.parts[op.name]]
+        self.operands = [
+            (a, b) for a, b in self.neighbours if set(sharing).intersection(a.touches, b.touches)
         ]
         overlapping = {overlap.output for op in self.instance.ops for overlap in op.overlaps}
         self.sharers = {box for box in self.boxes if box.tensor.name in overlapping}
@@ -148,20 +152,17 @@ class _Search:
                 offsets[below] + distance <= offsets[above] for below, above, distance in steps
             )
 
-        for a, b in self.rivals:
-            ways = [([(a[-1], b[0])], []), ([(b[-1], a[0])], [])]
+        def partings(pairs):
+            for a, b in pairs:
+                if offsets[a] < offsets[b] + b.size and offsets[b] < offsets[a] + a.size:
+                    stacked = [([], [(a, b, a.size)]), ([], [(b, a, b.size)])]
+                    yield [*self.in_turn(a, b), *self.in_turn(b, a), *stacked]
+
+        # Operands that may overlap come first, since `sure_loads` cannot tell whether they fit.
+        turns = ([([(a[-1], b[0])], []), ([(b[-1], a[0])], [])] for a, b in self.rivals)
+        for ways in chain(partings(self.operands), turns, partings(self.neighbours)):
             if not any(holds(*way) for way in ways):
-                return ways
-        for a, b in self.neighbours:
-            if offsets[a] < offsets[b] + b.size and offsets[b] < offsets[a] + a.size:
-                ways = [
-                    *self.in_turn(a, b),
-                    *self.in_turn(b, a),
-                    ([], [(a, b, a.size)]),
-                    ([], [(b, a, b.size)]),
-                ]
-                if not any(holds(*way) for way in ways):
-                    return [way for way in ways if not any(b in earlier[a] for a, b in way[0])]
+                return [way for way in ways if not any(b in earlier[a] for a, b in way[0])]
         return None
 
     def in_turn(self, old, new):
