@@ -55,7 +55,7 @@ def test_json_instances(name):
         assert json_instance.render(json_instance.parse(text)) == text
 
 
-@pytest.mark.filterwarnings("ignore:.*columns are ignored")
+@pytest.mark.filterwarnings("ignore:.*columns are ignored", "ignore:.*never live")
 def test_csv_instances():
     for instance in those_read(minimalloc_csv.parse, "buffers.csv"):
         assert minimalloc_csv.parse(minimalloc_csv.render(instance)) == instance
