@@ -148,18 +148,25 @@ def solve(
     kept_back = settings.time_limit * _EXPLAINING_SHARE * bounded
     searching = replace(settings, time_limit=settings.time_limit - kept_back)
     plan = portfolio.solve(instance, searching, interruptible=True)
+    if not plan.found:
+        left = kept_back if reproducible else max(0.0, settings.time_limit - (time.monotonic() - started))
+        plan = _explained_failure(instance, plan, replace(settings, time_limit=left))
     if plan.found:
         plan = replace(plan, explanation=what_sets_peak(instance, plan))
-    else:
-        left = kept_back if reproducible else max(0.0, settings.time_limit - (time.monotonic() - started))
-        quiet = replace(settings, time_limit=left, on_improvement=None, on_progress=None)
-        explanation = why_no_plan(instance, plan, quiet)
-        plan = replace(plan, explanation=explanation, reason=explanation.text)
-        if explanation.proved:
-            plan = replace(plan, status="infeasible", bound=None)
     return _DrawablePlan(
         _instance=instance, **{field.name: getattr(plan, field.name) for field in fields(Plan)}
     )
+
+
+def _explained_failure(instance: Instance, plan: Plan, settings: Settings) -> Plan:
+    """Looking for the cause may settle what the search did not, either way."""
+    explanation = why_no_plan(instance, plan, replace(settings, on_improvement=None, on_progress=None))
+    if explanation.overflowing_plan and explanation.bytes_short is None and settings.solver == "auto":
+        return portfolio.solve(
+            instance, replace(settings, time_limit=0, warm_start=explanation.overflowing_plan)
+        )
+    plan = replace(plan, explanation=explanation, reason=explanation.text)
+    return replace(plan, status="infeasible", bound=None) if explanation.proved else plan
 
 
 def check(instance: Instance, plan: Plan) -> None:

@@ -39,6 +39,9 @@ def check_tensors(tensors: Sequence[Tensor], pools: Sequence[Pool]) -> None:
             _check_placement(tensor, by_name)
     alignments = {tensor.alignment for tensor in tensors}
     padding = max((lcm(a, pool.alignment) for a in alignments for pool in pools), default=0)
+    for pool in pools:
+        if pool.base >= 2**62 and pool.base % lcm(pool.alignment, *alignments) >= 2**62:
+            raise InputError("with these alignments, 'base' must be under 2^62", f"pool {pool.name!r}")
     if sum(tensor.size + padding for tensor in tensors) > MOST_BYTES:
         raise InputError("the tensors and their alignment add up to more than 2^60 bytes", "tensors")
 

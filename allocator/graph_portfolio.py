@@ -10,7 +10,7 @@ from math import inf
 from allocator import warm_start
 from allocator.baselines.schedules import baseline_layout
 from allocator.bounds.cycles import cycles_floor
-from allocator.bounds.peak import peak_floor
+from allocator.bounds.peak import exceeds_capacities, peak_floor
 from allocator.bounds.streaming import StreamingBound
 from allocator.deadline import Effort
 from allocator.graph.decisions import Draft
@@ -22,13 +22,12 @@ from allocator.kernels.arrays import IntArray
 from allocator.lower.figures import peak_of
 from allocator.plan import Plan
 from allocator.search.order import improve_order
-from allocator.search.pack import quick_pack
+from allocator.search.pack import pack, quick_pack
 from allocator.search.transfers.addresses import lay_out
 from allocator.search.transfers.genome import Codec, Genome
 from allocator.search.transfers.greedy import GreedyScheduler
 from allocator.search.transfers.scheduler import Scheduler, offer_draft
 from allocator.search.transfers.tables import Numbering
-from allocator.search.transfers.windows import pack_schedule
 from allocator.settings import BASELINES
 
 _MOST_BUFFERS_FOR_CPSAT = 260
@@ -106,6 +105,8 @@ class _Portfolio:
             return
         floor = peak_floor(self._graph, effort.share(0.8).deadline)
         self._prove_sizes(floor.pools)
+        if self._incumbent.best is None and exceeds_capacities(self._graph, effort.deadline):
+            self._incumbent.prove_infeasible()
         self._incumbent.prove(peak=floor.peak, cycles=cycles_floor(self._graph))
 
     def _prove_sizes(self, sizes: Mapping[str, int]) -> None:
@@ -115,10 +116,8 @@ class _Portfolio:
                 self._incumbent.prove_infeasible()
         self._incumbent.prove(peak=peak_of(self._instance, self._least_sizes))
 
-    def _prove_streaming(self, effort: Effort) -> None:
+    def _prove_streaming(self, bound: StreamingBound, effort: Effort) -> None:
         incumbent, weights = self._incumbent, self._incumbent.goal.weights
-        if not (bound := StreamingBound.of(self._graph, effort.deadline)):
-            return
         cycles = bound.cycles(bound.pool.capacity)
         if cycles is None:
             incumbent.prove_infeasible()
@@ -187,10 +186,11 @@ class _Portfolio:
 
     def _search_schedules(self, effort: Effort) -> None:
         self._baselines(effort.share(0.1))
-        self._prove_streaming(effort.share(0.12))
-        starts = self._starts(effort)
+        if bound := StreamingBound.of(self._graph, effort.share(0.12).deadline):
+            self._prove_streaming(bound, effort.share(0.08))
         if effort.deadline.expired:
             return
+        starts = self._starts(bound, effort)
         schedulers = [
             Scheduler(
                 self._codec, starts, self._incumbent, reorder=self._reorder, seed=effort.seed * 64 + worker
@@ -204,12 +204,19 @@ class _Portfolio:
         effort.share(0.5).side_by_side([partial(each.run, seconds=head_start) for each in schedulers])
         effort.side_by_side([self.cpsat, schedulers[0].run])
 
-    def _starts(self, effort: Effort) -> Sequence[Genome]:
+    def _starts(self, bound: StreamingBound | None, effort: Effort) -> Sequence[Genome]:
         orders = [self._order]
         if self._reorder and (self._incumbent.goal.weights.peak or self._incumbent.best is None):
             self._improve_order(effort.share(0.1))
             orders += [self._order] * (self._order != orders[0])
         choices = [GreedyScheduler(self._graph, order, {}).prefetching() for order in orders]
+        if bound:
+            sizes = [bound.pool.capacity]
+            if self._incumbent.goal.weights.peak and (least := self._least_sizes.get(bound.pool.name)):
+                sizes.append(least)
+            for size in sizes:
+                advice = {(op, position): buffers for op, position, buffers in bound.reads(size)}
+                choices.append(GreedyScheduler(self._graph, self._order, {}).prefetching(advice))
         if self._earlier:
             choices.append(warm_start.choices_of(self._graph, self._earlier))
         starts = list(map(self._codec.encode, choices))
@@ -237,7 +244,7 @@ class _Portfolio:
 
 def _pack_and_prove(packing: Packing, effort: Effort, good_enough: int, *, exact: bool) -> Packed:
     exact = exact and len(packing) <= 4 * _MOST_BUFFERS_FOR_CPSAT
-    packed = pack_schedule(packing, effort.share(0.5 if exact and packing.sharings else 0.9), good_enough)
+    packed = pack(packing, effort.share(0.5 if exact and packing.sharings else 0.9), good_enough=good_enough)
     settled = packed.size <= max(packed.bound, good_enough) or packed.bound > (packing.capacity or inf)
     if not exact or settled or packed.offsets is None or effort.deadline.remaining < _LEAST_SECONDS_FOR_CPSAT:
         return packed

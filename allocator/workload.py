@@ -166,10 +166,11 @@ class Op:
         return None
 
     def _overlap_fault(self) -> str | None:
+        inputs, outputs = {o.tensor for o in self.inputs}, {o.tensor for o in self.outputs}
         for overlap in self.overlaps:
-            if all(operand.tensor != overlap.output for operand in self.outputs):
+            if overlap.output not in outputs:
                 return f"an overlap names {overlap.output!r}, which is not one of its outputs"
-            if all(operand.tensor != overlap.input for operand in self.inputs):
+            if overlap.input not in inputs:
                 return f"an overlap names {overlap.input!r}, which is not one of its inputs"
         return None
 

@@ -67,20 +67,8 @@ def test_threads_give_the_same_rows(rows):
         assert untimed(compare(INSTANCES, time_limit=60, executor=threads)) == untimed(rows)
 
 
-def test_a_dask_cluster_gives_the_same_rows(rows):
-    distributed = pytest.importorskip("distributed", reason="needs the 'dask' extra")
-    cluster = distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=2,
-        processes=False,
-        protocol="tcp://",
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        worker_dashboard_address=None,
-    )
-    with cluster, distributed.Client(cluster) as client:
-        assert untimed(compare(INSTANCES, time_limit=60, executor=client.get_executor())) == untimed(rows)
+def test_a_dask_cluster_gives_the_same_rows(rows, dask_executor):
+    assert untimed(compare(INSTANCES, time_limit=60, executor=dask_executor)) == untimed(rows)
 
 
 def test_a_list_of_instances_is_refused():

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from allocator import cost
 from allocator.bounds.cycles import least_part_cycles, operand_pools
@@ -14,6 +14,10 @@ from allocator.workload import Op, Operand
 
 _MOST_CHOICES_PER_OP = 4
 """Beyond its largest operands, an op is given each at its best speed and for no memory."""
+
+
+Read: TypeAlias = tuple[str, int, int | None]
+"""An op, one of its inputs, and how many buffers it streams through: 0 if whole, `None` if in place."""
 
 
 class Way(NamedTuple):
@@ -28,6 +32,7 @@ class Way(NamedTuple):
     """The fast memory that is in use as it ends."""
     most: int = 0
     """The fast memory that is in use at some point."""
+    reads: tuple[Read, ...] = ()
 
 
 class _Option(NamedTuple):
@@ -113,6 +118,11 @@ class OpWays:
                     last_part=parts[-1],
                     size=max(0, held + sum(way.size for way in copied)),
                     most=held + sum(way.most for way in copied),
+                    reads=tuple(
+                        (op.name, i, o.buffers)
+                        for i, o in taken.items()
+                        if operands[i].tensor in self._streamed
+                    ),
                 )
             )
         return ways

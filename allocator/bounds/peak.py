@@ -54,6 +54,17 @@ def peak_floor(graph: LifetimeGraph, deadline: Deadline) -> PeakFloor:
     return PeakFloor(peak, {name: cause.size for name, cause in causes.items()}, causes)
 
 
+def exceeds_capacities(graph: LifetimeGraph, deadline: Deadline) -> bool:
+    """Whether what must lie in one or another of the bounded pools is too much for all of them together."""
+    instance = instance_of(graph)
+    capacities = {pool.name: pool.capacity for pool in instance.pools if pool.capacity is not None}
+    scratch = {name: size for name, size in capacities.items() if instance.pool_named[name].kind == "scratch"}
+    if len(scratch) < 2:
+        return False
+    residency = _Residency(graph, dict.fromkeys(scratch, 1), unit=1)
+    return residency.fullest(default_order(instance), deadline).size > sum(scratch.values())
+
+
 def _whole_prices(weights: Mapping[str, Fraction], total_bytes: int) -> tuple[dict[str, int], Fraction]:
     """The weights times a scale, rounded down if their sums would not fit 64 bits otherwise."""
     most, scale = 2**60 // (total_bytes or 1), Fraction(lcm(*(w.denominator for w in weights.values())))
@@ -162,8 +173,9 @@ class _Residency:
         pools = candidates.origins if use.way == "write" else filter(use.reaches, candidates.fills)
         costs = [min(map(whole, pools), default=idle)] * use.op.parts
         for path in candidates.last_hops(use):
-            streamed = [
-                whole(path.source) + self._cost(path.destination, n) for n in use.operand.slices or ()
-            ]
+            # After the first part, the source may have given its last slice and gone.
+            sources = [whole(path.source), *[idle * (tensor.kind == "constant")] * (use.op.parts - 1)]
+            slices = zip(sources, use.operand.slices or (), strict=True)
+            streamed = [source + self._cost(path.destination, size) for source, size in slices]
             costs = list(map(min, costs, streamed))
         return costs

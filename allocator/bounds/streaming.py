@@ -10,10 +10,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from heapq import heappop, heappush
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from math import ceil, inf
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
 
-from allocator.bounds.op_ways import OpWays, Way
+from allocator.bounds.op_ways import OpWays, Read, Way
 from allocator.deadline import Deadline
 from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
 from allocator.graph.routes import uses_by_tensor
@@ -21,6 +23,15 @@ from allocator.instance import Instance, Weights
 
 _MOST_LABELS = 24
 _SECONDS_TO_LIST_A_WAY, _SECONDS_TO_TRY_A_WAY = 1e-4, 5e-6
+
+
+class _Trail(NamedTuple):
+    reads: tuple[Read, ...]
+    earlier: "_Trail | None"
+
+
+_Label: TypeAlias = tuple[int, int, _Trail | None]
+"""Two figures to make small, and the choices that led to them."""
 
 
 @dataclass(frozen=True)
@@ -72,21 +83,31 @@ class StreamingBound:
 
     def cycles(self, capacity: int | None) -> int | None:
         """For plans that use at most this much of the pool. `None` if there is no such plan."""
+        best = self._best(capacity)
+        return None if best is None else best[0]
+
+    def reads(self, capacity: int | None) -> Sequence[Read]:
+        """How constants are read on the way to that bound, which is a good guess at the best plan."""
+        best = self._best(capacity)
+        return _reads(best[2] if best else None)
+
+    def _best(self, capacity: int | None) -> _Label | None:
         room = inf if capacity is None else capacity
-        labels = [(0, 0)]  # The time, and the copying done for later ops, negated.
+        labels: list[_Label] = [(0, 0, None)]  # The time, and the copying done for later ops, negated.
         for stage in self._stages:
             fitting = [[way for way in ways if max(way.size, way.most) <= room] for ways in stage.ops]
             if not all(fitting):
                 return None
-            reached = []
+            reached: list[_Label] = []
             for way in fitting[0] if stage.is_cut else _in_any_order(fitting):
                 most_ahead = inf if capacity is None else self._most_ahead(capacity - way.size)
-                for time, behind in labels:
+                for time, behind, trail in labels:
                     stall = max(0, way.before_first + behind)
                     length = max(stall + way.span, way.copying + behind + way.last_part)
-                    reached.append((time + length, -int(min(most_ahead, length - way.copying - behind))))
+                    ahead = int(min(most_ahead, length - way.copying - behind))
+                    reached.append((time + length, -ahead, _Trail(way.reads, trail)))
             labels = _front(reached)
-        return labels[0][0]
+        return labels[0]
 
     def objective(self, weights: Weights, least_size: int, to_beat: Fraction, deadline: Deadline) -> Fraction:
         """Bounds the pool's share of the peak and the cycles together, by halving ranges of its size."""
@@ -136,22 +157,32 @@ def _cuts(instance: Instance, order: Sequence[str]) -> list[bool]:
 
 
 def _in_any_order(ops: Iterable[Sequence[Way]]) -> list[Way]:
-    totals = [(0, 0)]
+    totals: list[_Label] = [(0, 0, None)]
     for ways in ops:
-        totals = _front((span + way.span, copying + way.copying) for span, copying in totals for way in ways)
-    return [Way(span, copying) for span, copying in totals]
-
-
-def _front(pairs: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The pairs that no other beats in both figures. Past a count, neighbours merge into their best."""
-    front: list[tuple[int, int]] = []
-    for pair in sorted(pairs):
-        if not front or pair[1] < front[-1][1]:
-            front.append(pair)
-    while len(front) > _MOST_LABELS:
-        index = min(
-            range(1, len(front)),
-            key=lambda i: min(front[i][0] - front[i - 1][0], front[i - 1][1] - front[i][1]),
+        totals = _front(
+            (span + way.span, copying + way.copying, _Trail(way.reads, trail))
+            for span, copying, trail in totals
+            for way in ways
         )
-        front[index - 1 : index + 1] = [(front[index - 1][0], front[index][1])]
+    return [Way(span, copying, reads=_reads(trail)) for span, copying, trail in totals]
+
+
+def _reads(trail: _Trail | None) -> tuple[Read, ...]:
+    reads: list[Read] = []
+    while trail:
+        reads += trail.reads
+        trail = trail.earlier
+    return tuple(reads)
+
+
+def _front(labels: Iterable[_Label]) -> list[_Label]:
+    """Those that no other beats in both figures. Past a count, neighbours merge into their best."""
+    front: list[_Label] = []
+    for label in sorted(labels, key=itemgetter(0, 1)):
+        if not front or label[1] < front[-1][1]:
+            front.append(label)
+    while len(front) > _MOST_LABELS:
+        losses = [min(second[0] - first[0], first[1] - second[1]) for first, second in pairwise(front)]
+        index = losses.index(min(losses))
+        front[index : index + 2] = [(front[index][0], front[index + 1][1], front[index][2])]
     return front

@@ -48,7 +48,8 @@ class Timeline:
         self.horizon = sum(count for _, _, _, count in commands)
         if self.timed:
             self.horizon = (self.most_cycles + 1) * self._ticks_per_cycle - 1
-        if max(self.horizon, *(most for _, _, most, _ in commands), self.most_cycles) > _LONGEST_HORIZON:
+        longest = max(most for _, _, most, _ in commands)
+        if max(self.horizon, self.most_cycles, longest, self.ticks(longest)) > _LONGEST_HORIZON:
             raise TooLargeError
         self.cycles = model.new_int_var(0, self.most_cycles, "cycles")
         self.parts: dict[PartNode, Part] = {}

@@ -2,14 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import lcm
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from allocator.kernels.arrays import IntArray
 from allocator.workload import Gap
 
 UNPINNED = -1
+
+
+def reduced_base(base: int, alignments: ArrayLike) -> int:
+    """A base that aligns buffers the same way. The instance's checks make sure that it fits 64 bits."""
+    return base and base % lcm(*np.unique(alignments).tolist())
 
 
 class Sharing(NamedTuple):
@@ -39,7 +46,7 @@ class Packing:
     pins: IntArray
     """An offset, or `UNPINNED`."""
     base: int = 0
-    """Reduced modulo the alignments, so that it fits 64 bits."""
+    """From `reduced_base`."""
     capacity: int | None = None
     gaps: Mapping[int, Sequence[Gap]] = field(default_factory=dict)
     conflicts: IntArray = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))

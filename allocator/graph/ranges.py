@@ -3,17 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import lcm
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from allocator import cost
-from allocator.errors import InputError
 from allocator.graph.decisions import Assignment
 from allocator.graph.lifetimes import LifetimeGraph, instance_of
-from allocator.graph.packing import UNPINNED, Packing
+from allocator.graph.packing import UNPINNED, Packing, reduced_base
 from allocator.hardware import Pool
 from allocator.instance import Instance
 from allocator.kernels.arrays import IntArray
@@ -109,7 +107,7 @@ class LiveRanges:
             ends=self.ends[members],
             alignments=alignments,
             pins=self.pins[members],
-            base=_reduced_base(memory, alignments),
+            base=reduced_base(memory.base, alignments),
             capacity=memory.capacity,
             gaps={int(position[i]): gaps for i, gaps in self.gaps.items() if position[i] >= 0},
             conflicts=pairs[(pairs >= 0).all(axis=1)],
@@ -191,19 +189,6 @@ def residence_cycles(instance: Instance, tensors: Sequence[Tensor], pool: Pool) 
 def pool_sizes(pools: Sequence[Pool], chosen: IntArray, offsets: IntArray, sizes: IntArray) -> dict[str, int]:
     tops = np.where(sizes > 0, offsets + sizes, 0)
     return {pool.name: int(tops[chosen == index].max(initial=0)) for index, pool in enumerate(pools)}
-
-
-def _reduced_base(pool: Pool, alignments: IntArray) -> int:
-    if not pool.base:
-        return 0
-    period = 1
-    for alignment in np.unique(alignments).tolist():
-        if (period := lcm(period, alignment)) > pool.base:
-            break
-    if pool.base % period >= 2**62:
-        cause = "a 'base' of 2^62 or more needs alignments whose least common multiple is below 2^62"
-        raise InputError(cause, f"pool {pool.name!r}")
-    return pool.base % period
 
 
 def _array(values: Sequence[int]) -> IntArray:

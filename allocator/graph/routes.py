@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 from allocator.hardware import Path
@@ -70,11 +71,12 @@ def quickest_routes(costs: Mapping[tuple[str, str], int]) -> dict[tuple[str, str
     """For each pair of different pools that paths with these costs connect (Floyd and Warshall)."""
     legs = {ends: Leg(cycles, ends[1]) for ends, cycles in costs.items()}
     for middle in dict.fromkeys(source for source, _ in costs):
-        for (source, end), first in list(legs.items()):
-            for (start, target), second in list(legs.items()) if end == middle else ():
-                known, cycles = legs.get((source, target)), first.cycles + second.cycles
-                if start == middle and source != target and (known is None or cycles < known.cycles):
-                    legs[source, target] = Leg(cycles, first.next_hop)
+        into = [(source, leg) for (source, end), leg in legs.items() if end == middle]
+        out_of = [(target, leg) for (start, target), leg in legs.items() if start == middle]
+        for (source, first), (target, second) in product(into, out_of):
+            known, cycles = legs.get((source, target)), first.cycles + second.cycles
+            if source != target and (known is None or cycles < known.cycles):
+                legs[source, target] = Leg(cycles, first.next_hop)
     return legs
 
 

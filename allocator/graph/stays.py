@@ -9,7 +9,7 @@ from math import lcm
 import numpy as np
 
 from allocator.graph.decisions import Move, Run, Schedule, Step
-from allocator.graph.packing import UNPINNED, Packing, Sharing
+from allocator.graph.packing import UNPINNED, Packing, Sharing, reduced_base
 from allocator.instance import Instance
 from allocator.workload import Gap
 
@@ -89,7 +89,7 @@ def pool_packings(
             ends=np.array([each[-1][1] for each in extents], dtype=np.int64),
             alignments=np.array(alignments, dtype=np.int64),
             pins=np.array(pins, dtype=np.int64),
-            base=pool.base % lcm(*alignments),
+            base=reduced_base(pool.base, alignments),
             capacity=pool.capacity,
             gaps={i: gaps for i, each in enumerate(extents) if (gaps := _gaps(each))},
             sharings=[
@@ -110,19 +110,17 @@ def _sharings(
 ) -> Iterator[Sharing]:
     """The overlaps that this schedule allows, between slots."""
     for position, step in enumerate(schedule.steps):
-        if not isinstance(step, Run):
+        if not isinstance(step, Run) or not (overlaps := instance.op_named[step.op].overlaps):
             continue
-        for overlap in instance.op_named[step.op].overlaps:
-            if instance.kinds[overlap.output] == "state":
-                continue
-            output = next(slot for slot in step.outputs if schedule.slots[slot].tensor == overlap.output)
-            for input_ in dict.fromkeys(step.inputs):
-                stay = stays[input_][-1]
-                if (
-                    schedule.slots[input_].tensor == overlap.input
-                    and not stay.to_end
-                    and all(
-                        times[other][1] <= times[position][0] for other in stay.steps if other != position
-                    )
-                ):
-                    yield Sharing(output, input_, overlap.lead)
+        outputs = {schedule.slots[slot].tensor: slot for slot in step.outputs}
+        finished: defaultdict[str, list[int]] = defaultdict(list)
+        for slot in dict.fromkeys(step.inputs):
+            stay = stays[slot][-1]
+            last = not stay.to_end and stay.steps[-1] == position
+            if last and all(times[other][1] <= times[position][0] for other in stay.steps[:-1]):
+                finished[schedule.slots[slot].tensor].append(slot)
+        for overlap in overlaps:
+            if instance.kinds[overlap.output] != "state":
+                yield from (
+                    Sharing(outputs[overlap.output], slot, overlap.lead) for slot in finished[overlap.input]
+                )

@@ -68,9 +68,7 @@ class Annealer:
         for pool in range(self.tables.pools):
             cost += self.byte_price[pool] * self.timer.memory.used[pool]
         self.cost = OVER_CAPACITY * self.timer.over_capacity if self.timer.over_capacity else cost
-        early_ends = (
-            0.02 * self.tick_price * self.timer.total_op_ends / self.tables.first_part[self.tables.ops]
-        )
+        early_ends = 0.02 * self.tick_price * self.timer.total_op_ends / (self.steps.steps + 1)
         crowding = self.crowding_price * self.timer.over_budget
         self.guide = cost + early_ends + crowding + self.excess_price * self.timer.over_capacity
 

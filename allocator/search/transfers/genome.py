@@ -82,7 +82,7 @@ class Codec:
 
     def _sites(self) -> Iterator[Site]:
         """In the order of the ops, so that sites that are near each other compete."""
-        numbering, pools = self.numbering, self.numbering.pool_index
+        numbering = self.numbering
         met: set[str] = set()
         several_engines = len({op.engine for op in numbering.ops}) > 1
         for index, use in enumerate(numbering.uses):
@@ -97,8 +97,7 @@ class Codec:
                 yield self._sharing_at + numbering.op_index[use.op.name], [[0], [1], [1]]
         for name in numbering.tensor_index:
             if name not in met:
-                origins = numbering.candidates[name].origins
-                yield self._origins_at + numbering.tensor_index[name], [[pools[pool]] for pool in origins]
+                yield from self._tensor_sites(name, numbering.candidates[name])
 
     def _tensor_sites(self, name: str, candidates: Candidates) -> Iterator[Site]:
         numbering, pools = self.numbering, self.numbering.pool_index

@@ -35,14 +35,29 @@ class GreedyScheduler:
             self._place(tensor, self._candidates[tensor.name])
         return Choices(self._order, self._origins, self._reads, self._homes)
 
-    def prefetching(self) -> Choices:
-        """Then, as Arm's Vela does, buffers each input that its op would otherwise wait for, if it fits."""
-        choices = self.plain()
+    def prefetching(self, advice: Mapping[tuple[str, int], int | None] | None = None) -> Choices:
+        """Then, as Arm's Vela does, buffers each input that its op would otherwise wait for, if it fits.
+
+        For some inputs of ops, `advice` gives the number of buffers to try first; `None` reads in place.
+        """
+        choices, advice = self.plain(), advice or {}
         reads = [use for uses in self._uses.values() for use in uses if use.way == "read"]
         for use in sorted(reads, key=lambda use: self._position[use.op.name]):
-            if (use.op.name, use.position) not in self._reads:
+            key = use.op.name, use.position
+            if key not in self._reads and not (key in advice and self._follow(use, advice[key])):
                 self._buffer(use)
         return choices
+
+    def _follow(self, use: Use, buffers: int | None) -> bool:
+        if buffers is None:
+            return True
+        pool, position = (
+            self._candidates[use.operand.tensor].copies[0].destination,
+            self._position[use.op.name],
+        )
+        if fits := self._fits(pool, position, position + 1, self._size(use, pool, buffers)):
+            self._read_from(use, pool, buffers)
+        return fits
 
     def early_reads(self) -> set[tuple[str, int]]:
         """The copied constants whose first buffer also fits during the op before their own."""

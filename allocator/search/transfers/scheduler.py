@@ -15,10 +15,9 @@ from allocator.kernels.arrays import IntArray, ints
 from allocator.kernels.dice import COMPILED
 from allocator.kernels.schedule_anneal import Annealer
 from allocator.lower.figures import peak_of
-from allocator.search.pack import quick_pack
+from allocator.search.pack import pack, quick_pack
 from allocator.search.transfers.addresses import just_in_time, lay_out
 from allocator.search.transfers.genome import Codec, Genome
-from allocator.search.transfers.windows import pack_schedule
 
 _SECONDS_PER_STEP = 7e-8 if COMPILED else 2e-5
 """What the kernel takes to build and time one step."""
@@ -41,7 +40,7 @@ def offer_draft(draft: Draft, incumbent: Incumbent, effort: Effort) -> bool:
         minimise = incumbent.goal.peak_counts and pool.peak_weight
         if not minimise and pool.capacity is None:
             return quick_pack(packing).offsets
-        packed = pack_schedule(packing, effort.share(0.9), 0 if minimise else pool.capacity or 0)
+        packed = pack(packing, effort.share(0.9), good_enough=0 if minimise else pool.capacity or 0)
         return packed.offsets if pool.capacity is None or packed.size <= pool.capacity else None
 
     effort.deadline.spend(len(draft.schedule.steps) * _SECONDS_PER_LOWERED_STEP)
@@ -174,14 +173,14 @@ class Scheduler:
     def _promising(self) -> bool:
         """Whether the schedule built last would beat the incumbent, if it packed perfectly."""
         instance, timer, best = self._incumbent.instance, self._annealer.timer, self._incumbent.best
+        if best is None:  # Rounded sizes overstate the load, so even a schedule that is over may pack.
+            return True
         sizes = {
             pool.name: max(0, size - pool.alignment + 1)
             for pool, size in zip(instance.pools, timer.memory.used, strict=True)
         }
-        if any(pool.capacity is not None and sizes[pool.name] > pool.capacity for pool in instance.pools):
-            return False
         figures = Figures(peak_of(instance, sizes), timer.makespan // self._tables.ticks_per_cycle)
-        return best is None or self._incumbent.goal.rank(figures) < (best.objective, best.tie)
+        return not timer.over_capacity and self._incumbent.goal.rank(figures) < (best.objective, best.tie)
 
     def _tighten(self, used: Sequence[int]) -> None:
         limit, pools = self._annealer.timer.limit, self._incumbent.instance.pools

@@ -6,7 +6,6 @@ from itertools import product
 from math import lcm
 
 from allocator import cost
-from allocator.errors import InputError
 from allocator.graph.lifetimes import LifetimeGraph, candidates_of, instance_of
 from allocator.graph.routes import Candidates, Use, quickest_routes
 from allocator.hardware import Pool
@@ -150,8 +149,10 @@ class Numbering:
         arrays = self._arrays
         longest_copy = max([0, *arrays["route_cycles"], *arrays["streams"]])
         longest = 1 + sum(arrays["compute"]) + sum(arrays["traffic"]) + self._copies * longest_copy
-        if longest > UNLIMITED:
-            raise InputError("a schedule could take more than 2^61 cycles; are the bandwidths right?")
+        if longest > UNLIMITED:  # The kernels' times only guide the search, so they can be cut to fit.
+            most = UNLIMITED // (1 + len(arrays["compute"]) + len(arrays["traffic"]) + self._copies)
+            for name in ("compute", "traffic", "streams", "hop_cycles", "route_cycles"):
+                arrays[name] = [min(cycles, most) for cycles in arrays[name]]
         counts = {
             "pools": len(self.pool_index),
             "engines": len(self._engines),
@@ -160,6 +161,6 @@ class Numbering:
             "uses": len(arrays["use_tensor"]),
             "most_slots": len(self.tensor_index) + self._copies,
             "most_steps": len(arrays["compute"]) + self._copies,
-            "ticks_per_cycle": min(_MOST_TICKS_PER_CYCLE, UNLIMITED // longest),
+            "ticks_per_cycle": max(1, min(_MOST_TICKS_PER_CYCLE, UNLIMITED // longest)),
         }
         return ScheduleTables(counts, arrays)
