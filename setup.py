@@ -6,15 +6,19 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
+# Most of what Cython generates is the same in every kernel. Sharing it makes the build far quicker.
+RUNTIME = "allocator.kernels._cython_runtime"
+
+sources = {
+    f"allocator.kernels.{types.stem}": types.with_suffix(".py").as_posix()
+    for types in sorted(Path("allocator/kernels").glob("*.pxd"))
+}
 kernels = cythonize(
     [
-        Extension(
-            f"allocator.kernels.{types.stem}",
-            [types.with_suffix(".py").as_posix()],
-            extra_compile_args=[] if os.name == "nt" else ["-O3", "-g0"],
-        )
-        for types in sorted(Path("allocator/kernels").glob("*.pxd"))
+        Extension(name, [source], extra_compile_args=[] if os.name == "nt" else ["-O3", "-g0"])
+        for name, source in {RUNTIME: "build/_cython_runtime.c", **sources}.items()
     ],
+    shared_utility_qualified_name=RUNTIME,
     build_dir="build",
     quiet=True,
     compiler_directives={
@@ -25,6 +29,8 @@ kernels = cythonize(
         "wraparound": False,
         "initializedcheck": False,
         "cdivision": True,
+        "auto_pickle": False,
+        "binding": False,
     },
 )
 for kernel in kernels:
@@ -35,4 +41,5 @@ setup(
     package_dir={"allocator.models": "models"},
     package_data={"": ["*.css", "*.html", "*.js", "*.json", "*.pxd", "py.typed"]},
     ext_modules=kernels,
+    options={"build_ext": {"parallel": os.cpu_count() or 1}},
 )

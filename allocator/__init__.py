@@ -5,13 +5,15 @@ apart from `allocator.executorch`.
 """
 
 from allocator.api import check, load, load_plan, save, solve
+from allocator.comparison import compare
 from allocator.errors import AllocatorError, AllocatorWarning, InputError, InvalidPlanError, MissingExtraError
 from allocator.formats.digraph import from_networkx
+from allocator.front import pareto
 from allocator.graph.lifetimes import BufferNode, PartNode, lifetime_graph
 from allocator.hardware import Path, Pool
 from allocator.instance import Instance, Weights
 from allocator.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
-from allocator.targets import Target, load_target
+from allocator.targets import Engine, Target, load_target
 from allocator.version import VERSION
 from allocator.workload import Gap, Op, Operand, Overlap, Tensor
 
@@ -22,6 +24,7 @@ __all__ = [
     "Buffer",
     "BufferNode",
     "CopyCommand",
+    "Engine",
     "Explanation",
     "Gap",
     "InputError",
@@ -41,11 +44,13 @@ __all__ = [
     "Weights",
     "__version__",
     "check",
+    "compare",
     "from_networkx",
     "lifetime_graph",
     "load",
     "load_plan",
     "load_target",
+    "pareto",
     "save",
     "solve",
 ]

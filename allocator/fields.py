@@ -43,7 +43,7 @@ def normalise(owner: Any, place: str, rules: Mapping[str, Rule]) -> None:
 
 
 def _wrong(wanted: str, value: object) -> InputError:
-    if isinstance(value, int | Fraction) and not -(10**30) < value < 10**30:
+    if isinstance(value, int | Fraction) and int(value).bit_length() > 100:
         shown = "a number that large"
     elif isinstance(value, Fraction):
         shown = repr(float(value))

@@ -6,8 +6,8 @@ import pytest
 from allocator.deadline import Deadline
 from allocator.graph.layout import Layout
 from allocator.kernels.dice import COMPILED
-from allocator.search.first_fit import Fitter, by_size, first_fit
-from allocator.search.skyline import skyline
+from allocator.search.packing.first_fit import Fitter, by_size, first_fit
+from allocator.search.packing.skyline import skyline
 from tests.packing_cases import as_conflicts, faults, naive_first_fit, packing_of, random_packing
 
 

@@ -11,17 +11,15 @@ import pytest
 import allocator
 
 ROOT = Path(allocator.__file__).parent
-DATA = (
-    "version errors fields hardware workload consistency instance plan cost deadline goal settings occupancy"
-)
 GROUPS = [
-    DATA,
+    "version errors wording fields hardware workload consistency instance plan cost occupancy"
+    " deadline goal settings",
     "checker",
     "kernels",
     "graph",
     "lower incumbent",
     "bounds baselines search cpsat",
-    "portfolio warm_start graph_portfolio ranges_portfolio explain front comparison",
+    "portfolio explain front comparison",
     "formats report targets",
     "api cli executorch __init__ __main__",
 ]

@@ -34,7 +34,7 @@ def quickly(instance, **options):
 
 def test_the_public_names_are_these():
     """Removing one breaks released programs, and adding one is a promise."""
-    names = """AllocatorError AllocatorWarning Buffer BufferNode CopyCommand Explanation Gap InputError
+    names = """AllocatorError AllocatorWarning Buffer BufferNode CopyCommand Engine Explanation Gap InputError
     Instance InvalidPlanError MissingExtraError Op OpCommand Operand Overlap PartNode Path Plan Pool
     Target Tensor Weights __version__ check compare from_networkx lifetime_graph load load_plan
     load_target pareto save solve"""

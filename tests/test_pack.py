@@ -6,13 +6,13 @@ import pytest
 from allocator.deadline import Deadline, Effort, WorkClock
 from allocator.graph import layout
 from allocator.graph.packing import Sharing
-from allocator.search import first_fit as first_fit_module
-from allocator.search.first_fit import by_size, first_fit
-from allocator.search.pack import pack, quick_pack
-from allocator.search.pack_fusing import fuse
-from allocator.search.pack_intervals import as_live_ranges
-from allocator.search.pack_record import Record
-from allocator.search.pack_windows import WindowSearch
+from allocator.search.packing import first_fit as first_fit_module
+from allocator.search.packing.first_fit import by_size, first_fit
+from allocator.search.packing.fusing import fuse
+from allocator.search.packing.intervals import as_live_ranges
+from allocator.search.packing.pack import pack, quick_pack
+from allocator.search.packing.record import Record
+from allocator.search.packing.windows import WindowSearch
 from tests.packing_cases import as_conflicts, faults, network, optimum, packing_of, random_packing
 
 

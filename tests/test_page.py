@@ -7,8 +7,8 @@ import pytest
 import allocator
 from allocator import Instance, Pool, Tensor
 from allocator.report import page
-from allocator.report.labels import showable
 from allocator.report.theme import FILLS
+from allocator.wording import printable
 from tests.browser import start_chromium
 from tests.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, streamed
 
@@ -135,7 +135,7 @@ def test_hostile_names_stay_text(reader):
     instance, plan = hostile()
     reader.open(instance, plan, (HOSTILE_NAMES[1], plan))
     for index, name in enumerate(HOSTILE_NAMES):
-        assert reader.hover(0, max(index - 0.5, 0.5), index % 2 * 64 + 32).startswith(showable(name))
+        assert reader.hover(0, max(index - 0.5, 0.5), index % 2 * 64 + 32).startswith(printable(name))
     assert reader.search("</script>") == "1 match"
     assert reader.browser.title == reader.element("h1").text == instance.name
     assert reader.browser.execute_script("return [document.scripts.length, document.images.length]") == [2, 0]

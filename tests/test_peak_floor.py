@@ -4,7 +4,7 @@ import random
 from fractions import Fraction
 
 from allocator import Instance, Op, Operand, Overlap, Path, Pool, Tensor, lifetime_graph
-from allocator.bounds.peak import Cause, peak_floor
+from allocator.bounds.peak import peak_floor
 from allocator.deadline import Deadline, WorkClock
 from tests.graph_brute_force import true_front
 
@@ -37,7 +37,7 @@ def test_it_is_exact_on_chains():
 def test_a_skip_connection_counts_while_it_waits():
     fields = chain([10, 20, 30, 5])
     fields["ops"][-1] = Op("op2", ["t2", "t0"], ["t3"])
-    assert floor_of(**fields).causes["scratch"] == Cause(60, "op", ("t1", "t2", "t0"), "op1")
+    assert floor_of(**fields).peak == 60
 
 
 def test_a_parallel_branch_counts_at_its_thinnest():
@@ -47,7 +47,7 @@ def test_a_parallel_branch_counts_at_its_thinnest():
         tensors=[Tensor(name, size) for name, size in tensors.items()],
         ops=[Op(f"make_{name}", inputs, [name]) for name, inputs in flows.items()],
     )
-    assert floor.causes["scratch"] == Cause(207, "op", ("a", "b", "thin"), "make_b")
+    assert floor.peak == 207
 
 
 def test_an_overlap_saves_all_but_its_lead_unless_the_input_is_kept():
@@ -88,12 +88,12 @@ def test_a_choice_of_pools_counts_at_the_lightest_weight():
 
 def test_a_pin_raises_its_pool():
     floor = floor_of(tensors=[Tensor("x", 4, offset=100), Tensor("y", 4)], ops=[Op("f", ["x"], ["y"])])
-    assert floor.causes["scratch"] == Cause(104, "pin", ("x",))
+    assert floor.peak == 104
 
 
 def test_with_no_time_the_start_and_the_end_still_count():
-    assert floor_of(0, **chain([10, 99, 20])).causes["scratch"] == Cause(20, "end", ("t2",))
-    assert floor_of(0, **chain([30, 99, 20])).causes["scratch"] == Cause(30, "start", ("t0",))
+    assert floor_of(0, **chain([10, 99, 20])).peak == 20
+    assert floor_of(0, **chain([30, 99, 20])).peak == 30
 
 
 def test_huge_sizes_and_weights_do_not_overflow():

@@ -12,9 +12,9 @@ import allocator
 from allocator import Gap, Instance, Op, Plan, Pool, Tensor
 from allocator.occupancy import Occupancy
 from allocator.report import page, scatter, still, trace
-from allocator.report.labels import showable
 from allocator.report.scene import scene_of
 from allocator.report.theme import FILLS
+from allocator.wording import printable
 from tests.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, streamed
 from tests.random_graphs import FAMILIES, random_graph
 from tests.ranges_oracle import random_ranges
@@ -147,10 +147,12 @@ def test_hostile_names_stay_text():
         *("svg", "title", "style", "rect", "text", "line", "path")
     }
     tips = "\n".join(texts(svg, "title"))
-    assert all(showable(name) in tips for name in HOSTILE_NAMES)
+    assert all(printable(name) in tips for name in HOSTILE_NAMES)
     assert r"bell\x07 null\x00 \ud800" in tips
     events = json.loads(trace.render(*hostile()).encode("utf-8"))["traceEvents"]
-    assert [event["name"] for event in events if event["ph"] == "X"] == list(map(showable, HOSTILE_NAMES[1:]))
+    assert [event["name"] for event in events if event["ph"] == "X"] == list(
+        map(printable, HOSTILE_NAMES[1:])
+    )
 
 
 def test_the_still_of_a_huge_plan_is_small_but_leaves_nothing_blank():

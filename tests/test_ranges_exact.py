@@ -10,14 +10,14 @@ import pytest
 from allocator import portfolio
 from allocator.bounds.crowds import crowds_of
 from allocator.bounds.ranges import floors_of
-from allocator.bounds.ranges_tolls import relax
+from allocator.bounds.tolls import relax
 from allocator.cpsat import packing as packing_model
 from allocator.deadline import Deadline, Effort
 from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.packing import UNPINNED, Packed, Packing, Sharing
 from allocator.graph.ranges import LiveRanges
 from allocator.plan import figure
-from allocator.search.ranges_filling import Filler
+from allocator.search.pools.filling import Filler
 from allocator.settings import BASELINES, Settings
 from tests.ranges_oracle import all_figures, huge_ranges, random_ranges, smallest_by_stacking
 

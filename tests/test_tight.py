@@ -10,8 +10,8 @@ import pytest
 
 from allocator.deadline import Deadline, Effort, WorkClock
 from allocator.graph.packing import UNPINNED, Packed, Sharing
-from allocator.search.tight import suits, tighten
-from allocator.search.tight_tables import tabulate
+from allocator.search.packing.tight import suits, tighten
+from allocator.search.packing.tight_tables import tabulate
 from allocator.workload import Gap
 from tests.packing_cases import faults, naive_first_fit, optimum, packing_of, random_packing
 

@@ -13,7 +13,7 @@ from allocator.graph.decisions import Assignment
 from allocator.graph.packing import Packing
 from allocator.graph.ranges import NO_POOL, LiveRanges
 from allocator.kernels.arrays import IntArray
-from allocator.search.ranges_filling import Filled, Filler
+from allocator.search.pools.filling import Filled, Filler
 
 _METHODS: dict[str, Callable[[Problem, Effort], Filled | None]] = {
     "greedy-by-size": greedy.by_size,

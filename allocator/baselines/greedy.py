@@ -11,7 +11,7 @@ from allocator.graph.packing import Packing
 from allocator.kernels.arenas import BestGap
 from allocator.kernels.arrays import IntArray
 from allocator.kernels.separations import aligned
-from allocator.search.ranges_filling import Costs, Filled, Filler
+from allocator.search.pools.filling import Costs, Filled, Filler
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from allocator.baselines.greedy import Problem
 from allocator.deadline import Effort
 from allocator.graph.ranges import NO_POOL
 from allocator.kernels.arrays import IntArray
-from allocator.search.ranges_filling import Filled, Filler
+from allocator.search.pools.filling import Filled, Filler
 
 _ATTEMPTS = 500
 _SECONDS_PER_ATTEMPT = 1e-4

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from allocator.baselines import place
 from allocator.deadline import Effort
-from allocator.graph.decisions import Draft, Layout, Move, Schedule
+from allocator.graph.decisions import Draft, Move, Placement, Schedule
 from allocator.graph.lifetimes import LifetimeGraph, default_order, instance_of
 from allocator.graph.packing import Packing
 from allocator.hardware import Pool
@@ -17,7 +17,7 @@ from allocator.search.transfers.greedy import GreedyScheduler
 _MOST_ATTEMPTS = 12
 
 
-def baseline_layout(name: str, graph: LifetimeGraph, codec: Codec, effort: Effort) -> Layout | None:
+def baseline_placement(name: str, graph: LifetimeGraph, codec: Codec, effort: Effort) -> Placement | None:
     """Where gaps between buffers push a pool over, it tries again with that much less in it."""
     instance = instance_of(graph)
     prefetch, order = name == "greedy-prefetch", default_order(instance)
@@ -38,9 +38,9 @@ def baseline_layout(name: str, graph: LifetimeGraph, codec: Codec, effort: Effor
         choices = scheduler.prefetching() if prefetch else scheduler.plain()
         schedule = codec.draft_of(codec.encode(choices)).schedule
         draft = Draft(_prefetched(schedule, scheduler.early_reads()) if prefetch else schedule)
-        layout = lay_out(instance, draft, packer)
-        if layout or not margins.total() or effort.deadline.expired:
-            return layout
+        placement = lay_out(instance, draft, packer)
+        if placement or not margins.total() or effort.deadline.expired:
+            return placement
     return None
 
 

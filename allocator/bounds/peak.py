@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import floor, gcd, lcm
-from typing import Literal, NamedTuple
 
 from allocator.bounds.peak_flow import Footprint, Operands, dataflow, round_up, strongest_cut
 from allocator.deadline import Deadline
@@ -22,36 +21,25 @@ from allocator.workload import Op, Tensor
 TENSOR_SECONDS = 4e-5
 
 
-class Cause(NamedTuple):
-    """Why a pool needs `size` bytes: these tensors lie in it together, or this one is pinned."""
-
-    size: int
-    when: Literal["start", "end", "op", "pin"]
-    tensors: tuple[str, ...]
-    op: str | None = None
-
-
 @dataclass(frozen=True)
 class PeakFloor:
     peak: Fraction
     pools: Mapping[str, int]
-    causes: Mapping[str, Cause]
-    """For each pool. Where the order matters, the tensors are those of the best order for that op."""
 
 
 def peak_floor(graph: LifetimeGraph, deadline: Deadline) -> PeakFloor:
     """No plan has a smaller peak, or a smaller size of any pool. More time can only raise them."""
     instance = instance_of(graph)
-    order, causes = default_order(instance), {}
+    order, sizes = default_order(instance), {}
     weights = {pool.name: pool.peak_weight for pool in instance.pools if pool.peak_weight}
     for pool in instance.pools:
         matters = pool.name in weights or pool.capacity is not None
-        causes[pool.name] = _pool_floor(graph, pool.name, order if matters else None, deadline)
-    peak = sum((weight * causes[name].size for name, weight in weights.items()), Fraction())
+        sizes[pool.name] = _pool_floor(graph, pool.name, order if matters else None, deadline)
+    peak = sum((weight * sizes[name] for name, weight in weights.items()), Fraction())
     if len(weights) > 1:  # A tensor with a choice of pools is in none of their own bounds.
         prices, scale = _whole_prices(weights, sum(tensor.size for tensor in instance.tensors))
-        peak = max(peak, _Residency(graph, prices, unit=1).fullest(order, deadline).size / scale)
-    return PeakFloor(peak, {name: cause.size for name, cause in causes.items()}, causes)
+        peak = max(peak, _Residency(graph, prices, unit=1).fullest(order, deadline) / scale)
+    return PeakFloor(peak, sizes)
 
 
 def exceeds_capacities(graph: LifetimeGraph, deadline: Deadline) -> bool:
@@ -62,7 +50,7 @@ def exceeds_capacities(graph: LifetimeGraph, deadline: Deadline) -> bool:
     if len(scratch) < 2:
         return False
     residency = _Residency(graph, dict.fromkeys(scratch, 1), unit=1)
-    return residency.fullest(default_order(instance), deadline).size > sum(scratch.values())
+    return residency.fullest(default_order(instance), deadline) > sum(scratch.values())
 
 
 def _whole_prices(weights: Mapping[str, Fraction], total_bytes: int) -> tuple[dict[str, int], Fraction]:
@@ -73,19 +61,14 @@ def _whole_prices(weights: Mapping[str, Fraction], total_bytes: int) -> tuple[di
     return {name: min(floor(weight * scale), most) for name, weight in weights.items()}, scale
 
 
-def _pool_floor(graph: LifetimeGraph, name: str, order: Sequence[str] | None, deadline: Deadline) -> Cause:
+def _pool_floor(graph: LifetimeGraph, name: str, order: Sequence[str] | None, deadline: Deadline) -> int:
     instance, candidates = instance_of(graph), candidates_of(graph)
     pool = instance.pool_named[name]
     present = [tensor for tensor in instance.tensors if tensor.size and name in candidates[tensor.name].fills]
     unit = lcm(pool.alignment, gcd(*(tensor.alignment for tensor in present)) or 1)
-    cause = _Residency(graph, {name: 1}, unit).fullest(order, deadline)
-    if cause.size:
-        cause = cause._replace(size=cause.size + -pool.base % unit)
-    for tensor in present:
-        pinned_here = tensor.offset is not None and name in candidates[tensor.name].homes
-        if pinned_here and (top := (tensor.offset or 0) + tensor.size) > cause.size:
-            cause = Cause(top, "pin", (tensor.name,))
-    return cause
+    load = _Residency(graph, {name: 1}, unit).fullest(order, deadline)
+    pinned = [t.offset + t.size for t in present if t.offset is not None and name in candidates[t.name].homes]
+    return max([load and load + -pool.base % unit, *pinned])
 
 
 class _Residency:
@@ -104,29 +87,22 @@ class _Residency:
             if tensor.size and not prices.keys().isdisjoint(self._candidates[tensor.name].fills)
         }
 
-    def fullest(self, order: Sequence[str] | None, deadline: Deadline) -> Cause:
-        """The fullest moment. Without an order of the ops to start from, only the start and the end."""
+    def fullest(self, order: Sequence[str] | None, deadline: Deadline) -> int:
+        """The least load at the fullest moment. Without an order of the ops, at the start or the end."""
         instance, candidates = self._instance, self._candidates
         deadline.spend(len(self._footprints) * TENSOR_SECONDS)
-        first = [t for t in self._footprints if instance.kinds[t] in ("input", "constant", "state")]
+        first = [t for t in self._footprints if instance.held_at_start(t)]
         last = [t for t in self._footprints if t in instance.kept]
         best = max(
-            self._together("start", {name: candidates[name].origins for name in first}),
-            self._together("end", {name: candidates[name].homes for name in last}),
-            key=lambda cause: cause.size,
+            self._together({name: candidates[name].origins for name in first}),
+            self._together({name: candidates[name].homes for name in last}),
         )
         if not order or not self._footprints or deadline.expired:
             return best
-        flow, held = dataflow(instance, order, self._footprints, self._operands)
+        flow = dataflow(instance, order, self._footprints, self._operands)
         profiles = [Profile(flow, ints(ops)) for ops in (range(flow.ops), next(starting_orders(flow)))]
         leanest = min(profiles, key=lambda profile: profile.peak(0, flow.ops))
-        cut = strongest_cut(leanest, deadline, best.size, unpadded=True)
-        if cut is None:
-            return best
-        sizes = self._operands(instance.op_named[order[cut.op]]).sizes
-        operands = [name for name, size in sizes.items() if size]
-        tensors = dict.fromkeys([*operands, *(held[tensor].name for tensor in cut.tensors)])
-        return Cause(cut.load, "op", tuple(tensors), order[cut.op])
+        return strongest_cut(leanest, deadline, best, unpadded=True)
 
     def _cost(self, pool: str, size: int) -> int:
         return self._prices.get(pool, 0) * round_up(size, self._unit)
@@ -140,11 +116,10 @@ class _Residency:
         idle = self._cheapest(pools, tensor.size)
         return Footprint(idle, -tensor.size % self._unit, self._unit, copied=bool(candidates.copies))
 
-    def _together(self, when: Literal["start", "end"], homes: Mapping[str, Sequence[str]]) -> Cause:
+    def _together(self, homes: Mapping[str, Sequence[str]]) -> int:
         costs = {name: self._cheapest(homes[name], self._instance.tensor_named[name].size) for name in homes}
-        tensors = tuple(name for name, cost in costs.items() if cost)
-        padding = max((self._footprints[name].padding for name in tensors), default=0)
-        return Cause(sum(costs.values()) - padding, when, tensors)
+        padding = max((self._footprints[name].padding for name, cost in costs.items() if cost), default=0)
+        return sum(costs.values()) - padding
 
     def _operands(self, op: Op) -> Operands:
         costs: dict[str, list[int]] = {}

@@ -46,7 +46,7 @@ def dataflow(
     order: Sequence[str],
     footprints: Mapping[str, Footprint],
     operands: Callable[[Op], Operands] | None = None,
-) -> tuple[Dataflow, list[Held]]:
+) -> Dataflow:
     """Ops are numbered by their place in `order`. Tensors with no footprint take nothing.
 
     By default an op's tensors take no more while it runs than they do between ops.
@@ -72,7 +72,7 @@ def dataflow(
         inputs = {index[o.tensor]: savings.get(o.tensor, 0) for o in op.inputs if o.tensor in index}
         before = [number[name] for name in instance.prerequisites[op.name]]
         demands.append(Demand(before, inputs, most_saved, extra, padding))
-    return Dataflow(demands, held), held
+    return Dataflow(demands, held)
 
 
 def _savings(
@@ -105,14 +105,6 @@ def _savings(
     return saved, min(on_outputs, sum(saved.values()))
 
 
-class Cut(NamedTuple):
-    """In every order the load reaches `load` during `op`, at best with these held tensors live."""
-
-    load: int
-    op: int
-    tensors: list[int]
-
-
 def _largest_op(flow: Dataflow) -> int:
     """The op whose own tensors take the most. Where many branches join, no cut is stronger."""
     sizes = np.asarray(flow.size, dtype=float)[np.asarray(flow.inputs)]
@@ -120,13 +112,13 @@ def _largest_op(flow: Dataflow) -> int:
     return int(np.argmax(np.diff(read) + flow.made + flow.extra))
 
 
-def strongest_cut(profile: Profile, deadline: Deadline, above: int, *, unpadded: bool = False) -> Cut | None:
-    """The op whose least load is largest, if that is over `above`.
+def strongest_cut(profile: Profile, deadline: Deadline, above: int, *, unpadded: bool = False) -> int:
+    """The largest load that some op has in every order, or `above` if that is more.
 
     No op's least load exceeds its load in `profile`, so a good order leaves few to try.
     `unpadded` leaves out the padding that the topmost buffer does not need.
     """
-    flow, order, best = profile.flow, np.asarray(profile.order), None
+    flow, order = profile.flow, np.asarray(profile.order)
     hopes = np.asarray(profile.load) - unpadded * np.asarray(flow.op_padding)[order]
     cutter = Cutter(flow)
     reported = gained_at = 0
@@ -139,11 +131,11 @@ def strongest_cut(profile: Profile, deadline: Deadline, above: int, *, unpadded:
         unfinished = True
         while unfinished:
             if deadline.expired:
-                return best
+                return above
             unfinished = cutter.advance()
             deadline.spend((cutter.steps - reported) * STEP_SECONDS)
             reported = cutter.steps
         load = cutter.least_load() - (cutter.most_padding() if unpadded else 0)
         if load > above:
-            best, above, gained_at = Cut(load, int(order[place]), cutter.tensors_cut()), load, cutter.steps
-    return best
+            above, gained_at = load, cutter.steps
+    return above

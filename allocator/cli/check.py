@@ -8,7 +8,7 @@ from allocator.cli.terminal import Exit
 from allocator.errors import InputError, InvalidPlanError
 from allocator.formats import loading
 from allocator.report.summary import describe
-from allocator.report.tables import printable
+from allocator.wording import printable
 
 EXAMPLES = """\
 Give the same flags that the plan was made with, since they are part of the instance.

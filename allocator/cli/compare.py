@@ -10,7 +10,8 @@ from allocator.comparison import Row, compare
 from allocator.errors import InputError, MissingExtraError
 from allocator.formats import json_text
 from allocator.instance import FORMAT_VERSION
-from allocator.report.tables import aligned, number, percent, printable, spreadsheet
+from allocator.report.tables import aligned, percent, spreadsheet
+from allocator.wording import number, printable
 
 EXAMPLES = """\
 examples:

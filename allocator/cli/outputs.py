@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from allocator.cli import terminal
 from allocator.formats.files import check_output, ending, write_atomically
 from allocator.instance import Instance
-from allocator.report.tables import printable
+from allocator.wording import printable
 
 STANDARD = "-"
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from allocator.cli import inputs, outputs, searching, values
 from allocator.cli.terminal import Exit
 from allocator.formats import json_plan, json_text
-from allocator.formats.notes import first_few, notes_of
+from allocator.formats.notes import notes_of
 from allocator.front import pareto
 from allocator.instance import FORMAT_VERSION, Instance
 from allocator.plan import Plan
 from allocator.report import scatter, summary, tables
+from allocator.wording import listed
 
 EXAMPLES = """\
 examples:
@@ -56,7 +57,7 @@ def run(options: Namespace) -> Exit:
     notes = notes_of(instance)
     as_json = [output for output in options.outputs if outputs.format_of(output) == ".json"]
     if stale := [file for file in saved[sum(plan.found for plan in plans) :] if Path(file).exists()]:
-        notes.append(f"These are left from an earlier run, and are not of this front: {first_few(stale)}.")
+        notes.append(f"These are left from an earlier run, and are not of this front: {listed(stale)}.")
     if not plans[0].found:
         contents = dict.fromkeys(as_json, json_text.render({**plans[0].to_dict(), "points": []}))
         outputs.deliver(contents, summary.render(instance, plans[0], source.file, notes), notes)

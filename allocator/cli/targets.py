@@ -6,8 +6,9 @@ from allocator.cli import inputs, terminal
 from allocator.cli.terminal import Exit
 from allocator.hardware import Real
 from allocator.report.summary import paragraph
-from allocator.report.tables import aligned, number
+from allocator.report.tables import aligned
 from allocator.targets import Target, built_in
+from allocator.wording import number
 
 EXAMPLES = """\
 examples:

@@ -12,7 +12,8 @@ from typing import TextIO
 
 from allocator.errors import InputError
 from allocator.plan import Figure, Plan
-from allocator.report.tables import number, percent, printable
+from allocator.report.tables import percent
+from allocator.wording import number, printable
 
 _REDRAW_SECONDS = 0.2
 

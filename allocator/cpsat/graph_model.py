@@ -7,10 +7,10 @@ from itertools import accumulate, pairwise
 
 from ortools.sat.python import cp_model
 
-from allocator.cpsat.buffers import Box, Buffers, Choice, Reading
-from allocator.cpsat.memory import Memory
+from allocator.cpsat.graph_buffers import Box, Buffers, Choice, Reading
+from allocator.cpsat.graph_memory import Memory
+from allocator.cpsat.graph_timeline import Timeline
 from allocator.cpsat.solver import OutOfTimeError, Sum, Term, Values
-from allocator.cpsat.timeline import Timeline
 from allocator.deadline import Deadline
 from allocator.goal import Figures
 from allocator.graph.decisions import Draft, Move, Run, Schedule, Slot, Step

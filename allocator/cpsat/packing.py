@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from math import gcd
 
 import numpy as np
 from ortools.sat.python import cp_model
@@ -41,7 +40,7 @@ class PoolModel:
         most: int,
     ) -> None:
         self._model, self._packing, self._presences = model, packing, presences
-        self.grain = _grain(packing)
+        self.grain = packing.grain
         self.most_rows = most // self.grain
         self.least_rows = -(-least // self.grain)
         self.rows = model.new_int_var(min(self.least_rows, self.most_rows), self.most_rows, "")
@@ -126,17 +125,6 @@ class PoolModel:
         model.add_no_overlap_2d(times, addresses)
 
 
-def _grain(packing: Packing) -> int:
-    """A number of bytes such that valid offsets, rounded down to its multiples, are still valid."""
-    windows = [edge for gaps in packing.gaps.values() for gap in gaps for edge in gap.window or ()]
-    leads = [sharing.lead or 0 for sharing in packing.sharings]
-    grain = gcd(*packing.sizes.tolist(), *np.maximum(packing.pins, 0).tolist(), *windows, *leads) or 1
-    alignments = np.unique(packing.alignments).tolist()
-    while awkward := [a for a in alignments if (grain % a and a % grain) or packing.base % gcd(a, grain)]:
-        grain = gcd(grain, awkward[0], packing.base)
-    return grain
-
-
 def improve(
     packing: Packing,
     effort: Effort,
@@ -151,7 +139,7 @@ def improve(
         return start
     best, model = start, cp_model.CpModel()
     # Sizes below what is good enough all count as equal, so bounds down there prove nothing.
-    enough = min(good_enough, most) // _grain(packing) * _grain(packing)
+    enough = min(good_enough, most) // packing.grain * packing.grain
     pool = PoolModel(model, packing, [None] * len(packing), max(start.bound, enough), most)
 
     def keep(packed: Packed) -> None:

@@ -18,7 +18,7 @@ from allocator.graph.ranges import LiveRanges
 from allocator.incumbent import Incumbent
 from allocator.instance import Weights
 from allocator.kernels.arrays import IntArray
-from allocator.search.pack import quick_pack
+from allocator.search.packing.pack import quick_pack
 
 _MOST_LOAD_TERMS = 500_000
 _SECONDS_PER_TERM = 2e-5

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from allocator.explain.pins import pinned_homes
-from allocator.explain.wording import byte_count, largest_first, names, with_sizes
+from allocator.explain.wording import largest_first, names, with_sizes
 from allocator.graph.routes import Candidates, Routes, Use, home_pools, uses_by_tensor
 from allocator.instance import Instance
 from allocator.occupancy import ALWAYS_LIVE, Occupancy
 from allocator.plan import Buffer, Explanation
+from allocator.wording import byte_count
 from allocator.workload import Op
 
 _MOST_GROUPS = 16

@@ -8,11 +8,12 @@ from allocator.explain.peak import what_sets_size
 from allocator.explain.pins import impossible_pin
 from allocator.explain.relief import Relief, Trials
 from allocator.explain.routes import stranded_tensor
-from allocator.explain.wording import byte_count, listed, names
+from allocator.explain.wording import names
 from allocator.instance import Instance
 from allocator.occupancy import Occupancy
 from allocator.plan import Explanation, Plan
 from allocator.settings import BASELINES, Settings
+from allocator.wording import byte_count, listed
 
 _PROVED = "It is proved that there is no plan."
 

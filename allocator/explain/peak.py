@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import lcm
 
-from allocator.explain.wording import byte_count, largest_first, shortened, with_sizes
+from allocator.explain.wording import largest_first, shortened, with_sizes
 from allocator.instance import Instance
 from allocator.occupancy import ALWAYS_LIVE, Fullest, Occupancy
 from allocator.plan import Buffer, Explanation, Plan
+from allocator.wording import byte_count
 
 _MOST_POOLS = 3
 

@@ -10,9 +10,9 @@ from allocator.consistency import MOST_TENSORS
 from allocator.errors import AllocatorWarning, InputError, suggestion
 from allocator.formats import csv_table
 from allocator.formats.files import blaming
-from allocator.formats.notes import first_few
 from allocator.instance import DEFAULT_POOLS, Instance
 from allocator.plan import Buffer, Plan
+from allocator.wording import listed
 from allocator.workload import Gap, Tensor
 
 _REQUIRED = ("id", "lower", "upper", "size")
@@ -41,7 +41,7 @@ class _Sheet:
         if missing := [column for column in _REQUIRED if column not in self.index]:
             near = suggestion(missing[0], self.extras).replace("; did you mean", "; is it")
             if self.extras and not near:
-                near = f"; these mean nothing here: {first_few([*map(reprlib.repr, self.extras)])}"
+                near = f"; these mean nothing here: {listed([*map(reprlib.repr, self.extras)])}"
             raise InputError(f"there is no column {missing[0]!r} (of {', '.join(_REQUIRED)}){near}", place)
         self.inclusive = int("end" in self.titles)
         for line, cells in enumerate(self.table.above, 1):
@@ -128,7 +128,7 @@ def _doubts(sheet: _Sheet, tensors: Sequence[Tensor]) -> Iterator[str]:
         yield f"these columns are ignored: {', '.join(map(reprlib.repr, extras))}{near}"
     if never := [repr(t.name) for t in tensors if t.size and t.live and t.live[0] == t.live[1]]:
         advice = "" if sheet.inclusive else "; if 'upper' is meant to be inclusive, name the column 'end'"
-        yield f"these are never live, and so may share bytes with any other: {first_few(never)}{advice}"
+        yield f"these are never live, and so may share bytes with any other: {listed(never)}{advice}"
     last = tensors[-1] if len(tensors) > 2 else None
     if last and "total" in last.name.lower() and 2 * last.size == sum(tensor.size for tensor in tensors):
         yield f"the last row, {last.name!r}, looks like a sum of the others, but is placed as a buffer"

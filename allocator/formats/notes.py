@@ -1,10 +1,8 @@
 """What an importer wants its user to know. The summary and a C header both pass it on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from allocator.instance import Instance
-
-_MOST_NAMED = 5
 
 
 def notes_of(instance: Instance) -> list[str]:
@@ -21,8 +19,3 @@ def why_unreliable(instance: Instance) -> str | None:
 
 def _meta(instance: Instance) -> Mapping[str, object]:
     return instance.meta if isinstance(instance.meta, Mapping) else {}
-
-
-def first_few(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
-    return ", ".join(items[:_MOST_NAMED]) + more

@@ -65,11 +65,11 @@ class Assignment:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Placement:
     """The decisions for a graph: a schedule, and an offset for each of its slots."""
 
     schedule: Schedule
     offsets: Sequence[int]
 
 
-Decisions: TypeAlias = Assignment | Layout
+Decisions: TypeAlias = Assignment | Placement

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import lcm
+from functools import cached_property
+from math import gcd, lcm
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,20 @@ class Packing:
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+    @cached_property
+    def grain(self) -> int:
+        """A number of bytes such that valid offsets, rounded down to its multiples, are still valid."""
+        windows = [edge for gaps in self.gaps.values() for gap in gaps for edge in gap.window or ()]
+        leads = [sharing.lead or 0 for sharing in self.sharings]
+        grain = (
+            gcd(*np.gcd.reduce([self.sizes, np.maximum(self.pins, 0)], axis=1).tolist(), *windows, *leads)
+            or 1
+        )
+        alignments = np.unique(self.alignments).tolist()
+        while awkward := [a for a in alignments if (grain % a and a % grain) or self.base % gcd(a, grain)]:
+            grain = gcd(grain, awkward[0], self.base)
+        return grain
 
     def size(self, offsets: IntArray) -> int:
         return int((offsets + self.sizes).max(initial=0))

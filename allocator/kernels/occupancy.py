@@ -81,7 +81,7 @@ class Occupancy:
         endpoints = np.bincount(np.concatenate([starts, ends - 1]), minlength=sections)
         # A crowded section is a leaf of its own, which no piece can cover in part.
         cuts = endpoints >= LEAF_ENDPOINTS
-        cuts[1:] |= cuts[:-1] | (np.diff(endpoints.cumsum() // LEAF_ENDPOINTS) > 0)
+        cuts[1:] |= cuts[: sections - 1] | (np.diff(endpoints.cumsum() // LEAF_ENDPOINTS) > 0)
         cuts[:1] = True
         self.leaf_of = ints(cuts.cumsum() - 1)
         leaf_starts = np.append(np.flatnonzero(cuts), sections)

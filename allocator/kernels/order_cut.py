@@ -165,10 +165,3 @@ class Cutter:
                 if needed:
                     most = self.flow.padding[tensor]
         return most
-
-    def tensors_cut(self) -> list[int]:
-        """The tensors that are live just before the op, in the best order for it."""
-        level, ops = np.asarray(self.level), self.flow.ops
-        writers = np.asarray(self.flow.writer)
-        written = (writers < 0) | (level[writers] >= 0)
-        return [int(tensor) for tensor in np.flatnonzero(written & (level[ops : self.nodes - 2] < 0))]

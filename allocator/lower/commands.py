@@ -1,8 +1,8 @@
-"""Writes a layout out as named buffers and timed commands."""
+"""Writes a placement out as named buffers and timed commands."""
 
 from collections import Counter
 
-from allocator.graph.decisions import Layout, Run, Schedule
+from allocator.graph.decisions import Placement, Run, Schedule
 from allocator.graph.stays import stays_of
 from allocator.instance import Instance
 from allocator.lower.timing import Timeline
@@ -10,9 +10,9 @@ from allocator.plan import Buffer, Command, CopyCommand, OpCommand
 
 
 def buffers_and_commands(
-    instance: Instance, layout: Layout
+    instance: Instance, placement: Placement
 ) -> tuple[tuple[Buffer, ...], tuple[Command, ...]]:
-    schedule, timeline = layout.schedule, Timeline(instance, layout)
+    schedule, timeline = placement.schedule, Timeline(instance, placement)
     # The sort is stable, so steps that start together keep an order that is safe.
     order = sorted(range(len(schedule.steps)), key=timeline.starts.__getitem__)
     rank = {position: index for index, position in enumerate(order)}
@@ -46,7 +46,7 @@ def buffers_and_commands(
 
     buffers = []
     for slot, name, offset, stays in zip(
-        schedule.slots, names, layout.offsets, stays_of(instance, schedule), strict=True
+        schedule.slots, names, placement.offsets, stays_of(instance, schedule), strict=True
     ):
         touches = [rank[position] for stay in stays for position in stay.steps]
         first = 0 if stays[0].from_start else min(touches)

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from allocator.goal import Figures
-from allocator.graph.decisions import Assignment, Decisions, Layout
+from allocator.graph.decisions import Assignment, Decisions, Placement
 from allocator.instance import Instance
 from allocator.lower import ranges
 from allocator.lower.timing import Timeline
 
 
-def layout_sizes(instance: Instance, layout: Layout) -> dict[str, int]:
+def placement_sizes(instance: Instance, placement: Placement) -> dict[str, int]:
     sizes = dict.fromkeys(instance.pool_named, 0)
-    for slot, offset in zip(layout.schedule.slots, layout.offsets, strict=True):
+    for slot, offset in zip(placement.schedule.slots, placement.offsets, strict=True):
         if slot.size:
             sizes[slot.pool] = max(sizes[slot.pool], offset + slot.size)
     return sizes
@@ -27,7 +27,7 @@ def measure(instance: Instance, decisions: Decisions) -> Figures | None:
     if isinstance(decisions, Assignment):
         sizes, cycles = ranges.measure(instance, decisions)
     else:
-        sizes, cycles = layout_sizes(instance, decisions), Timeline(instance, decisions).cycles
+        sizes, cycles = placement_sizes(instance, decisions), Timeline(instance, decisions).cycles
     if any(pool.capacity is not None and sizes.get(pool.name, 0) > pool.capacity for pool in instance.pools):
         return None
     return Figures(peak_of(instance, sizes), cycles)

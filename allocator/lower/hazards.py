@@ -1,10 +1,10 @@
-"""Which earlier steps each step of a layout must follow, whatever the real timing is."""
+"""Which earlier steps each step of a placement must follow, whatever the real timing is."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 
-from allocator.graph.decisions import Layout, Run
+from allocator.graph.decisions import Placement, Run
 from allocator.graph.stays import slots_read, slots_written
 from allocator.instance import Instance
 
@@ -30,13 +30,13 @@ class _Owners:
         return displaced
 
 
-def hazards(instance: Instance, layout: Layout) -> Iterator[set[int]]:
+def hazards(instance: Instance, placement: Placement) -> Iterator[set[int]]:
     """For each step, the steps that fill what it reads, still use what it writes, or must precede it.
 
     A buffer owns all its bytes during its stay, so its first fill follows every use of those that
     were there before, even where a short slice leaves some bytes untouched.
     """
-    slots, offsets = layout.schedule.slots, layout.offsets
+    slots, offsets = placement.schedule.slots, placement.offsets
     owners: defaultdict[str, _Owners] = defaultdict(_Owners)
     writer: dict[int, int] = {}
     users: defaultdict[int, list[int]] = defaultdict(list)  # The last writer, and the readers since.
@@ -48,7 +48,7 @@ def hazards(instance: Instance, layout: Layout) -> Iterator[set[int]]:
     for slot, (tensor, _, _, role) in enumerate(slots):
         if role == "home" and instance.held_at_start(tensor):
             claim(slot)
-    for position, step in enumerate(layout.schedule.steps):
+    for position, step in enumerate(placement.schedule.steps):
         earlier = {writer[slot] for slot in slots_read(step) if slot in writer}
         if isinstance(step, Run):
             earlier.update(last_part[name] for name in instance.prerequisites[step.op])

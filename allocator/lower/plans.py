@@ -7,7 +7,7 @@ from allocator.graph.decisions import Assignment, Decisions
 from allocator.instance import Instance, Weights
 from allocator.lower import ranges
 from allocator.lower.commands import buffers_and_commands
-from allocator.lower.figures import layout_sizes, peak_of
+from allocator.lower.figures import peak_of, placement_sizes
 from allocator.plan import Plan, figure
 
 
@@ -18,7 +18,7 @@ def to_plan(instance: Instance, decisions: Decisions, weights: Weights, bound: F
         buffers, commands = ranges.buffers(instance, decisions), None
     else:
         buffers, commands = buffers_and_commands(instance, decisions)
-        sizes, cycles = layout_sizes(instance, decisions), max((c.end or 0 for c in commands), default=0)
+        sizes, cycles = placement_sizes(instance, decisions), max((c.end or 0 for c in commands), default=0)
     peak = peak_of(instance, sizes)
     objective = Figures(peak, cycles).weighted(weights)
     return Plan(

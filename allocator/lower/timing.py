@@ -1,7 +1,7 @@
 """Each step's engine, waits and times."""
 
 from allocator import cost
-from allocator.graph.decisions import Layout, Run, Schedule, Step
+from allocator.graph.decisions import Placement, Run, Schedule, Step
 from allocator.instance import Instance
 from allocator.lower.hazards import hazards
 
@@ -20,14 +20,14 @@ def engine_and_cycles(instance: Instance, schedule: Schedule, step: Step) -> tup
 class Timeline:
     """Starts every step as early as its hazards and its engine allow."""
 
-    def __init__(self, instance: Instance, layout: Layout) -> None:
+    def __init__(self, instance: Instance, placement: Placement) -> None:
         self.engines: list[str] = []
         self.starts: list[int] = []
         self.ends: list[int] = []
-        self._hazards = list(hazards(instance, layout))
+        self._hazards = list(hazards(instance, placement))
         free_at: dict[str, int] = {}
-        for step, earlier in zip(layout.schedule.steps, self._hazards, strict=True):
-            engine, cycles = engine_and_cycles(instance, layout.schedule, step)
+        for step, earlier in zip(placement.schedule.steps, self._hazards, strict=True):
+            engine, cycles = engine_and_cycles(instance, placement.schedule, step)
             start = max([free_at.get(engine, 0), *(self.ends[other] for other in earlier)])
             free_at[engine] = start + cycles
             self.engines.append(engine)

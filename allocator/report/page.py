@@ -10,9 +10,9 @@ from string import Template
 
 from allocator.instance import Instance
 from allocator.plan import Plan
-from allocator.report.labels import showable
 from allocator.report.scene import Scene, scene_of
 from allocator.report.theme import FONT, INKS, LABEL, OVERLAP_OPACITY, shade
+from allocator.wording import printable
 
 _SCRIPTS = ("page_scene.js", "page_strips.js", "page.js")
 
@@ -25,8 +25,8 @@ def render(instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None = N
         name, other = baseline
         if plan.bound is not None and other.weights == plan.weights:
             other = replace(other, bound=max(plan.bound, other.bound or 0))  # A bound holds for every plan.
-        columns.append(_column(f"Baseline: {showable(name)}", scene_of(instance, other)))
-    conflicts = [[showable(t.name), *map(showable, t.conflicts)] for t in instance.tensors if t.conflicts]
+        columns.append(_column(f"Baseline: {printable(name)}", scene_of(instance, other)))
+    conflicts = [[printable(t.name), *map(printable, t.conflicts)] for t in instance.tensors if t.conflicts]
     data = json.dumps({"columns": columns, "conflicts": conflicts}, separators=(",", ":"))
     script = "\n".join(map(_source, _SCRIPTS))
     light, dark = ("".join(f"--{name}:{ink[side]};" for name, ink in INKS.items()) for side in (0, 1))

@@ -13,10 +13,10 @@ from allocator.instance import Instance
 from allocator.occupancy import Occupancy, Stay, touched
 from allocator.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
 from allocator.report.columns import side_by_side
-from allocator.report.labels import number, showable
 from allocator.report.roles import double_buffers, roles
 from allocator.report.theme import FILLS, shade
 from allocator.report.timeline import Bar, Timeline
+from allocator.wording import number, printable
 
 _HEADROOM = 1.04
 _FARTHEST_CAPACITY = 2
@@ -129,14 +129,14 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
         if drawn.pools.get(pool.name)
     ]
     lanes = [
-        Lane(showable(engine), list(_blocks(bars, timeline, items, index, fault)))
+        Lane(printable(engine), list(_blocks(bars, timeline, items, index, fault)))
         for engine, bars in timeline.lanes().items()
     ]
     return Scene(
-        title=showable(instance.name or "Memory plan"),
+        title=printable(instance.name or "Memory plan"),
         status=plan.status,
         figures=_figures(plan),
-        remarks=[showable(text) for text in _remarks(instance, plan, drawn, timeless=timed_end < end)],
+        remarks=[printable(text) for text in _remarks(instance, plan, drawn, timeless=timed_end < end)],
         unit=(timeline.unit + f" since {timeline.origin:,}" * bool(timeline.origin)) * timed,
         start=start,
         timed_end=timed_end,
@@ -169,9 +169,9 @@ def _items(
     turns: Counter[str] = Counter()
     items = []
     for buffer, role in zip(plan.buffers, roles(instance, plan), strict=True):
-        tensor = "" if buffer.tensor == buffer.name else showable(buffer.tensor)
+        tensor = "" if buffer.tensor == buffer.name else printable(buffer.tensor)
         items.append(
-            Item(showable(buffer.name), tensor, role, shade(role, turns[role]), buffer.offset, buffer.size)
+            Item(printable(buffer.name), tensor, role, shade(role, turns[role]), buffer.offset, buffer.size)
         )
         turns[role] += 1
     for turn, half in enumerate(half for pair in pairs for half in pair):
@@ -224,7 +224,7 @@ def _panel(
     load = fullest.load if timed and bound is None else None
     offsets = {"peak": size, "bound": bound, "load": load, "capacity": pool.capacity}
     return Panel(
-        name=showable(pool.name),
+        name=printable(pool.name),
         note=", ".join(notes),
         base=pool.base,
         top=max(size, (pool.capacity or 0) * near) * _HEADROOM,
@@ -259,7 +259,7 @@ def _blocks(
     turn, previous = 0, None
     for bar in bars:
         command = timeline.commands[bar.command]
-        name, buffers = showable(timeline.name(bar.command)), [index[name] for name in touched(command)]
+        name, buffers = printable(timeline.name(bar.command)), [index[name] for name in touched(command)]
         if bar.kind == "stall":
             name, fill, buffers = "stall", shade("stall", 0), []
         elif isinstance(command, OpCommand):
@@ -268,7 +268,7 @@ def _blocks(
         else:
             source, destination = (items[buffer] for buffer in buffers)
             fill = (destination if destination.tensor or not source.tensor else source).fill
-        details = {key: showable(value) for key, value in timeline.details(bar).items()}
+        details = {key: printable(value) for key, value in timeline.details(bar).items()}
         yield Block(bar.start, bar.end, name, bar.kind, fill, details, buffers)
 
 

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from allocator.instance import Instance
 from allocator.plan import Plan
-from allocator.report.labels import byte_ticks, number, round_ticks
 from allocator.report.scene import Lane, Panel, Scene, scene_of
 from allocator.report.svg import BOLD, MARGIN, WIDTH, Drawing, fitted, text_width
 from allocator.report.theme import LABEL, OVERLAP_OPACITY, shade
+from allocator.report.ticks import byte_ticks, round_ticks
+from allocator.wording import number
 
 _LEFT, _RIGHT = 84, WIDTH - MARGIN
 _LANE_HEIGHT = 24

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from allocator.cost import compute_cycles
-from allocator.formats.notes import first_few
 from allocator.instance import Instance
 from allocator.plan import Command, CopyCommand, OpCommand, Plan
-from allocator.report.tables import aligned, counted, number, percent, printable
+from allocator.report.tables import aligned, percent
+from allocator.wording import counted, listed, number, printable
 
 _WIDTH = 100
 
@@ -112,9 +112,9 @@ def _time_and_traffic(instance: Instance, plan: Plan) -> Iterator[tuple[str, str
         yield "Copies", copies
     if any(operand.slices for op in instance.ops or () for operand in op.inputs):
         double, single = _streams(instance, plan, commands)
-        yield "Double-buffered", first_few(double) or "nothing"
+        yield "Double-buffered", listed(double) or "nothing"
         if single:
-            yield "Single-buffered", first_few(single)
+            yield "Single-buffered", listed(single)
 
 
 def _computing(instance: Instance, commands: Sequence[Command]) -> int:

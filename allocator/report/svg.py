@@ -5,8 +5,8 @@ from html import escape
 from itertools import chain
 from unicodedata import east_asian_width
 
-from allocator.report.labels import showable
 from allocator.report.theme import FONT, INKS
+from allocator.wording import printable
 
 WIDTH = 960
 MARGIN = 20
@@ -94,7 +94,7 @@ def tooltip(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return escape(showable(text), quote=False)
+    return escape(printable(text), quote=False)
 
 
 def _element(tag: str, content: str, attributes: dict[str, str | float]) -> str:

@@ -6,27 +6,10 @@ from fractions import Fraction
 from math import ceil
 
 from allocator.formats import csv_table
-from allocator.hardware import Real
 from allocator.plan import Plan
+from allocator.wording import number, printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
-
-
-def printable(text: str) -> str:
-    """Spells out what a terminal would obey and not show, such as an escape or a line break."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def number(value: Real | None) -> str:
-    if value is None:
-        return "-"
-    if value == int(value):
-        return f"{int(value):,}"
-    return f"{float(value):,.2f}".rstrip("0").rstrip(".") if value >= 1 else f"{float(value):.3g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def percent(gap: float | None) -> str:

@@ -11,8 +11,8 @@ from allocator.errors import InputError
 from allocator.instance import Instance
 from allocator.occupancy import Occupancy
 from allocator.plan import Plan
-from allocator.report.labels import showable
 from allocator.report.timeline import Timeline
+from allocator.wording import printable
 
 _Event: TypeAlias = dict[str, object]
 _UNITS = {"cycles": "cycle", "commands": "command", "time": "step"}
@@ -26,7 +26,7 @@ def render(instance: Instance, plan: Plan) -> str:
     timeline = Timeline(instance, plan, occupancy)
     title = f"{instance.name or 'plan'} (1 µs is 1 {_UNITS[timeline.unit]})"
     events: list[_Event] = [
-        {"ph": "M", "name": "process_name", "args": {"name": showable(title)}},
+        {"ph": "M", "name": "process_name", "args": {"name": printable(title)}},
         *_commands(timeline),
         *_loads(instance, occupancy, timeline),
     ]
@@ -37,11 +37,11 @@ def render(instance: Instance, plan: Plan) -> str:
 def _commands(timeline: Timeline) -> Iterator[_Event]:
     places: dict[int, _Event] = {}
     for track, (engine, bars) in enumerate(timeline.lanes().items(), 2):
-        yield {"ph": "M", "tid": track, "name": "thread_name", "args": {"name": showable(engine)}}
+        yield {"ph": "M", "tid": track, "name": "thread_name", "args": {"name": printable(engine)}}
         for bar in bars:
             place: _Event = {"tid": track, "ts": bar.start}
-            name = "stall" if bar.kind == "stall" else showable(timeline.name(bar.command))
-            details = {key: showable(value) for key, value in timeline.details(bar).items()}
+            name = "stall" if bar.kind == "stall" else printable(timeline.name(bar.command))
+            details = {key: printable(value) for key, value in timeline.details(bar).items()}
             yield {
                 "ph": "X",
                 **place,
@@ -64,4 +64,4 @@ def _loads(instance: Instance, occupancy: Occupancy, timeline: Timeline) -> Iter
         # A trace has no negative times.
         times = (timeline.at(moment) - min(timeline.start, 0) for moment in moments)
         for time, load in dict(zip(times, loads, strict=True)).items():
-            yield {"ph": "C", "ts": time, "name": showable(pool.name), "args": {"bytes": load}}
+            yield {"ph": "C", "ts": time, "name": printable(pool.name), "args": {"bytes": load}}

@@ -44,7 +44,7 @@ def improve_order(
     instance = instance_of(graph)
     names = list(default_order(instance) if start is None else start)
     footprints, padding = _footprints(graph)
-    flow, _ = dataflow(instance, names, footprints)
+    flow = dataflow(instance, names, footprints)
     effort.deadline.spend(2 * flow.ops * OP_SECONDS)
     search = OrderSearch(flow, effort.share(0.92), good_enough)
 

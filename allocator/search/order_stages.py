@@ -109,8 +109,7 @@ class OrderSearch:
                 return
 
     def _cut(self) -> None:
-        if cut := strongest_cut(self.best, self._effort.share(0.2).deadline, self.bound):
-            self.bound = cut.load
+        self.bound = strongest_cut(self.best, self._effort.share(0.2).deadline, self.bound)
 
     def _exhaust(self, low: int, high: int, steps: int) -> None:
         deadline = self._effort.share(0.3).deadline

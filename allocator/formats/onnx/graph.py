@@ -7,12 +7,12 @@ from onnx import GraphProto, NodeProto
 
 from allocator.errors import InputError
 from allocator.formats.estimate import Layer
-from allocator.formats.notes import first_few
 from allocator.formats.onnx.layers import layer_of, overwritable
 from allocator.formats.onnx.reader import bodies, is_standard, parse, reads
 from allocator.formats.onnx.shapes import Shapes
 from allocator.hardware import Pool
 from allocator.instance import Instance
+from allocator.wording import listed
 from allocator.workload import Kind, Op, Overlap, Tensor
 
 _POOLS = (Pool("scratch", alignment=16), Pool("constants", kind="constant", alignment=16))
@@ -86,7 +86,7 @@ def _notes(nodes: Mapping[str, NodeProto], unknown: Collection[str], *, shares: 
         "These outputs are never read and have no known size, so they get no buffer": unsized,
         "These ops are outside ONNX's core set, and are taken to write only their outputs": foreign,
     }
-    notes = [f"{text}: {first_few([*map(repr, names)])}." for text, names in lists.items() if names]
+    notes = [f"{text}: {listed([*map(repr, names)])}." for text, names in lists.items() if names]
     if shares:
         notes.append("Elementwise ops may write over an input, so their kernels must work in place.")
     return notes

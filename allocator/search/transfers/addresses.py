@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from allocator.graph.decisions import Draft, Layout, Move, Schedule
+from allocator.graph.decisions import Draft, Move, Placement, Schedule
 from allocator.graph.packing import Packing
 from allocator.graph.stays import pool_packings, slots_read, slots_written
 from allocator.hardware import Pool
@@ -15,7 +15,7 @@ from allocator.kernels.arrays import IntArray
 Packer: TypeAlias = Callable[[Pool, Packing], IntArray | None]
 
 
-def lay_out(instance: Instance, draft: Draft, packer: Packer) -> Layout | None:
+def lay_out(instance: Instance, draft: Draft, packer: Packer) -> Placement | None:
     """`None` if the packer finds no offsets. Those that it finds may exceed a capacity."""
     schedule = draft.schedule
     offsets = [
@@ -31,7 +31,7 @@ def lay_out(instance: Instance, draft: Draft, packer: Packer) -> Layout | None:
             return None
         for slot, offset in zip(slots, found, strict=True):
             offsets[slot] = offset
-    return Layout(schedule, offsets)
+    return Placement(schedule, offsets)
 
 
 def just_in_time(instance: Instance, draft: Draft) -> Draft:

@@ -15,7 +15,7 @@ from allocator.kernels.arrays import IntArray, ints
 from allocator.kernels.dice import COMPILED
 from allocator.kernels.schedule_anneal import Annealer
 from allocator.lower.figures import peak_of
-from allocator.search.pack import pack, quick_pack
+from allocator.search.packing.pack import pack, quick_pack
 from allocator.search.transfers.addresses import just_in_time, lay_out
 from allocator.search.transfers.genome import Codec, Genome
 

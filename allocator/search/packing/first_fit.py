@@ -11,7 +11,7 @@ from allocator.graph.pieces import Pieces
 from allocator.graph.separations import separations_of
 from allocator.kernels.arrays import IntArray, to_array
 from allocator.kernels.first_fit import FirstFit
-from allocator.search.pack_batches import cache_penalty, run_to_end
+from allocator.search.packing.batches import cache_penalty, run_to_end
 
 _STEP_SECONDS = 3e-9
 _BUFFER_SECONDS = 2e-7

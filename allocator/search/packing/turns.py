@@ -10,14 +10,14 @@ from allocator.bounds.packing import layout_bound
 from allocator.deadline import Effort
 from allocator.graph.layout import Layout
 from allocator.graph.packing import Packed
-from allocator.search.first_fit import Fitter
-from allocator.search.pack_anneal import Annealing
-from allocator.search.pack_fusing import fuse
-from allocator.search.pack_intervals import as_live_ranges
-from allocator.search.pack_orders import OrderSearch
-from allocator.search.pack_record import Record
-from allocator.search.pack_windows import WindowSearch
-from allocator.search.tight import suits, tighten
+from allocator.search.packing.anneal import Annealing
+from allocator.search.packing.first_fit import Fitter
+from allocator.search.packing.fusing import fuse
+from allocator.search.packing.intervals import as_live_ranges
+from allocator.search.packing.orders import OrderSearch
+from allocator.search.packing.record import Record
+from allocator.search.packing.tight import suits, tighten
+from allocator.search.packing.windows import WindowSearch
 
 _FEW = 1000
 """Up to this many live ranges, the exact search is the best use of all the time."""

@@ -10,8 +10,8 @@ from allocator.graph.packing import UNPINNED, Packing
 from allocator.kernels.arrays import IntArray, ints, to_array
 from allocator.kernels.refit import Refit
 from allocator.kernels.refit_anneal import RefitAnnealer
-from allocator.search.pack_batches import BATCH_SECONDS
-from allocator.search.pack_record import Record
+from allocator.search.packing.batches import BATCH_SECONDS
+from allocator.search.packing.record import Record
 
 _STEP_SECONDS = 4e-9
 _LEG_PASSES = 200

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from allocator import checker, graph_portfolio, ranges_portfolio
+from allocator import checker
 from allocator.deadline import Clock, Deadline, Effort, WorkClock
 from allocator.goal import Goal
 from allocator.graph.lifetimes import lifetime_graph
@@ -11,6 +11,7 @@ from allocator.incumbent import Best, Incumbent
 from allocator.instance import Instance
 from allocator.lower.plans import to_plan
 from allocator.plan import Figure, Plan, figure
+from allocator.portfolio import graphs, ranges
 from allocator.settings import Settings
 
 _FINISH_SECONDS_PER_TENSOR = 1.2e-5
@@ -22,12 +23,15 @@ def solve(instance: Instance, settings: Settings, *, interruptible: bool = False
     """The best plan found, checked. If it is `interruptible`, Ctrl-C only ends the search."""
     finishing = _FINISH_SECONDS_PER_TENSOR * len(instance.tensors)
     finishing += _FINISH_SECONDS_PER_PART * sum(op.parts for op in instance.ops or ())
-    deadline = Deadline(settings.time_limit - finishing, WorkClock() if settings.reproducible else Clock())
+    deadline = Deadline(
+        settings.time_limit - finishing,
+        WorkClock() if settings.reproducible else Clock(),
+    )
     effort = Effort(deadline, settings.threads, settings.seed % 2**24)
     incumbent = Incumbent(
         instance, Goal.of(instance, settings.objective), deadline, _Reporter(settings, deadline)
     )
-    search = ranges_portfolio.search if instance.ops is None else graph_portfolio.search
+    search = ranges.search if instance.ops is None else graphs.search
     with suppress(*[KeyboardInterrupt] * interruptible):
         search(lifetime_graph(instance), incumbent, effort, settings.solver, settings.warm_start)
     deadline.stop()

@@ -10,11 +10,11 @@ from allocator.deadline import Effort
 from allocator.graph.layout import Layout
 from allocator.graph.packing import Packed, Packing
 from allocator.kernels.arrays import IntArray
-from allocator.search.first_fit import Fitter, by_size
-from allocator.search.pack_batches import cache_penalty
-from allocator.search.pack_record import Record
-from allocator.search.pack_turns import search_further
-from allocator.search.skyline import skyline
+from allocator.search.packing.batches import cache_penalty
+from allocator.search.packing.first_fit import Fitter, by_size
+from allocator.search.packing.record import Record
+from allocator.search.packing.skyline import skyline
+from allocator.search.packing.turns import search_further
 
 _HIGHEST_HINT = 1 << 61
 

@@ -13,8 +13,8 @@ from allocator.graph.lifetimes import LifetimeGraph
 from allocator.graph.ranges import LiveRanges
 from allocator.incumbent import Incumbent
 from allocator.plan import Plan
-from allocator.search.ranges_packing import PoolPacker
-from allocator.search.ranges_pools import PoolSearch
+from allocator.search.pools.choice import PoolSearch
+from allocator.search.pools.packer import PoolPacker
 
 _RIVALS = ("first-fit", "best-fit", "greedy-by-size", "greedy-by-conflicts", "hill-climb")
 _FEW_TENSORS = 60

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from allocator import checker
 from allocator.errors import InvalidPlanError
-from allocator.graph.decisions import Layout, Move, Run, Schedule, Slot, Step
+from allocator.graph.decisions import Move, Placement, Run, Schedule, Slot, Step
 from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
 from allocator.graph.routes import Use
 from allocator.instance import Instance
@@ -15,7 +15,7 @@ from allocator.search.transfers.genome import Choices
 from allocator.search.transfers.greedy import GreedyScheduler
 
 
-def layout_of(instance: Instance, plan: Plan) -> Layout | None:
+def placement_of(instance: Instance, plan: Plan) -> Placement | None:
     """The plan's own decisions, if they are valid for this instance."""
     index = {buffer.name: position for position, buffer in enumerate(plan.buffers)}
     try:
@@ -31,12 +31,12 @@ def layout_of(instance: Instance, plan: Plan) -> Layout | None:
             else Move(index[c.source], index[c.destination], c.slice)
             for c in plan.commands or ()
         ]
-        layout = Layout(Schedule(slots, steps), [buffer.offset for buffer in plan.buffers])
+        placement = Placement(Schedule(slots, steps), [buffer.offset for buffer in plan.buffers])
         # A valid plan may share bytes more finely than our waits allow for.
-        checker.check(instance, to_plan(instance, layout, plan.weights, Fraction(0)))
+        checker.check(instance, to_plan(instance, placement, plan.weights, Fraction(0)))
     except InvalidPlanError:
         return None
-    return layout
+    return placement
 
 
 def _role(name: str, holds_slices: bool) -> str:

@@ -13,7 +13,7 @@ from allocator.deadline import Deadline
 from allocator.graph.layout import Layout
 from allocator.kernels.arrays import IntArray, to_array
 from allocator.kernels.lex_sweep import LexSweep
-from allocator.search.pack_batches import run_to_end
+from allocator.search.packing.batches import run_to_end
 
 _SWEEPS, _SAMPLES = 8, 32
 _STEP_SECONDS = 1e-7

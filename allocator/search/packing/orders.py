@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from allocator.deadline import Deadline
 from allocator.kernels.arrays import IntArray
-from allocator.search.first_fit import Fitter
-from allocator.search.pack_record import Record
-from allocator.search.skyline import lowest_first, skyline
+from allocator.search.packing.first_fit import Fitter
+from allocator.search.packing.record import Record
+from allocator.search.packing.skyline import lowest_first, skyline
 
 Scores = NDArray[np.float64]
 

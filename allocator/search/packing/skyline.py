@@ -8,7 +8,7 @@ from allocator.graph.packing import UNPINNED
 from allocator.kernels.arrays import IntArray, to_array
 from allocator.kernels.lowest_first import LowestFirst
 from allocator.kernels.skyline import Skyline
-from allocator.search.pack_batches import cache_penalty, run_to_end
+from allocator.search.packing.batches import cache_penalty, run_to_end
 
 _STEP_SECONDS, _PAIR_STEP_SECONDS = 8e-9, 2e-9
 _BUFFER_SECONDS = 3e-7

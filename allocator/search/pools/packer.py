@@ -13,7 +13,7 @@ from allocator.graph.packing import Packed, Packing
 from allocator.graph.ranges import LiveRanges
 from allocator.incumbent import Incumbent
 from allocator.kernels.arrays import IntArray
-from allocator.search.pack import pack, quick_pack
+from allocator.search.packing.pack import pack, quick_pack
 
 _ANY_SIZE = 2**62
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from allocator.deadline import Deadline, Effort
 from allocator.graph.packing import Packed, Packing
+from allocator.graph.pieces import pieces_of
 from allocator.kernels.arrays import IntArray, to_array
 from allocator.kernels.dice import COMPILED
 from allocator.kernels.valley import ValleySearch
-from allocator.search.tight_tables import grain, holdings, tabulate
+from allocator.search.packing.tight_tables import tabulate
 
 _MOST_BUFFERS = 20_000
 _MOST_EDGES = 2_000_000 if COMPILED else 50_000
@@ -40,7 +41,7 @@ def suits(packing: Packing) -> bool:
         return False
     if packing.sizes.sum(dtype=np.float64) + packing.alignments.sum(dtype=np.float64) > _MOST_BYTES:
         return False
-    meetings, conflicts = holdings(packing).meetings, len(packing.conflicts)
+    meetings, conflicts = 2 * pieces_of(packing).count_pairs(), len(packing.conflicts)
     # Conflicts add to no section's load, so where they prevail the search finds its mistakes too late.
     return meetings + 2 * conflicts <= _MOST_EDGES and conflicts <= max(_FEW_CONFLICTS, meetings // 8)
 
@@ -90,7 +91,7 @@ class _Standing:
         self._packing, self._good_enough, self._on_better = packing, good_enough, on_better
         self._lock = threading.Lock()
         self.tables, self._order = tabulate(packing)
-        self.best, self.offsets, self.grain = start, offsets[self._order], grain(packing)
+        self.best, self.offsets, self.grain = start, offsets[self._order], packing.grain
         # The search can find nothing smaller. Unless the tables are exact, that may exceed the bound.
         self._lowest = self._grain_above(max(start.bound, self.tables.largest_load) - 1)
         self._announce(Packed(offsets, start.size, self._lowest))

@@ -1,20 +1,9 @@
-"""Names and numbers as pictures show them."""
+"""The ticks of a picture's axes."""
 
-import re
 from math import ceil, floor, log2, log10
 
-_UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 _COUNT_UNITS = ("", "k", "M", "G", "T", "P", "E")
-
-
-def showable(text: str) -> str:
-    """Spells out, as Python would, the characters that XML forbids or that would garble a line."""
-    return _UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def number(value: float) -> str:
-    return f"{int(value):,}" if value == int(value) else f"{value:,.2f}"
 
 
 def byte_ticks(top: float, most: int) -> list[tuple[float, str]]:

@@ -7,12 +7,11 @@ from functools import cached_property, partial
 from itertools import pairwise
 from math import inf
 
-from allocator import warm_start
-from allocator.baselines.schedules import baseline_layout
+from allocator.baselines.schedules import baseline_placement
 from allocator.bounds.cycles import cycles_floor
 from allocator.bounds.peak import exceeds_capacities, peak_floor
 from allocator.bounds.streaming import StreamingBound
-from allocator.deadline import Effort
+from allocator.deadline import Deadline, Effort, WorkClock
 from allocator.graph.decisions import Draft
 from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
 from allocator.graph.packing import Packed, Packing
@@ -21,8 +20,9 @@ from allocator.incumbent import Incumbent
 from allocator.kernels.arrays import IntArray
 from allocator.lower.figures import peak_of
 from allocator.plan import Plan
+from allocator.portfolio import warm_start
 from allocator.search.order import improve_order
-from allocator.search.pack import pack, quick_pack
+from allocator.search.packing.pack import pack, quick_pack
 from allocator.search.transfers.addresses import lay_out
 from allocator.search.transfers.genome import Codec, Genome
 from allocator.search.transfers.greedy import GreedyScheduler
@@ -30,6 +30,8 @@ from allocator.search.transfers.scheduler import Scheduler, offer_draft
 from allocator.search.transfers.tables import Numbering
 from allocator.settings import BASELINES
 
+_FEW_OPS = 100
+"""The bounds of so few take too little time to notice, so they are proved even when none is left."""
 _MOST_BUFFERS_FOR_CPSAT = 260
 _HEAD_START_PER_BUFFER = 0.003
 """Seconds of annealing before CP-SAT starts, since it then has only better plans to rule out."""
@@ -43,8 +45,8 @@ def search(
     if not all(candidates.origins for candidates in candidates_of(graph).values()):
         incumbent.prove_infeasible()
         return
-    if earlier and (layout := warm_start.layout_of(instance_of(graph), earlier)):
-        incumbent.offer(layout)
+    if earlier and (placement := warm_start.placement_of(instance_of(graph), earlier)):
+        incumbent.offer(placement)
     portfolio = _Portfolio(graph, incumbent, earlier)
     if solver == "auto":
         portfolio.auto(effort)
@@ -75,8 +77,8 @@ class _Portfolio:
     def auto(self, effort: Effort) -> None:
         incumbent, goal = self._incumbent, self._incumbent.goal
         first = Draft(self._greedy_draft().schedule)
-        if layout := lay_out(self._instance, first, lambda _, packing: quick_pack(packing).offsets):
-            incumbent.offer(layout)
+        if placement := lay_out(self._instance, first, lambda _, packing: quick_pack(packing).offsets):
+            incumbent.offer(placement)
         self.prove_floors(effort.share(0.1))
         if effort.deadline.expired:
             return
@@ -92,8 +94,8 @@ class _Portfolio:
             self._search_schedules(effort)
 
     def baseline(self, name: str, effort: Effort) -> None:
-        if layout := baseline_layout(name, self._graph, self._codec, effort):
-            self._incumbent.offer(layout)
+        if placement := baseline_placement(name, self._graph, self._codec, effort):
+            self._incumbent.offer(placement)
 
     def _baselines(self, effort: Effort) -> None:
         for name in sorted(BASELINES, key=lambda name: (name != "greedy-prefetch", name == "hill-climb")):
@@ -101,6 +103,8 @@ class _Portfolio:
                 self.baseline(name, effort)
 
     def prove_floors(self, effort: Effort) -> None:
+        if len(self._order) <= _FEW_OPS and not self._incumbent.done:
+            effort = replace(effort, deadline=Deadline(0.05, WorkClock()))
         if effort.deadline.expired:
             return
         floor = peak_floor(self._graph, effort.share(0.8).deadline)
@@ -181,8 +185,8 @@ class _Portfolio:
             return packed.offsets
 
         effort.deadline.spend(1e-4 * len(draft.schedule.steps) + 1e-3)
-        if layout := lay_out(self._instance, draft, packer):
-            incumbent.offer(layout)
+        if placement := lay_out(self._instance, draft, packer):
+            incumbent.offer(placement)
 
     def _search_schedules(self, effort: Effort) -> None:
         self._baselines(effort.share(0.1))

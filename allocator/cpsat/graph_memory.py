@@ -8,9 +8,9 @@ from typing import cast
 
 from ortools.sat.python import cp_model
 
-from allocator.cpsat.buffers import Box, Buffers, Overwrite
+from allocator.cpsat.graph_buffers import Box, Buffers, Overwrite
+from allocator.cpsat.graph_timeline import Timeline
 from allocator.cpsat.solver import TooLargeError, Values
-from allocator.cpsat.timeline import Timeline
 from allocator.hardware import Pool
 from allocator.instance import Instance
 

@@ -7,8 +7,8 @@ from allocator.deadline import Effort
 from allocator.graph.layout import Layout
 from allocator.graph.packing import UNPINNED, Packed, Packing
 from allocator.kernels.arrays import IntArray
-from allocator.search.pack_record import Record
-from allocator.search.tight import suits, tighten
+from allocator.search.packing.record import Record
+from allocator.search.packing.tight import suits, tighten
 
 _FIRST_MARGIN, _WIDEST = 32, 2500
 _SHORTEST_STRIDE = 0.02

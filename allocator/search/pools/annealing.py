@@ -9,7 +9,7 @@ from allocator.graph.ranges import NO_POOL
 from allocator.kernels.arrays import to_array
 from allocator.kernels.dice import COMPILED
 from allocator.kernels.pool_anneal import PoolAnnealer
-from allocator.search.ranges_filling import Costs, Filled, Filler
+from allocator.search.pools.filling import Costs, Filled, Filler
 
 _BATCH = 2_000_000 if COMPILED else 20_000
 _STEP_SECONDS, _BUFFER_SECONDS, _RUN_SECONDS = 4e-9, 1e-6, 1e-3

@@ -7,16 +7,16 @@ import numpy as np
 
 from allocator.bounds.crowds import crowds_of
 from allocator.bounds.ranges import Floors
-from allocator.bounds.ranges_tolls import relax
+from allocator.bounds.tolls import relax
 from allocator.deadline import Deadline, Effort
 from allocator.graph.decisions import Assignment
 from allocator.graph.ranges import NO_POOL, LiveRanges
 from allocator.incumbent import Incumbent
 from allocator.kernels.arrays import IntArray
-from allocator.search.pack import quick_pack
-from allocator.search.ranges_annealing import PoolAnnealing
-from allocator.search.ranges_filling import Filled, Filler, Rent
-from allocator.search.ranges_packing import PoolPacker
+from allocator.search.packing.pack import quick_pack
+from allocator.search.pools.annealing import PoolAnnealing
+from allocator.search.pools.filling import Filled, Filler, Rent
+from allocator.search.pools.packer import PoolPacker
 
 _TIE_WEIGHT = 1e-9
 _GROWTH = 1.6

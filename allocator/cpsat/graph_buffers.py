@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ortools.sat.python import cp_model
 
 from allocator import cost
-from allocator.cpsat.timeline import Span, Timeline
+from allocator.cpsat.graph_timeline import Span, Timeline
 from allocator.graph.lifetimes import STREAMS, BufferNode, LifetimeGraph, PartNode, instance_of
 from allocator.hardware import Path
 from allocator.workload import Op, Operand, Tensor

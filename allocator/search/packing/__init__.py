@@ -1,0 +1,1 @@
+"""Offsets for one pool whose lifetimes are fixed. `pack` is the way in."""

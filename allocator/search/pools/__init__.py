@@ -1,0 +1,1 @@
+"""The choice of a pool for each live range."""
