@@ -52,7 +52,12 @@ def load_all(paths: list[Path], only: str) -> dict[str, allocator.Instance]:
     instances = {}
     for file in files:
         if file.suffix in (".csv", ".json") and not file.stem.endswith(".plan") and only in file.stem:
-            instances[str(file) if file.stem in instances else file.stem] = allocator.load(file)
+            try:
+                instances[str(file) if file.stem in instances else file.stem] = allocator.load(file)
+            except allocator.InputError as error:
+                if file in paths:
+                    raise
+                print(f"left out: {error}", file=sys.stderr)
         elif not file.exists():
             raise allocator.InputError("no such file or folder", file=str(file))
     return instances

@@ -77,7 +77,13 @@ class _Portfolio:
     def auto(self, effort: Effort) -> None:
         incumbent, goal = self._incumbent, self._incumbent.goal
         first = Draft(self._greedy_draft().schedule)
-        if placement := lay_out(self._instance, first, lambda _, packing: quick_pack(packing).offsets):
+
+        def fitted(pool: Pool, packing: Packing) -> IntArray | None:
+            if pool.capacity is None:
+                return quick_pack(packing).offsets
+            return pack(packing, _at_least(effort.share(0.1), 0.1), good_enough=pool.capacity).offsets
+
+        if placement := lay_out(self._instance, first, fitted):
             incumbent.offer(placement)
         self.prove_floors(effort.share(0.1))
         if effort.deadline.expired:
@@ -104,7 +110,7 @@ class _Portfolio:
 
     def prove_floors(self, effort: Effort) -> None:
         if len(self._order) <= _FEW_OPS and not self._incumbent.done:
-            effort = replace(effort, deadline=Deadline(0.05, WorkClock()))
+            effort = _at_least(effort, 0.05)
         if effort.deadline.expired:
             return
         floor = peak_floor(self._graph, effort.share(0.8).deadline)
@@ -244,6 +250,13 @@ class _Portfolio:
                 offer_draft(draft, self._incumbent, effort.share(0.2, at_most=0.1))
 
         graph_search.search(self._graph, self._incumbent, effort, on_draft)
+
+
+def _at_least(effort: Effort, seconds: float) -> Effort:
+    """For what is worth a moment's overrun of the time limit."""
+    if effort.deadline.remaining >= seconds:
+        return effort
+    return Effort(Deadline(seconds, WorkClock()), 1, effort.seed)
 
 
 def _pack_and_prove(packing: Packing, effort: Effort, good_enough: int, *, exact: bool) -> Packed:
