@@ -83,6 +83,14 @@ class Effort:
         seconds = min(self.deadline.remaining * fraction, at_most)
         return replace(self, deadline=self.deadline.within(seconds))
 
+    def at_least(self, seconds: float) -> "Effort":
+        """For a moment's work that is worth overrunning the time limit for."""
+        return (
+            self
+            if self.deadline.remaining >= seconds
+            else Effort(Deadline(seconds, WorkClock()), 1, self.seed)
+        )
+
     def side_by_side(self, searches: "Sequence[Callable[[Effort], object]]") -> None:
         """Runs searches with a seed each, in threads if there are workers enough, else in turn.
 

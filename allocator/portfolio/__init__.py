@@ -14,19 +14,16 @@ from allocator.plan import Figure, Plan, figure
 from allocator.portfolio import graphs, ranges
 from allocator.settings import Settings
 
-_FINISH_SECONDS_PER_TENSOR = 1.2e-5
+_FINISH_SECONDS_PER_TENSOR = 1.4e-5
 _FINISH_SECONDS_PER_PART = 2e-4
-"""What it takes to write out and check a plan."""
+"""What it takes to write out, check and explain a plan."""
 
 
 def solve(instance: Instance, settings: Settings, *, interruptible: bool = False) -> Plan:
     """The best plan found, checked. If it is `interruptible`, Ctrl-C only ends the search."""
     finishing = _FINISH_SECONDS_PER_TENSOR * len(instance.tensors)
     finishing += _FINISH_SECONDS_PER_PART * sum(op.parts for op in instance.ops or ())
-    deadline = Deadline(
-        settings.time_limit - finishing,
-        WorkClock() if settings.reproducible else Clock(),
-    )
+    deadline = Deadline(settings.time_limit - finishing, WorkClock() if settings.reproducible else Clock())
     effort = Effort(deadline, settings.threads, settings.seed % 2**24)
     incumbent = Incumbent(
         instance, Goal.of(instance, settings.objective), deadline, _Reporter(settings, deadline)

@@ -1,26 +1,23 @@
 """Which searches run on a graph, in what order, and with what share of the time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 from functools import cached_property, partial
 from itertools import pairwise
 from math import inf
 
 from allocator.baselines.schedules import baseline_placement
-from allocator.bounds.cycles import cycles_floor
-from allocator.bounds.peak import exceeds_capacities, peak_floor
 from allocator.bounds.streaming import StreamingBound
-from allocator.deadline import Deadline, Effort, WorkClock
+from allocator.deadline import Effort
 from allocator.graph.decisions import Draft
 from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
 from allocator.graph.packing import Packed, Packing
 from allocator.hardware import Pool
 from allocator.incumbent import Incumbent
 from allocator.kernels.arrays import IntArray
-from allocator.lower.figures import peak_of
 from allocator.plan import Plan
 from allocator.portfolio import warm_start
+from allocator.portfolio.graph_proofs import Proofs
 from allocator.search.order import improve_order
 from allocator.search.packing.pack import pack, quick_pack
 from allocator.search.transfers.addresses import lay_out
@@ -30,8 +27,6 @@ from allocator.search.transfers.scheduler import Scheduler, offer_draft
 from allocator.search.transfers.tables import Numbering
 from allocator.settings import BASELINES
 
-_FEW_OPS = 100
-"""The bounds of so few take too little time to notice, so they are proved even when none is left."""
 _MOST_BUFFERS_FOR_CPSAT = 260
 _HEAD_START_PER_BUFFER = 0.003
 """Seconds of annealing before CP-SAT starts, since it then has only better plans to rule out."""
@@ -54,7 +49,7 @@ def search(
         portfolio.cpsat(effort, alone=True)
     else:
         portfolio.baseline(solver, effort)
-        portfolio.prove_floors(effort.share(0.5, at_most=1))
+        portfolio.proofs.floors(effort.share(0.5, at_most=1))
 
 
 class _Portfolio:
@@ -68,7 +63,7 @@ class _Portfolio:
         candidates = candidates_of(graph).values()
         self._one_pool_each = all(len(each.fills) == 1 for each in candidates)
         self._buffers = sum(sum(each.fills.values()) for each in candidates)
-        self._least_sizes: dict[str, int] = {}
+        self.proofs = Proofs(graph, incumbent)
 
     @cached_property
     def _codec(self) -> Codec:
@@ -81,20 +76,18 @@ class _Portfolio:
         def fitted(pool: Pool, packing: Packing) -> IntArray | None:
             if pool.capacity is None:
                 return quick_pack(packing).offsets
-            return pack(packing, _at_least(effort.share(0.1), 0.1), good_enough=pool.capacity).offsets
+            return pack(packing, effort.share(0.1).at_least(0.1), good_enough=pool.capacity).offsets
 
         if placement := lay_out(self._instance, first, fitted):
             incumbent.offer(placement)
-        self.prove_floors(effort.share(0.1))
+        self.proofs.floors(effort.share(0.1))
         if effort.deadline.expired:
             return
         if self._one_pool_each and not self._reorder:
             self._pack_thoroughly(first, effort, only_schedule=True)
             return
-        cycles_vary = len({op.engine for op in self._instance.ops or ()}) > 1 and (
-            goal.weights.cycles or goal.tie_break
-        )
-        if self._one_pool_each and not cycles_vary:
+        several_engines = len({op.engine for op in self._instance.ops or ()}) > 1
+        if self._one_pool_each and not (several_engines and (goal.weights.cycles or goal.tie_break)):
             self._search_orders(effort)
         else:
             self._search_schedules(effort)
@@ -107,38 +100,6 @@ class _Portfolio:
         for name in sorted(BASELINES, key=lambda name: (name != "greedy-prefetch", name == "hill-climb")):
             if not effort.deadline.expired:
                 self.baseline(name, effort)
-
-    def prove_floors(self, effort: Effort) -> None:
-        if len(self._order) <= _FEW_OPS and not self._incumbent.done:
-            effort = _at_least(effort, 0.05)
-        if effort.deadline.expired:
-            return
-        floor = peak_floor(self._graph, effort.share(0.8).deadline)
-        self._prove_sizes(floor.pools)
-        if self._incumbent.best is None and exceeds_capacities(self._graph, effort.deadline):
-            self._incumbent.prove_infeasible()
-        self._incumbent.prove(peak=floor.peak, cycles=cycles_floor(self._graph))
-
-    def _prove_sizes(self, sizes: Mapping[str, int]) -> None:
-        for name, size in sizes.items():
-            self._least_sizes[name] = max(size, self._least_sizes.get(name, 0))
-            if (capacity := self._instance.pool_named[name].capacity) is not None and size > capacity:
-                self._incumbent.prove_infeasible()
-        self._incumbent.prove(peak=peak_of(self._instance, self._least_sizes))
-
-    def _prove_streaming(self, bound: StreamingBound, effort: Effort) -> None:
-        incumbent, weights = self._incumbent, self._incumbent.goal.weights
-        cycles = bound.cycles(bound.pool.capacity)
-        if cycles is None:
-            incumbent.prove_infeasible()
-            return
-        incumbent.prove(cycles=cycles)
-        if incumbent.best and weights.peak and weights.cycles and bound.pool.peak_weight:
-            sizes = dict(self._least_sizes)
-            least = sizes.pop(bound.pool.name, 0)
-            others = Fraction(weights.peak) * peak_of(self._instance, sizes)
-            ours = bound.objective(weights, least, incumbent.best.objective - others, effort.deadline)
-            incumbent.prove(objective=others + ours)
 
     def _greedy_draft(self) -> Draft:
         return self._codec.draft_of(self._codec.encode(GreedyScheduler(self._graph, self._order, {}).plain()))
@@ -165,11 +126,11 @@ class _Portfolio:
         counted = [
             pool.name for pool in self._instance.pools if pool.peak_weight or pool.capacity is not None
         ]
-        enough = self._least_sizes.get(counted[0], 0) if len(counted) == 1 else 0
+        enough = self.proofs.least_sizes[counted[0]] if len(counted) == 1 else 0
         ordering = improve_order(self._graph, effort, start=self._order, good_enough=enough)
         self._order = ordering.ops
         if len(counted) == 1:
-            self._prove_sizes({counted[0]: ordering.size_bound})
+            self.proofs.sizes({counted[0]: ordering.size_bound})
 
     def _pack_thoroughly(self, draft: Draft, effort: Effort, *, only_schedule: bool = False) -> None:
         """If there is no other schedule, what the packers prove holds for the instance."""
@@ -180,14 +141,14 @@ class _Portfolio:
             if not minimise and pool.capacity is None:
                 packed = quick_pack(packing)
             else:
-                enough = self._least_sizes.get(pool.name, 0) if minimise else pool.capacity or 0
+                enough = self.proofs.least_sizes[pool.name] if minimise else pool.capacity or 0
                 packed = _pack_and_prove(
                     packing, effort, enough, exact=only_schedule or bool(packing.sharings)
                 )
             if only_schedule and packed.offsets is None:
                 incumbent.prove_infeasible()
             elif only_schedule:
-                self._prove_sizes({pool.name: packed.bound})
+                self.proofs.sizes({pool.name: packed.bound})
             return packed.offsets
 
         effort.deadline.spend(1e-4 * len(draft.schedule.steps) + 1e-3)
@@ -197,7 +158,7 @@ class _Portfolio:
     def _search_schedules(self, effort: Effort) -> None:
         self._baselines(effort.share(0.1))
         if bound := StreamingBound.of(self._graph, effort.share(0.12).deadline):
-            self._prove_streaming(bound, effort.share(0.08))
+            self.proofs.streaming(bound, effort.share(0.08))
         if effort.deadline.expired:
             return
         starts = self._starts(bound, effort)
@@ -222,7 +183,7 @@ class _Portfolio:
         choices = [GreedyScheduler(self._graph, order, {}).prefetching() for order in orders]
         if bound:
             sizes = [bound.pool.capacity]
-            if self._incumbent.goal.weights.peak and (least := self._least_sizes.get(bound.pool.name)):
+            if self._incumbent.goal.weights.peak and (least := self.proofs.least_sizes[bound.pool.name]):
                 sizes.append(least)
             for size in sizes:
                 advice = {(op, position): buffers for op, position, buffers in bound.reads(size)}
@@ -250,13 +211,6 @@ class _Portfolio:
                 offer_draft(draft, self._incumbent, effort.share(0.2, at_most=0.1))
 
         graph_search.search(self._graph, self._incumbent, effort, on_draft)
-
-
-def _at_least(effort: Effort, seconds: float) -> Effort:
-    """For what is worth a moment's overrun of the time limit."""
-    if effort.deadline.remaining >= seconds:
-        return effort
-    return Effort(Deadline(seconds, WorkClock()), 1, effort.seed)
 
 
 def _pack_and_prove(packing: Packing, effort: Effort, good_enough: int, *, exact: bool) -> Packed:

@@ -1,0 +1,54 @@
+"""Hands a graph's lower bounds to the incumbent, and remembers each pool's least size."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+
+from allocator.bounds.cycles import cycles_floor
+from allocator.bounds.peak import exceeds_capacities, peak_floor
+from allocator.bounds.streaming import StreamingBound
+from allocator.deadline import Effort
+from allocator.graph.lifetimes import LifetimeGraph, instance_of
+from allocator.incumbent import Incumbent
+from allocator.lower.figures import peak_of
+
+_FEW_OPS = 100
+"""The floors of so few take too little time to notice, so they are proved even when none is left."""
+
+
+class Proofs:
+    def __init__(self, graph: LifetimeGraph, incumbent: Incumbent) -> None:
+        self._graph, self._instance, self._incumbent = graph, instance_of(graph), incumbent
+        self.least_sizes = dict.fromkeys(self._instance.pool_named, 0)
+
+    def floors(self, effort: Effort) -> None:
+        if len(self._instance.op_named) <= _FEW_OPS and not self._incumbent.done:
+            effort = effort.at_least(0.05)
+        if effort.deadline.expired:
+            return
+        floor = peak_floor(self._graph, effort.share(0.8).deadline)
+        self.sizes(floor.pools)
+        if self._incumbent.best is None and exceeds_capacities(self._graph, effort.deadline):
+            self._incumbent.prove_infeasible()
+        self._incumbent.prove(peak=floor.peak, cycles=cycles_floor(self._graph))
+
+    def sizes(self, sizes: Mapping[str, int]) -> None:
+        """Records that no plan has these pools any smaller."""
+        for name, size in sizes.items():
+            self.least_sizes[name] = max(size, self.least_sizes[name])
+            if (capacity := self._instance.pool_named[name].capacity) is not None and size > capacity:
+                self._incumbent.prove_infeasible()
+        self._incumbent.prove(peak=peak_of(self._instance, self.least_sizes))
+
+    def streaming(self, bound: StreamingBound, effort: Effort) -> None:
+        incumbent, weights = self._incumbent, self._incumbent.goal.weights
+        cycles = bound.cycles(bound.pool.capacity)
+        if cycles is None:
+            incumbent.prove_infeasible()
+            return
+        incumbent.prove(cycles=cycles)
+        if incumbent.best and weights.peak and weights.cycles and bound.pool.peak_weight:
+            sizes = dict(self.least_sizes)
+            least = sizes.pop(bound.pool.name)
+            others = Fraction(weights.peak) * peak_of(self._instance, sizes)
+            ours = bound.objective(weights, least, incumbent.best.objective - others, effort.deadline)
+            incumbent.prove(objective=others + ours)
