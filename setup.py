@@ -31,6 +31,7 @@ kernels = cythonize(
         "cdivision": True,
         "auto_pickle": False,
         "binding": False,
+        "show_performance_hints": False,
     },
 )
 for kernel in kernels:

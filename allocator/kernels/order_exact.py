@@ -66,14 +66,12 @@ class WindowSearch:
         self.best, self.best_order = profile.peak(low, high), ints(profile.order[low:high])
         self.blockers, self.unread = filled(self.length), filled(self.flow.tensors)
         for place in range(low, high):
-            op = self.profile.order[place]
+            op = profile.order[place]
             for edge in range(self.flow.first_before[op], self.flow.first_before[op + 1]):
-                self.blockers[place - low] += self.profile.place[self.flow.before[edge]] >= low
+                self.blockers[place - low] += profile.place[self.flow.before[edge]] >= low
             for edge in range(self.flow.first_input[op], self.flow.first_input[op + 1]):
                 # A tensor that outlives the window never gets down to its last reader.
-                self.unread[self.flow.inputs[edge]] += 1 + (
-                    self.profile.last_use[self.flow.inputs[edge]] >= high
-                )
+                self.unread[self.flow.inputs[edge]] += 1 + (profile.last_use[self.flow.inputs[edge]] >= high)
         self.path, self.loads = filled(self.length), filled(self.length)
         self.resume_at = filled(self.length + 1, -1)
         self.resident = filled(self.length + 1, profile.resident[low])

@@ -75,6 +75,17 @@ class Codec:
         genes[self._budgets_at :] = ints(budgets)
         return Genome(genes, genome.order)
 
+    def simplifications(self, genome: Genome) -> list[tuple[int, int]]:
+        """For each detour and each copy that was asked for, the gene and the value that would undo it."""
+        firsts = range(0, self._origins_at, GENES_PER_USE)
+        detours = [(first + _VIA, -1) for first in firsts if genome.genes[first + _VIA] >= 0]
+        whole = [
+            first
+            for first in firsts
+            if genome.genes[first + _POOL] >= 0 and not genome.genes[first + _STREAM]
+        ]
+        return detours + [(first + _POOL, -1) for first in whole]
+
     def mutations(self, *, reorder: bool) -> Mutations:
         sites = [site for site in self._sites() if len(site[1]) > 1]
         ops = len(self.numbering.ops)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import ceil, inf
 from operator import mul
 
-from allocator.deadline import Effort
+from allocator.deadline import Deadline, Effort
 from allocator.goal import Figures
 from allocator.graph.decisions import Draft
 from allocator.graph.packing import Packing
@@ -97,8 +97,22 @@ class Scheduler:
             self._rounds += 1
 
     def _keep(self, found: Genome, effort: Effort) -> None:
-        self._best = min(found, self._best, key=self._cost)
+        if self._cost(found) <= self._cost(self._best):
+            found = self._best = self._without_idle_copies(found, effort.share(0.1).deadline)
         self._realise(found, effort.share(0.7))
+
+    def _without_idle_copies(self, genome: Genome, deadline: Deadline) -> Genome:
+        """Annealing leaves behind copies that gain nothing, since they cost nothing either."""
+        cost, steps = self._cost(genome), self._annealer.steps.steps
+        for gene, value in self._codec.simplifications(genome):
+            if deadline.expired:
+                break
+            deadline.spend(2e-5 + _SECONDS_PER_STEP * steps)
+            simpler = Genome(ints(genome.genes), genome.order)
+            simpler.genes[gene] = value
+            if self._cost(simpler) <= cost and self._annealer.steps.steps < steps:
+                genome, cost, steps = simpler, self._annealer.best, self._annealer.steps.steps
+        return genome
 
     def _other_sizes(self) -> Sequence[float]:
         return _SIZE_FACTORS[self._rounds % len(_SIZE_FACTORS)] if self._incumbent.goal.weights.peak else ()
