@@ -121,9 +121,11 @@ def _best_baseline(instance: Instance, options: Namespace) -> tuple[str, Plan] |
     if options.reproducible and len(instance.tensors) > _MOST_TENSORS_FOR_ALL_BASELINES:
         del names[1:]
     share, started, found = options.time_limit * _BASELINE_SHARE, time.monotonic(), []
+    # On a large instance, the share would not even cover the check that is kept back for.
+    limit = max(share, len(instance.tensors) / _MOST_BASELINE_TENSORS_PER_SECOND / 2)
     for name in names:
         settings = Settings(
-            time_limit=share, objective=_objective(options), solver=name, reproducible=options.reproducible
+            time_limit=limit, objective=_objective(options), solver=name, reproducible=options.reproducible
         )
         if (plan := portfolio.solve(instance, settings)).found:
             found.append((name, plan))

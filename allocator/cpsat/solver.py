@@ -17,7 +17,7 @@ Values: TypeAlias = cp_model.CpSolverSolutionCallback
 _LARGEST_OBJECTIVE = 2**60
 _POLL_SECONDS = 0.01
 _PATIENCE_SECONDS = 0.15
-_SECONDS_PER_WORK_UNIT = 5.0
+_SECONDS_PER_WORK_UNIT = 15.0
 """What a unit of CP-SAT's deterministic time takes on these models."""
 
 

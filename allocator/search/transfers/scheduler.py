@@ -19,7 +19,7 @@ from allocator.search.packing.pack import pack, quick_pack
 from allocator.search.transfers.addresses import just_in_time, lay_out
 from allocator.search.transfers.genome import Codec, Genome
 
-_SECONDS_PER_STEP = 7e-8 if COMPILED else 2e-5
+_SECONDS_PER_STEP = 9e-8 if COMPILED else 2e-5
 """What the kernel takes to build and time one step."""
 _SECONDS_PER_LOWERED_STEP = 5e-5
 _BATCH_SECONDS = 0.01
