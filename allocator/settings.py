@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from typing import TypeAlias, get_args
 
 from allocator import fields
@@ -22,8 +23,9 @@ SOLVERS = ("auto", "cpsat", *BASELINES)
 OnImprovement: TypeAlias = Callable[[Plan], bool | None]
 """Gets each better plan, checked. Returning true ends the search."""
 
+_FOR_EVER = 10**9
 _RULES = {
-    "time_limit": fields.real(),
+    "time_limit": lambda seconds: fields.real()(_FOR_EVER if seconds == inf else seconds),
     "workers": fields.optional(fields.whole(1, 1024)),
     "seed": fields.whole(0, 2**63),
     "objective": fields.one_of(*get_args(Objective)),

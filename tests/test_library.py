@@ -4,6 +4,7 @@ import copy
 import doctest
 import importlib
 import logging
+import math
 import pickle
 import pkgutil
 import random
@@ -101,7 +102,9 @@ def test_each_better_plan_reaches_the_callback(instance):
 @each_kind
 def test_the_callback_can_stop_the_search(instance):
     seen = []
-    plan = allocator.solve(instance, time_limit=3600, on_improvement=lambda plan: seen.append(plan) or True)
+    plan = allocator.solve(
+        instance, time_limit=math.inf, on_improvement=lambda plan: seen.append(plan) or True
+    )
     assert len(seen) == 1
     assert plan.objective <= seen[0].objective
 

@@ -71,8 +71,6 @@ class Outcome:
     bound: Fraction = Fraction(0)
     optimal: bool = False
     infeasible: bool = False
-    too_large: bool = False
-    """Its numbers would overflow, so it was not run."""
 
 
 def minimise(
@@ -89,7 +87,7 @@ def minimise(
     model.minimize(objective.expression)
     if fault := model.validate():
         if "overflow" in fault or "domain" in fault:
-            return Outcome(too_large=True)
+            return Outcome()  # Its numbers are too large, so nothing is proved.
         raise AssertionError(f"invalid CP-SAT model: {fault}")
     search = _Search(_configured(effort, parameters or {}), model, objective, on_solution, on_bound)
     return search.run(effort)

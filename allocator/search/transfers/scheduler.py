@@ -44,10 +44,10 @@ def offer_draft(draft: Draft, incumbent: Incumbent, effort: Effort) -> bool:
         return packed.offsets if pool.capacity is None or packed.size <= pool.capacity else None
 
     effort.deadline.spend(len(draft.schedule.steps) * _SECONDS_PER_LOWERED_STEP)
-    layout = lay_out(incumbent.instance, draft, packer)
-    if layout is not None:
-        incumbent.offer(layout)
-    return layout is not None
+    placement = lay_out(incumbent.instance, draft, packer)
+    if placement is not None:
+        incumbent.offer(placement)
+    return placement is not None
 
 
 class Scheduler:
