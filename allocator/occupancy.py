@@ -1,5 +1,6 @@
 """Which bytes a plan's buffers hold, and when: what explanations and pictures are made from."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush
@@ -168,9 +169,11 @@ def _spans(commands: Sequence[Command]) -> list[tuple[int, int]]:
 def _overlapping(command: OpCommand, buffers: dict[str, Buffer]) -> Iterator[tuple[Buffer, int, int]]:
     """The offsets at which each output lies over an input."""
     inputs = [buffers[name] for name in dict.fromkeys(command.inputs) if name in buffers]
+    inputs.sort(key=lambda buffer: (buffer.pool, buffer.offset))  # They do not overlap each other.
     for output in (buffers[name] for name in command.outputs if name in buffers):
-        for other in inputs:
-            low = max(output.offset, other.offset)
-            high = min(output.offset + output.size, other.offset + other.size)
-            if other is not output and other.pool == output.pool and low < high:
-                yield output, low, high
+        end = output.offset + output.size
+        first = bisect_right(inputs, (output.pool, output.offset), key=lambda b: (b.pool, b.offset + b.size))
+        after = bisect_left(inputs, (output.pool, end), key=lambda b: (b.pool, b.offset))
+        for other in inputs[first:after]:
+            if other is not output:
+                yield output, max(output.offset, other.offset), min(end, other.offset + other.size)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from allocator import cost
@@ -9,6 +10,9 @@ from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_orde
 from allocator.graph.routes import quickest_routes, uses_by_tensor
 from allocator.instance import Instance
 from allocator.workload import Op, Operand
+
+_MOST_COPY_ENGINES = 8
+"""For each tensor. Each costs a search of all routes, and to leave one out only weakens the bound."""
 
 
 class _Job(NamedTuple):
@@ -95,7 +99,8 @@ def cycles_floor(graph: LifetimeGraph) -> int:
         ]
         if instance.kinds[name] == "output":
             needs.append((candidates_of(graph)[name].homes, 0))
-        for engine in dict.fromkeys(path.engine for path in candidates_of(graph)[name].copies):
+        engines = dict.fromkeys(path.engine for path in candidates_of(graph)[name].copies)
+        for engine in islice(engines, _MOST_COPY_ENGINES):
             # One copy may serve all of a tensor's readers, so only the dearest counts.
             work, tail = max(
                 ((transfers.cycles(name, pools, engine), tail) for pools, tail in needs), default=(0, 0)

@@ -1,6 +1,6 @@
 """What each byte of a pool holds as commands run, and which commands have touched it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from allocator.checker.extents import Extents
@@ -17,7 +17,7 @@ class Cell(NamedTuple):
     data: Data
     writer: int | None
     """`None` for what is there from the start."""
-    readers: Mapping[str, int]
+    readers: dict[str, int]
     """Each engine's latest reader since; its earlier ones end before that one does."""
 
 
@@ -36,12 +36,15 @@ class Memory:
 
     def read(self, low: int, high: int, command: int, engine: str) -> list[tuple[int, int]]:
         """Records a read, and returns each command that wrote those bytes, with an address."""
-        writers = []
+        read: list[tuple[int, int, Cell]] = []
         for start, end, cell in self._take(low, high):
-            self._cells.add(start, end, Cell(cell.data, cell.writer, {**cell.readers, engine: command}))
-            if cell.writer is not None:
-                writers.append((cell.writer, start))
-        return writers
+            cell.readers[engine] = command
+            if read and read[-1][1:] == (start, cell):  # Or each later reader would visit every slice.
+                start = read.pop()[0]
+            read.append((start, end, cell))
+        for extent in read:
+            self._cells.add(*extent)
+        return [(cell.writer, start) for start, _, cell in read if cell.writer is not None]
 
     def write(self, low: int, high: int, data: Data, command: int | None) -> list[tuple[int, int]]:
         """Records a write, and returns each command that used the old bytes, with an address."""
@@ -61,8 +64,8 @@ class Memory:
             start, end, cell = extent
             self._cells.remove(end)
             if start < low:
-                self._cells.add(start, low, cell)
+                self._cells.add(start, low, cell._replace(readers=dict(cell.readers)))
             if high < end:
-                self._cells.add(high, end, cell)
+                self._cells.add(high, end, cell._replace(readers=dict(cell.readers)))
             yield max(start, low), min(end, high), cell
             low = end

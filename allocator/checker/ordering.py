@@ -1,34 +1,70 @@
 """Which commands are sure to have ended before another starts, whatever the real timing is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+_WIDTH = 8
+
+_Clock: TypeAlias = Any
+"""A tree of tuples with a leaf for each engine: a command's index, or -1."""
 
 
 class Ordering:
-    """Each command has a vector clock: for every other engine, the last command sure to have ended."""
+    """Each command has a vector clock: for every engine, the last command sure to have ended when it has.
 
-    def __init__(self) -> None:
+    Clocks share the subtrees in which they agree, so that many engines do not make each one large.
+    """
+
+    def __init__(self, engines: Iterable[str]) -> None:
         self.engines: list[str] = []
         self.starts: list[int] = []
         self.ends: list[int] = []
-        self._clocks: list[Mapping[str, int]] = []
+        self._clocks: list[_Clock] = []
         self._latest: dict[str, int] = {}
+        names, depth = dict.fromkeys(engines), 1
+        self._blank: _Clock = (-1,) * _WIDTH
+        while _WIDTH**depth < len(names):
+            self._blank, depth = (self._blank,) * _WIDTH, depth + 1
+        self._leaf = {
+            name: [number // _WIDTH**level % _WIDTH for level in reversed(range(depth))]
+            for number, name in enumerate(names)
+        }
 
     def append(self, engine: str, waits: Sequence[int], cycles: int) -> None:
-        previous = self._latest.get(engine)
-        clock = {} if previous is None else self._clocks[previous]
-        if waits:
-            clock = dict(clock)
-            for waited in sorted(waits, reverse=True):
-                if clock.get(self.engines[waited], -1) < waited:
-                    for other, ended in (*self._clocks[waited].items(), (self.engines[waited], waited)):
-                        clock[other] = max(clock.get(other, -1), ended)
-        start = max((self.ends[other] for other in (previous, *waits) if other is not None), default=0)
-        self._latest[engine] = len(self.engines)
+        index, previous = len(self.engines), self._latest.get(engine)
+        earlier = sorted(waits if previous is None else (previous, *waits), reverse=True)
+        clock = self._blank
+        for other in earlier:
+            if not self._covers(clock, other):
+                clock = _merged(clock, self._clocks[other], self._blank)
+        start = max((self.ends[other] for other in earlier), default=0)
+        self._latest[engine] = index
         self.engines.append(engine)
         self.starts.append(start)
         self.ends.append(start + cycles)
-        self._clocks.append(clock)
+        self._clocks.append(_with_leaf(clock, self._leaf[engine], index))
 
     def follows(self, later: int, earlier: int) -> bool:
-        engine = self.engines[earlier]
-        return engine == self.engines[later] or self._clocks[later].get(engine, -1) >= earlier
+        return self._covers(self._clocks[later], earlier)
+
+    def _covers(self, clock: _Clock, command: int) -> bool:
+        for branch in self._leaf[self.engines[command]]:
+            clock = clock[branch]
+        return bool(clock >= command)
+
+
+def _with_leaf(clock: _Clock, branches: Sequence[int], command: int) -> _Clock:
+    if not branches:
+        return command
+    branch = branches[0]
+    return (*clock[:branch], _with_leaf(clock[branch], branches[1:], command), *clock[branch + 1 :])
+
+
+def _merged(one: _Clock, other: _Clock, blank: _Clock) -> _Clock:
+    """The later command of each engine. A subtree that this leaves as it was stays shared."""
+    if one is other or other is blank:
+        return one
+    if one is blank:
+        return other
+    merged = tuple(map(max, one, other) if blank[0] == -1 else map(_merged, one, other, blank))
+    return one if merged == one else other if merged == other else merged

@@ -43,7 +43,7 @@ class Replay:
         self._commands = plan.commands or ()
         self._buffers = {buffer.name: buffer for buffer in plan.buffers}
         self._memories = {pool.name: Memory() for pool in instance.pools}
-        self._order = Ordering()
+        self._order = Ordering([p.engine for p in instance.paths] + [op.engine for op in instance.ops or ()])
         self._runs: defaultdict[str, list[int]] = defaultdict(list)
         self._outputs: dict[str, Sequence[str]] = {}
         self._half_written: set[str] = set()
@@ -168,7 +168,7 @@ class Replay:
         outputs = tuple(command.outputs)
         _require(self._outputs.setdefault(op.name, outputs) == outputs, "its parts write different buffers")
         after = []
-        for earlier, why in self._flow.before[op.name].items():
+        for earlier, why in () if part else self._flow.before[op.name].items():  # Parts follow part 0.
             if len(self._runs[earlier]) < self._flow.parts[earlier]:
                 raise _StuckError(f"op {earlier!r} must end first, since {why}")
             after.append((self._runs[earlier][-1], why))
@@ -209,12 +209,16 @@ class Replay:
     def _check_overlaps(self, op: Op, command: OpCommand) -> None:
         outputs = set(command.outputs)
         buffers = (self._buffers[name] for name in dict.fromkeys((*command.inputs, *command.outputs)))
+        leads: defaultdict[tuple[str, str], list[int | None]] = defaultdict(list)
+        for rule in op.overlaps:
+            leads[rule.output, rule.input].append(rule.lead)
         below: list[Buffer] = []
         for buffer in sorted((b for b in buffers if b.size), key=lambda b: (b.pool, b.offset)):
             below = [other for other in below if intersect(other, buffer)]
             for other in below:
                 output, source = (buffer, other) if buffer.name in outputs else (other, buffer)
-                if output.name not in outputs or source.name in outputs or not _allowed(op, output, source):
+                allowed = _allowed(leads[output.tensor, source.tensor], source.offset - output.offset)
+                if output.name not in outputs or source.name in outputs or not allowed:
                     raise _StuckError(f"{sharing(other, buffer)}, which the op's overlaps do not allow")
             below.append(buffer)
 
@@ -242,12 +246,9 @@ class Replay:
                 yield f"{self._label(index)} starts before the command above it; list them by start"
 
 
-def _allowed(op: Op, output: Buffer, source: Buffer) -> bool:
-    return any(
-        output.offset == source.offset if rule.lead is None else output.offset + rule.lead <= source.offset
-        for rule in op.overlaps
-        if (rule.output, rule.input) == (output.tensor, source.tensor)
-    )
+def _allowed(leads: Sequence[int | None], below: int) -> bool:
+    """Whether an output may start this far below an input that it overlaps."""
+    return any(below == 0 if lead is None else lead <= below for lead in leads)
 
 
 def _require(holds: bool, otherwise: str) -> None:

@@ -8,6 +8,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from math import lcm
 from string import Template
 from zlib import crc32
@@ -101,6 +102,10 @@ class _Header:
         self._buffer_ids = _numbered(buffer.name for buffer in plan.buffers)
         self._op_ids = _numbered(instance.op_named)
         self._engine_ids = _numbered(map(self._engine, self._commands))
+        self._cuts = {
+            name: [o.slices and [0, *accumulate(o.slices)] for o in op.inputs]
+            for name, op in instance.op_named.items()
+        }
         self._alignments = {pool.name: pool.alignment for pool in instance.pools}
         for buffer in plan.buffers:
             wanted = instance.tensor_named[buffer.tensor].alignment
@@ -182,12 +187,11 @@ class _Header:
         if isinstance(command, CopyCommand):
             span = command.slice
             return [self._operand(command.source, span)], [self._operand(command.destination, span)]
-        inputs, part = [], command.part or 0
-        for operand, name in zip(self._instance.op_named[command.op].inputs, command.inputs, strict=True):
-            slices = operand.slices
-            inputs.append(
-                self._operand(name, (sum(slices[:part]), sum(slices[: part + 1])) if slices else None)
-            )
+        part = command.part or 0
+        inputs = [
+            self._operand(name, (cuts[part], cuts[part + 1]) if cuts else None)
+            for cuts, name in zip(self._cuts[command.op], command.inputs, strict=True)
+        ]
         return inputs, [self._operand(name, None) for name in command.outputs]
 
     def _operand(self, name: str, span: tuple[int, int] | None) -> str:

@@ -1,10 +1,12 @@
 """The pools in which a tensor can usefully lie, and the copies between them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
+
+import numpy as np
 
 from allocator.hardware import Path
 from allocator.instance import Instance
@@ -69,15 +71,17 @@ class Leg(NamedTuple):
 
 def quickest_routes(costs: Mapping[tuple[str, str], int]) -> dict[tuple[str, str], Leg]:
     """For each pair of different pools that paths with these costs connect (Floyd and Warshall)."""
-    legs = {ends: Leg(cycles, ends[1]) for ends, cycles in costs.items()}
-    for middle in dict.fromkeys(source for source, _ in costs):
-        into = [(source, leg) for (source, end), leg in legs.items() if end == middle]
-        out_of = [(target, leg) for (start, target), leg in legs.items() if start == middle]
-        for (source, first), (target, second) in product(into, out_of):
-            known, cycles = legs.get((source, target)), first.cycles + second.cycles
-            if source != target and (known is None or cycles < known.cycles):
-                legs[source, target] = Leg(cycles, first.next_hop)
-    return legs
+    pools = list(dict.fromkeys(pool for side in zip(*costs, strict=True) for pool in side))
+    never = sum(costs.values()) + 1
+    table = [[0 if a == b else costs.get((a, b), never) for b in pools] for a in pools]
+    cycles = np.array(table, dtype=np.int64 if never < 2**62 else object)
+    next_hop = np.tile(np.arange(len(pools)), (len(pools), 1))
+    for middle in range(len(pools)):
+        through = cycles[:, middle, None] + cycles[middle]
+        next_hop = np.where(through < cycles, next_hop[:, middle, None], next_hop)
+        cycles = np.minimum(through, cycles)
+    found = zip(product(pools, pools), cycles.ravel().tolist(), next_hop.ravel().tolist(), strict=True)
+    return {(a, b): Leg(least, pools[hop]) for (a, b), least, hop in found if a != b and least < never}
 
 
 class Routes:
@@ -108,10 +112,9 @@ class Routes:
 
     def _work_out(self, tensor: Tensor, uses: Sequence[Use]) -> Candidates:
         instance, kind = self._instance, self._instance.kinds[tensor.name]
-        allowed = [pool for pool in instance.pool_named if pool in (tensor.pools or instance.pool_named)]
-        paths = [
-            p for p in self._paths if p.source in allowed and p.destination in allowed and kind != "state"
-        ]
+        members = set(tensor.pools or instance.pool_named)
+        allowed = [pool for pool in instance.pool_named if pool in members]
+        paths = [p for p in self._paths if {p.source, p.destination} <= members and kind != "state"]
         homes = home_pools(instance, tensor)
         needs = Counter(frozenset(filter(use.reaches, allowed)) for use in uses if use.way == "read")
         starts = list(homes)
@@ -119,11 +122,12 @@ class Routes:
             needs[frozenset(homes)] += 1
             starts += [p for p in allowed if p not in homes and instance.pool_named[p].kind == "scratch"]
         writes = [use for use in uses if use.way == "write"]
+        sources = _links(paths, backward=True)
+        feeding = [_reached(need, sources) for need in needs]
         origins = [
             pool
             for pool in starts
-            if all(use.reaches(pool) for use in writes)
-            and all(need & _onward([pool], paths) for need in needs)
+            if all(use.reaches(pool) for use in writes) and all(pool in pools for pools in feeding)
         ]
         if kind != "output":
             homes = tuple(origins)
@@ -131,9 +135,10 @@ class Routes:
             needs[frozenset(homes)] += 1  # It may leave its home and come back.
         lasting = [*self._free, *(origins if kind == "constant" and len(origins) == 1 else ())]
         paths = _useful(paths, origins, set().union(*needs), lasting)
-        present = _onward(origins, paths)
+        links = _links(paths)
+        present = _reached(origins, links)
         fills = {
-            pool: 1 if pool in lasting else _most_fills(pool, origins, paths, needs)
+            pool: 1 if pool in lasting else _most_fills(pool, origins, links, needs)
             for pool in allowed
             if pool in present
         }
@@ -148,11 +153,21 @@ def candidates_by_tensor(instance: Instance) -> dict[str, Candidates]:
     }
 
 
-def _onward(pools: Iterable[str], paths: Sequence[Path]) -> set[str]:
-    """These pools, and all that copies can reach from them."""
-    reached = set(pools)
-    while more := {path.destination for path in paths if path.source in reached} - reached:
-        reached |= more
+def _links(paths: Iterable[Path], *, backward: bool = False) -> defaultdict[str, set[str]]:
+    """For each pool, those that one copy from it reaches or, going backward, that reach it."""
+    links = defaultdict(set)
+    for path in paths:
+        near, far = (path.destination, path.source) if backward else (path.source, path.destination)
+        links[near].add(far)
+    return links
+
+
+def _reached(pools: Iterable[str], links: Mapping[str, set[str]]) -> set[str]:
+    """These pools, and all that the links lead to from them."""
+    reached, latest = set[str](), set(pools)
+    while latest:
+        reached |= latest
+        latest = set[str]().union(*(links.get(pool, ()) for pool in latest)) - reached
     return reached
 
 
@@ -160,25 +175,31 @@ def _useful(
     paths: list[Path], origins: Sequence[str], wanted: set[str], lasting: Sequence[str]
 ) -> list[Path]:
     """Drops paths that lead to no wanted pool, and round trips from a pool that never loses its copy."""
+    onward, back = _links(paths), _links(paths, backward=True)
     for pool in lasting:
-        before = _onward(origins, [p for p in paths if p.source != pool])
-        paths = [p for p in paths if p.destination != pool or p.source in before]
-        away = [p for p in paths if p.destination != pool]
-        paths = [p for p in paths if p.source != pool or _onward([p.destination], away) & wanted]
-    reached = _onward(origins, paths)
-    return [p for p in paths if p.source in reached and _onward([p.destination], paths) & wanted]
+        for ends, links, opposite in ((origins, onward, back), (wanted, back, onward)):
+            # Drop paths into it from pools that only it feeds, then paths out to pools that only feed it.
+            for other in opposite[pool] - _reached(ends, {**links, pool: set()}):
+                links[other].remove(pool)
+                opposite[pool].remove(other)
+    reached, feeding = _reached(origins, onward), _reached(wanted, back)
+    return [
+        p
+        for p in paths
+        if p.source in reached and p.destination in feeding and p.destination in onward[p.source]
+    ]
 
 
 def _most_fills(
-    pool: str, origins: Collection[str], paths: Sequence[Path], needs: Mapping[frozenset[str], int]
+    pool: str, origins: Collection[str], links: Mapping[str, set[str]], needs: Mapping[frozenset[str], int]
 ) -> int:
     """Each use has a route out and a route back, and each route passes through a pool once."""
-    if all(path.destination != pool for path in paths):
+    if all(pool not in destinations for destinations in links.values()):
         return 1
-    beyond = _onward([path.destination for path in paths if path.source == pool], paths)
+    beyond = _reached(links.get(pool, ()), links)
     routes = sum(count for need, count in needs.items() if pool in need or need & beyond)
     if pool not in beyond:
         return max(routes, 1)
     # Both routes fill it only if it is neither where they start nor where they turn.
-    both_routes = len({path.source for path in paths}) > 2
+    both_routes = len(links) > 2
     return (pool in origins) + routes * (1 + both_routes)

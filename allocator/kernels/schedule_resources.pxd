@@ -16,9 +16,10 @@ cdef class FreeBytes:
 
 @cython.final
 cdef class IdleTime:
-    cdef int64_t stride
+    cdef int64_t recent, stride
     cdef int64_t[::1] starts, ends, gaps, done
 
     cdef void reset(self, int64_t engine) noexcept nogil
     cdef int64_t append(self, int64_t engine, int64_t ready, int64_t length) noexcept nogil
     cdef int64_t insert(self, int64_t engine, int64_t ready, int64_t length) noexcept nogil
+    cdef void count_gap(self, int64_t engine) noexcept nogil

@@ -75,9 +75,9 @@ class FreeBytes:
 class IdleTime:
     """When each engine is done, and the gaps before that into which a later copy could still slip."""
 
-    def __init__(self, engines: int, most_gaps: int) -> None:
-        self.stride = most_gaps
-        self.starts, self.ends = filled(engines * most_gaps), filled(engines * most_gaps)
+    def __init__(self, engines: int) -> None:
+        self.recent, self.stride = 48, 64  # How many gaps of an engine are searched, and how many are kept.
+        self.starts, self.ends = filled(engines * self.stride), filled(engines * self.stride)
         self.gaps, self.done = filled(engines), filled(engines)
 
     def reset(self, engine: int) -> None:
@@ -89,14 +89,14 @@ class IdleTime:
         if start > self.done[engine]:
             gap = engine * self.stride + self.gaps[engine]
             self.starts[gap], self.ends[gap] = self.done[engine], start
-            self.gaps[engine] += 1
+            self.count_gap(engine)
         self.done[engine] = start + length
         return start
 
     def insert(self, engine: int, ready: int, length: int) -> int:
         """Books a command in the earliest recent gap that holds it, and returns its start."""
         end, best = engine * self.stride + self.gaps[engine], -1
-        for gap in range(end - 1, end - 1 - min(self.gaps[engine], 48), -1):
+        for gap in range(end - 1, end - 1 - min(self.gaps[engine], self.recent), -1):
             if self.ends[gap] < ready + length:
                 break
             if self.starts[gap] + length <= self.ends[gap]:
@@ -107,8 +107,17 @@ class IdleTime:
         if start > self.starts[best]:
             for gap in range(end, best, -1):
                 self.starts[gap], self.ends[gap] = self.starts[gap - 1], self.ends[gap - 1]
-            self.gaps[engine] += 1
-            self.ends[best] = start
-            best += 1
-        self.starts[best] = start + length
+            self.ends[best], self.starts[best + 1] = start, start + length
+            self.count_gap(engine)
+        else:
+            self.starts[best] = start + length
         return start
+
+    def count_gap(self, engine: int) -> None:
+        """Counts a new gap, and forgets all but the recent ones if that leaves no room for another."""
+        self.gaps[engine] += 1
+        if self.gaps[engine] == self.stride:
+            first, dropped = engine * self.stride, self.stride - self.recent
+            for gap in range(first, first + self.recent):
+                self.starts[gap], self.ends[gap] = self.starts[gap + dropped], self.ends[gap + dropped]
+            self.gaps[engine] = self.recent

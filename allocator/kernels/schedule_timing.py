@@ -14,7 +14,7 @@ class StepTimer:
     def __init__(self, tables: ScheduleTables, steps: StepBuilder) -> None:
         self.tables, self.steps = tables, steps
         self.memory = FreeBytes(tables.pools, tables.most_slots + 2)
-        self.idle = IdleTime(tables.engines, tables.most_steps + 1)
+        self.idle = IdleTime(tables.engines)
         self.starts, self.ends = filled(tables.most_steps), filled(tables.most_steps)
         self.op_end = filled(tables.ops)
         self.written = filled(tables.most_slots)  # When its last write ends.

@@ -17,6 +17,7 @@ def buffers_and_commands(
     order = sorted(range(len(schedule.steps)), key=timeline.starts.__getitem__)
     rank = {position: index for index, position in enumerate(order)}
     names, waits = _names(instance, schedule), timeline.waits()
+    sliced = {op.name for op in instance.ops or () if any(operand.slices for operand in op.inputs)}
 
     def command(position: int) -> Command:
         step, engine = schedule.steps[position], timeline.engines[position]
@@ -25,7 +26,7 @@ def buffers_and_commands(
         if isinstance(step, Run):
             return OpCommand(
                 op=step.op,
-                part=step.part if any(o.slices for o in instance.op_named[step.op].inputs) else None,
+                part=step.part if step.op in sliced else None,
                 inputs=tuple(names[slot] for slot in step.inputs),
                 outputs=tuple(names[slot] for slot in step.outputs),
                 waits=after,

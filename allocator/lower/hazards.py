@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from allocator.graph.decisions import Placement, Run
 from allocator.graph.stays import slots_read, slots_written
@@ -30,7 +30,7 @@ class _Owners:
         return displaced
 
 
-def hazards(instance: Instance, placement: Placement) -> Iterator[set[int]]:
+def hazards(instance: Instance, placement: Placement, engines: Sequence[str]) -> Iterator[set[int]]:
     """For each step, the steps that fill what it reads, still use what it writes, or must precede it.
 
     A buffer owns all its bytes during its stay, so its first fill follows every use of those that
@@ -39,7 +39,7 @@ def hazards(instance: Instance, placement: Placement) -> Iterator[set[int]]:
     slots, offsets = placement.schedule.slots, placement.offsets
     owners: defaultdict[str, _Owners] = defaultdict(_Owners)
     writer: dict[int, int] = {}
-    users: defaultdict[int, list[int]] = defaultdict(list)  # The last writer, and the readers since.
+    users: defaultdict[int, dict[str, int]] = defaultdict(dict)  # Each engine's last, from the writer on.
     last_part: dict[str, int] = {}
 
     def claim(slot: int) -> set[int]:
@@ -51,13 +51,14 @@ def hazards(instance: Instance, placement: Placement) -> Iterator[set[int]]:
     for position, step in enumerate(placement.schedule.steps):
         earlier = {writer[slot] for slot in slots_read(step) if slot in writer}
         if isinstance(step, Run):
-            earlier.update(last_part[name] for name in instance.prerequisites[step.op])
+            if not step.part:
+                earlier.update(last_part[name] for name in instance.prerequisites[step.op])
             last_part[step.op] = position
         for slot in slots_written(step):
             for displaced in claim(slot):
-                earlier.update(users[displaced])
+                earlier.update(users[displaced].values())
         for slot in slots_written(step):
-            writer[slot], users[slot] = position, [position]
+            writer[slot], users[slot] = position, {engines[position]: position}
         for slot in slots_read(step):
-            users[slot].append(position)
+            users[slot][engines[position]] = position
         yield earlier

@@ -1,9 +1,14 @@
 """Each step's engine, waits and times."""
 
+from operator import itemgetter
+
 from allocator import cost
 from allocator.graph.decisions import Placement, Run, Schedule, Step
 from allocator.instance import Instance
 from allocator.lower.hazards import hazards
+
+_MOST_ENGINES_KNOWN = 32
+"""A step remembers only the engines that ran last. To forget one can only add a redundant wait."""
 
 
 def engine_and_cycles(instance: Instance, schedule: Schedule, step: Step) -> tuple[str, int]:
@@ -21,16 +26,15 @@ class Timeline:
     """Starts every step as early as its hazards and its engine allow."""
 
     def __init__(self, instance: Instance, placement: Placement) -> None:
-        self.engines: list[str] = []
+        work = [engine_and_cycles(instance, placement.schedule, step) for step in placement.schedule.steps]
+        self.engines = [engine for engine, _ in work]
         self.starts: list[int] = []
         self.ends: list[int] = []
-        self._hazards = list(hazards(instance, placement))
+        self._hazards = list(hazards(instance, placement, self.engines))
         free_at: dict[str, int] = {}
-        for step, earlier in zip(placement.schedule.steps, self._hazards, strict=True):
-            engine, cycles = engine_and_cycles(instance, placement.schedule, step)
+        for (engine, cycles), earlier in zip(work, self._hazards, strict=True):
             start = max([free_at.get(engine, 0), *(self.ends[other] for other in earlier)])
             free_at[engine] = start + cycles
-            self.engines.append(engine)
             self.starts.append(start)
             self.ends.append(start + cycles)
         self.cycles = max(self.ends, default=0)
@@ -49,6 +53,8 @@ class Timeline:
                     for name, step in ended[other].items():
                         known[name] = max(known.get(name, -1), step)
             known[engine] = position
+            if len(known) > _MOST_ENGINES_KNOWN:
+                known = dict(sorted(known.items(), key=itemgetter(1))[-_MOST_ENGINES_KNOWN:])
             ended.append(known)
             latest[engine] = known
             waits.append(needed)

@@ -16,6 +16,8 @@ from allocator.search.packing.batches import cache_penalty, run_to_end
 _STEP_SECONDS = 3e-9
 _BUFFER_SECONDS = 2e-7
 _CALL_SECONDS = 1e-4
+_MOST_HANDED_OVER = 256
+"""In one section, since their pairs are listed."""
 _LINEAR_STEPS, _LINEAR_STEPS_EACH = 300_000_000, 600
 
 
@@ -117,6 +119,7 @@ def _handed_over(layout: Layout) -> tuple[Pieces, Pieces]:
     pieces, (starts, ends) = layout.pieces, layout.hulls
     outputs, inputs = np.array([sharing[:2] for sharing in layout.packing.sharings], dtype=np.int64).T
     brief = (starts[outputs] == ends[inputs] - 1) & (starts[outputs] < ends[outputs])
+    brief &= np.bincount(starts[outputs])[starts[outputs]] <= _MOST_HANDED_OVER
     late, early = np.zeros((2, len(pieces)), dtype=np.int64)
     late[layout.first_piece[outputs[brief]]] = early[layout.first_piece[inputs[brief] + 1] - 1] = 1
     early[(late == 1) & (pieces.ends - pieces.starts == 1)] = 0

@@ -105,6 +105,8 @@ class GreedyScheduler:
                 self._read_from(use, pool, 0 if whole else self._buffers_that_fit(use, pool) or 1)
 
     def _nearest(self, tensor: Tensor, origin: str, pools: Sequence[str]) -> str:
+        if len(pools) == 1:
+            return pools[0]
         paths = self._candidates[tensor.name].copies
         legs = quickest_routes(
             {(p.source, p.destination): cost.copy_cycles(self._instance, p, tensor.size) for p in paths}

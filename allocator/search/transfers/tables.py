@@ -75,10 +75,15 @@ class Numbering:
         for position, (way, operand) in enumerate(op.operands):
             self._add_use(Use(op, way, position - (way == "write") * len(op.inputs), operand))
         self.first_use.append(len(self.uses))
-        names = [operand.tensor for _, operand in op.operands]
+        use_of = {
+            (use.way, use.operand.tensor): i for i, use in reversed([*enumerate(self.uses[first:], first)])
+        }
         for overlap in op.overlaps:
-            output = names.index(overlap.output, len(op.inputs))
-            arrays["overlaps"] += [first + output, first + names.index(overlap.input), overlap.lead or 0]
+            arrays["overlaps"] += [
+                use_of["write", overlap.output],
+                use_of["read", overlap.input],
+                overlap.lead or 0,
+            ]
         arrays["first_overlap"].append(len(arrays["overlaps"]) // 3)
 
     def _add_use(self, use: Use) -> None:
