@@ -17,8 +17,14 @@ MOST_BYTES = 2**60
 _LIVE_RANGE_FIELDS = ("live", "conflicts", "reads", "writes", "run", "hint")
 
 
+def check_count(what: str, count: int) -> None:
+    most = {"pools": MOST_POOLS, "paths": MOST_POOLS**2, "tensors": MOST_TENSORS, "ops": MOST_OPS}[what]
+    if count > most:
+        raise InputError(f"there are {count:,}, and the limit is {most:,}", what)
+
+
 def check_hardware(pools: Sequence[Pool], paths: Sequence[Path], *, has_clock: bool) -> None:
-    names = _unique("pool", [pool.name for pool in pools], MOST_POOLS)
+    names = _unique("pool", [pool.name for pool in pools])
     for pool in pools:
         if pool.clock_hz is not None and not has_clock:
             raise InputError("'clock_hz' needs a 'clock_hz' at the top level", f"pool {pool.name!r}")
@@ -32,7 +38,7 @@ def check_hardware(pools: Sequence[Pool], paths: Sequence[Path], *, has_clock: b
 
 
 def check_tensors(tensors: Sequence[Tensor], pools: Sequence[Pool]) -> None:
-    _unique("tensor", [tensor.name for tensor in tensors], MOST_TENSORS)
+    _unique("tensor", [tensor.name for tensor in tensors])
     by_name = {pool.name: pool for pool in pools}
     for tensor in tensors:
         if tensor.pools or tensor.home or tensor.offset is not None:
@@ -71,7 +77,7 @@ def check_live_ranges(tensors: Sequence[Tensor]) -> None:
 
 
 def check_graph(tensors: Mapping[str, Tensor], ops: Sequence[Op], pools: Collection[str]) -> None:
-    names = _unique("op", [op.name for op in ops], MOST_OPS)
+    names = _unique("op", [op.name for op in ops])
     writers: dict[str, str] = {}
     for op in ops:
         place = f"op {op.name!r}"
@@ -113,9 +119,8 @@ def check_acyclic(prerequisites: Mapping[str, Collection[str]], *, reorder: bool
         raise InputError(f"they form a cycle: {' -> '.join(shown)}{note}", "ops") from None
 
 
-def _unique(what: str, names: Sequence[str], most: int) -> set[str]:
-    if len(names) > most:
-        raise InputError(f"there are {len(names):,}, and the limit is {most:,}", f"{what}s")
+def _unique(what: str, names: Sequence[str]) -> set[str]:
+    check_count(f"{what}s", len(names))
     seen: set[str] = set()
     for name in names:
         if name in seen:

@@ -19,6 +19,8 @@ Rule: TypeAlias = Callable[[Any], Any]
 
 LARGEST = 2**56
 """Bounds every size and count, which leaves room to add them up in 64 bits."""
+SMALLEST = Fraction(1, 10**60)
+"""Bounds every real number but 0, so that cycles and objectives stay within the range of a float."""
 
 
 @cache
@@ -88,6 +90,8 @@ def real(*, positive: bool = False) -> Rule:
         number = _exact(value, "a finite number")
         if number < 0 or (positive and number == 0):
             raise _wrong("more than 0" if positive else "at least 0", value)
+        if 0 < number < SMALLEST:
+            raise _wrong(f"{'' if positive else '0 or '}at least {float(SMALLEST)}", value)
         if number > LARGEST:
             raise _wrong(f"at most {LARGEST}", value)
         return number

@@ -144,7 +144,7 @@ def test_ids_come_back_exactly(from_original):
         (HEADER + "a,0,1,1.05E+06\n", "line 2: 'size' may have lost digits"),
         (HEADER + "a,3,1,4\n", "line 2, tensor 'a': 'live' is reversed"),
         ("id,lower,upper,size,gaps\na,0,9,4,1:2\n", "line 2: a gap must look like 3-5"),
-        (HEADER + "\n" * 4_100_000, "the limit is 4,000,000 buffers"),
+        pytest.param(HEADER + "x\n" * 4_000_001, "4,000,001 rows, and the limit is 4,000,000", id="too many"),
     ],
     ids=lambda value: repr(value)[:40],
 )

@@ -43,7 +43,9 @@ class Table:
 
     @property
     def lines(self) -> int:
-        return max(self._text.count("\n"), self._text.count("\r"))
+        """How many there are below the header, up to the last that is not blank."""
+        text = self._text.rstrip()
+        return max(text.count("\n"), text.count("\r")) + 1 - self.header_line
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, with its line, and with exactly the header's columns."""

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Mapping
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from allocator.consistency import MOST_OPS, MOST_TENSORS
 from allocator.errors import AllocatorWarning, InputError
 from allocator.formats.json_instance import from_document, keys_of
 from allocator.instance import Instance
@@ -47,6 +48,9 @@ def from_networkx(graph: "nx.Graph[Any]", **instance_fields: Any) -> Instance:
         raise InputError(f"'graph' must be a NetworkX graph, not {type(graph).__name__}")
     if unknown := sorted(instance_fields.keys() - _INSTANCE_KEYS):
         raise InputError(f"{unknown[0]!r} is not one of {', '.join(sorted(_INSTANCE_KEYS))}")
+    if len(graph) > MOST_TENSORS + MOST_OPS:
+        cause = f"the limits are {MOST_TENSORS:,} tensors and {MOST_OPS:,} ops"
+        raise InputError(f"the graph has {len(graph):,} nodes, and {cause}")
     reader = _Reader(graph)
     document = {**reader.pick(graph.graph, _INSTANCE_KEYS, "the graph"), **instance_fields}
     instance = from_document({**document, **reader.workload()})

@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import cache
 from typing import Any
 
-from allocator.consistency import MOST_OPS, MOST_POOLS, MOST_TENSORS
+from allocator.consistency import check_count
 from allocator.errors import InputError
 from allocator.formats import json_text
 from allocator.formats.files import blaming
@@ -38,14 +38,13 @@ def from_document(document: object) -> Instance:
     found = read_object(document, "", ("version", "$schema", *keys_of(Instance)))
     found.pop("version", None)
     found.pop("$schema", None)
-    for key, read, most in (
-        ("pools", read_pool, MOST_POOLS),
-        ("paths", read_path, None),
-        ("tensors", _read_tensor, MOST_TENSORS),
-        ("ops", _read_op, MOST_OPS),
-    ):
+    readers = {"pools": read_pool, "paths": read_path, "tensors": _read_tensor, "ops": _read_op}
+    for key in readers:  # Every count comes before any item, so that a refusal is quick.
+        if isinstance(found.get(key), list):
+            check_count(key, len(found[key]))
+    for key, read in readers.items():
         if key in found:
-            found[key] = read_list(found[key], key, read, most)
+            found[key] = read_list(found[key], key, read)
     if not isinstance(found.get("objective"), Weights | None):
         found["objective"] = Weights(**read_object(found["objective"], "objective", keys_of(Weights)))
     return Instance(**found)

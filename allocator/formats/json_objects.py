@@ -70,12 +70,10 @@ def _check_depth(meta: object, place: str) -> None:
     raise InputError(f"'meta' is nested more than {MOST_DEPTH} levels deep", place)
 
 
-def read_list(value: object, key: str, read: Callable[[object], T], most: int | None = None) -> list[T]:
+def read_list(value: object, key: str, read: Callable[[object], T]) -> list[T]:
     """Reads each item. An error that does not name its item gets the item's name or index."""
     if not isinstance(value, list | tuple):
         raise InputError(f"{key!r} must be a list, not {kind_of(value)}")
-    if most is not None and len(value) > most:
-        raise InputError(f"there are {len(value):,}, and the limit is {most:,}", key)
     found: list[T] = []
     try:
         for item in value:

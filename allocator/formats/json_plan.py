@@ -11,7 +11,7 @@ from allocator.formats.json_objects import check_version, kind_of, read_list
 from allocator.instance import Weights
 from allocator.plan import Buffer, Command, CopyCommand, OpCommand, Plan, Status, figure
 
-_integer = fields.whole(-(2**256), 2**256)
+_integer = fields.whole(-(2**1000), 2**1000)
 _integers = fields.many(_integer)
 _names = fields.many(fields.name)
 

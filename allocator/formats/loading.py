@@ -9,7 +9,15 @@ from allocator import fields
 from allocator.consistency import MOST_TENSORS
 from allocator.errors import InputError
 from allocator.formats import json_instance, json_plan, json_text, minimalloc_csv
-from allocator.formats.files import MOST_MODEL_BYTES, MOST_TEXT_BYTES, FileName, blaming, ending, read_bytes
+from allocator.formats.files import (
+    MOST_MODEL_BYTES,
+    MOST_TEXT_BYTES,
+    FileName,
+    blaming,
+    decode,
+    ending,
+    read_bytes,
+)
 from allocator.formats.values import checked
 from allocator.instance import Instance
 from allocator.plan import Plan
@@ -102,9 +110,10 @@ def _mapping(value: object) -> object:
 
 
 def _from_json(data: bytes, target: Target | None) -> Instance:
-    if (sizes := data.count(b'"size"')) > MOST_TENSORS:  # Parsing that many would take a minute.
+    text = decode(data)
+    if (sizes := text.count('"size"')) > MOST_TENSORS:  # Parsing that many would take a minute.
         raise InputError(f"it gives {sizes:,} sizes, and the limit is {MOST_TENSORS:,} tensors")
-    document = json_text.parse(data)
+    document = json_text.parse(text)
     if not (isinstance(document, dict) and document.get("pools") is document.get("paths") is None):
         return _on(target, json_instance.from_document(document))
     if target:  # Its tensors may name the target's pools, so it is not an instance until it has them.
