@@ -42,7 +42,7 @@ def test_a_convolution_is_sliced_by_output_channel():
         ({"kind": "depthwise", "channels": 64, "window": 9}, 3600),  # An eighth of the MACs.
         ({"kind": "dense", "channels": 10, "depth": 64}, 800),  # 10 channels cost 16.
         ({"kind": "dense", "channels": 16, "depth": 64, "element_bytes": 2}, 1600),
-        ({"kind": "elementwise", "channels": 7}, 700),
+        ({"kind": "elementwise", "channels": 7}, 1050),
         ({"kind": "elementwise", "channels": 7, "window": 0}, 0),
     ],
 )

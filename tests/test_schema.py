@@ -61,10 +61,11 @@ def test_the_schemas_know_exactly_the_readers_keys():
     parts = {frozenset(keys_of(kind)) for kind in (Pool, Route, Tensor, Gap, Op, Operand, Overlap, Weights)}
     whole, output = frozenset({*keys_of(Instance), *heading}), frozenset(keys_of(Operand)) - {"slices"}
     assert set(objects_in(SCHEMAS["instance"]())) == {*parts, whole, output}
-    parts = {frozenset(keys_of(kind)) for kind in (Pool, Route, Engine, Target)}
+    parts = {frozenset(keys_of(kind)) for kind in (Pool, Route, Engine)}
     assert set(objects_in(SCHEMAS["target"]())) == {
         *parts,
         frozenset({*keys_of(Target), *heading, *VARIANT_LISTS}),
+        frozenset({*keys_of(Target), *VARIANT_LISTS[1:]}),
     }
 
 

@@ -61,7 +61,7 @@ def test_every_configuration_loads():
         for chip in model.get("accelerators", [model]):
             names.append(chip["name"])
             for system in model.get("system_configs", [{}]):
-                for mode in model.get("memory_modes", [{}]):
+                for mode in {**model, **system}.get("memory_modes", [{}]):
                     target = load_target(
                         chip["name"], system_config=system.get("name"), memory_mode=mode.get("name")
                     )
@@ -77,6 +77,20 @@ def test_only_a5_has_direct_paths():
     )
     assert a5 - a2 == {("l0c", "ub"), ("ub", "l1"), ("l1", "ub")}
     assert a2 < a5
+
+
+def test_a5_moves_from_cube_to_vector_faster_than_back_by_the_measured_ratio():
+    rates = {(path.source, path.destination): path.bandwidth for path in load_target("ascend-a5").paths}
+    assert float(rates["l0c", "ub"] / rates["ub", "l1"]) == pytest.approx(9704 / 8328, rel=1e-3)
+
+
+def test_a_system_may_have_memory_modes_of_its_own(saved):
+    own = [{"name": "tiny", "pools": [{"name": "ram", "capacity": 64}]}]
+    file = saved({**BOARD, "system_configs": [{"name": "usual"}, {"name": "odd", "memory_modes": own}]})
+    assert load_target(file, memory_mode="half").pools[0].capacity == 32768
+    assert load_target(file, system_config="odd").pools[0].capacity == 64
+    with pytest.raises(InputError, match="they are tiny"):
+        load_target(file, system_config="odd", memory_mode="half")
 
 
 def test_a_variant_overrides_only_what_it_names(saved):

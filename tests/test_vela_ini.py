@@ -1,5 +1,6 @@
 """Reading the configuration file of Arm's Vela compiler."""
 
+from configparser import ConfigParser
 from dataclasses import replace
 from fractions import Fraction
 from importlib.metadata import PackageNotFoundError, distribution
@@ -62,6 +63,11 @@ def test_a_section_overrides_what_it_inherits(load, encoding):
     assert (target.clock_hz, target.engines[0].macs_per_cycle, target.io_pool) == (400_000_000, 512, "dram")
 
 
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_any_line_ends_give_the_same_target(load, end):
+    assert load(INI.replace("\n", end)) == load(INI)
+
+
 def test_the_u55_has_narrower_ports(load):
     assert load(INI, accelerator="ethos-u55-32").pools[0].read_bandwidth == 16
 
@@ -76,6 +82,7 @@ def test_the_u55_has_narrower_ports(load):
         ("=System_Config.Base", "=Base", "is not a section"),
         ("axi1_port=Dram", "axi1_port=DRam", "did you mean 'Dram'"),
         ("axi1_port=Dram", "axi1_port=OffChipFlash", "the arena in Sram or Dram"),
+        ("const_mem_area=Axi1", "const_mem_area=Axi0", "constants can be in Sram only if"),
         ("axi0_port=Sram", "", "'axi0_port' is missing"),
         ("axi0_port=Sram", "axi0_port", "line 4"),
         ("axi0_port=Sram", "core_clock=1", "line 4: the key 'core_clock' is repeated"),
@@ -128,13 +135,31 @@ def test_a_damaged_file_loads_or_is_refused(load):
 
 @pytest.mark.parametrize("family", ["ethos-u55", "ethos-u65", "ethos-u85"])
 def test_the_built_in_models_agree_with_arms_file(arms_file, family):
-    model = SHIPPED[f"{family}.json"]
-    for chip, system, mode in product(model["accelerators"], model["system_configs"], model["memory_modes"]):
-        choices = {"system_config": system["name"], "memory_mode": mode["name"]}
+    (file := ConfigParser()).read(arms_file)
+    systems, modes = (
+        [title.partition(".")[2] for title in file if title.lower().startswith(start)]
+        for start in (f"system_config.{family.replace('-', '_')}", "memory_mode.")
+    )
+    assert systems
+    for chip, system, mode in product(SHIPPED[f"{family}.json"]["accelerators"], systems, modes):
+        choices = {"system_config": system, "memory_mode": mode}
+        if "Dedicated" in mode and file[f"System_Config.{system}"]["axi1_port"] != "Dram":
+            with pytest.raises(InputError, match="they are Shared_Sram, Sram_Only"):
+                load_target(chip["name"], **choices)
+            continue
         ours = load_target(chip["name"], **choices)
         arms = load_target(arms_file, accelerator=chip["name"], **choices)
         used = [pool for pool in ours.pools if pool.capacity != 0]
         assert replace(ours, pools=used, description="") == replace(arms, description="")
+
+
+@pytest.mark.parametrize(
+    "name", [chip["name"] for n in "56" for chip in SHIPPED[f"ethos-u{n}5.json"]["accelerators"]]
+)
+def test_the_elementwise_rate_is_that_of_an_add_in_velas_estimator(name):
+    vela = pytest.importorskip("ethosu.vela.architecture_features")
+    cycles = vela.create_default_arch(vela.Accelerator(name)).output_cycles_per_elem[5]  # ADD and SUB.
+    assert float(load_target(name).engines[0].elements_per_cycle) == pytest.approx(1 / cycles, rel=1e-5)
 
 
 def test_arms_flash_system_for_the_u85(arms_file):

@@ -242,9 +242,8 @@ def target_schema() -> Schema:
     }
     variants = _list({"$ref": "#/$defs/variant"}), "Named variants, which add to the chip or override it."
     model = _object({**_HEADING, **chip, **dict.fromkeys(VARIANT_LISTS, variants)})
-    return _document(
-        "tensor-allocator hardware model", {**model, "$defs": {"variant": _object(chip, "name")}}
-    )
+    variant = _object({**chip, **dict.fromkeys(VARIANT_LISTS[1:], variants)}, "name")
+    return _document("tensor-allocator hardware model", {**model, "$defs": {"variant": variant}})
 
 
 SCHEMAS: Mapping[str, Callable[[], Schema]] = {

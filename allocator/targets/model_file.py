@@ -30,12 +30,11 @@ _PARTS: Mapping[str, tuple[type, tuple[str, ...], Callable[[Any], object]]] = {
 @dataclass(frozen=True)
 class ModelFile:
     base: Document
-    variants: Mapping[str, Mapping[str, Document]]
-    """For each of `VARIANT_LISTS`, its variants by name."""
+    """Each of `VARIANT_LISTS` that it has maps names to variants."""
 
     @property
     def accelerators(self) -> list[str]:
-        return list(self.variants["accelerators"])
+        return list(self.base.get("accelerators", ()))
 
     def target(
         self, accelerator: str | None = None, system_config: str | None = None, memory_mode: str | None = None
@@ -43,11 +42,12 @@ class ModelFile:
         """The first system configuration and the first memory mode are the defaults."""
         if accelerator is None and len(self.accelerators) > 1:
             raise InputError(f"choose its accelerator from {', '.join(self.accelerators)}")
-        merged, setup = self.base, []
+        merged, setup = dict(self.base), []
         for key, name in zip(VARIANT_LISTS, (accelerator, system_config, memory_mode), strict=True):
-            if name is None and not self.variants[key]:
+            variants = merged.pop(key, {})
+            if name is None and not variants:
                 continue
-            variant = self.variants[key][chosen(key, name, list(self.variants[key]))]
+            variant = variants[chosen(key, name, list(variants))]
             if key != "accelerators":
                 setup.append(variant["name"])
                 variant = {**variant, "name": merged["name"]}
@@ -78,27 +78,28 @@ def parse(data: bytes, default_name: str) -> ModelFile:
     if isinstance(document, dict) and "tensors" in document:
         raise InputError("this is an instance, not a hardware model")
     found = read_object(document, "", ("version", "$schema", *keys_of(Target), *VARIANT_LISTS))
-    variants = {}
-    for key in VARIANT_LISTS:
-        listed = read_list(found.pop(key, []), key, _read_variant)
-        _check_unique(listed, key, ("name",))
-        variants[key] = {variant["name"]: variant for variant in listed}
     base = {key: value for key, value in found.items() if key not in ("version", "$schema")}
-    return ModelFile(_read_variant({"name": default_name, **base}), variants)
+    return ModelFile(_read_variant(VARIANT_LISTS, {"name": default_name, **base}))
 
 
-def _read_variant(value: object) -> Document:
-    found = _read_part(Target, ("name",), value)
+def _read_variant(lists: Sequence[str], value: object) -> Document:
+    """`lists` are applied after this variant, so it may have its own in place of the file's."""
+    found = _read_part((*keys_of(Target), *lists), ("name",), value)
+    for position, key in enumerate(lists, 1):
+        if key in found:
+            listed = read_list(found[key], key, partial(_read_variant, lists[position:]))
+            _check_unique(listed, key, ("name",))
+            found[key] = {variant["name"]: variant for variant in listed}
     checked("description", fields.text, found.get("description", ""))
     for key, (kind, identity, _) in _PARTS.items():
-        found[key] = read_list(found.get(key, []), key, partial(_read_part, kind, identity))
+        found[key] = read_list(found.get(key, []), key, partial(_read_part, keys_of(kind), identity))
         _check_unique(found[key], key, identity)
     return found
 
 
-def _read_part(kind: type, identity: Sequence[str], value: object) -> Document:
+def _read_part(keys: Sequence[str], identity: Sequence[str], value: object) -> Document:
     """Drops `meta`: it describes the figures of one object, which a variant may override."""
-    found = read_object(value, "", keys_of(kind), identity)
+    found = read_object(value, "", keys, identity)
     found.pop("meta", None)
     for key in identity:
         checked(key, fields.name, found[key])

@@ -1,6 +1,7 @@
 """Reads the memories of an Ethos-U system from the configuration file of Arm's Vela compiler."""
 
 import configparser
+import io
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -61,11 +62,13 @@ def configured(data: bytes, npu: Target, system_config: str | None, memory_mode:
     file = _parse(decode(data))
     system, mode = _Section(file, "System_Config", system_config), _Section(file, "Memory_Mode", memory_mode)
     ports = {port: system.word(f"{port.lower()}_port", *_POOL_NAMES) for port in ("Axi0", "Axi1")}
-    constants, arena, cache = (
-        ports[mode.word(f"{use}_mem_area", *ports)] for use in ("const", "arena", "cache")
-    )
+    used = [mode.word(f"{use}_mem_area", *ports) for use in ("const", "arena", "cache")]
+    constants, arena, cache = (ports[port] for port in used)
     if cache != "Sram" or arena not in ("Sram", "Dram"):
         cause = f"the cache must be in Sram and the arena in Sram or Dram, not in {cache} and {arena}"
+        raise InputError(cause, f"{system.name} with {mode.name}")
+    if constants == "Sram" and len(set(used)) > 1:
+        cause = "constants can be in Sram only if the arena and the cache are on the same port as they are"
         raise InputError(cause, f"{system.name} with {mode.name}")
     port_bytes = _PORT_BYTES[npu.name.rpartition("-")[0]]
     capacity = mode.number("arena_cache_size", fields.whole(), None)
@@ -90,7 +93,7 @@ def configured(data: bytes, npu: Target, system_config: str | None, memory_mode:
 def _parse(text: str) -> configparser.ConfigParser:
     file = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";", "#"))
     try:
-        file.read_string(text)
+        file.read_file(io.StringIO(text, newline=None))
     except configparser.MissingSectionHeaderError as error:
         raise InputError("a [section] must come first", f"line {error.lineno}") from None
     except configparser.ParsingError as error:
