@@ -1,7 +1,7 @@
 """A memory planner for ExecuTorch: `MemoryPlanningPass(memory_planning_algo=plan_memory)`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from allocator.api import solve
 from allocator.errors import InputError
@@ -29,6 +29,10 @@ class _Spec(Protocol):
     def realign(self, new_alignment: int) -> int: ...
 
 
+_Group: TypeAlias = dict[_Spec, int]
+"""The specs that share one place, and where in it each starts."""
+
+
 def plan_memory(
     alignment: int,
     specs: Iterable[_Spec],
@@ -39,7 +43,7 @@ def plan_memory(
     arenas: Mapping[int, int | None] | None = None,
     time_limit: float = 10,
 ) -> list[int]:
-    """Sets each spec's `mem_id` and `mem_offset`, and returns the size of each arena.
+    """Sets each spec's `mem_id` and `mem_offset`, and returns the arenas' sizes, up to the last in use.
 
     A spec keeps a `mem_id` or `mem_offset` that an earlier pass gave it. The others go to
     `arenas`, which maps ids to capacities (`None` for no limit), the preferred one first.
@@ -81,9 +85,11 @@ def plan_memory(
         mem_id = id_of[buffer.pool]
         offset = floors[mem_id] + buffer.offset
         sizes[mem_id] = max(sizes[mem_id], offset + buffer.size + extra_padding)
-        for spec in group:
-            spec.mem_id, spec.mem_offset, spec.mem_obj_id = mem_id, offset, None
-    return sizes
+        for spec, start in group.items():
+            spec.mem_id, spec.mem_offset, spec.mem_obj_id = mem_id, offset + start, None
+    # `share_mutable_buffers` adds arena 2 itself, and refuses a list that has it already.
+    used = [mem_id for mem_id, size in enumerate(sizes) if size] + [id_of[b.pool] for b in plan.buffers]
+    return sizes[: max([_DEFAULT_ARENA, *used]) + 1]
 
 
 def _pool_name(mem_id: int) -> str:
@@ -97,27 +103,27 @@ def _room(mem_id: int, capacity: int | None, taken: int) -> int | None:
     return None if capacity is None else capacity - taken
 
 
-def _in_place_groups(specs: Sequence[_Spec]) -> list[list[_Spec]]:
-    """The specs that share one place, because each is written over the one before."""
+def _in_place_groups(specs: Sequence[_Spec]) -> list[_Group]:
+    """A spec lies on its `inplace_base` or, in later versions of ExecuTorch, within its `storage_base`."""
     planned = set(map(id, specs))
-    groups: dict[int, list[_Spec]] = {}
+    groups: dict[int, _Group] = {}
     for spec in specs:
-        root = spec
+        root, start = spec, 0
         for _ in specs:
-            base = getattr(root, "inplace_base", None)
+            base = getattr(root, "inplace_base", None) or getattr(root, "storage_base", None)
             if base is None or id(base) not in planned:
                 break
-            root = base
+            root, start = base, start + getattr(root, "storage_base_offset", 0)
         else:
             raise InputError("its tensors are written in place over each other in a circle")
-        groups.setdefault(id(root), []).append(spec)
+        groups.setdefault(id(root), {})[spec] = start
     return list(groups.values())
 
 
-def _tensor(name: str, group: Sequence[_Spec], arenas: Sequence[int], floors: Mapping[int, int]) -> Tensor:
+def _tensor(name: str, group: _Group, arenas: Sequence[int], floors: Mapping[int, int]) -> Tensor:
     ids = {spec.mem_id for spec in group if spec.mem_id is not None}
     # An offset that comes with a `mem_obj_id` is left over from the stock planner, and is no pin.
-    offsets = {spec.mem_offset for spec in group if spec.mem_offset is not None and spec.mem_obj_id is None}
+    offsets = {s.mem_offset - group[s] for s in group if s.mem_offset is not None and s.mem_obj_id is None}
     if len(ids) > 1 or len(offsets) > 1:
         raise InputError("it is written in place over a tensor that is pinned elsewhere", name)
     allowed = list(ids) or (arenas[:1] if offsets else arenas)
@@ -126,7 +132,7 @@ def _tensor(name: str, group: Sequence[_Spec], arenas: Sequence[int], floors: Ma
         raise InputError(f"it is pinned within the {floors[allowed[0]]:,} bytes that control flow uses", name)
     return Tensor(
         name,
-        max(spec.allocated_memory for spec in group),
+        max(start + spec.allocated_memory for spec, start in group.items()),
         pools=[_pool_name(mem_id) for mem_id in allowed],
         offset=offset,
         # ExecuTorch's lifetimes include their end.
