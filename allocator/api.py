@@ -148,7 +148,7 @@ def solve(
     kept_back = settings.time_limit * _EXPLAINING_SHARE * bounded
     searching = replace(settings, time_limit=settings.time_limit - kept_back)
     plan = portfolio.solve(instance, searching, interruptible=True)
-    if not plan.found:
+    if not plan.found and plan.reason != portfolio.INTERRUPTED:
         left = kept_back if reproducible else max(0.0, settings.time_limit - (time.monotonic() - started))
         plan = _explained_failure(instance, plan, replace(settings, time_limit=left))
     if plan.found:

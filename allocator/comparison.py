@@ -46,6 +46,7 @@ def compare(
 
     The limits apply to each run. Runs take turns in this thread, or all go to `executor`, which may
     be a pool of processes or a Dask cluster's. Runs that share cores slow each other down.
+    Ctrl-C ends the comparison early, and the rows so far are returned.
 
     >>> from allocator import Tensor
     >>> instance = Instance(tensors=[Tensor("a", 8, live=(0, 2)), Tensor("b", 4, live=(1, 3))])
@@ -55,21 +56,39 @@ def compare(
     if not isinstance(instances, Mapping) or not all(isinstance(i, Instance) for i in instances.values()):
         raise InputError("'instances' must map names to instances")
     settings = Settings(time_limit=time_limit, workers=workers, seed=seed, objective=objective)
+    return compared(instances, settings, executor)[0]
+
+
+def compared(
+    instances: Mapping[str, Instance], settings: Settings, executor: Executor | None = None
+) -> tuple[list[Row], bool]:
+    """The rows, and whether Ctrl-C cut them short."""
     runs = [
         (name, instance, replace(settings, solver=solver))
         for name, instance in instances.items()
         for solver in ("auto", *BASELINES)
         if solver != "greedy-prefetch" or (instance.paths and instance.ops is not None)
     ]
-    rows = (executor.map if executor else map)(_run, runs)
-    return [row for _, own in groupby(rows, lambda row: row.instance) for row in _with_best_bound(list(own))]
+    rows, interrupted = [], False
+    try:
+        for row, interrupted in (executor.map if executor else map)(_run, runs):
+            rows.append(row)
+            if interrupted:
+                break
+    except KeyboardInterrupt:
+        interrupted = True
+    by_instance = groupby(rows, lambda row: row.instance)
+    return [row for _, own in by_instance for row in _with_best_bound(list(own))], interrupted
 
 
-def _run(run: tuple[str, Instance, Settings]) -> Row:
+def _run(run: tuple[str, Instance, Settings]) -> tuple[Row, bool]:
     name, instance, settings = run
-    started = time.perf_counter()
-    plan = portfolio.solve(instance, settings)
-    return Row(
+    started, interrupted = time.perf_counter(), False
+    try:
+        plan = portfolio.solve(instance, settings)
+    except portfolio.Interrupted as stop:
+        plan, interrupted = stop.plan, True
+    row = Row(
         instance=name,
         solver=settings.solver,
         status=plan.status,
@@ -80,6 +99,7 @@ def _run(run: tuple[str, Instance, Settings]) -> Row:
         gap=plan.gap,
         seconds=time.perf_counter() - started,
     )
+    return row, interrupted
 
 
 def _with_best_bound(rows: Sequence[Row]) -> list[Row]:

@@ -4,13 +4,13 @@ It finds the two ends, then probes the gaps between neighbouring points, each pr
 fewest cycles under smaller capacities. Time that is left goes to the points not yet proved.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, wait
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from itertools import filterfalse, islice, pairwise
-from math import floor
+from math import floor, nextafter
 from typing import NamedTuple
 
 from allocator import checker, fields, portfolio
@@ -97,8 +97,11 @@ def pareto(
     items = len(instance.tensors) + sum(op.parts for op in instance.ops or ())
     searching = whole.within(_SEARCH_SHARE * settings.time_limit - _FINISH_SECONDS_PER_ITEM * items * points)
     sweep = _Sweep(instance, settings, searching, points)
-    with suppress(KeyboardInterrupt):
+    try:
         sweep.run(executor)
+    except KeyboardInterrupt:
+        if not sweep.front():
+            return [replace(sweep.failure, reason=portfolio.INTERRUPTED)]
     if front := sweep.front():
         return [sweep.finished(point) for point in _thinned(front, points)]
     explanation = why_no_plan(instance, sweep.failure, replace(settings, time_limit=whole.remaining))
@@ -147,7 +150,7 @@ class _Sweep:
 
     def finished(self, point: _Point) -> Plan:
         """The point as a plan of the instance. A bound under smaller capacities says nothing about that."""
-        proofs = [(p.weights, Fraction(p.bound or 0)) for probe, p in self._solved if not probe.capacities]
+        proofs = [(p.weights, self._bound(p)) for probe, p in self._solved if not probe.capacities]
         met = [(weights, bound) for weights, bound in proofs if bound >= point.figures.weighted(weights)]
         fewest = max((bound for weights, bound in proofs if weights == _FASTEST), default=Fraction(0))
         plan = restated(self._instance, point.plan, *(met[0] if met else (_FASTEST, fewest)))
@@ -155,6 +158,12 @@ class _Sweep:
         explanation, proved = what_sets_peak(self._instance, plan), self._is_proved(point)
         claim = " It is proved that no plan takes fewer cycles without more memory." * proved
         return replace(plan, explanation=replace(explanation, text=explanation.text + claim, proved=proved))
+
+    def _bound(self, plan: Plan) -> Fraction:
+        """The plan's own may have been rounded up to a float."""
+        if plan.status == "optimal":
+            return Figures(peak_of(self._instance, plan.pools), plan.cycles or 0).weighted(plan.weights)
+        return Fraction(nextafter(plan.bound, 0) if isinstance(plan.bound, float) else plan.bound or 0)
 
     def _run_batch(self, executor: Executor | None, probes: Sequence[_Probe], seconds: float) -> None:
         runs: dict[Future[Plan], _Probe] = {}
@@ -164,15 +173,22 @@ class _Sweep:
                 if executor:
                     runs[executor.submit(_solve, self._instance, probe, settings)] = probe
                 else:
-                    self._record(probe, _solve(self._instance, probe, settings))
+                    self._record_call(probe, partial(_solve, self._instance, probe, settings))
             # As in `solve`, a first plan is worth more than the time limit.
             wait(runs, self._deadline.remaining + _LATE_SECONDS if self._found else None)
         finally:
             for run, probe in runs.items():
                 if run.done():
-                    self._record(probe, run.result())
+                    self._record_call(probe, run.result)
                 else:
                     run.cancel()
+
+    def _record_call(self, probe: _Probe, call: Callable[[], Plan]) -> None:
+        try:
+            self._record(probe, call())
+        except portfolio.Interrupted as interrupted:
+            self._record(probe, interrupted.plan)
+            raise
 
     def _record(self, probe: _Probe, plan: Plan) -> None:
         self._solved.append((probe, plan))
@@ -240,7 +256,7 @@ class _Sweep:
         return any(
             plan.weights.cycles
             and _within(point.plan, probe.capacities)
-            and (plan.bound or 0) >= point.figures.weighted(plan.weights)
+            and self._bound(plan) >= point.figures.weighted(plan.weights)
             for probe, plan in self._solved
         )
 
@@ -270,7 +286,8 @@ class _Gap:
     def by_weights(self) -> _Probe:
         """Under these weights the neighbours tie, so any better plan lies between them."""
         (lean_peak, slow_cycles), (fast_peak, fast_cycles) = self.lean.figures, self.fast.figures
-        slope = ((slow_cycles - fast_cycles) / (fast_peak - lean_peak)).limit_denominator(1000)
+        slope = (slow_cycles - fast_cycles) / (fast_peak - lean_peak)
+        slope = min(slope, Fraction(fields.LARGEST // 1000)).limit_denominator(1000)
         return _Probe("weighted", weights=Weights(peak=slope.numerator, cycles=slope.denominator))
 
 

@@ -11,6 +11,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet would run a cell that holds it."""
+    return text.lstrip().startswith(("=", "+", "-", "@"))
+
+
 def number(value: float | Fraction | None) -> str:
     if value is None:
         return "-"

@@ -236,8 +236,13 @@ def test_pareto_saves_a_valid_plan_for_each_point(run):
         assert read(f"plans/point-{number}.json") == point
         run(f"check two.json plans/point-{number}.json")
     assert ElementTree.parse("front.svg").getroot().tag.endswith("svg")
-    again = " ".join(run("pareto in.csv --save-plans plans").out.split())
-    assert f"not of this front: {Path('plans/point-2.json')}," in again
+    Path("plans/point-notes.json").touch()
+    assert "left from an earlier run" in run("pareto in.csv --capacity 4 --save-plans plans", 1).out
+    assert "uses that name" in run("pareto in.csv --save-plans plans -o ./plans/point-9.json", 2).err
+    Path("plans/point-12.json").write_bytes(Path("two.json").read_bytes())
+    assert "an input too" in run("pareto plans/point-12.json --save-plans plans", 2).err
+    run("pareto in.csv --points 2 --save-plans plans")
+    assert sorted(path.name for path in Path("plans").iterdir()) == ["point-1.json", "point-notes.json"]
     assert json.loads(run("pareto in.csv --capacity 4 -o -", 1).out)["status"] == "infeasible"
 
 

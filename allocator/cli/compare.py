@@ -6,11 +6,12 @@ from itertools import groupby
 
 from allocator.cli import inputs, outputs, searching, terminal
 from allocator.cli.terminal import Exit
-from allocator.comparison import Row, compare
+from allocator.comparison import Row, compared
 from allocator.errors import InputError, MissingExtraError
 from allocator.formats import json_text
 from allocator.instance import FORMAT_VERSION
 from allocator.report.tables import aligned, percent, spreadsheet
+from allocator.settings import Settings
 from allocator.wording import number, printable
 
 EXAMPLES = """\
@@ -18,7 +19,8 @@ examples:
   allocator compare instance.json
   allocator compare *.csv --time-limit 2 -o results.json -o results.csv
 
-exit status: 0 done, 2 bad usage, or a file could not be read (the others are still compared)
+exit status: 0 done, 2 bad usage, or a file could not be read (the others are still compared),
+130 interrupted (the rows so far are written)
 """
 
 
@@ -46,15 +48,18 @@ def run(options: Namespace) -> Exit:
             refused.append({"instance": file, "error": str(error)})
     if not instances:
         raise InputError("none of the files could be read")
-    rows = compare(
-        instances,
+    settings = Settings(
         time_limit=options.time_limit,
         workers=options.workers,
         seed=options.seed,
         objective=options.objective or "weighted",
     )
+    rows, interrupted = compared(instances, settings)
+    if interrupted and all(row.status == "unknown" for row in rows):
+        raise KeyboardInterrupt
     records = [row.to_dict() for row in rows]
-    as_json = json_text.render({"version": FORMAT_VERSION, "rows": records, "skipped": refused})
+    document = {"version": FORMAT_VERSION, "rows": records, "skipped": refused, "interrupted": interrupted}
+    as_json = json_text.render(document)
     contents = {
         o: as_json if outputs.format_of(o) == ".json" else spreadsheet(records) for o in options.outputs
     }
@@ -62,6 +67,9 @@ def run(options: Namespace) -> Exit:
         f"{printable(name)}\n{_table(list(own))}" for name, own in groupby(rows, lambda row: row.instance)
     ]
     outputs.deliver(contents, "\n\n".join(tables))
+    if interrupted:
+        terminal.complain(f"{options.program}: interrupted, so these are only the rows so far")
+        return Exit.INTERRUPTED
     return Exit.BAD_INPUT if refused else Exit.DONE
 
 

@@ -33,6 +33,8 @@ def run(options: Namespace) -> Exit:
         with blaming(output):
             as_json = outputs.format_of(output) == ".json"
             contents[output] = json_instance.render(instance) if as_json else minimalloc_csv.render(instance)
+        if not as_json:
+            minimalloc_csv.warn_of_misreading(output, contents[output], instance, planned=False)
     notes = notes_of(instance)
     blocks = [f"Read {summary.describe(instance, source.file)}", *map(summary.note, notes)]
     outputs.deliver(contents, "\n\n".join(blocks), notes)

@@ -1,10 +1,12 @@
 """The `-o` flag: checked before the work starts, and written only when all is rendered."""
 
+import sys
 from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from allocator.cli import terminal
-from allocator.formats.files import check_output, ending, write_atomically
+from allocator.formats.files import check_output, ending, write_together
 from allocator.instance import Instance
 from allocator.wording import printable
 
@@ -33,9 +35,13 @@ def format_of(output: str) -> str:
 
 
 def check(outputs: Sequence[str], formats: Sequence[str], inputs: Sequence[str | None]) -> None:
+    read: list[str | int] = [file for file in inputs if file]
+    if STANDARD in read and sys.stdin:
+        with suppress(OSError, ValueError):  # A stream with no descriptor is no file.
+            read.append(sys.stdin.fileno())
     for output in outputs:
         if output != STANDARD:
-            check_output(output, formats, [file for file in inputs if file])
+            check_output(output, formats, read)
 
 
 def writing_seconds(instance: Instance, formats: Sequence[str]) -> float:
@@ -48,8 +54,7 @@ def writing_seconds(instance: Instance, formats: Sequence[str]) -> float:
 def deliver(contents: Mapping[str, bytes | str], for_people: str, notes: Sequence[str] = ()) -> None:
     """Writes the files, then prints the text, or else the JSON, with `notes` kept apart from it."""
     files = [output for output in contents if output != STANDARD]
-    for file in files:
-        write_atomically(file, contents[file])
+    write_together({file: contents[file] for file in files})
     if isinstance(document := contents.get(STANDARD), str):
         for note in notes:
             terminal.complain(*f"note: {note}".split("\n"))

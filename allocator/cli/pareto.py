@@ -1,12 +1,15 @@
 """How much memory do I need? The front of peak against cycles."""
 
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from os.path import realpath
 from pathlib import Path
 
 from allocator.cli import inputs, outputs, searching, values
 from allocator.cli.terminal import Exit
-from allocator.formats import json_plan, json_text
+from allocator.errors import InputError
+from allocator.formats import files, json_plan, json_text
 from allocator.formats.notes import notes_of
 from allocator.front import pareto
 from allocator.instance import FORMAT_VERSION, Instance
@@ -22,6 +25,8 @@ examples:
 exit status: 0 a front, 1 proved infeasible, 2 bad input or usage, 3 no plan found in time
 """
 
+_POINT = re.compile(r"point-[1-9][0-9]*\.json")
+
 
 def declare(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE [-o OUT]... [options]"
@@ -30,7 +35,7 @@ def declare(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--save-plans",
         metavar="FOLDER",
-        help="write point-1.json and so on into this folder, which must exist",
+        help="write point-1.json and so on into this folder, which must exist, in place of any earlier ones",
     )
     searching.declare(parser, "the whole command").add_argument(
         "--points", type=values.count(2, 1000), default=8, metavar="N", help="at most this many (default: 8)"
@@ -41,9 +46,11 @@ def declare(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> Exit:
     folder, given = options.save_plans, [options.file, options.target]
     saved = [str(Path(folder, f"point-{n + 1}.json")) for n in range(options.points)] if folder else []
-    outputs.check([*options.outputs, *saved], (".json", ".svg"), given)
+    earlier = _earlier_points(folder, options.outputs) if folder else []
+    outputs.check([*options.outputs, *saved, *earlier], (".json", ".svg"), given)
     loader, source = inputs.Loader(options, [options.file]), inputs.read(options.file)
     instance = loader.load(source)
+    notes = notes_of(instance) + searching.slow_loading(options)
     kept_back = outputs.writing_seconds(
         instance, [".json"] * options.points * (len(options.outputs) + bool(saved))
     )
@@ -54,11 +61,11 @@ def run(options: Namespace) -> Exit:
         workers=options.workers,
         seed=options.seed,
     )
-    notes = notes_of(instance)
+    searching.stop_if_interrupted(plans[0])
     as_json = [output for output in options.outputs if outputs.format_of(output) == ".json"]
-    if stale := [file for file in saved[sum(plan.found for plan in plans) :] if Path(file).exists()]:
-        notes.append(f"These are left from an earlier run, and are not of this front: {listed(stale)}.")
     if not plans[0].found:
+        if earlier:
+            notes.append(f"These are left from an earlier run, since there is no plan: {listed(earlier)}.")
         contents = dict.fromkeys(as_json, json_text.render({**plans[0].to_dict(), "points": []}))
         outputs.deliver(contents, summary.render(instance, plans[0], source.file, notes), notes)
         return Exit.of(plans[0])
@@ -67,7 +74,17 @@ def run(options: Namespace) -> Exit:
     pools = [pool.name for pool in instance.pools if pool.kind == "scratch"]
     blocks = [summary.describe(instance, source.file), tables.front(plans, pools), *map(summary.note, notes)]
     outputs.deliver(contents, "\n\n".join(blocks), notes)
+    for stale in set(earlier) - set(contents):
+        files.remove(stale)
     return Exit.DONE
+
+
+def _earlier_points(folder: str, other_outputs: Sequence[str]) -> list[str]:
+    """The plans that an earlier run saved. No other output may be named like one of them."""
+    for output in map(Path, other_outputs):
+        if _POINT.fullmatch(output.name) and realpath(output.parent) == realpath(folder):
+            raise InputError("--save-plans uses that name; give the output another", file=str(output))
+    return sorted(str(file) for file in Path(folder).glob("point-*.json") if _POINT.fullmatch(file.name))
 
 
 def _document(plans: Sequence[Plan]) -> str:

@@ -4,8 +4,10 @@ import time
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from typing import get_args
 
+from allocator import portfolio
 from allocator.cli import values
 from allocator.goal import Objective
+from allocator.plan import Plan
 
 
 def declare(parser: ArgumentParser, covering: str) -> _ArgumentGroup:
@@ -38,3 +40,21 @@ def seconds_left(options: Namespace, kept_back: float, *, reproducible: bool = F
     """A reproducible search must not depend on how long the loading took."""
     spent = 0.0 if reproducible else time.monotonic() - options.started
     return max(float(options.time_limit - spent - kept_back), 0.0)
+
+
+def slow_loading(options: Namespace) -> list[str]:
+    """A note, if half of the time limit has gone before the search starts."""
+    spent, limit = time.monotonic() - options.started, options.time_limit
+    if not 0 < limit < 2 * spent:
+        return []
+    left = f"less than {limit - spent:.2g} s" if spent < limit else "no time"
+    return [
+        f"Starting and loading took {spent:.2f} s, which left {left} of the {limit:g} s limit for the "
+        "search. A larger --time-limit gives it more."
+    ]
+
+
+def stop_if_interrupted(plan: Plan) -> None:
+    """Ctrl-C before a first plan must not replace the results of an earlier run."""
+    if plan.status == "unknown" and plan.reason == portfolio.INTERRUPTED:
+        raise KeyboardInterrupt

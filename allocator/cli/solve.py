@@ -73,6 +73,7 @@ def run(options: Namespace) -> Exit:
         tflite.check_rewritable(source.data, source.file, instance)
     warm_start = loading.load_plan(options.warm_start, instance) if options.warm_start else None
     formats = [saving.format_of(output) or ".json" for output in options.outputs]
+    notes = notes_of(instance) + ([] if options.reproducible else searching.slow_loading(options))
     with terminal.progress(options.started) as on_progress:
         baseline = _best_baseline(instance, options) if ".html" in formats else None
         kept_back = outputs.writing_seconds(instance, formats)
@@ -87,8 +88,9 @@ def run(options: Namespace) -> Exit:
             warm_start=warm_start,
             on_progress=on_progress,
         )
+    searching.stop_if_interrupted(plan)
     options.kept = instance, plan  # A process can then end without freeing them.
-    return _finish(options, source, instance, plan, baseline)
+    return _finish(options, source, instance, plan, baseline, notes)
 
 
 def _checked_input(options: Namespace) -> str:
@@ -135,10 +137,14 @@ def _best_baseline(instance: Instance, options: Namespace) -> tuple[str, Plan] |
 
 
 def _finish(
-    options: Namespace, source: Source, instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None
+    options: Namespace,
+    source: Source,
+    instance: Instance,
+    plan: Plan,
+    baseline: tuple[str, Plan] | None,
+    notes: list[str],
 ) -> Exit:
     contents: dict[str, bytes | str] = {}
-    notes = notes_of(instance)
     for output in options.outputs:
         if output == outputs.STANDARD:
             contents[output] = json_plan.render(plan)
@@ -149,6 +155,8 @@ def _finish(
             notes.append(f"{output} was not written, since there is no plan.")
     if options.validate and plan.found:
         notes.append("Validation PASS: the plan was checked, as every plan is.")
+    if options.print_solution:
+        notes.append("--print_solution prints no LaTeX here; -o plan.svg draws the plan.")
     if options.verify and plan.found:
         from allocator.formats import tflite
 

@@ -14,7 +14,7 @@ _TERM = r"(\d{1,12}(?:\.\d{0,12})?|\.\d{1,12})(h|ms|m|s|us|ns)"
 
 def seconds(text: str) -> float:
     """`2.5`, `500ms`, `1m30s` or `inf`."""
-    if re.fullmatch(f"(?:{_TERM})+", text):
+    if re.fullmatch(rf"\+?(?:{_TERM})+", text):
         return sum(float(count) * _SECONDS_IN[unit] for count, unit in re.findall(_TERM, text))
     try:
         if float(text) >= 0:

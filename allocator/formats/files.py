@@ -3,8 +3,8 @@
 import json
 import os
 import stat
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -79,32 +79,50 @@ def decode(data: bytes) -> str:
         raise InputError("this is not UTF-8 or UTF-16 text; save it as UTF-8", f"line {line}") from None
 
 
-def check_output(path: FileName, endings: Sequence[str], inputs: Sequence[FileName] = ()) -> None:
-    """Fails now if `write_atomically` would fail later, or would replace one of `inputs`."""
+def check_output(path: FileName, endings: Sequence[str], inputs: Sequence[FileName | int] = ()) -> None:
+    """Fails now if writing would fail later, or would replace one of `inputs`, which may be descriptors."""
     with _refusing("write", path):
         if ending(path) not in endings:
             raise InputError(f"an output's name must end in {', '.join(endings)}")
         target = _destination(path)
-        if target.exists() and any(Path(file).exists() and target.samefile(file) for file in inputs):
+        if target.exists() and any(_is_same(target, file) for file in inputs):
             raise InputError("it is an input too; give the output another name")
         if _replaceable(target):
             with _draft_beside(target):
                 pass
 
 
+def _is_same(target: Path, file: FileName | int) -> bool:
+    return os.path.exists(file) and os.path.samefile(target, file)  # noqa: PTH110, PTH121
+
+
 def write_atomically(path: FileName, data: bytes | str) -> None:
     """Readers see the old file or the whole new one. Text is written as UTF-8."""
-    content = data.encode(errors="backslashreplace") if isinstance(data, str) else data
-    with _refusing("write", path):
-        target = _destination(path)
-        if not _replaceable(target):
-            target.write_bytes(content)
-            return
-        with _draft_beside(target) as draft:
-            draft.write_bytes(content)
-            with suppress(FileNotFoundError):
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            draft.replace(target)
+    write_together({name_of(path): data})
+
+
+def write_together(contents: Mapping[str, bytes | str]) -> None:
+    """As `write_atomically`, and no file is replaced until all are written in full."""
+    with ExitStack() as cleanup:
+        drafts = []
+        for path, data in contents.items():
+            content = data.encode(errors="backslashreplace") if isinstance(data, str) else data
+            with _refusing("write", path):
+                written = target = _destination(path)
+                if _replaceable(target):
+                    written = cleanup.enter_context(_draft_beside(target))
+                    drafts.append((path, written, target))
+                written.write_bytes(content)
+        for path, draft, target in drafts:
+            with _refusing("write", path):
+                with suppress(FileNotFoundError):
+                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
+                draft.replace(target)
+
+
+def remove(path: FileName) -> None:
+    with _refusing("remove", path):
+        Path(path).unlink(missing_ok=True)
 
 
 def _destination(path: FileName) -> Path:

@@ -12,7 +12,7 @@ from allocator.formats import csv_table
 from allocator.formats.files import blaming
 from allocator.instance import DEFAULT_POOLS, Instance
 from allocator.plan import Buffer, Plan
-from allocator.wording import listed
+from allocator.wording import is_formula, listed
 from allocator.workload import Gap, Tensor
 
 _REQUIRED = ("id", "lower", "upper", "size")
@@ -64,8 +64,8 @@ class _Sheet:
         return [title.strip() for title in self.titles if title not in _COLUMNS and title.strip()]
 
     def tensors(self) -> list[Tensor]:
-        if self.table.lines > MOST_TENSORS + 1000:
-            raise InputError(f"it has {self.table.lines:,} lines, and the limit is {MOST_TENSORS:,} buffers")
+        if self.table.lines > MOST_TENSORS:
+            raise InputError(f"it has {self.table.lines:,} rows, and the limit is {MOST_TENSORS:,} buffers")
         tensors, lines = [], dict[str, int]()
         for line, cells in self.table.rows():
             try:
@@ -188,6 +188,23 @@ def render(instance: Instance, plan: Plan | None = None, original: bytes | None 
     if original is None:
         return csv_table.render(_fresh_rows(instance, offsets, planned=True))
     return csv_table.render(_same_rows(_Sheet(original), offsets))
+
+
+def warn_of_misreading(file: str, text: str, instance: Instance, *, planned: bool) -> None:
+    """`text` is what `render` gave. It reads back exactly here, but other programs may stumble on it."""
+    tensors, causes = instance.tensors, []
+    if formulas := [reprlib.repr(tensor.name) for tensor in tensors if is_formula(tensor.name)]:
+        causes.append(
+            f"a spreadsheet would run these ids as formulas, so import them as text: {listed(formulas)}"
+        )
+    if quoted := re.search(r'"(?:[^"]|""){0,40}"?', text):
+        causes.append(f"MiniMalloc cannot read quoted cells, such as {quoted[0]!r}")
+    if early := [reprlib.repr(t.name) for t in tensors if any(gap.live[0] < 0 for gap in t.gaps)]:
+        causes.append(f"MiniMalloc cannot read gaps at negative times, as in {listed(early)}")
+    if not planned and len({tensor.offset is None for tensor in tensors}) > 1:
+        causes.append("MiniMalloc cannot read blank offsets, and only some of these buffers are pinned")
+    for cause in causes:
+        warnings.warn(f"{file}: {cause}", AllocatorWarning, stacklevel=2)
 
 
 def _same_rows(sheet: _Sheet, offsets: Mapping[str, int]) -> Iterator[list[str]]:

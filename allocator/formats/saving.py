@@ -59,7 +59,9 @@ def render(
         return Rendered(json_plan.render(plan))
     if kind == ".csv":
         original = source.data if source and source.format == ".csv" else None
-        return Rendered(minimalloc_csv.render(instance, plan, original))
+        text = minimalloc_csv.render(instance, plan, original)
+        minimalloc_csv.warn_of_misreading(name_of(path), text, instance, planned=True)
+        return Rendered(text)
     if kind == ".tflite" and source:
         from allocator.formats import tflite
 

@@ -1,6 +1,5 @@
 """One call of the solver: its budget, its searches, and the checked plan that comes of them."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from allocator import checker
@@ -18,6 +17,17 @@ _FINISH_SECONDS_PER_TENSOR = 1.4e-5
 _FINISH_SECONDS_PER_PART = 2e-4
 """What it takes to write out, check and explain a plan."""
 
+INTERRUPTED = "it was interrupted before it found a plan"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a search, whose result so far is `plan`."""
+
+    @property
+    def plan(self) -> Plan:
+        plan: Plan = self.args[0]
+        return plan
+
 
 def solve(instance: Instance, settings: Settings, *, interruptible: bool = False) -> Plan:
     """The best plan found, checked. If it is `interruptible`, Ctrl-C only ends the search."""
@@ -29,12 +39,21 @@ def solve(instance: Instance, settings: Settings, *, interruptible: bool = False
         instance, Goal.of(instance, settings.objective), deadline, _Reporter(settings, deadline)
     )
     search = ranges.search if instance.ops is None else graphs.search
-    with suppress(*[KeyboardInterrupt] * interruptible):
+    try:
         search(lifetime_graph(instance), incumbent, effort, settings.solver, settings.warm_start)
+    except KeyboardInterrupt:
+        deadline.stop()
+        if interruptible:
+            return _result(incumbent, INTERRUPTED)
+        raise Interrupted(_result(incumbent, INTERRUPTED)) from None
     deadline.stop()
+    return _result(incumbent, "no plan was found in time")
+
+
+def _result(incumbent: Incumbent, reason: str) -> Plan:
     if incumbent.best is not None:
         return _checked_plan(incumbent, incumbent.best)
-    plan = Plan(status="unknown", weights=incumbent.goal.weights, reason="no plan was found in time")
+    plan = Plan(status="unknown", weights=incumbent.goal.weights, reason=reason)
     if incumbent.infeasible:
         return replace(plan, status="infeasible", reason="no plan exists")
     return replace(plan, bound=figure(incumbent.bound))
@@ -58,8 +77,7 @@ class _Reporter:
     def __call__(self, incumbent: Incumbent) -> None:
         best, settings = incumbent.best, self._settings
         if settings.on_progress:
-            bound = min(incumbent.bound, best.objective) if best else incumbent.bound
-            progress = (figure(best.objective) if best else None, figure(bound))
+            progress = (figure(best.objective) if best else None, figure(incumbent.bound))
             if progress != self._progress:
                 self._progress = progress
                 settings.on_progress(*progress)

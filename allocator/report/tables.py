@@ -7,9 +7,7 @@ from math import ceil
 
 from allocator.formats import csv_table
 from allocator.plan import Plan
-from allocator.wording import number, printable
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
+from allocator.wording import is_formula, number, printable
 
 
 def percent(gap: float | None) -> str:
@@ -42,7 +40,7 @@ def spreadsheet(rows: Sequence[Mapping[str, object]]) -> str:
         if not isinstance(value, str):
             return "" if value is None else value
         text = printable(value)
-        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+        return f"'{text}" if is_formula(text) else text
 
     return csv_table.render([list(rows[0]), *([cell(value) for value in row.values()] for row in rows)])
 
