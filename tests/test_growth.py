@@ -34,7 +34,7 @@ def engines_that_fork_and_join_twice(count):
 
 
 def slices_then_readers(count):
-    readers = [Op(f"g{i}", ["w", "y"], [f"t{i}"]) for i in range(count)]
+    readers = [Op(f"g{i}", ["w"], [f"t{i}"], engine="other") for i in range(count)]
     return graph([Op("f", [Operand("w", slices=[16] * count)], ["y"]), *readers])
 
 
@@ -46,6 +46,18 @@ def slices_after_many(count):
 def overlaps_on_one_op(count):
     pairs = [Overlap(f"y{i}", f"x{i}") for i in range(5 * count)]
     return graph([Op("f", [pair.input for pair in pairs], [pair.output for pair in pairs], overlaps=pairs)])
+
+
+def inputs_under_one_output(count):
+    pairs = [Overlap("y", f"x{i}", lead=i % 8) for i in range(count)]
+    return graph([Op("f", [pair.input for pair in pairs], ["y"], overlaps=pairs)])
+
+
+def pins_beside_an_overlap(count, last_offset=None):
+    offsets = [*range(0, 8 * count, 8), last_offset]
+    pinned = [Tensor(f"k{i}", 8, offset=offset) for i, offset in enumerate(offsets)]
+    ops = [Op("f", ["x"], ["y"], overlaps=[Overlap("y", "x")])]
+    return Instance(tensors=[*pinned, Tensor("x", 8), Tensor("y", 8)], ops=ops)
 
 
 def gaps(count):
@@ -103,16 +115,26 @@ def most_memory(instance):
         (lines_run, slices_then_readers, 100),
         (lines_run, slices_after_many, 200),
         (lines_run, overlaps_on_one_op, 15),
+        (lines_run, inputs_under_one_output, 150),
         (lines_run, gaps, 100),
         (lines_run, linked_pools, 200),
         (most_memory, chain_of_engines, 200),
         (most_memory, engines_that_fork_and_join_twice, 100),
-        (most_memory, overlaps_on_one_op, 210),
     ],
 )
 def test_four_times_the_job_costs_at_most_five_times_as_much(measure, make, count):
     solve_and_write(make(count // 5))  # Imports are not counted.
     assert measure(make(4 * count)) < 5 * measure(make(count))
+
+
+@pytest.mark.parametrize(("make", "count"), [(overlaps_on_one_op, 210), (pins_beside_an_overlap, 2100)])
+def test_millions_of_pairs_that_are_live_together_are_not_listed(make, count):
+    assert most_memory(make(count)) < 50 * 2**20
+
+
+@pytest.mark.parametrize(("offset", "found"), [(4, False), (8 * 2100 - 1, False), (8 * 2100, True)])
+def test_among_too_many_pins_to_list_a_clash_is_still_found(offset, found):
+    assert allocator.solve(pins_beside_an_overlap(2100, offset), time_limit=0).found == found
 
 
 @pytest.mark.parametrize("engines", [1, 3, 8, 9, 70, 600])

@@ -42,10 +42,10 @@ def sharing_bound(layout: Layout, grain: int, loads: IntArray, most_slack: IntAr
     pairs, size_list = {(link.output, link.input) for link in links}, sizes.tolist()
 
     def saving(group: Sequence[_Link]) -> int:
-        inputs = [link.input for link in group]
+        inputs = {link.input for link in group}
         apart = len(group) < 2 or not (
             any(each in packing.gaps for each in inputs)
-            or any((one, other) in pairs for one in inputs for other in inputs)
+            or any(link.input in inputs for each in inputs for link in by_output.get(each, ()))
         )
         return _most_shared(group, size_list, apart)
 

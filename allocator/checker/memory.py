@@ -24,6 +24,8 @@ class Cell(NamedTuple):
 class Memory:
     def __init__(self) -> None:
         self._cells: Extents[Cell] = Extents()
+        self._slices: Extents[Cell] = Extents()
+        """The same bytes, for reads of only part of a cell, so that those never split `_cells`."""
 
     def first_wrong(self, low: int, high: int, data: Data) -> tuple[int, Cell | None] | None:
         """The first address in the range that does not hold `data`, and what it holds instead."""
@@ -36,36 +38,42 @@ class Memory:
 
     def read(self, low: int, high: int, command: int, engine: str) -> list[tuple[int, int]]:
         """Records a read, and returns each command that wrote those bytes, with an address."""
-        read: list[tuple[int, int, Cell]] = []
-        for start, end, cell in self._take(low, high):
-            cell.readers[engine] = command
-            if read and read[-1][1:] == (start, cell):  # Or each later reader would visit every slice.
-                start = read.pop()[0]
-            read.append((start, end, cell))
-        for extent in read:
-            self._cells.add(*extent)
-        return [(cell.writer, start) for start, _, cell in read if cell.writer is not None]
+        writers = []
+        while low < high and (extent := self._cells.first_within(low, high)):
+            start, end, cell = extent
+            if low <= start and end <= high:
+                cell.readers[engine] = command
+            else:
+                for piece in _take(self._slices, low, min(end, high)):
+                    piece[2].readers[engine] = command
+                    self._slices.add(*piece)
+            if cell.writer is not None:
+                writers.append((cell.writer, max(start, low)))
+            low = end
+        return writers
 
     def write(self, low: int, high: int, data: Data, command: int | None) -> list[tuple[int, int]]:
         """Records a write, and returns each command that used the old bytes, with an address."""
         users = [
             (user, start)
-            for start, _, cell in self._take(low, high)
+            for cells in (self._slices, self._cells)
+            for start, _, cell in _take(cells, low, high)
             for user in (cell.writer, *cell.readers.values())
             if user is not None
         ]
         if low < high:
             self._cells.add(low, high, Cell(data, command, {}))
+            self._slices.add(low, high, Cell(data, None, {}))
         return users
 
-    def _take(self, low: int, high: int) -> Iterator[tuple[int, int, Cell]]:
-        """Removes what lies in a range, cutting the cells that reach outside it."""
-        while low < high and (extent := self._cells.first_within(low, high)):
-            start, end, cell = extent
-            self._cells.remove(end)
-            if start < low:
-                self._cells.add(start, low, cell._replace(readers=dict(cell.readers)))
-            if high < end:
-                self._cells.add(high, end, cell._replace(readers=dict(cell.readers)))
-            yield max(start, low), min(end, high), cell
-            low = end
+
+def _take(cells: Extents[Cell], low: int, high: int) -> Iterator[tuple[int, int, Cell]]:
+    """Removes what lies in a range, cutting the cells that reach outside it."""
+    while low < high and (extent := cells.first_within(low, high)):
+        start, end, cell = extent
+        cells.remove(end)
+        for outside in ((start, low), (high, end)):
+            if outside[0] < outside[1]:
+                cells.add(*outside, cell._replace(readers=dict(cell.readers)))
+        yield max(start, low), min(end, high), cell
+        low = end

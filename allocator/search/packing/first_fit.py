@@ -95,8 +95,9 @@ class Fitter:
         if not len(pinned):
             return True
         if packing.sharings and not self.layout.listable:
-            pieces = self.layout.pieces[np.flatnonzero(packing.pins[self.layout.pieces.owners] != UNPINNED)]
-            separations = separations_of(packing, pieces)
+            pieces = self.layout.pieces
+            rivals = np.flatnonzero(np.isin(pieces.owners, _overlapping_pins(packing, pinned)))
+            separations = separations_of(packing, pieces[rivals])
             nothing = np.zeros_like(self._first_piece)
             kernel = FirstFit(self._pieces[:0], nothing, separations, packing.alignments, packing.base)
         else:
@@ -108,6 +109,14 @@ class Fitter:
     def _kernel(self) -> FirstFit:
         packing = self._packing
         return FirstFit(self._pieces, self._first_piece, self._separations, packing.alignments, packing.base)
+
+
+def _overlapping_pins(packing: Packing, pinned: IntArray) -> IntArray:
+    """The pinned buffers that have an address in common with another, whatever their times."""
+    lows = packing.pins[pinned]
+    highs = lows + packing.sizes[pinned]
+    met = np.searchsorted(np.sort(lows), highs) - np.searchsorted(np.sort(highs), lows, side="right")
+    return pinned[np.flatnonzero(met != 1)]
 
 
 def _handed_over(layout: Layout) -> tuple[Pieces, Pieces]:
