@@ -1,7 +1,11 @@
 """Builds small ONNX models."""
 
+import os
+
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before any test imports onnxruntime.
 
 node = helper.make_node
 
@@ -23,7 +27,10 @@ def model(nodes, inputs, outputs, constants=(), *, opset=21, declared=(), functi
     outputs = [helper.make_empty_tensor_value_info(o) if isinstance(o, str) else o for o in outputs]
     graph = helper.make_graph(nodes, "model", inputs, outputs, constants, value_info=declared)
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("acme", 1)]
-    return helper.make_model(graph, opset_imports=opsets, functions=functions).SerializeToString()
+    if any(n.domain == "com.microsoft" for n in nodes):
+        opsets.append(helper.make_opsetid("com.microsoft", 1))
+    built = helper.make_model(graph, opset_imports=opsets, functions=functions, ir_version=10)
+    return built.SerializeToString()
 
 
 def classifier(batch, channels=64) -> bytes:

@@ -8,8 +8,9 @@ from onnx import GraphProto, NodeProto
 from allocator.errors import InputError
 from allocator.formats.estimate import Layer
 from allocator.formats.onnx.layers import layer_of, overwritable
-from allocator.formats.onnx.reader import bodies, is_standard, parse, reads
-from allocator.formats.onnx.shapes import Shapes
+from allocator.formats.onnx.nodes import bodies, is_standard, reads
+from allocator.formats.onnx.reader import parse
+from allocator.formats.onnx.shapes import Shapes, shapes_of
 from allocator.hardware import Pool
 from allocator.instance import Instance
 from allocator.wording import listed
@@ -20,7 +21,7 @@ _POOLS = (Pool("scratch", alignment=16), Pool("constants", kind="constant", alig
 
 def read_graph(data: bytes, dims: Mapping[str, int], *, in_place: bool) -> tuple[Instance, dict[str, Layer]]:
     model = parse(data)
-    graph, shapes = model.graph, Shapes(model, dims)
+    graph, shapes = model.graph, shapes_of(model, dims)
     nodes = _named([node for node in shapes.nodes if not shapes.constants.intersection(node.output)])
     tensors = _tensors(graph, list(nodes.values()), shapes)
     ops = []
@@ -88,5 +89,7 @@ def _notes(nodes: Mapping[str, NodeProto], unknown: Collection[str], *, shares: 
     }
     notes = [f"{text}: {listed([*map(repr, names)])}." for text, names in lists.items() if names]
     if shares:
-        notes.append("Elementwise ops may write over an input, so their kernels must work in place.")
+        notes.append(
+            "Elementwise ops and softmaxes may write over an input, so their kernels must work in place."
+        )
     return notes

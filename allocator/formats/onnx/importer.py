@@ -31,7 +31,7 @@ def import_model(
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
 ) -> Instance:
-    """`dims` binds symbolic dimensions; `in_place` lets elementwise ops write over an input."""
+    """`dims` binds symbolic dimensions; `in_place` lets elementwise ops and softmaxes write over an input."""
     if find_spec("onnx") is None:
         raise MissingExtraError("reading an ONNX model", "onnx")
     with blaming(file):

@@ -6,8 +6,8 @@ from math import prod
 from onnx import NodeProto
 
 from allocator.formats.estimate import Layer
-from allocator.formats.onnx.reader import is_standard
-from allocator.formats.onnx.shapes import Value
+from allocator.formats.onnx.nodes import integer, is_standard
+from allocator.formats.onnx.values import Value
 
 _VIEWS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
 _ELEMENTWISE = frozenset(
@@ -16,6 +16,8 @@ _ELEMENTWISE = frozenset(
     Mod Mul Neg Not Or Pow PRelu Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign
     Sqrt Sub Sum Tan Tanh ThresholdedRelu Xor""".split()  # noqa: SIM905
 )
+# These find a row's maximum and sum before they write any of it.
+_SOFTMAXES = ("LogSoftmax", "Softmax")
 # The position of the weights among the inputs.
 _CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "FusedConv": 1, "QLinearConv": 3}
 _PRODUCTS = {"Gemm": 1, "MatMul": 1, "MatMulInteger": 1, "FusedGemm": 1, "FusedMatMul": 1, "QLinearMatMul": 3}
@@ -27,13 +29,16 @@ def overwritable(node: NodeProto, values: Mapping[str, Value]) -> list[str]:
     if not is_standard(node) or len(node.output) != 1 or not (output := values.get(node.output[0])):
         return []
     normalises = node.op_type == "BatchNormalization"  # With one output it only scales and shifts.
-    if node.op_type in _VIEWS or node.op_type == "Clip" or normalises:
+    if node.op_type in _VIEWS or node.op_type in ("Clip", *_SOFTMAXES) or normalises:
         return [name for name in node.input[:1] if name and values[name].size == output.size]
     # A sum of three may be worked out as two sums, and the first would destroy the third input.
     if node.op_type not in _ELEMENTWISE or len(node.input) > 2:
         return []
     inputs = {name: values[name] for name in node.input if name}
-    return [name for name, v in inputs.items() if (v.shape, v.bits) == (output.shape, output.bits)]
+    alike = [name for name, v in inputs.items() if (v.shape, v.bits) == (output.shape, output.bits)]
+    # An input that can be smaller than its bound may be broadcast against the other one.
+    broadcasts = sum(prod(value.shape) > 1 for value in inputs.values()) > 1
+    return [name for name in alike if inputs[name].exact or not broadcasts]
 
 
 def layer_of(node: NodeProto, values: Mapping[str, Value]) -> Layer | None:
@@ -63,7 +68,7 @@ def layer_of(node: NodeProto, values: Mapping[str, Value]) -> Layer | None:
 
 def _convolution(node: NodeProto, shapes: list[tuple[int, ...]], output: tuple[int, ...]) -> Layer:
     position = _CONVOLUTIONS[node.op_type]
-    groups, window = max(1, _integer(node, "group")), prod(shapes[position][2:])
+    groups, window = max(1, integer(node, "group")), prod(shapes[position][2:])
     depth = prod(shapes[0][1:2]) // groups
     if node.op_type == "ConvTranspose":  # Each input pixel meets the whole kernel, not each output pixel.
         window = -(-window * prod(shapes[0][2:]) // prod(output[2:]))
@@ -81,12 +86,8 @@ def _convolution(node: NodeProto, shapes: list[tuple[int, ...]], output: tuple[i
 def _product(node: NodeProto, shapes: list[tuple[int, ...]], output: tuple[int, ...]) -> Layer:
     position = _PRODUCTS[node.op_type]
     channels = output[-1] if output and len(shapes[position]) > 1 else 1
-    depth = shapes[0][-2:][0] if _integer(node, "transA") else shapes[0][-1]
+    depth = shapes[0][-2:][0] if integer(node, "transA") else shapes[0][-1]
     weights = node.input[position] or None
     return Layer(
         kind="dense", positions=prod(output) // channels, channels=channels, depth=depth, weights=weights
     )
-
-
-def _integer(node: NodeProto, name: str) -> int:
-    return next((attribute.i for attribute in node.attribute if attribute.name == name), 0)

@@ -1,14 +1,14 @@
-"""Parses an ONNX file into a model with no local functions and no weights, and walks its graphs."""
+"""Parses an ONNX file into a model with no local functions and no weights."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import prod
 
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
-from onnx.checker import ValidationError
-from onnx.inliner import inline_local_functions
 
 from allocator.errors import InputError
+from allocator.formats.onnx.functions import inline_functions
+from allocator.formats.onnx.nodes import bodies, graphs_in, reads
 
 SMALL = 1024
 """A constant with more elements than this is a weight: no shape depends on its values."""
@@ -24,13 +24,26 @@ def parse(data: bytes) -> ModelProto:
         raise _damaged("it does not parse") from None
     if not model.ir_version or not model.HasField("graph") or not model.opset_import:
         raise _damaged("it lacks a version, a graph or an operator set")
-    _drop_weights(model.graph)
-    if not model.functions:
-        return model
-    try:
-        return inline_local_functions(model)
-    except (ValidationError, RuntimeError, ValueError) as error:
-        raise _damaged(f"its functions cannot be inlined: {error}") from None
+    _shorten_standard_domain(model)
+    if model.functions:
+        inline_functions(model)
+    for graph in graphs_in(model.graph):
+        _drop_weights(graph)
+    return model
+
+
+def _shorten_standard_domain(model: ModelProto) -> None:
+    """The standard domain has two names, and ONNX's own tools know only the empty one."""
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    nodes += [n for node in nodes for body in bodies(node) for graph in graphs_in(body) for n in graph.node]
+    opsets = [
+        *model.opset_import,
+        *(opset for function in model.functions for opset in function.opset_import),
+    ]
+    for items in (nodes, opsets, model.functions):
+        for item in items:
+            if item.domain == "ai.onnx":
+                item.domain = ""
 
 
 def _damaged(cause: str) -> InputError:
@@ -45,9 +58,6 @@ def _drop_weights(graph: GraphProto) -> None:
             for field in _DATA_FIELDS:
                 tensor.ClearField(field)
             tensor.data_location = TensorProto.EXTERNAL
-    for node in graph.node:
-        for body in bodies(node):
-            _drop_weights(body)
 
 
 def in_order(nodes: Sequence[NodeProto]) -> Sequence[NodeProto]:
@@ -65,27 +75,3 @@ def in_order(nodes: Sequence[NodeProto]) -> Sequence[NodeProto]:
     except nx.NetworkXUnfeasible:
         node = nodes[nx.find_cycle(flow)[0][0]]
         raise _damaged(f"node {node.name or node.op_type!r} depends on its own output") from None
-
-
-def is_standard(node: NodeProto) -> bool:
-    return node.domain in ("", "ai.onnx")
-
-
-def bodies(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.g
-        yield from attribute.graphs
-
-
-def reads(node: NodeProto) -> list[str]:
-    """The node's inputs, then what its subgraphs take from the scopes around them, each once."""
-    names = list(node.input)
-    for body in bodies(node):
-        own = {value.name for value in body.input} | {tensor.name for tensor in body.initializer}
-        own |= {sparse.values.name for sparse in body.sparse_initializer}
-        for inner in body.node:
-            names += [name for name in reads(inner) if name not in own]
-            own.update(inner.output)
-        names += [value.name for value in body.output if value.name not in own]
-    return [name for name in dict.fromkeys(names) if name]
