@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from functools import partial
+
+from allocator.threads import run_in_threads
 
 
 class Clock:
@@ -102,14 +104,5 @@ class Effort:
                 search(replace(self.share(1 / (len(searches) - index)), seed=seed))
             return
         deadline, workers = self.share(1).deadline, self.workers // len(searches)
-        with ThreadPoolExecutor(len(searches)) as threads:
-            try:
-                runs = [
-                    threads.submit(search, Effort(deadline, workers, seed))
-                    for search, seed in zip(searches, seeds, strict=True)
-                ]
-                wait(runs, return_when=FIRST_EXCEPTION)
-            finally:
-                deadline.stop()  # After an error or Ctrl-C, the others must not run on.
-        for run in runs:
-            run.result()
+        efforts = [Effort(deadline, workers, seed) for seed in seeds]
+        run_in_threads(list(map(partial, searches, efforts)), deadline.stop)

@@ -13,7 +13,7 @@ import allocator
 ROOT = Path(allocator.__file__).parent
 GROUPS = [
     "version errors wording fields hardware workload consistency instance plan cost occupancy"
-    " deadline goal settings",
+    " threads deadline goal settings",
     "checker",
     "kernels",
     "graph",
