@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from fractions import Fraction
 from itertools import islice
 
 
@@ -48,6 +49,15 @@ class MissingExtraError(AllocatorError, ImportError):
             f"{self.purpose} needs the '{self.extra}' extra: "
             f'run pip install ".[{self.extra}]" in a clone of tensor-allocator'
         )
+
+
+class FalseProofError(AssertionError):
+    """A valid plan contradicts a bound or a proof of infeasibility, so one of our provers is wrong."""
+
+    @classmethod
+    def unless_below(cls, figure: str, bound: Fraction | int, reached: Fraction | int) -> None:
+        if bound > reached:
+            raise cls(f"a plan's {figure} is {reached}, though {bound} was proved to be the least")
 
 
 class AllocatorWarning(UserWarning):

@@ -48,6 +48,38 @@ def random_graph(seed, family="mixed", ops=None):
     return _Builder(random.Random(f"{family} {seed}"), FAMILIES[family], ops).instance()
 
 
+def enlarged(instance, seed, bits):
+    """The same graph with odd sizes, alignments and cycle counts of about `bits` bits."""
+    dice, unit = random.Random(seed), 2 ** (bits - 3)
+
+    def grown(value):
+        return value and value * unit + dice.randrange(unit)
+
+    def operand(each):
+        if not each.slices:
+            return each
+        slices = [size * unit for size in each.slices]
+        slices[slices.index(max(slices))] += tensors[each.tensor].size - sum(slices)
+        return replace(each, slices=slices)
+
+    tensors = {
+        t.name: replace(t, size=grown(t.size), alignment=dice.choice((1, 1, 1, 16, unit, grown(1))))
+        for t in instance.tensors
+    }
+    ops = [
+        replace(
+            op,
+            inputs=list(map(operand, op.inputs)),
+            cycles=grown(op.cycles),
+            part_cycles=op.part_cycles and list(map(grown, op.part_cycles)),
+            overlaps=[replace(overlap, lead=grown(overlap.lead)) for overlap in op.overlaps],
+        )
+        for op in instance.ops
+    ]
+    pools = [replace(p, capacity=p.capacity and grown(p.capacity + 2), alignment=1) for p in instance.pools]
+    return replace(instance, pools=pools, tensors=list(tensors.values()), ops=ops)
+
+
 class _Builder:
     def __init__(self, dice, family, ops):
         self.dice, self.family = dice, family

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from functools import cache
 from itertools import permutations, product
-from math import ceil, inf
+from math import ceil, inf, lcm
 from random import Random
 
 from allocator.hardware import Pool
@@ -26,18 +26,31 @@ def random_ranges(seed, most_tensors=5):
     )
 
 
-def huge_ranges(seed):
-    """Sizes near 2^48 with no common factor."""
+def huge_ranges(seed, bits=48):
+    """Odd sizes, alignments, pins and cycle counts of about `bits` bits, with live ranges or conflicts."""
     dice = Random(seed)
+
+    def large():
+        return dice.randint(2 ** (bits - 2), 2**bits)
+
     pools = [
-        Pool("fast", capacity=dice.randint(2**47, 2**49), weight=dice.choice((0, 0.5)), alignment=4),
-        Pool("slow", read_bandwidth=dice.choice((1, 3.75)), weight=dice.choice((0, 1, Fraction(1, 3)))),
-    ]
-    tensors = [
-        Tensor(f"t{i}", dice.randint(2**46, 2**48), live=(start, start + dice.randint(1, 3)))
-        for i, start in enumerate(dice.choices(range(4), k=5))
-    ]
-    return Instance(pools=dice.choice((pools, pools, pools[1:])), tensors=tensors)
+        Pool("fast", capacity=2 * large(), weight=dice.choice((0, 0.5, 1)), alignment=dice.choice((1, 1, 4))),
+        Pool("slow", read_bandwidth=dice.choice((None, 1, 3.75)), weight=dice.choice((0, 1, Fraction(1, 3)))),
+    ][dice.choice((0, 0, 0, 1)) :]
+    names, by_conflicts, tensors = [f"t{i}" for i in range(6)], dice.random() < 0.7, []
+    for index, name in enumerate(names):
+        start, home = dice.randrange(4), dice.choice(pools).name if dice.random() < 0.3 else None
+        tensor = Tensor(
+            name,
+            large(),
+            alignment=dice.choice((1,) * 8 + (16, 2 ** (bits - 2), large())),
+            home=home,
+            offset=0 if home and dice.random() < 0.2 else None,
+            live=None if by_conflicts else (start, start + dice.randint(1, 3)),
+            conflicts=[other for other in names[:index] if by_conflicts and dice.random() < 0.4],
+        )
+        tensors.append(tensor)
+    return Instance(pools=pools, tensors=tensors)
 
 
 def _random_pool(dice, index):
@@ -164,16 +177,20 @@ def smallest_by_bytes(pool, tensors):
 
 
 def smallest_by_stacking(pool, tensors):
-    """Tries every order from the bottom up, which is exact for plain live ranges of any size."""
+    """Tries every order from the bottom up, which is exact at any size if there are no gaps."""
+
+    def meet(one, other):
+        listed = one.name in other.conflicts or other.name in one.conflicts
+        return listed or (one.live and one.live[0] < other.live[1] and other.live[0] < one.live[1])
 
     def stacked(order):
-        tops = {}
+        tops = []
         for tensor in order:
-            below = [
-                top for live, top in tops.values() if live[0] < tensor.live[1] and tensor.live[0] < live[1]
-            ]
-            floor = max(below, default=0)
-            tops[tensor.name] = (tensor.live, floor + -floor % pool.alignment + tensor.size)
-        return max((top for _, top in tops.values()), default=0)
+            floor = max((top for other, top in tops if meet(tensor, other)), default=0)
+            if tensor.offset is not None and floor > tensor.offset:
+                return inf
+            floor = max(floor, tensor.offset or 0)
+            tops.append((tensor, floor + -floor % lcm(pool.alignment, tensor.alignment) + tensor.size))
+        return max((top for _, top in tops), default=0)
 
     return min(map(stacked, permutations(tensors)))

@@ -1,5 +1,6 @@
 """The solvers for graphs, against an exhaustive search of plan space v1."""
 
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -12,9 +13,10 @@ from allocator import Op, Operand, Overlap, Path, Pool, Tensor
 from allocator.bounds.peak import peak_floor
 from allocator.deadline import Deadline
 from allocator.formats import json_plan
+from allocator.plan import figure
 from allocator.settings import BASELINES
 from tests.graph_brute_force import TooLargeError, true_front
-from tests.random_graphs import FAMILIES, random_graph
+from tests.random_graphs import FAMILIES, enlarged, random_graph
 
 OBJECTIVES = ("weighted", "peak", "cycles")
 NO_HURRY = 300
@@ -54,18 +56,19 @@ def assert_agrees(instance, front, solver, objective):
         assert (plan.status, plan.objective, plan.bound) == ("optimal", best[0], best[0])
 
 
-def assert_is_honest(instance, front, solver):
+def assert_is_honest(instance, front, solver, time_limit=0.05):
     """A solver that need not find the best plan, or any, must still claim nothing false."""
-    plan = allocator.solve(instance, solver=solver, time_limit=0.05, reproducible=True)
+    plan = allocator.solve(instance, solver=solver, time_limit=time_limit, reproducible=True)
     if not front:
         assert not plan.found
-        return
+        return plan
     [best] = min(rank(instance, "weighted", point.peak, point.cycles) for point in front)
     assert plan.status != "infeasible"
-    assert plan.bound <= best
+    assert plan.bound <= figure(best)
     if plan.found:
         allocator.check(instance, plan)
         assert any(point.peak <= plan.peak and point.cycles <= plan.cycles for point in front)
+    return plan
 
 
 def assert_floors_hold(instance):
@@ -130,6 +133,17 @@ def test_the_brute_force_finds_an_overlap_with_its_lead():
 def test_the_optimum_its_tie_break_and_infeasibility_are_exact(family, solver):
     for seed, instance, front in cases(family):
         assert_agrees(instance, front, solver, (*OBJECTIVES, "fit")[seed % 4])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_nothing_false_is_proved_of_large_odd_sizes_alignments_and_cycles(family):
+    proofs = 0
+    for seed, instance, _ in cases(family)[:5]:
+        large = enlarged(instance, seed, bits=(27, 32, 33, 36, 44)[seed % 5])
+        with suppress(TooLargeError):
+            plan = assert_is_honest(large, true_front(large, 1000), "cpsat", time_limit=1)
+            proofs += plan.status in ("optimal", "infeasible")
+    assert proofs >= 2
 
 
 @pytest.mark.parametrize("family", FAMILIES)

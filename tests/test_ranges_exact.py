@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from allocator import portfolio
+from allocator import Instance, Pool, Tensor, portfolio
 from allocator.bounds.crowds import crowds_of
 from allocator.bounds.ranges import floors_of
 from allocator.bounds.tolls import relax
@@ -63,12 +63,28 @@ def test_the_model_by_pairs_agrees_with_brute_force(seed, monkeypatch):
     assert_exact(instance, all_figures(instance), "cpsat", "weighted")
 
 
-@pytest.mark.parametrize("seed", SEEDS[:12])
-def test_huge_coprime_sizes_and_fractional_weights_stay_exact(seed):
-    instance = huge_ranges(seed)
+@pytest.mark.parametrize("seed", SEEDS[:60])
+def test_large_odd_sizes_and_alignments_and_fractional_weights_stay_exact(seed):
+    instance = huge_ranges(seed, bits=(27, 32, 33, 36, 48)[seed % 5])
     figures = all_figures(instance, smallest_by_stacking)
     for solver in ("auto", "cpsat"):
         assert_exact(instance, figures, solver, OBJECTIVES[seed % 4])
+
+
+@pytest.mark.parametrize("solver", ["auto", "cpsat"])
+def test_conflicts_of_several_gb_that_presolve_gets_wrong(solver):
+    rows = [
+        (4112003503, "a", []),
+        (2669217024, "b", []),
+        (6444387468, None, []),
+        (7837101092, None, ["0", "1"]),
+        (2687953919, None, ["2", "3"]),
+        (7532695860, None, ["2", "4"]),
+    ]
+    tensors = [Tensor(str(i), size, home=home, conflicts=met) for i, (size, home, met) in enumerate(rows)]
+    instance = Instance(pools=[Pool("a", capacity=11027651931), Pool("b")], tensors=tensors)
+    plan = solve(instance, solver=solver)
+    assert (plan.status, plan.objective) == ("optimal", 16_969_442_479)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -58,7 +58,7 @@ def _minimise(
 
     def run(effort: Effort) -> Outcome:
         def on_solution(values: Values) -> None:
-            solution[:] = values.response_proto.solution
+            solution[:] = list(values.response_proto.solution)[: len(model.model.proto.variables)]
             on_draft(model.draft(values), model.has_addresses)
             if (incumbent.optimal and not breaks_tie) or (
                 incumbent.goal.first_fit and not model.has_addresses

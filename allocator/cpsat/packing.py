@@ -157,8 +157,8 @@ def improve(
         pool.place(effort.deadline)
         pool.hint(start.offsets)
         outcome = minimise(model, Sum([Term(pool.grain, pool.rows, pool.most_rows)]), effort, on_solution)
-        if outcome.infeasible and most < start.size:
+        if outcome.infeasible:
             keep(Packed(best.offsets, best.size, most + 1))
         elif outcome.bound > enough:
-            keep(Packed(best.offsets, best.size, min(int(outcome.bound), best.size)))
+            keep(Packed(best.offsets, best.size, int(outcome.bound)))
     return best

@@ -4,19 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import floor, gcd, lcm
-from threading import Event, Lock, Thread
+from threading import Lock
 from typing import NamedTuple, TypeAlias
 
 from ortools.sat.python import cp_model
 
+from allocator.cpsat.large_numbers import LARGEST_SAFE, largest_number, without_large_coefficients
 from allocator.deadline import Effort
+from allocator.threads import run_in_threads
 
 Values: TypeAlias = cp_model.CpSolverSolutionCallback
 """A solution, to read with `value` and `boolean_value`."""
 
 _LARGEST_OBJECTIVE = 2**60
-_POLL_SECONDS = 0.01
-_PATIENCE_SECONDS = 0.15
 _SECONDS_PER_WORK_UNIT = 15.0
 """What a unit of CP-SAT's deterministic time takes on these models."""
 
@@ -51,6 +51,7 @@ class Sum:
         most = sum((w * term.most for w, term in zip(weights, terms, strict=True)), Fraction(0))
         self.unit = max(exact, most / _LARGEST_OBJECTIVE)
         self.exact = self.unit == exact
+        self.most = floor(most / self.unit)
         self.constant = Fraction(constant)
         self.expression = cp_model.LinearExpr.weighted_sum(
             [term.variable for term in terms], [floor(weight / self.unit) for weight in weights]
@@ -89,8 +90,14 @@ def minimise(
         if "overflow" in fault or "domain" in fault:
             return Outcome()  # Its numbers are too large, so nothing is proved.
         raise AssertionError(f"invalid CP-SAT model: {fault}")
-    search = _Search(_configured(effort, parameters or {}), model, objective, on_solution, on_bound)
-    return search.run(effort)
+    solver = _configured(effort, parameters or {})
+    if (largest := max(objective.most, largest_number(model))) > LARGEST_SAFE:
+        model, solver.parameters.cp_model_presolve = without_large_coefficients(model, largest), False
+        # The newer propagator can follow a cycle one unit at a time, until memory runs out.
+        solver.parameters.new_linear_propagation = False
+        if model.validate():
+            return Outcome()
+    return _Search(solver, model, objective, on_solution, on_bound).run(effort)
 
 
 def _configured(effort: Effort, parameters: Mapping[str, object]) -> cp_model.CpSolver:
@@ -114,7 +121,7 @@ def _configured(effort: Effort, parameters: Mapping[str, object]) -> cp_model.Cp
 
 
 class _Search(cp_model.CpSolverSolutionCallback):
-    """One run, in a thread of its own, so that the caller stays awake to Ctrl-C and overruns."""
+    """One run, in a thread of its own, so that the caller stays awake to Ctrl-C and the deadline."""
 
     def __init__(
         self,
@@ -130,24 +137,21 @@ class _Search(cp_model.CpSolverSolutionCallback):
         self._status: cp_model.CpSolverStatus | None = None
         self._bound = Fraction(0)
         self._error: BaseException | None = None
-        self._ended, self._lock, self._listening = Event(), Lock(), True
+        self._lock = Lock()
         self._should_stop: Callable[[], bool] = lambda: False
 
     def run(self, effort: Effort) -> Outcome:
         deadline = effort.deadline
         self._should_stop = lambda: deadline.expired
         self._solver.best_bound_callback = self._report_bound
-        Thread(target=self._solve, name="cp-sat", daemon=True).start()
-        try:
-            # A reproducible run may stop only in its own thread, at a point that does not vary.
-            while not self._ended.wait(_POLL_SECONDS) and (deadline.reproducible or not deadline.expired):
-                pass
-        finally:
-            self._halt()
+        # A reproducible run may stop only in its own thread, at a point that does not vary.
+        run_in_threads(
+            [self._solve], self._solver.stop_search, lambda: not deadline.reproducible and deadline.expired
+        )
         if self._error:
             raise self._error
         if self._status is None:
-            return Outcome(self._bound)
+            return Outcome()
         deadline.spend(self._solver.deterministic_time * _SECONDS_PER_WORK_UNIT)
         return self._outcome()
 
@@ -155,7 +159,7 @@ class _Search(cp_model.CpSolverSolutionCallback):
         self._call(lambda: self._on_solution(self))
 
     def _report_bound(self, bound: float) -> None:
-        rounding = 0 if abs(bound) < 2**53 else 1024
+        rounding = floor(abs(bound)) >> 48  # It has been through floats.
         self._bound = max(self._bound, self._objective.value(floor(bound) - rounding))
         if on_bound := self._on_bound:
             self._call(lambda: on_bound(self._bound))
@@ -163,7 +167,7 @@ class _Search(cp_model.CpSolverSolutionCallback):
     def _call(self, callback: Callable[[], object]) -> None:
         with self._lock:
             try:
-                if self._listening and not self._error:
+                if not self._error:
                     callback()
             except BaseException as error:  # It cannot pass through CP-SAT, so `run` raises it.
                 self._error = error
@@ -171,21 +175,7 @@ class _Search(cp_model.CpSolverSolutionCallback):
                 self._solver.stop_search()
 
     def _solve(self) -> None:
-        try:
-            self._status = self._solver.solve(self._model, self)
-        except BaseException as error:
-            self._error = error
-        finally:
-            self._ended.set()
-
-    def _halt(self) -> None:
-        """CP-SAT can be slow to notice a stop. If it is, it is left to end by itself, unheard."""
-        for _ in range(round(_PATIENCE_SECONDS / _POLL_SECONDS)):
-            self._solver.stop_search()
-            if self._ended.wait(_POLL_SECONDS):
-                break
-        with self._lock:
-            self._listening = False
+        self._status = self._solver.solve(self._model, self)
 
     def _outcome(self) -> Outcome:
         if self._status == cp_model.MODEL_INVALID:

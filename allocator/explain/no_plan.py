@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from allocator.errors import FalseProofError
 from allocator.explain.needs import Need, unmet_needs
 from allocator.explain.peak import what_sets_size
 from allocator.explain.pins import impossible_pin
@@ -32,6 +33,8 @@ def why_no_plan(instance: Instance, plan: Plan, settings: Settings) -> Explanati
     proved = plan.status == "infeasible" or bool(needs)
     if relief and relief.overflowing:
         return _too_small(instance, needs, relief, settings, proved=proved)
+    if relief and proved:
+        raise FalseProofError("there is a plan, though it was proved that there is none")
     if relief:
         text = f"{_search(settings)} found no plan, but there is one: {_advice(settings)}."
         return Explanation(text=text, overflowing_plan=relief.plan)
@@ -54,6 +57,7 @@ def _too_small(
     pool = next(name for name in (need.pools if need else over) if name in over)
     size, capacity = sizes[pool], capacities[pool]
     least = max(relief.least, need.size if need and len(need.pools) == 1 else 0)
+    FalseProofError.unless_below(f"size of {pool!r}", least, size)
     proved = proved or least > capacity
     if len(over) > 1:
         each = listed(

@@ -7,6 +7,7 @@ from math import ceil
 
 from allocator import portfolio
 from allocator.deadline import Deadline, WorkClock
+from allocator.errors import FalseProofError
 from allocator.goal import Figures, Objective
 from allocator.instance import Instance, Weights
 from allocator.lower.figures import peak_of
@@ -104,7 +105,11 @@ class Trials:
     ) -> Plan:
         seconds = self._deadline.remaining * _SHARE
         settings = replace(self._settings, time_limit=seconds, objective=objective, warm_start=start)
-        plan = portfolio.solve(instance, replace(settings, solver=solver), interruptible=True)
+        try:
+            plan = portfolio.solve(instance, replace(settings, solver=solver))
+        except portfolio.Interrupted as interrupted:
+            plan = interrupted.plan
+            self._deadline.stop()
         self._deadline.spend(seconds if plan.status == "unknown" else min(seconds, 0.02 + self._cost))
         return plan
 
@@ -119,11 +124,12 @@ def restated(instance: Instance, plan: Plan, weights: Weights, bound: Fraction) 
     """A plan of an altered instance, with the figures that it has in this one. `bound` must hold here."""
     figures = Figures(peak_of(instance, plan.pools), plan.cycles or 0)
     objective = figures.weighted(weights)
+    FalseProofError.unless_below("objective", bound, objective)
     return replace(
         plan,
-        status="optimal" if bound >= objective else "feasible",
+        status="optimal" if bound == objective else "feasible",
         weights=weights,
         objective=figure(objective),
-        bound=figure(min(bound, objective)),
+        bound=figure(bound),
         peak=figure(figures.peak),
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocator.errors import FalseProofError
 from allocator.kernels.arrays import IntArray
 from allocator.workload import Gap
 
@@ -85,3 +86,7 @@ class Packed:
     offsets: IntArray | None
     size: int
     bound: int
+
+    def __post_init__(self) -> None:
+        if self.offsets is not None:
+            FalseProofError.unless_below("pool size", self.bound, self.size)

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+from allocator.errors import FalseProofError
 from allocator.goal import Figures
 from allocator.graph.decisions import Assignment, Decisions
 from allocator.instance import Instance, Weights
@@ -21,11 +22,12 @@ def to_plan(instance: Instance, decisions: Decisions, weights: Weights, bound: F
         sizes, cycles = placement_sizes(instance, decisions), max((c.end or 0 for c in commands), default=0)
     peak = peak_of(instance, sizes)
     objective = Figures(peak, cycles).weighted(weights)
+    FalseProofError.unless_below("objective", bound, objective)
     return Plan(
-        status="optimal" if bound >= objective else "feasible",
+        status="optimal" if bound == objective else "feasible",
         weights=weights,
         objective=figure(objective),
-        bound=figure(min(bound, objective)),
+        bound=figure(bound),
         peak=figure(peak),
         cycles=cycles,
         pools={pool.name: sizes.get(pool.name, 0) for pool in instance.pools},

@@ -41,7 +41,7 @@ def search(
         incumbent.prove_infeasible()
         return
     if earlier and (placement := warm_start.placement_of(instance_of(graph), earlier)):
-        incumbent.offer(placement)
+        incumbent.offer(placement, in_space=False)
     portfolio = _Portfolio(graph, incumbent, earlier)
     if solver == "auto":
         portfolio.auto(effort)
