@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(wildcard allocator/kernels/*.py allocator/kernels/*.pxd)
+TYPES := $(shell find allocator -name '*.pxd')
+KERNELS := $(TYPES) $(TYPES:.pxd=.py)
 
 .PHONY: demo test lint kernels clean
 .NOTPARALLEL:
@@ -32,4 +33,5 @@ kernels: .venv/kernels-built
 	touch $@ .venv/installed .venv/kernels-built
 
 clean:
-	rm -rf .venv build *.egg-info allocator/kernels/*.so
+	rm -rf .venv build *.egg-info
+	find allocator -name '*.so' -delete

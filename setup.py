@@ -7,11 +7,11 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 # Most of what Cython generates is the same in every kernel. Sharing it makes the build far quicker.
-RUNTIME = "allocator.kernels._cython_runtime"
+RUNTIME = "allocator.native._cython_runtime"
 
 sources = {
-    f"allocator.kernels.{types.stem}": types.with_suffix(".py").as_posix()
-    for types in sorted(Path("allocator/kernels").glob("*.pxd"))
+    ".".join(types.with_suffix("").parts): types.with_suffix(".py").as_posix()
+    for types in sorted(Path("allocator").rglob("*.pxd"))
 }
 kernels = cythonize(
     [

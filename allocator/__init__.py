@@ -7,26 +7,26 @@ apart from `allocator.executorch`.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from allocator.version import VERSION
+from allocator.base.version import VERSION
 
 if TYPE_CHECKING:
+    from allocator.analysis.compare import compare
+    from allocator.analysis.pareto import pareto
     from allocator.api import check, load, load_plan, save, solve
-    from allocator.comparison import compare
-    from allocator.errors import (
+    from allocator.base.errors import (
         AllocatorError,
         AllocatorWarning,
         InputError,
         InvalidPlanError,
         MissingExtraError,
     )
-    from allocator.formats.digraph import from_networkx
-    from allocator.front import pareto
+    from allocator.formats.networkx import from_networkx
+    from allocator.formats.targets import Engine, Target, load_target
     from allocator.graph.lifetimes import BufferNode, PartNode, lifetime_graph
-    from allocator.hardware import Path, Pool
-    from allocator.instance import Instance, Weights
-    from allocator.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
-    from allocator.targets import Engine, Target, load_target
-    from allocator.workload import Gap, Op, Operand, Overlap, Tensor
+    from allocator.problem.hardware import Path, Pool
+    from allocator.problem.instance import Instance, Weights
+    from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
+    from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor
 
 __version__ = VERSION
 __all__ = [
@@ -67,7 +67,8 @@ __all__ = [
 ]
 
 _MODULES = (
-    "errors workload hardware instance plan targets graph.lifetimes formats.digraph api comparison front"
+    "base.errors problem.workload problem.hardware problem.instance problem.plan formats.targets"
+    " graph.lifetimes formats.networkx api analysis.compare analysis.pareto"
 )
 """A public name is taken from the first of these that has it."""
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
 from allocator.api import solve
-from allocator.errors import InputError
-from allocator.hardware import Pool
-from allocator.instance import Instance
-from allocator.workload import Tensor
+from allocator.base.errors import InputError
+from allocator.problem.hardware import Pool
+from allocator.problem.instance import Instance
+from allocator.problem.workload import Tensor
 
 __all__ = ["plan_memory"]
 

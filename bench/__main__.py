@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import allocator
-from allocator.settings import BASELINES
+from allocator.portfolio.options import BASELINES
 from bench import fit, minimise, scale, transfers
 from bench.peers import PEERS
 from bench.results import Results

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import allocator
 from allocator import Instance
-from allocator.goal import Figures, Objective
-from allocator.plan import Buffer, Figure, Plan, figure
+from allocator.problem.objective import Figures, ObjectiveName
+from allocator.problem.plan import Buffer, Figure, Plan, figure
 from bench.peers import PEERS, Task
 
 OURS = "auto"
@@ -60,7 +60,7 @@ def run_ours(
     instance: Instance,
     solver: str,
     options: Options,
-    objective: Objective = "weighted",
+    objective: ObjectiveName = "weighted",
     seed: int = 0,
 ) -> tuple[Run, Plan]:
     """Times the whole library call, which includes checking the plan."""

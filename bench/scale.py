@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import allocator
-from allocator.formats import minimalloc_csv
+from allocator.formats.csv import minimalloc_csv
 from bench.isolation import isolated
 from bench.results import Results, amount, duration
 from bench.runs import OURS, Options, Run

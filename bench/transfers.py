@@ -7,7 +7,7 @@ from math import lcm
 
 import allocator
 from allocator import Instance, Pool, Tensor
-from allocator.plan import OpCommand, Plan
+from allocator.problem.plan import OpCommand, Plan
 from bench.results import Results, amount, duration
 from bench.runs import OURS, Options, run_ours
 from instances import generators

@@ -6,9 +6,9 @@ from random import Random
 
 import networkx as nx
 
-from allocator.hardware import Path, Pool
-from allocator.instance import Instance, Weights
-from allocator.workload import Op, Operand, Overlap, Tensor
+from allocator.problem.hardware import Path, Pool
+from allocator.problem.instance import Instance, Weights
+from allocator.problem.workload import Op, Operand, Overlap, Tensor
 
 KIB = 1024
 _CYCLES_ONLY = Weights(cycles=1)
@@ -16,18 +16,18 @@ _CYCLES_ONLY = Weights(cycles=1)
 
 def live_ranges(count: int, seed: int = 0) -> Instance:
     """One pool. Most buffers die within a few steps, and a few outlive hundreds of others."""
-    dice = Random(seed)
-    tensors = [Tensor(f"b{i}", _size(dice), live=_life(dice, i)) for i in range(count)]
+    rng = Random(seed)
+    tensors = [Tensor(f"b{i}", _size(rng), live=_life(rng, i)) for i in range(count)]
     return Instance(name=f"live_ranges_{count}", tensors=tensors)
 
 
 def layer_chain(count: int, seed: int = 0) -> Instance:
     """One pool, as an inference compiler sees it: each layer's output and its workspace."""
-    dice = Random(seed)
+    rng = Random(seed)
     tensors = [
-        Tensor(f"b{i}", _size(dice), live=(i // 2, i // 2 + 1))
+        Tensor(f"b{i}", _size(rng), live=(i // 2, i // 2 + 1))
         if i % 2
-        else Tensor(f"b{i}", 4 * _size(dice), live=(i // 2, i // 2 + dice.choice((2, 2, 2, 4))))
+        else Tensor(f"b{i}", 4 * _size(rng), live=(i // 2, i // 2 + rng.choice((2, 2, 2, 4))))
         for i in range(count)
     ]
     return Instance(name=f"layer_chain_{count}", tensors=tensors)
@@ -35,55 +35,53 @@ def layer_chain(count: int, seed: int = 0) -> Instance:
 
 def tiered_ranges(count: int, seed: int = 0) -> Instance:
     """Live ranges that compete for a small TCM and a larger SRAM, with slow DRAM behind them."""
-    dice = Random(seed)
+    rng = Random(seed)
     pools = [
         Pool("tcm", capacity=64 * KIB, alignment=16, read_bandwidth=16, write_bandwidth=16),
         Pool("sram", capacity=256 * KIB, alignment=16, read_bandwidth=4, write_bandwidth=4),
         Pool("dram", weight=0, read_bandwidth=1, write_bandwidth=1, read_latency=100, burst=64),
     ]
-    tensors = [
-        Tensor(f"b{i}", _size(dice), live=_life(dice, i), reads=dice.randint(1, 8)) for i in range(count)
-    ]
+    tensors = [Tensor(f"b{i}", _size(rng), live=_life(rng, i), reads=rng.randint(1, 8)) for i in range(count)]
     return Instance(name=f"tiered_ranges_{count}", pools=pools, tensors=tensors)
 
 
 def conflict_lists(count: int, seed: int = 0) -> Instance:
     """Conflicts as a compiler with branches lists them: live together, unless in opposite arms."""
-    dice = Random(seed)
+    rng = Random(seed)
     alive: list[tuple[str, int, int]] = []
     tensors = []
     for index in range(count):
-        (start, end), arm = _life(dice, index), dice.choice((-1, 0, 0, 1))
+        (start, end), arm = _life(rng, index), rng.choice((-1, 0, 0, 1))
         alive = [other for other in alive if other[1] > start]
         conflicts = [name for name, _, other_arm in alive if arm * other_arm >= 0]
-        tensors.append(Tensor(f"b{index}", _size(dice), conflicts=conflicts))
+        tensors.append(Tensor(f"b{index}", _size(rng), conflicts=conflicts))
         alive.append((f"b{index}", end, arm))
     return Instance(name=f"conflict_lists_{count}", tensors=tensors)
 
 
 def randomly_wired(ops: int, seed: int = 0, *, stage: int = 32) -> Instance:
     """Stages of Watts-Strogatz graphs (Xie et al., 2019), each joined into one tensor by its last op."""
-    dice = Random(seed)
+    rng = Random(seed)
     tensors = [Tensor("input", 8 * 12544)]
     all_ops: list[Op] = []
     while len(all_ops) < ops:
         first, entry = len(all_ops), tensors[-1].name
         nodes = min(stage, ops - first - 1)
-        wiring = nx.watts_strogatz_graph(nodes, 4, 0.75, dice) if nodes > 4 else nx.path_graph(nodes)
+        wiring = nx.watts_strogatz_graph(nodes, 4, 0.75, rng) if nodes > 4 else nx.path_graph(nodes)
         reads = [[other for other in sorted(wiring[node]) if other < node] for node in range(nodes)]
         reads.append([node for node in range(nodes) if all(other < node for other in wiring[node])])
         for index, earlier in enumerate(reads, first):
-            tensors.append(Tensor(f"t{index}", dice.choice((2, 3, 4, 5, 6, 8)) * 12544))
+            tensors.append(Tensor(f"t{index}", rng.choice((2, 3, 4, 5, 6, 8)) * 12544))
             all_ops.append(Op(f"op{index}", [f"t{first + e}" for e in earlier] or [entry], [f"t{index}"]))
     return Instance(name=f"randomly_wired_{ops}", tensors=tensors, ops=all_ops)
 
 
 def parallel_branches(branches: int = 5000, seed: int = 0) -> Instance:
     """Branches that each expand the input and reduce it, listed in the worst order: breadth first."""
-    dice, each = Random(seed), range(branches)
+    rng, each = Random(seed), range(branches)
     tensors = [Tensor("input", 4 * KIB), Tensor("output", 4 * KIB)]
-    tensors += [Tensor(f"wide{i}", dice.randint(8, 64) * KIB) for i in each]
-    tensors += [Tensor(f"narrow{i}", dice.randint(1, 16) * 16) for i in each]
+    tensors += [Tensor(f"wide{i}", rng.randint(8, 64) * KIB) for i in each]
+    tensors += [Tensor(f"narrow{i}", rng.randint(1, 16) * 16) for i in each]
     ops = [Op(f"expand{i}", ["input"], [f"wide{i}"]) for i in each]
     ops += [Op(f"reduce{i}", [f"wide{i}"], [f"narrow{i}"]) for i in each]
     ops.append(Op("join", [f"narrow{i}" for i in each], ["output"]))
@@ -95,7 +93,7 @@ def weight_streaming(layers: int, seed: int = 0, *, spare: int = 6 * KIB) -> Ins
 
     The SRAM holds the largest load of activations and `spare` bytes more.
     """
-    dice, side, narrow = Random(seed), 12, 16
+    rng, side, narrow = Random(seed), 12, 16
     tensors = [Tensor("t0", side * side * narrow)]
     ops: list[Op] = []
     load: defaultdict[int, int] = defaultdict(int)
@@ -116,8 +114,8 @@ def weight_streaming(layers: int, seed: int = 0, *, spare: int = 6 * KIB) -> Ins
         ops.append(Op(f"op{index}", inputs, [output.name], cycles=output.size * max(weights_each, 16) // 128))
 
     while len(ops) < layers:
-        entry, wide, following = tensors[-1], narrow * dice.choice((2, 3, 4)), dice.choice((16, 32, 48))
-        block = [(wide, narrow), (wide, dice.choice((9, 25))), (following, wide)]
+        entry, wide, following = tensors[-1], narrow * rng.choice((2, 3, 4)), rng.choice((16, 32, 48))
+        block = [(wide, narrow), (wide, rng.choice((9, 25))), (following, wide)]
         for channels, weights_each in block[: layers - len(ops)]:
             layer(channels, weights_each)
         if following == narrow and len(ops) < layers:
@@ -183,11 +181,11 @@ def _at(pool: str, *tensors: str) -> list[Operand]:
     return [Operand(tensor, pools=[pool]) for tensor in tensors]
 
 
-def _size(dice: Random) -> int:
+def _size(rng: Random) -> int:
     """A multiple of 64 up to 64 KiB, about uniform in its logarithm."""
-    return 64 * dice.randint(1, 2 << dice.randrange(10))
+    return 64 * rng.randint(1, 2 << rng.randrange(10))
 
 
-def _life(dice: Random, index: int) -> tuple[int, int]:
+def _life(rng: Random, index: int) -> tuple[int, int]:
     start = index // 2
-    return start, start + dice.randint(1, dice.choice((4, 4, 4, 4, 16, 16, 64, 256)))
+    return start, start + rng.randint(1, rng.choice((4, 4, 4, 4, 16, 16, 64, 256)))

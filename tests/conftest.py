@@ -1,6 +1,10 @@
 """Fixtures for any test file."""
 
+from importlib.util import find_spec
+
 import pytest
+
+collect_ignore = [] if find_spec("executorch") else ["api/test_executorch_export.py"]
 
 
 @pytest.fixture

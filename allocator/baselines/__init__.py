@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from allocator.assignment.filling import Filled, Filler
+from allocator.base.budget import Budget
 from allocator.baselines import greedy
 from allocator.baselines.greedy import Problem
 from allocator.baselines.hill_climb import hill_climb
-from allocator.deadline import Effort
-from allocator.graph.decisions import Assignment
-from allocator.graph.packing import Packing
 from allocator.graph.ranges import NO_POOL, LiveRanges
-from allocator.kernels.arrays import IntArray
-from allocator.search.pools.filling import Filled, Filler
+from allocator.native.arrays import IntArray
+from allocator.packing.problem import Packing
+from allocator.schedule.model import Assignment
 
-_METHODS: dict[str, Callable[[Problem, Effort], Filled | None]] = {
+_METHODS: dict[str, Callable[[Problem, Budget], Filled | None]] = {
     "greedy-by-size": greedy.by_size,
     "greedy-by-conflicts": greedy.by_conflicts,
     "first-fit": greedy.first_fit,
@@ -25,18 +25,18 @@ _METHODS: dict[str, Callable[[Problem, Effort], Filled | None]] = {
 }
 
 
-def place(name: str, packing: Packing, effort: Effort) -> IntArray | None:
+def place(name: str, packing: Packing, budget: Budget) -> IntArray | None:
     """Offsets in one pool, which may exceed its capacity. `None` if the pins clash or time runs out.
 
     Where TVM breaks a tie by name, this goes by index.
     """
     filler = Filler([replace(packing, capacity=None)])
     problem = Problem(filler, np.zeros((len(packing), 1)), range(len(packing)))
-    filled = _METHODS[name](problem, effort)
+    filled = _METHODS[name](problem, budget)
     return filled.offsets if filled else None
 
 
-def assign(name: str, ranges: LiveRanges, effort: Effort) -> Assignment | None:
+def assign(name: str, ranges: LiveRanges, budget: Budget) -> Assignment | None:
     """Each tensor goes to the first of its candidate pools in which it fits. `None` if one has none."""
     members = np.flatnonzero(ranges.sizes)
     preferences = ranges.preferences[members]
@@ -45,5 +45,5 @@ def assign(name: str, ranges: LiveRanges, effort: Effort) -> Assignment | None:
     ranks[buffers, preferences[buffers, columns]] = columns
     ranks[~ranges.allowed[members]] = np.inf
     names = [tensor.name for tensor in ranges.instance.tensors if tensor.size]
-    filled = _METHODS[name](Problem(Filler.of(ranges), ranks, names), effort)
+    filled = _METHODS[name](Problem(Filler.of(ranges), ranks, names), budget)
     return filled.assignment(ranges) if filled and filled.complete else None

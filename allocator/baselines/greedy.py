@@ -6,12 +6,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from allocator.deadline import Effort
-from allocator.graph.packing import Packing
-from allocator.kernels.arenas import BestGap
-from allocator.kernels.arrays import IntArray
-from allocator.kernels.separations import aligned
-from allocator.search.pools.filling import Costs, Filled, Filler
+from allocator.assignment.arenas import BestGap
+from allocator.assignment.filling import Costs, Filled, Filler
+from allocator.base.budget import Budget
+from allocator.native.arrays import IntArray
+from allocator.packing.problem import Packing
+from allocator.packing.separations.lists import aligned
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,23 +37,23 @@ class Problem:
         return np.lexsort((np.argsort(by_name), second, first))[::-1].copy()
 
 
-def by_size(problem: Problem, effort: Effort) -> Filled | None:
+def by_size(problem: Problem, budget: Budget) -> Filled | None:
     """`greedy_by_size` of Apache TVM's USMP."""
-    return _stack(problem, problem.descending(problem.filler.buffers.sizes, problem.conflict_counts), effort)
+    return _stack(problem, problem.descending(problem.filler.buffers.sizes, problem.conflict_counts), budget)
 
 
-def by_conflicts(problem: Problem, effort: Effort) -> Filled | None:
+def by_conflicts(problem: Problem, budget: Budget) -> Filled | None:
     """`greedy_by_conflicts` of Apache TVM's USMP."""
-    return _stack(problem, problem.descending(problem.conflict_counts, problem.filler.buffers.sizes), effort)
+    return _stack(problem, problem.descending(problem.conflict_counts, problem.filler.buffers.sizes), budget)
 
 
-def first_fit(problem: Problem, effort: Effort) -> Filled | None:
+def first_fit(problem: Problem, budget: Budget) -> Filled | None:
     """TFLite Micro's greedy planner: largest first, ties to the later buffer, in the lowest gap."""
     order = np.argsort(problem.filler.buffers.sizes, kind="stable")[::-1]
-    return problem.filler.fill(order, problem.preferences, effort.deadline)
+    return problem.filler.fill(order, problem.preferences, budget.deadline)
 
 
-def best_fit(problem: Problem, effort: Effort) -> Filled | None:
+def best_fit(problem: Problem, budget: Budget) -> Filled | None:
     """What a heap does at run time: each buffer, as it starts, takes the smallest gap that holds it."""
     filler = problem.filler
     order = np.argsort(filler.buffers.starts, kind="stable")
@@ -66,12 +66,12 @@ def best_fit(problem: Problem, effort: Effort) -> Filled | None:
         tables = (filler.piece_rows, filler.first_piece, filler.conflicts)
         return BestGap(*tables, packing.sizes, packing.alignments, packing.base, horizons)
 
-    return filler.fill(order, problem.preferences, effort.deadline, rule)
+    return filler.fill(order, problem.preferences, budget.deadline, rule)
 
 
-def _stack(problem: Problem, order: IntArray, effort: Effort) -> Filled | None:
+def _stack(problem: Problem, order: IntArray, budget: Budget) -> Filled | None:
     rule = partial(_AboveAll, problem.filler)
-    return problem.filler.fill(order, problem.preferences, effort.deadline, rule)
+    return problem.filler.fill(order, problem.preferences, budget.deadline, rule)
 
 
 class _AboveAll:

@@ -4,45 +4,45 @@ from random import Random
 
 import numpy as np
 
+from allocator.assignment.filling import Filled, Filler
+from allocator.base.budget import Budget
 from allocator.baselines.greedy import Problem
-from allocator.deadline import Effort
 from allocator.graph.ranges import NO_POOL
-from allocator.kernels.arrays import IntArray
-from allocator.search.pools.filling import Filled, Filler
+from allocator.native.arrays import IntArray
 
 _ATTEMPTS = 500
 _SECONDS_PER_ATTEMPT = 1e-4
 
 
-def hill_climb(problem: Problem, effort: Effort) -> Filled | None:
+def hill_climb(problem: Problem, budget: Budget) -> Filled | None:
     """Minimises the sum of the pools' sizes. Unlike TVM it returns its best attempt, not its last."""
-    filler, dice = problem.filler, Random(effort.seed)
+    filler, rng = problem.filler, Random(budget.seed)
     order = candidate = problem.descending(filler.buffers.sizes, problem.conflict_counts)
     load = filler.layout.loads.max(initial=0)
     best = current = None
     least = total = 0
     for attempt in range(_ATTEMPTS):
-        filled = filler.fill(candidate, problem.preferences, effort.deadline)
-        effort.deadline.spend(_SECONDS_PER_ATTEMPT)
+        filled = filler.fill(candidate, problem.preferences, budget.deadline)
+        budget.deadline.spend(_SECONDS_PER_ATTEMPT)
         if filled is None:
             break
         size = int(_pool_sizes(filler, filled).sum())
         if (
             current is None
             or not current.complete
-            or (filled.complete and _accepts(size, total, attempt, dice))
+            or (filled.complete and _accepts(size, total, attempt, rng))
         ):
             order, current, total = candidate, filled, size
         if filled.complete and (best is None or size < least):
             best, least = filled, size
         if (best and least <= load) or not size:
             break
-        candidate = _swapped(filler, order, current, dice)
+        candidate = _swapped(filler, order, current, rng)
     return best
 
 
-def _accepts(size: int, total: int, attempt: int, dice: Random) -> bool:
-    return size < total or dice.randrange(100) < 50 * (size - total) // size // attempt
+def _accepts(size: int, total: int, attempt: int, rng: Random) -> bool:
+    return size < total or rng.randrange(100) < 50 * (size - total) // size // attempt
 
 
 def _pool_sizes(filler: Filler, filled: Filled) -> IntArray:
@@ -51,20 +51,20 @@ def _pool_sizes(filler: Filler, filled: Filled) -> IntArray:
     return sizes
 
 
-def _swapped(filler: Filler, order: IntArray, filled: Filled, dice: Random) -> IntArray:
+def _swapped(filler: Filler, order: IntArray, filled: Filled, rng: Random) -> IntArray:
     """Picks a buffer at the top of a pool, and swaps two of those that were placed near it before it."""
     positions = np.argsort(order)
     at_top = filled.offsets + filler.buffers.sizes == _pool_sizes(filler, filled)[filled.pools]
-    highest = _any_of(np.flatnonzero(at_top & (filled.pools != NO_POOL)), dice)
+    highest = _any_of(np.flatnonzero(at_top & (filled.pools != NO_POOL)), rng)
     near = _neighbours(filler, highest)
     first_level = near[positions[near] < positions[highest]]
     if not len(first_level):
         return order
-    between = _any_of(near, dice)
+    between = _any_of(near, rng)
     beyond = _neighbours(filler, between)
     second_level = beyond[positions[beyond] < positions[between]]
-    others = second_level if len(second_level) and dice.random() < 0.75 else first_level
-    places = positions[[_any_of(first_level, dice), _any_of(others, dice)]]
+    others = second_level if len(second_level) and rng.random() < 0.75 else first_level
+    places = positions[[_any_of(first_level, rng), _any_of(others, rng)]]
     swapped = order.copy()
     swapped[places] = order[places[::-1]]
     return swapped
@@ -78,5 +78,5 @@ def _neighbours(filler: Filler, buffer: int) -> IntArray:
     return np.flatnonzero(meets)
 
 
-def _any_of(buffers: IntArray, dice: Random) -> int:
-    return int(buffers[dice.randrange(len(buffers))])
+def _any_of(buffers: IntArray, rng: Random) -> int:
+    return int(buffers[rng.randrange(len(buffers))])

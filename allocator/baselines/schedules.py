@@ -3,32 +3,32 @@
 from collections import Counter
 from collections.abc import Collection
 
+from allocator.base.budget import Budget
 from allocator.baselines import place
-from allocator.deadline import Effort
-from allocator.graph.decisions import Draft, Move, Placement, Schedule
 from allocator.graph.lifetimes import LifetimeGraph, default_order, instance_of
-from allocator.graph.packing import Packing
-from allocator.hardware import Pool
-from allocator.kernels.arrays import IntArray
-from allocator.search.transfers.addresses import lay_out
-from allocator.search.transfers.genome import Codec
-from allocator.search.transfers.greedy import GreedyScheduler
+from allocator.native.arrays import IntArray
+from allocator.packing.problem import Packing
+from allocator.problem.hardware import Pool
+from allocator.schedule.addresses import lay_out
+from allocator.schedule.model import CopyStep, Draft, Placement, Schedule
+from allocator.transfers.encoding import Codec
+from allocator.transfers.greedy import GreedyScheduler
 
 _MOST_ATTEMPTS = 12
 
 
-def baseline_placement(name: str, graph: LifetimeGraph, codec: Codec, effort: Effort) -> Placement | None:
+def baseline_placement(name: str, graph: LifetimeGraph, codec: Codec, budget: Budget) -> Placement | None:
     """Where gaps between buffers push a pool over, it tries again with that much less in it."""
     instance = instance_of(graph)
     prefetch, order = name == "greedy-prefetch", default_order(instance)
     margins: Counter[str] = Counter()
 
     def packer(pool: Pool, packing: Packing) -> IntArray | None:
-        offsets = place("first-fit" if prefetch else name, packing, effort)
+        offsets = place("first-fit" if prefetch else name, packing, budget)
         if offsets is None or pool.capacity is None:
             return offsets
         if prefetch and packing.size(offsets) > pool.capacity:  # Vela's own packer is a hill climb.
-            climbed = place("hill-climb", packing, effort.share(0.25))
+            climbed = place("hill-climb", packing, budget.share(0.25))
             offsets = offsets if climbed is None else min(offsets, climbed, key=packing.size)
         margins[pool.name] += max(0, packing.size(offsets) - pool.capacity)
         return offsets if packing.size(offsets) <= pool.capacity else None
@@ -39,7 +39,7 @@ def baseline_placement(name: str, graph: LifetimeGraph, codec: Codec, effort: Ef
         schedule = codec.draft_of(codec.encode(choices)).schedule
         draft = Draft(_prefetched(schedule, scheduler.early_reads()) if prefetch else schedule)
         placement = lay_out(instance, draft, packer)
-        if placement or not margins.total() or effort.deadline.expired:
+        if placement or not margins.total() or budget.deadline.expired:
             return placement
     return None
 
@@ -50,7 +50,7 @@ def _prefetched(schedule: Schedule, early_reads: Collection[tuple[str, int]]) ->
     filled_at: dict[int, int] = {}
     last_run = -1
     for position, step in enumerate(steps):
-        if isinstance(step, Move):
+        if isinstance(step, CopyStep):
             if schedule.slots[step.source].role == "home":
                 filled_at[step.destination] = position
             continue

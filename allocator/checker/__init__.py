@@ -7,11 +7,11 @@ cannot hide by being made twice.
 from collections.abc import Iterable
 from itertools import chain, islice
 
+from allocator.base.errors import InvalidPlanError
 from allocator.checker import figures, live_ranges, placement, shape
 from allocator.checker.replay import Replay
-from allocator.errors import InvalidPlanError
-from allocator.instance import Instance
-from allocator.plan import Plan
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Plan
 
 __all__ = ["check"]
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from allocator.instance import Instance
-from allocator.workload import Op
+from allocator.problem.instance import Instance
+from allocator.problem.workload import Op
 
 
 class Dataflow:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
-from allocator.instance import Instance
-from allocator.plan import Figure, Plan
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Figure, Plan
 
 
 def problems(instance: Instance, plan: Plan, sizes: Mapping[str, int], cycles: int) -> Iterator[str]:

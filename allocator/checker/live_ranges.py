@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 from allocator.checker.extents import Extents
 from allocator.checker.placement import intersect, sharing
-from allocator.cost import access_cycles
-from allocator.instance import Instance
-from allocator.plan import Buffer, Plan
-from allocator.workload import Tensor
+from allocator.problem.cost import access_cycles
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Buffer, Plan
+from allocator.problem.workload import Tensor
 
 Holding: TypeAlias = tuple[int, int, int, int, str]
 """From one time to another, the bytes from one offset to another belong to this tensor."""

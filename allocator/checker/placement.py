@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from allocator.instance import Instance
-from allocator.plan import Buffer, Plan
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Buffer, Plan
 
 
 def naming_problems(instance: Instance, plan: Plan) -> Iterator[str]:

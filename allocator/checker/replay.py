@@ -9,10 +9,10 @@ from allocator.checker.dataflow import Dataflow
 from allocator.checker.memory import Data, Memory
 from allocator.checker.ordering import Ordering
 from allocator.checker.placement import intersect, sharing
-from allocator.cost import access_cycles, copy_cycles
-from allocator.instance import Instance
-from allocator.plan import Buffer, Command, CopyCommand, OpCommand, Plan
-from allocator.workload import Op, Operand, Way
+from allocator.problem.cost import access_cycles, copy_cycles
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand, Plan
+from allocator.problem.workload import Op, Operand, Way
 
 
 class _StuckError(Exception):

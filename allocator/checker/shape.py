@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from math import isfinite
 
-from allocator.instance import Weights
-from allocator.plan import Buffer, CopyCommand, OpCommand, Plan
+from allocator.problem.instance import Weights
+from allocator.problem.plan import Buffer, CopyCommand, OpCommand, Plan
 
 
 def problems(plan: Plan) -> Iterator[str]:

@@ -3,12 +3,12 @@
 from argparse import ArgumentParser, Namespace
 
 from allocator import api
+from allocator.api import loading
+from allocator.base.errors import InputError, InvalidPlanError
+from allocator.base.text import printable
 from allocator.cli import inputs, terminal
 from allocator.cli.terminal import Exit
-from allocator.errors import InputError, InvalidPlanError
-from allocator.formats import loading
 from allocator.report.summary import describe
-from allocator.wording import printable
 
 EXAMPLES = """\
 Give the same flags that the plan was made with, since they are part of the instance.

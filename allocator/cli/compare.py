@@ -4,15 +4,15 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from itertools import groupby
 
+from allocator.analysis.compare import Row, compared
+from allocator.base.errors import InputError, MissingExtraError
+from allocator.base.text import number, printable
 from allocator.cli import inputs, outputs, searching, terminal
 from allocator.cli.terminal import Exit
-from allocator.comparison import Row, compared
-from allocator.errors import InputError, MissingExtraError
-from allocator.formats import json_text
-from allocator.instance import FORMAT_VERSION
+from allocator.formats.json import json_text
+from allocator.portfolio.options import SolveOptions
+from allocator.problem.instance import FORMAT_VERSION
 from allocator.report.tables import aligned, percent, spreadsheet
-from allocator.settings import Settings
-from allocator.wording import number, printable
 
 EXAMPLES = """\
 examples:
@@ -48,7 +48,7 @@ def run(options: Namespace) -> Exit:
             refused.append({"instance": file, "error": str(error)})
     if not instances:
         raise InputError("none of the files could be read")
-    settings = Settings(
+    settings = SolveOptions(
         time_limit=options.time_limit,
         workers=options.workers,
         seed=options.seed,

@@ -4,8 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from allocator.cli import inputs, outputs
 from allocator.cli.terminal import Exit
-from allocator.formats import json_instance, minimalloc_csv
+from allocator.formats.csv import minimalloc_csv
 from allocator.formats.files import blaming
+from allocator.formats.json import json_instance
 from allocator.formats.notes import notes_of
 from allocator.report import summary
 

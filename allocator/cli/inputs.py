@@ -5,14 +5,14 @@ from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from collections.abc import Sequence
 from dataclasses import replace
 
+from allocator.api import loading
+from allocator.api.loading import FORMAT_OF_OPTION, Source
+from allocator.base.errors import InputError, suggestion
 from allocator.cli import values
-from allocator.errors import InputError, suggestion
-from allocator.formats import loading
 from allocator.formats.files import MOST_TEXT_BYTES, blaming, read_stream
-from allocator.formats.loading import FORMAT_OF_OPTION, Source
-from allocator.hardware import Pool
-from allocator.instance import Instance
-from allocator.targets import Target, load_target
+from allocator.formats.targets import Target, load_target
+from allocator.problem.hardware import Pool
+from allocator.problem.instance import Instance
 
 FILE_HELP = "a .json, .csv, .tflite or .onnx file, or - for JSON on standard input"
 _CONFIGURATION = ("system_config", "memory_mode", "accelerator")

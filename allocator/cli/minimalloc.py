@@ -5,7 +5,7 @@ import re
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
 
-from allocator.errors import InputError
+from allocator.base.errors import InputError
 from allocator.formats.files import blaming, decode, read_bytes
 
 _OBEYED = ("validate", "minimize_capacity", "print_solution")

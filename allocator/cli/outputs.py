@@ -5,10 +5,10 @@ from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from allocator.base.text import printable
 from allocator.cli import terminal
 from allocator.formats.files import check_output, ending, write_together
-from allocator.instance import Instance
-from allocator.wording import printable
+from allocator.problem.instance import Instance
 
 STANDARD = "-"
 

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from os.path import realpath
 from pathlib import Path
 
+from allocator.analysis.pareto import pareto
+from allocator.base.errors import InputError
+from allocator.base.text import listed
 from allocator.cli import inputs, outputs, searching, values
 from allocator.cli.terminal import Exit
-from allocator.errors import InputError
-from allocator.formats import files, json_plan, json_text
+from allocator.formats import files
+from allocator.formats.json import json_plan, json_text
 from allocator.formats.notes import notes_of
-from allocator.front import pareto
-from allocator.instance import FORMAT_VERSION, Instance
-from allocator.plan import Plan
+from allocator.problem.instance import FORMAT_VERSION, Instance
+from allocator.problem.plan import Plan
 from allocator.report import scatter, summary, tables
-from allocator.wording import listed
 
 EXAMPLES = """\
 examples:

@@ -8,10 +8,10 @@ from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
+from allocator.base.errors import AllocatorWarning, InputError, MissingExtraError
+from allocator.base.version import VERSION
 from allocator.cli import minimalloc, terminal
 from allocator.cli.terminal import Exit
-from allocator.errors import AllocatorWarning, InputError, MissingExtraError
-from allocator.version import VERSION
 
 _COMMANDS = ("solve", "check", "convert", "compare", "pareto", "targets", "schema")
 _EXAMPLES = """\

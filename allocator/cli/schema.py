@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from allocator.cli import outputs
 from allocator.cli.terminal import Exit
-from allocator.formats.schema import SCHEMAS
+from allocator.formats.json_schema import SCHEMAS
 
 EXAMPLES = """\
 examples:

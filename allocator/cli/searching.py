@@ -6,8 +6,8 @@ from typing import get_args
 
 from allocator import portfolio
 from allocator.cli import values
-from allocator.goal import Objective
-from allocator.plan import Plan
+from allocator.problem.objective import ObjectiveName
+from allocator.problem.plan import Plan
 
 
 def declare(parser: ArgumentParser, covering: str) -> _ArgumentGroup:
@@ -30,7 +30,7 @@ def declare(parser: ArgumentParser, covering: str) -> _ArgumentGroup:
 def declare_objective(group: _ArgumentGroup) -> None:
     group.add_argument(
         "--objective",
-        choices=get_args(Objective),
+        choices=get_args(ObjectiveName),
         help="peak and cycles each break ties by the other; fit stops at the first plan within the "
         "capacities (default: weighted, by the instance's weights)",
     )

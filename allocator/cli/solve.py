@@ -5,17 +5,18 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 
 from allocator import api, portfolio
+from allocator.api import loading, saving
+from allocator.api.loading import Source
+from allocator.base.errors import InputError, MissingExtraError
 from allocator.cli import inputs, minimalloc, outputs, searching, terminal
 from allocator.cli.terminal import Exit
-from allocator.errors import InputError, MissingExtraError
-from allocator.formats import json_plan, loading, saving
-from allocator.formats.loading import Source
+from allocator.formats.json import json_plan
 from allocator.formats.notes import notes_of
-from allocator.goal import Objective
-from allocator.instance import Instance
-from allocator.plan import Plan
+from allocator.portfolio.options import SOLVERS, SolveOptions
+from allocator.problem.instance import Instance
+from allocator.problem.objective import ObjectiveName
+from allocator.problem.plan import Plan
 from allocator.report import summary
-from allocator.settings import SOLVERS, Settings
 
 EXAMPLES = """\
 examples:
@@ -68,7 +69,7 @@ def run(options: Namespace) -> Exit:
     for output in options.outputs:
         saving.check_form(output, instance, source)
     if options.verify:
-        from allocator.formats import tflite
+        from allocator.frontends import tflite
 
         tflite.check_rewritable(source.data, source.file, instance)
     warm_start = loading.load_plan(options.warm_start, instance) if options.warm_start else None
@@ -107,9 +108,9 @@ def _checked_input(options: Namespace) -> str:
     return files[0]
 
 
-def _objective(options: Namespace) -> Objective:
+def _objective(options: Namespace) -> ObjectiveName:
     as_minimalloc = options.input is not None and options.capacity and not options.minimize_capacity
-    objective: Objective = options.objective or ("fit" if as_minimalloc else "weighted")
+    objective: ObjectiveName = options.objective or ("fit" if as_minimalloc else "weighted")
     return objective
 
 
@@ -126,7 +127,7 @@ def _best_baseline(instance: Instance, options: Namespace) -> tuple[str, Plan] |
     # On a large instance, the share would not even cover the check that is kept back for.
     limit = max(share, len(instance.tensors) / _MOST_BASELINE_TENSORS_PER_SECOND / 2)
     for name in names:
-        settings = Settings(
+        settings = SolveOptions(
             time_limit=limit, objective=_objective(options), solver=name, reproducible=options.reproducible
         )
         if (plan := portfolio.solve(instance, settings)).found:
@@ -158,7 +159,7 @@ def _finish(
     if options.print_solution:
         notes.append("--print_solution prints no LaTeX here; -o plan.svg draws the plan.")
     if options.verify and plan.found:
-        from allocator.formats import tflite
+        from allocator.frontends import tflite
 
         model = tflite.planned_model(source.data, source.file, instance, plan)
         verification = tflite.verify(source.data, model.data)

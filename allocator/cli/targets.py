@@ -2,13 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
+from allocator.base.text import number
 from allocator.cli import inputs, terminal
 from allocator.cli.terminal import Exit
-from allocator.hardware import Real
+from allocator.formats.targets import Target, built_in
+from allocator.problem.hardware import Real
 from allocator.report.summary import paragraph
 from allocator.report.tables import aligned
-from allocator.targets import Target, built_in
-from allocator.wording import number
 
 EXAMPLES = """\
 examples:

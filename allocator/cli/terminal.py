@@ -10,10 +10,10 @@ from enum import IntEnum
 from threading import Event, Thread
 from typing import TextIO
 
-from allocator.errors import InputError
-from allocator.plan import Figure, Plan
+from allocator.base.errors import InputError
+from allocator.base.text import number, printable
+from allocator.problem.plan import Figure, Plan
 from allocator.report.tables import percent
-from allocator.wording import number, printable
 
 _REDRAW_SECONDS = 0.2
 

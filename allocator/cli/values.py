@@ -4,8 +4,8 @@ import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 
-from allocator.errors import InputError
-from allocator.formats.sizes import parse_size
+from allocator.base.errors import InputError
+from allocator.base.sizes import parse_size
 
 _FOREVER = 1e9
 _SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}

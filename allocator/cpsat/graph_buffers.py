@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from ortools.sat.python import cp_model
 
-from allocator import cost
 from allocator.cpsat.graph_timeline import Span, Timeline
 from allocator.graph.lifetimes import STREAMS, BufferNode, LifetimeGraph, PartNode, instance_of
-from allocator.hardware import Path
-from allocator.workload import Op, Operand, Tensor
+from allocator.problem import cost
+from allocator.problem.hardware import Path
+from allocator.problem.workload import Op, Operand, Tensor
 
 Choice = dict["Box", cp_model.IntVar]
 """A literal for each buffer that might be the one."""

@@ -11,8 +11,8 @@ from ortools.sat.python import cp_model
 from allocator.cpsat.graph_buffers import Box, Buffers, Overwrite
 from allocator.cpsat.graph_timeline import Timeline
 from allocator.cpsat.solver import TooLargeError, Values
-from allocator.hardware import Pool
-from allocator.instance import Instance
+from allocator.problem.hardware import Pool
+from allocator.problem.instance import Instance
 
 _LARGEST_AREA = 2**60
 

@@ -7,17 +7,17 @@ from itertools import accumulate, pairwise
 
 from ortools.sat.python import cp_model
 
+from allocator.base.budget import Deadline
 from allocator.cpsat.graph_buffers import Box, Buffers, Choice, Reading
 from allocator.cpsat.graph_memory import Memory
 from allocator.cpsat.graph_timeline import Timeline
 from allocator.cpsat.solver import OutOfTimeError, Sum, Term, Values
-from allocator.deadline import Deadline
-from allocator.goal import Figures
-from allocator.graph.decisions import Draft, Move, Run, Schedule, Slot, Step
 from allocator.graph.lifetimes import LifetimeGraph, PartNode, instance_of
 from allocator.graph.routes import pinned_pools
-from allocator.instance import Weights
-from allocator.workload import Op
+from allocator.problem.instance import Weights
+from allocator.problem.objective import Figures
+from allocator.problem.workload import Op
+from allocator.schedule.model import CopyStep, Draft, OpStep, Schedule, Slot, Step
 
 
 class GraphModel:
@@ -135,7 +135,7 @@ class _Solution:
             for source, chosen in box.sources.items():
                 if values.boolean_value(chosen):
                     times = values.value(box.start), values.value(box.ready)
-                    self.steps.append((times, Move(self.slot_of[source], self.slot_of[box])))
+                    self.steps.append((times, CopyStep(self.slot_of[source], self.slot_of[box])))
 
     def _chosen(self, choice: Choice) -> Box:
         return next(box for box, chosen in choice.items() if self._values.boolean_value(chosen))
@@ -148,7 +148,7 @@ class _Solution:
         )
         for index in range(op.parts):
             part = self._timeline.parts[PartNode(op.name, index)]
-            run = Run(op.name, index, tuple(slots[index % len(slots)] for slots in inputs), outputs)
+            run = OpStep(op.name, index, tuple(slots[index % len(slots)] for slots in inputs), outputs)
             self.steps.append(((self._values.value(part.start), self._values.value(part.end)), run))
 
     def _read(self, reading: Reading, slices: Sequence[int]) -> list[int]:
@@ -164,5 +164,5 @@ class _Solution:
         )
         for index, (copy, span) in enumerate(zip(copies, pairwise([0, *accumulate(slices)]), strict=True)):
             times = self._values.value(copy.start), self._values.value(copy.end)
-            self.steps.append((times, Move(self.slot_of[source], streams[index % len(streams)], span)))
+            self.steps.append((times, CopyStep(self.slot_of[source], streams[index % len(streams)], span)))
         return streams

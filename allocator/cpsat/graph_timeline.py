@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from ortools.sat.python import cp_model
 
-from allocator import cost
 from allocator.cpsat.solver import TooLargeError
 from allocator.graph.lifetimes import BufferNode, LifetimeGraph, PartNode, instance_of
-from allocator.hardware import Path
-from allocator.workload import Op
+from allocator.problem import cost
+from allocator.problem.hardware import Path
+from allocator.problem.workload import Op
 
 _LONGEST_HORIZON = 2**56
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 import numpy as np
 from ortools.sat.python import cp_model
 
+from allocator.base.budget import Budget, Deadline
 from allocator.cpsat.solver import OutOfTimeError, Sum, Term, TooLargeError, Values, minimise
-from allocator.deadline import Deadline, Effort
-from allocator.graph.layout import Layout
-from allocator.graph.packing import UNPINNED, Packed, Packing
-from allocator.kernels.arrays import IntArray
-from allocator.kernels.separations import Separations
+from allocator.native.arrays import IntArray
+from allocator.packing.layout import Layout
+from allocator.packing.problem import UNPINNED, Packed, Packing
+from allocator.packing.separations.lists import Separations
 
 _MOST_PAIRS = 400_000
 _LARGEST_AREA = 2**60
@@ -127,7 +127,7 @@ class PoolModel:
 
 def improve(
     packing: Packing,
-    effort: Effort,
+    budget: Budget,
     start: Packed,
     *,
     good_enough: int = 0,
@@ -154,9 +154,9 @@ def improve(
         keep(Packed(offsets, packing.size(offsets), best.bound))
 
     with suppress(OutOfTimeError, TooLargeError):
-        pool.place(effort.deadline)
+        pool.place(budget.deadline)
         pool.hint(start.offsets)
-        outcome = minimise(model, Sum([Term(pool.grain, pool.rows, pool.most_rows)]), effort, on_solution)
+        outcome = minimise(model, Sum([Term(pool.grain, pool.rows, pool.most_rows)]), budget, on_solution)
         if outcome.infeasible:
             keep(Packed(best.offsets, best.size, most + 1))
         elif outcome.bound > enough:

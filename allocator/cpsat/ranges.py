@@ -7,18 +7,18 @@ from fractions import Fraction
 import numpy as np
 from ortools.sat.python import cp_model
 
-from allocator.bounds.crowds import crowds_of
-from allocator.bounds.ranges import Floors
+from allocator.assignment.bounds import Floors
+from allocator.assignment.cliques import crowds_of
+from allocator.base.budget import Budget, Deadline
 from allocator.cpsat.packing import PoolModel, tick
 from allocator.cpsat.solver import OutOfTimeError, Sum, Term, TooLargeError, Values, minimise
-from allocator.deadline import Deadline, Effort
-from allocator.graph.decisions import Assignment
-from allocator.graph.layout import Layout
 from allocator.graph.ranges import LiveRanges
-from allocator.incumbent import Incumbent
-from allocator.instance import Weights
-from allocator.kernels.arrays import IntArray
-from allocator.search.packing.pack import quick_pack
+from allocator.native.arrays import IntArray
+from allocator.packing.layout import Layout
+from allocator.packing.solve import quick_pack
+from allocator.problem.instance import Weights
+from allocator.schedule.incumbent import Incumbent
+from allocator.schedule.model import Assignment
 
 _MOST_LOAD_TERMS = 500_000
 _SECONDS_PER_TERM = 2e-5
@@ -26,20 +26,20 @@ _SECONDS_PER_TERM = 2e-5
 
 
 def solve(
-    ranges: LiveRanges, floors: Floors, incumbent: Incumbent, effort: Effort, hint: Assignment | None = None
+    ranges: LiveRanges, floors: Floors, incumbent: Incumbent, budget: Budget, hint: Assignment | None = None
 ) -> None:
     """The exact model. A `hint` has -1 for no offset; the incumbent's plan takes its place."""
     with suppress(OutOfTimeError, TooLargeError):
-        model = _RangesModel(ranges, floors, incumbent, effort.deadline)
-        model.place(effort.deadline)
-        model.optimise(effort, lambda values: incumbent.offer(model.assignment(values)), hint)
+        model = _RangesModel(ranges, floors, incumbent, budget.deadline)
+        model.place(budget.deadline)
+        model.optimise(budget, lambda values: incumbent.offer(model.assignment(values)), hint)
 
 
 def choose_pools(
     ranges: LiveRanges,
     floors: Floors,
     incumbent: Incumbent,
-    effort: Effort,
+    budget: Budget,
     realise: Callable[[IntArray, Sequence[int]], None],
 ) -> None:
     """The model without offsets, whose bounds hold too. `realise` gets its best pools and their sizes."""
@@ -53,8 +53,8 @@ def choose_pools(
             realise(*latest.pop())
 
     with suppress(OutOfTimeError, TooLargeError):
-        model = _RangesModel(ranges, floors, incumbent, effort.deadline)
-        model.optimise(effort, remember, after_each=realise_latest)
+        model = _RangesModel(ranges, floors, incumbent, budget.deadline)
+        model.optimise(budget, remember, after_each=realise_latest)
 
 
 class _RangesModel:
@@ -124,20 +124,20 @@ class _RangesModel:
 
     def optimise(
         self,
-        effort: Effort,
+        budget: Budget,
         on_solution: Callable[[Values], object],
         hint: Assignment | None = None,
         after_each: Callable[[], None] = lambda: None,
     ) -> None:
         """Minimises the objective and then, once a plan is proved best, the tie-break."""
         incumbent, goal = self._incumbent, self._incumbent.goal
-        if effort.deadline.remaining < _SECONDS_PER_TERM * (len(self._lies_in) + len(self._ranges)):
+        if budget.deadline.remaining < _SECONDS_PER_TERM * (len(self._lies_in) + len(self._ranges)):
             return
         objective = self._sum(goal.weights)
         if not incumbent.optimal:
             self._hint(hint)
             outcome = minimise(
-                self._model, objective, effort, on_solution, lambda b: incumbent.prove(objective=b)
+                self._model, objective, budget, on_solution, lambda b: incumbent.prove(objective=b)
             )
             if outcome.infeasible:
                 incumbent.prove_infeasible()
@@ -146,7 +146,7 @@ class _RangesModel:
         if goal.tie_break and incumbent.best and incumbent.optimal and not incumbent.done:
             self._hint(hint)
             self._model.add(objective.expression <= objective.at_most(incumbent.best.objective))
-            incumbent.prove(tie=minimise(self._model, self._sum(goal.tie_break), effort, on_solution).bound)
+            incumbent.prove(tie=minimise(self._model, self._sum(goal.tie_break), budget, on_solution).bound)
             after_each()
 
     def _sum(self, weights: Weights) -> Sum:

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 from ortools.sat.python import cp_model
 
+from allocator.base.budget import Budget
+from allocator.base.threads import run_in_threads
 from allocator.cpsat.large_numbers import LARGEST_SAFE, largest_number, without_large_coefficients
-from allocator.deadline import Effort
-from allocator.threads import run_in_threads
 
 Values: TypeAlias = cp_model.CpSolverSolutionCallback
 """A solution, to read with `value` and `boolean_value`."""
@@ -77,41 +77,41 @@ class Outcome:
 def minimise(
     model: cp_model.CpModel,
     objective: Sum,
-    effort: Effort,
+    budget: Budget,
     on_solution: Callable[[Values], object],
     on_bound: Callable[[Fraction], object] | None = None,
     parameters: Mapping[str, object] | None = None,
 ) -> Outcome:
     """Searches until the deadline. The callbacks run in other threads, and never after the return."""
-    if effort.deadline.expired:
+    if budget.deadline.expired:
         return Outcome()
     model.minimize(objective.expression)
     if fault := model.validate():
         if "overflow" in fault or "domain" in fault:
             return Outcome()  # Its numbers are too large, so nothing is proved.
         raise AssertionError(f"invalid CP-SAT model: {fault}")
-    solver = _configured(effort, parameters or {})
+    solver = _configured(budget, parameters or {})
     if (largest := max(objective.most, largest_number(model))) > LARGEST_SAFE:
         model, solver.parameters.cp_model_presolve = without_large_coefficients(model, largest), False
         # The newer propagator can follow a cycle one unit at a time, until memory runs out.
         solver.parameters.new_linear_propagation = False
         if model.validate():
             return Outcome()
-    return _Search(solver, model, objective, on_solution, on_bound).run(effort)
+    return _Search(solver, model, objective, on_solution, on_bound).run(budget)
 
 
-def _configured(effort: Effort, parameters: Mapping[str, object]) -> cp_model.CpSolver:
+def _configured(budget: Budget, parameters: Mapping[str, object]) -> cp_model.CpSolver:
     solver = cp_model.CpSolver()
-    solver.parameters.num_workers = effort.workers
-    solver.parameters.random_seed = effort.seed % 2**31
+    solver.parameters.num_workers = budget.workers
+    solver.parameters.random_seed = budget.seed % 2**31
     solver.parameters.catch_sigint_signal = False  # Its handler would outlive the call.
     solver.parameters.absolute_gap_limit = 0  # The gap is a float, which is coarse above 2^53.
     # In 9.15, presolve's dual reductions can cut off the optimum of a model with `no_overlap_2d`.
     solver.parameters.keep_all_feasible_solutions_in_presolve = True
-    if effort.deadline.reproducible:
-        solver.parameters.max_deterministic_time = effort.deadline.remaining / _SECONDS_PER_WORK_UNIT
+    if budget.deadline.reproducible:
+        solver.parameters.max_deterministic_time = budget.deadline.remaining / _SECONDS_PER_WORK_UNIT
     else:
-        solver.parameters.max_time_in_seconds = effort.deadline.remaining
+        solver.parameters.max_time_in_seconds = budget.deadline.remaining
     for name, value in parameters.items():
         if isinstance(value, list):
             getattr(solver.parameters, name).extend(value)
@@ -140,8 +140,8 @@ class _Search(cp_model.CpSolverSolutionCallback):
         self._lock = Lock()
         self._should_stop: Callable[[], bool] = lambda: False
 
-    def run(self, effort: Effort) -> Outcome:
-        deadline = effort.deadline
+    def run(self, budget: Budget) -> Outcome:
+        deadline = budget.deadline
         self._should_stop = lambda: deadline.expired
         self._solver.best_bound_callback = self._report_bound
         # A reproducible run may stop only in its own thread, at a point that does not vary.

@@ -13,10 +13,10 @@ from math import lcm
 from string import Template
 from zlib import crc32
 
-from allocator.errors import InputError
+from allocator.base.errors import InputError
 from allocator.formats.notes import notes_of
-from allocator.instance import Instance
-from allocator.plan import Buffer, Command, CopyCommand, Plan
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Buffer, Command, CopyCommand, Plan
 
 _LONGEST_IDENTIFIER = 96
 _LONGEST_STRING = 4095

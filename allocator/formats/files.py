@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from allocator.errors import InputError
+from allocator.base.errors import InputError
 
 FileName: TypeAlias = str | os.PathLike[str]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from allocator.instance import Instance
+from allocator.problem.instance import Instance
 
 
 def notes_of(instance: Instance) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from allocator.errors import InputError
+from allocator.base.errors import InputError
 
 T = TypeVar("T")
 

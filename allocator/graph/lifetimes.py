@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import networkx as nx
 
 from allocator.graph.routes import Candidates, Use, candidates_by_tensor, home_pools, uses_by_tensor
-from allocator.instance import Instance
+from allocator.problem.instance import Instance
 
 
 class BufferNode(NamedTuple):

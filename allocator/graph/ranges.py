@@ -8,14 +8,14 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from allocator import cost
-from allocator.graph.decisions import Assignment
 from allocator.graph.lifetimes import LifetimeGraph, instance_of
-from allocator.graph.packing import UNPINNED, Packing, reduced_base
-from allocator.hardware import Pool
-from allocator.instance import Instance
-from allocator.kernels.arrays import IntArray
-from allocator.workload import Gap, Tensor
+from allocator.native.arrays import IntArray
+from allocator.packing.problem import UNPINNED, Packing, reduced_base
+from allocator.problem import cost
+from allocator.problem.hardware import Pool
+from allocator.problem.instance import Instance
+from allocator.problem.workload import Gap, Tensor
+from allocator.schedule.model import Assignment
 
 Mask: TypeAlias = NDArray[np.bool_]
 CycleTable: TypeAlias = NDArray[np.int64 | np.object_]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from allocator.hardware import Path
-from allocator.instance import Instance
-from allocator.workload import Op, Operand, Tensor, Way
+from allocator.problem.hardware import Path
+from allocator.problem.instance import Instance
+from allocator.problem.workload import Op, Operand, Tensor, Way
 
 
 class Use(NamedTuple):

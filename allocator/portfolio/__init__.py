@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from allocator import checker
-from allocator.deadline import Clock, Deadline, Effort, WorkClock
-from allocator.goal import Goal
+from allocator.base.budget import Budget, Clock, Deadline, WorkClock
 from allocator.graph.lifetimes import lifetime_graph
-from allocator.incumbent import Best, Incumbent
-from allocator.instance import Instance
-from allocator.lower.plans import to_plan
-from allocator.plan import Figure, Plan, figure
 from allocator.portfolio import graphs, ranges
-from allocator.settings import Settings
+from allocator.portfolio.options import SolveOptions
+from allocator.problem.instance import Instance
+from allocator.problem.objective import Objective
+from allocator.problem.plan import Figure, Plan, figure
+from allocator.schedule.incumbent import Best, Incumbent
+from allocator.schedule.lowering import to_plan
 
 _FINISH_SECONDS_PER_TENSOR = 1.4e-5
 _FINISH_SECONDS_PER_PART = 2e-4
@@ -29,18 +29,18 @@ class Interrupted(KeyboardInterrupt):
         return plan
 
 
-def solve(instance: Instance, settings: Settings, *, interruptible: bool = False) -> Plan:
+def solve(instance: Instance, settings: SolveOptions, *, interruptible: bool = False) -> Plan:
     """The best plan found, checked. If it is `interruptible`, Ctrl-C only ends the search."""
     finishing = _FINISH_SECONDS_PER_TENSOR * len(instance.tensors)
     finishing += _FINISH_SECONDS_PER_PART * sum(op.parts for op in instance.ops or ())
     deadline = Deadline(settings.time_limit - finishing, WorkClock() if settings.reproducible else Clock())
-    effort = Effort(deadline, settings.threads, settings.seed % 2**24)
+    budget = Budget(deadline, settings.threads, settings.seed % 2**24)
     incumbent = Incumbent(
-        instance, Goal.of(instance, settings.objective), deadline, _Reporter(settings, deadline)
+        instance, Objective.of(instance, settings.objective), deadline, _Reporter(settings, deadline)
     )
     search = ranges.search if instance.ops is None else graphs.search
     try:
-        search(lifetime_graph(instance), incumbent, effort, settings.solver, settings.warm_start)
+        search(lifetime_graph(instance), incumbent, budget, settings.solver, settings.warm_start)
     except KeyboardInterrupt:
         deadline.stop()
         if interruptible:
@@ -68,7 +68,7 @@ def _checked_plan(incumbent: Incumbent, best: Best) -> Plan:
 class _Reporter:
     """Tells the caller's callbacks what has changed. The incumbent calls it one thread at a time."""
 
-    def __init__(self, settings: Settings, deadline: Deadline) -> None:
+    def __init__(self, settings: SolveOptions, deadline: Deadline) -> None:
         self._settings, self._deadline = settings, deadline
         self._best: Best | None = None
         self._progress: tuple[Figure | None, Figure] | None = None

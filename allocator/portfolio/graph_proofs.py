@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from fractions import Fraction
 
-from allocator.bounds.cycles import cycles_floor
-from allocator.bounds.peak import exceeds_capacities, peak_floor
-from allocator.bounds.streaming import StreamingBound
-from allocator.deadline import Effort
+from allocator.base.budget import Budget
 from allocator.graph.lifetimes import LifetimeGraph, instance_of
-from allocator.incumbent import Incumbent
-from allocator.lower.figures import peak_of
+from allocator.ordering.bounds import exceeds_capacities, peak_floor
+from allocator.schedule.figures import peak_of
+from allocator.schedule.incumbent import Incumbent
+from allocator.transfers.bounds.cycles import cycles_floor
+from allocator.transfers.bounds.streaming import StreamingBound
 
 _FEW_OPS = 100
 """The floors of so few take too little time to notice, so they are proved even when none is left."""
@@ -20,14 +20,14 @@ class Proofs:
         self._graph, self._instance, self._incumbent = graph, instance_of(graph), incumbent
         self.least_sizes = dict.fromkeys(self._instance.pool_named, 0)
 
-    def floors(self, effort: Effort) -> None:
+    def floors(self, budget: Budget) -> None:
         if len(self._instance.op_named) <= _FEW_OPS and not self._incumbent.done:
-            effort = effort.at_least(0.05)
-        if effort.deadline.expired:
+            budget = budget.at_least(0.05)
+        if budget.deadline.expired:
             return
-        floor = peak_floor(self._graph, effort.share(0.8).deadline)
+        floor = peak_floor(self._graph, budget.share(0.8).deadline)
         self.sizes(floor.pools)
-        if self._incumbent.best is None and exceeds_capacities(self._graph, effort.deadline):
+        if self._incumbent.best is None and exceeds_capacities(self._graph, budget.deadline):
             self._incumbent.prove_infeasible()
         self._incumbent.prove(peak=floor.peak, cycles=cycles_floor(self._graph))
 
@@ -39,7 +39,7 @@ class Proofs:
                 self._incumbent.prove_infeasible()
         self._incumbent.prove(peak=peak_of(self._instance, self.least_sizes))
 
-    def streaming(self, bound: StreamingBound, effort: Effort) -> None:
+    def streaming(self, bound: StreamingBound, budget: Budget) -> None:
         incumbent, weights = self._incumbent, self._incumbent.goal.weights
         cycles = bound.cycles(bound.pool.capacity)
         if cycles is None:
@@ -50,5 +50,5 @@ class Proofs:
             sizes = dict(self.least_sizes)
             least = sizes.pop(bound.pool.name)
             others = Fraction(weights.peak) * peak_of(self._instance, sizes)
-            ours = bound.objective(weights, least, incumbent.best.objective - others, effort.deadline)
+            ours = bound.objective(weights, least, incumbent.best.objective - others, budget.deadline)
             incumbent.prove(objective=others + ours)

@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 
 from allocator import baselines
-from allocator.bounds.ranges import Floors, floors_of
-from allocator.deadline import Effort
-from allocator.graph.decisions import Assignment
+from allocator.assignment.bounds import Floors, floors_of
+from allocator.assignment.packer import PoolPacker
+from allocator.assignment.search import PoolSearch
+from allocator.base.budget import Budget
 from allocator.graph.lifetimes import LifetimeGraph
 from allocator.graph.ranges import LiveRanges
-from allocator.incumbent import Incumbent
-from allocator.plan import Plan
-from allocator.search.pools.choice import PoolSearch
-from allocator.search.pools.packer import PoolPacker
+from allocator.problem.plan import Plan
+from allocator.schedule.incumbent import Incumbent
+from allocator.schedule.model import Assignment
 
 _RIVALS = ("first-fit", "best-fit", "greedy-by-size", "greedy-by-conflicts", "hill-climb")
 _FEW_TENSORS = 60
@@ -28,7 +28,7 @@ _SECONDS_PER_TENSOR = 4e-6
 
 
 def search(
-    graph: LifetimeGraph, incumbent: Incumbent, effort: Effort, solver: str, warm_start: Plan | None
+    graph: LifetimeGraph, incumbent: Incumbent, budget: Budget, solver: str, warm_start: Plan | None
 ) -> None:
     ranges = LiveRanges(graph)
     if not ranges.allowed.any(axis=1).all():
@@ -36,20 +36,20 @@ def search(
         return
     hint = _hint(ranges, warm_start)
     if solver == "auto" and ranges.forced.all():
-        _pack(ranges, incumbent, effort, hint)
+        _pack(ranges, incumbent, budget, hint)
         return
-    floors = floors_of(ranges, effort.share(0.2).deadline)
+    floors = floors_of(ranges, budget.share(0.2).deadline)
     if floors is None:
         incumbent.prove_infeasible()
         return
     incumbent.prove(peak=floors.peak, cycles=floors.cycles)
     if solver == "auto":
-        _choose_and_pack(ranges, floors, incumbent, effort, hint)
+        _choose_and_pack(ranges, floors, incumbent, budget, hint)
     elif solver == "cpsat":
         from allocator.cpsat.ranges import solve
 
-        solve(ranges, floors, incumbent, effort, hint)
-    elif assignment := baselines.assign(solver, ranges, effort):
+        solve(ranges, floors, incumbent, budget, hint)
+    elif assignment := baselines.assign(solver, ranges, budget):
         incumbent.offer(assignment)
 
 
@@ -68,69 +68,69 @@ def _hint(ranges: LiveRanges, warm_start: Plan | None) -> Assignment | None:
     return Assignment(pools, offsets)
 
 
-def _pack(ranges: LiveRanges, incumbent: Incumbent, effort: Effort, hint: Assignment | None) -> None:
+def _pack(ranges: LiveRanges, incumbent: Incumbent, budget: Budget, hint: Assignment | None) -> None:
     """No tensor has a choice of pool."""
     packer = PoolPacker(ranges, ranges.first_choices, incumbent)
     few = np.count_nonzero(ranges.sizes) <= _FEW_TENSORS
-    first = effort.share(0.3, at_most=0.2) if few else effort.share(0.93)
+    first = budget.share(0.3, at_most=0.2) if few else budget.share(0.93)
     packer.pack(first, hint.offsets if hint else None)
     cut_short = first.deadline.expired
-    _run_rivals(ranges, incumbent, effort.share(0.5 if few else 0.8))
+    _run_rivals(ranges, incumbent, budget.share(0.5 if few else 0.8))
     largest = max((len(packer.packings[pool]) for pool in packer.unsettled), default=0)
-    if (few or not cut_short) and 0 < largest <= _MOST_TENSORS_FOR_OFFSETS and _time_for_cpsat(effort):
+    if (few or not cut_short) and 0 < largest <= _MOST_TENSORS_FOR_OFFSETS and _time_for_cpsat(budget):
         from allocator.cpsat.packing import improve
 
-        packer.improve(improve, effort.share(0.5 if cut_short else 1))
-    if cut_short and _time_for_a_pass(ranges, effort):
-        packer.pack(replace(effort, seed=effort.seed + 1))
+        packer.improve(improve, budget.share(0.5 if cut_short else 1))
+    if cut_short and _time_for_a_pass(ranges, budget):
+        packer.pack(replace(budget, seed=budget.seed + 1))
 
 
 def _choose_and_pack(
-    ranges: LiveRanges, floors: Floors, incumbent: Incumbent, effort: Effort, hint: Assignment | None
+    ranges: LiveRanges, floors: Floors, incumbent: Incumbent, budget: Budget, hint: Assignment | None
 ) -> None:
     pools, count = PoolSearch(ranges, incumbent, floors), len(ranges)
     brief = 0.02 + 2e-4 * count
     if hint:
-        pools.pack(hint.pools, effort.share(0.05, brief), hints=hint.offsets)
+        pools.pack(hint.pools, budget.share(0.05, brief), hints=hint.offsets)
     if not incumbent.done:
         pools.start()
     if incumbent.best is None:  # Pins that clash show up here.
-        pools.pack(ranges.first_choices, effort.share(0.05, brief))
-    pools.repack_best(effort.share(0.05, brief))
-    pools.follow_tolls(effort.share(0.3 if pools.can_anneal else 0.7))
+        pools.pack(ranges.first_choices, budget.share(0.05, brief))
+    pools.repack_best(budget.share(0.05, brief))
+    pools.follow_tolls(budget.share(0.3 if pools.can_anneal else 0.7))
 
-    def anneal(share: Effort) -> None:
+    def anneal(share: Budget) -> None:
         if pools.can_anneal and not share.deadline.expired:
             share.share(0.93).side_by_side([partial(pools.anneal, first_seconds=brief)] * share.workers)
         pools.repack_best(share)
 
-    anneal(effort.share(0.3, 4 * brief) if count <= _MOST_TENSORS_FOR_POOLS else effort.share(0.9))
-    _run_rivals(ranges, incumbent, effort.share(0.1 if count <= _MOST_TENSORS_FOR_POOLS else 0.7))
-    if count <= _MOST_TENSORS_FOR_POOLS and _time_for_cpsat(effort):
+    anneal(budget.share(0.3, 4 * brief) if count <= _MOST_TENSORS_FOR_POOLS else budget.share(0.9))
+    _run_rivals(ranges, incumbent, budget.share(0.1 if count <= _MOST_TENSORS_FOR_POOLS else 0.7))
+    if count <= _MOST_TENSORS_FOR_POOLS and _time_for_cpsat(budget):
         from allocator.cpsat.ranges import choose_pools, solve
 
         choose_pools(
             ranges,
             floors,
             incumbent,
-            effort.share(0.25),
-            lambda chosen, sizes: pools.pack(chosen, effort.share(0.1, 5 * brief), targets=sizes),
+            budget.share(0.25),
+            lambda chosen, sizes: pools.pack(chosen, budget.share(0.1, 5 * brief), targets=sizes),
         )
         if count <= _FEW_TENSORS:
-            solve(ranges, floors, incumbent, effort.share(0.7))
-    anneal(effort)
+            solve(ranges, floors, incumbent, budget.share(0.7))
+    anneal(budget)
 
 
-def _run_rivals(ranges: LiveRanges, incumbent: Incumbent, effort: Effort) -> None:
+def _run_rivals(ranges: LiveRanges, incumbent: Incumbent, budget: Budget) -> None:
     """So that `auto` is never worse than a baseline, even by luck."""
     for name in _RIVALS:
-        if _time_for_a_pass(ranges, effort) and (assignment := baselines.assign(name, ranges, effort)):
+        if _time_for_a_pass(ranges, budget) and (assignment := baselines.assign(name, ranges, budget)):
             incumbent.offer(assignment)
 
 
-def _time_for_a_pass(ranges: LiveRanges, effort: Effort) -> bool:
-    return effort.deadline.remaining > _SECONDS_PER_TENSOR * len(ranges)
+def _time_for_a_pass(ranges: LiveRanges, budget: Budget) -> bool:
+    return budget.deadline.remaining > _SECONDS_PER_TENSOR * len(ranges)
 
 
-def _time_for_cpsat(effort: Effort) -> bool:
-    return effort.deadline.remaining >= _LEAST_SECONDS_FOR_CPSAT
+def _time_for_cpsat(budget: Budget) -> bool:
+    return budget.deadline.remaining >= _LEAST_SECONDS_FOR_CPSAT

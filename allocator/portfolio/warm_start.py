@@ -4,15 +4,15 @@ from dataclasses import replace
 from fractions import Fraction
 
 from allocator import checker
-from allocator.errors import InvalidPlanError
-from allocator.graph.decisions import Move, Placement, Run, Schedule, Slot, Step
+from allocator.base.errors import InvalidPlanError
 from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
 from allocator.graph.routes import Use
-from allocator.instance import Instance
-from allocator.lower.plans import to_plan
-from allocator.plan import OpCommand, Plan
-from allocator.search.transfers.genome import Choices
-from allocator.search.transfers.greedy import GreedyScheduler
+from allocator.problem.instance import Instance
+from allocator.problem.plan import OpCommand, Plan
+from allocator.schedule.lowering import to_plan
+from allocator.schedule.model import CopyStep, OpStep, Placement, Schedule, Slot, Step
+from allocator.transfers.encoding import Choices
+from allocator.transfers.greedy import GreedyScheduler
 
 
 def placement_of(instance: Instance, plan: Plan) -> Placement | None:
@@ -26,9 +26,9 @@ def placement_of(instance: Instance, plan: Plan) -> Placement | None:
             for b in plan.buffers
         ]
         steps: list[Step] = [
-            Run(c.op, c.part or 0, tuple(index[b] for b in c.inputs), tuple(index[b] for b in c.outputs))
+            OpStep(c.op, c.part or 0, tuple(index[b] for b in c.inputs), tuple(index[b] for b in c.outputs))
             if isinstance(c, OpCommand)
-            else Move(index[c.source], index[c.destination], c.slice)
+            else CopyStep(index[c.source], index[c.destination], c.slice)
             for c in plan.commands or ()
         ]
         placement = Placement(Schedule(slots, steps), [buffer.offset for buffer in plan.buffers])

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from heapq import heappop, heappush
 
-from allocator.plan import Buffer
+from allocator.problem.plan import Buffer
 
 
 def side_by_side(buffers: Sequence[Buffer]) -> list[tuple[Buffer, float, float]]:

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from allocator.instance import Instance
-from allocator.plan import CopyCommand, OpCommand, Plan
+from allocator.problem.instance import Instance
+from allocator.problem.plan import CopyCommand, OpCommand, Plan
 
 _OF_KIND = {"input": "input or output", "output": "input or output", "constant": "constant", "state": "state"}
 _FIRST_HALF = re.compile(r"(?<![a-z])half0(?!\d)")

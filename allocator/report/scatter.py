@@ -5,7 +5,7 @@ from itertools import cycle
 from math import ceil, floor, isfinite, log10
 from typing import TypeAlias
 
-from allocator.report.svg import BOLD, MARGIN, WIDTH, Drawing, fitted, text_width, tooltip
+from allocator.report.canvas import BOLD, MARGIN, WIDTH, Drawing, fitted, text_width, tooltip
 from allocator.report.theme import SERIES
 from allocator.report.ticks import round_ticks
 

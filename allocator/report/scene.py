@@ -8,15 +8,15 @@ from itertools import combinations
 from math import ceil
 from typing import NamedTuple
 
-from allocator.hardware import Pool
-from allocator.instance import Instance
-from allocator.occupancy import Occupancy, Stay, touched
-from allocator.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
+from allocator.base.text import number, printable
+from allocator.problem.hardware import Pool
+from allocator.problem.instance import Instance
+from allocator.problem.occupancy import LiveInterval, Occupancy, touched
+from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
 from allocator.report.columns import side_by_side
 from allocator.report.roles import double_buffers, roles
 from allocator.report.theme import FILLS, shade
 from allocator.report.timeline import Bar, Timeline
-from allocator.wording import number, printable
 
 _HEADROOM = 1.04
 _FARTHEST_CAPACITY = 2
@@ -193,7 +193,7 @@ def _panel(
     index: dict[str, int],
     timeless: tuple[float, float],
 ) -> Panel:
-    def boxed(stays: Sequence[Stay]) -> list[Box]:
+    def boxed(stays: Sequence[LiveInterval]) -> list[Box]:
         return [
             Box(timeline.at(start), timeline.at(end), low, high, index[buffer.name])
             for buffer, start, end, low, high in stays

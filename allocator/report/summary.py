@@ -4,11 +4,11 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from allocator.cost import compute_cycles
-from allocator.instance import Instance
-from allocator.plan import Command, CopyCommand, OpCommand, Plan
+from allocator.base.text import counted, listed, number, printable
+from allocator.problem.cost import compute_cycles
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Command, CopyCommand, OpCommand, Plan
 from allocator.report.tables import aligned, percent
-from allocator.wording import counted, listed, number, printable
 
 _WIDTH = 100
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from math import ceil
 
-from allocator.formats import csv_table
-from allocator.plan import Plan
-from allocator.wording import is_formula, number, printable
+from allocator.base.text import is_formula, number, printable
+from allocator.formats.csv import csv_table
+from allocator.problem.plan import Plan
 
 
 def percent(gap: float | None) -> str:

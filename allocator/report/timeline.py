@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
-from allocator.instance import Instance
-from allocator.occupancy import Occupancy, cycle_spans
-from allocator.plan import Command, OpCommand, Plan
+from allocator.problem.instance import Instance
+from allocator.problem.occupancy import Occupancy, cycle_spans
+from allocator.problem.plan import Command, OpCommand, Plan
 
 _EXACT_IN_A_FLOAT = 2**48
 

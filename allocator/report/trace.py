@@ -7,12 +7,12 @@ import json
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from allocator.errors import InputError
-from allocator.instance import Instance
-from allocator.occupancy import Occupancy
-from allocator.plan import Plan
+from allocator.base.errors import InputError
+from allocator.base.text import printable
+from allocator.problem.instance import Instance
+from allocator.problem.occupancy import Occupancy
+from allocator.problem.plan import Plan
 from allocator.report.timeline import Timeline
-from allocator.wording import printable
 
 _Event: TypeAlias = dict[str, object]
 _UNITS = {"cycles": "cycle", "commands": "command", "time": "step"}

@@ -1,0 +1,1 @@
+"""Calls that solve several times: explanations, Pareto fronts and comparisons."""

@@ -1,0 +1,159 @@
+"""Proves, without a search, that some pools must hold more at once than their capacities allow."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from allocator.analysis.explain.pins import pinned_homes
+from allocator.analysis.explain.wording import largest_first, names, with_sizes
+from allocator.base.text import byte_count
+from allocator.graph.routes import Candidates, Routes, Use, home_pools, uses_by_tensor
+from allocator.problem.instance import Instance
+from allocator.problem.occupancy import ALWAYS_LIVE, Occupancy
+from allocator.problem.plan import Buffer, Explanation
+from allocator.problem.workload import Op
+
+_MOST_GROUPS = 16
+
+Group: TypeAlias = frozenset[str]
+"""Pools that some tensors cannot avoid. Together they must have room for those tensors."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """In every plan, `pools` together hold at least `size` bytes."""
+
+    pools: tuple[str, ...]
+    size: int
+    explanation: Explanation
+
+
+@dataclass(frozen=True)
+class _Crowd:
+    size: int
+    held: Mapping[str, int]
+    place: str
+    op: str | None = None
+    time: int | None = None
+
+
+def unmet_needs(instance: Instance) -> list[Need]:
+    """The largest need of each pool or group that lacks room: single pools first, the worst first."""
+    crowds = _range_crowds(instance) if instance.ops is None else _graph_crowds(instance)
+    needs = [*(_need(instance, group, crowd) for group, crowd in crowds), *_pin_needs(instance)]
+    short = [need for need in needs if need.size > _room(instance, need.pools)]
+    short.sort(key=lambda need: (len(need.pools), _room(instance, need.pools) - need.size))
+    worst: dict[tuple[str, ...], Need] = {}
+    for need in short:
+        worst.setdefault(need.pools, need)
+    return list(worst.values())
+
+
+def _room(instance: Instance, pools: Iterable[str]) -> int:
+    return sum(instance.pool_named[pool].capacity or 0 for pool in pools)
+
+
+def _capped(instance: Instance, groups: Iterable[Group]) -> list[Group]:
+    capped = {pool.name for pool in instance.pools if pool.capacity is not None}
+    return sorted((group for group in dict.fromkeys(groups) if group <= capped), key=len)[:_MOST_GROUPS]
+
+
+def _need(instance: Instance, group: Group, crowd: _Crowd) -> Need:
+    pools = tuple(pool for pool in instance.pool_named if pool in group)
+    room = _room(instance, pools)
+    whose = "its capacity" if len(pools) == 1 else "their joint capacity"
+    explanation = Explanation(
+        text=(
+            f"{crowd.place}, {names(pools)} must hold at least {byte_count(crowd.size)}, "
+            f"{crowd.size - room:,} more than {whose} of {room:,}: {with_sizes(crowd.held)}."
+        ),
+        proved=True,
+        pool=pools[0],
+        op=crowd.op,
+        time=crowd.time,
+        tensors=tuple(largest_first(crowd.held)),
+        bytes_short=crowd.size - room,
+    )
+    return Need(pools, crowd.size, explanation)
+
+
+def _pin_needs(instance: Instance) -> Iterator[Need]:
+    for buffer in pinned_homes(instance):
+        capacity, end = instance.pool_named[buffer.pool].capacity, buffer.offset + buffer.size
+        if capacity is not None and end > capacity:
+            text = (
+                f"The pin of {buffer.name!r} at offset {buffer.offset:,} ends "
+                f"{byte_count(end - capacity)} past the capacity of {buffer.pool!r}, {capacity:,}."
+            )
+            blame = Explanation(text=text, proved=True, pool=buffer.pool, tensors=(buffer.name,))
+            yield Need((buffer.pool,), end, replace(blame, bytes_short=end - capacity))
+
+
+def _range_crowds(instance: Instance) -> Iterator[tuple[Group, _Crowd]]:
+    choices = [frozenset(home_pools(instance, tensor)) for tensor in instance.tensors]
+    for group in _capped(instance, choices):
+        confined = [tensor for tensor, pools in zip(instance.tensors, choices, strict=True) if pools <= group]
+        occupancy = Occupancy(instance, (Buffer(t.name, t.name, "", 0, t.size) for t in confined))
+        always = {tensor.name: tensor.size for tensor in confined if tensor.kind in ALWAYS_LIVE}
+        moment, load, stays = occupancy.fullest("")
+        if load == sum(always.values()):
+            yield group, _Crowd(load, always, "At all times")
+        else:
+            held = {stay.buffer.name: stay.high - stay.low for stay in stays}
+            yield group, _Crowd(load, held, f"At time {moment:,}", time=moment)
+        if largest := max(occupancy.timeless[""], key=lambda buffer: buffer.size, default=None):
+            held = {**always, largest.name: largest.size}
+            yield group, _Crowd(sum(held.values()), held, "Even if no tensors conflicted")
+
+
+def _graph_crowds(instance: Instance) -> Iterator[tuple[Group, _Crowd]]:
+    routes, uses = Routes(instance), uses_by_tensor(instance)
+    candidates = {tensor.name: routes.candidates(tensor, uses[tensor.name]) for tensor in instance.tensors}
+    homes = {name: frozenset(found.homes) for name, found in candidates.items()}
+    reaches: dict[str, list[tuple[Use, Group]]] = {name: [] for name in instance.op_named}
+    for name, found in candidates.items():
+        for use in uses[name]:
+            pools = found.origins if use.way == "write" else filter(use.reaches, found.fills)
+            reaches[use.op.name].append((use, frozenset(pools)))
+    groups = [*homes.values(), *(pools for operands in reaches.values() for _, pools in operands)]
+    for group in _capped(instance, groups):
+        homed = {name: instance.tensor_named[name].size for name, pools in homes.items() if pools <= group}
+        always = {name: size for name, size in homed.items() if instance.kinds[name] in ALWAYS_LIVE}
+        first = {name: size for name, size in homed.items() if instance.kinds[name] == "input"}
+        last = {name: size for name, size in homed.items() if name in instance.kept}
+        at_ops = (
+            _op_crowd(
+                instance,
+                instance.op_named[name],
+                [use for use, pools in operands if pools <= group and use.operand.tensor not in always],
+                candidates,
+            )
+            for name, operands in reaches.items()
+        )
+        crowds = [
+            _Crowd(0, {}, "At all times"),
+            *at_ops,
+            _Crowd(sum(first.values()), first, "At the start"),
+            _Crowd(sum(last.values()) - sum(always.values()), last, "At the end"),
+        ]
+        worst = max(crowds, key=lambda crowd: crowd.size)
+        yield group, replace(worst, size=worst.size + sum(always.values()), held={**worst.held, **always})
+
+
+def _op_crowd(
+    instance: Instance, op: Op, uses: Sequence[Use], candidates: Mapping[str, Candidates]
+) -> _Crowd:
+    """The operands of its most demanding part, with all that streaming and overlaps could save."""
+    parts: list[dict[str, int]] = [{} for _ in range(op.parts)]
+    for use in uses:
+        name = use.operand.tensor
+        streamed = use.operand.slices if candidates[name].last_hops(use) else None
+        for held, size in zip(parts, streamed or [instance.tensor_named[name].size] * op.parts, strict=True):
+            held[name] = max(held.get(name, 0), size)
+    held = max(parts, key=lambda sizes: sum(sizes.values()))
+    shared = 0
+    for output in {overlap.output for overlap in op.overlaps} & held.keys():
+        overlaps = [overlap for overlap in op.overlaps if overlap.output == output]
+        above_lead = held[output] - min(overlap.lead or 0 for overlap in overlaps)
+        shared += max(0, min(above_lead, sum(held.get(overlap.input, 0) for overlap in overlaps)))
+    return _Crowd(sum(held.values()) - shared, held, f"At op {op.name!r}", op=op.name)

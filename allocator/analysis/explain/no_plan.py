@@ -1,0 +1,111 @@
+"""Puts together why an instance has no plan, and what would give it one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from allocator.analysis.explain.needs import Need, unmet_needs
+from allocator.analysis.explain.peak import what_sets_size
+from allocator.analysis.explain.pins import impossible_pin
+from allocator.analysis.explain.relaxation import Relief, Trials
+from allocator.analysis.explain.routes import stranded_tensor
+from allocator.analysis.explain.wording import names
+from allocator.base.errors import FalseProofError
+from allocator.base.text import byte_count, listed
+from allocator.portfolio.options import BASELINES, SolveOptions
+from allocator.problem.instance import Instance
+from allocator.problem.occupancy import Occupancy
+from allocator.problem.plan import Explanation, Plan
+
+_PROVED = "It is proved that there is no plan."
+
+
+def why_no_plan(instance: Instance, plan: Plan, settings: SolveOptions) -> Explanation:
+    """Explains a plan whose status is `infeasible` or `unknown`, within `settings.time_limit`.
+
+    `proved` says that there is no plan, which this may find out although the search did not.
+    `bytes_short` is what takes `pool` to `smallest_capacity` or, if that is not known, a lower bound.
+    """
+    trials = Trials(instance, settings)
+    if obstacle := stranded_tensor(instance) or impossible_pin(instance):
+        return replace(obstacle, text=f"{obstacle.text} {_PROVED} More memory would not help.")
+    needs = unmet_needs(instance)
+    relief = trials.more_room([need.pools[0] for need in needs if len(need.pools) == 1])
+    proved = plan.status == "infeasible" or bool(needs)
+    if relief and relief.overflowing:
+        return _too_small(instance, needs, relief, settings, proved=proved)
+    if relief and proved:
+        raise FalseProofError("there is a plan, though it was proved that there is none")
+    if relief:
+        text = f"{_search(settings)} found no plan, but there is one: {_advice(settings)}."
+        return Explanation(text=text, overflowing_plan=relief.plan)
+    if trials.hopeless:
+        pins = tuple(trials.pins_to_blame())
+        blame = f"No plan can keep the pin{'s' * (len(pins) > 1)} of {names(pins)}. " if pins else ""
+        return Explanation(text=f"{blame}{_PROVED} More memory would not help.", proved=True, tensors=pins)
+    cause = needs[0].explanation if needs else Explanation(text="", proved=proved)
+    capped = any(pool.capacity is not None for pool in instance.pools)
+    sentences = [cause.text, _verdict(settings, proved=proved), "No capacity is known to work." * capped]
+    return replace(cause, text=" ".join(filter(None, sentences)))
+
+
+def _too_small(
+    instance: Instance, needs: Sequence[Need], relief: Relief, settings: SolveOptions, *, proved: bool
+) -> Explanation:
+    sizes, over = relief.plan.pools, relief.overflowing
+    capacities = {name: instance.pool_named[name].capacity or 0 for name in over}
+    need = next((need for need in needs if set(need.pools) & set(over)), None)
+    pool = next(name for name in (need.pools if need else over) if name in over)
+    size, capacity = sizes[pool], capacities[pool]
+    least = max(relief.least, need.size if need and len(need.pools) == 1 else 0)
+    FalseProofError.unless_below(f"size of {pool!r}", least, size)
+    proved = proved or least > capacity
+    if len(over) > 1:
+        each = listed(
+            f"{sizes[name]:,} bytes for {name!r} ({sizes[name] - capacities[name]:,} more)" for name in over
+        )
+        remedy = f"The smallest capacities known to work together are {each}."
+    else:
+        least = max(least, capacity + 1 if proved else 0)
+        remedy = (
+            f"The smallest capacity of {pool!r} known to work is {byte_count(size)}, "
+            f"{size - capacity:,} more than it has"
+        )
+        if least >= size:
+            remedy += ", and none smaller can."
+        else:
+            remedy += f"; it needs at least {least:,}." if least > capacity + 1 else "."
+    sentences = [_verdict(settings, proved=proved), remedy]
+    occupancy = Occupancy(instance, relief.plan.buffers, relief.plan.commands)
+    seen = what_sets_size(instance, relief.plan, occupancy, pool)
+    if (
+        need is None
+        or need.pools != (pool,)
+        or (need.size < size and seen.tensors != need.explanation.tensors)
+    ):
+        sentences.append(f"In that plan, {seen.text[0].lower()}{seen.text[1:]}")
+    verb = "is" if least >= size else "is at most" if proved else "may be up to"
+    suspicion = f"Pool {pool!r} {verb} {byte_count(size - capacity)} short."
+    cause = need.explanation if need else replace(seen, text=suspicion)
+    return replace(
+        cause,
+        text=" ".join([cause.text, *sentences]),
+        proved=proved,
+        pool=pool,
+        bytes_short=size - capacity,
+        smallest_capacity=size,
+        overflowing_plan=relief.plan,
+    )
+
+
+def _verdict(settings: SolveOptions, *, proved: bool) -> str:
+    if proved:
+        return _PROVED
+    return f"{_search(settings)} found no plan, but it is not proved that there is none: {_advice(settings)}."
+
+
+def _search(settings: SolveOptions) -> str:
+    return f"The {settings.solver} baseline" if settings.solver in BASELINES else "The search"
+
+
+def _advice(settings: SolveOptions) -> str:
+    return "try the auto solver, or more time" if settings.solver in BASELINES else "allow it more time"

@@ -1,0 +1,114 @@
+"""What sets the size of a plan's pools."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from math import lcm
+
+from allocator.analysis.explain.wording import largest_first, shortened, with_sizes
+from allocator.base.text import byte_count
+from allocator.problem.instance import Instance
+from allocator.problem.occupancy import ALWAYS_LIVE, Fullest, Occupancy
+from allocator.problem.plan import Buffer, Explanation, Plan
+
+_MOST_POOLS = 3
+
+
+def what_sets_peak(instance: Instance, plan: Plan) -> Explanation:
+    """The fields are about the pool that adds most to the peak. `proved` means that no peak is lower."""
+    used = [pool for pool in instance.pools if plan.pools.get(pool.name)]
+    if not used:
+        return Explanation(text="Nothing needs any memory.", proved=True)
+    weighted = [pool for pool in used if pool.peak_weight]
+    if not weighted:
+        return Explanation(text="The peak is 0: only pools of weight 0 hold anything.", proved=True)
+    if len(weighted) > 1:
+        weighted.sort(key=lambda pool: pool.peak_weight * plan.pools[pool.name], reverse=True)
+    occupancy = Occupancy(instance, plan.buffers, plan.commands)
+    causes = [what_sets_size(instance, plan, occupancy, pool.name) for pool in weighted[:_MOST_POOLS]]
+    no_trade = not plan.weights.cycles or (len(instance.pools) == 1 and not plan.cycles)
+    return replace(
+        causes[0],
+        text=" ".join(cause.text for cause in causes),
+        proved=plan.status == "optimal" and bool(plan.weights.peak) and no_trade,
+    )
+
+
+def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: str) -> Explanation:
+    """The pool must hold something."""
+    size, fullest = plan.pools[pool], occupancy.fullest(pool)
+    if fullest.load == size:
+        return _crowd(instance, occupancy, fullest, pool, f"The size of {pool!r} is set", "all its")
+    buffers = [buffer for buffer in plan.buffers if buffer.pool == pool and buffer.size]
+    top = max(buffers, key=lambda buffer: buffer.offset + buffer.size)
+    opening = f"The size of {pool!r}, {byte_count(size)}, is set by"
+    tensor = instance.tensor_named[top.tensor]
+    if top.name == tensor.name and tensor.offset is not None:
+        cause = f"the pin of {top.name!r} at offset {top.offset:,}"
+    elif sum((stack := _conflicting_stack(instance, buffers)).values()) > fullest.load:
+        kind = "a stack of conflicting tensors: " if len(stack) > 1 else ""
+        text = f"{opening} {kind}{with_sizes(stack)}."
+        return Explanation(text=text, pool=pool, tensors=tuple(largest_first(stack)))
+    elif _only_padding(instance, fullest, size):
+        cause = f"its load and {byte_count(size - fullest.load)} of padding for alignment"
+    else:
+        cause = (
+            f"fragmentation and not by load: at least {byte_count(size - fullest.load)} of it "
+            f"are free at all times, and {shortened(top.name)!r} lies highest"
+        )
+    crowd = _crowd(instance, occupancy, fullest, pool, "It is fullest")
+    return replace(crowd, text=f"{opening} {cause}. {crowd.text}" if fullest.load else f"{opening} {cause}.")
+
+
+def _crowd(
+    instance: Instance, occupancy: Occupancy, fullest: Fullest, pool: str, opening: str, share: str = ""
+) -> Explanation:
+    held = {stay.buffer.name: stay.high - stay.low for stay in fullest.stays}
+    tensor_of = {stay.buffer.name: stay.buffer.tensor for stay in fullest.stays}
+    near = occupancy.op_near(fullest.moment)
+    always = all(instance.tensor_named[name].kind in ALWAYS_LIVE for name in tensor_of.values())
+    op, time, place = None, None, "from start to end"
+    if near and not always:
+        op, place = near[1], f"{near[0]} op {near[1]!r}"
+    elif instance.ops is None and not always:
+        time, place = fullest.moment, f"at time {fullest.moment:,}"
+    amount = f"{share} {byte_count(fullest.load)}".lstrip()
+    overlapped = ", partly overlapping" * (sum(held.values()) > fullest.load)
+    return Explanation(
+        text=f"{opening} {place}, with {amount} taken by {with_sizes(held)}{overlapped}.",
+        pool=pool,
+        op=op,
+        time=time,
+        tensors=tuple(dict.fromkeys(tensor_of[name] for name in largest_first(held))),
+    )
+
+
+def _only_padding(instance: Instance, fullest: Fullest, size: int) -> bool:
+    """Whether the buffers of that moment reach the top, each as low as its alignment lets it lie."""
+    floor = 0
+    for stay in sorted(fullest.stays, key=lambda stay: stay.low):
+        pool, tensor = instance.pool_named[stay.buffer.pool], instance.tensor_named[stay.buffer.tensor]
+        if stay.low - floor >= lcm(pool.alignment, tensor.alignment):
+            return False
+        floor = max(floor, stay.high)
+    return floor == size
+
+
+def _conflicting_stack(instance: Instance, buffers: Sequence[Buffer]) -> dict[str, int]:
+    """The highest buffer, the highest listed conflict under it, and so on; and those always live."""
+    if instance.ops is not None or all(tensor.live and not tensor.conflicts for tensor in instance.tensors):
+        return {}
+    always = {b.name: b.size for b in buffers if instance.tensor_named[b.name].kind in ALWAYS_LIVE}
+    placed = {buffer.name: buffer for buffer in buffers if buffer.name not in always}
+    under: defaultdict[str, list[Buffer]] = defaultdict(list)
+    for name, buffer in placed.items():
+        for other in filter(None, map(placed.get, instance.tensor_named[name].conflicts or ())):
+            if other.offset < buffer.offset:
+                under[name].append(other)
+            elif buffer.offset < other.offset:
+                under[other.name].append(buffer)
+    stack, below = {}, list(placed.values())
+    while below:
+        highest = max(below, key=lambda buffer: buffer.offset + buffer.size)
+        stack[highest.name], below = highest.size, under[highest.name]
+    return stack | always

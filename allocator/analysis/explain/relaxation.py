@@ -1,0 +1,135 @@
+"""Solves easier instances, to learn what would make the real one work."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from math import ceil
+
+from allocator import portfolio
+from allocator.base.budget import Deadline, WorkClock
+from allocator.base.errors import FalseProofError
+from allocator.portfolio.options import SolveOptions
+from allocator.problem.instance import Instance, Weights
+from allocator.problem.objective import Figures, ObjectiveName
+from allocator.problem.plan import Plan, figure
+from allocator.schedule.figures import peak_of
+
+_MOST_SECONDS = 1.5
+_SHARE = 0.75
+"""Of the time left, for one solve. Most end much sooner, and leave it for the next."""
+_GRACE_SECONDS = 0.25
+"""A search that ran out of time leaves none, but a small instance is still worth one quick plan."""
+_SECONDS_PER_ITEM = 40e-6
+"""What even the quickest plan costs, for each tensor and op."""
+
+
+@dataclass(frozen=True)
+class Relief:
+    """A checked plan of the instance with more room."""
+
+    plan: Plan
+    overflowing: Sequence[str]
+    """The pools in which it exceeds the real capacity."""
+    least: int = 0
+    """If only one pool was given more room, a proved bound on what that pool needs."""
+
+
+class Trials:
+    """The solves of one explanation, which share a small budget."""
+
+    def __init__(self, instance: Instance, settings: SolveOptions) -> None:
+        self._instance = instance
+        self._settings = replace(settings, on_improvement=None, on_progress=None)
+        self._cost = _SECONDS_PER_ITEM * (len(instance.tensors) + len(instance.op_named))
+        seconds = min(settings.time_limit, max(_MOST_SECONDS, 2 * self._cost))
+        self._deadline = Deadline(seconds, WorkClock() if settings.reproducible else None)
+        self._capped = [pool.name for pool in instance.pools if pool.capacity is not None]
+        self.hopeless = False
+        """Whether it is proved that no capacities would do."""
+
+    def more_room(self, lacking: Sequence[str]) -> Relief | None:
+        """Enlarges as few pools as it can, as little as it can. Those in `lacking` are known to need it."""
+        if self._cost > self._deadline.remaining + _GRACE_SECONDS:
+            return None
+        several = len(self._capped) > 1
+        plan = self._solve(self._enlarged(self._capped), "weighted" if len(self._capped) == 1 else "fit")
+        if not plan.found:
+            self.hopeless = plan.status == "infeasible"
+            return None
+        first = self._relief(plan, self._capped)
+        for pools in self._smaller_sets(lacking, first.overflowing) if several else ():
+            if self._deadline.remaining <= self._cost:
+                break
+            start = plan if set(first.overflowing) <= set(pools) else None
+            if (better := self._solve(self._enlarged(pools), "weighted", start)).found:
+                return self._relief(better, pools)
+        return first
+
+    def pins_to_blame(self) -> list[str]:
+        """Once `hopeless`: pins that cannot all be kept, if there is a plan without any."""
+        blamed = [tensor.name for tensor in self._instance.tensors if tensor.offset is not None]
+        if not blamed or not self._solve(self._pinning(()), "fit").found:
+            return []
+        for name in list(blamed):
+            if self._deadline.remaining <= self._cost or len(blamed) == 1:
+                break
+            others = [other for other in blamed if other != name]
+            if self._solve(self._pinning(set(others)), "fit", solver="cpsat").status == "infeasible":
+                blamed = others
+        return blamed
+
+    def _smaller_sets(self, lacking: Sequence[str], overflowing: Sequence[str]) -> Iterator[Sequence[str]]:
+        if lacking:
+            yield lacking
+        if set(overflowing) <= set(lacking):
+            return
+        others = [pool for pool in dict.fromkeys([*overflowing, *self._capped]) if pool not in lacking]
+        yield from ([*lacking, pool] for pool in others)
+        if len(overflowing) > len(lacking) + 1:
+            yield overflowing
+
+    def _enlarged(self, names: Collection[str]) -> Instance:
+        """Those pools have no capacity, and their size is all that counts."""
+        pools = [
+            replace(pool, capacity=None, weight=1) if pool.name in names else replace(pool, weight=0)
+            for pool in self._instance.pools
+        ]
+        return replace(self._instance, pools=pools, objective=Weights(peak=1))
+
+    def _pinning(self, names: Collection[str]) -> Instance:
+        tensors = [t if t.name in names else replace(t, offset=None) for t in self._instance.tensors]
+        return replace(self._enlarged(self._capped), tensors=tensors)
+
+    def _solve(
+        self, instance: Instance, objective: ObjectiveName, start: Plan | None = None, solver: str = "auto"
+    ) -> Plan:
+        seconds = self._deadline.remaining * _SHARE
+        settings = replace(self._settings, time_limit=seconds, objective=objective, warm_start=start)
+        try:
+            plan = portfolio.solve(instance, replace(settings, solver=solver))
+        except portfolio.Interrupted as interrupted:
+            plan = interrupted.plan
+            self._deadline.stop()
+        self._deadline.spend(seconds if plan.status == "unknown" else min(seconds, 0.02 + self._cost))
+        return plan
+
+    def _relief(self, plan: Plan, enlarged: Sequence[str]) -> Relief:
+        instance = self._instance
+        over = [p.name for p in instance.pools if p.capacity is not None and plan.pools[p.name] > p.capacity]
+        least = ceil(plan.bound or 0) if len(enlarged) == 1 and over else 0
+        return Relief(restated(instance, plan, instance.objective, Fraction(0)), over, least)
+
+
+def restated(instance: Instance, plan: Plan, weights: Weights, bound: Fraction) -> Plan:
+    """A plan of an altered instance, with the figures that it has in this one. `bound` must hold here."""
+    figures = Figures(peak_of(instance, plan.pools), plan.cycles or 0)
+    objective = figures.weighted(weights)
+    FalseProofError.unless_below("objective", bound, objective)
+    return replace(
+        plan,
+        status="optimal" if bound == objective else "feasible",
+        weights=weights,
+        objective=figure(objective),
+        bound=figure(bound),
+        peak=figure(figures.peak),
+    )

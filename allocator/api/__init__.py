@@ -1,0 +1,182 @@
+"""The library's calls. `allocator` exports them."""
+
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Literal
+
+from allocator import checker, portfolio
+from allocator.analysis.explain import what_sets_peak, why_no_plan
+from allocator.api import loading, saving
+from allocator.base.errors import AllocatorWarning, InputError
+from allocator.formats.files import FileName, check_output, write_atomically
+from allocator.formats.json import json_instance
+from allocator.formats.targets import Target, load_target
+from allocator.native.rng import COMPILED
+from allocator.portfolio.options import OnImprovement, SolveOptions
+from allocator.problem.instance import Instance
+from allocator.problem.objective import ObjectiveName
+from allocator.problem.plan import Figure, Plan
+
+_EXPLAINING_SHARE = 0.03
+"""Of the time limit, kept back in case there is no plan and that has to be explained."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _DrawablePlan(Plan):
+    """A plan that knows its instance, so that a notebook can draw it."""
+
+    _instance: Instance
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace(type(self).__name__, Plan.__name__, 1)
+
+    def _repr_svg_(self) -> str:
+        from allocator.report import svg
+
+        return svg.render(self._instance, self)
+
+
+def load(
+    path: FileName,
+    *,
+    target: "Target | FileName | None" = None,
+    overlap: Literal["none", "tflm-reference"] = "none",
+    keep_inputs: bool = False,
+    kernel_scratch: Mapping[str, int] | None = None,
+    dims: Mapping[str, int] | None = None,
+    in_place: bool = False,
+) -> Instance:
+    """Reads a `.json`, `.csv`, `.tflite` or `.onnx` file.
+
+    Args:
+        target: The hardware model for an input that has no pools, or its name or file.
+        overlap: For `.tflite`, whose kernels will run it, and so which overlaps are safe.
+        keep_inputs: For `.tflite`, whether the inputs must survive an invocation.
+        kernel_scratch: For `.tflite`, the scratch bytes that your kernels ask for, by op.
+        dims: For `.onnx`, the values of symbolic dimensions.
+        in_place: For `.onnx`, whether elementwise ops may write over their inputs.
+    """
+    return loading.load(
+        path,
+        target=target if target is None or isinstance(target, Target) else load_target(target),
+        overlap=overlap,
+        keep_inputs=keep_inputs,
+        kernel_scratch=kernel_scratch,
+        dims=dims,
+        in_place=in_place,
+    )
+
+
+def load_plan(path: FileName, instance: Instance | None = None) -> Plan:
+    """Reads a `.json` or `.csv` plan, without checking it. A CSV plan takes its pool from `instance`."""
+    return loading.load_plan(path, instance)
+
+
+def save(
+    path: FileName, instance: Instance, plan: Plan | None = None, *, original: FileName | None = None
+) -> None:
+    """Writes a plan in the format that the ending names or, with no plan, the instance as JSON.
+
+    The plan is checked first. A `.tflite` is made from the `original` that the instance came from.
+    """
+    _expect("instance", instance, Instance)
+    if plan is None:
+        check_output(path, [".json"], [])
+        write_atomically(path, json_instance.render(instance))
+        return
+    _expect("plan", plan, Plan)
+    if plan.found:
+        checker.check(instance, plan)
+    saving.save(path, instance, plan, original=original)
+
+
+def solve(
+    instance: Instance,
+    *,
+    time_limit: float = 10,
+    workers: int | None = None,
+    seed: int = 0,
+    objective: ObjectiveName = "weighted",
+    solver: str = "auto",
+    reproducible: bool = False,
+    warm_start: Plan | None = None,
+    on_improvement: OnImprovement | None = None,
+    on_progress: Callable[[Figure | None, Figure], None] | None = None,
+) -> Plan:
+    """Finds the best plan that it can within the time limit. Every plan that it returns is checked.
+
+    If there is no plan, the result's status is `infeasible` or `unknown`, and its `reason` says why.
+    Ctrl-C ends the search early, and the best plan so far is returned.
+
+    Args:
+        time_limit: Seconds for the whole call. If that is too short for any search, the quickest
+            valid plan is returned.
+        workers: Threads. The default is one for each core, up to 8.
+        objective: `weighted` uses the instance's weights. `peak` and `cycles` minimise one and break
+            ties by the other. `fit` stops at the first plan within the capacities.
+        solver: `auto`, `cpsat` for the CP-SAT model alone, or a baseline's name.
+        reproducible: Counts work instead of time, on one thread, so that the same instance, seed and
+            version give the same plan.
+        warm_start: An earlier plan, of this instance or a similar one, to start from.
+        on_improvement: Gets each better plan, from any thread. Returning true ends the search.
+        on_progress: Gets the best objective (`None` before the first plan) and the bound, as
+            either improves.
+
+    >>> from allocator import Tensor
+    >>> plan = solve(Instance(tensors=[Tensor("a", 8, live=(0, 2)), Tensor("b", 4, live=(1, 3))]))
+    >>> plan.status, plan.peak
+    ('optimal', 12)
+    """
+    started = time.monotonic()
+    _expect("instance", instance, Instance)
+    settings = SolveOptions(
+        time_limit=time_limit,
+        workers=workers,
+        seed=seed,
+        objective=objective,
+        solver=solver,
+        reproducible=reproducible,
+        warm_start=warm_start,
+        on_improvement=on_improvement,
+        on_progress=on_progress,
+    )
+    if not COMPILED:
+        message = "the kernels are not compiled, so searches are far slower; reinstall with a C compiler"
+        warnings.warn(message, AllocatorWarning, stacklevel=2)
+    bounded = any(pool.capacity is not None for pool in instance.pools)
+    kept_back = settings.time_limit * _EXPLAINING_SHARE * bounded
+    searching = replace(settings, time_limit=settings.time_limit - kept_back)
+    plan = portfolio.solve(instance, searching, interruptible=True)
+    if not plan.found and plan.reason != portfolio.INTERRUPTED:
+        left = kept_back if reproducible else max(0.0, settings.time_limit - (time.monotonic() - started))
+        plan = _explained_failure(instance, plan, replace(settings, time_limit=left))
+    if plan.found:
+        plan = replace(plan, explanation=what_sets_peak(instance, plan))
+    return _DrawablePlan(
+        _instance=instance, **{field.name: getattr(plan, field.name) for field in fields(Plan)}
+    )
+
+
+def _explained_failure(instance: Instance, plan: Plan, settings: SolveOptions) -> Plan:
+    """Looking for the cause may settle what the search did not, either way."""
+    explanation = why_no_plan(instance, plan, replace(settings, on_improvement=None, on_progress=None))
+    if explanation.overflowing_plan and explanation.bytes_short is None and settings.solver == "auto":
+        return portfolio.solve(
+            instance, replace(settings, time_limit=0, warm_start=explanation.overflowing_plan)
+        )
+    plan = replace(plan, explanation=explanation, reason=explanation.text)
+    return replace(plan, status="infeasible", bound=None) if explanation.proved else plan
+
+
+def check(instance: Instance, plan: Plan) -> None:
+    """Checks anyone's plan, trusting only the instance. Raises `InvalidPlanError` if it is wrong."""
+    _expect("instance", instance, Instance)
+    _expect("plan", plan, Plan)
+    checker.check(instance, plan)
+
+
+def _expect(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{name!r} must be of type {kind.__name__}, not {type(value).__name__}")

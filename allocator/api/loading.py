@@ -1,0 +1,146 @@
+"""Reads an instance or a plan from a file, in the format that its ending names."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from allocator.base.errors import InputError
+from allocator.formats.csv import minimalloc_csv
+from allocator.formats.files import (
+    MOST_MODEL_BYTES,
+    MOST_TEXT_BYTES,
+    FileName,
+    blaming,
+    decode,
+    ending,
+    read_bytes,
+)
+from allocator.formats.json import json_instance, json_plan, json_text
+from allocator.formats.targets import Target, apply
+from allocator.formats.values import checked
+from allocator.problem import fields
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Plan
+from allocator.problem.validation import MOST_TENSORS
+
+_MOST_BYTES = {
+    ".json": MOST_TEXT_BYTES,
+    ".csv": MOST_TEXT_BYTES,
+    ".tflite": MOST_MODEL_BYTES,
+    ".onnx": MOST_MODEL_BYTES,
+}
+_SAME_AS = {".tsv": ".csv"}
+
+FORMAT_OF_OPTION = {
+    "overlap": ".tflite",
+    "keep_inputs": ".tflite",
+    "kernel_scratch": ".tflite",
+    "dims": ".onnx",
+    "in_place": ".onnx",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input file, read once, so that a plan is written into the very bytes that it was made for."""
+
+    file: str
+    format: str
+    data: bytes = field(repr=False)
+
+
+def format_of(path: FileName) -> str:
+    return _SAME_AS.get(ending(path), ending(path))
+
+
+def read_source(path: FileName) -> Source:
+    kind = format_of(path)
+    if kind not in _MOST_BYTES:
+        cause = "it is a folder" if Path(path).is_dir() else f"its name must end in {', '.join(_MOST_BYTES)}"
+        raise InputError(cause, file=os.fspath(path))
+    return Source(os.fspath(path), kind, read_bytes(path, _MOST_BYTES[kind]))
+
+
+def load(
+    path: FileName | Source,
+    *,
+    target: Target | None = None,
+    overlap: str = "none",
+    keep_inputs: bool = False,
+    kernel_scratch: Mapping[str, int] | None = None,
+    dims: Mapping[str, int] | None = None,
+    in_place: bool = False,
+) -> Instance:
+    source = path if isinstance(path, Source) else read_source(path)
+    given = {
+        "overlap": overlap != "none",
+        "keep_inputs": checked("keep_inputs", fields.flag, keep_inputs),
+        "kernel_scratch": checked("kernel_scratch", _mapping, kernel_scratch),
+        "dims": checked("dims", _mapping, dims),
+        "in_place": checked("in_place", fields.flag, in_place),
+    }
+    with blaming(source.file):
+        for option, kind in FORMAT_OF_OPTION.items():
+            if given[option] and kind != source.format:
+                raise InputError(f"{option!r} is only for {kind} files")
+        if source.format == ".tflite":
+            from allocator.frontends import tflite
+
+            return tflite.import_model(
+                source.data,
+                source.file,
+                target=target,
+                overlap=overlap,
+                keep_inputs=keep_inputs,
+                kernel_scratch=kernel_scratch,
+            )
+        if source.format == ".onnx":
+            from allocator.frontends import onnx
+
+            return onnx.import_model(source.data, source.file, target=target, dims=dims, in_place=in_place)
+        if source.format == ".csv":
+            return _on(target, minimalloc_csv.parse(source.data, source.file))
+        return _from_json(source.data, target)
+
+
+def _mapping(value: object) -> object:
+    if not isinstance(value, Mapping | None):
+        raise InputError(f"must map names to numbers, not be of type {type(value).__name__}")
+    return value
+
+
+def _from_json(data: bytes, target: Target | None) -> Instance:
+    text = decode(data)
+    if (sizes := text.count('"size"')) > MOST_TENSORS:  # Parsing that many would take a minute.
+        raise InputError(f"it gives {sizes:,} sizes, and the limit is {MOST_TENSORS:,} tensors")
+    document = json_text.parse(text)
+    if not (isinstance(document, dict) and document.get("pools") is document.get("paths") is None):
+        return _on(target, json_instance.from_document(document))
+    if target:  # Its tensors may name the target's pools, so it is not an instance until it has them.
+        clock_hz = target.clock_hz or document.get("clock_hz")
+        document = {**document, "pools": target.pools, "paths": target.paths, "clock_hz": clock_hz}
+    try:
+        return json_instance.from_document(document)
+    except InputError as error:
+        if not target and error.cause.startswith("unknown pool"):
+            raise InputError(f"{error.cause}; list its 'pools', or give a --target", error.place) from None
+        raise
+
+
+def _on(target: Target | None, instance: Instance) -> Instance:
+    return instance if target is None else apply(target, instance)
+
+
+def load_plan(path: FileName | Source, instance: Instance | None = None) -> Plan:
+    """A CSV plan names no pool, so its buffers lie in the only pool of `instance`."""
+    if not isinstance(path, Source) and format_of(path) not in (".json", ".csv"):
+        raise InputError("a plan's name must end in .json or .csv", file=os.fspath(path))
+    source = path if isinstance(path, Source) else read_source(path)
+    if source.format == ".json":
+        return json_plan.parse(source.data, source.file)
+    if instance is None:
+        return minimalloc_csv.parse_plan(source.data, source.file)
+    if len(instance.pools) > 1 or instance.ops is not None:
+        raise InputError("a CSV plan is only for live ranges in one pool", file=source.file)
+    return minimalloc_csv.parse_plan(source.data, source.file, instance.pools[0].name)

@@ -1,0 +1,44 @@
+"""One cooling of the annealer that moves live ranges between pools of limited size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from allocator.assignment.annealer import PoolAnnealer
+from allocator.assignment.filling import Costs, Filled, Filler
+from allocator.base.budget import Deadline
+from allocator.graph.ranges import NO_POOL
+from allocator.native.arrays import to_array
+from allocator.native.rng import COMPILED
+
+_BATCH = 2_000_000 if COMPILED else 20_000
+_STEP_SECONDS, _BUFFER_SECONDS, _RUN_SECONDS = 4e-9, 1e-6, 1e-3
+_FEWEST_STAGES = 24
+_HOTTEST, _COLDEST = 0.05, 0.002
+"""As shares of what a typical buffer has to lose."""
+
+
+class PoolAnnealing:
+    def __init__(self, filler: Filler, costs: Costs, seed: int) -> None:
+        sizes, packings = filler.buffers.sizes, filler.packings
+        at_stake = np.where(np.isfinite(costs), costs, 0).max(axis=1)
+        if not at_stake.any():
+            at_stake = sizes.astype(float)
+        self._typical = float(at_stake[at_stake > 0].mean())
+        homeless = 2 * at_stake + 2 * self._typical * sizes / sizes.mean()
+        costs = np.column_stack([costs, homeless])
+        alignments, bases = np.array([p.alignments for p in packings]), [p.base for p in packings]
+        self._annealer = PoolAnnealer(
+            filler.layout.separations, costs, sizes, alignments, bases, filler.buffers.pins, seed
+        )
+
+    def run(self, start: Filled, limits: Sequence[int], deadline: Deadline) -> Filled | None:
+        """`None` if some buffer ends in no pool. Offsets mean nothing in a pool whose limit is -1."""
+        annealer, seconds = self._annealer, deadline.remaining
+        annealer.start_from(np.where(start.pools == NO_POOL, len(limits), start.pools), start.offsets, limits)
+        budget = min(_BATCH, 1 + int(seconds / _FEWEST_STAGES / _STEP_SECONDS))
+        while (left := deadline.remaining) > 0:
+            annealer.anneal(budget, self._typical * _COLDEST * (_HOTTEST / _COLDEST) ** (left / seconds))
+            deadline.spend(budget * _STEP_SECONDS)
+        deadline.spend(_RUN_SECONDS + _BUFFER_SECONDS * len(start.pools))
+        return None if annealer.homeless else Filled(to_array(annealer.pools), to_array(annealer.offsets))

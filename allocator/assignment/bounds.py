@@ -1,0 +1,77 @@
+"""What every plan of a live-range instance needs, whichever pools it chooses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from allocator.base.budget import Deadline
+from allocator.graph.ranges import LiveRanges, Mask
+from allocator.packing.bounds.load import size_bound
+from allocator.packing.problem import UNPINNED
+from allocator.problem.hardware import Pool
+
+_MOST_GROUPS = 16
+_SECONDS_PER_TENSOR = 5e-7
+
+
+@dataclass(frozen=True)
+class Floors:
+    sizes: Sequence[int]
+    """By pool."""
+    peak: Fraction
+    cycles: int
+
+
+def floors_of(ranges: LiveRanges, deadline: Deadline) -> Floors | None:
+    """`None` proves that no plan exists. Every tensor must have a pool that is allowed."""
+    pools, allowed = ranges.pools, ranges.allowed
+    sizes = [
+        size_bound(ranges.packing(pool, ranges.members(ranges.forced & allowed[:, pool])))
+        for pool in range(len(pools))
+    ]
+    if any(
+        pool.capacity is not None and size > pool.capacity for pool, size in zip(pools, sizes, strict=True)
+    ):
+        return None
+    peak = base = sum((pool.peak_weight * size for pool, size in zip(pools, sizes, strict=True)), Fraction(0))
+    for group in _groups(ranges):
+        if deadline.expired:
+            break
+        shared = [(pools[pool], sizes[pool]) for pool in np.flatnonzero(group).tolist()]
+        extra = _cheapest_room(shared, _bytes_needed(ranges, allowed[:, ~group].sum(axis=1) == 0))
+        deadline.spend(_SECONDS_PER_TENSOR * len(ranges))
+        if extra is None:
+            return None
+        peak = max(peak, base + extra)
+    return Floors(sizes, peak, int(ranges.least_cycles.sum()))
+
+
+def _groups(ranges: LiveRanges) -> list[Mask]:
+    """Sets of pools that some tensors cannot leave, and whose room is not both free and endless."""
+    choices = ranges.allowed[~ranges.forced]
+    if not len(choices):
+        return []
+    bits = np.uint64(1) << np.arange(len(ranges.pools), dtype=np.uint64)
+    codes = np.unique((choices * bits).sum(axis=1))
+    endless = np.array([pool.capacity is None and not pool.peak_weight for pool in ranges.pools])
+    unions = [np.bitwise_or.reduce(codes), bits[~endless].sum()]
+    groups = [(code & bits) > 0 for code in dict.fromkeys([*unions, *codes])]
+    return [group for group in groups if not group[endless].any()][:_MOST_GROUPS]
+
+
+def _bytes_needed(ranges: LiveRanges, confined: Mask) -> int:
+    """Their pools, laid end to end, would be one pool with no alignments or pins."""
+    members = ranges.members(confined)
+    packing, ones = ranges.packing(0, members), np.ones_like(members)
+    return size_bound(replace(packing, alignments=ones, pins=UNPINNED * ones, base=0, capacity=None))
+
+
+def _cheapest_room(pools: Sequence[tuple[Pool, int]], needed: int) -> Fraction | None:
+    """The least that the peak grows if pools of these sizes must add up to `needed`."""
+    missing, growth = max(needed - sum(size for _, size in pools), 0), Fraction(0)
+    for pool, size in sorted(pools, key=lambda each: each[0].peak_weight):
+        taken = missing if pool.capacity is None else min(missing, pool.capacity - size)
+        missing, growth = missing - taken, growth + pool.peak_weight * taken
+    return None if missing else growth

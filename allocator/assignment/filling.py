@@ -1,0 +1,137 @@
+"""Places buffers one at a time, each in whichever of several pools is then cheapest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from allocator.assignment.arenas import LowestGap
+from allocator.base.budget import Deadline
+from allocator.graph.ranges import NO_POOL, LiveRanges
+from allocator.native.arrays import IntArray
+from allocator.packing.first_fit.kernel import FirstFit
+from allocator.packing.layout import Layout
+from allocator.packing.problem import UNPINNED, Packing
+from allocator.schedule.model import Assignment
+
+Costs: TypeAlias = NDArray[np.float64]
+"""By buffer and pool; infinite where the buffer may not lie."""
+
+_BATCH = 256
+_SECONDS_PER_BUFFER = 2e-6
+_SECONDS_PER_STEP = 3e-9
+
+
+class Arena(Protocol):
+    """One pool, and a rule for choosing offsets in it."""
+
+    @property
+    def work(self) -> int: ...
+
+    def offset_for(self, buffer: int) -> int: ...
+
+    def take(self, buffer: int, offset: int) -> None: ...
+
+
+class Filled(NamedTuple):
+    pools: IntArray
+    """`NO_POOL` for a buffer that fitted nowhere."""
+    offsets: IntArray
+
+    @property
+    def complete(self) -> bool:
+        return bool((self.pools != NO_POOL).all())
+
+    def assignment(self, ranges: LiveRanges) -> Assignment:
+        """For a complete filling of the tensors that take room."""
+        pools, offsets = np.zeros((2, len(ranges)), dtype=np.int64)
+        pools[ranges.sizes > 0], offsets[ranges.sizes > 0] = self
+        return ranges.assignment(pools, offsets)
+
+
+@dataclass(frozen=True)
+class Rent:
+    """What each pool charges for a byte beyond the size that is paid for already."""
+
+    rates: Sequence[float]
+    paid: Sequence[int]
+
+
+class Filler:
+    """The packings are of the same buffers, as each pool would hold them."""
+
+    def __init__(self, packings: Sequence[Packing]) -> None:
+        self.packings, self.buffers = packings, packings[0]
+        self.layout = Layout(self.buffers)
+        self.pieces = pieces = self.layout.pieces
+        self.piece_rows = np.stack([pieces.starts, pieces.ends, pieces.lows, pieces.highs], axis=1)
+        self.first_piece, self.conflicts = self.layout.first_piece, self.layout.conflicts
+
+    @staticmethod
+    def of(ranges: LiveRanges) -> "Filler":
+        members = np.flatnonzero(ranges.sizes)
+        return Filler([ranges.packing(pool, members) for pool in range(len(ranges.pools))])
+
+    def lowest_gap(self, packing: Packing) -> Arena:
+        fit = FirstFit(self.piece_rows, self.first_piece, self.conflicts, packing.alignments, packing.base)
+        return LowestGap(fit, np.maximum(packing.pins, 0))
+
+    def fill(
+        self,
+        order: IntArray,
+        costs: Costs,
+        deadline: Deadline,
+        rule: Callable[[Packing], Arena] | None = None,
+        rent: Rent | None = None,
+    ) -> Filled | None:
+        """Pinned buffers go first. `None` if they clash, or if time runs out."""
+        count, pins = len(self.buffers), self.buffers.pins
+        used = np.flatnonzero(np.isfinite(costs).any(axis=0)).tolist()
+        arenas = {pool: (rule or self.lowest_gap)(self.packings[pool]) for pool in used}
+        filled = Filled(np.full(count, NO_POOL), np.maximum(pins, 0))
+        if not self._pin(arenas, costs, filled):
+            return None
+        rates = list(rent.rates) if rent else [0.0] * len(self.packings)
+        paid = list(rent.paid) if rent else [0] * len(self.packings)
+        capacities = [inf if packing.capacity is None else packing.capacity for packing in self.packings]
+        order, work = order[pins[order] == UNPINNED], 0
+        for at in range(0, len(order), _BATCH):
+            if deadline.expired:
+                return None
+            batch, places = order[at : at + _BATCH], []
+            rows = costs[batch]
+            sizes, choices = self.buffers.sizes[batch].tolist(), rows.argsort(axis=1, kind="stable").tolist()
+            for buffer, size, row, pools in zip(batch.tolist(), sizes, rows.tolist(), choices, strict=True):
+                least, best, best_offset = inf, NO_POOL, 0
+                for pool in pools:
+                    if row[pool] >= least:
+                        break
+                    offset = arenas[pool].offset_for(buffer)
+                    price = row[pool] + rates[pool] * max(offset + size - paid[pool], 0)
+                    if price < least and offset + size <= capacities[pool]:
+                        least, best, best_offset = price, pool, offset
+                if best != NO_POOL:
+                    arenas[best].take(buffer, best_offset)
+                    paid[best] = max(paid[best], best_offset + size)
+                places.append((best, best_offset))
+            filled.pools[batch], filled.offsets[batch] = np.array(places).T
+            before, work = work, sum(arena.work for arena in arenas.values())
+            deadline.spend(len(batch) * _SECONDS_PER_BUFFER + (work - before) * _SECONDS_PER_STEP)
+        return filled
+
+    def _pin(self, arenas: dict[int, Arena], costs: Costs, filled: Filled) -> bool:
+        pinned = self.layout.pinned
+        filled.pools[pinned] = costs[pinned].argmin(axis=1)
+        for pool in np.unique(filled.pools[pinned]).tolist():
+            packing = self.packings[pool]
+            judge = self.lowest_gap(packing)
+            for buffer in pinned[filled.pools[pinned] == pool].tolist():
+                pin = int(packing.pins[buffer])
+                if judge.offset_for(buffer) != pin:
+                    return False
+                judge.take(buffer, pin)
+                arenas[pool].take(buffer, pin)
+        return True

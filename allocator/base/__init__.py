@@ -1,0 +1,1 @@
+"""What every layer uses: errors, text, time budgets and threads."""

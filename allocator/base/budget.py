@@ -1,0 +1,108 @@
+"""When a search must stop, and what it may use until then."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from allocator.base.threads import run_in_threads
+
+
+class Clock:
+    """Real time."""
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def spend(self, seconds: float) -> None:
+        """Real time passes by itself."""
+
+
+class WorkClock(Clock):
+    """Time that passes only as work is reported, and so the same way on every run."""
+
+    def __init__(self) -> None:
+        self._spent = 0.0
+
+    def now(self) -> float:
+        return self._spent
+
+    def spend(self, seconds: float) -> None:
+        self._spent += seconds
+
+
+class Deadline:
+    """A point in time, which any thread may bring forward to now with `stop`.
+
+    Searches never read another clock, and report each batch of work with `spend`. That is all
+    that makes them reproducible.
+    """
+
+    def __init__(self, seconds: float, clock: Clock | None = None, parent: "Deadline | None" = None) -> None:
+        self._clock = clock or Clock()
+        self._end = self._clock.now() + seconds
+        self._parent = parent
+        self._stopped = False
+
+    @property
+    def reproducible(self) -> bool:
+        return isinstance(self._clock, WorkClock)
+
+    @property
+    def remaining(self) -> float:
+        own = 0.0 if self._stopped else max(self._end - self._clock.now(), 0.0)
+        return own if self._parent is None else min(own, self._parent.remaining)
+
+    @property
+    def expired(self) -> bool:
+        return self.remaining <= 0
+
+    def now(self) -> float:
+        return self._clock.now()
+
+    def spend(self, seconds: float) -> None:
+        """Reports work, as the seconds that its counted steps take on a typical machine."""
+        self._clock.spend(seconds)
+
+    def within(self, seconds: float) -> "Deadline":
+        """A deadline that ends after `seconds` or with this one, and can be stopped alone."""
+        return Deadline(seconds, self._clock, self)
+
+    def stop(self) -> None:
+        self._stopped = True
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What a search may use. With a reproducible deadline there is always one worker."""
+
+    deadline: Deadline
+    workers: int = 1
+    seed: int = 0
+
+    def share(self, fraction: float, at_most: float = float("inf")) -> "Budget":
+        """The same, for a fraction of the time that remains."""
+        seconds = min(self.deadline.remaining * fraction, at_most)
+        return replace(self, deadline=self.deadline.within(seconds))
+
+    def at_least(self, seconds: float) -> "Budget":
+        """For a moment's work that is worth overrunning the time limit for."""
+        return (
+            self
+            if self.deadline.remaining >= seconds
+            else Budget(Deadline(seconds, WorkClock()), 1, self.seed)
+        )
+
+    def side_by_side(self, searches: "Sequence[Callable[[Budget], object]]") -> None:
+        """Runs searches with a seed each, in threads if there are workers enough, else in turn.
+
+        In turn, each gets an equal share of the time that the earlier ones left.
+        """
+        seeds = [self.seed * len(searches) + index for index in range(len(searches))]
+        if self.workers < len(searches) or len(searches) < 2:
+            for index, (search, seed) in enumerate(zip(searches, seeds, strict=True)):
+                search(replace(self.share(1 / (len(searches) - index)), seed=seed))
+            return
+        deadline, workers = self.share(1).deadline, self.workers // len(searches)
+        efforts = [Budget(deadline, workers, seed) for seed in seeds]
+        run_in_threads(list(map(partial, searches, efforts)), deadline.stop)

@@ -1,1 +1,0 @@
-"""Proved lower bounds."""

@@ -1,0 +1,1 @@
+"""Live ranges and their plans as MiniMalloc's CSV."""

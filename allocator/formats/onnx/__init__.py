@@ -1,5 +1,0 @@
-"""ONNX models, imported as graphs. Only the child process imports the modules that need `onnx`."""
-
-from allocator.formats.onnx.importer import import_model
-
-__all__ = ["import_model"]

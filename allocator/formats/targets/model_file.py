@@ -1,0 +1,129 @@
+"""A hardware model's JSON file: a chip, and named variants that add to it or override its figures."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from allocator.base.errors import InputError, suggestion
+from allocator.formats.json import json_text
+from allocator.formats.json.json_instance import keys_of, read_path, read_pool
+from allocator.formats.json.json_objects import check_version, read_list, read_object
+from allocator.formats.values import checked
+from allocator.problem import fields
+from allocator.problem.hardware import Path, Pool
+from allocator.problem.target import Engine, Target
+
+Document: TypeAlias = dict[str, Any]
+
+VARIANT_LISTS = ("accelerators", "system_configs", "memory_modes")
+"""In the order in which they are applied."""
+
+# Each list of parts: their class, the keys that identify one, and what makes one from its keys.
+_PARTS: Mapping[str, tuple[type, tuple[str, ...], Callable[[Any], object]]] = {
+    "pools": (Pool, ("name",), read_pool),
+    "paths": (Path, ("from", "to"), read_path),
+    "engines": (Engine, ("name",), lambda found: Engine(**found)),
+}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    base: Document
+    """Each of `VARIANT_LISTS` that it has maps names to variants."""
+
+    @property
+    def accelerators(self) -> list[str]:
+        return list(self.base.get("accelerators", ()))
+
+    def target(
+        self, accelerator: str | None = None, system_config: str | None = None, memory_mode: str | None = None
+    ) -> Target:
+        """The first system configuration and the first memory mode are the defaults."""
+        if accelerator is None and len(self.accelerators) > 1:
+            raise InputError(f"choose its accelerator from {', '.join(self.accelerators)}")
+        merged, setup = dict(self.base), []
+        for key, name in zip(VARIANT_LISTS, (accelerator, system_config, memory_mode), strict=True):
+            variants = merged.pop(key, {})
+            if name is None and not variants:
+                continue
+            variant = variants[chosen(key, name, list(variants))]
+            if key != "accelerators":
+                setup.append(variant["name"])
+                variant = {**variant, "name": merged["name"]}
+            merged = _overlaid(merged, variant)
+        if setup:
+            merged = {
+                **merged,
+                "description": f"{merged.get('description', '')} ({', '.join(setup)})".strip(),
+            }
+        parts = {key: read_list(merged.get(key, []), key, read) for key, (_, _, read) in _PARTS.items()}
+        return Target(**{**merged, **parts})
+
+
+def chosen(what: str, name: str | None, names: Sequence[str]) -> str:
+    """One of `names`, whatever the case of `name`; the first if it is `None`."""
+    for known in sorted(names, key=lambda known: known != name):
+        if name is None or known.lower() == name.lower():
+            return known
+    listed = f"they are {', '.join(names)}" if names else "there are none"
+    raise InputError(
+        f"{name!r} is not one of its {what.replace('_', ' ')}: {listed}{suggestion(name or '', names)}"
+    )
+
+
+def parse(data: bytes, default_name: str) -> ModelFile:
+    document = json_text.parse(data)
+    check_version(document)
+    if isinstance(document, dict) and "tensors" in document:
+        raise InputError("this is an instance, not a hardware model")
+    found = read_object(document, "", ("version", "$schema", *keys_of(Target), *VARIANT_LISTS))
+    base = {key: value for key, value in found.items() if key not in ("version", "$schema")}
+    return ModelFile(_read_variant(VARIANT_LISTS, {"name": default_name, **base}))
+
+
+def _read_variant(lists: Sequence[str], value: object) -> Document:
+    """`lists` are applied after this variant, so it may have its own in place of the file's."""
+    found = _read_part((*keys_of(Target), *lists), ("name",), value)
+    for position, key in enumerate(lists, 1):
+        if key in found:
+            listed = read_list(found[key], key, partial(_read_variant, lists[position:]))
+            _check_unique(listed, key, ("name",))
+            found[key] = {variant["name"]: variant for variant in listed}
+    checked("description", fields.text, found.get("description", ""))
+    for key, (kind, identity, _) in _PARTS.items():
+        found[key] = read_list(found.get(key, []), key, partial(_read_part, keys_of(kind), identity))
+        _check_unique(found[key], key, identity)
+    return found
+
+
+def _read_part(keys: Sequence[str], identity: Sequence[str], value: object) -> Document:
+    """Drops `meta`: it describes the figures of one object, which a variant may override."""
+    found = read_object(value, "", keys, identity)
+    found.pop("meta", None)
+    for key in identity:
+        checked(key, fields.name, found[key])
+    return found
+
+
+def _check_unique(parts: Sequence[Document], key: str, identity: Sequence[str]) -> None:
+    seen = set()
+    for part in parts:
+        label = _label(part, identity)
+        if label in seen:
+            raise InputError(f"{label} is listed twice", key)
+        seen.add(label)
+
+
+def _label(part: Document, identity: Sequence[str]) -> str:
+    return " -> ".join(repr(part[key]) for key in identity)
+
+
+def _overlaid(base: Document, variant: Document) -> Document:
+    merged = {**base, **variant}
+    for key, (_, identity, _) in _PARTS.items():
+        parts: dict[str, Document] = {}
+        for part in [*base[key], *variant[key]]:
+            parts.setdefault(_label(part, identity), {}).update(part)
+        merged[key] = list(parts.values())
+    return merged

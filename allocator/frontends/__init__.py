@@ -1,0 +1,1 @@
+"""Importers of model files, and the cycle estimate that they share."""

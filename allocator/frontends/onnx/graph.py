@@ -1,0 +1,95 @@
+"""Turns an ONNX model into a graph instance with its constants folded, and a layer for each op."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+from onnx import GraphProto, NodeProto
+
+from allocator.base.errors import InputError
+from allocator.base.text import listed
+from allocator.frontends.estimate import Layer
+from allocator.frontends.onnx.layers import layer_of, overwritable
+from allocator.frontends.onnx.nodes import bodies, is_standard, reads
+from allocator.frontends.onnx.reader import parse
+from allocator.frontends.onnx.shapes import Shapes, shapes_of
+from allocator.problem.hardware import Pool
+from allocator.problem.instance import Instance
+from allocator.problem.workload import Kind, Op, Overlap, Tensor
+
+_POOLS = (Pool("scratch", alignment=16), Pool("constants", kind="constant", alignment=16))
+
+
+def read_graph(data: bytes, dims: Mapping[str, int], *, in_place: bool) -> tuple[Instance, dict[str, Layer]]:
+    model = parse(data)
+    graph, shapes = model.graph, shapes_of(model, dims)
+    nodes = _named([node for node in shapes.nodes if not shapes.constants.intersection(node.output)])
+    tensors = _tensors(graph, list(nodes.values()), shapes)
+    ops = []
+    for name, node in nodes.items():
+        shared = overwritable(node, shapes.known) if in_place else []
+        overlaps = [Overlap(node.output[0], x) for x in shared if x not in shapes.constants]
+        outputs = [output for output in node.output if output in shapes.known]
+        ops.append(Op(name, reads(node), outputs, overlaps=overlaps, meta={"type": str(node.op_type)}))
+    notes = _notes(nodes, shapes.unknown, shares=any(op.overlaps for op in ops))
+    instance = Instance(
+        name=str(graph.name) or None,
+        pools=_POOLS,
+        tensors=tensors,
+        ops=ops,
+        meta={"notes": notes} if notes else None,
+    )
+    return instance, {name: layer for name, node in nodes.items() if (layer := layer_of(node, shapes.known))}
+
+
+def _named(nodes: Sequence[NodeProto]) -> dict[str, NodeProto]:
+    """ONNX lets a node's name be empty or repeated."""
+    given = Counter(node.name for node in nodes)
+    named = {}
+    for index, node in enumerate(nodes):
+        name = node.name
+        if not name or given[name] > 1:
+            name = f"{name or node.op_type}_{index}"
+            while name in given or name in named:
+                name += "_"
+        named[name] = node
+    return named
+
+
+def _tensors(graph: GraphProto, nodes: Sequence[NodeProto], shapes: Shapes) -> list[Tensor]:
+    inputs = dict.fromkeys(value.name for value in graph.input if value.name not in shapes.constants)
+    outputs = dict.fromkeys(value.name for value in graph.output)
+    read = {name for node in nodes for name in reads(node)}
+    needed = {*inputs, *outputs, *read}
+    touched = [name for node in nodes for name in (*reads(node), *node.output)]
+    tensors = []
+    for name in dict.fromkeys([*inputs, *touched, *outputs]):
+        if name not in shapes.known:
+            if name in needed:
+                cause = shapes.unknown.get(name, "no node writes it; export the model again")
+                raise InputError(f"its size is unknown: {cause}", f"tensor {name!r}")
+            continue
+        kind: Kind = "input" if name in inputs else "output" if name in outputs else "intermediate"
+        size = shapes.known[name].size
+        if name in shapes.constants:
+            tensors.append(Tensor(name, size, kind="constant", home="constants"))
+        else:
+            keep = kind == "input" and (name in outputs or name not in read)
+            tensors.append(Tensor(name, size, kind=kind, keep=keep))
+    return tensors
+
+
+def _notes(nodes: Mapping[str, NodeProto], unknown: Collection[str], *, shares: bool) -> list[str]:
+    nested = [name for name, node in nodes.items() if any(bodies(node))]
+    unsized = [name for node in nodes.values() for name in node.output if name in unknown]
+    foreign = list(dict.fromkeys(f"{n.domain}.{n.op_type}" for n in nodes.values() if not is_standard(n)))
+    lists = {
+        "The tensors inside these ops' subgraphs are left to the runtime": nested,
+        "These outputs are never read and have no known size, so they get no buffer": unsized,
+        "These ops are outside ONNX's core set, and are taken to write only their outputs": foreign,
+    }
+    notes = [f"{text}: {listed([*map(repr, names)])}." for text, names in lists.items() if names]
+    if shares:
+        notes.append(
+            "Elementwise ops and softmaxes may write over an input, so their kernels must work in place."
+        )
+    return notes

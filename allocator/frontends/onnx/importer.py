@@ -1,0 +1,67 @@
+"""Imports an ONNX model as a graph instance.
+
+ONNX's shape inference is C++ that a damaged model can crash, so the model is read by a child
+process with limits on its memory and time. The caller's process never imports `onnx`.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Mapping
+from importlib.util import find_spec
+
+from allocator.base.errors import InputError, MissingExtraError
+from allocator.formats.files import blaming
+from allocator.formats.values import checked
+from allocator.frontends.estimate import Layer, estimated
+from allocator.problem import fields
+from allocator.problem.instance import Instance
+from allocator.problem.target import Target
+
+_MOST_SECONDS = 600
+"""A backstop where the system cannot limit the child's processor time."""
+
+
+def import_model(
+    data: bytes,
+    file: str,
+    *,
+    target: Target | None = None,
+    dims: Mapping[str, int] | None = None,
+    in_place: bool = False,
+) -> Instance:
+    """`dims` binds symbolic dimensions; `in_place` lets elementwise ops and softmaxes write over an input."""
+    if find_spec("onnx") is None:
+        raise MissingExtraError("reading an ONNX model", "onnx")
+    with blaming(file):
+        bound = {
+            checked("name", fields.name, name, "dims"): checked(name, fields.whole(), value, "dims")
+            for name, value in (dims or {}).items()
+        }
+        instance, layers = _read_in_child(data, bound, in_place)
+        return estimated(target, instance, layers) if target else instance
+
+
+def _read_in_child(data: bytes, dims: dict[str, int], in_place: bool) -> tuple[Instance, dict[str, Layer]]:
+    # Each BLAS thread would reserve address space, and the child needs none of them.
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+    try:
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", "allocator.frontends.onnx.child"],
+            input=pickle.dumps((data, dims, in_place)),
+            capture_output=True,
+            env=environment,
+            timeout=_MOST_SECONDS,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"the process that reads ONNX models did not finish: {error}") from None
+    if child.returncode:
+        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        cause = f"ONNX crashed on it, or ran out of memory or time ({last_words or child.returncode})"
+        raise InputError(f"{cause}; it is probably damaged, so export it again")
+    answer: tuple[Instance, dict[str, Layer]] | InputError = pickle.loads(child.stdout)
+    if isinstance(answer, InputError):
+        raise answer
+    return answer

@@ -1,0 +1,93 @@
+"""What ONNX's operators do: how much arithmetic, and whether they can write over an input."""
+
+from collections.abc import Mapping
+from math import prod
+
+from onnx import NodeProto
+
+from allocator.frontends.estimate import Layer
+from allocator.frontends.onnx.nodes import integer, is_standard
+from allocator.frontends.onnx.values import Value
+
+_VIEWS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
+_ELEMENTWISE = frozenset(
+    """Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast
+    Ceil Celu Clip Cos Cosh Div Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Max Mean Min Mish
+    Mod Mul Neg Not Or Pow PRelu Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign
+    Sqrt Sub Sum Tan Tanh ThresholdedRelu Xor""".split()  # noqa: SIM905
+)
+# These find a row's maximum and sum before they write any of it.
+_SOFTMAXES = ("LogSoftmax", "Softmax")
+# The position of the weights among the inputs.
+_CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "FusedConv": 1, "QLinearConv": 3}
+_PRODUCTS = {"Gemm": 1, "MatMul": 1, "MatMulInteger": 1, "FusedGemm": 1, "FusedMatMul": 1, "QLinearMatMul": 3}
+_POOLS = ("AveragePool", "LpPool", "MaxPool")
+
+
+def overwritable(node: NodeProto, values: Mapping[str, Value]) -> list[str]:
+    """The inputs of which each element is last read when the same element of the output is made."""
+    if not is_standard(node) or len(node.output) != 1 or not (output := values.get(node.output[0])):
+        return []
+    normalises = node.op_type == "BatchNormalization"  # With one output it only scales and shifts.
+    if node.op_type in _VIEWS or node.op_type in ("Clip", *_SOFTMAXES) or normalises:
+        return [name for name in node.input[:1] if name and values[name].size == output.size]
+    # A sum of three may be worked out as two sums, and the first would destroy the third input.
+    if node.op_type not in _ELEMENTWISE or len(node.input) > 2:
+        return []
+    inputs = {name: values[name] for name in node.input if name}
+    alike = [name for name, v in inputs.items() if (v.shape, v.bits) == (output.shape, output.bits)]
+    # An input that can be smaller than its bound may be broadcast against the other one.
+    broadcasts = sum(prod(value.shape) > 1 for value in inputs.values()) > 1
+    return [name for name in alike if inputs[name].exact or not broadcasts]
+
+
+def layer_of(node: NodeProto, values: Mapping[str, Value]) -> Layer | None:
+    output = values.get(node.output[0]) if node.output else None
+    if output is None:
+        return None
+    elements, kind = prod(output.shape), node.op_type
+    shapes = [values[name].shape if name else () for name in node.input]
+    if elements and len(output.shape) > 2 and len(shapes) > _CONVOLUTIONS.get(kind, len(shapes)):
+        return _convolution(node, shapes, output.shape)
+    if elements and len(shapes) > _PRODUCTS.get(kind, len(shapes)) and shapes[0]:
+        return _product(node, shapes, output.shape)
+    if elements and len(output.shape) > 2 and (kind in _POOLS or str(kind).startswith("Global")) and shapes:
+        kernel = next((a.ints for a in node.attribute if a.name == "kernel_shape"), shapes[0][2:])
+        channels, window = output.shape[1], abs(prod(kernel))
+        return Layer(
+            kind="depthwise",
+            positions=elements // channels,
+            channels=channels,
+            window=window,
+            channels_last=False,
+        )
+    # A reduction takes a step for each element that it reads.
+    reduced = prod(shapes[0]) // max(1, elements) if shapes and str(kind).startswith(("Reduce", "Arg")) else 1
+    return Layer(kind="elementwise", positions=elements, window=0 if kind in _VIEWS else reduced)
+
+
+def _convolution(node: NodeProto, shapes: list[tuple[int, ...]], output: tuple[int, ...]) -> Layer:
+    position = _CONVOLUTIONS[node.op_type]
+    groups, window = max(1, integer(node, "group")), prod(shapes[position][2:])
+    depth = prod(shapes[0][1:2]) // groups
+    if node.op_type == "ConvTranspose":  # Each input pixel meets the whole kernel, not each output pixel.
+        window = -(-window * prod(shapes[0][2:]) // prod(output[2:]))
+    return Layer(
+        kind="depthwise" if groups > 1 and depth == 1 else "dense",
+        positions=prod(output) // output[1],
+        channels=output[1],
+        window=window,
+        depth=depth,
+        weights=node.input[position] or None,
+        channels_last=False,
+    )
+
+
+def _product(node: NodeProto, shapes: list[tuple[int, ...]], output: tuple[int, ...]) -> Layer:
+    position = _PRODUCTS[node.op_type]
+    channels = output[-1] if output and len(shapes[position]) > 1 else 1
+    depth = shapes[0][-2:][0] if integer(node, "transA") else shapes[0][-1]
+    weights = node.input[position] or None
+    return Layer(
+        kind="dense", positions=prod(output) // channels, channels=channels, depth=depth, weights=weights
+    )

@@ -1,0 +1,248 @@
+"""Works out the size of every value in an ONNX graph, and which values are constant.
+
+Inference runs one node at a time. When it falls short, the small constants met so far are
+computed and it runs again, which resolves the shape arithmetic that exporters leave in a model.
+A shape that can differ between runs has only an upper bound, and nothing is folded from that.
+"""
+
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import product
+from math import prod
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
+
+from allocator.base.errors import InputError
+from allocator.frontends.onnx.control import if_outputs, loop_outputs, scan_outputs
+from allocator.frontends.onnx.declarations import Dimensions, declared_in, why_unknown
+from allocator.frontends.onnx.inference import NotInferredError, evaluate, infer
+from allocator.frontends.onnx.nodes import bodies, is_standard, opsets_of, reads
+from allocator.frontends.onnx.reader import SMALL, in_order
+from allocator.frontends.onnx.values import Shape, Value, dims_of, either, filled, maximal, static, with_dims
+
+_RANDOM_OPS = frozenset(
+    {
+        "Bernoulli",
+        "Dropout",
+        "Multinomial",
+        "RandomNormal",
+        "RandomNormalLike",
+        "RandomUniform",
+        "RandomUniformLike",
+    }
+)
+_SHAPE_OPS = ("Shape", "Size")
+_CONTROL_OPS = {"If": if_outputs, "Loop": loop_outputs, "Scan": scan_outputs}
+_MOST_COMBINATIONS = 64
+_NOTHING = TypeProto()
+
+
+def shapes_of(model: ModelProto, dims: Mapping[str, int]) -> "Shapes":
+    dimensions = Dimensions(model.graph, dims)
+    shapes = Shapes(model, model.graph, dimensions)
+    shapes.add_inputs()
+    shapes.add_nodes()
+    dimensions.check_all_used()
+    return shapes
+
+
+class Shapes:
+    """Each value of one graph is in `known`, or has the reason why not in `unknown`."""
+
+    def __init__(
+        self, model: ModelProto, graph: GraphProto, dimensions: Dimensions, outer: "Shapes | None" = None
+    ) -> None:
+        self.nodes = in_order(graph.node)
+        self.known: dict[str, Value] = {}
+        self.unknown: dict[str, str] = {}
+        self.constants: set[str] = set(outer.constants) if outer else set()
+        self._model, self._graph, self._dimensions = model, graph, dimensions
+        self._shapes: ChainMap[str, Shape] = outer._shapes.new_child() if outer else ChainMap()
+        self._values: dict[str, TensorProto] = dict(outer._values) if outer else {}
+        self._put_off: list[NodeProto] = []
+        self._declared = declared_in(graph)
+        inputs = {value.name for value in graph.input}
+        self._defaults = {tensor.name: tensor for tensor in graph.initializer if tensor.name in inputs}
+        for tensor in graph.initializer:
+            if tensor.name not in inputs:
+                self._add_constant(tensor)
+        for sparse in graph.sparse_initializer:
+            dense = TensorProto(name=sparse.values.name, data_type=sparse.values.data_type, dims=sparse.dims)
+            self._add_constant(dense, has_value=False)
+
+    def add_inputs(self) -> None:
+        """Adds the main graph's inputs. From IR 4, the caller may override one that has an initializer."""
+        for value in self._graph.input:
+            name, default = value.name, self._defaults.get(value.name)
+            if name in self.constants:
+                continue
+            fixed = self._model.ir_version < 4
+            if default and (fixed or dims_of(value.type) in (None, list(default.dims))):
+                self._add_constant(default, has_value=fixed)
+                continue
+            shape = Shape.of(self._dimensions.completed(name, value.type, value.type))
+            if default:
+                shape = either(shape, Shape.of(_type_of(default)))
+            self._add(name, shape, "the model leaves its shape open")
+
+    def add_nodes(self) -> None:
+        for node in self.nodes:
+            self._add_outputs(node)
+
+    def enter(
+        self, body: GraphProto, inputs: Sequence[Shape], values: Sequence[TensorProto] = ()
+    ) -> "Shapes":
+        """The shapes in a subgraph, given those of its inputs and the values of some."""
+        self._evaluate()
+        inner = Shapes(self._model, body, self._dimensions, self)
+        for tensor in values:
+            inner._add_constant(tensor)
+        for value, shape in zip(body.input, inputs, strict=True):
+            if value.name not in inner._shapes.maps[0]:
+                inner._add(value.name, shape, "")
+        inner.add_nodes()
+        return inner
+
+    @property
+    def outputs(self) -> list[Shape]:
+        return [self.shape(value.name) for value in self._graph.output]
+
+    def shape(self, name: str) -> Shape:
+        return self._shapes[name]
+
+    def scalar(self, name: str) -> int | None:
+        """The value of an integer or a condition, if it is the same in every run."""
+        self._evaluate()
+        return int(numpy_helper.to_array(self._values[name]).item()) if name in self._values else None
+
+    def _add_constant(self, tensor: TensorProto, *, has_value: bool = True) -> None:
+        self._add(tensor.name, Shape.of(_type_of(tensor)), "its shape is damaged")
+        self.constants.add(tensor.name)
+        if has_value and tensor.data_location != TensorProto.EXTERNAL:
+            self._values[tensor.name] = tensor
+
+    def _add(self, name: str, shape: Shape, cause: str) -> None:
+        if not isinstance(name, str):  # Protobuf hands over bytes where they are not UTF-8.
+            raise InputError(f"the name {name!r} is not text; the file is damaged, so export it again")
+        if name in self._shapes.maps[0]:
+            raise InputError("it is defined twice; export the model again", f"tensor {name!r}")
+        self.constants.discard(name)  # It may hide a value of an outer graph.
+        self._values.pop(name, None)
+        self._shapes[name] = shape
+        if value := shape.largest:
+            self.known[name] = value
+        else:
+            found = next(bound for bound in shape.bounds if not static(bound))
+            self.unknown[name] = why_unknown(name, found, self._declared.get(name, _NOTHING), cause)
+
+    def _add_outputs(self, node: NodeProto) -> None:
+        inputs = reads(node)
+        for name in inputs:
+            if name not in self._shapes:
+                cause = f"it reads {name!r}, which no node writes; export the model again"
+                raise InputError(cause, f"node {node.name or node.op_type!r}")
+        cause = f"what {node.op_type!r} makes here depends on the data, or cannot be inferred"
+        if defaults := [name for name in inputs if name in self._defaults and name not in self._values]:
+            cause += f" (the caller may override {defaults[-1]!r}, which is listed as an input)"
+        try:
+            shapes = dict(zip(node.output, self._infer(node, inputs), strict=True))
+        except NotInferredError as error:
+            shapes, cause = dict.fromkeys(node.output, Shape.of(_NOTHING)), f"for {node.op_type!r}, {error}"
+        outputs = [name for name in node.output if name]
+        for name in outputs:
+            declared, (certain, bounds) = self._declared.get(name, _NOTHING), shapes[name]
+            bounds = maximal(self._dimensions.completed(name, bound, declared) for bound in bounds)
+            certain = filled(certain, with_dims(bounds[0], None))
+            self._add(name, Shape(certain, bounds), cause)
+        if self._folds(node, inputs) and all(self._is_exact(name) for name in outputs):
+            self.constants.update(outputs)
+            if all(prod(self.known[name].shape) <= SMALL for name in outputs):
+                self._put_off.append(node)
+
+    def _is_exact(self, name: str) -> bool:
+        return static(self._shapes[name].certain) is not None
+
+    def _folds(self, node: NodeProto, inputs: Sequence[str]) -> bool:
+        """An op outside the standard, or a subgraph, may have effects that we cannot see."""
+        if not is_standard(node) or node.op_type in _RANDOM_OPS or any(bodies(node)):
+            return False
+        if node.op_type in _SHAPE_OPS:
+            return all(map(self._is_exact, inputs))
+        return self.constants.issuperset(inputs)
+
+    def _infer(self, node: NodeProto, inputs: Sequence[str]) -> list[Shape]:
+        opsets = opsets_of(node, self._model)
+        batched = node.op_type == "Scan" and opsets.get("", 0) < 9
+        if is_standard(node) and node.op_type in _CONTROL_OPS and not batched:
+            try:
+                shapes = _CONTROL_OPS[node.op_type](node, self)
+                return [shape for _, shape in zip(node.output, shapes, strict=True)]
+            except (LookupError, ValueError, TypeError):
+                raise NotInferredError("its subgraph does not match its inputs and outputs") from None
+        types = {name: self._shapes[name].certain for name in inputs}
+        if not is_standard(node):
+            self._evaluate()  # Some of onnxruntime's ops guess a shape when they lack a value.
+        certain = infer(node, opsets, types, self._values)
+        if self._put_off and not _all_static(node, certain):
+            self._evaluate()
+            certain = infer(node, opsets, types, self._values)
+        if not _all_static(node, certain) and self._folds(node, inputs) and (made := self._computed(node)):
+            certain = [_type_of(made[name]) if name else _NOTHING for name in node.output]
+        certain = [with_dims(found, dims_of(found)) for found in certain]
+        if _all_static(node, certain) or all(map(self._is_exact, inputs)):
+            return [Shape.of(found) for found in certain]
+        return [Shape(*pair) for pair in zip(certain, self._bounds(node, inputs, certain), strict=True)]
+
+    def _bounds(
+        self, node: NodeProto, inputs: Sequence[str], certain: Sequence[TypeProto]
+    ) -> list[list[TypeProto]]:
+        """Bounds on each output, from those on the inputs. Most ops make no more from a smaller input."""
+        choices = [self._shapes[name].bounds for name in inputs]
+        if node.op_type in ("Slice", "Split"):  # These can, as in x[-3:5], but never more than the input.
+            return [[filled(found, bound) for bound in choices[0]] for found in certain]
+        unbounded = [[found] for found in certain]
+        if not _is_monotonic(node) or prod(map(len, choices)) > _MOST_COMBINATIONS:
+            return unbounded
+        opsets = opsets_of(node, self._model)
+        try:
+            runs = [
+                infer(node, opsets, dict(zip(inputs, c, strict=True)), self._values)
+                for c in product(*choices)
+            ]
+        except NotInferredError:  # Bounds need not agree with each other as real shapes do.
+            return unbounded
+        return [[filled(found, run[index]) for run in runs] for index, found in enumerate(certain)]
+
+    def _evaluate(self) -> None:
+        for node in self._put_off:
+            self._values.update(self._computed(node))
+        self._put_off.clear()
+
+    def _computed(self, node: NodeProto) -> dict[str, TensorProto]:
+        opsets, inputs = opsets_of(node, self._model), reads(node)
+        if node.op_type in _SHAPE_OPS:
+            shapes = {name: value.shape for name in inputs if (value := self._shapes[name].largest)}
+            with suppress(ValueError):  # NumPy has limits on rank and size.
+                return evaluate(node, opsets, {n: np.broadcast_to(0, shape) for n, shape in shapes.items()})
+        elif self._values.keys() >= set(inputs):
+            return evaluate(node, opsets, {name: self._values[name] for name in inputs})
+        return {}
+
+
+def _type_of(tensor: TensorProto) -> TypeProto:
+    return helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims))
+
+
+def _all_static(node: NodeProto, types: Sequence[TypeProto]) -> bool:
+    return all(static(found) for name, found in zip(node.output, types, strict=True) if name)
+
+
+def _is_monotonic(node: NodeProto) -> bool:
+    """Whether a smaller input gives an output of the same rank that is no longer on any axis."""
+    attributes = {attribute.name: attribute for attribute in node.attribute}
+    if node.op_type == "Squeeze":
+        return "axes" in attributes or any(node.input[1:])
+    policy = attributes.get("keep_aspect_ratio_policy")
+    return policy is None or policy.s == b"stretch"

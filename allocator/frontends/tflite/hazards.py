@@ -1,0 +1,93 @@
+"""What a model relies on, beyond what its tensors and their shapes say."""
+
+from itertools import zip_longest
+from math import prod
+
+from allocator.frontends.tflite.model import Model, ModelTensor, Operator, op_name
+from allocator.frontends.tflite.scratch import KNOWN_CUSTOM_OPS
+from allocator.frontends.tflite.windows import slides
+
+_EFFECTFUL = ("BUILTIN_", "CUSTOM", "DELEGATE", "MULTINOMIAL", "RANDOM_", "STABLEHLO_")
+_ORDER_KEEPERS = {
+    "CIRCULAR_BUFFER": "CIRCULAR_BUFFER can end an invocation early",
+    "TFLM_DECODE": "each TFLM_DECODE must stay beside its consumer",
+}
+
+
+def compiled_for_ethos_u(model: Model) -> bool:
+    return any(op.custom_code == "ethos-u" for op in model.operators)
+
+
+def has_effects(op: Operator) -> bool:
+    """Whether it may depend on other such ops in ways that no tensor shows."""
+    resources = any(tensor.type == "RESOURCE" for tensor in (*op.given_inputs, *op.outputs))
+    return resources or bool(op.calls) or not op.outputs or op.kind.startswith(_EFFECTFUL)
+
+
+def why_order_is_fixed(model: Model) -> str | None:
+    if "model_control_dependencies" in model.metadata:
+        return "the metadata 'model_control_dependencies' refers to operators by position"
+    return next((_ORDER_KEEPERS[op.label] for op in model.operators if op.label in _ORDER_KEEPERS), None)
+
+
+def forced_to_runtime(model: Model) -> set[int]:
+    """Tensors of the main subgraph that an offline plan must not place.
+
+    To decide whether to allocate variable `i` of any subgraph, the runtime looks up the offset of
+    tensor `i` of the main one. If that is planned, the variable gets no memory at all.
+    """
+    return {tensor.index for other in model.subgraphs[1:] for tensor in other.tensors if tensor.variable}
+
+
+def why_no_plan_is_safe(model: Model) -> str | None:
+    """With its remedy: an op that may touch other bytes, or at other times, than the file says."""
+    if model.hidden_calls:
+        return "the runtime's planner overlooks control flow from so old a converter; export the model again"
+    for index, subgraph in enumerate(model.subgraphs):
+        for position, op in enumerate(subgraph.operators):
+            name = repr(op_name(op, position, index))
+            if op.custom_code == "CIRCULAR_BUFFER" and not all(tensor.variable for tensor in op.outputs):
+                return f"op {name} keeps state in an output that is not a variable; mark it as one"
+            if _size_is_in_doubt(op):
+                return f"the file does not give the true shapes of the outputs of op {name}; store them in it"
+    return None
+
+
+def why_unreliable(model: Model) -> str | None:
+    """With its remedy: why no runtime at all should follow a plan of the imported graph."""
+    if compiled_for_ethos_u(model):
+        return "Vela has built its addresses into the model; plan the model from before Vela, with --target"
+    return why_no_plan_is_safe(model)
+
+
+def _size_is_in_doubt(op: Operator) -> bool:
+    if op.kind == "CUSTOM":
+        makes_scalars = op.label in KNOWN_CUSTOM_OPS - {"TFLite_Detection_PostProcess"}
+        return not makes_scalars and any(not tensor.shape for tensor in op.outputs)
+    source = op.input(0)
+    elements = _elements_at_run_time(op, source) if source and op.outputs else None
+    return elements is not None and elements != op.outputs[0].elements
+
+
+def _elements_at_run_time(op: Operator, source: ModelTensor) -> int | None:
+    """For the kernels that work out their output's shape afresh, whatever the file says."""
+    other = op.input(1)
+    if op.kind in ("DEPTH_TO_SPACE", "SPACE_TO_DEPTH"):
+        return source.elements
+    if op.kind == "L2_POOL_2D" and (axes := slides(op)):
+        return prod(source.shape[::3]) * prod(axis.outputs for axis in axes)
+    if other is None:
+        return None
+    if op.kind == "EMBEDDING_LOOKUP":
+        return source.elements * prod(other.shape[1:])
+    if op.kind == "GATHER_ND":
+        return prod(other.shape[:-1]) * prod(source.shape[prod(other.shape[-1:]) :])
+    if op.kind == "GATHER":
+        axis = op.options.get("Axis", 0) % max(1, len(source.shape))
+        picked = other.shape[op.options.get("BatchDims", 0) :]
+        return prod(source.shape[:axis]) * prod(picked) * prod(source.shape[axis + 1 :])
+    if op.kind == "BATCH_MATMUL" and min(len(source.shape), len(other.shape)) >= 2:
+        batches = map(max, zip_longest(source.shape[-3::-1], other.shape[-3::-1], fillvalue=1))
+        rows = source.shape[-1 if op.options.get("AdjX") else -2]
+        return prod(batches) * rows * other.shape[-2 if op.options.get("AdjY") else -1]
+    return None

@@ -1,0 +1,270 @@
+"""Reads a `.tflite` file through the generated bindings, which check nothing themselves."""
+
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, SupportsIndex, TypeAlias
+
+from allocator.base.errors import InputError, MissingExtraError
+from allocator.frontends.tflite.model import Model, ModelTensor, Operator, Subgraph
+
+try:
+    import tflite
+    from flatbuffers import flexbuffers
+    from flatbuffers.number_types import Int32Flags
+except ImportError:
+    raise MissingExtraError("a .tflite model", "tflite") from None
+
+Table: TypeAlias = Any
+"""An object of the bindings, which have no type annotations."""
+
+IDENTIFIER = b"TFL3"
+SCHEMA_VERSION = 3
+MOST_ITEMS = 100_000
+"""Of tensors and operators together, and of each other kind of table."""
+MOST_DIMENSIONS = 32
+_MOST_VALUES = 10
+_INTEGER_CODES = {"INT32": "i", "INT64": "q"}
+
+_WINDOW = ("Padding", "StrideH", "StrideW")
+_DILATED = (*_WINDOW, "DilationHFactor", "DilationWFactor")
+_POOL = ("Pool2DOptions", (*_WINDOW, "FilterHeight", "FilterWidth"))
+_SAMPLING = ("AlignCorners", "HalfPixelCenters")
+_CALLERS = {
+    "CALL_ONCE": ("CallOnceOptions", ("InitSubgraphIndex",)),
+    "IF": ("IfOptions", ("ThenSubgraphIndex", "ElseSubgraphIndex")),
+    "WHILE": ("WhileOptions", ("CondSubgraphIndex", "BodySubgraphIndex")),
+}
+_OPTIONS = {
+    **_CALLERS,
+    "AVERAGE_POOL_2D": _POOL,
+    "BATCH_MATMUL": ("BatchMatMulOptions", ("AdjX", "AdjY")),
+    "CONV_2D": ("Conv2DOptions", _DILATED),
+    "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", (*_DILATED, "DepthMultiplier")),
+    "GATHER": ("GatherOptions", ("Axis", "BatchDims")),
+    "L2_POOL_2D": _POOL,
+    "MAX_POOL_2D": _POOL,
+    "RESIZE_BILINEAR": ("ResizeBilinearOptions", _SAMPLING),
+    "RESIZE_NEAREST_NEIGHBOR": ("ResizeNearestNeighborOptions", _SAMPLING),
+}
+_CUSTOM_OPTIONS = {"TFLite_Detection_PostProcess": ("max_detections", "num_classes")}
+
+# Positions in a vtable, of fields that the bindings lack or misread.
+_BUILTIN_CODE = 10
+_EXTERNAL_BUFFER = 24
+
+
+def _names(enumeration: type) -> dict[int, str]:
+    return {number: name for name, number in vars(enumeration).items() if name.isupper()}
+
+
+BUILTINS = _names(tflite.BuiltinOperator)
+_TYPES = _names(tflite.TensorType)
+
+
+def read_model(data: bytes) -> Model:
+    if data[4:8] != IDENTIFIER:
+        cause = "it lacks the identifier TFL3" if data else "it is empty"
+        raise InputError(f"it is not a TFLite model: {cause}; export one with the LiteRT converter")
+    with _reading(None):
+        return _Reader(data).model()
+
+
+def _corrupt(cause: str, place: str | None = None) -> InputError:
+    return InputError(f"{cause}: the file is truncated or corrupt; copy or export it again", place)
+
+
+@contextmanager
+def _reading(place: str | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise error.within(place) from None
+    except (struct.error, ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
+        raise _corrupt("it cannot be read", place) from None
+
+
+class _Bounded(bytes):
+    """The bindings read a string as a slice, which plain bytes would cut short in silence."""
+
+    def __getitem__(self, key: SupportsIndex | slice) -> Any:
+        if isinstance(key, slice) and key.stop >= len(self):
+            raise IndexError(key)
+        return super().__getitem__(key)
+
+
+class _Reader:
+    def __init__(self, data: bytes) -> None:
+        self.root = tflite.Model.GetRootAs(_Bounded(data), 0)
+        self.file_size = len(data)
+        # Tables may share their parts, so a small file could otherwise unfold without limit.
+        self.bytes_left = 4 * len(data) + 2**16
+        self.items_left = MOST_ITEMS
+        self.outside_data = self.hidden_calls = False
+
+    def model(self) -> Model:
+        root = self.root
+        if root.Version() != SCHEMA_VERSION:
+            raise InputError(f"its schema version is {root.Version()}, not {SCHEMA_VERSION}; export it again")
+        self.buffers = [self.buffer(table) for table in self.tables(root.Buffers, root.BuffersLength())]
+        self.codes = [self.code(t) for t in self.tables(root.OperatorCodes, root.OperatorCodesLength())]
+        subgraphs = []
+        for index, table in enumerate(self.tables(root.Subgraphs, root.SubgraphsLength())):
+            with _reading(f"subgraph {index}"):
+                subgraphs.append(self.subgraph(table))
+        if not subgraphs:
+            raise _corrupt("it has no subgraph")
+        metadata = list(self.tables(root.Metadata, root.MetadataLength()))
+        if any(entry.Buffer() >= len(self.buffers) for entry in metadata):
+            raise _corrupt("an entry names a buffer that does not exist", "metadata")
+        self.text(root.Description())
+        for signature in self.tables(root.SignatureDefs, root.SignatureDefsLength()):
+            self.signature(signature)
+        names = tuple(self.text(entry.Name()) for entry in metadata)
+        return Model(
+            subgraphs=tuple(subgraphs),
+            metadata=names,
+            outside_data=self.outside_data,
+            hidden_calls=self.hidden_calls,
+        )
+
+    def spend(self, size: int) -> None:
+        self.bytes_left -= size
+        if self.bytes_left < 0:
+            raise _corrupt("its parts add up to far more than its size")
+
+    def tables(self, table_at: Callable[[int], Table], count: int) -> Iterator[Table]:
+        self.spend(4 * count)
+        if count > MOST_ITEMS:
+            raise _corrupt(f"it has a list of {count:,} tables, and the limit is {MOST_ITEMS:,}")
+        return map(table_at, range(count))
+
+    def text(self, raw: bytes | None) -> str:
+        self.spend(len(raw or b""))
+        return (raw or b"").decode(errors="replace")
+
+    def numbers(self, as_array: Callable[[], Any], count: int) -> tuple[int, ...]:
+        self.spend(4 * count)
+        return tuple(as_array().tolist()) if count else ()
+
+    def signature(self, table: Table) -> None:
+        """Read only to find damage."""
+        self.text(table.SignatureKey())
+        for side, count in ((table.Inputs, table.InputsLength()), (table.Outputs, table.OutputsLength())):
+            for entry in self.tables(side, count):
+                self.text(entry.Name())
+
+    def buffer(self, table: Table) -> tuple[int, bytes]:
+        """Its size, and its data if that is short."""
+        if table.Offset() > 1:
+            if table.Offset() + table.Size() > self.file_size:
+                raise _corrupt("a buffer lies beyond the end")
+            self.outside_data = True
+            return table.Size(), b""
+        size = table.DataLength()
+        data = table.DataAsNumpy()
+        return size, data.tobytes() if 0 < size <= 8 * _MOST_VALUES else b""
+
+    def code(self, table: Table) -> tuple[str, str]:
+        table.Version()  # Read only to find damage: it is often the last word of the file.
+        # The runtime takes the larger of the two fields; `BuiltinCode` prefers the deprecated one.
+        current = table._tab.GetSlot(_BUILTIN_CODE, 0, Int32Flags)
+        number = max(table.DeprecatedBuiltinCode(), current)
+        kind = BUILTINS.get(number, f"BUILTIN_{number}")
+        self.hidden_calls |= kind in _CALLERS and current != number
+        return kind, self.text(table.CustomCode()) if kind == "CUSTOM" else ""
+
+    def subgraph(self, table: Table) -> Subgraph:
+        self.text(table.Name())
+        stored_tensors = self.tables(table.Tensors, table.TensorsLength())
+        stored_operators = self.tables(table.Operators, table.OperatorsLength())
+        self.items_left -= table.TensorsLength() + table.OperatorsLength()
+        if self.items_left < 0:
+            raise InputError(f"the model has more than {MOST_ITEMS:,} tensors and operators, the limit")
+        tensors, operators = [], []
+        for index, stored in enumerate(stored_tensors):
+            with _reading(f"tensor {index}"):
+                tensors.append(self.tensor(stored, index))
+        for index, stored in enumerate(stored_operators):
+            with _reading(f"operator {index}"):
+                operators.append(self.operator(stored, tensors))
+        inputs = self.numbers(table.InputsAsNumpy, table.InputsLength())
+        outputs = self.numbers(table.OutputsAsNumpy, table.OutputsLength())
+        return Subgraph(
+            tensors=tuple(tensors),
+            inputs=tuple(_tensor_at(tensors, index) for index in inputs),
+            outputs=tuple(_tensor_at(tensors, index) for index in outputs),
+            operators=tuple(operators),
+        )
+
+    def tensor(self, table: Table, index: int) -> ModelTensor:
+        if table.ShapeLength() > MOST_DIMENSIONS:
+            raise _corrupt(f"it has {table.ShapeLength():,} dimensions")
+        if table.Buffer() >= len(self.buffers):
+            raise _corrupt(f"its buffer {table.Buffer()} does not exist")
+        if quantisation := table.Quantization():  # Read only to find damage.
+            quantisation.ScaleAsNumpy(), quantisation.ZeroPointAsNumpy()
+        if table._tab.GetSlot(_EXTERNAL_BUFFER, 0, Int32Flags):
+            raise InputError("its data is in another file; export the model with its weights inside")
+        type_name = _TYPES.get(table.Type(), f"TYPE_{table.Type()}")
+        stored, data = self.buffers[table.Buffer()]
+        values = None
+        if (code := _INTEGER_CODES.get(type_name)) and data and not table.IsVariable():
+            values = struct.unpack_from(f"<{len(data) // struct.calcsize(code)}{code}", data)
+        return ModelTensor(
+            index=index,
+            name=self.text(table.Name()),
+            type=type_name,
+            shape=self.numbers(table.ShapeAsNumpy, table.ShapeLength()),
+            variable=table.IsVariable(),
+            stored=stored,
+            values=values,
+        )
+
+    def operator(self, table: Table, tensors: list[ModelTensor]) -> Operator:
+        if table.OpcodeIndex() >= len(self.codes):
+            raise _corrupt(f"its operator code {table.OpcodeIndex()} does not exist")
+        kind, custom_code = self.codes[table.OpcodeIndex()]
+        self.spend(len(custom_code))
+        self.outside_data |= table.LargeCustomOptionsOffset() > 1
+        options = self.custom_options(table, custom_code) if custom_code else _builtin_options(table, kind)
+        calls = tuple(options.values()) if kind in _CALLERS else ()
+        if kind in _CALLERS and not (calls and all(0 <= c < self.root.SubgraphsLength() for c in calls)):
+            raise _corrupt(f"this {kind} calls a subgraph that does not exist")
+        inputs = self.numbers(table.InputsAsNumpy, table.InputsLength())
+        outputs = self.numbers(table.OutputsAsNumpy, table.OutputsLength())
+        return Operator(
+            kind=kind,
+            custom_code=custom_code,
+            inputs=tuple(None if index == -1 else _tensor_at(tensors, index) for index in inputs),
+            outputs=tuple(_tensor_at(tensors, index) for index in outputs),
+            options=options,
+            calls=calls,
+        )
+
+    def custom_options(self, table: Table, custom_code: str) -> dict[str, int]:
+        stored = table.CustomOptionsAsNumpy()
+        if custom_code not in _CUSTOM_OPTIONS or not table.CustomOptionsLength():
+            return {}
+        self.spend(len(stored))
+        entries = flexbuffers.GetRoot(stored.tobytes()).AsMap
+        values = {key: entries[key] for key in _CUSTOM_OPTIONS[custom_code]}
+        return {key: value.AsInt for key, value in values.items() if value.IsNumeric}
+
+
+def _builtin_options(table: Table, kind: str) -> dict[str, int]:
+    if kind not in _OPTIONS:
+        return {}
+    name, keys = _OPTIONS[kind]
+    stored = table.BuiltinOptions()
+    if stored is None or table.BuiltinOptionsType() != getattr(tflite.BuiltinOptions, name):
+        return {}
+    options = getattr(tflite, name)()
+    options.Init(stored.Bytes, stored.Pos)
+    return {key: int(getattr(options, key)()) for key in keys}
+
+
+def _tensor_at(tensors: list[ModelTensor], index: int) -> ModelTensor:
+    if not 0 <= index < len(tensors):
+        raise _corrupt(f"it names tensor {index}, of {len(tensors)}")
+    return tensors[index]

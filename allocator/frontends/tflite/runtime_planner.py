@@ -1,0 +1,105 @@
+"""Works out where TFLite Micro's own planner puts whatever an offline plan leaves to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from allocator.frontends.tflite.model import REDUCTIONS, Model, ModelTensor, aligned
+from allocator.frontends.tflite.scratch import Scratch
+
+_NEVER = -1
+_ODDLY_ALIGNED = (
+    *REDUCTIONS,
+    *("BATCH_MATMUL", "CUMSUM", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "VAR_HANDLE"),
+)
+"""Ops whose parsed options are not aligned to 4 bytes, as all others are."""
+
+
+@dataclass(slots=True)
+class _Request:
+    """A buffer in the arena's head. Both ends of its lifetime are inclusive."""
+
+    size: int
+    offset: int | None = None
+    first: int = _NEVER
+    last: int = _NEVER
+
+
+def head_size(model: Model, scratch: Scratch, offsets: Mapping[int, int], entry: int = 0) -> int:
+    """The arena's head, given the `offsets` of some tensors of the subgraph `entry`.
+
+    With an `entry` other than 0 it counts only that subgraph and those that it calls.
+    """
+    walk = _Walk(model, scratch)
+    walk.through(entry)
+    if entry == 0:
+        for index in range(len(model.subgraphs)):
+            walk.admit(index)
+    for index, offset in offsets.items():
+        walk.tensors[entry][index].offset = offset
+    in_order = sorted(walk.tensors)
+    requests = [request for index in in_order for request in walk.tensors[index].values()]
+    requests += [request for index in in_order for of_op in walk.scratch[index] for request in of_op]
+    return _first_fit(requests)
+
+
+def tail_growth(model: Model) -> int:
+    """The most padding that another order can add to the tail, which holds ops' options in order."""
+    return aligned(4 * sum(op.kind in _ODDLY_ALIGNED for op in model.main.operators))
+
+
+class _Walk:
+    """Finds lifetimes, with each called subgraph in line."""
+
+    def __init__(self, model: Model, sizes: Scratch) -> None:
+        self.model, self.sizes, self.now = model, sizes, 0
+        self.tensors: dict[int, dict[int, _Request]] = {}
+        self.scratch: dict[int, list[list[_Request]]] = {}
+
+    def admit(self, index: int) -> None:
+        if index not in self.tensors:
+            tensors = self.model.subgraphs[index].arena_tensors
+            self.tensors[index] = {tensor.index: _Request(aligned(tensor.size)) for tensor in tensors}
+            self.scratch[index] = [[_Request(aligned(size)) for size in op] for op in self.sizes[index]]
+
+    def through(self, index: int) -> None:
+        self.admit(index)
+        subgraph, tensors = self.model.subgraphs[index], self.tensors[index]
+
+        def requests(*named: ModelTensor) -> list[_Request]:
+            return [tensors[tensor.index] for tensor in named if tensor.index in tensors]
+
+        self.create(requests(*subgraph.inputs))
+        for op, scratch in zip(subgraph.operators, self.scratch[index], strict=True):
+            self.now += 1
+            self.create([*requests(*op.outputs), *scratch])
+            for callee in op.calls:
+                self.now += 1
+                self.through(callee)
+            for request in (*requests(*op.given_inputs, *op.outputs), *scratch):
+                request.last = self.now
+        self.create(requests(*subgraph.outputs))
+
+    def create(self, requests: list[_Request]) -> None:
+        for request in requests:
+            request.first = self.now if request.first == _NEVER else request.first
+            request.last = self.now
+
+
+def _first_fit(requests: list[_Request]) -> int:
+    """Planned buffers first; then the largest, and of equals the last, in the lowest gap that fits."""
+    queue = sorted(requests, key=lambda request: (request.offset is not None, request.size))
+    queue.reverse()
+    firsts, lasts = np.array([r.first for r in queue]), np.array([r.last for r in queue])
+    starts, ends = np.zeros((2, len(queue)), dtype=np.int64)
+    for placed, request in enumerate(queue):
+        offset = request.offset
+        if offset is None:
+            rivals = np.flatnonzero((firsts[:placed] <= request.last) & (lasts[:placed] >= request.first))
+            rivals = rivals[starts[rivals].argsort()]
+            floors = np.maximum.accumulate(np.append(0, ends[rivals]))
+            fits = np.append(starts[rivals] - floors[:-1] >= request.size, True)
+            offset = int(floors[fits.argmax()])
+        starts[placed], ends[placed] = offset, offset + request.size
+    return int(ends.max(initial=0))

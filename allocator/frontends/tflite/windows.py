@@ -1,0 +1,39 @@
+"""The geometry of an op that slides a window over the rows and columns of an NHWC tensor."""
+
+from dataclasses import dataclass
+
+from allocator.frontends.tflite.model import Operator
+
+_SAME, _VALID = 0, 1
+
+
+@dataclass(frozen=True, slots=True)
+class Slide:
+    """Along one axis, the window of output `i` starts at input `i * stride - padding`."""
+
+    outputs: int
+    stride: int
+    padding: int
+
+
+def window_size(op: Operator) -> tuple[int, int] | None:
+    if "FilterHeight" in op.options:
+        return op.options["FilterHeight"], op.options["FilterWidth"]
+    weights = op.input(1)
+    return (weights.shape[1], weights.shape[2]) if weights and len(weights.shape) == 4 else None
+
+
+def slides(op: Operator) -> list[Slide] | None:
+    """For rows, then columns, as the kernels work them out; `None` if the op is malformed."""
+    source, window, options = op.input(0), window_size(op), op.options
+    if not (source and len(source.shape) == 4 and window and options.get("Padding") in (_SAME, _VALID)):
+        return None
+    found = []
+    for axis, inputs, taps in zip("HW", source.shape[1:3], window, strict=True):
+        stride, dilation = options[f"Stride{axis}"], options.get(f"Dilation{axis}Factor", 1)
+        if min(stride, dilation, taps) < 1:
+            return None
+        reach = (taps - 1) * dilation + 1
+        outputs = (inputs + stride - (1 if options["Padding"] == _SAME else reach)) // stride
+        found.append(Slide(outputs, stride, max(0, (outputs - 1) * stride + reach - inputs) // 2))
+    return found

@@ -1,0 +1,1 @@
+"""Simulated annealing over the order of a first fit."""

@@ -1,0 +1,1 @@
+"""Lower bounds on one pool's size."""

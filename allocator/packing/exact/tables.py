@@ -1,0 +1,200 @@
+"""What the valley search knows of a packing before it starts. Its threads share one copy.
+
+Time is cut into *sections*. A *piece* is the bytes `bottom:top` of a buffer, which it holds in the
+sections `first:end`. A buffer without gaps is one piece.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from allocator.native.arrays import IntArray, filled, ints
+
+try:
+    import cython
+except ImportError:
+    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
+
+
+class Pieces(NamedTuple):
+    """Sorted by owner. Every buffer has one, and buffers are numbered in order of their first section."""
+
+    owner: IntArray
+    first: IntArray
+    end: IntArray
+    bottom: IntArray
+    top: IntArray
+    weight: IntArray
+    """The bytes that it denies to others, alignment included."""
+
+
+class Buffers(NamedTuple):
+    size: IntArray
+    alignment: IntArray
+    pin: IntArray
+    """Negative for none."""
+    padding: IntArray
+    """The most by which its weight can reach past its last byte."""
+    base: int
+
+
+class ValleyTables:
+    """Each section's members, and each buffer's neighbours.
+
+    An *edge* from a buffer says that its `neighbour` lies at least `above` bytes higher or at least
+    `below` bytes lower. Windows can also let two buffers interlock, which no edge can say. Such
+    plans are left out, and the tables are then not `exact`.
+
+    A buffer is `restricted` if it has an alignment or *holes*: offsets that a pinned neighbour denies it.
+    """
+
+    def __init__(self, buffers: Buffers, pieces: Pieces, conflicts: IntArray, most_edges: int) -> None:
+        """`conflicts` has each pair both ways round, and is sorted."""
+        self.buffers, self.sections = len(buffers.size), int(pieces.end.max())
+        self.size, self.alignment, self.pin = ints(buffers.size), ints(buffers.alignment), ints(buffers.pin)
+        self.padding, self.base = ints(buffers.padding), buffers.base
+        self.owner, self.weight = ints(pieces.owner), ints(pieces.weight)
+        self.piece_first, self.piece_end = ints(pieces.first), ints(pieces.end)
+        self.bottom, self.top = ints(pieces.bottom), ints(pieces.top)
+
+        numbers, times = np.arange(self.buffers + 1), np.arange(self.sections + 1)
+        pieces_at = np.searchsorted(pieces.owner, numbers)
+        first = pieces.first[pieces_at[: self.buffers]]
+        self.pieces_at, self.first = ints(pieces_at), ints(first)
+        self.end = ints(np.maximum.reduceat(pieces.end, pieces_at[: self.buffers]))
+        self.starters_at = ints(np.searchsorted(first, times))
+        by_start = np.argsort(pieces.first, kind="stable")
+        self.by_start, self.by_start_at = ints(by_start), ints(np.searchsorted(pieces.first[by_start], times))
+        self.conflicts_at = ints(np.searchsorted(conflicts[:, 0], numbers))
+        self.conflict = ints(conflicts[:, 1])
+
+        heights = np.diff(np.array(self.by_start_at)) - np.bincount(pieces.end)[: self.sections]
+        self.members_at = ints(np.concatenate([[0], heights.cumsum().cumsum()]))
+        self.member = np.empty(self.members_at[self.sections], dtype=np.int64).data
+        self.member_piece = np.empty(len(self.member), dtype=np.int64).data
+        self.load, self.largest_load = filled(self.sections), 0
+
+        self.edges, self.exact = 0, True
+        self.edges_at, self.edge_to = filled(self.buffers + 1), filled(self.buffers, -1)
+        self.neighbour = np.empty(most_edges, dtype=np.int64).data
+        self.above = np.empty(most_edges, dtype=np.int64).data
+        self.below = np.empty(most_edges, dtype=np.int64).data
+        self.solid_above, self.solid_below = filled(self.buffers), filled(self.buffers)
+        self.cursor = ints(self.members_at)
+        self.holes_at, self.restricted = filled(self.buffers + 1), filled(self.buffers)
+        self.hole_start = np.empty(most_edges, dtype=np.int64).data
+        self.hole_end = np.empty(most_edges, dtype=np.int64).data
+        with cython.nogil:
+            self.list_members()
+            for buffer in range(self.buffers):
+                self.list_edges(buffer)
+                self.list_holes(buffer)
+
+    def allowed_from(self, buffer: int, offset: int) -> int:
+        """The lowest offset from this one on that is aligned and clear of pinned neighbours."""
+        alignment, before = self.alignment[buffer], -1
+        while offset != before:
+            if alignment > 1:
+                offset += alignment - 1 - (self.base + offset + alignment - 1) % alignment
+            before = offset
+            for index in range(self.holes_at[buffer], self.holes_at[buffer + 1]):
+                if self.hole_start[index] <= offset < self.hole_end[index]:
+                    offset = self.hole_end[index]
+        return offset
+
+    def allowed_up_to(self, buffer: int, offset: int) -> int:
+        """The highest such offset that is no higher than this one, or a negative number."""
+        alignment, before = self.alignment[buffer], -1
+        while offset != before and offset >= 0:
+            if alignment > 1:
+                offset -= (self.base + offset) % alignment
+            before = offset
+            for index in range(self.holes_at[buffer + 1] - 1, self.holes_at[buffer] - 1, -1):
+                if self.hole_start[index] <= offset < self.hole_end[index]:
+                    offset = self.hole_start[index] - 1
+        return offset
+
+    def stretch_end(self, start: int) -> int:
+        """The first buffer after `start` from which on none shares a section or an edge with one before."""
+        buffer, end = start, start + 1
+        while buffer < end:
+            end = max(end, self.starters_at[self.end[buffer]])
+            for index in range(self.conflicts_at[buffer], self.conflicts_at[buffer + 1]):
+                end = max(end, self.conflict[index] + 1)
+            buffer += 1
+        return end
+
+    def list_members(self) -> None:
+        for piece in range(self.pieces_at[self.buffers]):
+            for section in range(self.piece_first[piece], self.piece_end[piece]):
+                self.member[self.cursor[section]] = self.owner[piece]
+                self.member_piece[self.cursor[section]] = piece
+                self.cursor[section] += 1
+                self.load[section] += self.weight[piece]
+        for section in range(self.sections):
+            padding = 0
+            for index in range(self.members_at[section], self.members_at[section + 1]):
+                padding = max(padding, self.padding[self.member[index]])
+            self.load[section] -= padding  # Whichever lies on top needs none.
+            self.largest_load = max(self.largest_load, self.load[section])
+
+    def list_edges(self, buffer: int) -> None:
+        for piece in range(self.pieces_at[buffer], self.pieces_at[buffer + 1]):
+            first = self.piece_first[piece]
+            for index in range(self.members_at[first], self.members_at[first + 1]):
+                self.part_pieces(piece, self.member_piece[index])
+            for index in range(self.by_start_at[first + 1], self.by_start_at[self.piece_end[piece]]):
+                self.part_pieces(piece, self.by_start[index])
+        for index in range(self.conflicts_at[buffer], self.conflicts_at[buffer + 1]):
+            self.part(buffer, self.conflict[index], self.size[buffer], self.size[self.conflict[index]])
+        self.edges_at[buffer + 1] = self.edges
+        for edge in range(self.edges_at[buffer], self.edges):
+            other = self.neighbour[edge]
+            if self.above[edge] != self.solid_above[other] or self.below[edge] != self.solid_below[other]:
+                self.exact = False
+
+    def list_holes(self, buffer: int) -> None:
+        """Sorted, so that one pass usually skips them all."""
+        first = end = self.holes_at[buffer]
+        for edge in range(self.edges_at[buffer], self.edges_at[buffer + 1]):
+            pin = self.pin[self.neighbour[edge]]
+            if pin >= 0 and self.pin[buffer] < 0:
+                start, at = pin - self.above[edge] + 1, end
+                while at > first and self.hole_start[at - 1] > start:
+                    self.hole_start[at], self.hole_end[at] = self.hole_start[at - 1], self.hole_end[at - 1]
+                    at -= 1
+                self.hole_start[at], self.hole_end[at] = start, pin + self.below[edge]
+                end += 1
+        self.holes_at[buffer + 1] = self.merge_holes(first, end)
+        self.restricted[buffer] = end > first or self.alignment[buffer] > 1
+
+    def merge_holes(self, first: int, end: int) -> int:
+        kept = first
+        for index in range(first, end):
+            if kept > first and self.hole_start[index] <= self.hole_end[kept - 1]:
+                self.hole_end[kept - 1] = max(self.hole_end[kept - 1], self.hole_end[index])
+            else:
+                self.hole_start[kept], self.hole_end[kept] = self.hole_start[index], self.hole_end[index]
+                kept += 1
+        return kept
+
+    def part_pieces(self, piece: int, other: int) -> None:
+        above, below = self.top[piece] - self.bottom[other], self.top[other] - self.bottom[piece]
+        self.part(self.owner[piece], self.owner[other], above, below)
+
+    def part(self, buffer: int, other: int, above: int, below: int) -> None:
+        """Forbids `other` every distance from the buffer between `-below` and `above`."""
+        if other == buffer:
+            return
+        edge = self.edge_to[other]
+        if edge < self.edges_at[buffer]:
+            edge = self.edge_to[other] = self.edges
+            self.edges += 1
+            self.neighbour[edge] = other
+            self.above[edge] = self.below[edge] = 1
+            self.solid_above[other] = self.solid_below[other] = 0
+        self.above[edge] = max(self.above[edge], above)
+        self.below[edge] = max(self.below[edge], below)
+        if above > 0 and below > 0:  # Intervals that all contain 0 leave no hole between them.
+            self.solid_above[other] = max(self.solid_above[other], above)
+            self.solid_below[other] = max(self.solid_below[other], below)

@@ -1,0 +1,1 @@
+"""First fit: each buffer in turn at the lowest free offset."""

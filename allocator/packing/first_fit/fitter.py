@@ -1,0 +1,140 @@
+"""First fit in a given order, which every search of a pool's offsets comes down to."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from allocator.base.budget import Deadline
+from allocator.native.arrays import IntArray, to_array
+from allocator.native.batches import cache_penalty, run_to_end
+from allocator.packing.first_fit.kernel import FirstFit
+from allocator.packing.layout import Layout
+from allocator.packing.pieces import Pieces
+from allocator.packing.problem import UNPINNED, Packing
+from allocator.packing.separations.build import separations_of
+
+_STEP_SECONDS = 3e-9
+_BUFFER_SECONDS = 2e-7
+_CALL_SECONDS = 1e-4
+_MOST_HANDED_OVER = 256
+"""In one section, since their pairs are listed."""
+_LINEAR_STEPS, _LINEAR_STEPS_EACH = 300_000_000, 600
+
+
+def first_fit(packing: Packing, order: IntArray, deadline: Deadline | None = None) -> IntArray | None:
+    """Puts the pinned buffers in place, and then each other one in `order` at its lowest free offset.
+
+    It takes no sharing and ignores the capacity. `None` if the pins cannot hold or time runs out.
+    """
+    if not Fitter(Layout(packing)).pins_hold():
+        return None
+    return Fitter(Layout(replace(packing, sharings=()))).fit(order, deadline)
+
+
+def by_size(sizes: IntArray) -> IntArray:
+    """Largest first, and ties to the higher index, as TFLite Micro has it."""
+    return np.argsort(sizes, kind="stable")[::-1]
+
+
+class Fitter:
+    """Many first fits of one packing, from any thread."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self._packing = layout, layout.packing
+        pieces, self._first_piece = layout.pieces, layout.first_piece
+        if not self._packing.sharings:
+            self._separations = layout.conflicts
+        elif layout.listable:
+            self._separations, pieces = layout.separations, pieces[:0]
+            self._first_piece = np.zeros_like(self._first_piece)
+        else:
+            pieces, handovers = _handed_over(layout)
+            self._separations = separations_of(self._packing, handovers)
+        self._pieces = np.column_stack([pieces.starts, pieces.ends, pieces.lows, pieces.highs])
+
+    def fit(
+        self,
+        order: IntArray,
+        deadline: Deadline | None = None,
+        *,
+        floors: IntArray | None = None,
+        linear: bool = False,
+    ) -> IntArray | None:
+        """Offsets no lower than `floors`.
+
+        `None` if time runs out, or if it must be `linear` and the work for each buffer grows too large.
+        """
+        if deadline and deadline.expired:
+            return None
+        pins, pinned = self._packing.pins, self.layout.pinned
+        floors = np.zeros_like(pins) if floors is None else floors
+        if len(pinned):
+            order = np.concatenate([pinned, order[pins[order] == UNPINNED]])
+            floors = np.where(pins == UNPINNED, floors, pins)
+        kernel = self._kernel()
+        kernel.begin(order, floors, len(pinned))
+        if deadline:
+            deadline.spend(_CALL_SECONDS + _BUFFER_SECONDS * len(pins))
+        allowance = _LINEAR_STEPS + 12 * self._separations.entries
+
+        def too_slow() -> bool:
+            return linear and kernel.work > allowance + _LINEAR_STEPS_EACH * kernel.placed
+
+        done = run_to_end(kernel, _STEP_SECONDS * cache_penalty(len(pins)), deadline, too_slow)
+        return to_array(kernel.offsets) if done else None
+
+    def complete(self, order: IntArray, floors: IntArray | None = None) -> IntArray:
+        """`fit`, however long it takes."""
+        offsets = self.fit(order, floors=floors)
+        assert offsets is not None
+        return offsets
+
+    def pins_hold(self) -> bool:
+        """Whether the pins are aligned and clear of each other."""
+        packing, pinned = self._packing, self.layout.pinned
+        if not len(pinned):
+            return True
+        if packing.sharings and not self.layout.listable:
+            pieces = self.layout.pieces
+            rivals = np.flatnonzero(np.isin(pieces.owners, _overlapping_pins(packing, pinned)))
+            separations = separations_of(packing, pieces[rivals])
+            nothing = np.zeros_like(self._first_piece)
+            kernel = FirstFit(self._pieces[:0], nothing, separations, packing.alignments, packing.base)
+        else:
+            kernel = self._kernel()
+        kernel.begin(pinned[np.argsort(packing.pins[pinned], kind="stable")], packing.pins, 0)
+        run_to_end(kernel, _STEP_SECONDS, None)
+        return bool((to_array(kernel.offsets) == packing.pins).all())
+
+    def _kernel(self) -> FirstFit:
+        packing = self._packing
+        return FirstFit(self._pieces, self._first_piece, self._separations, packing.alignments, packing.base)
+
+
+def _overlapping_pins(packing: Packing, pinned: IntArray) -> IntArray:
+    """The pinned buffers that have an address in common with another, whatever their times."""
+    lows = packing.pins[pinned]
+    highs = lows + packing.sizes[pinned]
+    met = np.searchsorted(np.sort(lows), highs) - np.searchsorted(np.sort(highs), lows, side="right")
+    return pinned[np.flatnonzero(met != 1)]
+
+
+def _handed_over(layout: Layout) -> tuple[Pieces, Pieces]:
+    """Lets an output and its input share without listing all pairs, where they meet in one section only.
+
+    That section is halved: the input has the first half, the output the second, and others both. Returns
+    those pieces, and the ones that were cut, whose rules among themselves must now be listed.
+    """
+    pieces, (starts, ends) = layout.pieces, layout.hulls
+    outputs, inputs = np.array([sharing[:2] for sharing in layout.packing.sharings], dtype=np.int64).T
+    brief = (starts[outputs] == ends[inputs] - 1) & (starts[outputs] < ends[outputs])
+    brief &= np.bincount(starts[outputs])[starts[outputs]] <= _MOST_HANDED_OVER
+    late, early = np.zeros((2, len(pieces)), dtype=np.int64)
+    late[layout.first_piece[outputs[brief]]] = early[layout.first_piece[inputs[brief] + 1] - 1] = 1
+    early[(late == 1) & (pieces.ends - pieces.starts == 1)] = 0
+    cut = np.concatenate([np.flatnonzero(late), np.flatnonzero(early)])
+    sections = np.concatenate([pieces.starts[late == 1], pieces.ends[early == 1] - 1])
+    return (
+        replace(pieces, starts=2 * pieces.starts + late, ends=2 * pieces.ends - early),
+        replace(pieces[cut], starts=sections, ends=sections + 1),
+    )

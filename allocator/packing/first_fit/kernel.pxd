@@ -1,0 +1,24 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from allocator.packing.first_fit.segment_tree cimport Occupancy
+from allocator.packing.separations.lists cimport Obstacles, Separations, aligned
+
+cdef int64_t AHEAD, CACHED
+
+
+@cython.final
+cdef class FirstFit:
+    cdef Occupancy occupancy
+    cdef Obstacles obstacles
+    cdef Separations separations
+    cdef int64_t[::1] pieces, first_piece, alignments, order, floors
+    cdef readonly int64_t[::1] offsets
+    cdef readonly int64_t placed
+    cdef int64_t base, count, forced, piece, last_piece, offset
+
+    cpdef bint run(self, int64_t budget)
+    cdef void occupy_piece(self) noexcept nogil
+    cdef void place(self, int64_t buffer) noexcept nogil
+    cdef int64_t lowest(self, int64_t buffer) noexcept nogil
+    cdef void look_ahead(self) noexcept nogil

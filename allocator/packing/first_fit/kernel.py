@@ -1,0 +1,121 @@
+"""Gives each buffer in turn the lowest offset that is free."""
+
+from allocator.native.arrays import IntArray, filled, ints
+from allocator.packing.first_fit.segment_tree import Occupancy
+from allocator.packing.separations.lists import Obstacles, Separations, aligned
+
+try:
+    import cython
+except ImportError:
+    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
+
+AHEAD = 32
+CACHED = 100_000
+"""The tables of up to this many buffers stay in the cache."""
+
+
+class FirstFit:
+    """One pass. Buffers keep clear of each other's pieces, and obey the separations.
+
+    `pieces` has a row of start, end, low and high for each, and `first_piece` says whose they are.
+    """
+
+    def __init__(
+        self,
+        pieces: IntArray,
+        first_piece: IntArray,
+        separations: Separations,
+        alignments: IntArray,
+        base: int,
+    ) -> None:
+        self.pieces, self.first_piece = pieces.ravel().data, first_piece.data
+        self.separations, self.alignments, self.base = separations, ints(alignments), base
+        self.occupancy = Occupancy(pieces[:, 0], pieces[:, 1], base)
+        self.obstacles = Obstacles(separations.most_neighbours, base)
+        self.offsets = filled(len(alignments), -1)
+        self.order = self.floors = filled(0)
+        self.placed = self.count = self.forced = self.piece = self.last_piece = self.offset = 0
+
+    def begin(self, order: IntArray, floors: IntArray, forced: int) -> None:
+        """No buffer goes below its floor, and the first `forced` go exactly there, free or not."""
+        self.order, self.floors, self.count, self.forced = ints(order), ints(floors), len(order), forced
+
+    @property
+    def work(self) -> int:
+        return self.occupancy.sets.work
+
+    def run(self, budget: int) -> bool:
+        """True once all are placed."""
+        while not self.occupancy.has_room():
+            self.occupancy.sets.grow()
+        limit = self.occupancy.sets.work + budget
+        with cython.nogil:
+            while self.occupancy.sets.work < limit and self.occupancy.has_room():
+                if self.piece < self.last_piece:
+                    self.occupy_piece()
+                elif self.placed < self.count:
+                    self.place(self.order[self.placed])
+                else:
+                    break
+        return self.placed == self.count
+
+    def occupy_piece(self) -> None:
+        at = 4 * self.piece
+        low, high = self.offset + self.pieces[at + 2], self.offset + self.pieces[at + 3]
+        self.occupancy.occupy(self.pieces[at], self.pieces[at + 1], low, high)
+        self.piece += 1
+
+    def look_ahead(self) -> None:
+        """Reads what the next few buffers will need. Cache misses overlap here, as nothing waits on them."""
+        end, total = min(self.placed + AHEAD, self.count), self.offset
+        for index in range(self.placed, end):
+            buffer = self.order[index]
+            total ^= self.floors[buffer] ^ self.alignments[buffer] ^ self.offsets[buffer]
+            total ^= self.separations.first[buffer]
+            if self.first_piece[buffer] < self.first_piece[buffer + 1]:
+                at = 4 * self.first_piece[buffer]
+                total ^= (
+                    self.occupancy.leaf_of[self.pieces[at]] ^ self.occupancy.leaf_of[self.pieces[at + 1] - 1]
+                )
+        for index in range(self.placed, end):
+            buffer = self.order[index]
+            if self.first_piece[buffer] < self.first_piece[buffer + 1]:
+                at = 4 * self.first_piece[buffer]
+                total ^= self.occupancy.touch(self.pieces[at]) ^ self.occupancy.touch(self.pieces[at + 1] - 1)
+        self.offset = total  # Stored only so that the compiler keeps the reads.
+
+    def place(self, buffer: int) -> None:
+        if self.count > CACHED and self.placed % AHEAD == 0:
+            self.look_ahead()
+        self.piece, self.last_piece = self.first_piece[buffer], self.first_piece[buffer + 1]
+        self.offset = self.floors[buffer] if self.placed < self.forced else self.lowest(buffer)
+        self.offsets[buffer] = self.offset
+        self.placed += 1
+
+    def lowest(self, buffer: int) -> int:
+        self.obstacles.clear()
+        for entry in range(self.separations.first[buffer], self.separations.first[buffer + 1]):
+            other = self.offsets[self.separations.other[entry]]
+            if other >= 0:
+                self.obstacles.add(other + self.separations.low[entry], other + self.separations.high[entry])
+        self.occupancy.sets.work += 8 + 12 * self.obstacles.ranges.count
+        alignment = self.alignments[buffer]
+        offset = aligned(self.floors[buffer], self.base, alignment)
+        # The pieces and the obstacles take turns to push it up, until none does.
+        piece, clear = self.piece, 0
+        while clear <= self.last_piece - self.piece:
+            if piece < self.last_piece:
+                at = 4 * piece
+                start, end, low, high = (
+                    self.pieces[at],
+                    self.pieces[at + 1],
+                    self.pieces[at + 2],
+                    self.pieces[at + 3],
+                )
+                free = self.occupancy.lowest(start, end, low, high, offset, alignment)
+            else:
+                free = self.obstacles.lowest(offset, alignment)
+            clear = clear + 1 if free == offset else 1
+            offset = free
+            piece = piece + 1 if piece < self.last_piece else self.piece
+        return offset

@@ -1,0 +1,86 @@
+"""Fixes some sharings and drops the rest, so that searches which know nothing of sharings apply.
+
+A chain of outputs and inputs at fixed distances is one buffer, whose window moves as time passes.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from allocator.native.arrays import IntArray
+from allocator.packing.layout import Layout
+from allocator.packing.problem import UNPINNED, Packing
+from allocator.problem.workload import Gap
+
+
+class Fused(NamedTuple):
+    """Buffer `b` lies `shifts[b]` bytes into buffer `hosts[b]` of this packing."""
+
+    packing: Packing
+    hosts: IntArray
+    shifts: IntArray
+
+    def unfused(self, offsets: IntArray) -> IntArray:
+        return offsets[self.hosts] + self.shifts
+
+
+def fuse(layout: Layout, offsets: IntArray, load: int) -> Fused:
+    """Fixes the sharings where more than `load` is live: those in place, and the leads that `offsets` take.
+
+    The packing must list no conflicts.
+    """
+    packing = layout.packing
+    heads, shifts = np.arange(len(packing)), np.zeros(len(packing), dtype=np.int64)
+    sizes, ends, gaps = packing.sizes.copy(), packing.ends.copy(), dict(packing.gaps)
+    for chain in _chains(layout, offsets, load):
+        members, head = list(chain), next(iter(chain))
+        heads[members], shifts[members] = head, np.array(list(chain.values())) - min(chain.values())
+        sizes[head], ends[head] = (shifts[members] + packing.sizes[members]).max(), ends[members[-1]]
+        if narrower := [gap for gap in _windows(packing, members, shifts) if gap.window != (0, sizes[head])]:
+            gaps[head] = narrower
+    kept, hosts = np.unique(heads, return_inverse=True)
+    fused = replace(
+        packing,
+        sizes=sizes[kept],
+        starts=packing.starts[kept],
+        ends=ends[kept],
+        alignments=packing.alignments[kept],
+        pins=packing.pins[kept],
+        gaps={int(hosts[buffer]): each for buffer, each in gaps.items()},
+        sharings=(),
+    )
+    return Fused(fused, hosts, shifts)
+
+
+def _chains(layout: Layout, offsets: IntArray, load: int) -> list[dict[int, int]]:
+    """Each has its buffers in order of time, with their offsets from the first. Only neighbours meet."""
+    packing, sections = layout.packing, layout.hulls[0]
+    starts, ends, alignments = packing.starts.tolist(), packing.ends.tolist(), packing.alignments.tolist()
+    taken = {*np.flatnonzero(packing.pins != UNPINNED).tolist(), *packing.gaps}
+    ending_in: dict[int, dict[int, int]] = {}
+    alone_from = starts.copy()
+    for output, input_, lead in sorted(packing.sharings, key=lambda sharing: starts[sharing.output]):
+        drop = -(-(lead or 0) // alignments[output]) * alignments[output]
+        if (
+            taken.isdisjoint((output, input_))
+            and output not in ending_in
+            and alignments[output] == alignments[input_]
+            and alone_from[input_] <= starts[output] < ends[input_] <= ends[output]
+            and layout.loads[sections[output]] > load
+            and (lead is None or drop <= offsets[input_] - offsets[output] < packing.sizes[output])
+        ):
+            chain = ending_in[output] = ending_in.pop(input_, {input_: 0})
+            chain[output], alone_from[output] = chain[input_] - drop, ends[input_]
+            taken.add(input_)
+    return list(ending_in.values())
+
+
+def _windows(packing: Packing, members: Sequence[int], shifts: IntArray) -> Iterator[Gap]:
+    starts, ends, lows = packing.starts[members], packing.ends[members], shifts[members]
+    highs = lows + packing.sizes[members]
+    for start, end in pairwise(np.union1d(starts, ends).tolist()):
+        live = slice(np.searchsorted(ends, start, side="right"), np.searchsorted(starts, end))
+        yield Gap((start, end), (int(lows[live].min()), int(highs[live].max())))

@@ -1,0 +1,1 @@
+"""Interval graph recognition, to turn conflict lists back into live ranges."""

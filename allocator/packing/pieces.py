@@ -1,0 +1,97 @@
+"""A packing's live ranges as rectangles, on the shortest time axis that keeps who meets whom."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from allocator.native.arrays import IntArray
+from allocator.packing.problem import Packing
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """Buffer `owners[i]` holds its bytes `[lows[i], highs[i])` during sections `[starts[i], ends[i])`.
+
+    A buffer has one piece unless it has gaps or no live range. Pieces are sorted by owner, then time.
+    """
+
+    owners: IntArray
+    starts: IntArray
+    ends: IntArray
+    lows: IntArray
+    highs: IntArray
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def __getitem__(self, which: IntArray | slice) -> "Pieces":
+        return Pieces(
+            self.owners[which], self.starts[which], self.ends[which], self.lows[which], self.highs[which]
+        )
+
+    @cached_property
+    def sections(self) -> int:
+        return int(self.ends.max(initial=0))
+
+    def loads(self, weights: IntArray) -> IntArray:
+        """For each section, the total weight of the pieces in it."""
+        changes = np.zeros(self.sections + 1, dtype=np.int64)
+        np.add.at(changes, self.starts, weights)
+        np.subtract.at(changes, self.ends, weights)
+        return changes[:-1].cumsum()
+
+    def count_pairs(self) -> int:
+        """How many pairs are live together."""
+        return int(self._later_meetings[1].sum())
+
+    def pairs(self) -> tuple[IntArray, IntArray]:
+        """The pairs that are live together. Count them first: they grow with the square."""
+        by_start, counts = self._later_meetings
+        earlier = np.repeat(np.arange(len(self)), counts)
+        later = earlier + 1 + np.arange(len(earlier)) - np.repeat(counts.cumsum() - counts, counts)
+        return by_start[earlier], by_start[later]
+
+    @cached_property
+    def _later_meetings(self) -> tuple[IntArray, IntArray]:
+        by_start = np.argsort(self.starts, kind="stable")
+        reach = np.searchsorted(self.starts[by_start], self.ends[by_start])
+        return by_start, reach - np.arange(1, len(self) + 1)
+
+
+def pieces_of(packing: Packing) -> Pieces:
+    whole = packing.starts < packing.ends
+    whole[list(packing.gaps)] = False
+    owners = np.flatnonzero(whole)
+    columns = [
+        owners,
+        packing.starts[owners],
+        packing.ends[owners],
+        np.zeros_like(owners),
+        packing.sizes[owners],
+    ]
+    if packing.gaps:
+        rows = [row for buffer in packing.gaps for row in _around_gaps(packing, buffer)]
+        table = np.hstack([np.array(columns), np.array(rows, dtype=np.int64).reshape(-1, 5).T])
+        columns = [column[np.argsort(table[0], kind="stable")] for column in table]
+    owners, starts, ends, lows, highs = columns
+    return Pieces(owners, *_in_sections(starts, ends), lows, highs)
+
+
+def _around_gaps(packing: Packing, buffer: int) -> list[tuple[int, int, int, int, int]]:
+    time, size = int(packing.starts[buffer]), int(packing.sizes[buffer])
+    rows = []
+    for gap in sorted(packing.gaps[buffer], key=lambda gap: gap.live):
+        rows += [(buffer, time, gap.live[0], 0, size), (buffer, *gap.live, *(gap.window or (0, 0)))]
+        time = gap.live[1]
+    rows.append((buffer, time, int(packing.ends[buffer]), 0, size))
+    return [row for row in rows if row[1] < row[2] and row[3] < row[4]]
+
+
+def _in_sections(starts: IntArray, ends: IntArray) -> tuple[IntArray, IntArray]:
+    """Keeps only the moments between a start and an end: what is live at any other is a subset."""
+    events = np.argsort(np.concatenate([ends, starts]), kind="stable")
+    opens = events >= len(ends)
+    sections = np.zeros(len(events), dtype=np.int64)
+    sections[events[1:]] = (opens[:-1] & ~opens[1:]).cumsum()
+    return sections[len(ends) :], sections[: len(ends)]

@@ -1,0 +1,92 @@
+"""What is left to decide for one pool once lifetimes are fixed: an offset for each buffer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import gcd, lcm
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocator.base.errors import FalseProofError
+from allocator.native.arrays import IntArray
+from allocator.problem.workload import Gap
+
+UNPINNED = -1
+
+
+def reduced_base(base: int, alignments: ArrayLike) -> int:
+    """A base that aligns buffers the same way. The instance's checks make sure that it fits 64 bits."""
+    return base and base % lcm(*np.unique(alignments).tolist())
+
+
+class Sharing(NamedTuple):
+    """Leave for two buffers to overlap although they are live together.
+
+    `output` may lie at exactly `input`'s offset or, with a `lead`, at least that far below it.
+    """
+
+    output: int
+    input: int
+    lead: int | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Packing:
+    """Buffers of one pool, by index. None has size 0.
+
+    Two may not share bytes if both hold them at one time, or if they are listed in `conflicts`.
+    A buffer whose start equals its end has no live range, but still counts toward the size.
+    """
+
+    sizes: IntArray
+    starts: IntArray
+    ends: IntArray
+    alignments: IntArray
+    """`base + offset` must be a multiple of this, which includes the pool's own alignment."""
+    pins: IntArray
+    """An offset, or `UNPINNED`."""
+    base: int = 0
+    """From `reduced_base`."""
+    capacity: int | None = None
+    gaps: Mapping[int, Sequence[Gap]] = field(default_factory=dict)
+    conflicts: IntArray = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))
+    """One row for each pair."""
+    sharings: Sequence[Sharing] = ()
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def grain(self) -> int:
+        """A number of bytes such that valid offsets, rounded down to its multiples, are still valid."""
+        windows = [edge for gaps in self.gaps.values() for gap in gaps for edge in gap.window or ()]
+        leads = [sharing.lead or 0 for sharing in self.sharings]
+        grain = (
+            gcd(*np.gcd.reduce([self.sizes, np.maximum(self.pins, 0)], axis=1).tolist(), *windows, *leads)
+            or 1
+        )
+        alignments = np.unique(self.alignments).tolist()
+        while awkward := [a for a in alignments if (grain % a and a % grain) or self.base % gcd(a, grain)]:
+            grain = gcd(grain, awkward[0], self.base)
+        return grain
+
+    def size(self, offsets: IntArray) -> int:
+        return int((offsets + self.sizes).max(initial=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """The best offsets found, which may exceed the capacity, and a proved bound on any size.
+
+    `offsets` is `None` only if the pins clash or are misaligned, so that nothing can work.
+    """
+
+    offsets: IntArray | None
+    size: int
+    bound: int
+
+    def __post_init__(self) -> None:
+        if self.offsets is not None:
+            FalseProofError.unless_below("pool size", self.bound, self.size)

@@ -1,0 +1,1 @@
+"""The rules between pairs of buffers, as adjacency lists."""

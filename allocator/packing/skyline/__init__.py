@@ -1,0 +1,1 @@
+"""Skyline heuristics, which fill a pool from the bottom up."""

@@ -1,0 +1,62 @@
+"""How one call should search."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import TypeAlias, get_args
+
+from allocator.problem import fields
+from allocator.problem.objective import ObjectiveName
+from allocator.problem.plan import Figure, Plan
+
+BASELINES = (
+    "greedy-by-size",
+    "greedy-by-conflicts",
+    "first-fit",
+    "best-fit",
+    "hill-climb",
+    "greedy-prefetch",
+)
+SOLVERS = ("auto", "cpsat", *BASELINES)
+
+OnImprovement: TypeAlias = Callable[[Plan], bool | None]
+"""Gets each better plan, checked. Returning true ends the search."""
+
+_FOR_EVER = 10**9
+_RULES = {
+    "time_limit": lambda seconds: fields.real()(_FOR_EVER if seconds == inf else seconds),
+    "workers": fields.optional(fields.whole(1, 1024)),
+    "seed": fields.whole(0, 2**63),
+    "objective": fields.one_of(*get_args(ObjectiveName)),
+    "solver": fields.one_of(*SOLVERS),
+    "reproducible": fields.flag,
+    "warm_start": fields.optional(fields.instance_of(Plan)),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SolveOptions:
+    """The arguments of `allocator.solve`, which documents them."""
+
+    time_limit: float = 10
+    workers: int | None = None
+    seed: int = 0
+    objective: ObjectiveName = "weighted"
+    solver: str = "auto"
+    reproducible: bool = False
+    warm_start: Plan | None = None
+    on_improvement: OnImprovement | None = None
+    on_progress: Callable[[Figure | None, Figure], None] | None = None
+    """Gets the best objective and the bound as either improves, at no cost to the search."""
+
+    def __post_init__(self) -> None:
+        fields.normalise(self, "", _RULES)
+        object.__setattr__(self, "time_limit", float(self.time_limit))
+
+    @property
+    def threads(self) -> int:
+        if self.reproducible:
+            return 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.workers or min(cores or 1, 8)

@@ -1,0 +1,1 @@
+"""The data model: instances, hardware targets, plans, and the cycle formulas."""

@@ -1,0 +1,129 @@
+"""The problem to solve: tensors, ops and memories, frozen and checked when made."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from allocator.problem import fields, validation
+from allocator.problem.hardware import Path, Pool, Real, rate
+from allocator.problem.workload import Kind, Op, Tensor
+
+FORMAT_VERSION = 1
+DEFAULT_POOLS = (Pool("scratch"),)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Weights:
+    """What a byte of peak and a cycle each add to the objective."""
+
+    peak: Real = 0
+    cycles: Real = 0
+    meta: Any = field(default=None, hash=False, repr=False)
+
+    def __post_init__(self) -> None:
+        fields.normalise(self, "objective", {"peak": fields.real(), "cycles": fields.real()})
+
+
+_RULES = {
+    "name": fields.optional(fields.text),
+    "description": fields.optional(fields.text),
+    "clock_hz": rate,
+    "pools": fields.many(fields.instance_of(Pool), at_least_one=True),
+    "paths": fields.many(fields.instance_of(Path)),
+    "tensors": fields.many(fields.instance_of(Tensor)),
+    "ops": fields.optional(fields.many(fields.instance_of(Op))),
+    "reorder": fields.flag,
+    "objective": fields.instance_of(Weights),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Instance:
+    """A graph if it has `ops`, even an empty list of them; otherwise live ranges.
+
+    >>> Instance(tensors=[Tensor("x", 64), Tensor("y", 32)], ops=[Op("f", ["x"], ["y"])]).kinds
+    {'x': 'input', 'y': 'output'}
+    """
+
+    name: str | None = None
+    description: str | None = None
+    clock_hz: Real | None = None
+    pools: Sequence[Pool] = DEFAULT_POOLS
+    paths: Sequence[Path] = ()
+    tensors: Sequence[Tensor] = ()
+    ops: Sequence[Op] | None = None
+    reorder: bool = True
+    objective: Weights = field(default=Weights(peak=1, cycles=1))
+    meta: Any = field(default=None, hash=False, repr=False)
+
+    def __post_init__(self) -> None:
+        fields.normalise(self, "", _RULES)
+        validation.check_hardware(self.pools, self.paths, has_clock=self.clock_hz is not None)
+        validation.check_tensors(self.tensors, self.pools)
+        if self.ops is None:
+            validation.check_live_ranges(self.tensors)
+        else:
+            validation.check_graph(self.tensor_named, self.ops, self.pool_named)
+            validation.check_acyclic(self.prerequisites, reorder=self.reorder)
+
+    @cached_property
+    def pool_named(self) -> Mapping[str, Pool]:
+        return {pool.name: pool for pool in self.pools}
+
+    @cached_property
+    def tensor_named(self) -> Mapping[str, Tensor]:
+        return {tensor.name: tensor for tensor in self.tensors}
+
+    @cached_property
+    def op_named(self) -> Mapping[str, Op]:
+        return {op.name: op for op in self.ops or ()}
+
+    @cached_property
+    def path_between(self) -> Mapping[tuple[str, str], Path]:
+        return {(path.source, path.destination): path for path in self.paths}
+
+    @cached_property
+    def kinds(self) -> Mapping[str, Kind]:
+        """Each tensor's kind in a graph, as given or as inferred."""
+        written = {operand.tensor for op in self.ops or () for operand in op.outputs}
+        read = {operand.tensor for op in self.ops or () for operand in op.inputs}
+
+        def inferred(name: str) -> Kind:
+            return "input" if name not in written else "intermediate" if name in read else "output"
+
+        return {tensor.name: tensor.kind or inferred(tensor.name) for tensor in self.tensors}
+
+    def held_at_start(self, tensor: str) -> bool:
+        """Whether a tensor of a graph is in its home before any op runs."""
+        return self.kinds[tensor] in ("input", "constant", "state")
+
+    @cached_property
+    def kept(self) -> frozenset[str]:
+        """The tensors of a graph that must be in their homes at the end."""
+        named = {operand.tensor for op in self.ops or () for operand in (*op.inputs, *op.outputs)}
+        return frozenset(
+            tensor.name
+            for tensor in self.tensors
+            if tensor.keep
+            or tensor.name not in named
+            or self.kinds[tensor.name] in ("output", "constant", "state")
+        )
+
+    @cached_property
+    def prerequisites(self) -> Mapping[str, tuple[str, ...]]:
+        """For each op, the ops that must end before it starts."""
+        ops = self.ops or ()
+        writers = {o.tensor: op.name for op in ops for o in op.outputs if self.kinds[o.tensor] != "state"}
+        latest: dict[tuple[str, str], str] = {}
+        found = {}
+        for op in ops:
+            operands = (*op.inputs, *op.outputs)
+            chains = [("state", o.tensor) for o in operands if self.kinds[o.tensor] == "state"]
+            if not self.reorder:
+                chains.append(("engine", op.engine))
+            earlier = [*(writers[o.tensor] for o in op.inputs if o.tensor in writers), *op.after]
+            earlier += [latest[chain] for chain in chains if chain in latest]
+            found[op.name] = tuple(dict.fromkeys(earlier))
+            latest.update(dict.fromkeys(chains, op.name))
+        return found

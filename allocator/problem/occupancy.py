@@ -1,0 +1,179 @@
+"""Which bytes a plan's buffers hold, and when: what explanations and pictures are made from."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from heapq import heappop, heappush
+from itertools import accumulate
+from typing import NamedTuple
+
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand
+
+ALWAYS_LIVE = ("constant", "state")
+
+
+class LiveInterval(NamedTuple):
+    """A buffer holds the offsets `[low, high)` of its pool over the moments `[start, end)`."""
+
+    buffer: Buffer
+    start: int
+    end: int
+    low: int
+    high: int
+
+
+class Fullest(NamedTuple):
+    moment: int
+    load: int
+    stays: list[LiveInterval]
+
+
+class Occupancy:
+    """For live ranges a moment is a time. In a graph, moments number the starts and ends of commands.
+
+    Cycles alone would not do, since a command may take none.
+    """
+
+    def __init__(
+        self, instance: Instance, buffers: Iterable[Buffer], commands: Sequence[Command] | None = None
+    ) -> None:
+        self.stays: defaultdict[str, list[LiveInterval]] = defaultdict(list)
+        self.timeless: defaultdict[str, list[Buffer]] = defaultdict(list)
+        """By pool, the buffers that have bytes but no time: only conflicts keep them apart."""
+        self.spans = _spans(commands or ())
+        """The moments at which each command starts and ends."""
+        self.shared: defaultdict[str, list[LiveInterval]] = defaultdict(list)
+        """By pool, where an op writes an output over an input."""
+        self._commands = commands or ()
+        occupying = [buffer for buffer in buffers if buffer.size]
+        if commands is None:
+            ranges = [t.live for t in instance.tensors if t.live and t.live[0] < t.live[1]] or [(0, 1)]
+            starts, ends = zip(*ranges, strict=True)
+            self.horizon: tuple[int, int] = (min(starts), max(ends))
+            self._add_live_ranges(instance, occupying)
+        else:
+            self.horizon = (0, max(2 * len(commands) - 1, 1))
+            self._add_graph(instance, {buffer.name: buffer for buffer in occupying})
+
+    def loads(self, pool: str) -> tuple[list[int], list[int]]:
+        """The moments at which the pool's load may change, and the load from each on.
+
+        Bytes that an op's output shares with its input count once.
+        """
+        change: defaultdict[int, int] = defaultdict(int, {self.horizon[0]: 0})
+        for sign, stays in ((1, self.stays[pool]), (-1, self.shared[pool])):
+            for _, start, end, low, high in stays:
+                size = sign * (high - low)
+                change[start] += size
+                change[end] -= size
+        moments = sorted(change)
+        return moments, list(accumulate(map(change.__getitem__, moments)))
+
+    def fullest(self, pool: str) -> Fullest:
+        """The first moment of the pool's largest load."""
+        moments, loads = self.loads(pool)
+        load = max(loads)
+        moment = moments[loads.index(load)]
+        return Fullest(moment, load, [stay for stay in self.stays[pool] if stay.start <= moment < stay.end])
+
+    def op_near(self, moment: int) -> tuple[str, str] | None:
+        """`at` and an op that is running, or else `before` the next op, or else `after` the last."""
+        ops = [
+            (command.op, *span)
+            for command, span in zip(self._commands, self.spans, strict=True)
+            if isinstance(command, OpCommand)
+        ]
+        if running := [op for op, start, end in ops if start <= moment < end]:
+            return "at", running[-1]
+        if coming := [op for op, start, _ in ops if start > moment]:
+            return "before", coming[0]
+        return ("after", ops[-1][0]) if ops else None
+
+    def _add_live_ranges(self, instance: Instance, buffers: list[Buffer]) -> None:
+        tensors = instance.tensor_named
+        for buffer in buffers:
+            tensor, low = tensors[buffer.tensor], buffer.offset
+            always = tensor.kind in ALWAYS_LIVE
+            start, end = self.horizon if always else tensor.live or (0, 0)
+            if start == end:
+                self.timeless[buffer.pool].append(buffer)
+            elif always or not tensor.gaps:
+                self.stays[buffer.pool].append(LiveInterval(buffer, start, end, low, low + buffer.size))
+            else:
+                pieces = []
+                for gap in sorted(tensor.gaps, key=lambda gap: gap.live):
+                    pieces += [(start, gap.live[0], 0, buffer.size), (*gap.live, *(gap.window or (0, 0)))]
+                    start = gap.live[1]
+                self.stays[buffer.pool] += [
+                    LiveInterval(buffer, since, until, low + first, low + last)
+                    for since, until, first, last in [*pieces, (start, end, 0, buffer.size)]
+                    if since < until and first < last
+                ]
+
+    def _add_graph(self, instance: Instance, buffers: dict[str, Buffer]) -> None:
+        held = {name: [0, 0] for name, kind in instance.kinds.items() if kind in ("input", *ALWAYS_LIVE)}
+        over: list[tuple[str, list[int]]] = []
+        for command, (start, end) in zip(self._commands, self.spans, strict=True):
+            if isinstance(command, CopyCommand):
+                refilled = command.destination
+                if command.slice is None and refilled in held and instance.kinds.get(refilled) != "constant":
+                    over.append((refilled, held.pop(refilled)))  # Its bytes were free since their last use.
+            elif instance.op_named[command.op].overlaps:
+                for buffer, low, high in _overlapping(command, buffers):
+                    self.shared[buffer.pool].append(LiveInterval(buffer, start, end, low, high))
+            for name in touched(command):
+                span = held.setdefault(name, [start, end])
+                span[1] = max(span[1], end)
+        for name in instance.kept & held.keys():
+            held[name][1] = self.horizon[1]
+        for name, (start, end) in [*over, *held.items()]:
+            if (found := buffers.get(name)) and start < end:
+                self.stays[found.pool].append(
+                    LiveInterval(found, start, end, found.offset, found.offset + found.size)
+                )
+
+
+def touched(command: Command) -> tuple[str, ...]:
+    """The names of the buffers that a command reads or writes."""
+    if isinstance(command, CopyCommand):
+        return command.source, command.destination
+    return (*command.inputs, *command.outputs)
+
+
+def cycle_spans(commands: Sequence[Command]) -> list[tuple[int, int]] | None:
+    """When each command starts and ends, if the plan says so and lists them by start."""
+    spans = [(c.start, c.end) for c in commands if c.start is not None and c.end is not None]
+    starts = [start for start, _ in spans]
+    return spans if len(spans) == len(commands) and starts == sorted(starts) else None
+
+
+def _spans(commands: Sequence[Command]) -> list[tuple[int, int]]:
+    times = cycle_spans(commands) or [(0, 0)] * len(commands)
+    starts: list[int] = []
+    ends = [0] * len(commands)
+    running: list[tuple[int, int]] = []
+    moment = 0
+    for index, (start, end) in enumerate(times):
+        while running and running[0][0] <= start:
+            ends[heappop(running)[1]] = moment
+            moment += 1
+        starts.append(moment)
+        moment += 1
+        heappush(running, (end, index))
+    for last, (_, index) in enumerate(sorted(running), moment):
+        ends[index] = last
+    return list(zip(starts, ends, strict=True))
+
+
+def _overlapping(command: OpCommand, buffers: dict[str, Buffer]) -> Iterator[tuple[Buffer, int, int]]:
+    """The offsets at which each output lies over an input."""
+    inputs = [buffers[name] for name in dict.fromkeys(command.inputs) if name in buffers]
+    inputs.sort(key=lambda buffer: (buffer.pool, buffer.offset))  # They do not overlap each other.
+    for output in (buffers[name] for name in command.outputs if name in buffers):
+        end = output.offset + output.size
+        first = bisect_right(inputs, (output.pool, output.offset), key=lambda b: (b.pool, b.offset + b.size))
+        after = bisect_left(inputs, (output.pool, end), key=lambda b: (b.pool, b.offset))
+        for other in inputs[first:after]:
+            if other is not output:
+                yield output, max(output.offset, other.offset), min(end, other.offset + other.size)

@@ -1,0 +1,135 @@
+"""Checks that the parts of an instance agree with each other."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from math import lcm
+
+from allocator.base.errors import InputError, suggestion
+from allocator.problem.hardware import Path, Pool
+from allocator.problem.workload import Op, Tensor
+
+MOST_TENSORS = 4_000_000
+MOST_OPS = 1_000_000
+MOST_POOLS = 64
+MOST_BYTES = 2**60
+"""Bounds all tensors and their padding together, so that no address overflows 64 bits."""
+
+_LIVE_RANGE_FIELDS = ("live", "conflicts", "reads", "writes", "run", "hint")
+
+
+def check_count(what: str, count: int) -> None:
+    most = {"pools": MOST_POOLS, "paths": MOST_POOLS**2, "tensors": MOST_TENSORS, "ops": MOST_OPS}[what]
+    if count > most:
+        raise InputError(f"there are {count:,}, and the limit is {most:,}", what)
+
+
+def check_hardware(pools: Sequence[Pool], paths: Sequence[Path], *, has_clock: bool) -> None:
+    names = _unique("pool", [pool.name for pool in pools])
+    for pool in pools:
+        if pool.clock_hz is not None and not has_clock:
+            raise InputError("'clock_hz' needs a 'clock_hz' at the top level", f"pool {pool.name!r}")
+    seen: set[tuple[str, str]] = set()
+    for path in paths:
+        ends, place = (path.source, path.destination), f"path {path.source!r} -> {path.destination!r}"
+        _known("pool", ends, names, place)
+        if ends in seen:
+            raise InputError("it is listed twice", place)
+        seen.add(ends)
+
+
+def check_tensors(tensors: Sequence[Tensor], pools: Sequence[Pool]) -> None:
+    _unique("tensor", [tensor.name for tensor in tensors])
+    by_name = {pool.name: pool for pool in pools}
+    for tensor in tensors:
+        if tensor.pools or tensor.home or tensor.offset is not None:
+            _check_placement(tensor, by_name)
+    alignments = {tensor.alignment for tensor in tensors}
+    padding = max((lcm(a, pool.alignment) for a in alignments for pool in pools), default=0)
+    for pool in pools:
+        if pool.base >= 2**62 and pool.base % lcm(pool.alignment, *alignments) >= 2**62:
+            raise InputError("with these alignments, 'base' must be under 2^62", f"pool {pool.name!r}")
+    if sum(tensor.size + padding for tensor in tensors) > MOST_BYTES:
+        raise InputError("the tensors and their alignment add up to more than 2^60 bytes", "tensors")
+
+
+def _check_placement(tensor: Tensor, pools: Mapping[str, Pool]) -> None:
+    place = f"tensor {tensor.name!r}"
+    _known("pool", [*(tensor.pools or ()), *([tensor.home] if tensor.home else ())], pools, place)
+    if tensor.home and tensor.home not in (tensor.pools or pools):
+        raise InputError(f"its home {tensor.home!r} is not one of its 'pools'", place)
+    if tensor.home and pools[tensor.home].kind == "constant" and tensor.kind != "constant":
+        raise InputError(f"its home {tensor.home!r} is read-only, but its kind is not 'constant'", place)
+    possible = {p for p in tensor.pools or pools if pools[p].kind == "scratch" or tensor.kind == "constant"}
+    if tensor.offset is not None and not tensor.home and len(possible) > 1:
+        raise InputError("'offset' needs 'home', since more than one pool is possible", place)
+
+
+def check_live_ranges(tensors: Sequence[Tensor]) -> None:
+    names = {tensor.name for tensor in tensors}
+    for tensor in tensors:
+        if tensor.conflicts:
+            _known("tensor", tensor.conflicts, names, f"tensor {tensor.name!r}, 'conflicts'")
+        if tensor.keep:
+            raise InputError("'keep' is only for instances with 'ops'", f"tensor {tensor.name!r}")
+        if tensor.live is None and tensor.conflicts is None and tensor.kind not in ("constant", "state"):
+            cause = "it needs 'live' or 'conflicts', since the instance has no 'ops'"
+            raise InputError(cause, f"tensor {tensor.name!r}")
+
+
+def check_graph(tensors: Mapping[str, Tensor], ops: Sequence[Op], pools: Collection[str]) -> None:
+    names = _unique("op", [op.name for op in ops])
+    writers: dict[str, str] = {}
+    for op in ops:
+        place = f"op {op.name!r}"
+        _known("op", op.after, names, f"{place}, 'after'")
+        for operand in (*op.inputs, *op.outputs):
+            _known("tensor", [operand.tensor], tensors, place)
+            _known("pool", operand.pools or (), pools, f"{place}, operand {operand.tensor!r}")
+            size = tensors[operand.tensor].size
+            if operand.slices and sum(operand.slices) != size:
+                cause = f"its slices add up to {sum(operand.slices)}, but the tensor has {size} bytes"
+                raise InputError(cause, f"{place}, operand {operand.tensor!r}")
+        for written in (tensors[operand.tensor] for operand in op.outputs):
+            if written.kind in ("input", "constant"):
+                raise InputError(f"it writes {written.name!r}, whose kind is {written.kind!r}", place)
+            if written.name in writers and written.kind != "state":
+                cause = f"it has two writers, {writers[written.name]!r} and {op.name!r}"
+                raise InputError(f"{cause}; only a 'state' tensor may", f"tensor {written.name!r}")
+            writers[written.name] = op.name
+    for tensor in tensors.values():
+        _check_graph_tensor(tensor, written=tensor.name in writers)
+
+
+def _check_graph_tensor(tensor: Tensor, *, written: bool) -> None:
+    place = f"tensor {tensor.name!r}"
+    for field in _LIVE_RANGE_FIELDS:
+        if getattr(tensor, field) is not None:
+            raise InputError(f"{field!r} is only for instances without 'ops'", place)
+    if tensor.kind in ("output", "intermediate") and not written:
+        raise InputError(f"its kind is {tensor.kind!r}, but no op writes it", place)
+
+
+def check_acyclic(prerequisites: Mapping[str, Collection[str]], *, reorder: bool) -> None:
+    try:
+        TopologicalSorter(prerequisites).prepare()
+    except CycleError as error:
+        cycle = [repr(name) for name in error.args[1]]
+        shown = cycle if len(cycle) <= 12 else [*cycle[:6], "...", *cycle[-5:]]
+        note = "" if reorder else " (the ops of each engine are kept in file order)"
+        raise InputError(f"they form a cycle: {' -> '.join(shown)}{note}", "ops") from None
+
+
+def _unique(what: str, names: Sequence[str]) -> set[str]:
+    check_count(f"{what}s", len(names))
+    seen: set[str] = set()
+    for name in names:
+        if name in seen:
+            raise InputError(f"two {what}s have this name", f"{what} {name!r}")
+        seen.add(name)
+    return seen
+
+
+def _known(what: str, names: Iterable[str], known: Collection[str], place: str) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"unknown {what} {name!r}{suggestion(name, sorted(known))}", place)

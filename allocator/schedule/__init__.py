@@ -1,0 +1,1 @@
+"""Schedules: their liveness, hazards, timing and addresses, and lowering to a plan."""

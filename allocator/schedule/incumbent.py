@@ -1,0 +1,134 @@
+"""The best decisions so far and what is proved about them, shared by the searches of one call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from threading import RLock
+
+from allocator.base.budget import Deadline
+from allocator.base.errors import FalseProofError
+from allocator.problem.instance import Instance
+from allocator.problem.objective import Figures, Objective
+from allocator.schedule.figures import measure
+from allocator.schedule.model import Decisions
+
+
+@dataclass(frozen=True)
+class Best:
+    decisions: Decisions
+    figures: Figures
+    objective: Fraction
+    tie: Fraction
+
+
+class Incumbent:
+    """Stops the deadline as soon as nothing is left to search for. Safe from several threads.
+
+    Raises `FalseProofError` as soon as a plan and a proof contradict each other.
+    """
+
+    def __init__(
+        self,
+        instance: Instance,
+        goal: Objective,
+        deadline: Deadline,
+        on_change: "Callable[[Incumbent], None] | None" = None,
+    ) -> None:
+        self.instance, self.goal = instance, goal
+        self.best: Best | None = None
+        self.floor = Figures(Fraction(0), 0)
+        """No plan has a lower peak, and none has fewer cycles."""
+        self._objective_bound = self._tie_bound = Fraction(0)
+        self._proved_infeasible = False
+        self._least: Figures | None = None
+        self._least_rank: tuple[Fraction, Fraction] | None = None
+        """With `_least`, the lowest figures among the plans offered from within the plan space."""
+        self._deadline, self._on_change = deadline, on_change
+        self._lock = RLock()
+
+    @property
+    def bound(self) -> Fraction:
+        """At most the best objective, which only a warm start from outside the plan space can lower."""
+        return min(self._proved[0], self.best.objective) if self.best else self._proved[0]
+
+    @property
+    def _proved(self) -> tuple[Fraction, Fraction]:
+        objective, tie = self.goal.rank(self.floor)
+        return max(self._objective_bound, objective), max(self._tie_bound, tie)
+
+    @property
+    def optimal(self) -> bool:
+        return self.best is not None and self.best.objective <= self.bound
+
+    @property
+    def infeasible(self) -> bool:
+        return self._proved_infeasible and self.best is None
+
+    @property
+    def done(self) -> bool:
+        if self.best is None:
+            return self._proved_infeasible
+        return self.goal.first_fit or (self.optimal and self.best.tie <= self._proved[1])
+
+    def offer(self, decisions: Decisions, *, in_space: bool = True) -> bool:
+        """Keeps decisions that fit the capacities and beat the best, and says whether it did.
+
+        A user's plan may lie outside the plan space, and so beat a true proof.
+        """
+        figures = measure(self.instance, decisions)
+        if figures is None:
+            return False
+        rank = self.goal.rank(figures)
+        with self._lock:
+            if in_space:
+                least = self._least or figures
+                self._least = Figures(min(least.peak, figures.peak), min(least.cycles, figures.cycles))
+                self._least_rank = min(self._least_rank or rank, rank)
+                self._check_proofs()
+            if self.best is not None and rank >= (self.best.objective, self.best.tie):
+                return False
+            self.best = Best(decisions, figures, *rank)
+            self._changed()
+        return True
+
+    def prove(
+        self,
+        *,
+        peak: Fraction | int = 0,
+        cycles: int = 0,
+        objective: Fraction | int = 0,
+        tie: Fraction | int = 0,
+    ) -> None:
+        """Records lower bounds over the whole plan space; `tie` is over its optimal plans."""
+        with self._lock:
+            self.floor = Figures(max(self.floor.peak, Fraction(peak)), max(self.floor.cycles, cycles))
+            self._objective_bound = max(self._objective_bound, Fraction(objective))
+            self._tie_bound = max(self._tie_bound, Fraction(tie))
+            self._changed()
+
+    def prove_infeasible(self) -> None:
+        """Records that the whole plan space holds no plan."""
+        with self._lock:
+            self._proved_infeasible = True
+            self._changed()
+
+    def _check_proofs(self) -> None:
+        if self._least is None or self._least_rank is None:
+            return
+        if self._proved_infeasible:
+            raise FalseProofError("there is a plan, though it was proved that there is none")
+        for name, reached, bound in (
+            ("peak", self._least.peak, self.floor.peak),
+            ("cycles", self._least.cycles, self.floor.cycles),
+            ("objective", self._least_rank[0], self._proved[0]),
+        ):
+            FalseProofError.unless_below(name, bound, reached)
+        if self._least_rank[0] == self._proved[0]:
+            FalseProofError.unless_below("tie-break", self._proved[1], self._least_rank[1])
+
+    def _changed(self) -> None:
+        self._check_proofs()
+        if self._on_change:
+            self._on_change(self)
+        if self.done:
+            self._deadline.stop()

@@ -1,0 +1,129 @@
+"""When each slot of a schedule owns its bytes, and the packing problem that this leaves."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import lcm
+
+import numpy as np
+
+from allocator.packing.problem import UNPINNED, Packing, Sharing, reduced_base
+from allocator.problem.instance import Instance
+from allocator.problem.workload import Gap
+from allocator.schedule.model import CopyStep, OpStep, Schedule, Step
+
+
+@dataclass
+class LiveInterval:
+    """A slot owns its bytes from its first fill to its last reader.
+
+    Only a home that is left and filled again has more than one stay.
+    """
+
+    slot: int
+    steps: list[int] = field(default_factory=list)
+    from_start: bool = False
+    to_end: bool = False
+
+
+def slots_read(step: Step) -> Sequence[int]:
+    return step.inputs if isinstance(step, OpStep) else (step.source,)
+
+
+def slots_written(step: Step) -> Sequence[int]:
+    return step.outputs if isinstance(step, OpStep) else (step.destination,)
+
+
+def stays_of(instance: Instance, schedule: Schedule) -> list[list[LiveInterval]]:
+    """For each slot, its stays in order."""
+    stays = [[LiveInterval(index)] for index in range(len(schedule.slots))]
+    homes = [(index, slot.tensor) for index, slot in enumerate(schedule.slots) if slot.role == "home"]
+    for index, tensor in homes:
+        stays[index][0].from_start = instance.held_at_start(tensor)
+    for position, step in enumerate(schedule.steps):
+        if isinstance(step, CopyStep) and step.slice is None:
+            latest = stays[step.destination][-1]
+            if latest.steps or latest.from_start:
+                stays[step.destination].append(LiveInterval(step.destination))
+        for index in {*slots_read(step), *slots_written(step)}:
+            stays[index][-1].steps.append(position)
+    for index, tensor in homes:
+        stays[index][-1].to_end = tensor in instance.kept
+    return stays
+
+
+def pool_packings(
+    instance: Instance, schedule: Schedule, times: Sequence[tuple[int, int]] | None = None
+) -> Iterator[tuple[str, list[int], Packing]]:
+    """For each pool in use, its slots that have any bytes, and their packing problem.
+
+    Steps run one at a time, unless `times` gives each a range that is not empty. Those must start
+    at 0 or later, in the order of the steps.
+    """
+    times = times or [(position, position + 1) for position in range(len(schedule.steps))]
+    end = max((end for _, end in times), default=0) + 1
+    stays = stays_of(instance, schedule)
+
+    def extent(stay: LiveInterval) -> tuple[int, int]:
+        start = -1 if stay.from_start else times[stay.steps[0]][0]
+        return start, end if stay.to_end else max((times[step][1] for step in stay.steps), default=0)
+
+    members: defaultdict[str, list[int]] = defaultdict(list)
+    for index, slot in enumerate(schedule.slots):
+        if slot.size:
+            members[slot.pool].append(index)
+    sharings = list(_sharings(instance, schedule, stays, times))
+    for name, slots in members.items():
+        pool, number = instance.pool_named[name], {slot: i for i, slot in enumerate(slots)}
+        tensors = [instance.tensor_named[schedule.slots[slot].tensor] for slot in slots]
+        extents = [[extent(stay) for stay in stays[slot]] for slot in slots]
+        alignments = [lcm(pool.alignment, tensor.alignment) for tensor in tensors]
+        pins = [
+            tensor.offset if tensor.offset is not None and schedule.slots[slot].role == "home" else UNPINNED
+            for slot, tensor in zip(slots, tensors, strict=True)
+        ]
+        packing = Packing(
+            sizes=np.array([schedule.slots[slot].size for slot in slots], dtype=np.int64),
+            starts=np.array([each[0][0] for each in extents], dtype=np.int64),
+            ends=np.array([each[-1][1] for each in extents], dtype=np.int64),
+            alignments=np.array(alignments, dtype=np.int64),
+            pins=np.array(pins, dtype=np.int64),
+            base=reduced_base(pool.base, alignments),
+            capacity=pool.capacity,
+            gaps={i: gaps for i, each in enumerate(extents) if (gaps := _gaps(each))},
+            sharings=[
+                Sharing(number[output], number[input_], lead)
+                for output, input_, lead in sharings
+                if output in number and input_ in number
+            ],
+        )
+        yield name, slots, packing
+
+
+def _gaps(extents: Sequence[tuple[int, int]]) -> list[Gap]:
+    return [Gap((left, back)) for (_, left), (back, _) in pairwise(extents) if left < back]
+
+
+def _sharings(
+    instance: Instance,
+    schedule: Schedule,
+    stays: Sequence[Sequence[LiveInterval]],
+    times: Sequence[tuple[int, int]],
+) -> Iterator[Sharing]:
+    """The overlaps that this schedule allows, between slots."""
+    for position, step in enumerate(schedule.steps):
+        if not isinstance(step, OpStep) or not (overlaps := instance.op_named[step.op].overlaps):
+            continue
+        outputs = {schedule.slots[slot].tensor: slot for slot in step.outputs}
+        finished: defaultdict[str, list[int]] = defaultdict(list)
+        for slot in dict.fromkeys(step.inputs):
+            stay = stays[slot][-1]
+            last = not stay.to_end and stay.steps[-1] == position
+            if last and all(times[other][1] <= times[position][0] for other in stay.steps[:-1]):
+                finished[schedule.slots[slot].tensor].append(slot)
+        for overlap in overlaps:
+            if instance.kinds[overlap.output] != "state":
+                yield from (
+                    Sharing(outputs[overlap.output], slot, overlap.lead) for slot in finished[overlap.input]
+                )

@@ -1,0 +1,61 @@
+"""Each step's engine, waits and times."""
+
+from operator import itemgetter
+
+from allocator.problem import cost
+from allocator.problem.instance import Instance
+from allocator.schedule.hazards import hazards
+from allocator.schedule.model import OpStep, Placement, Schedule, Step
+
+_MOST_ENGINES_KNOWN = 32
+"""A step remembers only the engines that ran last. To forget one can only add a redundant wait."""
+
+
+def engine_and_cycles(instance: Instance, schedule: Schedule, step: Step) -> tuple[str, int]:
+    slots = schedule.slots
+    if isinstance(step, OpStep):
+        op = instance.op_named[step.op]
+        pools = [slots[slot].pool for slot in step.inputs], [slots[slot].pool for slot in step.outputs]
+        return op.engine, cost.part_cycles(instance, op, step.part, *pools)
+    path = instance.path_between[slots[step.source].pool, slots[step.destination].pool]
+    first, end = step.slice or (0, slots[step.source].size)
+    return path.engine, cost.copy_cycles(instance, path, end - first)
+
+
+class Timeline:
+    """Starts every step as early as its hazards and its engine allow."""
+
+    def __init__(self, instance: Instance, placement: Placement) -> None:
+        work = [engine_and_cycles(instance, placement.schedule, step) for step in placement.schedule.steps]
+        self.engines = [engine for engine, _ in work]
+        self.starts: list[int] = []
+        self.ends: list[int] = []
+        self._hazards = list(hazards(instance, placement, self.engines))
+        free_at: dict[str, int] = {}
+        for (engine, cycles), earlier in zip(work, self._hazards, strict=True):
+            start = max([free_at.get(engine, 0), *(self.ends[other] for other in earlier)])
+            free_at[engine] = start + cycles
+            self.starts.append(start)
+            self.ends.append(start + cycles)
+        self.cycles = max(self.ends, default=0)
+
+    def waits(self) -> list[list[int]]:
+        """For each step, the hazards that neither its engine's order nor another wait implies."""
+        # For each step, the latest step of each engine that is sure to have ended when it has.
+        ended: list[dict[str, int]] = []
+        latest: dict[str, dict[str, int]] = {}
+        waits = []
+        for position, (engine, earlier) in enumerate(zip(self.engines, self._hazards, strict=True)):
+            known, needed = dict(latest.get(engine, {})), []
+            for other in sorted(earlier, reverse=True):
+                if known.get(self.engines[other], -1) < other:
+                    needed.append(other)
+                    for name, step in ended[other].items():
+                        known[name] = max(known.get(name, -1), step)
+            known[engine] = position
+            if len(known) > _MOST_ENGINES_KNOWN:
+                known = dict(sorted(known.items(), key=itemgetter(1))[-_MOST_ENGINES_KNOWN:])
+            ended.append(known)
+            latest[engine] = known
+            waits.append(needed)
+        return waits

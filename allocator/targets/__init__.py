@@ -1,6 +1,0 @@
-"""Hardware models: built in, a user's own file of the same kind, or Arm's `vela.ini`."""
-
-from allocator.targets.catalog import built_in, load_target
-from allocator.targets.target import Engine, Target, apply
-
-__all__ = ["Engine", "Target", "apply", "built_in", "load_target"]

@@ -1,0 +1,200 @@
+"""The choices that make a schedule, in the form that the kernels read, and back again."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from allocator.graph.routes import Candidates, Use
+from allocator.native.arrays import Ints, filled, ints
+from allocator.schedule.model import CopyStep, Draft, OpStep, Schedule, Slot, Step
+from allocator.transfers.kernels.annealer import Annealer, Mutations
+from allocator.transfers.kernels.steps import GENES_PER_USE, StepBuilder
+from allocator.transfers.numbering import Numbering, usable_bytes
+
+_POOL, _STREAM, _VIA, _EARLY = range(GENES_PER_USE)
+_ROLES = ("copy", "stream", "half0", "half1")
+"""By the kernel's numbers. That of a use's first slot is also how many buffers it streams through."""
+_HEAD_STARTS = (0, 0, 0, 0, 1, 1, 2, 3, 4, 6, 10)
+
+Site = tuple[int, Sequence[Sequence[int]]]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """A schedule without evictions."""
+
+    order: Sequence[str]
+    origins: Mapping[str, str]
+    """Each tensor's first pool."""
+    reads: Mapping[tuple[str, int], tuple[str, int]]
+    """For an op's input that is not read in place: the pool to copy it to, and how many buffers to
+    stream it through (0 for a whole copy)."""
+    homes: Mapping[str, str]
+    """For an output that is not written in its home: that home."""
+
+
+@dataclass(frozen=True)
+class Genome:
+    genes: Ints
+    order: Ints
+
+
+class Codec:
+    def __init__(self, numbering: Numbering) -> None:
+        self.numbering = numbering
+        self._origins_at = GENES_PER_USE * (len(numbering.uses) + len(numbering.end_use))
+        self._sharing_at = self._origins_at + len(numbering.tensor_index)
+        self._budgets_at = self._sharing_at + len(numbering.ops)
+
+    def encode(self, choices: Choices) -> Genome:
+        """Prefetching may fill each pool."""
+        numbering, pools = self.numbering, self.numbering.pool_index
+        genes = filled(self._budgets_at + len(pools), 1)
+        for first in range(0, self._origins_at, GENES_PER_USE):
+            genes[first + _POOL], genes[first + _STREAM], genes[first + _VIA], genes[first + _EARLY] = (
+                -1,
+                0,
+                -1,
+                0,
+            )
+        for (op, position), (pool, buffers) in choices.reads.items():
+            first = GENES_PER_USE * (numbering.first_use[numbering.op_index[op]] + position)
+            genes[first + _POOL], genes[first + _STREAM] = pools[pool], buffers
+        for tensor, pool in choices.homes.items():
+            genes[GENES_PER_USE * numbering.end_use[tensor] + _POOL] = pools[pool]
+        for tensor, index in numbering.tensor_index.items():
+            genes[self._origins_at + index] = pools[choices.origins[tensor]]
+        genome = Genome(genes, ints([numbering.op_index[op] for op in choices.order]))
+        return self.with_budgets(genome, [max(0, usable_bytes(pool)) for pool in numbering.instance.pools])
+
+    def budgets(self, genome: Genome) -> list[int]:
+        return list(genome.genes[self._budgets_at :])
+
+    def with_budgets(self, genome: Genome, budgets: Sequence[int]) -> Genome:
+        genes = ints(genome.genes)
+        genes[self._budgets_at :] = ints(budgets)
+        return Genome(genes, genome.order)
+
+    def simplifications(self, genome: Genome) -> list[tuple[int, int]]:
+        """For each detour and each copy that was asked for, the gene and the value that would undo it."""
+        firsts = range(0, self._origins_at, GENES_PER_USE)
+        detours = [(first + _VIA, -1) for first in firsts if genome.genes[first + _VIA] >= 0]
+        whole = [
+            first
+            for first in firsts
+            if genome.genes[first + _POOL] >= 0 and not genome.genes[first + _STREAM]
+        ]
+        return detours + [(first + _POOL, -1) for first in whole]
+
+    def mutations(self, *, reorder: bool) -> Mutations:
+        sites = [site for site in self._sites() if len(site[1]) > 1]
+        ops = len(self.numbering.ops)
+        return Mutations(sites, min(0.9, ops / (ops + 2 * len(sites) + 1)) if reorder else 0.0)
+
+    def _sites(self) -> Iterator[Site]:
+        """In the order of the ops, so that sites that are near each other compete."""
+        numbering = self.numbering
+        met: set[str] = set()
+        several_engines = len({op.engine for op in numbering.ops}) > 1
+        for index, use in enumerate(numbering.uses):
+            name = use.operand.tensor
+            candidates = numbering.candidates[name]
+            if name not in met:
+                met.add(name)
+                yield from self._tensor_sites(name, candidates)
+            if use.way == "read" and candidates.copies:
+                yield from self._read_sites(GENES_PER_USE * index, use, candidates)
+            elif use.way == "write" and use.op.overlaps and (several_engines or numbering.instance.paths):
+                yield self._sharing_at + numbering.op_index[use.op.name], [[0], [1], [1]]
+        for name in numbering.tensor_index:
+            if name not in met:
+                yield from self._tensor_sites(name, numbering.candidates[name])
+
+    def _tensor_sites(self, name: str, candidates: Candidates) -> Iterator[Site]:
+        numbering, pools = self.numbering, self.numbering.pool_index
+        yield self._origins_at + numbering.tensor_index[name], [[pools[pool]] for pool in candidates.origins]
+        if name in numbering.end_use and candidates.copies:
+            first = GENES_PER_USE * numbering.end_use[name]
+            yield first + _VIA, self._detours(candidates)
+            if numbering.instance.kinds[name] == "output" and len(candidates.homes) > 1:
+                yield first + _POOL, [[-1], *([pools[pool]] for pool in candidates.homes)]
+
+    def _read_sites(self, first: int, use: Use, candidates: Candidates) -> Iterator[Site]:
+        pools = self.numbering.pool_index
+        reached = [pool for pool in candidates.fills if use.reaches(pool)]
+        ways = [[pools[pool], 0] for pool in reached]
+        for pool in dict.fromkeys(path.destination for path in candidates.last_hops(use)):
+            ways += [[pools[pool], 1], [pools[pool], 2]]
+        if len(candidates.origins) > 1 and len(reached) > 1:
+            ways.append([-1, 0])
+        yield first + _POOL, ways
+        yield first + _VIA, self._detours(candidates)
+        yield first + _EARLY, [[ops] for ops in _HEAD_STARTS]
+
+    def _detours(self, candidates: Candidates) -> list[list[int]]:
+        if len(candidates.fills) <= 2 and max(candidates.fills.values()) == 1:
+            return []
+        return [[-1], [-1], *([self.numbering.pool_index[pool]] for pool in candidates.fills)]
+
+    def draft_of(self, genome: Genome) -> Draft:
+        annealer = Annealer(self.numbering.tables, Mutations([], 0.0), 0)
+        if not annealer.start_from(genome.genes, genome.order):
+            raise AssertionError("a schedule without evictions can always be built")
+        return self.draft(annealer)
+
+    def draft(self, annealer: Annealer) -> Draft:
+        """The schedule that the annealer built last, in list order and with its times."""
+        built, timer = annealer.steps, annealer.timer
+        slots, renumbered = self._slots(built)
+        columns = (built.step_op, built.step_part, built.step_from, built.step_to)
+        use_slot, roles = list(built.use_slot), list(built.slot_role[: built.slots])
+        spans = {
+            use_slot[index] + half: list(pairwise([0, *accumulate(use.operand.slices)]))
+            for index, use in enumerate(self.numbering.uses)
+            if use.operand.slices and roles[use_slot[index]]
+            for half in range(roles[use_slot[index]])
+        }
+        steps: list[Step] = []
+        for op_index, part, source, target in zip(
+            *(column[: built.steps] for column in columns), strict=True
+        ):
+            if op_index < 0:
+                steps.append(
+                    CopyStep(
+                        renumbered[source], renumbered[target], spans[target][part] if part >= 0 else None
+                    )
+                )
+                continue
+            op, first = self.numbering.ops[op_index], self.numbering.first_use[op_index]
+            used = [
+                renumbered[slot + (part % 2 if _ROLES[roles[slot]] == "half0" else 0)]
+                for slot in use_slot[first : self.numbering.first_use[op_index + 1]]
+            ]
+            steps.append(OpStep(op.name, part, tuple(used[: len(op.inputs)]), tuple(used[len(op.inputs) :])))
+        times = list(zip(timer.starts[: built.steps], timer.ends[: built.steps], strict=True))
+        return Draft(Schedule(slots, steps), times)
+
+    def _slots(self, built: StepBuilder) -> tuple[list[Slot], list[int]]:
+        """The slots, and their numbers by the kernel's: a home that is filled again is two there."""
+        instance = self.numbering.instance
+        homes = {}
+        for tensor, first, final in zip(instance.tensors, built.first_slot, built.final_slot, strict=True):
+            home = final if instance.kinds[tensor.name] == "output" else first
+            homes.update({home: home} if final < 0 else {home: home, final: home})
+        sizes = {
+            slot + half: max(use.operand.slices[half :: built.slot_role[slot]])
+            for use, slot in zip(self.numbering.uses, built.use_slot, strict=False)
+            if use.operand.slices
+            for half in range(built.slot_role[slot])
+        }
+        slots: list[Slot] = []
+        renumbered: list[int] = []
+        for slot in range(built.slots):
+            if homes.get(slot, slot) != slot:
+                renumbered.append(renumbered[homes[slot]])
+                continue
+            tensor, pool = instance.tensors[built.slot_tensor[slot]], instance.pools[built.slot_pool[slot]]
+            role = "home" if slot in homes else _ROLES[built.slot_role[slot]]
+            renumbered.append(len(slots))
+            slots.append(Slot(tensor.name, pool.name, sizes.get(slot, tensor.size), role))
+        return slots, renumbered

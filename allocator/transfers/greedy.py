@@ -1,0 +1,157 @@
+"""Schedules made in one greedy pass: the baselines' own, and where the search starts."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from allocator.graph.lifetimes import LifetimeGraph, candidates_of, instance_of
+from allocator.graph.routes import Candidates, Use, quickest_routes, uses_by_tensor
+from allocator.problem import cost
+from allocator.problem.workload import Tensor
+from allocator.transfers.encoding import Choices
+from allocator.transfers.numbering import usable_bytes
+
+
+class GreedyScheduler:
+    """Keeps an op order, and tracks each pool's load at each op. `margins` are bytes to leave free."""
+
+    def __init__(self, graph: LifetimeGraph, order: Sequence[str], margins: Mapping[str, int]) -> None:
+        self._instance, self._candidates = instance_of(graph), candidates_of(graph)
+        self._order, self._position = order, {name: index for index, name in enumerate(order)}
+        self._uses = uses_by_tensor(self._instance)
+        self._room = {
+            pool.name: np.full(len(order) + 1, usable_bytes(pool) - margins.get(pool.name, 0))
+            for pool in self._instance.pools
+            if pool.capacity is not None
+        }
+        self._origins: dict[str, str] = {}
+        self._reads: dict[tuple[str, int], tuple[str, int]] = {}
+        self._homes: dict[str, str] = {}
+
+    def plain(self) -> Choices:
+        """Largest first, each tensor goes to the first pool with room, and is copied only if it must be."""
+        tensors = self._instance.tensors
+        for tensor in sorted(tensors, key=lambda t: (len(self._candidates[t.name].origins) > 1, -t.size)):
+            self._place(tensor, self._candidates[tensor.name])
+        return Choices(self._order, self._origins, self._reads, self._homes)
+
+    def prefetching(self, advice: Mapping[tuple[str, int], int | None] | None = None) -> Choices:
+        """Then, as Arm's Vela does, buffers each input that its op would otherwise wait for, if it fits.
+
+        For some inputs of ops, `advice` gives the number of buffers to try first; `None` reads in place.
+        """
+        choices, advice = self.plain(), advice or {}
+        reads = [use for uses in self._uses.values() for use in uses if use.way == "read"]
+        for use in sorted(reads, key=lambda use: self._position[use.op.name]):
+            key = use.op.name, use.position
+            if key not in self._reads and not (key in advice and self._follow(use, advice[key])):
+                self._buffer(use)
+        return choices
+
+    def _follow(self, use: Use, buffers: int | None) -> bool:
+        if buffers is None:
+            return True
+        pool, position = (
+            self._candidates[use.operand.tensor].copies[0].destination,
+            self._position[use.op.name],
+        )
+        if fits := self._fits(pool, position, position + 1, self._size(use, pool, buffers)):
+            self._read_from(use, pool, buffers)
+        return fits
+
+    def early_reads(self) -> set[tuple[str, int]]:
+        """The copied constants whose first buffer also fits during the op before their own."""
+        early = set()
+        for (name, index), (pool, buffers) in self._reads.items():
+            operand, position = self._instance.op_named[name].inputs[index], self._position[name]
+            size = self._instance.tensor_named[operand.tensor].size
+            size = max((operand.slices or ())[::buffers]) if buffers else size
+            is_constant = self._instance.kinds[operand.tensor] == "constant"
+            if is_constant and position and self._fits(pool, position - 1, position, size):
+                self._claim(pool, position - 1, position, size)
+                early.add((name, index))
+        return early
+
+    def _fits(self, pool: str, first: int, end: int, size: int) -> bool:
+        return pool not in self._room or self._room[pool][first:end].min() >= self._rounded(pool, size)
+
+    def _claim(self, pool: str, first: int, end: int, size: int) -> None:
+        if pool in self._room:
+            self._room[pool][first:end] -= self._rounded(pool, size)
+
+    def _rounded(self, pool: str, size: int) -> int:
+        return size + -size % self._instance.pool_named[pool].alignment
+
+    def _place(self, tensor: Tensor, candidates: Candidates) -> None:
+        name, kind, uses = tensor.name, self._instance.kinds[tensor.name], self._uses[tensor.name]
+        positions = [self._position[use.op.name] for use in uses]
+        first = min(positions) if kind in ("intermediate", "output") else 0
+        end = len(self._order) + 1 if name in self._instance.kept else max(positions) + 1
+        origins = list(candidates.origins)
+        if kind == "constant":
+            origins.sort(key=lambda pool: self._instance.pool_named[pool].kind != "constant")
+        origin = next((pool for pool in origins if self._fits(pool, first, end, tensor.size)), origins[-1])
+        self._origins[name] = origin
+        if kind == "output" and origin not in candidates.homes:
+            self._homes[name] = self._nearest(tensor, origin, candidates.homes)
+            self._claim(self._homes[name], max(positions), end, tensor.size)
+            end = max(positions) + 1
+        self._claim(origin, first, end, tensor.size)
+        for use, position in zip(uses, positions, strict=True):
+            if not use.reaches(origin):
+                pool = self._nearest(tensor, origin, list(filter(use.reaches, candidates.fills)))
+                streams = any(path.destination == pool for path in candidates.last_hops(use))
+                whole = not streams or self._fits(pool, position, position + 1, tensor.size)
+                self._read_from(use, pool, 0 if whole else self._buffers_that_fit(use, pool) or 1)
+
+    def _nearest(self, tensor: Tensor, origin: str, pools: Sequence[str]) -> str:
+        if len(pools) == 1:
+            return pools[0]
+        paths = self._candidates[tensor.name].copies
+        legs = quickest_routes(
+            {(p.source, p.destination): cost.copy_cycles(self._instance, p, tensor.size) for p in paths}
+        )
+        return min(
+            (pool for pool in pools if (origin, pool) in legs), key=lambda pool: legs[origin, pool].cycles
+        )
+
+    def _size(self, use: Use, pool: str, buffers: int) -> int:
+        if not buffers:
+            return self._instance.tensor_named[use.operand.tensor].size
+        slices = use.operand.slices or ()
+        return sum(self._rounded(pool, max(slices[half::buffers])) for half in range(buffers))
+
+    def _buffers_that_fit(self, use: Use, pool: str) -> int | None:
+        position = self._position[use.op.name]
+        options = (2, 1) if len(use.operand.slices or ()) > 1 else (0,)
+        return next(
+            (n for n in options if self._fits(pool, position, position + 1, self._size(use, pool, n))), None
+        )
+
+    def _read_from(self, use: Use, pool: str, buffers: int) -> None:
+        position = self._position[use.op.name]
+        self._reads[use.op.name, use.position] = pool, buffers
+        self._claim(pool, position, position + 1, self._size(use, pool, buffers))
+
+    def _buffer(self, use: Use) -> None:
+        instance, tensor = self._instance, self._instance.tensor_named[use.operand.tensor]
+        origin = self._origins[tensor.name]
+
+        def reading(pool: str) -> int:
+            return sum(
+                cost.operand_cycles(instance, use.op, use.operand, "read", part, instance.pool_named[pool])
+                for part in range(use.op.parts)
+            )
+
+        paths = [
+            p
+            for p in self._candidates[tensor.name].copies
+            if p.source == origin and use.reaches(p.destination)
+        ]
+        compute = sum(cost.compute_cycles(use.op, part) for part in range(use.op.parts))
+        for path in sorted(paths, key=lambda path: reading(path.destination)):
+            buffers = self._buffers_that_fit(use, path.destination)
+            buffered = max(compute, reading(path.destination), cost.copy_cycles(instance, path, tensor.size))
+            if buffers is not None and buffered < reading(origin):
+                self._read_from(use, path.destination, buffers)
+                return

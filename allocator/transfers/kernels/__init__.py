@@ -1,0 +1,1 @@
+"""The compiled loops that build, time and anneal schedules."""

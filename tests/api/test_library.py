@@ -1,0 +1,186 @@
+"""What a compiler that embeds the library relies on."""
+
+import copy
+import doctest
+import importlib
+import logging
+import math
+import pickle
+import pkgutil
+import random
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import allocator
+from allocator import InputError, Instance, Op, Tensor
+from allocator.portfolio.options import SOLVERS
+from instances import generators
+
+HARD = {
+    "ranges": generators.tiered_ranges(150),
+    "order": generators.randomly_wired(60),
+    "transfers": generators.weight_streaming(12),
+}
+each_kind = pytest.mark.parametrize("instance", HARD.values(), ids=HARD)
+
+
+def quickly(instance, **options):
+    return allocator.solve(instance, time_limit=0.2, reproducible=True, **options)
+
+
+def test_the_public_names_are_these():
+    """Removing one breaks released programs, and adding one is a promise."""
+    names = """AllocatorError AllocatorWarning Buffer BufferNode CopyCommand Engine Explanation Gap InputError
+    Instance InvalidPlanError MissingExtraError Op OpCommand Operand Overlap PartNode Path Plan Pool
+    Target Tensor Weights __version__ check compare from_networkx lifetime_graph load load_plan
+    load_target pareto save solve"""
+    assert sorted(allocator.__all__) == names.split()
+    assert all(hasattr(allocator, name) for name in allocator.__all__)
+
+
+@pytest.mark.parametrize("module", ["api", "instance", "graph.lifetimes"])
+def test_the_examples_in_docstrings_run(module):
+    failed, tried = doctest.testmod(importlib.import_module(f"allocator.{module}"))
+    assert tried
+    assert not failed
+
+
+def test_every_kernel_is_compiled_and_up_to_date():
+    kernels = importlib.import_module("allocator.native")
+    folder = Path(kernels.__path__[0])
+    for found in pkgutil.iter_modules(kernels.__path__):
+        if (folder / f"{found.name}.pxd").exists():
+            built = folder / importlib.import_module(f"allocator.kernels.{found.name}").__file__
+            assert built.suffix != ".py", f"{found.name} is not compiled"
+            assert built.stat().st_mtime >= (folder / f"{found.name}.py").stat().st_mtime, "run make kernels"
+
+
+@each_kind
+def test_with_no_time_at_all_the_quickest_plan_is_returned(instance):
+    assert allocator.solve(instance, time_limit=0).found
+
+
+@each_kind
+def test_it_prints_nothing_and_changes_neither_its_input_nor_global_state(instance, capfd):
+    def state():
+        return (
+            random.getstate(),
+            np.random.get_state()[1].tolist(),
+            signal.getsignal(signal.SIGINT),
+            logging.root.handlers[:],
+        )
+
+    before, original = state(), copy.deepcopy(instance)
+    allocator.solve(instance, time_limit=0.3, solver="cpsat")
+    allocator.solve(instance, time_limit=0.2)
+    assert (state(), instance) == (before, original)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_calls_from_several_threads_do_not_disturb_each_other():
+    instances = list(HARD.values())
+    with ThreadPoolExecutor(6) as threads:
+        assert list(threads.map(quickly, instances * 2)) == list(map(quickly, instances)) * 2
+
+
+@each_kind
+def test_each_better_plan_reaches_the_callback(instance):
+    seen, progress = [], []
+    plan = quickly(instance, on_improvement=seen.append, on_progress=lambda *pair: progress.append(pair))
+    objectives = [each.objective for each in seen]
+    assert objectives == sorted(set(objectives), reverse=True)
+    assert progress[-1] == (objectives[-1], plan.bound) == (plan.objective, plan.bound)
+    for each in seen:
+        allocator.check(instance, each)
+
+
+@each_kind
+def test_the_callback_can_stop_the_search(instance):
+    seen = []
+    plan = allocator.solve(
+        instance, time_limit=math.inf, on_improvement=lambda plan: seen.append(plan) or True
+    )
+    assert len(seen) == 1
+    assert plan.objective <= seen[0].objective
+
+
+@each_kind
+def test_ctrl_c_returns_the_best_plan_so_far(instance):
+    sent = []
+
+    def interrupt(objective, bound):
+        if objective is not None and not sent:
+            sent.append(objective)
+            signal.raise_signal(signal.SIGINT)
+
+    assert allocator.solve(instance, time_limit=3600, on_progress=interrupt).objective <= sent[0]
+
+
+def test_an_error_in_a_callback_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        allocator.solve(generators.tiled_matmul_add(1), solver="cpsat", on_improvement=lambda plan: 1 / 0)
+
+
+@each_kind
+def test_a_warm_start_is_never_made_worse(instance):
+    good = quickly(instance)
+    assert allocator.solve(instance, time_limit=0, warm_start=good).objective <= good.objective
+
+
+def test_a_warm_start_from_another_instance_is_only_advice():
+    earlier = quickly(HARD["transfers"])
+    for other in (generators.weight_streaming(9, seed=1), HARD["order"], HARD["ranges"]):
+        assert quickly(other, warm_start=earlier).found
+
+
+@each_kind
+def test_auto_is_never_worse_than_a_baseline(instance):
+    best = allocator.solve(instance, time_limit=0.7, reproducible=True).objective
+    others = [quickly(instance, solver=solver) for solver in SOLVERS[2:]]
+    assert best <= min(plan.objective for plan in others if plan.found)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("ops", [None, []])
+def test_an_empty_instance_has_an_empty_plan(solver, ops):
+    plan = allocator.solve(Instance(ops=ops), solver=solver)
+    assert (plan.status, plan.objective, plan.buffers) == ("optimal", 0, ())
+
+
+@pytest.mark.parametrize("solver", ["auto", "cpsat"])
+def test_sizes_of_2_to_the_48_do_not_overflow(solver):
+    sizes = dict(zip("xabcdy", (2**48, 2**48 - 1, 2**48 - 59, 2**47 + 1, 3, 1), strict=True))
+    flow = {"a": "x", "b": "x", "c": "a", "d": "b", "y": "cd"}
+    instance = Instance(
+        pools=[allocator.Pool("ram", read_bandwidth=3)],
+        tensors=[Tensor(name, size) for name, size in sizes.items()],
+        ops=[Op(name, list(inputs), [name]) for name, inputs in flow.items()],
+    )
+    plan = allocator.solve(instance, solver=solver, objective="peak", time_limit=60)
+    assert (plan.status, plan.peak) == ("optimal", sizes["x"] + sizes["a"] + sizes["d"])
+
+
+def test_a_plan_survives_saving_and_pickling(tmp_path):
+    instance = HARD["transfers"]
+    plan = quickly(instance)
+    allocator.save(tmp_path / "instance.json", instance)
+    allocator.save(tmp_path / "plan.json", instance, plan)
+    assert allocator.load(tmp_path / "instance.json") == instance
+    assert allocator.load_plan(tmp_path / "plan.json") == plan == pickle.loads(pickle.dumps(plan))
+    assert plan._repr_svg_().startswith("<svg")
+    with pytest.raises(allocator.InvalidPlanError):
+        allocator.save(tmp_path / "wrong.h", instance, replace(plan, buffers=plan.buffers[1:]))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"time_limit": -1}, {"workers": 0}, {"solver": "greedy"}, {"objective": "size"}, {"seed": 0.5}],
+)
+def test_a_wrong_argument_is_named(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        allocator.solve(Instance(), **options)

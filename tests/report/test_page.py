@@ -1,0 +1,162 @@
+"""The HTML page, in real headless Chromium, used with a mouse and a keyboard."""
+
+import re
+
+import pytest
+
+import allocator
+from allocator import Instance, Pool, Tensor
+from allocator.base.text import printable
+from allocator.report import html
+from allocator.report.theme import FILLS
+from tests.builders.browser import start_chromium
+from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, streamed
+
+ENTER = "\ue007"
+PLACE = """
+    const strip = strips[arguments[0]], frame = strip.node.getBoundingClientRect();
+    return [frame.left + strip.x(arguments[1]), frame.top + strip.y(arguments[2])];
+"""
+COLOUR = """
+    const strip = strips[arguments[0]];
+    const pen = strip.canvases[0].getContext("2d");
+    const pixel = pen.getImageData(strip.x(arguments[1]), strip.y(arguments[2]), 1, 1);
+    return "#" + [...pixel.data.slice(0, 3)].map((part) => part.toString(16).padStart(2, "0")).join("");
+"""
+
+
+class Reader:
+    """A point is a strip's number, a time and an offset."""
+
+    def __init__(self, browser, folder):
+        self.browser, self.file = browser, folder / "a plan.html"
+
+    def open(self, *drawn):
+        self.file.write_text(html.render(*drawn), encoding="utf-8")
+        self.browser.get(self.file.as_uri())
+        self.settle()
+
+    def settle(self):
+        self.browser.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+
+    def element(self, selector):
+        return self.browser.find_element("css selector", selector)
+
+    def mouse(self, kind, point, **details):
+        x, y = self.browser.execute_script(PLACE, *point)
+        self.browser.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": kind, "x": x, "y": y, **details})
+        self.settle()
+
+    def hover(self, *point):
+        self.mouse("mouseMoved", point)
+        return self.element("#tip").text
+
+    def drag(self, start, end, **details):
+        for kind, point in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
+            self.mouse(kind, point, button="left", clickCount=1, **details)
+
+    def search(self, keys):
+        self.element("#search").send_keys(keys)
+        self.settle()
+        return self.element("#matches").text
+
+    def colour(self, *point):
+        return self.browser.execute_script(COLOUR, *point)
+
+    def view(self, strip=0):
+        script = (
+            "const {across, up} = strips[arguments[0]]; return [across.low, across.high, up.low, up.high]"
+        )
+        return self.browser.execute_script(script, strip)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    started = start_chromium()
+    yield started
+    started.quit()
+
+
+@pytest.fixture
+def reader(browser, tmp_path):
+    yield Reader(browser, tmp_path)
+    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
+
+
+def test_it_refers_to_nothing_outside_itself():
+    text = html.render(*streamed())
+    assert "default-src 'none'" in text
+    assert not re.search(r"https?:|\bsrc=|\bhref=|url\(|@import", text)
+
+
+def test_buffers_ops_and_stalls_are_drawn_and_described(reader):
+    reader.open(*streamed())
+    assert (reader.colour(0, 300, 4400), reader.colour(0, 2500, 5500)) == FILLS["double buffer"][:2]
+    assert reader.colour(2, 300, 0.5) == FILLS["stall"][0]
+    assert re.search(r"peak 5,696\s+bound 5,200\s+capacity 8,192", reader.element(".caption").text)
+    tip = reader.hover(0, 2500, 5300)
+    assert all(words in tip for words in ("pong", "other half\nping", "0x20001320", "800 to 2,800"))
+    assert "waits for\ncopy of w[0]" in reader.hover(2, 300, 0.5)
+    assert "reads\nx, pong" in reader.hover(2, 2000, 0.5)
+    assert reader.hover(0, 300, 3000) == ""
+
+
+def test_zooming_moves_every_strip_and_the_baseline(reader):
+    instance, plan = streamed()
+    reader.open(instance, plan, ("first-fit", plan))
+    whole = reader.view()
+    reader.drag((0, 1000, 6000), (0, 2000, 2000))
+    assert reader.view() == pytest.approx([1000, 2000, 2000, 6000], rel=0.03)
+    assert (reader.view(3)[:2], reader.view(5)) == (reader.view()[:2], reader.view())
+    reader.drag((0, 1800, 4000), (0, 1300, 4000), modifiers=8)  # With Shift.
+    assert reader.view()[:2] == pytest.approx([1500, 2500], rel=0.03)
+    reader.element("#reset").click()
+    assert reader.view() == whole
+    reader.mouse("mouseWheel", (0, 1900, 4000), deltaX=0, deltaY=-100, modifiers=2)  # With Ctrl.
+    assert 0 < reader.view()[0] < 1900 < reader.view()[1] < 3800
+
+    assert "Baseline: first-fit" in reader.element("main").text
+    width = reader.element(".strip").size["width"]
+    reader.element("#baseline").click()
+    assert "Baseline" not in reader.element("main").text
+    assert reader.element(".strip").size["width"] > 1.9 * width
+
+
+def test_one_of_60_000_buffers_can_be_found_and_read(reader):
+    reader.open(*bricks(60_000))
+    assert reader.search("T4321") == "11 matches"
+    assert reader.search(ENTER) == "1 of 11"
+    assert reader.element("#tip b").text == "t4321"
+    assert reader.colour(0, 212.1, 121 * 64 + 10) == FILLS["tensor"][4321 % 4]
+    assert reader.hover(0, 213.5, 122 * 64 + 32).startswith("t4322\n")
+
+
+def test_hostile_names_stay_text(reader):
+    instance, plan = hostile()
+    reader.open(instance, plan, (HOSTILE_NAMES[1], plan))
+    for index, name in enumerate(HOSTILE_NAMES):
+        assert reader.hover(0, max(index - 0.5, 0.5), index % 2 * 64 + 32).startswith(printable(name))
+    assert reader.search("</script>") == "1 match"
+    assert reader.browser.title == reader.element("h1").text == instance.name
+    assert reader.browser.execute_script("return [document.scripts.length, document.images.length]") == [2, 0]
+
+
+def test_conflicts_are_listed(reader):
+    tensors = [Tensor("a", 8, conflicts=["b"]), Tensor("b", 8, conflicts=[]), Tensor("c", 4, conflicts=["b"])]
+    reader.open(*laid_out(Instance(tensors=tensors), [0, 8, 0]))
+    assert reader.hover(0, 0.75, 2).startswith("c\n")
+    assert "conflicts\na, c" in reader.hover(0, 0.75, 12)
+
+
+def test_an_instance_that_does_not_fit(reader):
+    instance = Instance(pools=[Pool("sram", capacity=6)], tensors=[Tensor("a", 8, live=(0, 2))])
+    plan = allocator.solve(instance)
+    reader.open(instance, plan)
+    assert plan.reason in reader.element(".fault").text
+    assert reader.colour(0, 0.3, 2.5) == FILLS["at fault"][0] != reader.colour(0, 0.3, 7.5)
+
+
+def test_an_empty_plan(reader):
+    reader.open(Instance(), allocator.solve(Instance()))
+    assert "Nothing needs any memory" in reader.element("main").text
+    assert reader.search("x" + ENTER) == "0 matches"
