@@ -17,7 +17,7 @@ cdef class PoolAnnealer:
     cdef int64_t[::1] sizes, alignments, bases, pins, limits, near, moved, old_pool, old_offset
     cdef readonly int64_t[::1] pools, offsets
     cdef int64_t count, nowhere, changes, nearby, turn, work
-    cdef readonly int64_t homeless
+    cdef readonly int64_t unplaced
 
     cpdef void anneal(self, int64_t budget, double temperature)
     cdef double cost(self, int64_t buffer, int64_t pool) noexcept nogil

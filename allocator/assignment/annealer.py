@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 
+import cython
 import numpy as np
 from numpy.typing import NDArray
 
 from allocator.native.arrays import IntArray, filled, ints
 from allocator.native.rng import Rng
 from allocator.packing.separations.lists import Obstacles, Separations, aligned
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
 MOST_EVICTED = 5
 BARRED = 1e300
@@ -48,12 +44,12 @@ class PoolAnnealer:
             filled(MOST_EVICTED + 1),
         )
         self.thresholds = (-np.log((np.arange(256) + 0.5) / 256)).data
-        self.changes = self.nearby = self.turn = self.work = self.homeless = 0
+        self.changes = self.nearby = self.turn = self.work = self.unplaced = 0
 
     def start_from(self, pools: IntArray, offsets: IntArray, limits: Sequence[int]) -> None:
         """Buffers that stick out of their pools' limits are moved, unless they are pinned."""
         self.pools, self.offsets, self.limits = ints(pools), ints(offsets), ints([*limits, -1])
-        self.homeless = int((pools == self.nowhere).sum())
+        self.unplaced = int((pools == self.nowhere).sum())
         with cython.nogil:
             for buffer in range(self.count):
                 limit = self.limits[self.pools[buffer]]
@@ -77,7 +73,7 @@ class PoolAnnealer:
         return self.costs[buffer * (self.nowhere + 1) + pool]
 
     def put(self, buffer: int, pool: int, offset: int) -> None:
-        self.homeless += (pool == self.nowhere) - (self.pools[buffer] == self.nowhere)
+        self.unplaced += (pool == self.nowhere) - (self.pools[buffer] == self.nowhere)
         self.pools[buffer], self.offsets[buffer] = pool, offset
 
     def change(self, buffer: int, pool: int, offset: int) -> None:

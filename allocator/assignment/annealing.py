@@ -25,8 +25,8 @@ class PoolAnnealing:
         if not at_stake.any():
             at_stake = sizes.astype(float)
         self._typical = float(at_stake[at_stake > 0].mean())
-        homeless = 2 * at_stake + 2 * self._typical * sizes / sizes.mean()
-        costs = np.column_stack([costs, homeless])
+        unplaced = 2 * at_stake + 2 * self._typical * sizes / sizes.mean()
+        costs = np.column_stack([costs, unplaced])
         alignments, bases = np.array([p.alignments for p in packings]), [p.base for p in packings]
         self._annealer = PoolAnnealer(
             filler.layout.separations, costs, sizes, alignments, bases, filler.buffers.pins, seed
@@ -41,4 +41,4 @@ class PoolAnnealing:
             annealer.anneal(budget, self._typical * _COLDEST * (_HOTTEST / _COLDEST) ** (left / seconds))
             deadline.spend(budget * _STEP_SECONDS)
         deadline.spend(_RUN_SECONDS + _BUFFER_SECONDS * len(start.pools))
-        return None if annealer.homeless else Filled(to_array(annealer.pools), to_array(annealer.offsets))
+        return None if annealer.unplaced else Filled(to_array(annealer.pools), to_array(annealer.offsets))

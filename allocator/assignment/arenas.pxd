@@ -19,7 +19,7 @@ cdef class LowestGap:
 cdef class BestGap:
     cdef Separations conflicts
     cdef int64_t[::1] pieces, first_piece, sizes, alignments, horizons, blocks, conflicts_with
-    cdef int64_t base, nobody, count, crowded
+    cdef int64_t base, nobody, count, sweep_at
     cdef readonly int64_t work
 
     @cython.locals(clashes=bint, best=int64_t, top=int64_t)

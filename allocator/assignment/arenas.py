@@ -26,8 +26,8 @@ class LowestGap:
         self.fit.piece, self.fit.last_piece = self.fit.first_piece[buffer], self.fit.first_piece[buffer + 1]
         self.fit.offsets[buffer] = self.fit.offset = offset
         while self.fit.piece < self.fit.last_piece:
-            while not self.fit.occupancy.has_room():
-                self.fit.occupancy.sets.grow()
+            while not self.fit.tree.has_room():
+                self.fit.tree.sets.grow()
             self.fit.occupy_piece()
 
 
@@ -52,10 +52,10 @@ class BestGap:
         self.sizes, self.alignments, self.base = ints(sizes), ints(alignments), base
         self.blocks = filled(5 * (len(pieces) + len(sizes)))  # Low, high, start, end and owner.
         self.conflicts_with = filled(len(sizes) + 1, -1)
-        self.horizons, self.nobody, self.count, self.crowded, self.work = ints(horizons), len(sizes), 0, 0, 0
+        self.horizons, self.nobody, self.count, self.sweep_at, self.work = ints(horizons), len(sizes), 0, 0, 0
 
     def offset_for(self, buffer: int) -> int:
-        if self.count >= self.crowded:
+        if self.count >= self.sweep_at:
             self.forget_before(self.horizons[buffer])
         for entry in range(self.conflicts.first[buffer], self.conflicts.first[buffer + 1]):
             self.conflicts_with[self.conflicts.other[entry]] = buffer
@@ -94,7 +94,7 @@ class BestGap:
                 for field in range(5):
                     self.blocks[5 * kept + field] = self.blocks[5 * index + field]
                 kept += 1
-        self.count, self.crowded = kept, kept + 16
+        self.count, self.sweep_at = kept, kept + 16
 
     def insert(self, low: int, high: int, start: int, end: int, owner: int) -> None:
         at = 5 * self.count

@@ -17,14 +17,14 @@ _SECONDS_PER_TENSOR = 5e-7
 
 
 @dataclass(frozen=True)
-class Floors:
+class LowerBounds:
     sizes: Sequence[int]
     """By pool."""
     peak: Fraction
     cycles: int
 
 
-def floors_of(ranges: LiveRanges, deadline: Deadline) -> Floors | None:
+def lower_bounds(ranges: LiveRanges, deadline: Deadline) -> LowerBounds | None:
     """`None` proves that no plan exists. Every tensor must have a pool that is allowed."""
     pools, allowed = ranges.pools, ranges.allowed
     sizes = [
@@ -45,7 +45,7 @@ def floors_of(ranges: LiveRanges, deadline: Deadline) -> Floors | None:
         if extra is None:
             return None
         peak = max(peak, base + extra)
-    return Floors(sizes, peak, int(ranges.least_cycles.sum()))
+    return LowerBounds(sizes, peak, int(ranges.least_cycles.sum()))
 
 
 def _groups(ranges: LiveRanges) -> list[Mask]:

@@ -10,26 +10,26 @@ from allocator.packing.pieces import Pieces
 _SECONDS_PER_NEIGHBOUR = 1e-7
 
 
-def crowds_of(layout: Layout, always_live: Mask, deadline: Deadline) -> Pieces:
+def find_cliques(layout: Layout, always_live: Mask, deadline: Deadline) -> Pieces:
     """The sections of time, and after them one more for each of some cliques of listed conflicts."""
     pieces, sizes = layout.pieces, layout.packing.sizes
-    cliques = _cliques(layout, deadline)
+    cliques = _greedy_cliques(layout, deadline)
     if not cliques:
         return pieces
     members = np.concatenate(cliques)
     sections = pieces.sections + np.repeat(np.arange(len(cliques)), [len(clique) for clique in cliques])
     owners = np.concatenate([pieces.owners, members])
-    crowds = Pieces(
+    joined = Pieces(
         owners,
         np.concatenate([pieces.starts, sections]),
         np.concatenate([np.where(always_live[pieces.owners], sections[-1] + 1, pieces.ends), sections + 1]),
         np.concatenate([pieces.lows, np.zeros_like(members)]),
         np.concatenate([pieces.highs, sizes[members]]),
     )
-    return crowds[np.argsort(owners, kind="stable")]
+    return joined[np.argsort(owners, kind="stable")]
 
 
-def _cliques(layout: Layout, deadline: Deadline) -> list[tuple[int, ...]]:
+def _greedy_cliques(layout: Layout, deadline: Deadline) -> list[tuple[int, ...]]:
     """Grows one from each buffer, largest neighbours first."""
     conflicts = layout.conflicts
     if not conflicts.entries:

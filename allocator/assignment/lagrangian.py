@@ -1,6 +1,6 @@
 """A Lagrangian bound on the choice of pools.
 
-Instead of having to fit, a tensor pays a toll for each byte that it holds in each crowd of its pool,
+Instead of having to fit, a tensor pays a toll for each byte that it holds in each clique of its pool,
 and each pool gets its tolls back for the bytes of its size. Every tensor then chooses alone. Any tolls
 give a bound; raising them where a pool overflows, by multiplicative steps, gives a good one.
 """
@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from allocator.assignment.bounds import Floors
+from allocator.assignment.bounds import LowerBounds
 from allocator.base.budget import Deadline
 from allocator.graph.ranges import LiveRanges
 from allocator.packing.pieces import Pieces
@@ -41,16 +41,16 @@ class Relaxed:
 
 
 def relax(
-    ranges: LiveRanges, crowds: Pieces, weights: Weights, floors: Floors, deadline: Deadline
+    ranges: LiveRanges, cliques: Pieces, weights: Weights, floors: LowerBounds, deadline: Deadline
 ) -> Relaxed:
-    """`crowds` are of the tensors that take room, and have at least one section."""
-    market, seconds = _Market(ranges, crowds, weights, floors), deadline.remaining
-    shares, best = np.zeros(market.regrets.shape), 0.0
+    """`cliques` are of the tensors that take room, and have at least one section."""
+    market, seconds = _Market(ranges, cliques, weights, floors), deadline.remaining
+    shares, best = np.zeros(market.cost_deltas.shape), 0.0
     for step in range(_STEPS):
         choices, value = market.choose()
         best = max(best, value)
         shares += max(1 / (step + 1), 0.03) * (choices - shares)
-        deadline.spend(_SECONDS_PER_STEP + _SECONDS_PER_CELL * len(crowds) * len(ranges.pools))
+        deadline.spend(_SECONDS_PER_STEP + _SECONDS_PER_CELL * len(cliques) * len(ranges.pools))
         if deadline.expired:
             break
         progress = max(step / _STEPS, 1 - deadline.remaining / seconds)
@@ -70,34 +70,35 @@ def _next_possible(bound: Fraction, ranges: LiveRanges, weights: Weights) -> Fra
 class _Market:
     """Its tables have a row for each pool."""
 
-    def __init__(self, ranges: LiveRanges, crowds: Pieces, weights: Weights, floors: Floors) -> None:
+    def __init__(self, ranges: LiveRanges, cliques: Pieces, weights: Weights, floors: LowerBounds) -> None:
         allowed = ranges.allowed[ranges.sizes > 0].T
-        self._crowds, self._bytes = crowds, (crowds.highs - crowds.lows).astype(float)
-        self.regrets = np.ascontiguousarray(ranges.regrets(float(weights.cycles)).T)
+        self._cliques, self._bytes = cliques, (cliques.highs - cliques.lows).astype(float)
+        self.cost_deltas = np.ascontiguousarray(ranges.cost_deltas(float(weights.cycles)).T)
         self._rents = np.array([float(Fraction(weights.peak) * pool.peak_weight) for pool in ranges.pools])
-        held = [crowds.loads((crowds.highs - crowds.lows) * row[crowds.owners]).max() for row in allowed]
+        held = [cliques.loads((cliques.highs - cliques.lows) * row[cliques.owners]).max() for row in allowed]
         capacities = np.array(
             [np.inf if p.capacity is None else p.capacity for p in ranges.pools], dtype=float
         )
         self.least = np.array(floors.sizes, dtype=float)
         self.most = np.maximum(np.minimum(capacities, held), self.least)
-        area = float((self._bytes * (crowds.ends - crowds.starts)).sum())
+        area = float((self._bytes * (cliques.ends - cliques.starts)).sum())
         worth = (
-            np.where(allowed, self.regrets, 0).max(axis=0).sum() / area + self._rents.max() / crowds.sections
+            np.where(allowed, self.cost_deltas, 0).max(axis=0).sum() / area
+            + self._rents.max() / cliques.sections
         )
-        first = np.where(capacities < held, worth, self._rents / crowds.sections)
-        self._tolls = np.repeat(first[:, None], crowds.sections, axis=1)
+        first = np.where(capacities < held, worth, self._rents / cliques.sections)
+        self._tolls = np.repeat(first[:, None], cliques.sections, axis=1)
         self._faintest = first[:, None] * _FAINTEST
 
     def choose(self) -> tuple[Floats, float]:
         """1 for each tensor's cheapest pool, and a bound on the objective less the least cycles."""
-        crowds, prices, refunds = self._crowds, self.regrets.copy(), np.zeros_like(self._rents)
+        cliques, prices, refunds = self._cliques, self.cost_deltas.copy(), np.zeros_like(self._rents)
         for pool in np.flatnonzero(self._tolls[:, 0]):
             # On this grid the running sums, and so their differences, are exact.
             grid = 2.0 ** max(frexp(self._tolls[pool].sum())[1] - 50, -1000)
             sums = np.concatenate([[0], (np.floor(self._tolls[pool] / grid) * grid).cumsum()])
-            paid = self._bytes * (sums[crowds.ends] - sums[crowds.starts])
-            prices[pool] += np.bincount(crowds.owners, paid, prices.shape[1])
+            paid = self._bytes * (sums[cliques.ends] - sums[cliques.starts])
+            prices[pool] += np.bincount(cliques.owners, paid, prices.shape[1])
             refunds[pool] = sums[-1]
         sizes = np.where(refunds > self._rents, self.most, self.least)
         gains, losses = prices.min(axis=0).sum() + (self._rents * sizes).sum(), (refunds * sizes).sum()
@@ -105,10 +106,10 @@ class _Market:
         return choices.astype(float), float(gains * (1 - _ROUNDING) - losses * (1 + _ROUNDING))
 
     def loads(self, shares: Floats) -> Floats:
-        crowds, cuts = self._crowds, self._crowds.sections + 1
-        held = (self._bytes * row[crowds.owners] for row in shares)
+        cliques, cuts = self._cliques, self._cliques.sections + 1
+        held = (self._bytes * row[cliques.owners] for row in shares)
         changes = [
-            np.bincount(crowds.starts, row, cuts) - np.bincount(crowds.ends, row, cuts) for row in held
+            np.bincount(cliques.starts, row, cuts) - np.bincount(cliques.ends, row, cuts) for row in held
         ]
         return np.array(changes).cumsum(axis=1)[:, :-1]
 

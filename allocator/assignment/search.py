@@ -6,8 +6,8 @@ from random import Random
 import numpy as np
 
 from allocator.assignment.annealing import PoolAnnealing
-from allocator.assignment.bounds import Floors
-from allocator.assignment.cliques import crowds_of
+from allocator.assignment.bounds import LowerBounds
+from allocator.assignment.cliques import find_cliques
 from allocator.assignment.filling import Filled, Filler, Rent
 from allocator.assignment.lagrangian import relax
 from allocator.assignment.packer import PoolPacker
@@ -25,13 +25,15 @@ _GROWTH = 1.6
 class PoolSearch:
     """Its arrays have a row for each tensor that takes room. Some of those must have a choice."""
 
-    def __init__(self, ranges: LiveRanges, incumbent: Incumbent, floors: Floors) -> None:
+    def __init__(self, ranges: LiveRanges, incumbent: Incumbent, floors: LowerBounds) -> None:
         self._ranges, self._incumbent, self._floors = ranges, incumbent, floors
         self._members, self._filler = np.flatnonzero(ranges.sizes), Filler.of(ranges)
         self._sizes = ranges.sizes[self._members]
         weights, tie = incumbent.goal.weights, incumbent.goal.tie_break
         per_byte = float(weights.peak) + _TIE_WEIGHT * float(tie.peak if tie else 0)
-        self._costs = ranges.regrets(float(weights.cycles) + _TIE_WEIGHT * float(tie.cycles if tie else 0))
+        self._costs = ranges.cost_deltas(
+            float(weights.cycles) + _TIE_WEIGHT * float(tie.cycles if tie else 0)
+        )
         self._rates = [per_byte * float(pool.peak_weight) for pool in ranges.pools]
         self._wanted_sizes = list(floors.sizes)
         self._closest: Filled | None = None
@@ -45,11 +47,13 @@ class PoolSearch:
     def follow_tolls(self, budget: Budget) -> None:
         """Proves the Lagrangian bound, and fills the pools as its tolls suggest."""
         ranges, deadline = self._ranges, budget.deadline
-        crowds = crowds_of(self._filler.layout, ranges.always_live[self._members], budget.share(0.2).deadline)
-        if not crowds.sections or deadline.expired:
+        cliques = find_cliques(
+            self._filler.layout, ranges.always_live[self._members], budget.share(0.2).deadline
+        )
+        if not cliques.sections or deadline.expired:
             return
         weights = self._incumbent.goal.weights
-        relaxed = relax(ranges, crowds, weights, self._floors, budget.share(0.7).deadline)
+        relaxed = relax(ranges, cliques, weights, self._floors, budget.share(0.7).deadline)
         self._incumbent.prove(objective=relaxed.bound)
         self._wanted_sizes = relaxed.sizes
         standing = relaxed.shares @ self._pool_ranks()

@@ -7,8 +7,8 @@ from fractions import Fraction
 import numpy as np
 from ortools.sat.python import cp_model
 
-from allocator.assignment.bounds import Floors
-from allocator.assignment.cliques import crowds_of
+from allocator.assignment.bounds import LowerBounds
+from allocator.assignment.cliques import find_cliques
 from allocator.base.budget import Budget, Deadline
 from allocator.cpsat.packing import PoolModel, tick
 from allocator.cpsat.solver import OutOfTimeError, Sum, Term, TooLargeError, Values, minimise
@@ -26,7 +26,11 @@ _SECONDS_PER_TERM = 2e-5
 
 
 def solve(
-    ranges: LiveRanges, floors: Floors, incumbent: Incumbent, budget: Budget, hint: Assignment | None = None
+    ranges: LiveRanges,
+    floors: LowerBounds,
+    incumbent: Incumbent,
+    budget: Budget,
+    hint: Assignment | None = None,
 ) -> None:
     """The exact model. A `hint` has -1 for no offset; the incumbent's plan takes its place."""
     with suppress(OutOfTimeError, TooLargeError):
@@ -37,7 +41,7 @@ def solve(
 
 def choose_pools(
     ranges: LiveRanges,
-    floors: Floors,
+    floors: LowerBounds,
     incumbent: Incumbent,
     budget: Budget,
     realise: Callable[[IntArray, Sequence[int]], None],
@@ -58,7 +62,9 @@ def choose_pools(
 
 
 class _RangesModel:
-    def __init__(self, ranges: LiveRanges, floors: Floors, incumbent: Incumbent, deadline: Deadline) -> None:
+    def __init__(
+        self, ranges: LiveRanges, floors: LowerBounds, incumbent: Incumbent, deadline: Deadline
+    ) -> None:
         self._ranges, self._floors, self._incumbent = ranges, floors, incumbent
         self._model = model = cp_model.CpModel()
         self._lies_in: dict[tuple[int, int], cp_model.IntVar] = {}
@@ -99,18 +105,18 @@ class _RangesModel:
         presences: Sequence[cp_model.IntVar | None],
         deadline: Deadline,
     ) -> None:
-        """Each crowd must fit, with all but its topmost buffer rounded up to the pool's alignment."""
-        crowds = crowds_of(layout, self._ranges.always_live[self._members[pool]], deadline)
+        """Each clique must fit, with all but its topmost buffer rounded up to the pool's alignment."""
+        cliques = find_cliques(layout, self._ranges.always_live[self._members[pool]], deadline)
         step = self._ranges.pools[pool].alignment
-        slacks = -crowds.highs % step
-        taken = crowds.highs + slacks - crowds.lows - -crowds.lows % step
-        stride = 1 + int((crowds.ends - crowds.starts).sum()) // _MOST_LOAD_TERMS
+        slacks = -cliques.highs % step
+        taken = cliques.highs + slacks - cliques.lows - -cliques.lows % step
+        stride = 1 + int((cliques.ends - cliques.starts).sum()) // _MOST_LOAD_TERMS
         literals = [1 if literal is None else literal for literal in presences]
-        for section in range(0, crowds.sections, stride):
-            held = np.flatnonzero((crowds.starts <= section) & (section < crowds.ends))
+        for section in range(0, cliques.sections, stride):
+            held = np.flatnonzero((cliques.starts <= section) & (section < cliques.ends))
             tick(deadline, 2 + len(held) / 10)
             load = cp_model.LinearExpr.weighted_sum(
-                [literals[i] for i in crowds.owners[held]], taken[held].tolist()
+                [literals[i] for i in cliques.owners[held]], taken[held].tolist()
             )
             self._model.add(load - int(slacks[held].max(initial=0)) <= memory.grain * memory.rows)
         for size, literal in zip(layout.packing.sizes.tolist(), presences, strict=True):

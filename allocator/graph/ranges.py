@@ -74,7 +74,7 @@ class LiveRanges:
         least: CycleTable = np.where(self.allowed, self.cycles, self.cycles.max(initial=0)).min(axis=1)
         return least
 
-    def regrets(self, weight: float) -> NDArray[np.float64]:
+    def cost_deltas(self, weight: float) -> NDArray[np.float64]:
         """For the tensors that take room, the weighted cycles lost in each pool; infinite if not allowed."""
         lost = np.subtract(self.cycles, self.least_cycles[:, None]).astype(float)
         return np.where(self.allowed, weight * lost, np.inf)[self.sizes > 0]

@@ -1,9 +1,6 @@
 """Seeded random numbers that are the same on every machine, compiled or not."""
 
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
+import cython
 
 COMPILED: bool = cython.compiled
 
@@ -15,9 +12,9 @@ class Rng:
         self.state: int = (seed * 2654435761 + 88172645) % 4294967295 + 1
         with cython.nogil:
             for _ in range(8):
-                self.roll()
+                self.next()
 
-    def roll(self) -> int:
+    def next(self) -> int:
         """A number in [1, 2**32)."""
         state = self.state
         state ^= (state & 0x7FFFF) << 13
@@ -28,8 +25,8 @@ class Rng:
 
     def below(self, limit: int) -> int:
         """A number in [0, limit), for a limit under 2**31."""
-        return (self.roll() * limit) >> 32
+        return (self.next() * limit) >> 32
 
     def uniform(self) -> float:
         """A number in (0, 1)."""
-        return self.roll() / 4294967296.0
+        return self.next() / 4294967296.0

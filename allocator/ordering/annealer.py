@@ -4,14 +4,11 @@ The largest load alone is too flat to steer by, so the energy is a high norm of 
 the sum of their *heats*, each a power of a load's share of the best peak.
 """
 
+import cython
+
 from allocator.native.arrays import filled, ints
 from allocator.native.rng import Rng
 from allocator.ordering.tables import Profile
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
 HOT_PLACES = 64
 

@@ -5,13 +5,10 @@ under a limit need visit each set once, and a set that is a dead end stays one a
 An op that fits and frees as much as it adds is run at once: running it later could not help.
 """
 
+import cython
+
 from allocator.native.arrays import filled, ints
 from allocator.ordering.tables import Profile
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
 WORD = 30
 """Ops to a word of a set: few enough that hashing cannot overflow."""

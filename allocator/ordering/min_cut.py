@@ -9,15 +9,11 @@ descendants lie on the sink's side. A tensor is cut if it has been written and i
 The flow is found by Dinic's method (1970).
 """
 
+import cython
 import numpy as np
 
 from allocator.native.arrays import filled, ints
 from allocator.ordering.tables import Dataflow
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
 UNLIMITED = 1 << 62
 DONE, FREE, TO_COME = 1, 0, -1

@@ -21,8 +21,8 @@ def reduced_base(base: int, alignments: ArrayLike) -> int:
     return base and base % lcm(*np.unique(alignments).tolist())
 
 
-class Sharing(NamedTuple):
-    """Leave for two buffers to overlap although they are live together.
+class InPlacePair(NamedTuple):
+    """An output and an input that may overlap although they are live together.
 
     `output` may lie at exactly `input`'s offset or, with a `lead`, at least that far below it.
     """
@@ -53,7 +53,7 @@ class Packing:
     gaps: Mapping[int, Sequence[Gap]] = field(default_factory=dict)
     conflicts: IntArray = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))
     """One row for each pair."""
-    sharings: Sequence[Sharing] = ()
+    sharings: Sequence[InPlacePair] = ()
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from allocator import baselines
-from allocator.assignment.bounds import Floors, floors_of
+from allocator.assignment.bounds import LowerBounds, lower_bounds
 from allocator.assignment.packer import PoolPacker
 from allocator.assignment.search import PoolSearch
 from allocator.base.budget import Budget
@@ -38,7 +38,7 @@ def search(
     if solver == "auto" and ranges.forced.all():
         _pack(ranges, incumbent, budget, hint)
         return
-    floors = floors_of(ranges, budget.share(0.2).deadline)
+    floors = lower_bounds(ranges, budget.share(0.2).deadline)
     if floors is None:
         incumbent.prove_infeasible()
         return
@@ -86,7 +86,7 @@ def _pack(ranges: LiveRanges, incumbent: Incumbent, budget: Budget, hint: Assign
 
 
 def _choose_and_pack(
-    ranges: LiveRanges, floors: Floors, incumbent: Incumbent, budget: Budget, hint: Assignment | None
+    ranges: LiveRanges, floors: LowerBounds, incumbent: Incumbent, budget: Budget, hint: Assignment | None
 ) -> None:
     pools, count = PoolSearch(ranges, incumbent, floors), len(ranges)
     brief = 0.02 + 2e-4 * count

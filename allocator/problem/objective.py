@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
+from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance, Weights
 
 ObjectiveName: TypeAlias = Literal["weighted", "peak", "cycles", "fit"]
+
+ANY_SIZE = 2**62
 
 
 class Figures(NamedTuple):
@@ -40,6 +43,11 @@ class Objective:
         return not self.first_fit and any(
             weights.peak for weights in (self.weights, self.tie_break) if weights
         )
+
+    def good_enough(self, pool: Pool, lower_bound: int = 0) -> int:
+        """The size at or below which packing a pool need not go on; `ANY_SIZE` if no size matters."""
+        room = ANY_SIZE if pool.capacity is None else pool.capacity
+        return min(lower_bound, room) if pool.peak_weight and self.peak_counts else room
 
     def rank(self, figures: Figures) -> tuple[Fraction, Fraction]:
         """Lower is better."""

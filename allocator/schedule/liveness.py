@@ -8,7 +8,7 @@ from math import lcm
 
 import numpy as np
 
-from allocator.packing.problem import UNPINNED, Packing, Sharing, reduced_base
+from allocator.packing.problem import UNPINNED, InPlacePair, Packing, reduced_base
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Gap
 from allocator.schedule.model import CopyStep, OpStep, Schedule, Step
@@ -93,7 +93,7 @@ def pool_packings(
             capacity=pool.capacity,
             gaps={i: gaps for i, each in enumerate(extents) if (gaps := _gaps(each))},
             sharings=[
-                Sharing(number[output], number[input_], lead)
+                InPlacePair(number[output], number[input_], lead)
                 for output, input_, lead in sharings
                 if output in number and input_ in number
             ],
@@ -110,7 +110,7 @@ def _sharings(
     schedule: Schedule,
     stays: Sequence[Sequence[LiveInterval]],
     times: Sequence[tuple[int, int]],
-) -> Iterator[Sharing]:
+) -> Iterator[InPlacePair]:
     """The overlaps that this schedule allows, between slots."""
     for position, step in enumerate(schedule.steps):
         if not isinstance(step, OpStep) or not (overlaps := instance.op_named[step.op].overlaps):
@@ -125,5 +125,6 @@ def _sharings(
         for overlap in overlaps:
             if instance.kinds[overlap.output] != "state":
                 yield from (
-                    Sharing(outputs[overlap.output], slot, overlap.lead) for slot in finished[overlap.input]
+                    InPlacePair(outputs[overlap.output], slot, overlap.lead)
+                    for slot in finished[overlap.input]
                 )

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 from allocator import Instance, Pool, Tensor, portfolio
-from allocator.assignment.bounds import floors_of
-from allocator.assignment.cliques import crowds_of
+from allocator.assignment.bounds import lower_bounds
+from allocator.assignment.cliques import find_cliques
 from allocator.assignment.filling import Filler
 from allocator.assignment.lagrangian import relax
 from allocator.base.budget import Budget, Deadline
 from allocator.cpsat import packing as packing_model
 from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.ranges import LiveRanges
-from allocator.packing.problem import UNPINNED, Packed, Packing, Sharing
+from allocator.packing.problem import UNPINNED, InPlacePair, Packed, Packing
 from allocator.portfolio.options import BASELINES, SolveOptions
 from allocator.problem.plan import figure
 from tests.oracles.ranges_oracle import all_figures, huge_ranges, random_ranges, smallest_by_stacking
@@ -107,10 +107,10 @@ def test_the_lagrangian_bound_holds_and_often_beats_the_floors():
         figures, ranges = all_figures(instance), LiveRanges(lifetime_graph(instance))
         if not figures or ranges.forced.all():
             continue
-        floors = floors_of(ranges, Deadline(inf))
-        crowds = crowds_of(Filler.of(ranges).layout, ranges.always_live[ranges.sizes > 0], Deadline(inf))
-        if crowds.sections:
-            bound = relax(ranges, crowds, instance.objective, floors, Deadline(inf)).bound
+        floors = lower_bounds(ranges, Deadline(inf))
+        cliques = find_cliques(Filler.of(ranges).layout, ranges.always_live[ranges.sizes > 0], Deadline(inf))
+        if cliques.sections:
+            bound = relax(ranges, cliques, instance.objective, floors, Deadline(inf)).bound
             assert bound <= least(instance, figures)
             gains += bound > least(instance, [(floors.peak, floors.cycles)])
     assert gains >= 5
@@ -127,7 +127,7 @@ def random_packing_with_sharings(seed):
         pins=np.full(4, UNPINNED),
         base=rng.choice((0, 1)),
         capacity=rng.choice((None, 5)),
-        sharings=[Sharing(*rng.sample(range(4), 2), rng.choice((None, 0, 1, 2))) for _ in range(2)],
+        sharings=[InPlacePair(*rng.sample(range(4), 2), rng.choice((None, 0, 1, 2))) for _ in range(2)],
     )
 
 

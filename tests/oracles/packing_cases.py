@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from allocator.packing.problem import UNPINNED, Packing, Sharing
+from allocator.packing.problem import UNPINNED, InPlacePair, Packing
 from allocator.problem.workload import Gap
 
 
@@ -49,7 +49,7 @@ def random_packing(seed, count, *, horizon=6, largest=5, pinned=0.1):
     ]
     conflicts = [rng.sample(range(count), 2) for _ in range(count * with_conflicts)]
     sharings = [
-        Sharing(*rng.sample(range(count), 2), rng.choice([None, rng.randrange(largest)]))
+        InPlacePair(*rng.sample(range(count), 2), rng.choice([None, rng.randrange(largest)]))
         for _ in range(count * with_sharings)
     ]
     return packing_of(
@@ -66,11 +66,11 @@ def network(seed, ops, *, skips=0.25, in_place=0.3, sizes=(8, 16, 24, 32, 48, 64
         if op > 2 and rng.random() < skips:
             inputs.append(op - rng.randint(2, 3))
         if len(inputs) > 1 or rng.random() < in_place:
-            options += [(op, Sharing(op + 1, each, None)) for each in inputs]
+            options += [(op, InPlacePair(op + 1, each, None)) for each in inputs]
         else:
             size = rng.choice([size, rng.choice(sizes)])
             lead = max(size - rows[op][2], 0) + rng.randint(1, max(size // 4, 1))
-            options.append((op, Sharing(op + 1, op, lead)))
+            options.append((op, InPlacePair(op + 1, op, lead)))
         rows.append([op, op + 1, size])
         for each in inputs:
             rows[each][1] = op + 1

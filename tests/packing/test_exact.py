@@ -11,7 +11,7 @@ import pytest
 from allocator.base.budget import Budget, Deadline, WorkClock
 from allocator.packing.exact.build import tabulate
 from allocator.packing.exact.search import suits, tighten
-from allocator.packing.problem import UNPINNED, Packed, Sharing
+from allocator.packing.problem import UNPINNED, InPlacePair, Packed
 from allocator.problem.workload import Gap
 from tests.oracles.packing_cases import faults, naive_first_fit, optimum, packing_of, random_packing
 
@@ -158,7 +158,7 @@ def test_the_same_work_gives_the_same_offsets():
 
 def test_refuses_sharings_and_what_is_too_large():
     assert suits(packing_of(FRAGMENTED))
-    assert not suits(packing_of(FRAGMENTED, sharings=[Sharing(1, 0, None)]))
+    assert not suits(packing_of(FRAGMENTED, sharings=[InPlacePair(1, 0, None)]))
     assert not suits(packing_of([(0, 1, 1)] * 5000))
     assert not suits(packing_of([(0, 1, 2**60)] * 8))
     assert not suits(packing_of([(0, 0, 1)] * 99, conflicts=list(combinations(range(99), 2))))

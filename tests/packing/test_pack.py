@@ -10,7 +10,7 @@ from allocator.packing.first_fit import fitter as first_fit_module
 from allocator.packing.first_fit.fitter import by_size, first_fit
 from allocator.packing.fusing import fuse
 from allocator.packing.intervals.recognition import as_live_ranges
-from allocator.packing.problem import Sharing
+from allocator.packing.problem import InPlacePair
 from allocator.packing.record import Record
 from allocator.packing.solve import pack, quick_pack
 from tests.oracles.packing_cases import as_conflicts, faults, network, optimum, packing_of, random_packing
@@ -55,7 +55,7 @@ def test_small_networks_reach_the_optimum():
 def test_a_long_chain_takes_only_the_overlaps_that_pay():
     # A stair of all 300 leads is 1000 high. Some op must do without its overlap, which takes 200.
     rows = [(op - 1, op + 1, 100) for op in range(301)]
-    packed = pack(packing_of(rows, sharings=[Sharing(op + 1, op, 3) for op in range(300)]), work(1))
+    packed = pack(packing_of(rows, sharings=[InPlacePair(op + 1, op, 3) for op in range(300)]), work(1))
     assert packed.size == packed.bound == 200
 
 
@@ -182,7 +182,7 @@ def test_any_offsets_of_a_fused_packing_are_valid_unfused():
 def test_sharings_do_not_cost_a_wide_graph_the_exact_search():
     plain = scattered(400, 120)
     handovers = np.argwhere(plain.starts[:, None] == plain.ends - 1).tolist()
-    packing = replace(plain, sharings=[Sharing(y, x, None) for y, x in handovers[::8] if y != x])
+    packing = replace(plain, sharings=[InPlacePair(y, x, None) for y, x in handovers[::8] if y != x])
     packed = pack(packing, work(2))
     assert not faults(packing, packed.offsets)
     assert packed.size <= pack(plain, work(2)).size

@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 
 from allocator.packing.bounds.load import size_bound
-from allocator.packing.problem import Sharing
+from allocator.packing.problem import InPlacePair
 from tests.oracles.packing_cases import as_conflicts, network, optimum, packing_of, random_packing
 
 
@@ -21,7 +21,7 @@ def test_all_but_the_topmost_buffer_round_up_to_the_alignment():
 
 def test_leads_add_up_along_a_chain_beside_what_is_live_throughout():
     rows = [(op - 1, op + 1, 100) for op in range(5)] + [(-1, 5, 7)]
-    assert size_bound(packing_of(rows, sharings=[Sharing(op + 1, op, 10) for op in range(4)])) == 147
+    assert size_bound(packing_of(rows, sharings=[InPlacePair(op + 1, op, 10) for op in range(4)])) == 147
 
 
 def test_conflicts_from_intervals_give_the_largest_load():

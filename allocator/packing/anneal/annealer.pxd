@@ -2,14 +2,14 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from allocator.native.rng cimport Rng
-from allocator.packing.anneal.incremental_fit cimport Refit
+from allocator.packing.anneal.incremental_fit cimport IncrementalFit
 
 cdef int64_t SPACING
 
 
 @cython.final
-cdef class RefitAnnealer:
-    cdef Refit fit
+cdef class FirstFitAnnealer:
+    cdef IncrementalFit fit
     cdef Rng rng
     cdef int64_t[::1] tie_inputs, first_tie, over, over_at
     cdef readonly int64_t[::1] best_offsets

@@ -1,25 +1,22 @@
 """Anneals the order of a first fit, with moves around the buffers that hold up one that sticks out."""
 
+import cython
+
 from allocator.native.arrays import IntArray, Ints, filled, ints
 from allocator.native.rng import Rng
-from allocator.packing.anneal.incremental_fit import Refit
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
+from allocator.packing.anneal.incremental_fit import IncrementalFit
 
 SPACING = 1024
 """Between the levels of an order as it is first given."""
 
 
-class RefitAnnealer:
+class FirstFitAnnealer:
     """Lowers the total by which buffers stick out over a target, and keeps the offsets of the least size.
 
     `ties` has a row of output and input for each pair that may be tied, sorted by output.
     """
 
-    def __init__(self, fit: Refit, ties: IntArray, first_tie: IntArray, seed: int) -> None:
+    def __init__(self, fit: IncrementalFit, ties: IntArray, first_tie: IntArray, seed: int) -> None:
         self.fit, self.rng = fit, Rng(seed)
         self.tie_inputs, self.first_tie = ints(ties[:, 1]), ints(first_tie)
         self.best_offsets, self.best_size = filled(self.fit.count), 0

@@ -6,7 +6,7 @@ from allocator.packing.separations.lists cimport Obstacles, Separations, aligned
 
 
 @cython.final
-cdef class Refit:
+cdef class IncrementalFit:
     cdef Separations separations
     cdef Obstacles obstacles
     cdef PairHeap stale

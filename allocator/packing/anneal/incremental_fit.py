@@ -9,7 +9,7 @@ from allocator.native.heap import PairHeap
 from allocator.packing.separations.lists import Obstacles, Separations, aligned
 
 
-class Refit:
+class IncrementalFit:
     """A key is a level times the number of buffers, plus the head, so no two chains have the same.
 
     Pinned buffers have negative keys, and must not be moved or tied.

@@ -7,8 +7,8 @@ import numpy as np
 from allocator.base.budget import Deadline
 from allocator.native.arrays import IntArray, ints, to_array
 from allocator.native.batches import BATCH_SECONDS
-from allocator.packing.anneal.annealer import RefitAnnealer
-from allocator.packing.anneal.incremental_fit import Refit
+from allocator.packing.anneal.annealer import FirstFitAnnealer
+from allocator.packing.anneal.incremental_fit import IncrementalFit
 from allocator.packing.layout import Layout
 from allocator.packing.problem import UNPINNED, Packing
 from allocator.packing.record import Record
@@ -26,9 +26,9 @@ class Annealing:
         self._layout, self._record, self._dice = layout, record, Random(seed)
         ties = _ties(packing)
         obstacles = separations.entries if len(ties) else separations.most_neighbours
-        fit = Refit(separations, packing.sizes, packing.alignments, packing.base, obstacles)
+        fit = IncrementalFit(separations, packing.sizes, packing.alignments, packing.base, obstacles)
         first_tie = np.searchsorted(ties[:, 0], np.arange(len(packing) + 1))
-        self._kernel = RefitAnnealer(fit, ties, first_tie, self._dice.getrandbits(31))
+        self._kernel = FirstFitAnnealer(fit, ties, first_tie, self._dice.getrandbits(31))
         self._typical_size = float(np.average(packing.sizes, weights=packing.sizes.astype(np.float64)))
         self._leg_work = _LEG_PASSES * (separations.entries + 10 * len(packing))
         self._left = self._start_size = 0

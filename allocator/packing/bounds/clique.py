@@ -5,15 +5,11 @@ tries each with its earlier neighbours. Where conflicts come from intervals thos
 so the first dive is the proof. On sparse graphs it ends soon; on dense ones the budget ends it.
 """
 
+import cython
 import numpy as np
 
 from allocator.native.arrays import IntArray, Ints, filled, ints
 from allocator.packing.separations.lists import Separations
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
 
 class CliqueSearch:

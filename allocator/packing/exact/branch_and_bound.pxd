@@ -1,18 +1,18 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from allocator.packing.exact.branching cimport Chooser
-from allocator.packing.exact.state cimport Skyline
-from allocator.packing.exact.tables cimport ValleyTables
+from allocator.packing.exact.branching cimport BranchingRule
+from allocator.packing.exact.state cimport SearchState
+from allocator.packing.exact.tables cimport SearchTables
 
 cdef int64_t PLACEMENTS, SECTIONS, FAILURES, STRONGEST
 
 
 @cython.final
-cdef class ValleySearch:
-    cdef ValleyTables tables
-    cdef Skyline skyline
-    cdef Chooser chooser
+cdef class BranchAndBound:
+    cdef SearchTables tables
+    cdef SearchState skyline
+    cdef BranchingRule chooser
     cdef readonly int64_t[::1] offsets
     cdef readonly int64_t capacity
     cdef readonly bint fits, exhausted

@@ -1,14 +1,11 @@
-"""The valley search: whether buffers fit a capacity, decided by backjumping, nogoods and restarts."""
+"""Branch and bound: whether buffers fit a capacity, decided by backjumping, nogoods and restarts."""
+
+import cython
 
 from allocator.native.arrays import IntArray, filled, ints
-from allocator.packing.exact.branching import Chooser
-from allocator.packing.exact.state import Skyline
-from allocator.packing.exact.tables import ValleyTables
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
+from allocator.packing.exact.branching import BranchingRule
+from allocator.packing.exact.state import SearchState
+from allocator.packing.exact.tables import SearchTables
 
 # A restart of strength 1 undoes these placements, breaks habits in these sections to each side of the
 # trouble, and then allows these failures.
@@ -18,15 +15,15 @@ STRONGEST = 256
 """This limits the memory for nogoods, which are dropped only at restarts."""
 
 
-class ValleySearch:
+class BranchAndBound:
     """Repacks, one after another, the independent stretches of time that exceed a capacity.
 
     Once aimed, its `offsets` are valid at all times. It ends when it `fits`, or is `exhausted`.
     """
 
-    def __init__(self, tables: ValleyTables, seed: int) -> None:
-        self.tables, self.skyline = tables, Skyline(tables)
-        self.chooser = Chooser(tables, self.skyline, seed)
+    def __init__(self, tables: SearchTables, seed: int) -> None:
+        self.tables, self.skyline = tables, SearchState(tables)
+        self.chooser = BranchingRule(tables, self.skyline, seed)
         self.offsets, self.capacity = filled(0), -1
         self.fits = self.exhausted = self.failed = False
         self.failures_left = self.deepest = 0

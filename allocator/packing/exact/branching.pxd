@@ -2,17 +2,17 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from allocator.native.rng cimport Rng
-from allocator.packing.exact.state cimport Skyline
-from allocator.packing.exact.tables cimport ValleyTables
+from allocator.packing.exact.state cimport SearchState
+from allocator.packing.exact.tables cimport SearchTables
 
 cdef int64_t REACH
 cdef double FADING, NOISE, AREA_SHARE, SLACK_CHOICES, ROOMY_CHOICES, HABIT
 
 
 @cython.final
-cdef class Chooser:
-    cdef ValleyTables tables
-    cdef Skyline skyline
+cdef class BranchingRule:
+    cdef SearchTables tables
+    cdef SearchState skyline
     cdef Rng rng
     cdef double[::1] trouble, rank
     cdef int64_t[::1] habit, ending

@@ -1,11 +1,11 @@
-"""Which buffer the valley search places next. Nothing here can make a plan or a proof wrong."""
+"""Which buffer the branch and bound places next. Nothing here can make a plan or a proof wrong."""
 
 import numpy as np
 
 from allocator.native.arrays import filled
 from allocator.native.rng import Rng
-from allocator.packing.exact.state import Skyline
-from allocator.packing.exact.tables import ValleyTables
+from allocator.packing.exact.state import SearchState
+from allocator.packing.exact.tables import SearchTables
 
 REACH = 128
 """How many sections to each side of the focus are looked at first."""
@@ -15,7 +15,7 @@ FADING, NOISE, AREA_SHARE = 0.9, 0.3, 0.25
 SLACK_CHOICES, ROOMY_CHOICES, HABIT = 0.5, 30.0, 100.0
 
 
-class Chooser:
+class BranchingRule:
     """Fills the section of a valley that has the fewest choices for the trouble that it has given.
 
     A *valley* is a run of sections with one floor, out of which no buffer that could lie on it reaches.
@@ -23,7 +23,7 @@ class Chooser:
     that they last had. So a long stretch is solved a part at a time, and a solved part stays solved.
     """
 
-    def __init__(self, tables: ValleyTables, skyline: Skyline, seed: int) -> None:
+    def __init__(self, tables: SearchTables, skyline: SearchState, seed: int) -> None:
         self.tables, self.skyline, self.rng = tables, skyline, Rng(seed)
         self.trouble = np.ones(tables.sections).data.cast("B").cast("d")
         self.rank = np.zeros(tables.buffers).data.cast("B").cast("d")

@@ -1,9 +1,9 @@
-"""Turns a packing into the tables of the valley search."""
+"""Turns a packing into the tables of the branch and bound."""
 
 import numpy as np
 
 from allocator.native.arrays import IntArray
-from allocator.packing.exact.tables import Buffers, Pieces, ValleyTables
+from allocator.packing.exact.tables import BufferColumns, PieceColumns, SearchTables
 from allocator.packing.pieces import pieces_of
 from allocator.packing.problem import Packing
 
@@ -19,7 +19,7 @@ def _rows(packing: Packing) -> tuple[IntArray, int]:
     ), pieces.count_pairs()
 
 
-def tabulate(packing: Packing) -> tuple[ValleyTables, IntArray]:
+def tabulate(packing: Packing) -> tuple[SearchTables, IntArray]:
     """The tables, and the index in the packing of each buffer in them."""
     rows, meetings = _rows(packing)
     order = np.argsort(rows[1, np.unique(rows[0], return_index=True)[1]], kind="stable")
@@ -35,8 +35,8 @@ def tabulate(packing: Packing) -> tuple[ValleyTables, IntArray]:
 
     pairs = number[np.concatenate([packing.conflicts, packing.conflicts[:, ::-1]])]
     pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
-    buffers = Buffers(
+    buffers = BufferColumns(
         packing.sizes[order], packing.alignments[order], packing.pins[order], padding, packing.base
     )
-    pieces = Pieces(owner, first, end, bottom, top, weight)
-    return ValleyTables(buffers, pieces, pairs, 2 * (meetings + len(packing.conflicts))), order
+    pieces = PieceColumns(owner, first, end, bottom, top, weight)
+    return SearchTables(buffers, pieces, pairs, 2 * (meetings + len(packing.conflicts))), order

@@ -1,14 +1,14 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from allocator.packing.exact.tables cimport ValleyTables
+from allocator.packing.exact.tables cimport SearchTables
 
 cdef int64_t NEXT, WATCHED_LEVEL, CLAIMS, CAUSES, HEADER, RECENT_WORDS
 
 
 @cython.final
 cdef class Nogoods:
-    cdef ValleyTables tables
+    cdef SearchTables tables
     cdef int64_t[::1] low, draft, drafted, first_watcher, words
     cdef int64_t draft_size, longest, used, steps
 

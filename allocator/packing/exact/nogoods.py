@@ -1,4 +1,4 @@
-"""What the valley search learns from its failures.
+"""What the branch and bound learns from its failures.
 
 A *claim* says that a buffer lies at or above a level. A *nogood* is a set of claims that no plan
 within the capacity satisfies, wherever the other buffers lie.
@@ -7,7 +7,7 @@ within the capacity satisfies, wherever the other buffers lie.
 import numpy as np
 
 from allocator.native.arrays import Ints, filled
-from allocator.packing.exact.tables import ValleyTables
+from allocator.packing.exact.tables import SearchTables
 
 # A stored nogood is these words, then a buffer and a level for each claim, then the edge of each cause.
 NEXT, WATCHED_LEVEL, CLAIMS, CAUSES, HEADER = 0, 1, 2, 3, 4
@@ -28,7 +28,7 @@ class Nogoods:
     Each stored nogood watches one claim that is not yet forced, and is looked at only when it is.
     """
 
-    def __init__(self, tables: ValleyTables, low: Ints) -> None:
+    def __init__(self, tables: SearchTables, low: Ints) -> None:
         self.tables, self.low = tables, low
         self.draft, self.drafted, self.draft_size = filled(tables.buffers), filled(tables.buffers), 0
         self.first_watcher = filled(tables.buffers, -1)

@@ -1,4 +1,4 @@
-"""Exact packing of one pool: asks the valley search for ever smaller sizes."""
+"""Exact packing of one pool: asks the branch and bound for ever smaller sizes."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 from allocator.base.budget import Budget, Deadline
 from allocator.native.arrays import IntArray, to_array
 from allocator.native.rng import COMPILED
-from allocator.packing.exact.branch_and_bound import ValleySearch
+from allocator.packing.exact.branch_and_bound import BranchAndBound
 from allocator.packing.exact.build import tabulate
 from allocator.packing.pieces import pieces_of
 from allocator.packing.problem import Packed, Packing
@@ -107,7 +107,7 @@ class _Standing:
         goal = max(self._good_enough, capacity if capacity is not None and capacity < self.best.size else 0)
         return max(goal - goal % self.grain, self._lowest)
 
-    def report(self, search: ValleySearch) -> None:
+    def report(self, search: BranchAndBound) -> None:
         """Takes in a search that has ended."""
         found = to_array(search.offsets)
         offsets = np.empty_like(found)
@@ -142,8 +142,8 @@ class _Worker:
 
     def __init__(self, standing: _Standing, seed: int) -> None:
         self._standing = standing
-        self._direct = ValleySearch(standing.tables, 2 * seed)
-        self._descent = ValleySearch(standing.tables, 2 * seed + 1)
+        self._direct = BranchAndBound(standing.tables, 2 * seed)
+        self._descent = BranchAndBound(standing.tables, 2 * seed + 1)
         self._direct_time = self._descent_time = self._stuck_for = 0.0
         self._setbacks = 0
 
@@ -179,7 +179,7 @@ class _Worker:
         if target != self._descent.capacity:
             self._descent.aim(target, standing.offsets)
 
-    def _take_turn(self, search: ValleySearch, deadline: Deadline) -> float:
+    def _take_turn(self, search: BranchAndBound, deadline: Deadline) -> float:
         """Turns are short at first, so that a quick win on one thread soon ends the others."""
         seconds = max((self._direct_time + self._descent_time) / 8, _SHORTEST_TURN)
         seconds = min(seconds, _LONGEST_TURN, deadline.remaining)

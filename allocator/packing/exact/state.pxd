@@ -2,14 +2,14 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from allocator.packing.exact.nogoods cimport Nogoods
-from allocator.packing.exact.tables cimport ValleyTables
+from allocator.packing.exact.tables cimport SearchTables
 
 cdef int64_t SKY, PLACED, PUSHED, FLOOR
 
 
 @cython.final
-cdef class Skyline:
-    cdef ValleyTables tables
+cdef class SearchState:
+    cdef SearchTables tables
     cdef Nogoods nogoods
     cdef int64_t[::1] low, waiting, highest, floor, unplaced, witness, trail
     cdef int64_t longest_step, length, placed, capacity, steps, overfull

@@ -1,4 +1,4 @@
-"""The state of the valley search: how low each buffer can still lie, and a trail to undo it by.
+"""The state of the branch and bound: how low each buffer can still lie, and a trail to undo it by.
 
 Placing a buffer supposes that it lies below all its unplaced neighbours, and pushes them up. If
 that fails, it lies above one of those whose rise took part in the failure. That is plain logic, with
@@ -9,7 +9,7 @@ import numpy as np
 
 from allocator.native.arrays import filled
 from allocator.packing.exact.nogoods import Nogoods, doubled
-from allocator.packing.exact.tables import ValleyTables
+from allocator.packing.exact.tables import SearchTables
 
 SKY = 1 << 62
 
@@ -17,14 +17,14 @@ SKY = 1 << 62
 PLACED, PUSHED, FLOOR = -1, -2, -3
 
 
-class Skyline:
+class SearchState:
     """One stretch of time, partly packed.
 
     `low` is a buffer's lowest possible offset, and `waiting` is the same but `SKY` once it is placed.
     A section's `floor` is the least `waiting` of its members, and its `witness` the last one seen there.
     """
 
-    def __init__(self, tables: ValleyTables) -> None:
+    def __init__(self, tables: SearchTables) -> None:
         self.tables = tables
         buffers, sections = tables.buffers, tables.sections
         self.low, self.waiting, self.highest = filled(buffers), filled(buffers), filled(buffers)

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 
 @cython.final
-cdef class ValleyTables:
+cdef class SearchTables:
     cdef readonly int64_t buffers, sections, edges, largest_load
     cdef readonly bint exact
     cdef int64_t base

@@ -1,4 +1,4 @@
-"""What the valley search knows of a packing before it starts. Its threads share one copy.
+"""What the branch and bound knows of a packing before it starts. Its threads share one copy.
 
 Time is cut into *sections*. A *piece* is the bytes `bottom:top` of a buffer, which it holds in the
 sections `first:end`. A buffer without gaps is one piece.
@@ -6,17 +6,13 @@ sections `first:end`. A buffer without gaps is one piece.
 
 from typing import NamedTuple
 
+import cython
 import numpy as np
 
 from allocator.native.arrays import IntArray, filled, ints
 
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
-
-class Pieces(NamedTuple):
+class PieceColumns(NamedTuple):
     """Sorted by owner. Every buffer has one, and buffers are numbered in order of their first section."""
 
     owner: IntArray
@@ -28,7 +24,7 @@ class Pieces(NamedTuple):
     """The bytes that it denies to others, alignment included."""
 
 
-class Buffers(NamedTuple):
+class BufferColumns(NamedTuple):
     size: IntArray
     alignment: IntArray
     pin: IntArray
@@ -38,7 +34,7 @@ class Buffers(NamedTuple):
     base: int
 
 
-class ValleyTables:
+class SearchTables:
     """Each section's members, and each buffer's neighbours.
 
     An *edge* from a buffer says that its `neighbour` lies at least `above` bytes higher or at least
@@ -48,7 +44,9 @@ class ValleyTables:
     A buffer is `restricted` if it has an alignment or *holes*: offsets that a pinned neighbour denies it.
     """
 
-    def __init__(self, buffers: Buffers, pieces: Pieces, conflicts: IntArray, most_edges: int) -> None:
+    def __init__(
+        self, buffers: BufferColumns, pieces: PieceColumns, conflicts: IntArray, most_edges: int
+    ) -> None:
         """`conflicts` has each pair both ways round, and is sorted."""
         self.buffers, self.sections = len(buffers.size), int(pieces.end.max())
         self.size, self.alignment, self.pin = ints(buffers.size), ints(buffers.alignment), ints(buffers.pin)

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from allocator.packing.first_fit.segment_tree cimport Occupancy
+from allocator.packing.first_fit.segment_tree cimport SegmentTree
 from allocator.packing.separations.lists cimport Obstacles, Separations, aligned
 
 cdef int64_t AHEAD, CACHED
@@ -9,7 +9,7 @@ cdef int64_t AHEAD, CACHED
 
 @cython.final
 cdef class FirstFit:
-    cdef Occupancy occupancy
+    cdef SegmentTree tree
     cdef Obstacles obstacles
     cdef Separations separations
     cdef int64_t[::1] pieces, first_piece, alignments, order, floors

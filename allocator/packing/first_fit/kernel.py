@@ -1,13 +1,10 @@
 """Gives each buffer in turn the lowest offset that is free."""
 
-from allocator.native.arrays import IntArray, filled, ints
-from allocator.packing.first_fit.segment_tree import Occupancy
-from allocator.packing.separations.lists import Obstacles, Separations, aligned
+import cython
 
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
+from allocator.native.arrays import IntArray, filled, ints
+from allocator.packing.first_fit.segment_tree import SegmentTree
+from allocator.packing.separations.lists import Obstacles, Separations, aligned
 
 AHEAD = 32
 CACHED = 100_000
@@ -30,7 +27,7 @@ class FirstFit:
     ) -> None:
         self.pieces, self.first_piece = pieces.ravel().data, first_piece.data
         self.separations, self.alignments, self.base = separations, ints(alignments), base
-        self.occupancy = Occupancy(pieces[:, 0], pieces[:, 1], base)
+        self.tree = SegmentTree(pieces[:, 0], pieces[:, 1], base)
         self.obstacles = Obstacles(separations.most_neighbours, base)
         self.offsets = filled(len(alignments), -1)
         self.order = self.floors = filled(0)
@@ -42,15 +39,15 @@ class FirstFit:
 
     @property
     def work(self) -> int:
-        return self.occupancy.sets.work
+        return self.tree.sets.work
 
     def run(self, budget: int) -> bool:
         """True once all are placed."""
-        while not self.occupancy.has_room():
-            self.occupancy.sets.grow()
-        limit = self.occupancy.sets.work + budget
+        while not self.tree.has_room():
+            self.tree.sets.grow()
+        limit = self.tree.sets.work + budget
         with cython.nogil:
-            while self.occupancy.sets.work < limit and self.occupancy.has_room():
+            while self.tree.sets.work < limit and self.tree.has_room():
                 if self.piece < self.last_piece:
                     self.occupy_piece()
                 elif self.placed < self.count:
@@ -62,7 +59,7 @@ class FirstFit:
     def occupy_piece(self) -> None:
         at = 4 * self.piece
         low, high = self.offset + self.pieces[at + 2], self.offset + self.pieces[at + 3]
-        self.occupancy.occupy(self.pieces[at], self.pieces[at + 1], low, high)
+        self.tree.occupy(self.pieces[at], self.pieces[at + 1], low, high)
         self.piece += 1
 
     def look_ahead(self) -> None:
@@ -74,14 +71,12 @@ class FirstFit:
             total ^= self.separations.first[buffer]
             if self.first_piece[buffer] < self.first_piece[buffer + 1]:
                 at = 4 * self.first_piece[buffer]
-                total ^= (
-                    self.occupancy.leaf_of[self.pieces[at]] ^ self.occupancy.leaf_of[self.pieces[at + 1] - 1]
-                )
+                total ^= self.tree.leaf_of[self.pieces[at]] ^ self.tree.leaf_of[self.pieces[at + 1] - 1]
         for index in range(self.placed, end):
             buffer = self.order[index]
             if self.first_piece[buffer] < self.first_piece[buffer + 1]:
                 at = 4 * self.first_piece[buffer]
-                total ^= self.occupancy.touch(self.pieces[at]) ^ self.occupancy.touch(self.pieces[at + 1] - 1)
+                total ^= self.tree.touch(self.pieces[at]) ^ self.tree.touch(self.pieces[at + 1] - 1)
         self.offset = total  # Stored only so that the compiler keeps the reads.
 
     def place(self, buffer: int) -> None:
@@ -98,7 +93,7 @@ class FirstFit:
             other = self.offsets[self.separations.other[entry]]
             if other >= 0:
                 self.obstacles.add(other + self.separations.low[entry], other + self.separations.high[entry])
-        self.occupancy.sets.work += 8 + 12 * self.obstacles.ranges.count
+        self.tree.sets.work += 8 + 12 * self.obstacles.ranges.count
         alignment = self.alignments[buffer]
         offset = aligned(self.floors[buffer], self.base, alignment)
         # The pieces and the obstacles take turns to push it up, until none does.
@@ -112,7 +107,7 @@ class FirstFit:
                     self.pieces[at + 2],
                     self.pieces[at + 3],
                 )
-                free = self.occupancy.lowest(start, end, low, high, offset, alignment)
+                free = self.tree.lowest(start, end, low, high, offset, alignment)
             else:
                 free = self.obstacles.lowest(offset, alignment)
             clear = clear + 1 if free == offset else 1

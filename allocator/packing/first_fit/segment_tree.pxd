@@ -18,7 +18,7 @@ cdef class RangeSets:
 
 
 @cython.final
-cdef class Occupancy:
+cdef class SegmentTree:
     cdef RangeSets sets
     cdef int64_t[::1] leaf_of, leaf_start, parts, part_count, cursor, run_end, next_low
     cdef int64_t depth, width, base, stride, runs

@@ -73,7 +73,7 @@ class RangeSets:
         self.work += length >> 4 if target != source else 0
 
 
-class Occupancy:
+class SegmentTree:
     """Node `n` has set `2n` for the pieces that cover it, and `2n + 1` for those at or below it."""
 
     def __init__(self, starts: IntArray, ends: IntArray, base: int) -> None:

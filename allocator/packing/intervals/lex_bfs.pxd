@@ -6,7 +6,7 @@ from allocator.packing.separations.lists cimport Separations
 
 
 @cython.final
-cdef class LexSweep:
+cdef class LexBfs:
     cdef Separations graph
     cdef PairHeap neighbours
     cdef int64_t[::1] rank, next, previous, group, leader, members, split_into, split_at, spare

@@ -1,18 +1,14 @@
 """Lexicographic breadth-first search of the conflicts, by partition refinement."""
 
+import cython
 import numpy as np
 
 from allocator.native.arrays import IntArray, filled, ints
 from allocator.native.heap import PairHeap
 from allocator.packing.separations.lists import Separations
 
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
-
-class LexSweep:
+class LexBfs:
     """Visits all buffers, breaking ties by a given order. It counts each one's neighbours visited earlier.
 
     Those that wait form a ring, in which the buffers with the same visited neighbours are a *group*.

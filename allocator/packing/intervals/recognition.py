@@ -12,7 +12,7 @@ import numpy as np
 from allocator.base.budget import Deadline
 from allocator.native.arrays import IntArray, to_array
 from allocator.native.batches import run_to_end
-from allocator.packing.intervals.lex_bfs import LexSweep
+from allocator.packing.intervals.lex_bfs import LexBfs
 from allocator.packing.layout import Layout
 
 _SWEEPS, _SAMPLES = 8, 32
@@ -28,7 +28,7 @@ def as_live_ranges(layout: Layout, deadline: Deadline) -> Layout | None:
     first, others = np.asarray(graph.first), np.asarray(graph.other)
     linked = np.flatnonzero(np.diff(first))
     for _ in range(_SWEEPS):
-        kernel = LexSweep(graph, order)
+        kernel = LexBfs(graph, order)
         if not run_to_end(kernel, _STEP_SECONDS, deadline):
             break
         position, earlier = to_array(kernel.position), to_array(kernel.earlier_neighbours)

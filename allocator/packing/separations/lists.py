@@ -1,14 +1,10 @@
 """Each buffer's neighbours, and the lowest offset that keeps clear of those already placed."""
 
+import cython
 import numpy as np
 
 from allocator.native.arrays import IntArray, Ints, filled, ints
 from allocator.native.heap import PairHeap
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
 
 class Separations:

@@ -4,15 +4,11 @@ A valley that none fits rises to its lower neighbour (Burke, Kendall and Whitwel
 not affect each other, so the leftmost is taken, which needs no heap and stays in the cache.
 """
 
+import cython
 import numpy as np
 
 from allocator.native.arrays import IntArray, filled, ints
 from allocator.packing.separations.lists import aligned
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
 NONE = 1 << 62
 

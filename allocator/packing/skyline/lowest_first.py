@@ -1,13 +1,10 @@
 """A skyline without a time axis: always the buffer that can lie lowest, and of those the best ranked."""
 
+import cython
+
 from allocator.native.arrays import IntArray, filled, ints
 from allocator.native.heap import PairHeap
 from allocator.packing.separations.lists import Separations, aligned
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
 
 class LowestFirst:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cython
 import numpy as np
 
 from allocator.native.arrays import Ints, filled, ints
@@ -9,11 +10,6 @@ from allocator.native.rng import Rng
 from allocator.transfers.kernels.steps import StepBuilder
 from allocator.transfers.kernels.tables import ScheduleTables
 from allocator.transfers.kernels.timing import StepTimer
-
-try:
-    import cython
-except ImportError:
-    from allocator.native import uncompiled as cython  # type: ignore[no-redef]
 
 HOPELESS, OVER_CAPACITY = 1e300, 1e200
 

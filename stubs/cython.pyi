@@ -1,4 +1,0 @@
-from contextlib import AbstractContextManager
-
-compiled: bool
-nogil: AbstractContextManager[None]
