@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     )
     from allocator.formats.networkx import from_networkx
     from allocator.formats.targets import Engine, Target, load_target
-    from allocator.graph.lifetimes import BufferNode, PartNode, lifetime_graph
+    from allocator.graph.lifetimes import lifetime_graph
+    from allocator.graph.model import BufferNode, PartNode
     from allocator.problem.hardware import Path, Pool
     from allocator.problem.instance import Instance, Weights
     from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from allocator.base.budget import Budget
 from allocator.baselines import place
-from allocator.graph.lifetimes import LifetimeGraph, default_order, instance_of
+from allocator.graph.model import LifetimeGraph
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import Packing
 from allocator.problem.hardware import Pool
@@ -19,8 +19,8 @@ _MOST_ATTEMPTS = 12
 
 def baseline_placement(name: str, graph: LifetimeGraph, codec: Codec, budget: Budget) -> Placement | None:
     """Where gaps between buffers push a pool over, it tries again with that much less in it."""
-    instance = instance_of(graph)
-    prefetch, order = name == "greedy-prefetch", default_order(instance)
+    instance = graph.instance
+    prefetch, order = name == "greedy-prefetch", graph.op_order
     margins: Counter[str] = Counter()
 
     def packer(pool: Pool, packing: Packing) -> IntArray | None:

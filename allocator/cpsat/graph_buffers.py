@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ortools.sat.python import cp_model
 
 from allocator.cpsat.graph_timeline import Span, Timeline
-from allocator.graph.lifetimes import STREAMS, BufferNode, LifetimeGraph, PartNode, instance_of
+from allocator.graph.model import STREAMS, BufferNode, LifetimeGraph, PartNode
 from allocator.problem import cost
 from allocator.problem.hardware import Path
 from allocator.problem.workload import Op, Operand, Tensor
@@ -69,7 +69,7 @@ class Buffers:
 
     def __init__(self, model: cp_model.CpModel, graph: LifetimeGraph, timeline: Timeline) -> None:
         self._model, self._graph, self._timeline = model, graph, timeline
-        self._instance = instance_of(graph)
+        self._instance = graph.instance
         self.boxes: list[Box] = []
         self.holdings: dict[str, Holdings] = {}
         self.readings: dict[tuple[str, int], Reading] = {}
@@ -197,7 +197,8 @@ class Buffers:
         model, tensor = self._model, self._instance.tensor_named[operand.tensor]
         parts = [self._timeline.parts[PartNode(op.name, part)] for part in range(op.parts)]
         single, double = model.new_bool_var(""), model.new_bool_var("")
-        for role, (first, step) in STREAMS.items():
+        for role, every in STREAMS.items():
+            first, step = every.start, every.step
             chosen, size = (
                 single if step == 1 else double,
                 self._graph.nodes[node._replace(stream=role)]["size"],

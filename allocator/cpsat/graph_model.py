@@ -12,8 +12,8 @@ from allocator.cpsat.graph_buffers import Box, Buffers, Choice, Reading
 from allocator.cpsat.graph_memory import Memory
 from allocator.cpsat.graph_timeline import Timeline
 from allocator.cpsat.solver import OutOfTimeError, Sum, Term, Values
-from allocator.graph.lifetimes import LifetimeGraph, PartNode, instance_of
-from allocator.graph.routes import pinned_pools
+from allocator.graph.candidates import pinned_pools
+from allocator.graph.model import LifetimeGraph, PartNode
 from allocator.problem.instance import Weights
 from allocator.problem.objective import Figures
 from allocator.problem.workload import Op
@@ -34,7 +34,7 @@ class GraphModel:
         floor: Figures,
         deadline: Deadline,
     ) -> None:
-        self.model, self._instance = cp_model.CpModel(), instance_of(graph)
+        self.model, self._instance = cp_model.CpModel(), graph.instance
         instance, counted = self._instance, [weights, *limits]
         most_cycles = [
             math.floor((limit - Fraction(w.peak) * floor.peak) / Fraction(w.cycles))

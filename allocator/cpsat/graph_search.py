@@ -11,7 +11,7 @@ from ortools.sat.python import cp_model
 from allocator.base.budget import Budget
 from allocator.cpsat.graph_model import GraphModel
 from allocator.cpsat.solver import Outcome, OutOfTimeError, TooLargeError, Values, minimise
-from allocator.graph.lifetimes import LifetimeGraph
+from allocator.graph.model import LifetimeGraph
 from allocator.problem.instance import Instance, Weights
 from allocator.schedule.incumbent import Incumbent
 from allocator.schedule.model import Draft

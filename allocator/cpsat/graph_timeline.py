@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ortools.sat.python import cp_model
 
 from allocator.cpsat.solver import TooLargeError
-from allocator.graph.lifetimes import BufferNode, LifetimeGraph, PartNode, instance_of
+from allocator.graph.model import BufferNode, LifetimeGraph, PartNode
 from allocator.problem import cost
 from allocator.problem.hardware import Path
 from allocator.problem.workload import Op
@@ -38,7 +38,7 @@ class Timeline:
     def __init__(
         self, model: cp_model.CpModel, graph: LifetimeGraph, *, cycles_count: bool, most_cycles: int | None
     ) -> None:
-        self._model, self._graph, self._instance = model, graph, instance_of(graph)
+        self._model, self._graph, self._instance = model, graph, graph.instance
         commands = self._possible_commands()
         self.timed = cycles_count and len({engine for engine, _, _, _ in commands}) > 1
         self._ticks_per_cycle = 1 + sum(count for _, least, _, count in commands if not least)

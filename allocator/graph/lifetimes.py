@@ -1,45 +1,18 @@
-"""The lifetime graph: a node for each candidate buffer, with what fills it and what reads it."""
+"""Builds the lifetime graph: a node for each candidate buffer, with what fills it and what reads it."""
 
-from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-import networkx as nx
-
-from allocator.graph.routes import Candidates, Use, candidates_by_tensor, home_pools, uses_by_tensor
+from allocator.graph.candidates import CandidateFinder, Candidates, home_pools
+from allocator.graph.model import (
+    STREAMS,
+    BufferNode,
+    LifetimeGraph,
+    PartNode,
+    live_interval,
+    topological_order,
+)
 from allocator.problem.instance import Instance
-
-
-class BufferNode(NamedTuple):
-    """A tensor's place in memory.
-
-    For live ranges only `tensor` is set. In a graph, `pool` says where a whole copy may lie, and
-    a buffer for slices also has the `op` and input `operand` that it serves, and its `stream`:
-    `stream` for a single buffer, `half0` and `half1` for the halves of a double buffer.
-    """
-
-    tensor: str
-    pool: str | None = None
-    op: str | None = None
-    operand: int | None = None
-    stream: str | None = None
-
-
-class PartNode(NamedTuple):
-    """One part of an op. An op without slices has only part 0."""
-
-    op: str
-    part: int = 0
-
-
-Node: TypeAlias = BufferNode | PartNode
-if TYPE_CHECKING:
-    LifetimeGraph: TypeAlias = nx.DiGraph[Node]
-else:
-    LifetimeGraph = nx.DiGraph
-
-STREAMS = {"stream": (0, 1), "half0": (0, 2), "half1": (1, 2)}
-"""For each kind of buffer for slices, the first part that it serves and the step to the next."""
+from allocator.problem.workload import Op, Tensor
 
 
 def lifetime_graph(instance: Instance) -> LifetimeGraph:
@@ -48,7 +21,7 @@ def lifetime_graph(instance: Instance) -> LifetimeGraph:
     Every buffer has `size` and `live`. For live ranges it also has its candidate `pools`, and
     the only edges are the listed `conflicts`. In a graph, `live` counts parts in the default
     order (each part's `position`), from the first that needs the buffer to the last, and `fills`
-    is how many separate stays the tensor may have in that pool. An edge's `kind` is `precedes`,
+    is how many times the tensor may have to be brought there. An edge's `kind` is `precedes`,
     `writes`, `reads` or `copies`.
 
     >>> from allocator import Op, Operand, Path, Pool, Tensor
@@ -61,40 +34,12 @@ def lifetime_graph(instance: Instance) -> LifetimeGraph:
     >>> graph.nodes[BufferNode("w", "sram", "conv", 0, "half1")]
     {'size': 30, 'live': (1, 2)}
     """
-    graph: LifetimeGraph = nx.DiGraph(instance=instance)
+    graph = LifetimeGraph(instance=instance)
     if instance.ops is None:
         _add_live_ranges(graph, instance)
     else:
-        _add_parts(graph, instance)
-        graph.graph["candidates"], end = candidates_by_tensor(instance), len(graph)
-        for name, uses in uses_by_tensor(instance).items():
-            _add_buffers(graph, instance, name, uses, end)
+        _Builder(graph, instance).add_tensors()
     return graph
-
-
-def instance_of(graph: LifetimeGraph) -> Instance:
-    instance: Instance = graph.graph["instance"]
-    return instance
-
-
-def candidates_of(graph: LifetimeGraph) -> Mapping[str, Candidates]:
-    """The pools and paths of each tensor's nodes and edges, as a table."""
-    candidates: Mapping[str, Candidates] = graph.graph["candidates"]
-    return candidates
-
-
-def default_order(instance: Instance, preferred: Iterable[str] = ()) -> list[str]:
-    """The ops in the preferred order or else the file's, but for those that must wait for a later one."""
-    names = dict.fromkeys(name for name in (*preferred, *instance.op_named) if name in instance.op_named)
-    index = {name: i for i, name in enumerate(names)}
-    pairs = [
-        (earlier, name) for name, all_earlier in instance.prerequisites.items() for earlier in all_earlier
-    ]
-    if all(index[earlier] < index[name] for earlier, name in pairs):
-        return list(index)
-    precedence: nx.DiGraph[str] = nx.DiGraph(pairs)
-    precedence.add_nodes_from(index)
-    return list(nx.lexicographical_topological_sort(precedence, key=index.__getitem__))
 
 
 def _add_live_ranges(graph: LifetimeGraph, instance: Instance) -> None:
@@ -115,54 +60,70 @@ def _add_live_ranges(graph: LifetimeGraph, instance: Instance) -> None:
     )
 
 
-def _add_parts(graph: LifetimeGraph, instance: Instance) -> None:
-    for name in default_order(instance):
-        op = instance.op_named[name]
-        parts = [PartNode(name, part) for part in range(op.parts)]
+class _Builder:
+    def __init__(self, graph: LifetimeGraph, instance: Instance) -> None:
+        self._graph, self._instance = graph, instance
+        self._parts: dict[str, list[PartNode]] = {}
+        self._positions: dict[PartNode, int] = {}
+        self._uses: dict[str, list[tuple[Op, int]]] = {tensor.name: [] for tensor in instance.tensors}
+        for name in topological_order(instance.prerequisites):
+            self._add_op(instance.op_named[name])
+
+    def _add_op(self, op: Op) -> None:
+        parts = self._parts[op.name] = [PartNode(op.name, part) for part in range(op.parts)]
         for part in parts:
-            graph.add_node(part, engine=op.engine, position=len(graph))
-        graph.add_edges_from(pairwise(parts), kind="precedes")
-        for earlier in instance.prerequisites[name]:
-            graph.add_edge(PartNode(earlier, instance.op_named[earlier].parts - 1), parts[0], kind="precedes")
+            self._positions[part] = len(self._positions)
+            self._graph.add_node(part, engine=op.engine, position=self._positions[part])
+        earlier = [(self._parts[name][-1], parts[0]) for name in self._instance.prerequisites[op.name]]
+        self._graph.add_edges_from([*pairwise(parts), *earlier], kind="precedes")
+        for position, operand in enumerate(op.inputs + op.outputs):
+            self._uses[operand.tensor].append((op, position))
 
-
-def _add_buffers(graph: LifetimeGraph, instance: Instance, name: str, uses: list[Use], end: int) -> None:
-    tensor = instance.tensor_named[name]
-    candidates = candidates_of(graph)[name]
-    positions = [
-        graph.nodes[PartNode(u.op.name, part)]["position"] for u in uses for part in range(u.op.parts)
-    ]
-    first = min(positions) if instance.kinds[name] in ("intermediate", "output") else 0
-    live = (first, end if name in instance.kept else max(positions) + 1)
-    for pool, fills in candidates.fills.items():
-        graph.add_node(
-            BufferNode(name, pool),
-            size=tensor.size,
-            live=live,
-            fills=fills,
-            origin=pool in candidates.origins,
-            home=pool in candidates.homes,
+    def add_tensors(self) -> None:
+        finder, operands = (
+            CandidateFinder(self._instance),
+            {n: op.operands for n, op in self._instance.op_named.items()},
         )
-    for path in candidates.copies:
-        graph.add_edge(BufferNode(name, path.source), BufferNode(name, path.destination), kind="copies")
-    for use in uses:
-        parts = [PartNode(use.op.name, part) for part in range(use.op.parts)]
-        for pool in candidates.fills:
-            if use.way == "write" and pool in candidates.origins:
-                graph.add_edges_from(((part, BufferNode(name, pool)) for part in parts), kind="writes")
-            elif use.way == "read" and use.reaches(pool):
-                graph.add_edges_from(((BufferNode(name, pool), part) for part in parts), kind="reads")
-        for path in candidates.last_hops(use):
-            _add_streams(graph, use, parts, BufferNode(name, path.source), path.destination)
+        for tensor in self._instance.tensors:
+            uses = self._uses[tensor.name]
+            candidates = finder.candidates(tensor, [operands[op.name][position] for op, position in uses])
+            nodes = self._add_whole_buffers(tensor, candidates)
+            for op, position in uses:
+                (way, operand), parts = operands[op.name][position], self._parts[op.name]
+                reached = {pool: node for pool, node in nodes.items() if pool in (operand.pools or nodes)}
+                if way == "write":
+                    edges = [(part, nodes[pool]) for pool in candidates.origins for part in parts]
+                    self._graph.add_edges_from(edges, kind="writes")
+                    continue
+                self._graph.add_edges_from(
+                    [(node, p) for node in reached.values() for p in parts], kind="reads"
+                )
+                for path in candidates.copies if len(operand.slices or ()) > 1 else ():
+                    if path.destination in reached:
+                        self._add_streams(op, position, nodes[path.source], path.destination)
 
+    def _add_whole_buffers(self, tensor: Tensor, candidates: Candidates) -> dict[str, BufferNode]:
+        ends = [
+            self._positions[self._parts[op.name][end]] for op, _ in self._uses[tensor.name] for end in (0, -1)
+        ]
+        live = live_interval(self._instance, tensor.name, ends, len(self._positions))
+        nodes = {pool: BufferNode(tensor.name, pool) for pool in candidates.fills}
+        for pool, fills in candidates.fills.items():
+            origin, home = pool in candidates.origins, pool in candidates.homes
+            self._graph.add_node(
+                nodes[pool], size=tensor.size, live=live, fills=fills, origin=origin, home=home
+            )
+        for path in candidates.copies:
+            self._graph.add_edge(nodes[path.source], nodes[path.destination], kind="copies")
+        return nodes
 
-def _add_streams(
-    graph: LifetimeGraph, use: Use, parts: list[PartNode], source: BufferNode, pool: str
-) -> None:
-    slices = use.operand.slices or ()
-    for stream, (first, step) in STREAMS.items():
-        node, served = BufferNode(source.tensor, pool, use.op.name, use.position, stream), parts[first::step]
-        live = (graph.nodes[served[0]]["position"], graph.nodes[served[-1]]["position"] + 1)
-        graph.add_node(node, size=max(slices[first::step]), live=live)
-        graph.add_edge(source, node, kind="copies")
-        graph.add_edges_from(((node, part) for part in served), kind="reads")
+    def _add_streams(self, op: Op, position: int, source: BufferNode, pool: str) -> None:
+        for stream, served in STREAMS.items():
+            node, parts = (
+                BufferNode(source.tensor, pool, op.name, position, stream),
+                self._parts[op.name][served],
+            )
+            live = (self._positions[parts[0]], self._positions[parts[-1]] + 1)
+            self._graph.add_node(node, size=max((op.inputs[position].slices or ())[served]), live=live)
+            self._graph.add_edge(source, node, kind="copies")
+            self._graph.add_edges_from([(node, part) for part in parts], kind="reads")

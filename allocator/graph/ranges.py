@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from allocator.graph.lifetimes import LifetimeGraph, instance_of
+from allocator.graph.model import LifetimeGraph
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import UNPINNED, Packing, reduced_base
 from allocator.problem import cost
@@ -41,7 +41,7 @@ class LiveRanges:
     """
 
     def __init__(self, graph: LifetimeGraph) -> None:
-        self.instance = instance_of(graph)
+        self.instance = graph.instance
         self.pools, tensors = self.instance.pools, self.instance.tensors
         nodes = [node for _, node in graph.nodes(data=True)]
         self.sizes = _array([node["size"] for node in nodes])

@@ -10,8 +10,7 @@ from fractions import Fraction
 from math import floor, gcd, lcm
 
 from allocator.base.budget import Deadline
-from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
-from allocator.graph.routes import Use
+from allocator.graph.model import LifetimeGraph, Use
 from allocator.native.arrays import ints
 from allocator.ordering.dataflow import Footprint, Operands, dataflow, round_up, strongest_cut
 from allocator.ordering.heuristics import starting_orders
@@ -22,35 +21,35 @@ TENSOR_SECONDS = 4e-5
 
 
 @dataclass(frozen=True)
-class PeakFloor:
+class PeakBound:
     peak: Fraction
     pools: Mapping[str, int]
 
 
-def peak_floor(graph: LifetimeGraph, deadline: Deadline) -> PeakFloor:
+def peak_bound(graph: LifetimeGraph, deadline: Deadline) -> PeakBound:
     """No plan has a smaller peak, or a smaller size of any pool. More time can only raise them."""
-    instance = instance_of(graph)
-    order, sizes = default_order(instance), {}
+    instance = graph.instance
+    order, sizes = graph.op_order, {}
     weights = {pool.name: pool.peak_weight for pool in instance.pools if pool.peak_weight}
     for pool in instance.pools:
         matters = pool.name in weights or pool.capacity is not None
-        sizes[pool.name] = _pool_floor(graph, pool.name, order if matters else None, deadline)
+        sizes[pool.name] = _pool_bound(graph, pool.name, order if matters else None, deadline)
     peak = sum((weight * sizes[name] for name, weight in weights.items()), Fraction())
     if len(weights) > 1:  # A tensor with a choice of pools is in none of their own bounds.
         prices, scale = _whole_prices(weights, sum(tensor.size for tensor in instance.tensors))
         peak = max(peak, _Residency(graph, prices, unit=1).fullest(order, deadline) / scale)
-    return PeakFloor(peak, sizes)
+    return PeakBound(peak, sizes)
 
 
 def exceeds_capacities(graph: LifetimeGraph, deadline: Deadline) -> bool:
     """Whether what must lie in one or another of the bounded pools is too much for all of them together."""
-    instance = instance_of(graph)
+    instance = graph.instance
     capacities = {pool.name: pool.capacity for pool in instance.pools if pool.capacity is not None}
     scratch = {name: size for name, size in capacities.items() if instance.pool_named[name].kind == "scratch"}
     if len(scratch) < 2:
         return False
     residency = _Residency(graph, dict.fromkeys(scratch, 1), unit=1)
-    return residency.fullest(default_order(instance), deadline) > sum(scratch.values())
+    return residency.fullest(graph.op_order, deadline) > sum(scratch.values())
 
 
 def _whole_prices(weights: Mapping[str, Fraction], total_bytes: int) -> tuple[dict[str, int], Fraction]:
@@ -61,8 +60,8 @@ def _whole_prices(weights: Mapping[str, Fraction], total_bytes: int) -> tuple[di
     return {name: min(floor(weight * scale), most) for name, weight in weights.items()}, scale
 
 
-def _pool_floor(graph: LifetimeGraph, name: str, order: Sequence[str] | None, deadline: Deadline) -> int:
-    instance, candidates = instance_of(graph), candidates_of(graph)
+def _pool_bound(graph: LifetimeGraph, name: str, order: Sequence[str] | None, deadline: Deadline) -> int:
+    instance, candidates = graph.instance, graph.candidates
     pool = instance.pool_named[name]
     present = [tensor for tensor in instance.tensors if tensor.size and name in candidates[tensor.name].fills]
     unit = lcm(pool.alignment, gcd(*(tensor.alignment for tensor in present)) or 1)
@@ -79,7 +78,7 @@ class _Residency:
     """
 
     def __init__(self, graph: LifetimeGraph, prices: Mapping[str, int], unit: int) -> None:
-        self._instance, self._candidates = instance_of(graph), candidates_of(graph)
+        self._graph, self._instance, self._candidates = graph, graph.instance, graph.candidates
         self._prices, self._unit = prices, unit
         self._footprints = {
             tensor.name: self._footprint(tensor)
@@ -99,7 +98,7 @@ class _Residency:
         )
         if not order or not self._footprints or deadline.expired:
             return best
-        flow = dataflow(instance, order, self._footprints, self._operands)
+        flow = dataflow(self._graph, order, self._footprints, self._operands)
         profiles = [Profile(flow, ints(ops)) for ops in (range(flow.ops), next(starting_orders(flow)))]
         leanest = min(profiles, key=lambda profile: profile.peak(0, flow.ops))
         return strongest_cut(leanest, deadline, best, unpadded=True)
@@ -124,9 +123,9 @@ class _Residency:
     def _operands(self, op: Op) -> Operands:
         costs: dict[str, list[int]] = {}
         padding = 0
-        for way, operand in op.operands:
-            if footprint := self._footprints.get(operand.tensor):
-                parts = self._use_costs(Use(op, way, 0, operand))
+        for use in self._graph.operands[op.name]:
+            if footprint := self._footprints.get((operand := use.operand).tensor):
+                parts = self._use_costs(use)
                 costs[operand.tensor] = list(map(max, parts, costs.get(operand.tensor, parts)))
                 if any(parts):
                     streamed = operand.slices if operand.slices and footprint.copied else ()
@@ -145,9 +144,8 @@ class _Residency:
             away = tensor.kind == "constant" and pool not in candidates.homes
             return self._cost(pool, tensor.size) + away * idle
 
-        pools = candidates.origins if use.way == "write" else filter(use.reaches, candidates.fills)
-        costs = [min(map(whole, pools), default=idle)] * use.op.parts
-        for path in candidates.last_hops(use):
+        costs = [min(map(whole, use.pools), default=idle)] * use.op.parts
+        for path in use.last_hops:
             # After the first part, the source may have given its last slice and gone.
             sources = [whole(path.source), *[idle * (tensor.kind == "constant")] * (use.op.parts - 1)]
             slices = zip(sources, use.operand.slices or (), strict=True)

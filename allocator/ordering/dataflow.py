@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from allocator.base.budget import Deadline
+from allocator.graph.model import LifetimeGraph
 from allocator.native.rng import COMPILED
 from allocator.ordering.min_cut import Cutter
 from allocator.ordering.tables import Dataflow, Demand, Held, Profile
@@ -42,7 +43,7 @@ def round_up(size: int, unit: int) -> int:
 
 
 def dataflow(
-    instance: Instance,
+    graph: LifetimeGraph,
     order: Sequence[str],
     footprints: Mapping[str, Footprint],
     operands: Callable[[Op], Operands] | None = None,
@@ -51,9 +52,9 @@ def dataflow(
 
     By default an op's tensors take no more while it runs than they do between ops.
     """
-    number = {name: index for index, name in enumerate(order)}
-    ops, kinds, kept = [instance.op_named[name] for name in order], instance.kinds, instance.kept
-    writers = {o.tensor: number[op.name] for op in ops for o in op.outputs if kinds[o.tensor] != "state"}
+    instance, number = graph.instance, {name: index for index, name in enumerate(order)}
+    ops, kept = [instance.op_named[name] for name in order], instance.kept
+    writers = {tensor: number[op] for tensor, op in graph.producers.items()}
     lasting = kept | {operand.tensor for op in ops for operand in op.inputs}
     held = [
         Held(name, footprint.idle, footprint.padding, writers.get(name, -1), name in kept)
@@ -70,7 +71,7 @@ def dataflow(
         if any(footprints[name].copied for name in savings):
             extra, most_saved = extra - most_saved, 0
         inputs = {index[o.tensor]: savings.get(o.tensor, 0) for o in op.inputs if o.tensor in index}
-        before = [number[name] for name in instance.prerequisites[op.name]]
+        before = [number[name] for name in graph.prerequisites[op.name]]
         demands.append(Demand(before, inputs, most_saved, extra, padding))
     return Dataflow(demands, held)
 

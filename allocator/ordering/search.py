@@ -23,7 +23,7 @@ FIRST_STEPS_PER_OP = 4_000
 ROUNDS_OF_GROWTH = 7
 """The steps double this often. After that, a longer anneal gains less than another one does."""
 PATIENCE = 5_000
-"""A stretch is given up after this many fruitless steps for each pair of its ops."""
+"""A segment is given up after this many fruitless steps for each pair of its ops."""
 LAST_PROOF_STEPS = 150_000_000
 NO_CEILING = 1 << 62
 
@@ -40,17 +40,17 @@ COOLINGS = (Cooling(1, 10), Cooling(0.1, 6), Cooling(0.1, 8), Cooling(0.003, 6),
 SETTLING = Cooling(0, 5)
 MOST_SETTLING_STEPS = 40_000_000
 MOST_OPS_TO_MELT = 600
-"""A longer stretch could not settle again in time, so it starts cooler."""
+"""A longer segment could not settle again in time, so it starts cooler."""
 
 
 class OrderSearch:
-    """Ops that every order passes at the same place cut the graph into independent *stretches*."""
+    """Searches each segment between cut ops on its own: all orders pass the `cuts` at the same place."""
 
-    def __init__(self, flow: Dataflow, budget: Budget, good_enough: int) -> None:
+    def __init__(self, flow: Dataflow, cuts: Sequence[int], budget: Budget, good_enough: int) -> None:
         self._flow, self._budget, self._good_enough = flow, budget, good_enough
         self.best = Profile(flow, ints(range(flow.ops)))
         self.bound = max(flow.at_end, self.best.resident[0])
-        self._edges = _stretch_edges(flow)
+        self._edges = sorted({0, flow.ops, *cuts, *(place + 1 for place in cuts)})
         self._anneals = 0
 
     @property
@@ -159,16 +159,3 @@ def _cool(
         temperature = cooling.temperature * left * left * left
         annealer.run(min(max(steps // 32, 2_000), BATCH_STEPS), temperature, cooling.squarings, ceiling)
         deadline.spend((annealer.steps - before) * STEP_SECONDS)
-
-
-def _stretch_edges(flow: Dataflow) -> Sequence[int]:
-    """0, the number of ops, and both sides of each op that all others either precede or follow."""
-    places = np.arange(flow.ops)
-    later, earlier = np.repeat(places, np.diff(flow.first_before)), np.asarray(flow.before)
-    first_follower, last_leader = np.full(flow.ops, flow.ops), np.full(flow.ops, -1)
-    np.minimum.at(first_follower, earlier, later)
-    np.maximum.at(last_leader, later, earlier)
-    all_lead = np.maximum.accumulate(np.append(0, first_follower))[:-1] <= places
-    all_follow = np.minimum.accumulate(np.append(last_leader, flow.ops)[::-1])[::-1][1:] >= places
-    fixed = places[all_lead & all_follow].tolist()
-    return sorted({0, flow.ops, *fixed, *(place + 1 for place in fixed)})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import lcm
 
 from allocator.base.budget import Budget
-from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
+from allocator.graph.model import LifetimeGraph
 from allocator.ordering.dataflow import Footprint, dataflow, round_up
 from allocator.ordering.search import OP_SECONDS, OrderSearch
 
@@ -41,12 +41,13 @@ def improve_order(
     The result is never worse than `start`, a valid order. `on_better` hears of each stage that
     lowers the load or raises the bound, in the caller's thread.
     """
-    instance = instance_of(graph)
-    names = list(default_order(instance) if start is None else start)
+    names = list(graph.op_order if start is None else start)
     footprints, padding = _footprints(graph)
-    flow = dataflow(instance, names, footprints)
+    flow = dataflow(graph, names, footprints)
     budget.deadline.spend(2 * flow.ops * OP_SECONDS)
-    search = OrderSearch(flow, budget.share(0.92), good_enough)
+    search = OrderSearch(
+        flow, [at for at, op in enumerate(names) if op in graph.cut_ops], budget.share(0.92), good_enough
+    )
 
     def ordering() -> Ordering:
         size_bound = 0 if padding is None else max(search.bound - padding, 0)
@@ -63,7 +64,7 @@ def improve_order(
 
 def _footprints(graph: LifetimeGraph) -> tuple[dict[str, Footprint], int | None]:
     """The tensors that count, and their most padding if their load bounds a pool's size."""
-    instance, candidates = instance_of(graph), candidates_of(graph)
+    instance, candidates = graph.instance, graph.candidates
     counted = {pool.name: pool for pool in instance.pools if pool.peak_weight or pool.capacity is not None}
     footprints: dict[str, Footprint] = {}
     pools: set[str] = set()

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from allocator.base.budget import Budget
-from allocator.graph.lifetimes import LifetimeGraph, instance_of
-from allocator.ordering.bounds import exceeds_capacities, peak_floor
+from allocator.graph.model import LifetimeGraph
+from allocator.ordering.bounds import exceeds_capacities, peak_bound
 from allocator.schedule.figures import peak_of
 from allocator.schedule.incumbent import Incumbent
-from allocator.transfers.bounds.cycles import cycles_floor
+from allocator.transfers.bounds.cycles import cycles_bound
 from allocator.transfers.bounds.streaming import StreamingBound
 
 _FEW_OPS = 100
@@ -17,7 +17,7 @@ _FEW_OPS = 100
 
 class Proofs:
     def __init__(self, graph: LifetimeGraph, incumbent: Incumbent) -> None:
-        self._graph, self._instance, self._incumbent = graph, instance_of(graph), incumbent
+        self._graph, self._instance, self._incumbent = graph, graph.instance, incumbent
         self.least_sizes = dict.fromkeys(self._instance.pool_named, 0)
 
     def floors(self, budget: Budget) -> None:
@@ -25,11 +25,11 @@ class Proofs:
             budget = budget.at_least(0.05)
         if budget.deadline.expired:
             return
-        floor = peak_floor(self._graph, budget.share(0.8).deadline)
+        floor = peak_bound(self._graph, budget.share(0.8).deadline)
         self.sizes(floor.pools)
         if self._incumbent.best is None and exceeds_capacities(self._graph, budget.deadline):
             self._incumbent.prove_infeasible()
-        self._incumbent.prove(peak=floor.peak, cycles=cycles_floor(self._graph))
+        self._incumbent.prove(peak=floor.peak, cycles=cycles_bound(self._graph))
 
     def sizes(self, sizes: Mapping[str, int]) -> None:
         """Records that no plan has these pools any smaller."""

@@ -8,7 +8,7 @@ from math import inf
 
 from allocator.base.budget import Budget
 from allocator.baselines.schedules import baseline_placement
-from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
+from allocator.graph.model import LifetimeGraph
 from allocator.native.arrays import IntArray
 from allocator.ordering.solve import improve_order
 from allocator.packing.problem import Packed, Packing
@@ -37,10 +37,10 @@ _LEAST_SECONDS_FOR_CPSAT = 0.8
 def search(
     graph: LifetimeGraph, incumbent: Incumbent, budget: Budget, solver: str, earlier: Plan | None
 ) -> None:
-    if not all(candidates.origins for candidates in candidates_of(graph).values()):
+    if not all(candidates.origins for candidates in graph.candidates.values()):
         incumbent.prove_infeasible()
         return
-    if earlier and (placement := warm_start.placement_of(instance_of(graph), earlier)):
+    if earlier and (placement := warm_start.placement_of(graph.instance, earlier)):
         incumbent.offer(placement, in_space=False)
     portfolio = _Portfolio(graph, incumbent, earlier)
     if solver == "auto":
@@ -55,12 +55,12 @@ def search(
 class _Portfolio:
     def __init__(self, graph: LifetimeGraph, incumbent: Incumbent, earlier: Plan | None) -> None:
         self._graph, self._incumbent, self._earlier = graph, incumbent, earlier
-        self._instance = instance = instance_of(graph)
-        self._order = warm_start.order_of(instance, earlier) if earlier else default_order(instance)
+        self._instance = instance = graph.instance
+        self._order = warm_start.order_of(graph, earlier) if earlier else graph.op_order
         self._reorder = any(
             first not in instance.prerequisites[then] for first, then in pairwise(self._order)
         )
-        candidates = candidates_of(graph).values()
+        candidates = graph.candidates.values()
         self._one_pool_each = all(len(each.fills) == 1 for each in candidates)
         self._buffers = sum(sum(each.fills.values()) for each in candidates)
         self.proofs = Proofs(graph, incumbent)

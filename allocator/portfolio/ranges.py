@@ -10,7 +10,7 @@ from allocator.assignment.bounds import LowerBounds, lower_bounds
 from allocator.assignment.packer import PoolPacker
 from allocator.assignment.search import PoolSearch
 from allocator.base.budget import Budget
-from allocator.graph.lifetimes import LifetimeGraph
+from allocator.graph.model import LifetimeGraph
 from allocator.graph.ranges import LiveRanges
 from allocator.problem.plan import Plan
 from allocator.schedule.incumbent import Incumbent

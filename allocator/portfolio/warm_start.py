@@ -5,8 +5,7 @@ from fractions import Fraction
 
 from allocator import checker
 from allocator.base.errors import InvalidPlanError
-from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
-from allocator.graph.routes import Use
+from allocator.graph.model import LifetimeGraph
 from allocator.problem.instance import Instance
 from allocator.problem.plan import OpCommand, Plan
 from allocator.schedule.lowering import to_plan
@@ -47,16 +46,16 @@ def _role(name: str, holds_slices: bool) -> str:
     )
 
 
-def order_of(instance: Instance, plan: Plan) -> list[str]:
+def order_of(graph: LifetimeGraph, plan: Plan) -> list[str]:
     """The plan's order, as far as this instance has the same ops and allows it."""
     ran = [command.op for command in plan.commands or () if isinstance(command, OpCommand)]
-    return default_order(instance, preferred=ran)
+    return graph.nearest_order(ran)
 
 
 def choices_of(graph: LifetimeGraph, plan: Plan) -> Choices:
     """Greedy choices, but where the plan shows how an input that is still there was copied."""
-    instance, candidates = instance_of(graph), candidates_of(graph)
-    greedy = GreedyScheduler(graph, order_of(instance, plan), {}).plain()
+    instance, candidates = graph.instance, graph.candidates
+    greedy = GreedyScheduler(graph, order_of(graph, plan), {}).plain()
     buffers = {buffer.name: buffer for buffer in plan.buffers}
     read: dict[tuple[str, int], set[str]] = {}
     for command in plan.commands or ():
@@ -66,10 +65,10 @@ def choices_of(graph: LifetimeGraph, plan: Plan) -> Choices:
     reads = dict(greedy.reads)
     for (name, position), names in read.items():
         op, buffer = instance.op_named[name], buffers.get(min(names))
-        use = Use(op, "read", position, op.inputs[position])
+        use = graph.operands[op.name][position]
         tensor = instance.tensor_named[use.operand.tensor]
         hops = [path for path in candidates[tensor.name].copies if path.source == greedy.origins[tensor.name]]
-        if buffer and use.reaches(buffer.pool) and any(path.destination == buffer.pool for path in hops):
-            streamed = buffer.size < tensor.size and candidates[tensor.name].last_hops(use)
+        if buffer and buffer.pool in use.pools and any(path.destination == buffer.pool for path in hops):
+            streamed = buffer.size < tensor.size and use.last_hops
             reads[name, position] = buffer.pool, min(len(names), 2) if streamed else 0
     return replace(greedy, reads=reads)

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from allocator.graph.routes import Candidates, Use
+from allocator.graph.candidates import Candidates
+from allocator.graph.model import Use
 from allocator.native.arrays import Ints, filled, ints
 from allocator.schedule.model import CopyStep, Draft, OpStep, Schedule, Slot, Step
 from allocator.transfers.kernels.annealer import Annealer, Mutations
@@ -121,9 +122,9 @@ class Codec:
 
     def _read_sites(self, first: int, use: Use, candidates: Candidates) -> Iterator[Site]:
         pools = self.numbering.pool_index
-        reached = [pool for pool in candidates.fills if use.reaches(pool)]
+        reached = use.pools
         ways = [[pools[pool], 0] for pool in reached]
-        for pool in dict.fromkeys(path.destination for path in candidates.last_hops(use)):
+        for pool in dict.fromkeys(path.destination for path in use.last_hops):
             ways += [[pools[pool], 1], [pools[pool], 2]]
         if len(candidates.origins) > 1 and len(reached) > 1:
             ways.append([-1, 0])

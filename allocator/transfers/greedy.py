@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from allocator.graph.lifetimes import LifetimeGraph, candidates_of, instance_of
-from allocator.graph.routes import Candidates, Use, quickest_routes, uses_by_tensor
+from allocator.graph.candidates import Candidates
+from allocator.graph.model import LifetimeGraph, Use
+from allocator.graph.routes import quickest_routes
 from allocator.problem import cost
 from allocator.problem.workload import Tensor
 from allocator.transfers.encoding import Choices
@@ -16,9 +17,9 @@ class GreedyScheduler:
     """Keeps an op order, and tracks each pool's load at each op. `margins` are bytes to leave free."""
 
     def __init__(self, graph: LifetimeGraph, order: Sequence[str], margins: Mapping[str, int]) -> None:
-        self._instance, self._candidates = instance_of(graph), candidates_of(graph)
+        self._instance, self._candidates = graph.instance, graph.candidates
         self._order, self._position = order, {name: index for index, name in enumerate(order)}
-        self._uses = uses_by_tensor(self._instance)
+        self._uses = graph.uses
         self._room = {
             pool.name: np.full(len(order) + 1, usable_bytes(pool) - margins.get(pool.name, 0))
             for pool in self._instance.pools
@@ -98,9 +99,9 @@ class GreedyScheduler:
             end = max(positions) + 1
         self._claim(origin, first, end, tensor.size)
         for use, position in zip(uses, positions, strict=True):
-            if not use.reaches(origin):
-                pool = self._nearest(tensor, origin, list(filter(use.reaches, candidates.fills)))
-                streams = any(path.destination == pool for path in candidates.last_hops(use))
+            if origin not in use.pools:
+                pool = self._nearest(tensor, origin, use.pools)
+                streams = any(path.destination == pool for path in use.last_hops)
                 whole = not streams or self._fits(pool, position, position + 1, tensor.size)
                 self._read_from(use, pool, 0 if whole else self._buffers_that_fit(use, pool) or 1)
 
@@ -146,7 +147,7 @@ class GreedyScheduler:
         paths = [
             p
             for p in self._candidates[tensor.name].copies
-            if p.source == origin and use.reaches(p.destination)
+            if p.source == origin and p.destination in use.pools
         ]
         compute = sum(cost.compute_cycles(use.op, part) for part in range(use.op.parts))
         for path in sorted(paths, key=lambda path: reading(path.destination)):

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from itertools import product
 from math import lcm
 
-from allocator.graph.lifetimes import LifetimeGraph, candidates_of, instance_of
-from allocator.graph.routes import Candidates, Use, quickest_routes
+from allocator.graph.candidates import Candidates
+from allocator.graph.model import LifetimeGraph, Use
+from allocator.graph.routes import quickest_routes
 from allocator.problem import cost
 from allocator.problem.hardware import Pool
 from allocator.problem.workload import Op, Tensor
@@ -27,8 +28,8 @@ class Numbering:
     """Numbers the pools, tensors, ops and uses of a graph, and builds its `tables`."""
 
     def __init__(self, graph: LifetimeGraph) -> None:
-        self.instance = instance = instance_of(graph)
-        self.candidates = candidates_of(graph)
+        self.instance = instance = graph.instance
+        self.graph, self.candidates = graph, graph.candidates
         self.ops = list(instance.ops or ())
         self.pool_index = {name: index for index, name in enumerate(instance.pool_named)}
         self.tensor_index = {name: index for index, name in enumerate(instance.tensor_named)}
@@ -72,8 +73,8 @@ class Numbering:
         arrays["compute"] += [cost.compute_cycles(op, part) for part in range(op.parts)]
         arrays["first_part"].append(len(arrays["compute"]))
         arrays["first_output"].append(first + len(op.inputs))
-        for position, (way, operand) in enumerate(op.operands):
-            self._add_use(Use(op, way, position - (way == "write") * len(op.inputs), operand))
+        for use in self.graph.operands[op.name]:
+            self._add_use(use)
         self.first_use.append(len(self.uses))
         use_of = {
             (use.way, use.operand.tensor): i for i, use in reversed([*enumerate(self.uses[first:], first)])
@@ -88,8 +89,7 @@ class Numbering:
 
     def _add_use(self, use: Use) -> None:
         instance, arrays, operand = self.instance, self._arrays, use.operand
-        candidates = self.candidates[operand.tensor]
-        reached = [pool for pool in candidates.fills if use.reaches(pool)]
+        reached = use.pools
         self.uses.append(use)
         self._add_need(operand.tensor, reached)
         for pool in instance.pools:
@@ -100,7 +100,7 @@ class Numbering:
                     cost.operand_cycles(instance, use.op, operand, use.way, part, pool) for part in distinct
                 ]
                 arrays["traffic"] += each * (use.op.parts // len(each))
-        hops = {(path.source, path.destination): path for path in candidates.last_hops(use)}
+        hops = {(path.source, path.destination): path for path in use.last_hops}
         arrays["streams_at"].append(len(arrays["streams"]) if hops else -1)
         if hops and (slices := operand.slices):
             self._copies += len(slices)

@@ -4,12 +4,12 @@ from functools import partial
 
 import pytest
 import torch
+from allocator.errors import InputError
 from executorch.exir import ExecutorchBackendConfig, to_edge
 from executorch.exir.memory_planning import Verifier, collect_specs_from_nodes
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.runtime import Runtime
 
-from allocator.errors import InputError
 from allocator.executorch import plan_memory
 
 

@@ -5,12 +5,12 @@ from fractions import Fraction
 
 from allocator import Instance, Op, Operand, Overlap, Path, Pool, Tensor, lifetime_graph
 from allocator.base.budget import Deadline, WorkClock
-from allocator.ordering.bounds import peak_floor
+from allocator.ordering.bounds import peak_bound
 from tests.oracles.graph_brute_force import true_front
 
 
 def floor_of(seconds=10, **fields):
-    return peak_floor(lifetime_graph(Instance(**fields)), Deadline(seconds, WorkClock()))
+    return peak_bound(lifetime_graph(Instance(**fields)), Deadline(seconds, WorkClock()))
 
 
 def chain(sizes, **op_fields):

@@ -12,7 +12,7 @@ import allocator
 from allocator import Op, Operand, Overlap, Path, Pool, Tensor
 from allocator.base.budget import Deadline
 from allocator.formats.json import json_plan
-from allocator.ordering.bounds import peak_floor
+from allocator.ordering.bounds import peak_bound
 from allocator.portfolio.options import BASELINES
 from allocator.problem.plan import figure
 from tests.builders.random_graphs import FAMILIES, enlarged, random_graph
@@ -73,7 +73,7 @@ def assert_is_honest(instance, front, solver, time_limit=0.05):
 
 def assert_floors_hold(instance):
     """With one byte less than its floor in any pool, the instance has no plan."""
-    floor = peak_floor(allocator.lifetime_graph(instance), Deadline(NO_HURRY))
+    floor = peak_bound(allocator.lifetime_graph(instance), Deadline(NO_HURRY))
     for pool in instance.pools:
         if size := floor.pools[pool.name]:
             short = replace(pool, capacity=min(size - 1, size if pool.capacity is None else pool.capacity))
@@ -156,7 +156,7 @@ def test_baselines_and_hurried_searches_claim_nothing_false(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_floors_are_below_every_plan(family):
     for _, instance, front in cases(family):
-        floor = peak_floor(allocator.lifetime_graph(instance), Deadline(NO_HURRY))
+        floor = peak_bound(allocator.lifetime_graph(instance), Deadline(NO_HURRY))
         assert all(floor.peak <= point.peak for point in front)
         assert_floors_hold(instance)
 

@@ -7,7 +7,9 @@ from typing import TypeAlias
 from allocator.analysis.explain.pins import pinned_homes
 from allocator.analysis.explain.wording import largest_first, names, with_sizes
 from allocator.base.text import byte_count
-from allocator.graph.routes import Candidates, Routes, Use, home_pools, uses_by_tensor
+from allocator.graph.candidates import home_pools
+from allocator.graph.lifetimes import lifetime_graph
+from allocator.graph.model import Use
 from allocator.problem.instance import Instance
 from allocator.problem.occupancy import ALWAYS_LIVE, Occupancy
 from allocator.problem.plan import Buffer, Explanation
@@ -107,14 +109,9 @@ def _range_crowds(instance: Instance) -> Iterator[tuple[Group, _Crowd]]:
 
 
 def _graph_crowds(instance: Instance) -> Iterator[tuple[Group, _Crowd]]:
-    routes, uses = Routes(instance), uses_by_tensor(instance)
-    candidates = {tensor.name: routes.candidates(tensor, uses[tensor.name]) for tensor in instance.tensors}
-    homes = {name: frozenset(found.homes) for name, found in candidates.items()}
-    reaches: dict[str, list[tuple[Use, Group]]] = {name: [] for name in instance.op_named}
-    for name, found in candidates.items():
-        for use in uses[name]:
-            pools = found.origins if use.way == "write" else filter(use.reaches, found.fills)
-            reaches[use.op.name].append((use, frozenset(pools)))
+    graph = lifetime_graph(instance)
+    homes = {name: frozenset(found.homes) for name, found in graph.candidates.items()}
+    reaches = {op: [(use, frozenset(use.pools)) for use in uses] for op, uses in graph.operands.items()}
     groups = [*homes.values(), *(pools for operands in reaches.values() for _, pools in operands)]
     for group in _capped(instance, groups):
         homed = {name: instance.tensor_named[name].size for name, pools in homes.items() if pools <= group}
@@ -126,7 +123,6 @@ def _graph_crowds(instance: Instance) -> Iterator[tuple[Group, _Crowd]]:
                 instance,
                 instance.op_named[name],
                 [use for use, pools in operands if pools <= group and use.operand.tensor not in always],
-                candidates,
             )
             for name, operands in reaches.items()
         )
@@ -140,14 +136,12 @@ def _graph_crowds(instance: Instance) -> Iterator[tuple[Group, _Crowd]]:
         yield group, replace(worst, size=worst.size + sum(always.values()), held={**worst.held, **always})
 
 
-def _op_crowd(
-    instance: Instance, op: Op, uses: Sequence[Use], candidates: Mapping[str, Candidates]
-) -> _Crowd:
+def _op_crowd(instance: Instance, op: Op, uses: Sequence[Use]) -> _Crowd:
     """The operands of its most demanding part, with all that streaming and overlaps could save."""
     parts: list[dict[str, int]] = [{} for _ in range(op.parts)]
     for use in uses:
         name = use.operand.tensor
-        streamed = use.operand.slices if candidates[name].last_hops(use) else None
+        streamed = use.operand.slices if use.last_hops else None
         for held, size in zip(parts, streamed or [instance.tensor_named[name].size] * op.parts, strict=True):
             held[name] = max(held.get(name, 0), size)
     held = max(parts, key=lambda sizes: sum(sizes.values()))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from math import lcm
 
-from allocator.graph.routes import home_pools
+from allocator.graph.candidates import home_pools
 from allocator.problem.instance import Instance
 from allocator.problem.occupancy import ALWAYS_LIVE, LiveInterval, Occupancy
 from allocator.problem.plan import Buffer, Explanation

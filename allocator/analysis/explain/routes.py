@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import networkx as nx
 
 from allocator.analysis.explain.wording import names
-from allocator.graph.routes import Routes, Use, home_pools, uses_by_tensor
+from allocator.graph.candidates import home_pools
+from allocator.graph.lifetimes import lifetime_graph
+from allocator.graph.model import Use
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Explanation
 from allocator.problem.workload import Tensor
@@ -21,9 +23,9 @@ def stranded_tensor(instance: Instance) -> Explanation | None:
                 return _read_only(tensor, list(instance.pool_named))
     if instance.ops is None:
         return None
-    routes = Routes(instance)
-    for name, uses in uses_by_tensor(instance).items():
-        if not routes.candidates(instance.tensor_named[name], uses).origins:
+    graph = lifetime_graph(instance)
+    for name, uses in graph.uses.items():
+        if not graph.candidates[name].origins:
             return _blame(instance, instance.tensor_named[name], uses)
     return None
 

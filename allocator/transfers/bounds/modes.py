@@ -1,16 +1,15 @@
-"""The ways to run an op around one small, fast memory, each with the least that it can cost."""
+"""An op's execution modes: where its operands lie and how they get there, with the least that each costs."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
-from allocator.graph.lifetimes import LifetimeGraph, candidates_of, instance_of
-from allocator.graph.routes import uses_by_tensor
+from allocator.graph.model import LifetimeGraph
 from allocator.problem import cost
 from allocator.problem.hardware import Path
 from allocator.problem.workload import Op, Operand
-from allocator.transfers.bounds.cycles import least_part_cycles, operand_pools
+from allocator.transfers.bounds.cycles import least_part_cycles
 
 _MOST_CHOICES_PER_OP = 4
 """Beyond its largest operands, an op is given each at its best speed and for no memory."""
@@ -20,7 +19,7 @@ Read: TypeAlias = tuple[str, int, int | None]
 """An op, one of its inputs, and how many buffers it streams through: 0 if whole, `None` if in place."""
 
 
-class Way(NamedTuple):
+class Mode(NamedTuple):
     span: int
     """From the start of the first part to the end of the last."""
     copying: int = 0
@@ -46,7 +45,7 @@ class _Option(NamedTuple):
     """What the op's own engine spends on copying it."""
 
 
-class OpWays:
+class OpModes:
     """For graphs in which one engine runs every op.
 
     Only the copies of constants with one reader are counted: those over the commonest path if another
@@ -54,10 +53,10 @@ class OpWays:
     """
 
     def __init__(self, graph: LifetimeGraph, engine: str) -> None:
-        self._graph, self._instance, candidates = graph, instance_of(graph), candidates_of(graph)
+        self._graph, self._instance, candidates = graph, graph.instance, graph.candidates
         exits = {
             name: [path for path in candidates[name].copies if path.source in candidates[name].origins]
-            for name, uses in uses_by_tensor(self._instance).items()
+            for name, uses in graph.uses.items()
             if self._instance.kinds[name] == "constant" and len(uses) == len(candidates[name].origins) == 1
         }
         streamed = {
@@ -80,9 +79,9 @@ class OpWays:
         self.pieces: dict[tuple[str, int | None], tuple[int, int]] = {}
         """The size and cycles of each copy that could be made before its op starts."""
 
-    def of(self, op: Op, resident: int) -> list[Way]:
+    def of(self, op: Op, resident: int) -> list[Mode]:
         """`resident` counts bytes that can never leave the fast memory, and are there during this op."""
-        instance, pools = self._instance, operand_pools(self._graph, op)
+        instance, pools = self._instance, [use.pools for use in self._graph.operands[op.name]]
         operands = [operand for _, operand in op.operands]
         sizes = {operand.tensor: instance.tensor_named[operand.tensor].size for operand in operands}
         confined = {
@@ -99,7 +98,7 @@ class OpWays:
         options = {index: list(self._options(operands[index], pools[index])) for index in free.values()}
         chosen = sorted((i for i in options if options[i]), key=lambda i: -sizes[operands[i].tensor])
         del chosen[_MOST_CHOICES_PER_OP:]
-        ways = []
+        modes = []
         for choice in product(*(options[index] for index in chosen)):
             taken = dict(zip(chosen, choice, strict=True))
             parts = least_part_cycles(
@@ -109,15 +108,15 @@ class OpWays:
                 self._copied(operands[i], o.buffers, parts) for i, o in taken.items() if o.buffers is not None
             ]
             held = resident + sum(option.size for option in choice)
-            ways.append(
-                Way(
-                    span=max([sum(parts), *(way.span for way in copied)])
+            modes.append(
+                Mode(
+                    span=max([sum(parts), *(mode.span for mode in copied)])
                     + sum(o.own_copying for o in choice),
-                    copying=sum(way.copying for way in copied),
-                    before_first=sum(way.before_first for way in copied),
+                    copying=sum(mode.copying for mode in copied),
+                    before_first=sum(mode.before_first for mode in copied),
                     last_part=parts[-1],
-                    size=max(0, held + sum(way.size for way in copied)),
-                    most=held + sum(way.most for way in copied),
+                    size=max(0, held + sum(mode.size for mode in copied)),
+                    most=held + sum(mode.most for mode in copied),
                     reads=tuple(
                         (op.name, i, o.buffers)
                         for i, o in taken.items()
@@ -125,7 +124,7 @@ class OpWays:
                     ),
                 )
             )
-        return ways
+        return modes
 
     def _options(self, operand: Operand, pools: Sequence[str]) -> Iterator[_Option]:
         """Nothing, if there is no choice that matters here."""
@@ -144,14 +143,14 @@ class OpWays:
             yield _Option([fast], min(operand.slices or [size]))
             yield _Option([pool for pool in pools if pool != fast])
 
-    def _copied(self, operand: Operand, buffers: int, parts: Sequence[int]) -> Way:
+    def _copied(self, operand: Operand, buffers: int, parts: Sequence[int]) -> Mode:
         whole = [self._instance.tensor_named[operand.tensor].size]
         sizes = operand.slices or whole if buffers else whole
         copies = [cost.copy_cycles(self._instance, self._path, size) if self._path else 0 for size in sizes]
         for index in range(buffers or 1):
             self.pieces[operand.tensor, index if buffers else None] = sizes[index], copies[index]
         if not buffers:
-            return Way(sum(parts), copies[0], copies[0], size=sizes[0], most=sizes[0])
+            return Mode(sum(parts), copies[0], copies[0], size=sizes[0], most=sizes[0])
         ends: list[int] = []
         copied = 0
         for index, part in enumerate(parts):
@@ -162,4 +161,4 @@ class OpWays:
         size, most = held[(len(sizes) - 1) % buffers], sum(held)
         if len(sizes) == 2 and buffers == 1:  # This also stands for two halves that are never live together.
             most, size = sizes
-        return Way(ends[-1], sum(copies), copies[0], size=size, most=most)
+        return Mode(ends[-1], sum(copies), copies[0], size=size, most=most)

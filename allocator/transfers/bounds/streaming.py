@@ -2,7 +2,7 @@
 
 The graph is cut at the ops that every other op precedes or follows. All that crosses a cut is
 how far ahead the copy engine is, and that is limited by the bytes that are free there. A dynamic
-programme over the cuts then tries every way to run each op.
+programme over the cuts then tries every mode of each op.
 """
 
 from bisect import bisect_right
@@ -16,38 +16,37 @@ from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 from allocator.base.budget import Deadline
-from allocator.graph.lifetimes import LifetimeGraph, candidates_of, default_order, instance_of
-from allocator.graph.routes import uses_by_tensor
-from allocator.problem.instance import Instance, Weights
-from allocator.transfers.bounds.modes import OpWays, Read, Way
+from allocator.graph.model import LifetimeGraph
+from allocator.problem.instance import Weights
+from allocator.transfers.bounds.modes import Mode, OpModes, Read
 
 _MOST_LABELS = 24
-_SECONDS_TO_LIST_A_WAY, _SECONDS_TO_TRY_A_WAY = 1e-4, 5e-6
+_SECONDS_TO_LIST_A_MODE, _SECONDS_TO_TRY_A_MODE = 1e-4, 5e-6
 
 
-class _Trail(NamedTuple):
+class _Backpointer(NamedTuple):
     reads: tuple[Read, ...]
-    earlier: "_Trail | None"
+    earlier: "_Backpointer | None"
 
 
-_Label: TypeAlias = tuple[int, int, _Trail | None]
+_Label: TypeAlias = tuple[int, int, _Backpointer | None]
 """Two figures to make small, and the choices that led to them."""
 
 
 @dataclass(frozen=True)
 class _Stage:
-    """A cut, or the ops between two cuts in any order, each with its ways."""
+    """A cut, or the ops between two cuts in any order, each with its modes."""
 
-    ops: Sequence[Sequence[Way]]
+    ops: Sequence[Sequence[Mode]]
     is_cut: bool
 
 
 class StreamingBound:
-    def __init__(self, op_ways: OpWays, stages: Sequence[_Stage]) -> None:
-        self.pool, self._stages = op_ways.pool, stages
+    def __init__(self, op_modes: OpModes, stages: Sequence[_Stage]) -> None:
+        self.pool, self._stages = op_modes.pool, stages
         # Empty copies take no room; of the others, the dearest per byte would be made first.
         dearest = sorted(
-            op_ways.pieces.values(), key=lambda piece: -piece[1] / piece[0] if piece[0] else -inf
+            op_modes.pieces.values(), key=lambda piece: -piece[1] / piece[0] if piece[0] else -inf
         )
         self._bytes_ahead = [0, *accumulate(size for size, _ in dearest)]
         self._cycles_ahead = [0, *accumulate(cycles for _, cycles in dearest)]
@@ -55,22 +54,22 @@ class StreamingBound:
     @staticmethod
     def of(graph: LifetimeGraph, deadline: Deadline) -> "StreamingBound | None":
         """`None` unless one engine runs every op, or if time runs out."""
-        instance = instance_of(graph)
+        instance = graph.instance
         engines = {op.engine for op in instance.ops or ()}
         if len(engines) != 1:
             return None
-        op_ways, order = OpWays(graph, engines.pop()), default_order(instance)
-        cuts, resident = _cuts(instance, order), _resident(graph, order, op_ways.pool.name)
+        op_modes, order = OpModes(graph, engines.pop()), graph.op_order
+        cuts, resident = [op in graph.cut_ops for op in order], _resident(graph, op_modes.pool.name)
         stages = []
         for is_cut, positions in groupby(range(len(order)), key=cuts.__getitem__):
-            ways = []
+            modes = []
             for position in positions:
                 if deadline.expired:
                     return None
-                ways.append(op_ways.of(instance.op_named[order[position]], resident[position] * is_cut))
-                deadline.spend(_SECONDS_TO_LIST_A_WAY * len(ways[-1]))
-            stages += [_Stage([each], True) for each in ways] if is_cut else [_Stage(ways, False)]
-        return StreamingBound(op_ways, stages)
+                modes.append(op_modes.of(instance.op_named[order[position]], resident[position] * is_cut))
+                deadline.spend(_SECONDS_TO_LIST_A_MODE * len(modes[-1]))
+            stages += [_Stage([each], True) for each in modes] if is_cut else [_Stage(modes, False)]
+        return StreamingBound(op_modes, stages)
 
     def _most_ahead(self, free: int) -> int:
         """The most copying that this many bytes can hold."""
@@ -95,18 +94,18 @@ class StreamingBound:
         room = inf if capacity is None else capacity
         labels: list[_Label] = [(0, 0, None)]  # The time, and the copying done for later ops, negated.
         for stage in self._stages:
-            fitting = [[way for way in ways if max(way.size, way.most) <= room] for ways in stage.ops]
+            fitting = [[mode for mode in modes if max(mode.size, mode.most) <= room] for modes in stage.ops]
             if not all(fitting):
                 return None
             reached: list[_Label] = []
-            for way in fitting[0] if stage.is_cut else _in_any_order(fitting):
-                most_ahead = inf if capacity is None else self._most_ahead(capacity - way.size)
-                for time, behind, trail in labels:
-                    stall = max(0, way.before_first + behind)
-                    length = max(stall + way.span, way.copying + behind + way.last_part)
-                    ahead = int(min(most_ahead, length - way.copying - behind))
-                    reached.append((time + length, -ahead, _Trail(way.reads, trail)))
-            labels = _front(reached)
+            for mode in fitting[0] if stage.is_cut else _in_any_order(fitting):
+                most_ahead = inf if capacity is None else self._most_ahead(capacity - mode.size)
+                for time, behind, previous in labels:
+                    stall = max(0, mode.before_first + behind)
+                    length = max(stall + mode.span, mode.copying + behind + mode.last_part)
+                    ahead = int(min(most_ahead, length - mode.copying - behind))
+                    reached.append((time + length, -ahead, _Backpointer(mode.reads, previous)))
+            labels = _non_dominated(reached)
         return labels[0]
 
     def objective(self, weights: Weights, least_size: int, to_beat: Fraction, deadline: Deadline) -> Fraction:
@@ -114,10 +113,10 @@ class StreamingBound:
         per_byte, per_cycle = Fraction(weights.peak) * self.pool.peak_weight, Fraction(weights.cycles)
         ranges: list[tuple[Fraction, int, int, int]] = []
 
-        count = sum(len(ways) for stage in self._stages for ways in stage.ops)
+        count = sum(len(modes) for stage in self._stages for modes in stage.ops)
 
         def add(low: int, high: int, cycles: int | None) -> None:
-            deadline.spend(_SECONDS_TO_TRY_A_WAY * count)
+            deadline.spend(_SECONDS_TO_TRY_A_MODE * count)
             if cycles is not None:
                 heappush(ranges, (per_byte * low + per_cycle * cycles, low, high, cycles))
 
@@ -130,52 +129,36 @@ class StreamingBound:
         return min(ranges[0][0], to_beat) if ranges else to_beat
 
 
-def _resident(graph: LifetimeGraph, order: Sequence[str], pool: str) -> list[int]:
+def _resident(graph: LifetimeGraph, pool: str) -> list[int]:
     """For each op, if it is a cut, the bytes of the live tensors that can never leave a pool."""
-    instance, position = instance_of(graph), {name: index for index, name in enumerate(order)}
-    changes = [0] * (len(order) + 1)
-    for name, uses in uses_by_tensor(instance).items():
-        if list(candidates_of(graph)[name].fills) == [pool]:
-            positions, size = [position[use.op.name] for use in uses], instance.tensor_named[name].size
-            changes[0 if instance.held_at_start(name) else min(positions)] += size
-            changes[len(order) if name in instance.kept else max(positions) + 1] -= size
+    changes = [0] * (len(graph.op_order) + 2)
+    for name, (first, end) in graph.live_intervals(graph.op_order).items():
+        if list(graph.candidates[name].fills) == [pool]:
+            changes[first] += graph.instance.tensor_named[name].size
+            changes[end] -= graph.instance.tensor_named[name].size
     return list(accumulate(changes))
 
 
-def _cuts(instance: Instance, order: Sequence[str]) -> list[bool]:
-    """For each op of a valid order, whether every other op precedes or follows it in all orders."""
-    position = {name: index for index, name in enumerate(order)}
-    latest_before = [max((position[o] for o in instance.prerequisites[name]), default=-1) for name in order]
-    first_after = [len(order)] * len(order)
-    for index, name in enumerate(order):
-        for earlier in instance.prerequisites[name]:
-            first_after[position[earlier]] = min(first_after[position[earlier]], index)
-    # It is a cut if no earlier op must first reach beyond it, and no later op only reaches back before it.
-    furthest = [0, *accumulate(first_after, max)]
-    earliest = [*list(accumulate(reversed(latest_before), min))[::-1], len(order)]
-    return [furthest[index] <= index <= earliest[index + 1] for index in range(len(order))]
-
-
-def _in_any_order(ops: Iterable[Sequence[Way]]) -> list[Way]:
+def _in_any_order(ops: Iterable[Sequence[Mode]]) -> list[Mode]:
     totals: list[_Label] = [(0, 0, None)]
-    for ways in ops:
-        totals = _front(
-            (span + way.span, copying + way.copying, _Trail(way.reads, trail))
-            for span, copying, trail in totals
-            for way in ways
+    for modes in ops:
+        totals = _non_dominated(
+            (span + mode.span, copying + mode.copying, _Backpointer(mode.reads, previous))
+            for span, copying, previous in totals
+            for mode in modes
         )
-    return [Way(span, copying, reads=_reads(trail)) for span, copying, trail in totals]
+    return [Mode(span, copying, reads=_reads(previous)) for span, copying, previous in totals]
 
 
-def _reads(trail: _Trail | None) -> tuple[Read, ...]:
+def _reads(previous: _Backpointer | None) -> tuple[Read, ...]:
     reads: list[Read] = []
-    while trail:
-        reads += trail.reads
-        trail = trail.earlier
+    while previous:
+        reads += previous.reads
+        previous = previous.earlier
     return tuple(reads)
 
 
-def _front(labels: Iterable[_Label]) -> list[_Label]:
+def _non_dominated(labels: Iterable[_Label]) -> list[_Label]:
     """Those that no other beats in both figures. Past a count, neighbours merge into their best."""
     front: list[_Label] = []
     for label in sorted(labels, key=itemgetter(0, 1)):
