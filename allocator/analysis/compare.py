@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from allocator import portfolio
+from allocator import baselines, portfolio
 from allocator.base.errors import InputError
 from allocator.portfolio.options import BASELINES, SolveOptions
 from allocator.problem.instance import Instance
@@ -67,7 +67,7 @@ def compared(
         (name, instance, replace(settings, solver=solver))
         for name, instance in instances.items()
         for solver in ("auto", *BASELINES)
-        if solver != "greedy-prefetch" or (instance.paths and instance.ops is not None)
+        if solver in ("auto", *baselines.suited_to(instance))
     ]
     rows, interrupted = [], False
     try:

@@ -1,1 +1,1 @@
-"""The choice of a pool for each live range."""
+"""The choice of a pool for each live range. `solve` is the entry point."""

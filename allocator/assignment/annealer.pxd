@@ -16,7 +16,7 @@ cdef class PoolAnnealer:
     cdef double[::1] costs, thresholds
     cdef int64_t[::1] sizes, alignments, bases, pins, limits, near, moved, old_pool, old_offset
     cdef readonly int64_t[::1] pools, offsets
-    cdef int64_t count, nowhere, changes, nearby, turn, work
+    cdef int64_t count, nowhere, changes, nearby, cursor, work
     cdef readonly int64_t unplaced
 
     cpdef void anneal(self, int64_t budget, double temperature)

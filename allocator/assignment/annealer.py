@@ -38,13 +38,10 @@ class PoolAnnealer:
         self.bases, self.pins = ints(bases), ints(pins)
         self.pools = self.offsets = self.limits = filled(0)
         self.near = filled(separations.most_neighbours + 1)
-        self.moved, self.old_pool, self.old_offset = (
-            filled(MOST_EVICTED + 1),
-            filled(MOST_EVICTED + 1),
-            filled(MOST_EVICTED + 1),
-        )
+        self.moved = filled(MOST_EVICTED + 1)
+        self.old_pool, self.old_offset = filled(MOST_EVICTED + 1), filled(MOST_EVICTED + 1)
         self.thresholds = (-np.log((np.arange(256) + 0.5) / 256)).data
-        self.changes = self.nearby = self.turn = self.work = self.unplaced = 0
+        self.changes = self.nearby = self.cursor = self.work = self.unplaced = 0
 
     def start_from(self, pools: IntArray, offsets: IntArray, limits: Sequence[int]) -> None:
         """Buffers that stick out of their pools' limits are moved, unless they are pinned."""
@@ -64,10 +61,10 @@ class PoolAnnealer:
         with cython.nogil:
             while self.work < end:
                 self.work += 4
-                self.turn = self.turn + 1 if self.turn + 1 < self.count else 0
+                self.cursor = self.cursor + 1 if self.cursor + 1 < self.count else 0
                 pool = self.rng.below(self.nowhere)
-                if self.pins[self.turn] < 0 and self.cost(self.turn, pool) < BARRED:
-                    self.try_move(self.turn, pool, temperature * self.thresholds[self.rng.below(256)])
+                if self.pins[self.cursor] < 0 and self.cost(self.cursor, pool) < BARRED:
+                    self.try_move(self.cursor, pool, temperature * self.thresholds[self.rng.below(256)])
 
     def cost(self, buffer: int, pool: int) -> float:
         return self.costs[buffer * (self.nowhere + 1) + pool]
@@ -109,10 +106,8 @@ class PoolAnnealer:
             self.near[self.nearby] = entry
             self.nearby += self.pools[self.separations.other[entry]] == pool
         self.work += 8 + last - first
-        highest, alignment = (
-            self.limits[pool] - self.sizes[buffer],
-            self.alignments[pool * self.count + buffer],
-        )
+        highest = self.limits[pool] - self.sizes[buffer]
+        alignment = self.alignments[pool * self.count + buffer]
         choice, above, below = self.rng.below(self.nearby + 1), 0, highest
         if choice < self.nearby:
             entry = self.near[choice]

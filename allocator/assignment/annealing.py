@@ -1,4 +1,4 @@
-"""One cooling of the annealer that moves live ranges between pools of limited size."""
+"""The cooling schedule of the annealer that moves live ranges between pools."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,12 @@ import numpy as np
 from allocator.assignment.annealer import PoolAnnealer
 from allocator.assignment.filling import Costs, Filled, Filler
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.graph.ranges import NO_POOL
 from allocator.native.arrays import to_array
-from allocator.native.rng import COMPILED
+from allocator.native.batches import SLOWDOWN
 
-_BATCH = 2_000_000 if COMPILED else 20_000
-_STEP_SECONDS, _BUFFER_SECONDS, _RUN_SECONDS = 4e-9, 1e-6, 1e-3
+_BATCH = 2_000_000 // SLOWDOWN
 _FEWEST_STAGES = 24
 _HOTTEST, _COLDEST = 0.05, 0.002
 """As shares of what a typical buffer has to lose."""
@@ -36,9 +36,9 @@ class PoolAnnealing:
         """`None` if some buffer ends in no pool. Offsets mean nothing in a pool whose limit is -1."""
         annealer, seconds = self._annealer, deadline.remaining
         annealer.start_from(np.where(start.pools == NO_POOL, len(limits), start.pools), start.offsets, limits)
-        budget = min(_BATCH, 1 + int(seconds / _FEWEST_STAGES / _STEP_SECONDS))
+        budget = min(_BATCH, 1 + int(seconds / _FEWEST_STAGES / Seconds.POOL_ANNEALING_STEP))
         while (left := deadline.remaining) > 0:
             annealer.anneal(budget, self._typical * _COLDEST * (_HOTTEST / _COLDEST) ** (left / seconds))
-            deadline.spend(budget * _STEP_SECONDS)
-        deadline.spend(_RUN_SECONDS + _BUFFER_SECONDS * len(start.pools))
+            deadline.spend(budget * Seconds.POOL_ANNEALING_STEP)
+        deadline.spend(Seconds.POOL_ANNEALING_RUN + Seconds.POOL_ANNEALING_BUFFER * len(start.pools))
         return None if annealer.unplaced else Filled(to_array(annealer.pools), to_array(annealer.offsets))

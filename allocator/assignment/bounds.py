@@ -1,4 +1,4 @@
-"""What every plan of a live-range instance needs, whichever pools it chooses."""
+"""Lower bounds for a live-range instance that hold whichever pools are chosen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +7,13 @@ from fractions import Fraction
 import numpy as np
 
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.graph.ranges import LiveRanges, Mask
 from allocator.packing.bounds.load import size_bound
-from allocator.packing.problem import UNPINNED
+from allocator.packing.problem import UNPINNED, Packing
 from allocator.problem.hardware import Pool
 
 _MOST_GROUPS = 16
-_SECONDS_PER_TENSOR = 5e-7
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,9 @@ class LowerBounds:
 def lower_bounds(ranges: LiveRanges, deadline: Deadline) -> LowerBounds | None:
     """`None` proves that no plan exists. Every tensor must have a pool that is allowed."""
     pools, allowed = ranges.pools, ranges.allowed
-    sizes = [
-        size_bound(ranges.packing(pool, ranges.members(ranges.forced & allowed[:, pool])))
-        for pool in range(len(pools))
-    ]
-    if any(
-        pool.capacity is not None and size > pool.capacity for pool, size in zip(pools, sizes, strict=True)
-    ):
+    packings = [ranges.packing(i, ranges.members(ranges.forced & allowed[:, i])) for i in range(len(pools))]
+    sizes = [size_bound(packing) for packing in packings]
+    if not all(map(Packing.fits, packings, sizes)):
         return None
     peak = base = sum((pool.peak_weight * size for pool, size in zip(pools, sizes, strict=True)), Fraction(0))
     for group in _groups(ranges):
@@ -41,7 +37,7 @@ def lower_bounds(ranges: LiveRanges, deadline: Deadline) -> LowerBounds | None:
             break
         shared = [(pools[pool], sizes[pool]) for pool in np.flatnonzero(group).tolist()]
         extra = _cheapest_room(shared, _bytes_needed(ranges, allowed[:, ~group].sum(axis=1) == 0))
-        deadline.spend(_SECONDS_PER_TENSOR * len(ranges))
+        deadline.spend(Seconds.POOL_BOUND_TENSOR * len(ranges))
         if extra is None:
             return None
         peak = max(peak, base + extra)

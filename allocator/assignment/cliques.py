@@ -1,13 +1,12 @@
-"""Sets of tensors of which no two may share bytes, so that those in one pool must fit it side by side."""
+"""Cliques: sets of tensors of which no two may share bytes, so that a pool holds its own side by side."""
 
 import numpy as np
 
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.graph.ranges import Mask
 from allocator.packing.layout import Layout
 from allocator.packing.pieces import Pieces
-
-_SECONDS_PER_NEIGHBOUR = 1e-7
 
 
 def find_cliques(layout: Layout, always_live: Mask, deadline: Deadline) -> Pieces:
@@ -43,7 +42,7 @@ def _greedy_cliques(layout: Layout, deadline: Deadline) -> list[tuple[int, ...]]
             break
         clique = [rank]
         while candidates:
-            deadline.spend(_SECONDS_PER_NEIGHBOUR * len(candidates))
+            deadline.spend(Seconds.CLIQUE_NEIGHBOUR * len(candidates))
             clique.append(min(candidates))
             candidates &= neighbours[clique[-1]]
         if len(clique) > 1:

@@ -1,31 +1,27 @@
-"""Places buffers one at a time, each in whichever of several pools is then cheapest."""
+"""Greedy assignment: buffers are placed one at a time, each in whichever pool is then cheapest."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from allocator.assignment.arenas import LowestGap
 from allocator.base.budget import Deadline
-from allocator.graph.ranges import NO_POOL, LiveRanges
+from allocator.base.timings import Seconds
+from allocator.graph.ranges import NO_POOL, Assignment, LiveRanges
 from allocator.native.arrays import IntArray
 from allocator.packing.first_fit.kernel import FirstFit
 from allocator.packing.layout import Layout
 from allocator.packing.problem import UNPINNED, Packing
-from allocator.schedule.model import Assignment
 
 Costs: TypeAlias = NDArray[np.float64]
 """By buffer and pool; infinite where the buffer may not lie."""
 
 _BATCH = 256
-_SECONDS_PER_BUFFER = 2e-6
-_SECONDS_PER_STEP = 3e-9
 
 
-class Arena(Protocol):
+class OffsetRule(Protocol):
     """One pool, and a rule for choosing offsets in it."""
 
     @property
@@ -52,50 +48,47 @@ class Filled(NamedTuple):
         return ranges.assignment(pools, offsets)
 
 
-@dataclass(frozen=True)
-class Rent:
-    """What each pool charges for a byte beyond the size that is paid for already."""
-
-    rates: Sequence[float]
-    paid: Sequence[int]
-
-
 class Filler:
     """The packings are of the same buffers, as each pool would hold them."""
 
     def __init__(self, packings: Sequence[Packing]) -> None:
         self.packings, self.buffers = packings, packings[0]
         self.layout = Layout(self.buffers)
-        self.pieces = pieces = self.layout.pieces
-        self.piece_rows = np.stack([pieces.starts, pieces.ends, pieces.lows, pieces.highs], axis=1)
-        self.first_piece, self.conflicts = self.layout.first_piece, self.layout.conflicts
 
     @staticmethod
     def of(ranges: LiveRanges) -> "Filler":
         members = np.flatnonzero(ranges.sizes)
         return Filler([ranges.packing(pool, members) for pool in range(len(ranges.pools))])
 
-    def lowest_gap(self, packing: Packing) -> Arena:
-        fit = FirstFit(self.piece_rows, self.first_piece, self.conflicts, packing.alignments, packing.base)
-        return LowestGap(fit, np.maximum(packing.pins, 0))
+    def lowest_gap(self, packing: Packing) -> OffsetRule:
+        layout, pins = self.layout, packing.pins
+        fit = FirstFit(
+            layout.pieces.rows, layout.first_piece, layout.conflicts, packing.alignments, packing.base
+        )
+        fit.begin(pins[:0], np.maximum(pins, 0), 0)
+        return fit
 
     def fill(
         self,
         order: IntArray,
         costs: Costs,
         deadline: Deadline,
-        rule: Callable[[Packing], Arena] | None = None,
-        rent: Rent | None = None,
+        rule: Callable[[Packing], OffsetRule] | None = None,
+        byte_costs: Sequence[float] = (),
+        free_sizes: Sequence[int] = (),
     ) -> Filled | None:
-        """Pinned buffers go first. `None` if they clash, or if time runs out."""
+        """Pinned buffers go first. `None` if they clash, or if time runs out.
+
+        Each byte by which a pool grows past its free size adds that pool's byte cost.
+        """
         count, pins = len(self.buffers), self.buffers.pins
         used = np.flatnonzero(np.isfinite(costs).any(axis=0)).tolist()
-        arenas = {pool: (rule or self.lowest_gap)(self.packings[pool]) for pool in used}
+        rules = {pool: (rule or self.lowest_gap)(self.packings[pool]) for pool in used}
         filled = Filled(np.full(count, NO_POOL), np.maximum(pins, 0))
-        if not self._pin(arenas, costs, filled):
+        if not self._pin(rules, costs, filled):
             return None
-        rates = list(rent.rates) if rent else [0.0] * len(self.packings)
-        paid = list(rent.paid) if rent else [0] * len(self.packings)
+        rates = list(byte_costs) or [0.0] * len(self.packings)
+        free = list(free_sizes) or [0] * len(self.packings)
         capacities = [inf if packing.capacity is None else packing.capacity for packing in self.packings]
         order, work = order[pins[order] == UNPINNED], 0
         for at in range(0, len(order), _BATCH):
@@ -109,20 +102,20 @@ class Filler:
                 for pool in pools:
                     if row[pool] >= least:
                         break
-                    offset = arenas[pool].offset_for(buffer)
-                    price = row[pool] + rates[pool] * max(offset + size - paid[pool], 0)
+                    offset = rules[pool].offset_for(buffer)
+                    price = row[pool] + rates[pool] * max(offset + size - free[pool], 0)
                     if price < least and offset + size <= capacities[pool]:
                         least, best, best_offset = price, pool, offset
                 if best != NO_POOL:
-                    arenas[best].take(buffer, best_offset)
-                    paid[best] = max(paid[best], best_offset + size)
+                    rules[best].take(buffer, best_offset)
+                    free[best] = max(free[best], best_offset + size)
                 places.append((best, best_offset))
             filled.pools[batch], filled.offsets[batch] = np.array(places).T
-            before, work = work, sum(arena.work for arena in arenas.values())
-            deadline.spend(len(batch) * _SECONDS_PER_BUFFER + (work - before) * _SECONDS_PER_STEP)
+            before, work = work, sum(each.work for each in rules.values())
+            deadline.spend(len(batch) * Seconds.FILL_BUFFER + (work - before) * Seconds.FIRST_FIT_STEP)
         return filled
 
-    def _pin(self, arenas: dict[int, Arena], costs: Costs, filled: Filled) -> bool:
+    def _pin(self, rules: dict[int, OffsetRule], costs: Costs, filled: Filled) -> bool:
         pinned = self.layout.pinned
         filled.pools[pinned] = costs[pinned].argmin(axis=1)
         for pool in np.unique(filled.pools[pinned]).tolist():
@@ -133,5 +126,5 @@ class Filler:
                 if judge.offset_for(buffer) != pin:
                     return False
                 judge.take(buffer, pin)
-                arenas[pool].take(buffer, pin)
+                rules[pool].take(buffer, pin)
         return True

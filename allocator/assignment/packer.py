@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from functools import partial
-from threading import Lock
 from typing import Protocol
 
 import numpy as np
@@ -11,11 +9,11 @@ import numpy as np
 from allocator.base.budget import Budget
 from allocator.graph.ranges import LiveRanges
 from allocator.native.arrays import IntArray
+from allocator.packing.best import BestPacking
+from allocator.packing.portfolio import improve
 from allocator.packing.problem import Packed, Packing
-from allocator.packing.solve import pack, quick_pack
+from allocator.packing.solve import first_packing
 from allocator.schedule.incumbent import Incumbent
-
-_ANY_SIZE = 2**62
 
 
 class Improver(Protocol):
@@ -43,93 +41,69 @@ class PoolPacker:
         members = {pool: ranges.members(pools == pool) for pool in range(len(ranges.pools))}
         self._members = {pool: chosen for pool, chosen in members.items() if len(chosen)}
         self.packings = {pool: ranges.packing(pool, chosen) for pool, chosen in self._members.items()}
-        self._enough = {
-            pool: self._good_enough(pool, targets[pool] if targets else 0) for pool in self._members
-        }
-        self._best: dict[int, Packed] = {}
+        self._targets = targets or [0] * len(ranges.pools)
+        self._best: dict[int, BestPacking] = {}
+        """Empty before the first `pack`, and after it if the pins clash."""
         self.offsets = np.zeros(len(ranges), dtype=np.int64)
         """The best so far, even if they exceed a capacity."""
-        self._lock = Lock()
-
-    def _good_enough(self, pool: int, target: int) -> int:
-        goal, memory = self._incumbent.goal, self._ranges.pools[pool]
-        counts = memory.peak_weight and (goal.weights.peak or (goal.tie_break and goal.tie_break.peak))
-        room = _ANY_SIZE if memory.capacity is None else memory.capacity
-        return min(target, room) if counts and not goal.first_fit else room
 
     @property
     def unsettled(self) -> list[int]:
         """The pools whose search could still matter, those over their capacity first."""
-        if any(
-            packed.offsets is None or self._exceeds(pool, packed.bound) for pool, packed in self._best.items()
-        ):
+        if not all(self.packings[pool].fits(best.bound) for pool, best in self._best.items()):
             return []
-        known = self._best
-        pools = [
-            p for p in self._members if p not in known or known[p].size > max(known[p].bound, self._enough[p])
-        ]
-        return sorted(pools, key=lambda pool: pool in known and not self._exceeds(pool, known[pool].size))
+        return sorted((pool for pool, best in self._best.items() if not best.settled), key=self._fits)
 
     def pack(self, budget: Budget, hints: IntArray | None = None) -> None:
         """The first call gives every pool offsets, however little time there is. `hints` has -1 for none."""
-        if not self._members:
-            self._report(improved=True)
-        if len(self._members) > 1 and not self._best:
-            for pool, packing in self.packings.items():
-                self._record(pool, quick_pack(packing))
-        hints = self.offsets if hints is None and self._best else hints
-        for pool, share in self._in_turn(budget):
-            hint = None if hints is None else hints[self._members[pool]]
-            if share.deadline.expired and pool in self._best and hints is self.offsets:
-                break
-            record, enough = partial(self._record, pool), self._enough[pool]
-            record(pack(self.packings[pool], share, good_enough=enough, hint=hint, on_better=record))
+        if not self._best:
+            self._start(budget, hints)
+        for pool, share in self._shares(budget):
+            improve(self._best[pool], share)
 
     def improve(self, improver: Improver, budget: Budget) -> None:
         """Call `pack` first."""
-        for pool, share in self._in_turn(budget):
-            record, enough = partial(self._record, pool), self._enough[pool]
-            record(
-                improver(self.packings[pool], share, self._best[pool], good_enough=enough, on_better=record)
+        for pool, share in self._shares(budget):
+            best = self._best[pool]
+
+            def offer(packed: Packed, best: BestPacking = best) -> None:
+                best.offer(packed.offsets, packed.bound)
+
+            offer(
+                improver(
+                    self.packings[pool], share, best.packed, good_enough=best.good_enough, on_better=offer
+                )
             )
 
-    def _in_turn(self, budget: Budget) -> Iterator[tuple[int, Budget]]:
-        pools = self.unsettled
-        for turn, pool in enumerate(pools):
-            if pool in self.unsettled:
-                yield pool, budget.share(1 / (len(pools) - turn))
-
-    def _exceeds(self, pool: int, size: int) -> bool:
-        capacity = self._ranges.pools[pool].capacity
-        return capacity is not None and size > capacity
-
-    def _record(self, pool: int, packed: Packed) -> None:
-        with self._lock:
-            known = self._best.get(pool)
-            improved = known is None or packed.size < known.size
-            if known is not None and not improved:
-                if packed.bound <= known.bound:
-                    return
-                packed = Packed(known.offsets, known.size, packed.bound)
-            self._best[pool] = Packed(
-                packed.offsets, packed.size, max(packed.bound, known.bound if known else 0)
-            )
-            if packed.offsets is None:  # Pinned tensors have no choice of pool.
-                self._incumbent.prove_infeasible()
+    def _start(self, budget: Budget, hints: IntArray | None) -> None:
+        for pool, members in self._members.items():
+            enough = self._incumbent.goal.good_enough(self._ranges.pools[pool], self._targets[pool])
+            hint = None if hints is None else hints[members]
+            if (best := first_packing(self.packings[pool], budget.deadline, enough, hint)) is None:
+                self._best.clear()
+                self._incumbent.prove_infeasible()  # Pinned tensors have no choice of pool.
                 return
-            self.offsets[self._members[pool]] = packed.offsets
-            self._report(improved=improved)
+            self._best[pool], best.on_better = best, self._report
+        self._report()
 
-    def _report(self, *, improved: bool) -> None:
+    def _shares(self, budget: Budget) -> Iterator[tuple[int, Budget]]:
+        pools = self.unsettled
+        for index, pool in enumerate(pools):
+            if pool in self.unsettled:
+                yield pool, budget.share(1 / (len(pools) - index))
+
+    def _fits(self, pool: int) -> bool:
+        return self.packings[pool].fits(self._best[pool].size)
+
+    def _report(self) -> None:
         ranges, best = self._ranges, self._best
-        if any(packed.offsets is None for packed in best.values()):
-            return
+        for pool, members in self._members.items():
+            self.offsets[members] = best[pool].offsets
         if ranges.forced.all():
-            if any(self._exceeds(pool, packed.bound) for pool, packed in best.items()):
+            if not all(self.packings[pool].fits(best[pool].bound) for pool in best):
                 self._incumbent.prove_infeasible()
                 return
             peak = sum((ranges.pools[pool].peak_weight * best[pool].bound for pool in best), Fraction(0))
             self._incumbent.prove(peak=peak, cycles=int(ranges.least_cycles.sum()))
-        fits = not any(self._exceeds(pool, packed.size) for pool, packed in best.items())
-        if improved and fits and len(best) == len(self._members):
+        if all(map(self._fits, best)):
             self._incumbent.offer(ranges.assignment(self._pools, self.offsets))

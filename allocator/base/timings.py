@@ -6,9 +6,28 @@ They also size batches, and the time that is kept back to finish.
 
 
 class Seconds:
+    # Kernels.
+    UNCOMPILED_SLOWDOWN = 200  # A factor, for a kernel that runs as plain Python.
+
     # Packing one pool.
+    PACK_CALL, PACK_BUFFER, PACK_CONFLICT = 3e-4, 1.5e-6, 1e-7
+    FIRST_FIT_CALL, FIRST_FIT_BUFFER, FIRST_FIT_STEP = 1e-4, 2e-7, 3e-9
+    SKYLINE_BUFFER, SKYLINE_STEP, LOWEST_FIRST_STEP = 3e-7, 8e-9, 2e-9
+    SORT_BUFFER = 1e-7
+    LEX_BFS_STEP = 1e-7
+    BRANCHING_SET_UP, BRANCHING_EDGE, BRANCHING_BATCH, BRANCHING_STEP = 3e-4, 2e-8, 2e-5, 1.3e-9
+    TIME_WINDOW, TIME_WINDOW_BUFFER = 1e-3, 2e-8
+    OFFSET_ANNEALING_BATCH, OFFSET_ANNEALING_STEP = 1e-5, 4e-9
+    FUSE_CALL, FUSE_BUFFER = 5e-4, 5e-6
 
     # Assigning pools, and the baselines.
+    POOL_BOUND_TENSOR = 5e-7
+    CLIQUE_NEIGHBOUR = 1e-7
+    LAGRANGIAN_STEP, LAGRANGIAN_CELL = 1e-4, 4e-8
+    FILL_BUFFER = 2e-6
+    POOL_ANNEALING_RUN, POOL_ANNEALING_BUFFER, POOL_ANNEALING_STEP = 1e-3, 1e-6, 4e-9
+    HILL_CLIMB_ATTEMPT = 1e-4
+    PASS_TENSOR = 4e-6  # Before a pass over live ranges can look at the deadline.
 
     # Ordering ops.
 

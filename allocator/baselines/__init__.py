@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,19 +11,35 @@ from allocator.base.budget import Budget
 from allocator.baselines import greedy
 from allocator.baselines.greedy import Problem
 from allocator.baselines.hill_climb import hill_climb
-from allocator.graph.ranges import NO_POOL, LiveRanges
+from allocator.graph.ranges import NO_POOL, Assignment, LiveRanges
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import Packing
-from allocator.schedule.model import Assignment
+from allocator.problem.instance import Instance
 
-_METHODS: dict[str, Callable[[Problem, Budget], Filled | None]] = {
-    "greedy-by-size": greedy.by_size,
-    "greedy-by-conflicts": greedy.by_conflicts,
-    "first-fit": greedy.first_fit,
-    "best-fit": greedy.best_fit,
-    "hill-climb": hill_climb,
-    "greedy-prefetch": greedy.first_fit,
+
+class Baseline(NamedTuple):
+    fill: Callable[[Problem, Budget], Filled | None]
+    priority: int
+    """Where time is short, the lowest runs first: the quickest of those likely to do best."""
+    one_pass: bool = True
+    prefetches: bool = False
+
+
+METHODS = {
+    "greedy-by-size": Baseline(greedy.by_size, 3),
+    "greedy-by-conflicts": Baseline(greedy.by_conflicts, 4),
+    "first-fit": Baseline(greedy.first_fit, 1),
+    "best-fit": Baseline(greedy.best_fit, 2),
+    "hill-climb": Baseline(hill_climb, 5, one_pass=False),
+    "greedy-prefetch": Baseline(greedy.first_fit, 0, prefetches=True),
 }
+
+
+def suited_to(instance: Instance) -> list[str]:
+    """The names of those that apply, by priority."""
+    copies = instance.ops is not None and instance.paths
+    names = [name for name, baseline in METHODS.items() if copies or not baseline.prefetches]
+    return sorted(names, key=lambda name: METHODS[name].priority)
 
 
 def place(name: str, packing: Packing, budget: Budget) -> IntArray | None:
@@ -32,7 +49,7 @@ def place(name: str, packing: Packing, budget: Budget) -> IntArray | None:
     """
     filler = Filler([replace(packing, capacity=None)])
     problem = Problem(filler, np.zeros((len(packing), 1)), range(len(packing)))
-    filled = _METHODS[name](problem, budget)
+    filled = METHODS[name].fill(problem, budget)
     return filled.offsets if filled else None
 
 
@@ -45,5 +62,5 @@ def assign(name: str, ranges: LiveRanges, budget: Budget) -> Assignment | None:
     ranks[buffers, preferences[buffers, columns]] = columns
     ranks[~ranges.allowed[members]] = np.inf
     names = [tensor.name for tensor in ranges.instance.tensors if tensor.size]
-    filled = _METHODS[name](Problem(Filler.of(ranges), ranks, names), budget)
+    filled = METHODS[name].fill(Problem(Filler.of(ranges), ranks, names), budget)
     return filled.assignment(ranges) if filled and filled.complete else None

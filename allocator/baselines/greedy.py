@@ -6,16 +6,20 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from allocator.assignment.arenas import BestGap
 from allocator.assignment.filling import Costs, Filled, Filler
 from allocator.base.budget import Budget
+from allocator.baselines.best_gap import BestGap
 from allocator.native.arrays import IntArray
+from allocator.packing.first_fit import fitter
+from allocator.packing.layout import Layout
 from allocator.packing.problem import Packing
 from allocator.packing.separations.lists import aligned
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """What a baseline is given. Names break ties."""
+
     filler: Filler
     preferences: Costs
     """Each pool's place in each buffer's list of candidates."""
@@ -49,46 +53,40 @@ def by_conflicts(problem: Problem, budget: Budget) -> Filled | None:
 
 def first_fit(problem: Problem, budget: Budget) -> Filled | None:
     """TFLite Micro's greedy planner: largest first, ties to the later buffer, in the lowest gap."""
-    order = np.argsort(problem.filler.buffers.sizes, kind="stable")[::-1]
+    order = fitter.by_size(problem.filler.buffers.sizes)
     return problem.filler.fill(order, problem.preferences, budget.deadline)
 
 
 def best_fit(problem: Problem, budget: Budget) -> Filled | None:
     """What a heap does at run time: each buffer, as it starts, takes the smallest gap that holds it."""
-    filler = problem.filler
-    order = np.argsort(filler.buffers.starts, kind="stable")
-    first_sections = np.full(len(order), filler.pieces.sections)
-    np.minimum.at(first_sections, filler.pieces.owners, filler.pieces.starts)
+    layout, pieces = problem.filler.layout, problem.filler.layout.pieces
+    order = np.argsort(layout.packing.starts, kind="stable")
+    first_sections = np.full(len(order), pieces.sections)
+    np.minimum.at(first_sections, pieces.owners, pieces.starts)
     horizons = np.empty_like(order)
     horizons[order[::-1]] = np.minimum.accumulate(first_sections[order[::-1]])
-
-    def rule(packing: Packing) -> BestGap:
-        tables = (filler.piece_rows, filler.first_piece, filler.conflicts)
-        return BestGap(*tables, packing.sizes, packing.alignments, packing.base, horizons)
-
-    return filler.fill(order, problem.preferences, budget.deadline, rule)
+    return problem.filler.fill(
+        order, problem.preferences, budget.deadline, partial(BestGap, layout, horizons)
+    )
 
 
 def _stack(problem: Problem, order: IntArray, budget: Budget) -> Filled | None:
-    rule = partial(_AboveAll, problem.filler)
+    rule = partial(_AboveAll, problem.filler.layout)
     return problem.filler.fill(order, problem.preferences, budget.deadline, rule)
 
 
 class _AboveAll:
     """TVM's rule: above the highest of the buffers that it conflicts with, and never in a gap."""
 
-    def __init__(self, filler: Filler, packing: Packing) -> None:
-        self._packing, self._pieces, self._first_piece = packing, filler.piece_rows, filler.first_piece.data
-        self._first_conflict, self._others = filler.conflicts.first, np.asarray(filler.conflicts.other)
-        self._skyline = np.zeros(filler.pieces.sections, dtype=np.int64)
+    def __init__(self, layout: Layout, packing: Packing) -> None:
+        self._packing, self._pieces, self._first_piece = packing, layout.pieces.rows, layout.first_piece.data
+        self._first_conflict, self._others = layout.conflicts.first, np.asarray(layout.conflicts.other)
+        self._skyline = np.zeros(layout.pieces.sections, dtype=np.int64)
         self._tops = np.zeros(len(packing), dtype=np.int64)
         self.work = 0
 
     def _pieces_of(self, buffer: int) -> list[list[int]]:
-        rows: list[list[int]] = self._pieces[
-            self._first_piece[buffer] : self._first_piece[buffer + 1]
-        ].tolist()
-        return rows
+        return list(self._pieces[self._first_piece[buffer] : self._first_piece[buffer + 1]].tolist())
 
     def offset_for(self, buffer: int) -> int:
         first, last = self._first_conflict[buffer], self._first_conflict[buffer + 1]

@@ -6,12 +6,12 @@ import numpy as np
 
 from allocator.assignment.filling import Filled, Filler
 from allocator.base.budget import Budget
+from allocator.base.timings import Seconds
 from allocator.baselines.greedy import Problem
 from allocator.graph.ranges import NO_POOL
 from allocator.native.arrays import IntArray
 
 _ATTEMPTS = 500
-_SECONDS_PER_ATTEMPT = 1e-4
 
 
 def hill_climb(problem: Problem, budget: Budget) -> Filled | None:
@@ -23,15 +23,11 @@ def hill_climb(problem: Problem, budget: Budget) -> Filled | None:
     least = total = 0
     for attempt in range(_ATTEMPTS):
         filled = filler.fill(candidate, problem.preferences, budget.deadline)
-        budget.deadline.spend(_SECONDS_PER_ATTEMPT)
+        budget.deadline.spend(Seconds.HILL_CLIMB_ATTEMPT)
         if filled is None:
             break
         size = int(_pool_sizes(filler, filled).sum())
-        if (
-            current is None
-            or not current.complete
-            or (filled.complete and _accepts(size, total, attempt, rng))
-        ):
+        if not (current and current.complete) or (filled.complete and _accepts(size, total, attempt, rng)):
             order, current, total = candidate, filled, size
         if filled.complete and (best is None or size < least):
             best, least = filled, size
@@ -55,28 +51,24 @@ def _swapped(filler: Filler, order: IntArray, filled: Filled, rng: Random) -> In
     """Picks a buffer at the top of a pool, and swaps two of those that were placed near it before it."""
     positions = np.argsort(order)
     at_top = filled.offsets + filler.buffers.sizes == _pool_sizes(filler, filled)[filled.pools]
-    highest = _any_of(np.flatnonzero(at_top & (filled.pools != NO_POOL)), rng)
+    highest = rng.choice(np.flatnonzero(at_top & (filled.pools != NO_POOL)).tolist())
     near = _neighbours(filler, highest)
     first_level = near[positions[near] < positions[highest]]
     if not len(first_level):
         return order
-    between = _any_of(near, rng)
+    between = rng.choice(near.tolist())
     beyond = _neighbours(filler, between)
     second_level = beyond[positions[beyond] < positions[between]]
     others = second_level if len(second_level) and rng.random() < 0.75 else first_level
-    places = positions[[_any_of(first_level, rng), _any_of(others, rng)]]
+    places = positions[[rng.choice(first_level.tolist()), rng.choice(others.tolist())]]
     swapped = order.copy()
     swapped[places] = order[places[::-1]]
     return swapped
 
 
 def _neighbours(filler: Filler, buffer: int) -> IntArray:
-    starts, ends, conflicts = filler.buffers.starts, filler.buffers.ends, filler.conflicts
+    starts, ends, conflicts = filler.buffers.starts, filler.buffers.ends, filler.layout.conflicts
     meets = np.maximum(starts, starts[buffer]) < np.minimum(ends, ends[buffer])
     meets[np.asarray(conflicts.other)[conflicts.first[buffer] : conflicts.first[buffer + 1]]] = True
     meets[buffer] = False
     return np.flatnonzero(meets)
-
-
-def _any_of(buffers: IntArray, rng: Random) -> int:
-    return int(buffers[rng.randrange(len(buffers))])

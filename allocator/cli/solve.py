@@ -4,7 +4,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 
-from allocator import api, portfolio
+from allocator import api, baselines, portfolio
 from allocator.api import loading, saving
 from allocator.api.loading import Source
 from allocator.base.errors import InputError, MissingExtraError
@@ -118,9 +118,7 @@ def _best_baseline(instance: Instance, options: Namespace) -> tuple[str, Plan] |
     """Of those that need no search, as many as a small share of the time allows."""
     if len(instance.tensors) > options.time_limit * _MOST_BASELINE_TENSORS_PER_SECOND:
         return None
-    names = ["first-fit", "best-fit", "greedy-by-size", "greedy-by-conflicts"]
-    if instance.ops is not None and instance.paths:
-        names.insert(0, "greedy-prefetch")
+    names = [name for name in baselines.suited_to(instance) if baselines.METHODS[name].one_pass]
     if options.reproducible and len(instance.tensors) > _MOST_TENSORS_FOR_ALL_BASELINES:
         del names[1:]
     share, started, found = options.time_limit * _BASELINE_SHARE, time.monotonic(), []

@@ -12,13 +12,12 @@ from allocator.assignment.cliques import find_cliques
 from allocator.base.budget import Budget, Deadline
 from allocator.cpsat.packing import PoolModel, tick
 from allocator.cpsat.solver import OutOfTimeError, Sum, Term, TooLargeError, Values, minimise
-from allocator.graph.ranges import LiveRanges
+from allocator.graph.ranges import Assignment, LiveRanges
 from allocator.native.arrays import IntArray
 from allocator.packing.layout import Layout
 from allocator.packing.solve import quick_pack
 from allocator.problem.instance import Weights
 from allocator.schedule.incumbent import Incumbent
-from allocator.schedule.model import Assignment
 
 _MOST_LOAD_TERMS = 500_000
 _SECONDS_PER_TERM = 2e-5

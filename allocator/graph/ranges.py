@@ -1,6 +1,6 @@
 """The lifetime graph of a live-range instance, as arrays with one row for each tensor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -14,8 +14,7 @@ from allocator.packing.problem import UNPINNED, Packing, reduced_base
 from allocator.problem import cost
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
-from allocator.problem.workload import Gap, Tensor
-from allocator.schedule.model import Assignment
+from allocator.problem.workload import Gap
 
 Mask: TypeAlias = NDArray[np.bool_]
 CycleTable: TypeAlias = NDArray[np.int64 | np.object_]
@@ -26,11 +25,21 @@ _LONGEST_HORIZON = 2**40
 
 
 @dataclass(frozen=True, eq=False)
-class MeasuredAssignment(Assignment):
-    """An assignment that carries its figures, so that comparing it visits no tensor."""
+class Assignment:
+    """The decisions for live ranges: each tensor's pool, by index, and its offset."""
 
-    sizes: Mapping[str, int]
-    cycles: int
+    ranges: "LiveRanges"
+    pools: IntArray
+    offsets: IntArray
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        tops = np.where(self.ranges.sizes > 0, self.offsets + self.ranges.sizes, 0)
+        return {p.name: int(tops[self.pools == i].max(initial=0)) for i, p in enumerate(self.ranges.pools)}
+
+    @property
+    def cycles(self) -> int:
+        return int(self.ranges.cycles[np.arange(len(self.pools)), self.pools].sum())
 
 
 class LiveRanges:
@@ -64,7 +73,7 @@ class LiveRanges:
 
     @cached_property
     def cycles(self) -> CycleTable:
-        columns = [residence_cycles(self.instance, self.instance.tensors, pool) for pool in self.pools]
+        columns = [_residence_cycles(self.instance, pool) for pool in self.pools]
         fits = sum(map(sum, columns)) < 2**62
         return np.array(columns, dtype=np.int64 if fits else object).T
 
@@ -97,29 +106,24 @@ class LiveRanges:
 
     def packing(self, pool: int, members: IntArray) -> Packing:
         memory = self.pools[pool]
-        position = np.full(len(self), -1)
-        position[members] = np.arange(len(members))
-        pairs = position[self.conflicts]
-        alignments = np.lcm(self.alignments[members], memory.alignment)
+        alignments = np.lcm(self.alignments, memory.alignment)
         return Packing(
-            sizes=self.sizes[members],
-            starts=self.starts[members],
-            ends=self.ends[members],
+            sizes=self.sizes,
+            starts=self.starts,
+            ends=self.ends,
             alignments=alignments,
-            pins=self.pins[members],
-            base=reduced_base(memory.base, alignments),
+            pins=self.pins,
+            base=reduced_base(memory.base, alignments[members]),
             capacity=memory.capacity,
-            gaps={int(position[i]): gaps for i, gaps in self.gaps.items() if position[i] >= 0},
-            conflicts=pairs[(pairs >= 0).all(axis=1)],
-        )
+            gaps=self.gaps,
+            conflicts=self.conflicts,
+        ).select(members)
 
-    def assignment(self, pools: IntArray, offsets: IntArray) -> MeasuredAssignment:
+    def assignment(self, pools: IntArray, offsets: IntArray) -> Assignment:
         """Copies the arrays. What they say of a tensor of size 0 is ignored."""
         empty = self.sizes == 0
         pools = np.where(empty, self.first_choices, pools)
-        offsets = np.where(empty, np.maximum(self.pins, 0), offsets)
-        cycles = int(self.cycles[np.arange(len(self)), pools].sum())
-        return MeasuredAssignment(pools, offsets, pool_sizes(self.pools, pools, offsets, self.sizes), cycles)
+        return Assignment(self, pools, np.where(empty, np.maximum(self.pins, 0), offsets))
 
     def _times(self, lives: Sequence[tuple[int, int]]) -> tuple[IntArray, IntArray]:
         """Brings the times, those of the gaps too, into a range in which no length overflows."""
@@ -176,19 +180,15 @@ class LiveRanges:
         return np.asarray((self.preferences == pool).any(axis=1) & (fits | (self.sizes == 0)))
 
 
-def residence_cycles(instance: Instance, tensors: Sequence[Tensor], pool: Pool) -> list[int]:
+def _residence_cycles(instance: Instance, pool: Pool) -> list[int]:
     """What each tensor's accesses would take in the pool, worked out once for tensors that are alike."""
+    tensors = instance.tensors
     if not cost.access_cycles(instance, pool, "read", 1) + cost.access_cycles(instance, pool, "write", 1):
         return [0] * len(tensors)
     keys = [(t.size, t.reads, t.writes, t.run, t.kind) for t in tensors]
     samples = dict(zip(keys, tensors, strict=True))
     known = {key: cost.residence_cycles(instance, tensor, pool) for key, tensor in samples.items()}
     return [known[key] for key in keys]
-
-
-def pool_sizes(pools: Sequence[Pool], chosen: IntArray, offsets: IntArray, sizes: IntArray) -> dict[str, int]:
-    tops = np.where(sizes > 0, offsets + sizes, 0)
-    return {pool.name: int(tops[chosen == index].max(initial=0)) for index, pool in enumerate(pools)}
 
 
 def _array(values: Sequence[int]) -> IntArray:

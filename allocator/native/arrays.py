@@ -22,6 +22,11 @@ def filled(length: int, value: int = 0) -> Ints:
     return np.full(length, value, dtype=np.int64).data
 
 
+def unfilled(length: int) -> Ints:
+    """Its pages cost nothing until they are written."""
+    return np.empty(length, dtype=np.int64).data
+
+
 def to_array(view: Ints) -> IntArray:
     """A copy that the kernel's next run will not change."""
     return np.array(view, dtype=np.int64)

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Protocol
 
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.native.rng import COMPILED
 
-BATCH_SECONDS = 0.01 if COMPILED else 0.0001
+SLOWDOWN = 1 if COMPILED else Seconds.UNCOMPILED_SLOWDOWN
+BATCH_SECONDS = 0.01 / SLOWDOWN
 
 
 class Resumable(Protocol):

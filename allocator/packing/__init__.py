@@ -1,1 +1,1 @@
-"""Offsets for one pool whose lifetimes are fixed. `pack` is the way in."""
+"""Dynamic storage allocation: offsets in one pool, with lifetimes fixed. `solve` is the entry point."""

@@ -1,4 +1,4 @@
-"""Fixes some sharings and drops the rest, so that searches which know nothing of sharings apply.
+"""Coalescing: fixes some in-place pairs and drops the rest, so that searches without overlaps apply.
 
 A chain of outputs and inputs at fixed distances is one buffer, whose window moves as time passes.
 """
@@ -28,7 +28,7 @@ class Fused(NamedTuple):
 
 
 def fuse(layout: Layout, offsets: IntArray, load: int) -> Fused:
-    """Fixes the sharings where more than `load` is live: those in place, and the leads that `offsets` take.
+    """Fixes the pairs where more than `load` is live: those in place, and the leads that `offsets` take.
 
     The packing must list no conflicts.
     """
@@ -42,16 +42,7 @@ def fuse(layout: Layout, offsets: IntArray, load: int) -> Fused:
         if narrower := [gap for gap in _windows(packing, members, shifts) if gap.window != (0, sizes[head])]:
             gaps[head] = narrower
     kept, hosts = np.unique(heads, return_inverse=True)
-    fused = replace(
-        packing,
-        sizes=sizes[kept],
-        starts=packing.starts[kept],
-        ends=ends[kept],
-        alignments=packing.alignments[kept],
-        pins=packing.pins[kept],
-        gaps={int(hosts[buffer]): each for buffer, each in gaps.items()},
-        sharings=(),
-    )
+    fused = replace(packing, sizes=sizes, ends=ends, gaps=gaps).select(kept)
     return Fused(fused, hosts, shifts)
 
 

@@ -1,4 +1,4 @@
-"""The views of one packing that its bounds and searches share, each built at most once."""
+"""Tables derived from one packing, which its bounds and searches share. Each is built at most once."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,12 +46,15 @@ class Layout:
     def pinned(self) -> IntArray:
         return np.flatnonzero(self.packing.pins != UNPINNED)
 
-    @cached_property
+    @property
+    def only_ranges(self) -> bool:
+        """Whether there are no conflicts, gaps or in-place pairs."""
+        return not (len(self.packing.conflicts) or self.packing.gaps or self.packing.sharings)
+
+    @property
     def plain(self) -> bool:
         """Whether there is nothing to it but whole live ranges and alignment."""
-        packing = self.packing
-        extras = len(self.pinned) or len(packing.conflicts) or packing.gaps or packing.sharings
-        return not extras and len(self.pieces) == len(packing)
+        return self.only_ranges and not len(self.pinned) and len(self.pieces) == len(self.packing)
 
     @cached_property
     def conflicts(self) -> Separations:

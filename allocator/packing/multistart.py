@@ -1,6 +1,6 @@
-"""Packs a pool in many orders, each a whole pass of a greedy method. It never lists pairs of live ranges.
+"""Multi-start and iterated greedy search over the order of first fit and skylines. It lists no pairs.
 
-No one order wins. A *flip* fits the buffers again from the top down, which keeps what was tight and
+No one order wins. A *flip* fits the buffers again from the top down, which keeps what touched and
 closes the holes; without pins, windows, sharings and alignment it cannot make things worse.
 """
 
@@ -11,29 +11,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.native.arrays import IntArray
+from allocator.packing.best import BestPacking
 from allocator.packing.first_fit.fitter import Fitter
-from allocator.packing.record import Record
 from allocator.packing.skyline.search import lowest_first, skyline
 
 Scores = NDArray[np.float64]
 
-_SORT_SECONDS = 1e-7
+_BOTTOM_UP_SHARE, _PEAK_FIRST_SHARE = 0.75, 0.2  # Of the random orders.
+_NEAR_PEAK = 0.99  # A section with this share of the largest load counts as a peak.
+_NOISE_EXPONENTS = (-2, 0)
+_SHAKES_WITH_CONFLICTS = 6
 
 
-class OrderSearch:
+class MultiStart:
     """One thread's search: its share of the usual orders, and then random ones and changes to the best."""
 
-    def __init__(self, fitter: Fitter, record: Record, seed: int, worker: int, workers: int) -> None:
-        self._fitter, self._layout, self._record, self._seed = fitter, fitter.layout, record, seed
+    def __init__(self, fitter: Fitter, best: BestPacking, seed: int, workers: int) -> None:
+        self._fitter, self._layout, self._best, self._seed = fitter, fitter.layout, best, seed
         self._packing, self._sizes = fitter.layout.packing, fitter.layout.packing.sizes
-        self._best_scores: Scores = np.zeros(0)
-        self._best_size = 1 << 62
+        self._elite_scores: Scores = np.log(self._sizes)
+        self._elite_size = 1 << 62
         self._deadline = Deadline(0)
-        self._tries = self._try_all(worker, workers)
+        self._tries = self._try_all(seed % workers, workers)
 
     def run(self, deadline: Deadline) -> None:
-        while not deadline.expired and not self._record.settled:
+        while not deadline.expired and not self._best.settled:
             self.try_one(deadline)
 
     def try_one(self, deadline: Deadline) -> None:
@@ -48,22 +52,21 @@ class OrderSearch:
         return spans
 
     def _try_all(self, worker: int, workers: int) -> Iterator[None]:
-        self._best_scores = np.log(self._sizes)
         for index, (scores, bottom_up) in enumerate(self._usual_orders()):
             if index % workers == worker:
                 self._improve(self._build(scores, bottom_up), scores)
                 yield
-        rng, walk = np.random.default_rng(self._seed), self._record.offsets
+        rng, walk = np.random.default_rng(self._seed), self._best.offsets
         while True:
             scores = self._random_scores(rng)
-            self._improve(self._build(scores, rng.random() < 0.75), scores)
+            self._improve(self._build(scores, rng.random() < _BOTTOM_UP_SHARE), scores)
             yield
-            scores = self._best_scores + rng.random(len(scores)) * 10 ** rng.uniform(-2, 0)
+            scores = self._elite_scores + rng.random(len(scores)) * 10 ** rng.uniform(*_NOISE_EXPONENTS)
             self._improve(self._build(scores, True), scores)
             yield
-            if self._packing.size(walk) > self._record.size:
-                walk = self._record.offsets
-            for _ in range(6 if len(self._packing.conflicts) else 1):
+            if self._packing.size(walk) > self._best.size:
+                walk = self._best.offsets
+            for _ in range(_SHAKES_WITH_CONFLICTS if len(self._packing.conflicts) else 1):
                 shaken = self._improve(self._fit(self._shaken(walk, rng)))
                 if shaken is not None and self._packing.size(shaken) <= self._packing.size(walk):
                     walk = shaken
@@ -90,9 +93,9 @@ class OrderSearch:
     def _random_scores(self, rng: "np.random.Generator") -> Scores:
         mix = rng.random()
         scores: Scores = (1 - mix) * np.log(self._sizes) + mix * np.log(self._spans)
-        if len(self._layout.pieces) and rng.random() < 0.2:
+        if len(self._layout.pieces) and rng.random() < _PEAK_FIRST_SHARE:
             loads = self._layout.loads
-            scores = self._peak_first(scores, rng.choice(np.flatnonzero(loads >= 0.99 * loads.max())))
+            scores = self._peak_first(scores, rng.choice(np.flatnonzero(loads >= _NEAR_PEAK * loads.max())))
         return scores + rng.random(len(scores)) * rng.random() ** 2
 
     def _shaken(self, offsets: IntArray, rng: "np.random.Generator") -> Scores:
@@ -102,7 +105,7 @@ class OrderSearch:
         scores = (tops if rng.random() < 0.5 else size - offsets).astype(np.float64)
         if rng.random() < 0.5:
             return scores + rng.random(len(scores)) * self._sizes * rng.random()
-        high = np.flatnonzero(tops >= size - (size - self._record.goal) * rng.random() ** 4)
+        high = np.flatnonzero(tops >= size - (size - self._best.target) * rng.random() ** 4)
         scores[high] = rng.random(len(high)) * size
         return scores
 
@@ -118,18 +121,18 @@ class OrderSearch:
         return self._fitter.fit(self._ranking(scores), self._deadline, linear=True)
 
     def _ranking(self, scores: Scores | IntArray) -> IntArray:
-        self._deadline.spend(_SORT_SECONDS * len(scores))
+        self._deadline.spend(Seconds.SORT_BUFFER * len(scores))
         return np.argsort(-scores, kind="stable")
 
     def _improve(self, offsets: IntArray | None, scores: Scores | None = None) -> IntArray | None:
         """Flips for as long as that helps."""
         while offsets is not None:
-            self._record.offer(offsets)
+            self._best.offer(offsets)
             size = self._packing.size(offsets)
-            flipped = None if self._record.settled else self._fit(offsets + self._sizes)
+            flipped = None if self._best.settled else self._fit(offsets + self._sizes)
             if flipped is None or self._packing.size(flipped) >= size:
-                if scores is not None and size <= self._best_size:
-                    self._best_scores, self._best_size = scores, size
+                if scores is not None and size <= self._elite_size:
+                    self._elite_scores, self._elite_size = scores, size
                 break
             offsets = flipped
         return offsets

@@ -34,6 +34,11 @@ class Pieces:
     def sections(self) -> int:
         return int(self.ends.max(initial=0))
 
+    @cached_property
+    def rows(self) -> IntArray:
+        """Each piece's start, end, low and high, as kernels read them."""
+        return np.column_stack([self.starts, self.ends, self.lows, self.highs])
+
     def loads(self, weights: IntArray) -> IntArray:
         """For each section, the total weight of the pieces in it."""
         changes = np.zeros(self.sections + 1, dtype=np.int64)
@@ -63,13 +68,8 @@ def pieces_of(packing: Packing) -> Pieces:
     whole = packing.starts < packing.ends
     whole[list(packing.gaps)] = False
     owners = np.flatnonzero(whole)
-    columns = [
-        owners,
-        packing.starts[owners],
-        packing.ends[owners],
-        np.zeros_like(owners),
-        packing.sizes[owners],
-    ]
+    starts, ends = packing.starts[owners], packing.ends[owners]
+    columns = [owners, starts, ends, np.zeros_like(owners), packing.sizes[owners]]
     if packing.gaps:
         rows = [row for buffer in packing.gaps for row in _around_gaps(packing, buffer)]
         table = np.hstack([np.array(columns), np.array(rows, dtype=np.int64).reshape(-1, 5).T])

@@ -1,4 +1,4 @@
-"""Shares out the time among the searches that suit a pool."""
+"""An adaptive portfolio: the searches that suit a pool run round robin, longest those that gain."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,76 +7,72 @@ from itertools import cycle
 import numpy as np
 
 from allocator.base.budget import Budget
-from allocator.packing.anneal.search import Annealing
+from allocator.base.timings import Seconds
+from allocator.packing.anneal.search import OffsetAnnealing
+from allocator.packing.best import BestPacking
 from allocator.packing.bounds.load import layout_bound
-from allocator.packing.exact.search import suits, tighten
-from allocator.packing.exact.windows import WindowSearch
+from allocator.packing.exact.search import search_exactly
+from allocator.packing.exact.windows import TimeWindowSearch
 from allocator.packing.first_fit.fitter import Fitter
 from allocator.packing.fusing import fuse
 from allocator.packing.intervals.recognition import as_live_ranges
 from allocator.packing.layout import Layout
-from allocator.packing.multistart import OrderSearch
-from allocator.packing.problem import Packed
-from allocator.packing.record import Record
+from allocator.packing.multistart import MultiStart
 
-_FEW = 1000
-"""Up to this many live ranges, the exact search is the best use of all the time."""
-
-_WORTH_THREADS = 200
-_WORTH_WINDOWS = 4000
-_WINDOWS_FIRST = 100_000
-"""From here on, one pass over all buffers costs more than many windows."""
-
-_CROWDINGS = (1.0, 0.97, 1.0, 0.9)
-"""Sharings are fixed where the load without them exceeds this share of the goal."""
+_MOST_FOR_EXACT_ALONE = 1000  # Buffers, as are the next two lines.
+_FEWEST_FOR_THREADS, _FEWEST_FOR_WINDOWS = 200, 4000
+_WINDOWS_FIRST = 100_000  # From here on, one pass over all buffers costs more than many windows.
+_NEAR = 1.1  # Within this factor of the target, one greedy pass may spare the exact search.
+_RECOGNITION_SHARE = 0.4
+_FIRST_SLICE, _FIRST_SLICE_PER_BUFFER, _PATIENCE_PER_BUFFER = 1e-3, 2e-5, 1.5e-3  # Seconds.
+_CONFLICTS_PER_BUFFER = 50  # So many take as long as one buffer.
+_FUSING_LOADS = (1.0, 0.97, 1.0, 0.9)  # Pairs are fused where the load exceeds this share of the target.
 
 _Method = Callable[[Budget], bool]
-"""Takes a turn, and returns true if it has nothing more to try."""
+"""Runs for one time slice, and returns true if it has nothing more to try."""
 
 
-def search_further(fitter: Fitter, record: Record, budget: Budget) -> None:
-    if len(fitter.layout.packing.conflicts):
-        ranges = as_live_ranges(fitter.layout, budget.share(0.4).deadline)
-        fitter = Fitter(ranges) if ranges else fitter
-    turns, packing = _Turns(fitter, record, budget), fitter.layout.packing
-    if len(packing) > _FEW or len(packing.conflicts) or packing.sharings:
-        turns.take(exact=fitter.layout.listable and not packing.sharings)
+def improve(best: BestPacking, budget: Budget) -> None:
+    """Searches until the packing is settled, time is up, or more time is unlikely to help."""
+    if best.settled or budget.deadline.expired:
         return
-    if record.size < 1.1 * record.goal:
-        turns.orders[0].try_one(budget.deadline)
-    if not record.settled and turns.search_exactly(budget):
-        turns.take(exact=False)
+    if len(best.layout.packing.conflicts):
+        best.layout = as_live_ranges(best.layout, budget.share(_RECOGNITION_SHARE).deadline) or best.layout
+    portfolio, packing = _Portfolio(best, budget), best.layout.packing
+    if len(packing) > _MOST_FOR_EXACT_ALONE or len(packing.conflicts) or packing.sharings:
+        portfolio.run(exact=best.layout.listable and not packing.sharings)
+        return
+    if best.size < _NEAR * best.target:
+        portfolio.multistarts[0].try_one(budget.deadline)
+    if search_exactly(best, budget):
+        portfolio.run(exact=False)
 
 
-class _Turns:
-    def __init__(self, fitter: Fitter, record: Record, budget: Budget) -> None:
-        self._layout, self._record, self._budget = fitter.layout, record, budget
-        workers = budget.workers if len(fitter.layout.packing) > _WORTH_THREADS else 1
+class _Portfolio:
+    def __init__(self, best: BestPacking, budget: Budget) -> None:
+        self._layout, self._best, self._budget, fitter = best.layout, best, budget, Fitter(best.layout)
+        workers = budget.workers if len(best.offsets) > _FEWEST_FOR_THREADS else 1
         self._seeds = [budget.seed * workers + worker for worker in range(workers)]
-        self.orders = [
-            OrderSearch(fitter, record, seed, index, workers) for index, seed in enumerate(self._seeds)
-        ]
-        self._annealers: list[Annealing] = []
-        self._crowdings = cycle(_CROWDINGS)
+        self.multistarts = [MultiStart(fitter, best, seed, workers) for seed in self._seeds]
+        self._annealers: list[OffsetAnnealing] = []
+        self._exact: _Method = partial(search_exactly, best)
+        self._fusing_loads = cycle(_FUSING_LOADS)
 
-    def take(self, *, exact: bool) -> None:
-        """Turns grow longer, and most for the methods that gain.
-
-        The exact search may yet prove something. Without it, a long enough time with no gain is the end.
-        """
-        packing, record, deadline = self._layout.packing, self._record, self._budget.deadline
+    def run(self, *, exact: bool) -> None:
+        """The exact search may yet prove something. Without it, a long time with no gain is the end."""
+        packing, best, deadline = self._layout.packing, self._best, self._budget.deadline
         shares = dict.fromkeys(self._methods(exact), 1.0)
-        items = len(packing) + len(packing.conflicts) / 50
-        seconds, began, last_gain = 1e-3 + 2e-5 * items, deadline.now(), 0.0
+        items = len(packing) + len(packing.conflicts) / _CONFLICTS_PER_BUFFER
+        seconds, began, last_gain = _FIRST_SLICE + _FIRST_SLICE_PER_BUFFER * items, deadline.now(), 0.0
         longest = max(deadline.remaining / 4, seconds / 8)
-        while self.search_exactly in shares or deadline.now() - began < 4 * last_gain + 1.5e-3 * items:
+        while self._exact in shares or deadline.now() - began < 4 * last_gain + _PATIENCE_PER_BUFFER * items:
             for method, share in list(shares.items()):
-                if record.settled or deadline.expired:
+                if best.settled or deadline.expired:
                     return
-                before = record.size
+                before = best.size
                 if method(self._budget.share(1, min(seconds, longest) * share)):
                     del shares[method]
-                elif record.size < before:
+                elif best.size < before:
                     shares[method], last_gain = min(2 * share, 2), deadline.now() - began
                 else:
                     shares[method] = max(share / 2, 0.5)
@@ -84,11 +80,11 @@ class _Turns:
 
     def _methods(self, exact: bool) -> list[_Method]:
         packing = self._layout.packing
-        methods: list[_Method] = [partial(self._side_by_side, self.orders)]
+        methods: list[_Method] = [partial(self._side_by_side, self.multistarts)]
         if exact:
-            methods.append(self.search_exactly)
-        if len(packing) > _WORTH_WINDOWS and not (len(packing.conflicts) or packing.gaps or packing.sharings):
-            windows = WindowSearch(self._layout, self._record).run
+            methods.append(self._exact)
+        if len(packing) > _FEWEST_FOR_WINDOWS and self._layout.only_ranges:
+            windows = TimeWindowSearch(self._best).run
             methods.insert(0 if len(packing) > _WINDOWS_FIRST else len(methods), windows)
         if self._layout.listable:
             methods.append(self._anneal)
@@ -96,51 +92,32 @@ class _Turns:
             methods.append(self._search_fused)
         return methods
 
-    def _search_fused(self, turn: Budget) -> bool:
-        record, best = self._record, self._record.offsets
-        fused = fuse(self._layout, best, int(record.goal * next(self._crowdings)))
+    def _search_fused(self, budget: Budget) -> bool:
+        best, offsets = self._best, self._best.offsets
+        fused = fuse(self._layout, offsets, int(best.target * next(self._fusing_loads)))
         fitter = Fitter(Layout(fused.packing))
         bound = layout_bound(fitter.layout)
-        turn.deadline.spend(5e-4 + 5e-6 * len(best))
-        if bound >= record.size or not fitter.pins_hold():
+        budget.deadline.spend(Seconds.FUSE_CALL + Seconds.FUSE_BUFFER * len(offsets))
+        if bound >= best.size or not fitter.pins_hold():
             return False
         hint = np.zeros_like(fused.packing.sizes)
-        hint[fused.hosts] = best - fused.shifts
-
-        def report(better: Packed) -> None:
-            if better.offsets is not None:
-                record.offer(fused.unfused(better.offsets))
-
-        start = fitter.fit(np.argsort(hint, kind="stable"), turn.deadline)
-        if start is not None:
-            inner = Record(fused.packing, start, bound, record.goal, report)
-            report(inner.packed)
-            search_further(fitter, inner, turn)
+        hint[fused.hosts] = offsets - fused.shifts
+        if (start := fitter.fit(np.argsort(hint, kind="stable"), budget.deadline)) is not None:
+            inner = BestPacking(fitter.layout, start, bound, best.target)
+            inner.on_better = lambda: best.offer(fused.unfused(inner.offsets))
+            inner.on_better()
+            improve(inner, budget)
         return False
 
-    def search_exactly(self, turn: Budget) -> bool:
-        packing, record = self._layout.packing, self._record
-        if not suits(packing):
-            return True
-        tighten(
-            packing,
-            turn,
-            record.packed,
-            good_enough=record.good_enough,
-            on_better=lambda better: record.offer(better.offsets, better.bound),
-        )
-        return not record.settled and not turn.deadline.expired
+    def _anneal(self, budget: Budget) -> bool:
+        self._annealers = self._annealers or [OffsetAnnealing(self._best, seed) for seed in self._seeds]
+        return self._side_by_side(self._annealers, budget)
 
-    def _anneal(self, turn: Budget) -> bool:
-        if not self._annealers:
-            self._annealers = [Annealing(self._layout, self._record, seed) for seed in self._seeds]
-        return self._side_by_side(self._annealers, turn)
-
-    def _side_by_side(self, searches: Sequence[OrderSearch | Annealing], turn: Budget) -> bool:
-        def run(search: OrderSearch | Annealing, own: Budget) -> None:
+    def _side_by_side(self, searches: Sequence[MultiStart | OffsetAnnealing], budget: Budget) -> bool:
+        def run(search: MultiStart | OffsetAnnealing, own: Budget) -> None:
             search.run(own.deadline)
-            if self._record.settled:
-                turn.deadline.stop()
+            if self._best.settled:
+                budget.deadline.stop()
 
-        turn.side_by_side([partial(run, search) for search in searches])
+        budget.side_by_side([partial(run, search) for search in searches])
         return False

@@ -1,7 +1,7 @@
-"""What is left to decide for one pool once lifetimes are fixed: an offset for each buffer."""
+"""The packing problem of one pool, an offset for each buffer, and its result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import gcd, lcm
 from typing import NamedTuple
@@ -74,6 +74,23 @@ class Packing:
 
     def size(self, offsets: IntArray) -> int:
         return int((offsets + self.sizes).max(initial=0))
+
+    def fits(self, size: int) -> bool:
+        return self.capacity is None or size <= self.capacity
+
+    def select(self, members: IntArray) -> "Packing":
+        """These buffers alone, numbered in this order, with no in-place pairs."""
+        position = np.full(len(self), -1)
+        position[members] = np.arange(len(members))
+        pairs = position[self.conflicts]
+        columns = ("sizes", "starts", "ends", "alignments", "pins")
+        return replace(
+            self,
+            **{name: getattr(self, name)[members] for name in columns},
+            gaps={int(position[i]): gaps for i, gaps in self.gaps.items() if position[i] >= 0},
+            conflicts=pairs[(pairs >= 0).all(axis=1)],
+            sharings=(),
+        )
 
 
 @dataclass(frozen=True, eq=False)

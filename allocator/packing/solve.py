@@ -1,31 +1,24 @@
-"""Offsets for one pool: a quick first fit, or a hint, and then the searches that suit it."""
+"""The entry point for packing one pool: first fit or a hint, and then the searches that suit it."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from allocator.base.budget import Budget
+from allocator.base.budget import Budget, Deadline
+from allocator.base.timings import Seconds
 from allocator.native.arrays import IntArray
 from allocator.native.batches import cache_penalty
+from allocator.packing.best import BestPacking
 from allocator.packing.bounds.load import layout_bound
 from allocator.packing.first_fit.fitter import Fitter, by_size
 from allocator.packing.layout import Layout
-from allocator.packing.portfolio import search_further
+from allocator.packing.portfolio import improve
 from allocator.packing.problem import Packed, Packing
-from allocator.packing.record import Record
 from allocator.packing.skyline.search import skyline
+from allocator.problem.objective import ANY_SIZE
 
 _HIGHEST_HINT = 1 << 61
-
-
-def quick_pack(packing: Packing) -> Packed:
-    """The quickest valid offsets, no worse than first fit by size.
-
-    Where that would take quadratic time, which needs some hundred thousand buffers and thousands
-    live at once, a skyline takes its place.
-    """
-    return _quick(Fitter(Layout(packing)))
 
 
 def pack(
@@ -42,53 +35,57 @@ def pack(
     each buffer; if it is valid the result is no larger. `on_better` hears of the first offsets and of
     each better size or bound, from any thread but from one at a time.
     """
-    fitter = Fitter(Layout(packing))
-    first = _quick(fitter)
-    if first.offsets is None:
-        return first
-    budget.deadline.spend(
-        3e-4 + 1.5e-6 * len(packing) * cache_penalty(len(packing)) + 1e-7 * len(packing.conflicts)
-    )
-    hinted = [] if hint is None else _from_hint(fitter, hint, budget)
-    offsets = min([*hinted, first.offsets], key=packing.size)
-    record = Record(packing, offsets, first.bound, good_enough, on_better)
+    best = first_packing(packing, budget.deadline, good_enough, hint)
+    if best is None:
+        return Packed(None, 0, 0)
     if on_better:
-        on_better(record.packed)
-    if not record.settled and not budget.deadline.expired:
-        search_further(fitter, record, budget)
-    return record.packed
+        best.on_better = lambda: on_better(best.packed)
+        best.on_better()
+    improve(best, budget)
+    return best.packed
 
 
-def _quick(fitter: Fitter) -> Packed:
-    layout, packing = fitter.layout, fitter.layout.packing
-    bound = layout_bound(layout)
+def quick_pack(packing: Packing) -> Packed:
+    """The quickest valid offsets, no worse than first fit by decreasing size."""
+    return pack(packing, Budget(Deadline(0)), good_enough=ANY_SIZE)
+
+
+def first_packing(
+    packing: Packing, deadline: Deadline, good_enough: int = 0, hint: IntArray | None = None
+) -> BestPacking | None:
+    """Where `pack` starts, however little time there is. `None` if the pins cannot hold."""
+    fitter = Fitter(Layout(packing))
     if not fitter.pins_hold():
-        return Packed(None, 0, bound)
-    offsets = _by_size(fitter)
-    if packing.sharings and packing.size(offsets) > bound:
-        # A sharing taken early can cost more later.
-        offsets = min(offsets, _by_size(Fitter(Layout(replace(packing, sharings=())))), key=packing.size)
-    return Packed(offsets, packing.size(offsets), bound)
+        return None
+    bound, found = layout_bound(fitter.layout), [_by_size(fitter)]
+    if packing.sharings and packing.size(found[0]) > bound:
+        # An overlap taken early can cost more later.
+        found.append(_by_size(Fitter(Layout(replace(packing, sharings=())))))
+    seconds = Seconds.PACK_CALL + Seconds.PACK_BUFFER * len(packing) * cache_penalty(len(packing))
+    deadline.spend(seconds + Seconds.PACK_CONFLICT * len(packing.conflicts))
+    hinted = [] if hint is None else _from_hint(fitter, hint, deadline)
+    return BestPacking(fitter.layout, min(hinted + found, key=packing.size), bound, good_enough)
 
 
 def _by_size(fitter: Fitter) -> IntArray:
+    """A skyline stands in where first fit would take quadratic time: thousands live among 100,000."""
     layout, sizes = fitter.layout, fitter.layout.packing.sizes
     offsets = fitter.fit(by_size(sizes), linear=True)
     if offsets is None:
         starts, ends = layout.hulls
         offsets = skyline(layout, np.argsort(starts - ends, kind="stable"))
-        assert offsets is not None
-        if not layout.plain:
-            offsets = fitter.complete(np.argsort(offsets, kind="stable"), offsets)
+        if offsets is not None and not layout.plain:
+            offsets = fitter.fit(np.argsort(offsets, kind="stable"), at_least=offsets)
+    assert offsets is not None  # There is no deadline.
     return offsets
 
 
-def _from_hint(fitter: Fitter, hint: IntArray, budget: Budget) -> list[IntArray]:
+def _from_hint(fitter: Fitter, hint: IntArray, deadline: Deadline) -> list[IntArray]:
     """The hint as it is, but for what must move up, and then a first fit in its order."""
     sizes, given = fitter.layout.packing.sizes, (hint >= 0) & (hint < _HIGHEST_HINT)
     if not given.any():
         return []
-    order, floors = np.lexsort((np.where(given, hint, -sizes), ~given)), np.where(given, hint, 0)
-    kept = fitter.fit(order, None if given.all() else budget.deadline, floors=floors, linear=True)
-    refitted = fitter.fit(order, budget.deadline, linear=True)
+    order = np.lexsort((np.where(given, hint, -sizes), ~given))
+    kept = fitter.fit(order, None if given.all() else deadline, at_least=hint * given, linear=True)
+    refitted = fitter.fit(order, deadline, linear=True)
     return [offsets for offsets in (kept, refitted) if offsets is not None]

@@ -6,18 +6,12 @@ from dataclasses import dataclass
 from math import inf
 from typing import TypeAlias, get_args
 
+from allocator import baselines
 from allocator.problem import fields
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Figure, Plan
 
-BASELINES = (
-    "greedy-by-size",
-    "greedy-by-conflicts",
-    "first-fit",
-    "best-fit",
-    "hill-climb",
-    "greedy-prefetch",
-)
+BASELINES = tuple(baselines.METHODS)
 SOLVERS = ("auto", "cpsat", *BASELINES)
 
 OnImprovement: TypeAlias = Callable[[Plan], bool | None]

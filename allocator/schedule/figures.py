@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from fractions import Fraction
 
+from allocator.graph.ranges import Assignment
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Figures
-from allocator.schedule import ranges
-from allocator.schedule.model import Assignment, Decisions, Placement
+from allocator.schedule.model import Decisions, Placement
 from allocator.schedule.timing import Timeline
 
 
@@ -25,7 +25,7 @@ def peak_of(instance: Instance, sizes: Mapping[str, int]) -> Fraction:
 def measure(instance: Instance, decisions: Decisions) -> Figures | None:
     """`None` if a pool is over its capacity."""
     if isinstance(decisions, Assignment):
-        sizes, cycles = ranges.measure(instance, decisions)
+        sizes, cycles = decisions.sizes, decisions.cycles
     else:
         sizes, cycles = placement_sizes(instance, decisions), Timeline(instance, decisions).cycles
     if any(pool.capacity is not None and sizes.get(pool.name, 0) > pool.capacity for pool in instance.pools):

@@ -3,19 +3,20 @@
 from fractions import Fraction
 
 from allocator.base.errors import FalseProofError
+from allocator.graph.ranges import Assignment
 from allocator.problem.instance import Instance, Weights
 from allocator.problem.objective import Figures
 from allocator.problem.plan import Plan, figure
 from allocator.schedule import ranges
 from allocator.schedule.commands import buffers_and_commands
 from allocator.schedule.figures import peak_of, placement_sizes
-from allocator.schedule.model import Assignment, Decisions
+from allocator.schedule.model import Decisions
 
 
 def to_plan(instance: Instance, decisions: Decisions, weights: Weights, bound: Fraction) -> Plan:
     """The plan is not yet checked."""
     if isinstance(decisions, Assignment):
-        sizes, cycles = ranges.measure(instance, decisions)
+        sizes, cycles = decisions.sizes, decisions.cycles
         buffers, commands = ranges.buffers(instance, decisions), None
     else:
         buffers, commands = buffers_and_commands(instance, decisions)

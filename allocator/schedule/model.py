@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from allocator.native.arrays import IntArray
+from allocator.graph.ranges import Assignment
 
 
 class Slot(NamedTuple):
@@ -54,14 +54,6 @@ class Draft:
     """When each step is meant to run, in any unit. `None` is one at a time."""
     offsets: Mapping[int, int] = field(default_factory=dict)
     """Those of the slots in pools that are packed already."""
-
-
-@dataclass(frozen=True, eq=False)
-class Assignment:
-    """The decisions for live ranges: each tensor's pool, by index, and its offset."""
-
-    pools: IntArray
-    offsets: IntArray
 
 
 @dataclass(frozen=True, eq=False)

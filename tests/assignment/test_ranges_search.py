@@ -12,8 +12,7 @@ from allocator import Gap, InputError, Instance, Pool, Tensor, Weights
 from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.ranges import LiveRanges
 from allocator.portfolio.options import BASELINES
-from allocator.schedule.model import Assignment
-from allocator.schedule.ranges import measure
+from allocator.problem.cost import residence_cycles
 from instances import generators
 
 
@@ -126,8 +125,13 @@ def test_a_base_that_cannot_be_reduced_is_refused():
         solve(Instance(pools=[Pool("high", base=2**64 - 1)], tensors=tensors))
 
 
-def test_an_assignment_measures_the_same_with_and_without_its_figures():
+def test_an_assignment_has_the_sizes_and_cycles_of_the_cost_model():
     instance = generators.tiered_ranges(30)
     ranges = LiveRanges(lifetime_graph(instance))
-    measured = ranges.assignment(ranges.sizes // 64 % 3, ranges.sizes.cumsum())
-    assert measure(instance, Assignment(measured.pools, measured.offsets)) == measure(instance, measured)
+    assignment = ranges.assignment(ranges.sizes // 64 % 3, ranges.sizes.cumsum())
+    sizes, cycles = dict.fromkeys(instance.pool_named, 0), 0
+    for tensor, index, offset in zip(instance.tensors, assignment.pools, assignment.offsets, strict=True):
+        pool = instance.pools[index]
+        sizes[pool.name] = max(sizes[pool.name], offset + tensor.size)
+        cycles += residence_cycles(instance, tensor, pool)
+    assert (assignment.sizes, assignment.cycles) == (sizes, cycles)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from math import inf
-from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -16,26 +15,68 @@ from allocator.graph.ranges import LiveRanges
 from allocator.portfolio.options import BASELINES
 from instances import generators
 
-TVM_CASES = Path(__file__).parents[3] / "shared/cases/exact"
+# Cases from the USMP tests of Apache TVM v0.15.0: each buffer's size, and the later ones in conflict with it.
+LINEAR = {
+    "bi_a": (10, "bi_b"),
+    "bi_b": (20, "bi_c"),
+    "bi_c": (100, "bi_d"),
+    "bi_d": (40, "bi_e"),
+    "bi_e": (50, "bi_f"),
+    "bi_f": (50, ""),
+}
+FANOUT = {
+    "bi_a": (10, "bi_b bi_c"),
+    "bi_b": (20, "bi_c bi_d bi_e"),
+    "bi_c": (100, "bi_d bi_e"),
+    "bi_d": (40, "bi_e bi_f"),
+    "bi_e": (50, "bi_f"),
+    "bi_f": (60, "bi_g"),
+    "bi_g": (70, ""),
+}
+MOBILENET = {
+    "PaddedInput_7": (314646, "sid_9 sid_8 Conv2dOutput_7"),
+    "tensor_2": (200704, "sid_8"),
+    "sid_9": (301056, ""),
+    "sid_8": (802816, "Conv2dOutput_7"),
+    "Conv2dOutput_7": (256, ""),
+}
+RESNET = {
+    "PaddedInput_1": (758912, "sid_2 sid_7 sid_8 Conv2dOutput_1"),
+    "PaddedInput_2": (720000, "sid_2 sid_6 sid_7 Conv2dOutput_2"),
+    "PaddedInput_3": (720000, "sid_2 sid_6 Conv2dOutput_3"),
+    "sid_2": (720000, "sid_6 sid_7 sid_8 PaddedInput Conv2dOutput_1 Conv2dOutput_2 Conv2dOutput"),
+    "sid_6": (5760000, "Conv2dOutput_2 Conv2dOutput_3"),
+    "sid_7": (720000, "Conv2dOutput_1"),
+    "sid_8": (720000, "PaddedInput Conv2dOutput"),
+    "PaddedInput": (720000, "Conv2dOutput"),
+    "Conv2dOutput_1": (256, ""),
+    "Conv2dOutput_2": (256, ""),
+    "Conv2dOutput_3": (256, ""),
+    "Conv2dOutput": (256, ""),
+}
+ONE_POOL = [Pool("workspace")]
+TWO_POOLS = [Pool("fast", capacity=200704, weight=0), Pool("slow")]
 
 
 def offsets_of(instance, solver):
     return [buffer.offset for buffer in allocator.solve(instance, solver=solver, reproducible=True).buffers]
 
 
-@pytest.mark.skipif(not TVM_CASES.is_dir(), reason="TVM's test cases are not beside the project")
 @pytest.mark.parametrize(
-    ("case", "peaks"),
+    ("case", "pools", "alignment", "peaks"),
     [
-        ("linear", [140, 140, 140]),
-        ("resnet", [7920256, 7200256, 7200256]),
-        ("mobilenet", [1418528, 1418528, 1117462]),
-        ("fanout", [250, 320]),
-        ("deep_speech", [149504]),
+        (LINEAR, ONE_POOL, 1, [140, 140, 140]),
+        (RESNET, ONE_POOL, 16, [7920256, 7200256, 7200256]),
+        (MOBILENET, TWO_POOLS, 16, [1418528, 1418528, 1117462]),
+        (FANOUT, ONE_POOL, 1, [250, 320]),  # TVM's figures once every conflict is listed on both sides.
     ],
 )
-def test_tvms_allocators_give_tvms_figures(case, peaks):
-    instance = allocator.load(TVM_CASES / f"usmp_{case}.json")
+def test_tvms_allocators_give_tvms_figures(case, pools, alignment, peaks):
+    tensors = [
+        Tensor(name, size, alignment=alignment, conflicts=others.split())
+        for name, (size, others) in case.items()
+    ]
+    instance = Instance(pools=pools, tensors=tensors)
     solvers = ("greedy-by-size", "greedy-by-conflicts", "hill-climb")[: len(peaks)]
     assert [allocator.solve(instance, solver=s, reproducible=True).peak for s in solvers] == peaks
 
@@ -100,6 +141,12 @@ def test_a_tensor_takes_the_first_of_its_own_candidates_that_has_room(solver):
 def test_another_tensor_can_use_a_gap(solver):
     tensors = [Tensor("host", 8, live=(0, 3), gaps=[Gap((1, 2), (0, 2))]), Tensor("guest", 6, live=(1, 2))]
     assert offsets_of(Instance(tensors=tensors), solver) == [0, 2]
+
+
+def test_prefetching_applies_only_where_there_are_copies_and_then_goes_first():
+    plain = ["first-fit", "best-fit", "greedy-by-size", "greedy-by-conflicts", "hill-climb"]
+    assert baselines.suited_to(generators.tiered_ranges(5)) == plain
+    assert baselines.suited_to(generators.weight_streaming(3)) == ["greedy-prefetch", *plain]
 
 
 def test_a_baseline_that_cannot_fit_proves_nothing():

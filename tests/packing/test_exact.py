@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from allocator.base.budget import Budget, Deadline, WorkClock
+from allocator.packing.best import BestPacking
 from allocator.packing.exact.build import tabulate
-from allocator.packing.exact.search import suits, tighten
+from allocator.packing.exact.search import search_exactly, suits
+from allocator.packing.layout import Layout
 from allocator.packing.problem import UNPINNED, InPlacePair, Packed
 from allocator.problem.workload import Gap
 from tests.oracles.packing_cases import faults, naive_first_fit, optimum, packing_of, random_packing
@@ -26,6 +28,12 @@ def work(seconds=5.0, seed=0):
 def start_from(packing, offsets, bound=0):
     offsets = np.array(offsets, dtype=np.int64)
     return Packed(offsets, packing.size(offsets), bound)
+
+
+def tighten(packing, budget, start, good_enough=0):
+    best = BestPacking(Layout(packing), start.offsets, start.bound, good_enough)
+    search_exactly(best, budget)
+    return best.packed
 
 
 def stacked(packing, bound=0):
@@ -58,7 +66,7 @@ def small_cases(seeds, **shape):
 def assert_agrees(packing, found, least):
     assert not faults(packing, found.offsets)
     assert found.bound <= least <= found.size == packing.size(found.offsets)
-    if tabulate(packing)[0].exact:
+    if tabulate(Layout(packing))[0].exact:
         assert found.bound == found.size
 
 
@@ -73,7 +81,7 @@ def test_finds_and_proves_the_optimum_with_every_field():
 
 def test_decides_whether_a_capacity_can_be_met():
     for packing, start, least in small_cases(range(500, 700), largest=4):
-        if tabulate(packing)[0].exact:
+        if tabulate(Layout(packing))[0].exact:
             enough = tighten(replace(packing, capacity=least), work(), start, good_enough=least)
             assert enough.bound <= enough.size == least
             assert tighten(replace(packing, capacity=least - 1), work(), start).bound == least
@@ -139,9 +147,11 @@ def test_leaves_alone_the_stretches_that_fit():
 
 def test_threads_report_each_gain_in_order():
     packing, heard = packing_of(tiling(1, 80)), []
-    found = tighten(packing, Budget(Deadline(600), workers=3), stacked(packing), on_better=heard.append)
-    assert found.size == found.bound == 10**6
-    assert heard[-1] is found
+    best = BestPacking(Layout(packing), stacked(packing).offsets, 0)
+    best.on_better = lambda: heard.append(best.packed)
+    search_exactly(best, Budget(Deadline(600), workers=3))
+    assert best.size == best.bound == 10**6
+    assert heard[-1].offsets is best.offsets
     assert not any(faults(packing, each.offsets) for each in heard[-3:])
     gaps = [each.size - each.bound for each in heard]
     assert gaps == sorted(set(gaps), reverse=True)
@@ -157,9 +167,9 @@ def test_the_same_work_gives_the_same_offsets():
 
 
 def test_refuses_sharings_and_what_is_too_large():
-    assert suits(packing_of(FRAGMENTED))
-    assert not suits(packing_of(FRAGMENTED, sharings=[InPlacePair(1, 0, None)]))
-    assert not suits(packing_of([(0, 1, 1)] * 5000))
-    assert not suits(packing_of([(0, 1, 2**60)] * 8))
-    assert not suits(packing_of([(0, 0, 1)] * 99, conflicts=list(combinations(range(99), 2))))
-    assert not suits(packing_of([]))
+    assert suits(Layout(packing_of(FRAGMENTED)))
+    assert not suits(Layout(packing_of(FRAGMENTED, sharings=[InPlacePair(1, 0, None)])))
+    assert not suits(Layout(packing_of([(0, 1, 1)] * 5000)))
+    assert not suits(Layout(packing_of([(0, 1, 2**60)] * 8)))
+    assert not suits(Layout(packing_of([(0, 0, 1)] * 99, conflicts=list(combinations(range(99), 2)))))
+    assert not suits(Layout(packing_of([])))

@@ -5,10 +5,14 @@ import pytest
 
 from allocator.base.budget import Deadline
 from allocator.native.rng import COMPILED
-from allocator.packing.first_fit.fitter import Fitter, by_size, first_fit
+from allocator.packing.first_fit.fitter import Fitter, by_size
 from allocator.packing.layout import Layout
 from allocator.packing.skyline.search import skyline
 from tests.oracles.packing_cases import as_conflicts, faults, naive_first_fit, packing_of, random_packing
+
+
+def first_fit(packing, order, deadline=None):
+    return Fitter(Layout(packing)).fit(order, deadline)
 
 
 @pytest.mark.parametrize(("count", "horizon", "seeds"), [(8, 6, 200), (130, 90, 8), (120, 3, 4)])
@@ -40,7 +44,7 @@ def test_ties_in_size_go_to_the_higher_index():
 def test_no_offsets_after_the_deadline_or_with_clashing_pins():
     rows = [(0, 2, 4), (1, 3, 4)]
     assert first_fit(packing_of(rows), np.arange(2), Deadline(0)) is None
-    assert first_fit(packing_of(rows, pins=[0, 3]), np.arange(2)) is None
+    assert not Fitter(Layout(packing_of(rows, pins=[0, 3]))).pins_hold()
 
 
 def test_a_skyline_is_valid_for_live_ranges_and_alignment():

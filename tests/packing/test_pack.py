@@ -3,16 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from allocator import Gap, Instance, Pool, Tensor
 from allocator.base.budget import Budget, Deadline, WorkClock
 from allocator.packing import layout
-from allocator.packing.exact.windows import WindowSearch
+from allocator.packing.best import BestPacking
+from allocator.packing.exact.windows import TimeWindowSearch
 from allocator.packing.first_fit import fitter as first_fit_module
-from allocator.packing.first_fit.fitter import by_size, first_fit
+from allocator.packing.first_fit.fitter import Fitter, by_size
 from allocator.packing.fusing import fuse
 from allocator.packing.intervals.recognition import as_live_ranges
 from allocator.packing.problem import InPlacePair
-from allocator.packing.record import Record
 from allocator.packing.solve import pack, quick_pack
+from allocator.problem.objective import ANY_SIZE, Objective
 from tests.oracles.packing_cases import as_conflicts, faults, network, optimum, packing_of, random_packing
 
 
@@ -69,7 +71,8 @@ def test_larger_packings_with_every_field_are_valid(listed, monkeypatch):
         if quick.offsets is not None:
             assert not faults(packing, quick.offsets)
             assert not faults(packing, packed.offsets)
-            plain = packing.size(first_fit(packing, by_size(packing.sizes)))
+            apart = Fitter(layout.Layout(replace(packing, sharings=())))
+            plain = packing.size(apart.fit(by_size(packing.sizes)))
             assert packed.bound <= packed.size <= quick.size <= plain
 
 
@@ -162,10 +165,10 @@ def test_windows_lower_a_long_pool_and_keep_its_pins_and_alignment():
     packing = replace(scattered(900, 20), alignments=np.tile([2, 4], 450), base=3)
     packing.pins[::100] = 5
     quick = quick_pack(packing)
-    record = Record(packing, quick.offsets, quick.bound, 0, None)
-    WindowSearch(layout.Layout(packing), record).run(work(0.3))
-    assert not faults(packing, record.offsets)
-    assert record.size < quick.size
+    best = BestPacking(layout.Layout(packing), quick.offsets, quick.bound)
+    TimeWindowSearch(best).run(work(0.3))
+    assert not faults(packing, best.offsets)
+    assert best.size < quick.size
 
 
 def test_any_offsets_of_a_fused_packing_are_valid_unfused():
@@ -186,6 +189,29 @@ def test_sharings_do_not_cost_a_wide_graph_the_exact_search():
     packed = pack(packing, work(2))
     assert not faults(packing, packed.offsets)
     assert packed.size <= pack(plain, work(2)).size
+
+
+def test_selected_buffers_keep_their_gaps_and_their_conflicts_with_each_other():
+    gaps = {0: [Gap((1, 2))], 3: [Gap((2, 3))]}
+    packing = packing_of([(0, 5, size) for size in (1, 2, 3, 4)], gaps=gaps, conflicts=[(0, 1), (1, 3)])
+    chosen = packing.select(np.array([3, 1]))
+    assert (chosen.sizes.tolist(), chosen.conflicts.tolist(), chosen.gaps) == ([4, 2], [[1, 0]], {0: gaps[3]})
+
+
+@pytest.mark.parametrize(
+    ("name", "pool", "size"),
+    [
+        ("peak", Pool("p"), 40),
+        ("cycles", Pool("p", capacity=64), 40),  # The peak breaks ties.
+        ("peak", Pool("p", capacity=32), 32),
+        ("peak", Pool("p", capacity=64, weight=0), 64),
+        ("fit", Pool("p", capacity=64), 64),
+        ("fit", Pool("p"), ANY_SIZE),
+    ],
+)
+def test_a_pool_is_packed_to_its_bound_only_if_its_size_counts(name, pool, size):
+    instance = Instance(pools=[pool], tensors=[Tensor("t", 1, live=(0, 1))])
+    assert Objective.of(instance, name).good_enough(pool, 40) == size
 
 
 def test_nothing_to_pack_and_huge_sizes():

@@ -1,4 +1,4 @@
-"""Anneals the order of a first fit, with moves around the buffers that hold up one that sticks out."""
+"""The annealer's moves, which reorder the buffers under one that exceeds the target."""
 
 import cython
 

@@ -1,4 +1,4 @@
-"""A first fit that follows changes to its order, redoing only the buffers that they reach.
+"""Incremental first fit: after a change to the order, it redoes only the buffers that are affected.
 
 Buffers are placed in the order of their keys. An output that is *tied* to its input lies at the same
 offset, so a chain of ties is placed as one, under one key. The first of a chain is its *head*.
@@ -19,17 +19,10 @@ class IncrementalFit:
         self, separations: Separations, sizes: IntArray, alignments: IntArray, base: int, most_obstacles: int
     ) -> None:
         count = self.count = len(sizes)
-        self.separations, self.sizes, self.alignments, self.base = (
-            separations,
-            ints(sizes),
-            ints(alignments),
-            base,
-        )
-        self.obstacles, self.stale, self.queued = (
-            Obstacles(most_obstacles, base),
-            PairHeap(4 * count),
-            filled(count),
-        )
+        self.separations, self.base = separations, base
+        self.sizes, self.alignments = ints(sizes), ints(alignments)
+        self.obstacles = Obstacles(most_obstacles, base)
+        self.stale, self.queued = PairHeap(4 * count), filled(count)
         self.keys, self.offsets = filled(count), filled(count)
         self.tied_input, self.tied_output = filled(count, -1), filled(count, -1)
         # What each buffer was like at the last `commit`: its key, offset and both ties.

@@ -1,4 +1,4 @@
-"""Looks for the heaviest set of buffers that all conflict with each other.
+"""Maximum weight clique: the heaviest set of buffers that all conflict with each other.
 
 Maximum cardinality search (Tarjan and Yannakakis, 1984) orders the buffers, and branch and bound then
 tries each with its earlier neighbours. Where conflicts come from intervals those are a clique already,

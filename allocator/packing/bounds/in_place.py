@@ -1,4 +1,4 @@
-"""The largest load when outputs may overlap inputs, and what leads add up to along a chain.
+"""Lower bounds where outputs may overlap inputs: the largest load, and the sum of leads along a chain.
 
 In a chain of ops that all overlap, each output starts its lead below its input:
 

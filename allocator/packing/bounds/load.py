@@ -1,18 +1,18 @@
-"""Sizes that no offsets can beat: the largest load, the heaviest clique of conflicts, and the pins."""
+"""Lower bounds on a pool's size: the largest load, the heaviest clique of conflicts, and the pins."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from allocator.native.arrays import IntArray, ints, to_array
-from allocator.native.rng import COMPILED
+from allocator.native.batches import SLOWDOWN
 from allocator.packing.bounds.clique import CliqueSearch
 from allocator.packing.bounds.in_place import sharing_bound
 from allocator.packing.layout import Layout
 from allocator.packing.pieces import Pieces
 from allocator.packing.problem import Packing
 
-_CLIQUE_WORK = 20_000_000 if COMPILED else 200_000
+_CLIQUE_WORK = 20_000_000 // SLOWDOWN
 _MOST_SLACKS = 16
 
 

@@ -11,8 +11,8 @@ cdef int64_t PLACEMENTS, SECTIONS, FAILURES, STRONGEST
 @cython.final
 cdef class BranchAndBound:
     cdef SearchTables tables
-    cdef SearchState skyline
-    cdef BranchingRule chooser
+    cdef SearchState state
+    cdef BranchingRule rule
     cdef readonly int64_t[::1] offsets
     cdef readonly int64_t capacity
     cdef readonly bint fits, exhausted

@@ -13,7 +13,7 @@ cdef class Nogoods:
     cdef int64_t draft_size, longest, used, steps
 
     cdef bint has_room(self) noexcept nogil
-    cdef bint is_crowded(self) noexcept nogil
+    cdef bint is_full(self) noexcept nogil
     cdef void forget(self, int64_t start, int64_t end) noexcept nogil
     cdef void claim(self, int64_t buffer, int64_t level) noexcept nogil
     cdef int64_t store(self, int64_t placed) noexcept nogil

@@ -1,4 +1,4 @@
-"""What the branch and bound learns from its failures.
+"""Nogood learning for the branch and bound.
 
 A *claim* says that a buffer lies at or above a level. A *nogood* is a set of claims that no plan
 within the capacity satisfies, wherever the other buffers lie.
@@ -43,7 +43,7 @@ class Nogoods:
         if not self.has_room():
             self.words = doubled(self.words)
 
-    def is_crowded(self) -> bool:
+    def is_full(self) -> bool:
         return self.used > 8 * RECENT_WORDS
 
     def forget(self, start: int, end: int) -> None:

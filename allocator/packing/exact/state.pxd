@@ -22,7 +22,7 @@ cdef class SearchState:
     @cython.locals(blamed=bint)
     cdef int64_t retreat(self) noexcept nogil
     cdef bint refute(self, int64_t buffer) noexcept nogil
-    @cython.locals(crowded=bint)
+    @cython.locals(full=bint)
     cdef void unplace(self, int64_t count) noexcept nogil
     cdef void record(self, int64_t subject, int64_t old, int64_t why) noexcept nogil
     cdef void undo(self) noexcept nogil

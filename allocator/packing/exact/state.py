@@ -112,13 +112,13 @@ class SearchState:
 
     def unplace(self, count: int) -> None:
         """Undoes that many placements at most, or all if the nogoods, which the trail cites, must go."""
-        crowded = self.nogoods.is_crowded()
-        target = 0 if crowded else max(self.placed - count, 0)
+        full = self.nogoods.is_full()
+        target = 0 if full else max(self.placed - count, 0)
         while self.placed > target:
             self.undo()
         if not self.placed:
             self.length = 0  # What is left rests on no placement, and holds for good.
-        if crowded:
+        if full:
             self.nogoods.forget(self.start, self.end)
 
     def record(self, subject: int, old: int, why: int) -> None:

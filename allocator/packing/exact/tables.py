@@ -1,37 +1,15 @@
-"""What the branch and bound knows of a packing before it starts. Its threads share one copy.
+"""The constant tables of the branch and bound. Its threads share one copy.
 
 Time is cut into *sections*. A *piece* is the bytes `bottom:top` of a buffer, which it holds in the
 sections `first:end`. A buffer without gaps is one piece.
 """
 
-from typing import NamedTuple
-
 import cython
 import numpy as np
 
-from allocator.native.arrays import IntArray, filled, ints
-
-
-class PieceColumns(NamedTuple):
-    """Sorted by owner. Every buffer has one, and buffers are numbered in order of their first section."""
-
-    owner: IntArray
-    first: IntArray
-    end: IntArray
-    bottom: IntArray
-    top: IntArray
-    weight: IntArray
-    """The bytes that it denies to others, alignment included."""
-
-
-class BufferColumns(NamedTuple):
-    size: IntArray
-    alignment: IntArray
-    pin: IntArray
-    """Negative for none."""
-    padding: IntArray
-    """The most by which its weight can reach past its last byte."""
-    base: int
+from allocator.native.arrays import filled, ints, unfilled
+from allocator.packing.pieces import Pieces
+from allocator.packing.problem import Packing
 
 
 class SearchTables:
@@ -44,44 +22,52 @@ class SearchTables:
     A buffer is `restricted` if it has an alignment or *holes*: offsets that a pinned neighbour denies it.
     """
 
-    def __init__(
-        self, buffers: BufferColumns, pieces: PieceColumns, conflicts: IntArray, most_edges: int
-    ) -> None:
-        """`conflicts` has each pair both ways round, and is sorted."""
-        self.buffers, self.sections = len(buffers.size), int(pieces.end.max())
-        self.size, self.alignment, self.pin = ints(buffers.size), ints(buffers.alignment), ints(buffers.pin)
-        self.padding, self.base = ints(buffers.padding), buffers.base
-        self.owner, self.weight = ints(pieces.owner), ints(pieces.weight)
-        self.piece_first, self.piece_end = ints(pieces.first), ints(pieces.end)
-        self.bottom, self.top = ints(pieces.bottom), ints(pieces.top)
+    def __init__(self, packing: Packing, pieces: Pieces, most_edges: int) -> None:
+        """Every buffer has a piece, and buffers are numbered in order of their first section."""
+        self.buffers, self.sections, self.base = len(packing), pieces.sections, packing.base
+        self.size, self.alignment = ints(packing.sizes), ints(packing.alignments)
+        self.pin, self.owner = ints(packing.pins), ints(pieces.owners)
+        self.piece_first, self.piece_end = ints(pieces.starts), ints(pieces.ends)
+        self.bottom, self.top = ints(pieces.lows), ints(pieces.highs)
+        # Offsets differ by whole blocks, so whoever holds a block's first byte has it all. A piece's
+        # `weight` is the bytes that it so denies to others, and `padding` how far that passes its end.
+        block, padding = np.gcd.reduce(packing.alignments), np.zeros_like(packing.sizes)
+        np.maximum.at(padding, pieces.owners, -pieces.highs % block)
+        self.weight, self.padding = (
+            ints((-pieces.lows // block - -pieces.highs // block) * block),
+            ints(padding),
+        )
+        conflicts = np.concatenate([packing.conflicts, np.fliplr(packing.conflicts)])
+        conflicts = conflicts[np.argsort(conflicts[:, 0], kind="stable")]
 
         numbers, times = np.arange(self.buffers + 1), np.arange(self.sections + 1)
-        pieces_at = np.searchsorted(pieces.owner, numbers)
-        first = pieces.first[pieces_at[: self.buffers]]
+        pieces_at = np.searchsorted(pieces.owners, numbers)
+        first = pieces.starts[pieces_at[: self.buffers]]
         self.pieces_at, self.first = ints(pieces_at), ints(first)
-        self.end = ints(np.maximum.reduceat(pieces.end, pieces_at[: self.buffers]))
+        self.end = ints(np.maximum.reduceat(pieces.ends, pieces_at[: self.buffers]))
         self.starters_at = ints(np.searchsorted(first, times))
-        by_start = np.argsort(pieces.first, kind="stable")
-        self.by_start, self.by_start_at = ints(by_start), ints(np.searchsorted(pieces.first[by_start], times))
+        by_start = np.argsort(pieces.starts, kind="stable")
+        self.by_start, self.by_start_at = (
+            ints(by_start),
+            ints(np.searchsorted(pieces.starts[by_start], times)),
+        )
         self.conflicts_at = ints(np.searchsorted(conflicts[:, 0], numbers))
         self.conflict = ints(conflicts[:, 1])
 
-        heights = np.diff(np.array(self.by_start_at)) - np.bincount(pieces.end)[: self.sections]
+        heights = np.diff(np.array(self.by_start_at)) - np.bincount(pieces.ends)[: self.sections]
         self.members_at = ints(np.concatenate([[0], heights.cumsum().cumsum()]))
-        self.member = np.empty(self.members_at[self.sections], dtype=np.int64).data
-        self.member_piece = np.empty(len(self.member), dtype=np.int64).data
+        self.member = unfilled(self.members_at[self.sections])
+        self.member_piece = unfilled(len(self.member))
         self.load, self.largest_load = filled(self.sections), 0
 
         self.edges, self.exact = 0, True
         self.edges_at, self.edge_to = filled(self.buffers + 1), filled(self.buffers, -1)
-        self.neighbour = np.empty(most_edges, dtype=np.int64).data
-        self.above = np.empty(most_edges, dtype=np.int64).data
-        self.below = np.empty(most_edges, dtype=np.int64).data
+        self.neighbour = unfilled(most_edges)
+        self.above, self.below = unfilled(most_edges), unfilled(most_edges)
         self.solid_above, self.solid_below = filled(self.buffers), filled(self.buffers)
         self.cursor = ints(self.members_at)
         self.holes_at, self.restricted = filled(self.buffers + 1), filled(self.buffers)
-        self.hole_start = np.empty(most_edges, dtype=np.int64).data
-        self.hole_end = np.empty(most_edges, dtype=np.int64).data
+        self.hole_start, self.hole_end = unfilled(most_edges), unfilled(most_edges)
         with cython.nogil:
             self.list_members()
             for buffer in range(self.buffers):

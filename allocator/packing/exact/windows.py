@@ -1,66 +1,65 @@
-"""Lowers a long pool one stretch of time after another, by the exact search with all else held still."""
+"""Large neighbourhood search: branch and bound in one window of time, with all else held fixed."""
 
 import numpy as np
 
 from allocator.base.budget import Budget
+from allocator.base.timings import Seconds
 from allocator.native.arrays import IntArray
-from allocator.packing.bounds.load import size_bound
-from allocator.packing.exact.search import suits, tighten
+from allocator.packing.best import BestPacking
+from allocator.packing.bounds.load import layout_bound
+from allocator.packing.exact.search import search_exactly, suits
 from allocator.packing.layout import Layout
-from allocator.packing.problem import UNPINNED, Packed, Packing
-from allocator.packing.record import Record
+from allocator.packing.problem import UNPINNED, Packing
 
 _FIRST_MARGIN, _WIDEST = 32, 2500
-_SHORTEST_STRIDE = 0.02
+_SHORTEST_STRIDE, _STRIDE_GROWTH = 0.02, 1.25
+_FIRST_SECONDS_PER_BUFFER = 5e-5
 
 
-class WindowSearch:
-    """For a packing with no conflicts, gaps or sharings.
+class TimeWindowSearch:
+    """For a packing with `only_ranges`.
 
     Each window lies around the highest buffer. After a failure, the next is wider and asks for less.
     """
 
-    def __init__(self, layout: Layout, record: Record) -> None:
-        self._layout, self._record, self._offsets = layout, record, record.offsets
-        self._stride, self._margin, self._seconds_per_buffer = 1.0, _FIRST_MARGIN, 5e-5
+    def __init__(self, best: BestPacking) -> None:
+        self._layout, self._best, self._offsets = best.layout, best, best.offsets
+        self._stride, self._margin, self._seconds_per_buffer = 1.0, _FIRST_MARGIN, _FIRST_SECONDS_PER_BUFFER
 
     def run(self, budget: Budget) -> bool:
         """True if windows are of no more use."""
-        packing, record, (starts, ends) = self._layout.packing, self._record, self._layout.hulls
-        if packing.size(self._offsets) > record.size:
-            self._offsets = record.offsets
-        while not budget.deadline.expired and not record.settled:
-            budget.deadline.spend(1e-3 + 2e-8 * len(packing))
-            target = record.size - max(int(self._stride * (record.size - record.goal)), 1)
-            highest = (self._offsets + packing.sizes).argmax()
-            members, window = self._window(
-                starts[highest] - self._margin, ends[highest] + self._margin, target
-            )
+        packing, best = self._layout.packing, self._best
+        if packing.size(self._offsets) > best.size:
+            self._offsets = best.offsets
+        while not budget.deadline.expired and not best.settled:
+            budget.deadline.spend(Seconds.TIME_WINDOW + Seconds.TIME_WINDOW_BUFFER * len(packing))
+            target = best.size - max(int(self._stride * (best.size - best.target)), 1)
+            members, window = self._window((self._offsets + packing.sizes).argmax(), target)
             if not suits(window):
                 return True
-            start = Packed(self._offsets[members], window.size(self._offsets[members]), size_bound(window))
-            turn = budget.share(1, self._seconds_per_buffer * len(window))
-            packed = tighten(window, turn, start, good_enough=target)
-            if packed.offsets is not None and packed.size <= target:
+            inner = BestPacking(window, self._offsets[members], layout_bound(window), target)
+            search_exactly(inner, budget.share(1, self._seconds_per_buffer * len(members)))
+            if inner.size <= target:
                 self._offsets = self._offsets.copy()
-                self._offsets[members] = packed.offsets
-                record.offer(self._offsets)
-                self._stride = min(1.25 * self._stride, 1)
+                self._offsets[members] = inner.offsets
+                best.offer(self._offsets)
+                self._stride = min(_STRIDE_GROWTH * self._stride, 1)
             elif self._stride < _SHORTEST_STRIDE:
                 self._stride, self._margin = 0.5, _FIRST_MARGIN
                 self._seconds_per_buffer *= 2
             else:
                 self._stride /= 2
-                self._margin *= 2 if len(window) < _WIDEST else 1
+                self._margin *= 2 if len(members) < _WIDEST else 1
         return False
 
-    def _window(self, start: int, end: int, target: int) -> tuple[IntArray, Packing]:
+    def _window(self, around: np.intp, target: int) -> tuple[IntArray, Layout]:
         """Buffers that reach outside it are pinned, and count only up to the target."""
         packing, offsets, (starts, ends) = self._layout.packing, self._offsets, self._layout.hulls
+        start, end = starts[around] - self._margin, ends[around] + self._margin
         free = (start <= starts) & (ends <= end) & (packing.pins == UNPINNED)
         members = np.flatnonzero((starts < end) & (start < ends) & (free | (offsets < target)))
         free, sizes, offsets = free[members], packing.sizes[members], offsets[members]
-        return members, Packing(
+        window = Packing(
             sizes=np.where(free, sizes, np.minimum(sizes, target - offsets)),
             starts=starts[members],
             ends=ends[members],
@@ -69,3 +68,4 @@ class WindowSearch:
             base=packing.base,
             capacity=target,
         )
+        return members, Layout(window)

@@ -1,10 +1,11 @@
-"""First fit in a given order, which every search of a pool's offsets comes down to."""
+"""First fit in a given order, with pins, conflicts and in-place pairs."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.native.arrays import IntArray, to_array
 from allocator.native.batches import cache_penalty, run_to_end
 from allocator.packing.first_fit.kernel import FirstFit
@@ -13,22 +14,9 @@ from allocator.packing.pieces import Pieces
 from allocator.packing.problem import UNPINNED, Packing
 from allocator.packing.separations.build import separations_of
 
-_STEP_SECONDS = 3e-9
-_BUFFER_SECONDS = 2e-7
-_CALL_SECONDS = 1e-4
 _MOST_HANDED_OVER = 256
 """In one section, since their pairs are listed."""
 _LINEAR_STEPS, _LINEAR_STEPS_EACH = 300_000_000, 600
-
-
-def first_fit(packing: Packing, order: IntArray, deadline: Deadline | None = None) -> IntArray | None:
-    """Puts the pinned buffers in place, and then each other one in `order` at its lowest free offset.
-
-    It takes no sharing and ignores the capacity. `None` if the pins cannot hold or time runs out.
-    """
-    if not Fitter(Layout(packing)).pins_hold():
-        return None
-    return Fitter(Layout(replace(packing, sharings=()))).fit(order, deadline)
 
 
 def by_size(sizes: IntArray) -> IntArray:
@@ -50,44 +38,38 @@ class Fitter:
         else:
             pieces, handovers = _handed_over(layout)
             self._separations = separations_of(self._packing, handovers)
-        self._pieces = np.column_stack([pieces.starts, pieces.ends, pieces.lows, pieces.highs])
+        self._pieces = pieces.rows
 
     def fit(
         self,
         order: IntArray,
         deadline: Deadline | None = None,
         *,
-        floors: IntArray | None = None,
+        at_least: IntArray | None = None,
         linear: bool = False,
     ) -> IntArray | None:
-        """Offsets no lower than `floors`.
+        """Offsets no lower than `at_least`.
 
         `None` if time runs out, or if it must be `linear` and the work for each buffer grows too large.
         """
         if deadline and deadline.expired:
             return None
         pins, pinned = self._packing.pins, self.layout.pinned
-        floors = np.zeros_like(pins) if floors is None else floors
+        at_least = np.zeros_like(pins) if at_least is None else at_least
         if len(pinned):
             order = np.concatenate([pinned, order[pins[order] == UNPINNED]])
-            floors = np.where(pins == UNPINNED, floors, pins)
+            at_least = np.where(pins == UNPINNED, at_least, pins)
         kernel = self._kernel()
-        kernel.begin(order, floors, len(pinned))
+        kernel.begin(order, at_least, len(pinned))
         if deadline:
-            deadline.spend(_CALL_SECONDS + _BUFFER_SECONDS * len(pins))
+            deadline.spend(Seconds.FIRST_FIT_CALL + Seconds.FIRST_FIT_BUFFER * len(pins))
         allowance = _LINEAR_STEPS + 12 * self._separations.entries
 
         def too_slow() -> bool:
             return linear and kernel.work > allowance + _LINEAR_STEPS_EACH * kernel.placed
 
-        done = run_to_end(kernel, _STEP_SECONDS * cache_penalty(len(pins)), deadline, too_slow)
+        done = run_to_end(kernel, Seconds.FIRST_FIT_STEP * cache_penalty(len(pins)), deadline, too_slow)
         return to_array(kernel.offsets) if done else None
-
-    def complete(self, order: IntArray, floors: IntArray | None = None) -> IntArray:
-        """`fit`, however long it takes."""
-        offsets = self.fit(order, floors=floors)
-        assert offsets is not None
-        return offsets
 
     def pins_hold(self) -> bool:
         """Whether the pins are aligned and clear of each other."""
@@ -96,14 +78,14 @@ class Fitter:
             return True
         if packing.sharings and not self.layout.listable:
             pieces = self.layout.pieces
-            rivals = np.flatnonzero(np.isin(pieces.owners, _overlapping_pins(packing, pinned)))
-            separations = separations_of(packing, pieces[rivals])
+            overlapping = np.flatnonzero(np.isin(pieces.owners, _overlapping_pins(packing, pinned)))
+            separations = separations_of(packing, pieces[overlapping])
             nothing = np.zeros_like(self._first_piece)
             kernel = FirstFit(self._pieces[:0], nothing, separations, packing.alignments, packing.base)
         else:
             kernel = self._kernel()
         kernel.begin(pinned[np.argsort(packing.pins[pinned], kind="stable")], packing.pins, 0)
-        run_to_end(kernel, _STEP_SECONDS, None)
+        run_to_end(kernel, Seconds.FIRST_FIT_STEP, None)
         return bool((to_array(kernel.offsets) == packing.pins).all())
 
     def _kernel(self) -> FirstFit:

@@ -30,12 +30,12 @@ class FirstFit:
         self.tree = SegmentTree(pieces[:, 0], pieces[:, 1], base)
         self.obstacles = Obstacles(separations.most_neighbours, base)
         self.offsets = filled(len(alignments), -1)
-        self.order = self.floors = filled(0)
+        self.order = self.at_least = filled(0)
         self.placed = self.count = self.forced = self.piece = self.last_piece = self.offset = 0
 
-    def begin(self, order: IntArray, floors: IntArray, forced: int) -> None:
-        """No buffer goes below its floor, and the first `forced` go exactly there, free or not."""
-        self.order, self.floors, self.count, self.forced = ints(order), ints(floors), len(order), forced
+    def begin(self, order: IntArray, at_least: IntArray, forced: int) -> None:
+        """No buffer goes below `at_least`, and the first `forced` go exactly there, free or not."""
+        self.order, self.at_least, self.count, self.forced = ints(order), ints(at_least), len(order), forced
 
     @property
     def work(self) -> int:
@@ -56,6 +56,19 @@ class FirstFit:
                     break
         return self.placed == self.count
 
+    def offset_for(self, buffer: int) -> int:
+        """The lowest free offset, for a caller that places buffers itself, with `take`."""
+        self.piece, self.last_piece = self.first_piece[buffer], self.first_piece[buffer + 1]
+        return self.lowest(buffer)
+
+    def take(self, buffer: int, offset: int) -> None:
+        self.piece, self.last_piece = self.first_piece[buffer], self.first_piece[buffer + 1]
+        self.offsets[buffer] = self.offset = offset
+        while self.piece < self.last_piece:
+            while not self.tree.has_room():
+                self.tree.sets.grow()
+            self.occupy_piece()
+
     def occupy_piece(self) -> None:
         at = 4 * self.piece
         low, high = self.offset + self.pieces[at + 2], self.offset + self.pieces[at + 3]
@@ -67,7 +80,7 @@ class FirstFit:
         end, total = min(self.placed + AHEAD, self.count), self.offset
         for index in range(self.placed, end):
             buffer = self.order[index]
-            total ^= self.floors[buffer] ^ self.alignments[buffer] ^ self.offsets[buffer]
+            total ^= self.at_least[buffer] ^ self.alignments[buffer] ^ self.offsets[buffer]
             total ^= self.separations.first[buffer]
             if self.first_piece[buffer] < self.first_piece[buffer + 1]:
                 at = 4 * self.first_piece[buffer]
@@ -83,7 +96,7 @@ class FirstFit:
         if self.count > CACHED and self.placed % AHEAD == 0:
             self.look_ahead()
         self.piece, self.last_piece = self.first_piece[buffer], self.first_piece[buffer + 1]
-        self.offset = self.floors[buffer] if self.placed < self.forced else self.lowest(buffer)
+        self.offset = self.at_least[buffer] if self.placed < self.forced else self.lowest(buffer)
         self.offsets[buffer] = self.offset
         self.placed += 1
 
@@ -95,18 +108,14 @@ class FirstFit:
                 self.obstacles.add(other + self.separations.low[entry], other + self.separations.high[entry])
         self.tree.sets.work += 8 + 12 * self.obstacles.ranges.count
         alignment = self.alignments[buffer]
-        offset = aligned(self.floors[buffer], self.base, alignment)
-        # The pieces and the obstacles take turns to push it up, until none does.
+        offset = aligned(self.at_least[buffer], self.base, alignment)
+        # The pieces and the obstacles push it up in turn, until none does.
         piece, clear = self.piece, 0
         while clear <= self.last_piece - self.piece:
             if piece < self.last_piece:
                 at = 4 * piece
-                start, end, low, high = (
-                    self.pieces[at],
-                    self.pieces[at + 1],
-                    self.pieces[at + 2],
-                    self.pieces[at + 3],
-                )
+                start, end = self.pieces[at], self.pieces[at + 1]
+                low, high = self.pieces[at + 2], self.pieces[at + 3]
                 free = self.tree.lowest(start, end, low, high, offset, alignment)
             else:
                 free = self.obstacles.lowest(offset, alignment)

@@ -1,4 +1,4 @@
-"""Which addresses are taken when: a segment tree on time, whose nodes hold merged address ranges.
+"""A segment tree on time, whose nodes hold the merged address ranges that are taken.
 
 A leaf is a short run of sections. A piece is kept in the few nodes that it covers whole, and as it is
 in the leaves, at most two, that it covers in part. No query ever meets the pairs that are live together.
@@ -79,7 +79,7 @@ class SegmentTree:
     def __init__(self, starts: IntArray, ends: IntArray, base: int) -> None:
         sections = int(ends.max(initial=0))
         endpoints = np.bincount(np.concatenate([starts, ends - 1]), minlength=sections)
-        # A crowded section is a leaf of its own, which no piece can cover in part.
+        # A section with many endpoints is a leaf of its own, which no piece can cover in part.
         cuts = endpoints >= LEAF_ENDPOINTS
         cuts[1:] |= cuts[: sections - 1] | (np.diff(endpoints.cumsum() // LEAF_ENDPOINTS) > 0)
         cuts[:1] = True

@@ -1,4 +1,4 @@
-"""Recovers live ranges from conflicts. Most conflict lists were made from some, and ranges pack far better.
+"""Interval graph recognition. Most conflict lists were made from live ranges, which pack far better.
 
 A few lexicographic sweeps, each breaking ties against the last, put an interval graph in an order in
 which a buffer's earlier non-neighbours are just those that end before it starts. So their number serves
@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.native.arrays import IntArray, to_array
 from allocator.native.batches import run_to_end
 from allocator.packing.intervals.lex_bfs import LexBfs
 from allocator.packing.layout import Layout
 
 _SWEEPS, _SAMPLES = 8, 32
-_STEP_SECONDS = 1e-7
 
 
 def as_live_ranges(layout: Layout, deadline: Deadline) -> Layout | None:
@@ -29,7 +29,7 @@ def as_live_ranges(layout: Layout, deadline: Deadline) -> Layout | None:
     linked = np.flatnonzero(np.diff(first))
     for _ in range(_SWEEPS):
         kernel = LexBfs(graph, order)
-        if not run_to_end(kernel, _STEP_SECONDS, deadline):
+        if not run_to_end(kernel, Seconds.LEX_BFS_STEP, deadline):
             break
         position, earlier = to_array(kernel.position), to_array(kernel.earlier_neighbours)
         starts = position - earlier

@@ -1,4 +1,4 @@
-"""Fills each valley of a skyline with the best-ranked buffer that lies within it.
+"""The best-fit skyline heuristic: each valley takes the best-ranked buffer that lies within it.
 
 A valley that none fits rises to its lower neighbour (Burke, Kendall and Whitwell, 2004). Valleys do
 not affect each other, so the leftmost is taken, which needs no heap and stays in the cache.

@@ -1,17 +1,15 @@
-"""Offsets from the bottom up: always the lowest place, for the best-ranked buffer that fits there."""
+"""Skyline heuristics: always the lowest place, for the best-ranked buffer that fits there."""
 
 import numpy as np
 
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.native.arrays import IntArray, to_array
 from allocator.native.batches import cache_penalty, run_to_end
 from allocator.packing.layout import Layout
 from allocator.packing.problem import UNPINNED
 from allocator.packing.skyline.best_fit import Skyline
 from allocator.packing.skyline.lowest_first import LowestFirst
-
-_STEP_SECONDS, _PAIR_STEP_SECONDS = 8e-9, 2e-9
-_BUFFER_SECONDS = 3e-7
 
 
 def skyline(layout: Layout, ranking: IntArray, deadline: Deadline | None = None) -> IntArray | None:
@@ -27,8 +25,8 @@ def skyline(layout: Layout, ranking: IntArray, deadline: Deadline | None = None)
     nearby = np.argsort(_spread_bits(starts) << 1 | _spread_bits(ends))
     kernel = Skyline(starts, ends, packing.sizes[ranking], packing.alignments[ranking], packing.base, nearby)
     if deadline:
-        deadline.spend(_BUFFER_SECONDS * len(packing))
-    if not run_to_end(kernel, _STEP_SECONDS * cache_penalty(len(packing)), deadline):
+        deadline.spend(Seconds.SKYLINE_BUFFER * len(packing))
+    if not run_to_end(kernel, Seconds.SKYLINE_STEP * cache_penalty(len(packing)), deadline):
         return None
     offsets = np.zeros(len(packing), dtype=np.int64)
     offsets[ranking] = to_array(kernel.offsets)
@@ -38,7 +36,7 @@ def skyline(layout: Layout, ranking: IntArray, deadline: Deadline | None = None)
 def lowest_first(layout: Layout, ranking: IntArray, deadline: Deadline) -> IntArray | None:
     """The same from the listed pairs, and so with conflicts too."""
     kernel = LowestFirst(layout.separations, ranking, layout.packing.alignments, layout.packing.base)
-    return to_array(kernel.offsets) if run_to_end(kernel, _PAIR_STEP_SECONDS, deadline) else None
+    return to_array(kernel.offsets) if run_to_end(kernel, Seconds.LOWEST_FIRST_STEP, deadline) else None
 
 
 def _spread_bits(values: IntArray) -> IntArray:

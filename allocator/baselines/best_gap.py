@@ -1,34 +1,11 @@
-"""Pools that are filled one buffer at a time, by a caller who may turn an offset down."""
+"""Best fit: each buffer takes the smallest gap that holds it."""
 
 from allocator.native.arrays import IntArray, filled, ints
-from allocator.packing.first_fit.kernel import FirstFit
-from allocator.packing.separations.lists import Separations, aligned
+from allocator.packing.layout import Layout
+from allocator.packing.problem import Packing
+from allocator.packing.separations.lists import aligned
 
 NEVER = 1 << 62
-
-
-class LowestGap:
-    """Offers the lowest free offset."""
-
-    def __init__(self, fit: FirstFit, floors: IntArray) -> None:
-        self.fit = fit
-        fit.begin(floors[:0], floors, 0)
-
-    @property
-    def work(self) -> int:
-        return self.fit.work
-
-    def offset_for(self, buffer: int) -> int:
-        self.fit.piece, self.fit.last_piece = self.fit.first_piece[buffer], self.fit.first_piece[buffer + 1]
-        return self.fit.lowest(buffer)
-
-    def take(self, buffer: int, offset: int) -> None:
-        self.fit.piece, self.fit.last_piece = self.fit.first_piece[buffer], self.fit.first_piece[buffer + 1]
-        self.fit.offsets[buffer] = self.fit.offset = offset
-        while self.fit.piece < self.fit.last_piece:
-            while not self.fit.tree.has_room():
-                self.fit.tree.sets.grow()
-            self.fit.occupy_piece()
 
 
 class BestGap:
@@ -38,18 +15,10 @@ class BestGap:
     that has listed conflicts. From a buffer on, none that is asked for starts before its `horizon`.
     """
 
-    def __init__(
-        self,
-        pieces: IntArray,
-        first_piece: IntArray,
-        conflicts: Separations,
-        sizes: IntArray,
-        alignments: IntArray,
-        base: int,
-        horizons: IntArray,
-    ) -> None:
-        self.pieces, self.first_piece, self.conflicts = ints(pieces), ints(first_piece), conflicts
-        self.sizes, self.alignments, self.base = ints(sizes), ints(alignments), base
+    def __init__(self, layout: Layout, horizons: IntArray, packing: Packing) -> None:
+        pieces, sizes, self.conflicts = layout.pieces.rows, packing.sizes, layout.conflicts
+        self.pieces, self.first_piece = ints(pieces), ints(layout.first_piece)
+        self.sizes, self.alignments, self.base = ints(sizes), ints(packing.alignments), packing.base
         self.blocks = filled(5 * (len(pieces) + len(sizes)))  # Low, high, start, end and owner.
         self.conflicts_with = filled(len(sizes) + 1, -1)
         self.horizons, self.nobody, self.count, self.sweep_at, self.work = ints(horizons), len(sizes), 0, 0, 0
@@ -65,10 +34,8 @@ class BestGap:
             at = 5 * index
             clashes = self.conflicts_with[self.blocks[at + 4]] == buffer
             for piece in range(first, last):
-                if (
-                    self.pieces[4 * piece] < self.blocks[at + 3]
-                    and self.blocks[at + 2] < self.pieces[4 * piece + 1]
-                ):
+                start, end = self.pieces[4 * piece], self.pieces[4 * piece + 1]
+                if start < self.blocks[at + 3] and self.blocks[at + 2] < end:
                     clashes = True
             if clashes:
                 if self.blocks[at] - top >= self.sizes[buffer]:

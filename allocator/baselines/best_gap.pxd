@@ -1,18 +1,9 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from allocator.packing.first_fit.kernel cimport FirstFit
 from allocator.packing.separations.lists cimport Separations, aligned
 
 cdef int64_t NEVER
-
-
-@cython.final
-cdef class LowestGap:
-    cdef FirstFit fit
-
-    cpdef int64_t offset_for(self, int64_t buffer)
-    cpdef void take(self, int64_t buffer, int64_t offset)
 
 
 @cython.final
