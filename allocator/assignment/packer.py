@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import Protocol
 
 import numpy as np
 
@@ -11,21 +10,8 @@ from allocator.graph.ranges import LiveRanges
 from allocator.native.arrays import IntArray
 from allocator.packing.best import BestPacking
 from allocator.packing.portfolio import improve
-from allocator.packing.problem import Packed, Packing
 from allocator.packing.solve import first_packing
 from allocator.schedule.incumbent import Incumbent
-
-
-class Improver(Protocol):
-    def __call__(
-        self,
-        packing: Packing,
-        budget: Budget,
-        start: Packed,
-        *,
-        good_enough: int,
-        on_better: Callable[[Packed], None],
-    ) -> Packed: ...
 
 
 class PoolPacker:
@@ -54,34 +40,25 @@ class PoolPacker:
             return []
         return sorted((pool for pool, best in self._best.items() if not best.settled), key=self._fits)
 
-    def pack(self, budget: Budget, hints: IntArray | None = None) -> None:
+    def pack(
+        self,
+        budget: Budget,
+        hints: IntArray | None = None,
+        search: Callable[[BestPacking, Budget], None] = improve,
+    ) -> None:
         """The first call gives every pool offsets, however little time there is. `hints` has -1 for none."""
         if not self._best:
             self._start(budget, hints)
         for pool, share in self._shares(budget):
-            improve(self._best[pool], share)
-
-    def improve(self, improver: Improver, budget: Budget) -> None:
-        """Call `pack` first."""
-        for pool, share in self._shares(budget):
-            best = self._best[pool]
-
-            def offer(packed: Packed, best: BestPacking = best) -> None:
-                best.offer(packed.offsets, packed.bound)
-
-            offer(
-                improver(
-                    self.packings[pool], share, best.packed, good_enough=best.good_enough, on_better=offer
-                )
-            )
+            search(self._best[pool], share)
 
     def _start(self, budget: Budget, hints: IntArray | None) -> None:
         for pool, members in self._members.items():
-            enough = self._incumbent.goal.good_enough(self._ranges.pools[pool], self._targets[pool])
+            enough = self._incumbent.objective.good_enough(self._ranges.pools[pool], self._targets[pool])
             hint = None if hints is None else hints[members]
             if (best := first_packing(self.packings[pool], budget.deadline, enough, hint)) is None:
                 self._best.clear()
-                self._incumbent.prove_infeasible()  # Pinned tensors have no choice of pool.
+                self._incumbent.prove_infeasible("the pins")  # Pinned tensors have no choice of pool.
                 return
             self._best[pool], best.on_better = best, self._report
         self._report()
@@ -99,11 +76,13 @@ class PoolPacker:
         ranges, best = self._ranges, self._best
         for pool, members in self._members.items():
             self.offsets[members] = best[pool].offsets
+        methods = " and ".join(dict.fromkeys(each.method for each in best.values())) or "first fit"
+        bound_methods = " and ".join(dict.fromkeys(each.bound_method for each in best.values()))
         if ranges.forced.all():
             if not all(self.packings[pool].fits(best[pool].bound) for pool in best):
-                self._incumbent.prove_infeasible()
+                self._incumbent.prove_infeasible(bound_methods)
                 return
             peak = sum((ranges.pools[pool].peak_weight * best[pool].bound for pool in best), Fraction(0))
-            self._incumbent.prove(peak=peak, cycles=int(ranges.least_cycles.sum()))
+            self._incumbent.prove(bound_methods, peak=peak, cycles=int(ranges.least_cycles.sum()))
         if all(map(self._fits, best)):
-            self._incumbent.offer(ranges.assignment(self._pools, self.offsets))
+            self._incumbent.offer(ranges.assignment(self._pools, self.offsets), methods)

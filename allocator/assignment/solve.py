@@ -35,7 +35,7 @@ class PoolSearch:
         self._ranges, self._incumbent, self._bounds = ranges, incumbent, bounds
         self._members, self._filler = np.flatnonzero(ranges.sizes), Filler.of(ranges)
         self._sizes = ranges.sizes[self._members]
-        weights, tie = incumbent.goal.weights, incumbent.goal.tie_break
+        weights, tie = incumbent.objective.weights, incumbent.objective.tie_break
         per_byte = float(weights.peak) + _TIE_WEIGHT * float(tie.peak if tie else 0)
         per_cycle = float(weights.cycles) + _TIE_WEIGHT * float(tie.cycles if tie else 0)
         self._costs = ranges.cost_deltas(per_cycle)
@@ -73,9 +73,9 @@ class PoolSearch:
         cliques = find_cliques(self._filler.layout, always_live, budget.share(_CLIQUES_SHARE).deadline)
         if not cliques.sections or deadline.expired:
             return
-        weights = self._incumbent.goal.weights
+        weights = self._incumbent.objective.weights
         relaxed = relax(ranges, cliques, weights, self._bounds, budget.share(_DUAL_SHARE).deadline)
-        self._incumbent.prove(objective=relaxed.bound)
+        self._incumbent.prove("Lagrangian relaxation", objective=relaxed.bound)
         self._wanted_sizes = relaxed.sizes
         mean_rank = relaxed.shares @ self._pool_ranks()
         for steps in _ROUNDING_STEPS:
@@ -102,8 +102,8 @@ class PoolSearch:
 
     def _repack_best(self, budget: Budget) -> None:
         best = self._incumbent.best
-        if best and isinstance(best.decisions, Assignment) and not budget.deadline.expired:
-            self.pack(best.decisions.pools, budget, hints=best.decisions.offsets)
+        if best and isinstance(best.solution, Assignment) and not budget.deadline.expired:
+            self.pack(best.solution.pools, budget, hints=best.solution.offsets)
 
     def _pool_ranks(self) -> IntArray:
         """0 for the pool that tensors want most: the fastest, and then the cheapest."""
@@ -118,7 +118,7 @@ class PoolSearch:
             order, self._costs, deadline, byte_costs=self._byte_costs, free_sizes=free_sizes
         )
         if filled and filled.complete:
-            self._incumbent.offer(filled.assignment(self._ranges))
+            self._incumbent.offer(filled.assignment(self._ranges), "greedy assignment")
         elif filled and (not self._closest or self._left_out(filled) < self._left_out(self._closest)):
             self._closest = filled
 
@@ -140,8 +140,8 @@ class PoolSearch:
 
     def _best_filling(self) -> Filled | None:
         best = self._incumbent.best
-        if best and isinstance(best.decisions, Assignment):
-            return Filled(best.decisions.pools[self._members], best.decisions.offsets[self._members])
+        if best and isinstance(best.solution, Assignment):
+            return Filled(best.solution.pools[self._members], best.solution.offsets[self._members])
         return self._closest
 
     def _limits(self, start: Filled, rng: Random | None) -> list[int]:
@@ -168,4 +168,4 @@ class PoolSearch:
                 offsets = quick_pack(self._ranges.packing(pool, self._members[chosen])).offsets
                 assert offsets is not None  # The pins held when the pools were filled.
                 filled.offsets[chosen] = offsets
-        self._incumbent.offer(filled.assignment(self._ranges))
+        self._incumbent.offer(filled.assignment(self._ranges), "simulated annealing")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 
 from allocator.base.threads import run_in_threads
 
@@ -42,7 +43,7 @@ class Deadline:
         self._clock = clock or Clock()
         self._end = self._clock.now() + seconds
         self._parent = parent
-        self._stopped = False
+        self._stop_at = inf
 
     @property
     def reproducible(self) -> bool:
@@ -50,7 +51,8 @@ class Deadline:
 
     @property
     def remaining(self) -> float:
-        own = 0.0 if self._stopped else max(self._end - self._clock.now(), 0.0)
+        now = self._clock.now()
+        own = 0.0 if now >= self._stop_at else max(self._end - now, 0.0)
         return own if self._parent is None else min(own, self._parent.remaining)
 
     @property
@@ -69,7 +71,12 @@ class Deadline:
         return Deadline(seconds, self._clock, self)
 
     def stop(self) -> None:
-        self._stopped = True
+        self._stop_at = -inf
+
+    def stop_in(self, seconds: float) -> None:
+        """Stops then, unless it is called again. Until then searches plan for all the time that remains."""
+        if (now := self._clock.now()) < self._stop_at:
+            self._stop_at = now + seconds
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ class Budget:
     workers: int = 1
     seed: int = 0
 
-    def share(self, fraction: float, at_most: float = float("inf")) -> "Budget":
+    def share(self, fraction: float, at_most: float = inf) -> "Budget":
         """The same, for a fraction of the time that remains."""
         seconds = min(self.deadline.remaining * fraction, at_most)
         return replace(self, deadline=self.deadline.within(seconds))

@@ -30,13 +30,25 @@ class Seconds:
     PASS_TENSOR = 4e-6  # Before a pass over live ranges can look at the deadline.
 
     # Ordering ops.
+    ORDER_STEP = 5e-9  # One step of any ordering kernel.
+    ORDER_OP = 1e-5  # One pass over the graph in Python, for each op.
+    PEAK_BOUND_TENSOR = 4e-5
 
     # Scheduling transfers.
+    ANNEAL_STEP = 9e-8  # To build and time one step in the kernel.
+    LOWER_STEP = 5e-5  # To pack and time one step in Python.
+    LIST_MODE = 1e-4
+    TRY_MODE = 5e-6
 
     # CP-SAT.
     IMPORT_CPSAT = 0.6
+    CPSAT_VARIABLE = 4e-5  # To state one variable and its constraints.
+    CPSAT_GRAPH_NODE = 5e-4  # To state one node of a lifetime graph.
+    CPSAT_WORK_UNIT = 15.0  # One unit of its deterministic time, on these models.
 
     # Finishing a solve.
+    FINISH_TENSOR = 1.4e-5
+    FINISH_PART = 2e-4  # To lower, check and explain a plan.
 
     # Explanations and Pareto fronts.
 

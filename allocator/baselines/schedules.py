@@ -5,22 +5,20 @@ from collections.abc import Collection
 
 from allocator.base.budget import Budget
 from allocator.baselines import place
-from allocator.graph.model import LifetimeGraph
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import Packing
 from allocator.problem.hardware import Pool
 from allocator.schedule.addresses import lay_out
-from allocator.schedule.model import CopyStep, Draft, Placement, Schedule
-from allocator.transfers.encoding import Codec
+from allocator.schedule.model import CopyStep, Schedule
+from allocator.transfers.encoding import Encoding
 from allocator.transfers.greedy import GreedyScheduler
 
 _MOST_ATTEMPTS = 12
 
 
-def baseline_placement(name: str, graph: LifetimeGraph, codec: Codec, budget: Budget) -> Placement | None:
+def baseline_schedule(name: str, encoding: Encoding, budget: Budget) -> Schedule | None:
     """Where gaps between buffers push a pool over, it tries again with that much less in it."""
-    instance = graph.instance
-    prefetch, order = name == "greedy-prefetch", graph.op_order
+    prefetch = name == "greedy-prefetch"
     margins: Counter[str] = Counter()
 
     def packer(pool: Pool, packing: Packing) -> IntArray | None:
@@ -31,16 +29,16 @@ def baseline_placement(name: str, graph: LifetimeGraph, codec: Codec, budget: Bu
             climbed = place("hill-climb", packing, budget.share(0.25))
             offsets = offsets if climbed is None else min(offsets, climbed, key=packing.size)
         margins[pool.name] += max(0, packing.size(offsets) - pool.capacity)
-        return offsets if packing.size(offsets) <= pool.capacity else None
+        return offsets
 
     for _ in range(_MOST_ATTEMPTS):
-        scheduler = GreedyScheduler(graph, order, margins)
-        choices = scheduler.prefetching() if prefetch else scheduler.plain()
-        schedule = codec.draft_of(codec.encode(choices)).schedule
-        draft = Draft(_prefetched(schedule, scheduler.early_reads()) if prefetch else schedule)
-        placement = lay_out(instance, draft, packer)
-        if placement or not margins.total() or budget.deadline.expired:
-            return placement
+        scheduler = GreedyScheduler(encoding, encoding.graph.op_order, margins)
+        if not (schedule := encoding.decode(scheduler.prefetching() if prefetch else scheduler.genome)):
+            break
+        schedule = _prefetched(schedule, scheduler.early_reads() if prefetch else ())
+        placed = lay_out(encoding.graph.instance, schedule, packer)
+        if placed or not margins.total() or budget.deadline.expired:
+            return placed
     return None
 
 

@@ -1,164 +1,157 @@
 """One pool whose lifetimes are fixed: each buffer's offset, and the pool's size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
-from ortools.sat.python import cp_model
+from ortools.sat.python.cp_model import IntVar
 
-from allocator.base.budget import Budget, Deadline
-from allocator.cpsat.solver import OutOfTimeError, Sum, Term, TooLargeError, Values, minimise
+from allocator.base.budget import Budget
+from allocator.cpsat import NotBuiltError
+from allocator.cpsat.addresses import Addresses, Block, Grid
+from allocator.cpsat.model import Model, Sum, Values
+from allocator.cpsat.neighbourhoods import NEIGHBOURHOOD_METHOD, NeighbourhoodSize
+from allocator.cpsat.solver import METHOD, Search
 from allocator.native.arrays import IntArray
+from allocator.packing.best import BestPacking
 from allocator.packing.layout import Layout
-from allocator.packing.problem import UNPINNED, Packed, Packing
-from allocator.packing.separations.lists import Separations
+from allocator.packing.problem import UNPINNED, InPlacePair, Packing
 
+_MOST_BUFFERS = 400
+"""For the whole model. Larger pools get neighbourhoods of it."""
 _MOST_PAIRS = 400_000
-_LARGEST_AREA = 2**60
-_SECONDS_PER_CONSTRAINT = 2e-5
+_FIRST_NEIGHBOURHOOD = 12
 
 
-def tick(deadline: Deadline, constraints: float = 1) -> None:
-    """Reports some model building, and ends it if time is up."""
-    deadline.spend(constraints * _SECONDS_PER_CONSTRAINT)
-    if deadline.expired:
-        raise OutOfTimeError
-
-
-class PoolModel:
-    """Addresses are counted in rows of `grain` bytes. `least` and `most` bound the size in bytes.
-
-    `presences` has a literal for each buffer that might lie elsewhere, and `None` for the rest.
-    """
+class PackingModel:
+    """`presences` has a literal for each buffer that might lie elsewhere, and `None` for the rest."""
 
     def __init__(
-        self,
-        model: cp_model.CpModel,
-        packing: Packing,
-        presences: Sequence[cp_model.IntVar | None],
-        least: int,
-        most: int,
+        self, model: Model, layout: Layout, presences: Sequence[IntVar | None], least: int, most: int
     ) -> None:
-        self._model, self._packing, self._presences = model, packing, presences
-        self.grain = packing.grain
-        self.most_rows = most // self.grain
-        self.least_rows = -(-least // self.grain)
-        self.rows = model.new_int_var(min(self.least_rows, self.most_rows), self.most_rows, "")
-        if self.least_rows > self.most_rows:
-            model.add_bool_or([])
-        self._steps: list[tuple[int, int, cp_model.IntVar]] = []
-        """Each buffer's lowest row is the first figure, plus the second times the variable."""
-        self._lowest: list[cp_model.LinearExpr] = []
+        self._model, self.layout, self._presences = model, layout, presences
+        packing = layout.packing
+        pieces, sizes = self.layout.pieces, packing.sizes.tolist()
+        lengths = [*sizes, *pieces.highs.tolist(), *(pair.lead or 0 for pair in packing.sharings)]
+        pins = packing.pins[self.layout.pinned].tolist()
+        grid = Grid.of(
+            packing.base, set(packing.alignments.tolist()), lengths, pins, set(pieces.lows.tolist())
+        )
+        self.addresses = Addresses(model, packing.base, grid, sizes, least, most)
+        self._blocks: list[Block] = []
 
-    def place(self, deadline: Deadline) -> None:
+    def place(self) -> None:
         """Gives each buffer an offset, clear of the others'."""
-        for buffer in range(len(self._packing)):
-            tick(deadline, 2)
-            self._add_offset(buffer)
-        layout = Layout(self._packing)
-        pairs, pieces = layout.pieces.count_pairs(), layout.pieces
-        area = (pieces.sections + 1) * (self.most_rows + 1) * (len(pieces) + 1)
-        # `no_overlap_2d` is much the faster, but it has no exceptions and refuses areas beyond 64 bits.
-        boxes = not self._packing.sharings and area < _LARGEST_AREA
-        if len(self._packing.conflicts) + (0 if boxes else pairs) > _MOST_PAIRS:
-            raise TooLargeError
-        if boxes:
-            self._keep_boxes_apart(layout, deadline)
-        self._keep_pairs_apart(layout.conflicts if boxes else layout.separations, deadline)
+        model, layout, addresses, blocks = self._model, self.layout, self.addresses, self._blocks
+        packing, pieces = layout.packing, layout.pieces
+        # `no_overlap_2d` is much the faster, but it knows no exceptions.
+        rectangles = not packing.sharings and addresses.areas_fit(pieces.sections, len(pieces))
+        if len(packing.conflicts) + (0 if rectangles else pieces.count_pairs()) > _MOST_PAIRS:
+            raise NotBuiltError
+        for buffer, (size, alignment, pin) in enumerate(
+            np.column_stack([packing.sizes, packing.alignments, packing.pins]).tolist()
+        ):
+            when = [] if (present := self._presences[buffer]) is None else [present]
+            blocks.append(addresses.add_block(f"buffer {buffer}", size, alignment, when))
+            if pin != UNPINNED:
+                addresses.pin(blocks[buffer], pin, when)
+        rows = np.column_stack([pieces.owners, pieces.starts, pieces.ends, pieces.lows, pieces.highs])
+        for owner, start, end, low, high in rows.tolist() if rectangles else ():
+            time = model.new_optional_fixed_size_interval_var(
+                start, end - start, [*blocks[owner].when, True][0], ""
+            )
+            addresses.occupy(time, blocks[owner], low, high)
+        addresses.forbid_overlaps(pieces.sections)
+        pairs = layout.conflicts if rectangles else layout.separations
+        for buffer, block in enumerate(blocks):
+            for entry in range(pairs.first[buffer], pairs.first[buffer + 1]):
+                if pairs.other[entry] < buffer:
+                    addresses.keep_apart(
+                        block, blocks[pairs.other[entry]], pairs.low[entry], pairs.high[entry]
+                    )
 
     def offsets(self, values: Values) -> IntArray:
-        return np.array([values.value(row) * self.grain for row in self._lowest], dtype=np.int64)
+        return np.array([self.addresses.offset(block, values) for block in self._blocks], dtype=np.int64)
 
-    def hint(self, offsets: IntArray) -> None:
-        """-1 is no hint."""
-        for (first, step, variable), offset in zip(self._steps, offsets.tolist(), strict=False):
+    def hint(self, offsets: IntArray, values: Values) -> None:
+        """-1 is the offset of a buffer that lies elsewhere."""
+        self.addresses.hint_size(
+            int(np.where(offsets < 0, 0, offsets + self.layout.packing.sizes).max(initial=0)), values
+        )
+        for block, offset in zip(self._blocks, offsets.tolist(), strict=False):
             if offset >= 0:
-                self._model.add_hint(variable, max(offset // self.grain - first, 0) // step)
-
-    def _if_present(self, *buffers: int) -> list[cp_model.IntVar]:
-        return [literal for buffer in buffers if (literal := self._presences[buffer]) is not None]
-
-    def _add_offset(self, buffer: int) -> None:
-        packing, grain = self._packing, self.grain
-        alignment, pin = int(packing.alignments[buffer]), int(packing.pins[buffer])
-        height = int(packing.sizes[buffer]) // grain
-        first, step = -packing.base % alignment // grain, max(alignment // grain, 1)
-        most = max(self.most_rows - height - first, 0) // step
-        if pin != UNPINNED:
-            first, most = pin // grain, 0
-        variable = self._model.new_int_var(0, most, "")
-        self._steps.append((first, step, variable))
-        self._lowest.append(first + step * variable)
-        self._model.add(self._lowest[buffer] + height <= self.rows).only_enforce_if(self._if_present(buffer))
-
-    def _keep_pairs_apart(self, separations: Separations, deadline: Deadline) -> None:
-        model, grain = self._model, self.grain
-        for buffer, lowest in enumerate(self._lowest):
-            for entry in range(separations.first[buffer], separations.first[buffer + 1]):
-                if (other := separations.other[entry]) < buffer:
-                    tick(deadline, 2)
-                    above, both = model.new_bool_var(""), self._if_present(buffer, other)
-                    rise, low, high = (
-                        lowest - self._lowest[other],
-                        separations.low[entry],
-                        separations.high[entry],
-                    )
-                    model.add(rise >= -(-high // grain)).only_enforce_if([above, *both])
-                    model.add(rise <= (low - 1) // grain).only_enforce_if([~above, *both])
-
-    def _keep_boxes_apart(self, layout: Layout, deadline: Deadline) -> None:
-        """No piece is empty, which matters: an empty box inside another counts as an overlap."""
-        model, pieces, times, addresses = self._model, layout.pieces, [], []
-        rows = [
-            pieces.owners,
-            pieces.starts,
-            pieces.ends,
-            pieces.lows // self.grain,
-            pieces.highs // self.grain,
-        ]
-        for owner, start, end, low, high in np.column_stack(rows).tolist():
-            tick(deadline, 2)
-            present = next(iter(self._if_present(owner)), True)
-            times.append(model.new_optional_fixed_size_interval_var(start, end - start, present, ""))
-            bottom = self._lowest[owner] + low
-            addresses.append(model.new_optional_fixed_size_interval_var(bottom, high - low, present, ""))
-        model.add_no_overlap_2d(times, addresses)
+                self.addresses.hint(block, offset, values)
 
 
-def improve(
-    packing: Packing,
-    budget: Budget,
-    start: Packed,
-    *,
-    good_enough: int = 0,
-    on_better: Callable[[Packed], None] | None = None,
-) -> Packed:
-    """Lowers the size and raises the bound, until they meet or the size is `good_enough`."""
-    most = start.size if packing.capacity is None else min(start.size, packing.capacity)
-    if start.offsets is None or start.size <= max(start.bound, good_enough) or start.bound > most:
-        return start
-    best, model = start, cp_model.CpModel()
-    # Sizes below what is good enough all count as equal, so bounds down there prove nothing.
-    enough = min(good_enough, most) // packing.grain * packing.grain
-    pool = PoolModel(model, packing, [None] * len(packing), max(start.bound, enough), most)
+def improve(best: BestPacking, budget: Budget) -> None:
+    """Lowers the size and raises the bound, until the packing is settled."""
+    layout, rng, size = (
+        best.layout,
+        np.random.default_rng(budget.seed),
+        NeighbourhoodSize(_FIRST_NEIGHBOURHOOD),
+    )
+    while (
+        len(layout.packing) > max(_MOST_BUFFERS, size.count)
+        and not best.settled
+        and not budget.deadline.expired
+    ):
+        offsets = best.offsets.copy()
+        members, packing = _around_peak(layout, offsets, size.count, rng)
+        part = BestPacking(Layout(packing), offsets[members], 0, best.target)
+        with suppress(NotBuiltError):
+            _solve(part, size.budget(budget))
+        size.adapt(solved=part.settled, gained=part.size < best.size)
+        if part.size < best.size:
+            offsets[members] = part.offsets
+            best.offer(NEIGHBOURHOOD_METHOD, offsets)
+    if not best.settled:
+        _solve(best, budget.share(1))
 
-    def keep(packed: Packed) -> None:
-        nonlocal best
-        if packed.size < best.size or packed.bound > best.bound:
-            best = packed
-            if on_better:
-                on_better(best)
+
+def _solve(best: BestPacking, budget: Budget) -> None:
+    model, packing = Model(budget.deadline), best.layout.packing
+    most = best.size if packing.fits(best.size) else packing.capacity or 0
+    pool = PackingModel(model, best.layout, [None] * len(packing), best.bound, most)
+    pool.place()
+    pool.hint(best.offsets, values := Values(model))
+    model.set_hint(values.all())
 
     def on_solution(values: Values) -> None:
-        offsets = pool.offsets(values)
-        keep(Packed(offsets, packing.size(offsets), best.bound))
+        best.offer(METHOD, pool.offsets(values))
+        if best.settled:
+            budget.deadline.stop()
 
-    with suppress(OutOfTimeError, TooLargeError):
-        pool.place(budget.deadline)
-        pool.hint(start.offsets)
-        outcome = minimise(model, Sum([Term(pool.grain, pool.rows, pool.most_rows)]), budget, on_solution)
-        if outcome.infeasible:
-            keep(Packed(best.offsets, best.size, most + 1))
-        elif outcome.bound > enough:
-            keep(Packed(best.offsets, best.size, int(outcome.bound)))
-    return best
+    outcome = Search(model, Sum([pool.addresses.term(Fraction(1))]), on_solution).run(budget)
+    best.offer(METHOD, None, most + 1 if outcome.infeasible else int(outcome.bound))
+
+
+def _around_peak(
+    layout: Layout, offsets: IntArray, count: int, rng: np.random.Generator
+) -> tuple[IntArray, Packing]:
+    """Frees a topmost buffer and some of its neighbours, and pins all that they meet."""
+    packing, (starts, ends) = layout.packing, layout.hulls
+
+    def neighbours(buffers: IntArray) -> IntArray:
+        met = (starts < ends[buffers].max()) & (ends > starts[buffers].min())
+        met[packing.conflicts[np.isin(packing.conflicts, buffers).any(axis=1)]] = met[buffers] = True
+        return np.flatnonzero(met)
+
+    tops = offsets + packing.sizes
+    top = rng.choice(np.flatnonzero(tops == tops.max()), 1)
+    near = neighbours(top)
+    while len(near) < 2 * count and len(wider := neighbours(near)) > len(near):
+        near = wider
+    # Short live ranges meet few others, and high buffers are the ones in the way.
+    rank = rng.random(len(near)) * (ends - starts + 1)[near] ** 0.5 / tops[near]
+    free = np.union1d(near[tops[near] == tops.max()], near[np.argsort(rank)[:count]])
+    members = neighbours(free)
+    pins = np.where(np.isin(members, free), packing.pins[members], offsets[members])
+    number = {buffer: index for index, buffer in enumerate(members.tolist())}
+    pairs = [
+        InPlacePair(number[y], number[x], lead)
+        for y, x, lead in packing.sharings
+        if y in number and x in number
+    ]
+    return members, replace(packing.select(members), pins=pins, capacity=None, sharings=pairs)

@@ -1,111 +1,69 @@
-"""The model of a live-range instance: every pool and, unless they are left out, every offset."""
+"""The model of a live-range instance: every pool and, once `place` is called, every offset."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
-from ortools.sat.python import cp_model
+from ortools.sat.python.cp_model import IntVar, LinearExpr
 
 from allocator.assignment.bounds import LowerBounds
 from allocator.assignment.cliques import find_cliques
 from allocator.base.budget import Budget, Deadline
-from allocator.cpsat.packing import PoolModel, tick
-from allocator.cpsat.solver import OutOfTimeError, Sum, Term, TooLargeError, Values, minimise
+from allocator.cpsat.model import Model, Sum, Term, Values
+from allocator.cpsat.packing import PackingModel
+from allocator.cpsat.solver import METHOD, Search
 from allocator.graph.ranges import Assignment, LiveRanges
 from allocator.native.arrays import IntArray
 from allocator.packing.layout import Layout
 from allocator.packing.solve import quick_pack
 from allocator.problem.instance import Weights
-from allocator.schedule.incumbent import Incumbent
+from allocator.schedule.incumbent import Best, Incumbent
 
 _MOST_LOAD_TERMS = 500_000
-_SECONDS_PER_TERM = 2e-5
-"""To write an objective and its hints, which cannot be cut short."""
 
 
-def solve(
-    ranges: LiveRanges,
-    floors: LowerBounds,
-    incumbent: Incumbent,
-    budget: Budget,
-    hint: Assignment | None = None,
-) -> None:
-    """The exact model. A `hint` has -1 for no offset; the incumbent's plan takes its place."""
-    with suppress(OutOfTimeError, TooLargeError):
-        model = _RangesModel(ranges, floors, incumbent, budget.deadline)
-        model.place(budget.deadline)
-        model.optimise(budget, lambda values: incumbent.offer(model.assignment(values)), hint)
+class RangesModel:
+    """Without offsets it is a relaxation, in which each clique only has to fit its pool."""
 
-
-def choose_pools(
-    ranges: LiveRanges,
-    floors: LowerBounds,
-    incumbent: Incumbent,
-    budget: Budget,
-    realise: Callable[[IntArray, Sequence[int]], None],
-) -> None:
-    """The model without offsets, whose bounds hold too. `realise` gets its best pools and their sizes."""
-    latest: list[tuple[IntArray, list[int]]] = []
-
-    def remember(values: Values) -> None:
-        latest[:] = [(model.pools(values), model.sizes(values))]
-
-    def realise_latest() -> None:
-        if latest:
-            realise(*latest.pop())
-
-    with suppress(OutOfTimeError, TooLargeError):
-        model = _RangesModel(ranges, floors, incumbent, budget.deadline)
-        model.optimise(budget, remember, after_each=realise_latest)
-
-
-class _RangesModel:
     def __init__(
-        self, ranges: LiveRanges, floors: LowerBounds, incumbent: Incumbent, deadline: Deadline
+        self, ranges: LiveRanges, bounds: LowerBounds, deadline: Deadline, start: Best | None = None
     ) -> None:
-        self._ranges, self._floors, self._incumbent = ranges, floors, incumbent
-        self._model = model = cp_model.CpModel()
-        self._lies_in: dict[tuple[int, int], cp_model.IntVar] = {}
+        """No pool is made too small for the `start` solution."""
+        self._start_sizes = start.solution.sizes if start and isinstance(start.solution, Assignment) else {}
+        self._ranges, self._bounds, self.model = ranges, bounds, Model(deadline)
+        self._lies_in: dict[tuple[int, int], IntVar] = {}
         for tensor in np.flatnonzero(~ranges.forced).tolist():
-            tick(deadline)
-            literals = {
-                (tensor, p): model.new_bool_var("") for p in np.flatnonzero(ranges.allowed[tensor]).tolist()
-            }
-            model.add_exactly_one(literals.values())
+            pools, name = (
+                np.flatnonzero(ranges.allowed[tensor]).tolist(),
+                ranges.instance.tensors[tensor].name,
+            )
+            literals = {(tensor, p): self.model.boolean(f"{name} in {ranges.pools[p].name}") for p in pools}
+            self.model.add_exactly_one(literals.values())
             self._lies_in.update(literals)
         self._members = [ranges.members(column) for column in ranges.allowed.T]
-        self._pools = [self._add_pool(pool, deadline) for pool in range(len(ranges.pools))]
+        self._pools = list(map(self._add_pool, range(len(ranges.pools))))
 
-    def _add_pool(self, pool: int, deadline: Deadline) -> PoolModel:
-        ranges, members = self._ranges, self._members[pool]
-        tick(deadline, len(members) / 4)
+    def _add_pool(self, pool: int) -> PackingModel:
+        ranges, members, memory = self._ranges, self._members[pool], self._ranges.pools[pool]
+        self.model.tick(len(members) / 8)
         packing = ranges.packing(pool, members)
         # Offsets that hold all of a pool's candidates hold any choice of them.
         everything = quick_pack(packing)
-        most = everything.size if packing.capacity is None else min(everything.size, packing.capacity)
+        most = max(everything.size, self._start_sizes.get(memory.name, 0))
+        most = most if packing.capacity is None else min(most, packing.capacity)
         presences = [self._lies_in.get((tensor, pool)) for tensor in members.tolist()]
-        memory = PoolModel(self._model, packing, presences, self._floors.sizes[pool], most)
+        model = PackingModel(self.model, Layout(packing), presences, self._bounds.sizes[pool], most)
         if everything.offsets is None:
-            self._model.add_bool_or([])
-        elif self._matters(pool) and not ranges.forced[members].all():
-            self._limit_loads(pool, memory, Layout(packing), presences, deadline)
-        return memory
+            self.model.add_bool_or([])
+        elif (memory.capacity is not None or memory.peak_weight) and not ranges.forced[members].all():
+            self._limit_loads(pool, model, presences)
+        return model
 
-    def _matters(self, pool: int) -> bool:
-        memory = self._ranges.pools[pool]
-        return memory.capacity is not None or memory.peak_weight > 0
-
-    def _limit_loads(
-        self,
-        pool: int,
-        memory: PoolModel,
-        layout: Layout,
-        presences: Sequence[cp_model.IntVar | None],
-        deadline: Deadline,
-    ) -> None:
+    def _limit_loads(self, pool: int, model: PackingModel, presences: Sequence[IntVar | None]) -> None:
         """Each clique must fit, with all but its topmost buffer rounded up to the pool's alignment."""
-        cliques = find_cliques(layout, self._ranges.always_live[self._members[pool]], deadline)
+        cliques = find_cliques(
+            model.layout, self._ranges.always_live[self._members[pool]], self.model.deadline
+        )
         step = self._ranges.pools[pool].alignment
         slacks = -cliques.highs % step
         taken = cliques.highs + slacks - cliques.lows - -cliques.lows % step
@@ -113,83 +71,78 @@ class _RangesModel:
         literals = [1 if literal is None else literal for literal in presences]
         for section in range(0, cliques.sections, stride):
             held = np.flatnonzero((cliques.starts <= section) & (section < cliques.ends))
-            tick(deadline, 2 + len(held) / 10)
-            load = cp_model.LinearExpr.weighted_sum(
-                [literals[i] for i in cliques.owners[held]], taken[held].tolist()
-            )
-            self._model.add(load - int(slacks[held].max(initial=0)) <= memory.grain * memory.rows)
-        for size, literal in zip(layout.packing.sizes.tolist(), presences, strict=True):
+            self.model.tick(1 + len(held) / 20)
+            load = LinearExpr.weighted_sum([literals[i] for i in cliques.owners[held]], taken[held].tolist())
+            self.model.add(load - int(slacks[held].max(initial=0)) <= model.addresses.size)
+        for size, literal in zip(model.layout.packing.sizes.tolist(), presences, strict=True):
             if literal is not None:
-                tick(deadline)
-                self._model.add(memory.rows >= size // memory.grain).only_enforce_if(literal)
+                self.model.add(model.addresses.size >= size).only_enforce_if(literal)
 
-    def place(self, deadline: Deadline) -> None:
-        for memory in self._pools:
-            memory.place(deadline)
+    def place(self) -> None:
+        for pool in self._pools:
+            pool.place()
 
     def optimise(
-        self,
-        budget: Budget,
-        on_solution: Callable[[Values], object],
-        hint: Assignment | None = None,
-        after_each: Callable[[], None] = lambda: None,
+        self, incumbent: Incumbent, budget: Budget, offer: Callable[[Values], object], *, each: bool
     ) -> None:
-        """Minimises the objective and then, once a plan is proved best, the tie-break."""
-        incumbent, goal = self._incumbent, self._incumbent.goal
-        if budget.deadline.remaining < _SECONDS_PER_TERM * (len(self._lies_in) + len(self._ranges)):
-            return
-        objective = self._sum(goal.weights)
+        """Minimises the objective and then any tie-break. It offers `each` solution, or only the last."""
+        objective, on_solution = incumbent.objective, offer if each else None
+        total = self.sum(objective.weights)
         if not incumbent.optimal:
-            self._hint(hint)
-            outcome = minimise(
-                self._model, objective, budget, on_solution, lambda b: incumbent.prove(objective=b)
-            )
+            self._start_from(incumbent)
+            outcome = Search(
+                self.model, total, on_solution, lambda b: incumbent.prove(METHOD, objective=b)
+            ).run(budget)
             if outcome.infeasible:
-                incumbent.prove_infeasible()
-            incumbent.prove(objective=outcome.bound)
-            after_each()
-        if goal.tie_break and incumbent.best and incumbent.optimal and not incumbent.done:
-            self._hint(hint)
-            self._model.add(objective.expression <= objective.at_most(incumbent.best.objective))
-            incumbent.prove(tie=minimise(self._model, self._sum(goal.tie_break), budget, on_solution).bound)
-            after_each()
+                incumbent.prove_infeasible(METHOD)
+            incumbent.prove(METHOD, objective=outcome.bound)
+            if outcome.best and not each:
+                offer(outcome.best)
+        if objective.tie_break and incumbent.best and incumbent.optimal and not incumbent.done:
+            self._start_from(incumbent)
+            self.model.add(total.expression <= total.at_most(incumbent.best.objective))
+            outcome = Search(self.model, self.sum(objective.tie_break), on_solution).run(budget)
+            incumbent.prove(METHOD, tie=outcome.bound)
+            if outcome.best and not each:
+                offer(outcome.best)
 
-    def _sum(self, weights: Weights) -> Sum:
+    def sum(self, weights: Weights) -> Sum:
         ranges, per_byte, per_cycle = self._ranges, Fraction(weights.peak), Fraction(weights.cycles)
+        self.model.tick(len(self._lies_in) / 2)
         terms = [
-            Term(per_byte * pool.peak_weight * memory.grain, memory.rows, memory.most_rows)
-            for pool, memory in zip(ranges.pools, self._pools, strict=True)
+            m.addresses.term(per_byte * p.peak_weight) for p, m in zip(ranges.pools, self._pools, strict=True)
         ]
         terms += [
             Term(per_cycle * int(ranges.cycles[tensor, pool] - ranges.least_cycles[tensor]), literal, 1)
             for (tensor, pool), literal in self._lies_in.items()
         ]
-        return Sum(terms, per_cycle * self._floors.cycles)
+        return Sum(terms, per_cycle * self._bounds.cycles)
 
-    def _hint(self, hint: Assignment | None) -> None:
-        self._model.proto.clear_solution_hint()  # A variable hinted twice makes the model invalid.
-        best = self._incumbent.best
-        hint = best.decisions if best and isinstance(best.decisions, Assignment) else hint
-        if hint is None:
-            return
+    def _start_from(self, incumbent: Incumbent) -> None:
+        if incumbent.best and isinstance(incumbent.best.solution, Assignment):
+            self.model.set_hint(self.hint(incumbent.best.solution).all())
+
+    def hint(self, assignment: Assignment) -> Values:
+        values = Values(self.model)
         for (tensor, pool), literal in self._lies_in.items():
-            self._model.add_hint(literal, bool(hint.pools[tensor] == pool))
-        for pool, (memory, members) in enumerate(zip(self._pools, self._members, strict=True)):
-            memory.hint(np.where(hint.pools[members] == pool, hint.offsets[members], 0))
+            values[literal] = assignment.pools[tensor] == pool
+        for pool, (model, members) in enumerate(zip(self._pools, self._members, strict=True)):
+            model.hint(np.where(assignment.pools[members] == pool, assignment.offsets[members], -1), values)
+        return values
 
     def pools(self, values: Values) -> IntArray:
         pools = self._ranges.first_choices.copy()
         for (tensor, pool), literal in self._lies_in.items():
-            if values.boolean_value(literal):
+            if values[literal]:
                 pools[tensor] = pool
         return pools
 
     def sizes(self, values: Values) -> list[int]:
-        return [memory.grain * values.value(memory.rows) for memory in self._pools]
+        return [values[model.addresses.size] for model in self._pools]
 
     def assignment(self, values: Values) -> Assignment:
         pools, offsets = self.pools(values), np.zeros(len(self._ranges), dtype=np.int64)
-        for pool, (memory, members) in enumerate(zip(self._pools, self._members, strict=True)):
+        for pool, (model, members) in enumerate(zip(self._pools, self._members, strict=True)):
             here = pools[members] == pool
-            offsets[members[here]] = memory.offsets(values)[here]
+            offsets[members[here]] = model.offsets(values)[here]
         return self._ranges.assignment(pools, offsets)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import networkx as nx
@@ -93,6 +93,10 @@ class LifetimeGraph(_DiGraph):
             for earlier in all_earlier:
                 later[earlier].append(op)
         return later
+
+    @cached_property
+    def can_reorder(self) -> bool:
+        return any(first not in self.prerequisites[then] for first, then in pairwise(self.op_order))
 
     @cached_property
     def cut_ops(self) -> frozenset[str]:

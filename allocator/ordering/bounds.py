@@ -10,14 +10,13 @@ from fractions import Fraction
 from math import floor, gcd, lcm
 
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.graph.model import LifetimeGraph, Use
 from allocator.native.arrays import ints
 from allocator.ordering.dataflow import Footprint, Operands, dataflow, round_up, strongest_cut
 from allocator.ordering.heuristics import starting_orders
 from allocator.ordering.tables import Profile
 from allocator.problem.workload import Op, Tensor
-
-TENSOR_SECONDS = 4e-5
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class _Residency:
     def fullest(self, order: Sequence[str] | None, deadline: Deadline) -> int:
         """The least load at the fullest moment. Without an order of the ops, at the start or the end."""
         instance, candidates = self._instance, self._candidates
-        deadline.spend(len(self._footprints) * TENSOR_SECONDS)
+        deadline.spend(len(self._footprints) * Seconds.PEAK_BOUND_TENSOR)
         first = [t for t in self._footprints if instance.held_at_start(t)]
         last = [t for t in self._footprints if t in instance.kept]
         best = max(

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.graph.model import LifetimeGraph
-from allocator.native.rng import COMPILED
+from allocator.native.batches import SLOWDOWN
 from allocator.ordering.min_cut import Cutter
 from allocator.ordering.tables import Dataflow, Demand, Held, Profile
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Op
 
-STEP_SECONDS = 5e-9 if COMPILED else 1e-6
-"""The nominal time of one step of any order kernel."""
+STEP_SECONDS = Seconds.ORDER_STEP * SLOWDOWN
 FRUITLESS_STEPS = 30_000_000
 """Cuts are tried from the most promising on, so after this many steps with no gain, few would."""
 
@@ -120,13 +120,13 @@ def strongest_cut(profile: Profile, deadline: Deadline, above: int, *, unpadded:
     `unpadded` leaves out the padding that the topmost buffer does not need.
     """
     flow, order = profile.flow, np.asarray(profile.order)
-    hopes = np.asarray(profile.load) - unpadded * np.asarray(flow.op_padding)[order]
+    upper_bounds = np.asarray(profile.load) - unpadded * np.asarray(flow.op_padding)[order]
     cutter = Cutter(flow)
     reported = gained_at = 0
-    for place in [profile.place[_largest_op(flow)], *np.argsort(-hopes, kind="stable").tolist()]:
+    for place in [profile.place[_largest_op(flow)], *np.argsort(-upper_bounds, kind="stable").tolist()]:
         if cutter.steps - gained_at > FRUITLESS_STEPS:
             break
-        if hopes[place] <= above:
+        if upper_bounds[place] <= above:
             continue
         cutter.begin(int(order[place]))
         unfinished = True

@@ -11,7 +11,7 @@ from allocator.ordering.tables import Dataflow
 def starting_orders(flow: Dataflow) -> Iterator[list[int]]:
     graph = _Lists(flow)
     yield graph.freeing_first(graph.depth_first(graph.deepest_first()))
-    yield graph.freeing_first(graph.depth_first(graph.hungriest_first()))
+    yield graph.freeing_first(graph.depth_first(graph.sethi_ullman()))
     yield graph.freeing_first(range(flow.ops))
     yield graph.freeing_first(graph.depth_first(range(flow.ops)))
 
@@ -40,7 +40,7 @@ class _Lists:
             depths.append(1 + max([depths[earlier] for earlier in before], default=0))
         return [-depth if after else depth for depth, after in zip(depths, self._after, strict=True)]
 
-    def hungriest_first(self) -> list[int]:
+    def sethi_ullman(self) -> list[int]:
         """Ranks ops by what their ancestors need beyond what they leave, as if those formed a tree.
 
         This is Sethi and Ullman's rule (1970), with sizes.

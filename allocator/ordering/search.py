@@ -1,7 +1,7 @@
 """Shares the time for ordering among quick starts, cuts, exhaustive search and annealing."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from allocator.base.budget import Budget, Deadline
+from allocator.base.timings import Seconds
 from allocator.native.arrays import ints
 from allocator.ordering.annealer import OrderAnnealer
 from allocator.ordering.dataflow import STEP_SECONDS, strongest_cut
@@ -16,8 +17,6 @@ from allocator.ordering.exact import WindowSearch
 from allocator.ordering.heuristics import starting_orders
 from allocator.ordering.tables import Dataflow, Profile
 
-OP_SECONDS = 1e-5
-"""The nominal time of one pass over the graph in Python, for each op."""
 BATCH_STEPS = int(0.01 / STEP_SECONDS)
 FIRST_STEPS_PER_OP = 4_000
 ROUNDS_OF_GROWTH = 7
@@ -65,14 +64,12 @@ class OrderSearch:
     def _finished(self) -> bool:
         return self.load <= self._aim or self._budget.deadline.expired
 
-    def stages(self) -> Iterator[tuple[int, int]]:
-        """Searches, and yields the load and the bound after each stage."""
+    def run(self) -> None:
         if len(self._edges) > self._flow.ops:
             self.bound = self.load  # There is only one order.
         for stage in (self._try_starts, self._cut):
             if not self._finished:
                 stage()
-                yield self.load, self.bound
         rounds: Counter[int] = Counter()
         fruitless: Counter[int] = Counter()
         while not self._finished:
@@ -86,7 +83,6 @@ class OrderSearch:
                 self._anneal(low, high, steps)
             rounds[low] += 1
             fruitless[low] = fruitless[low] + steps if self.best.peak(low, high) == peak else 0
-            yield self.load, self.bound
             if last_try and fruitless[low]:
                 return
 
@@ -100,7 +96,7 @@ class OrderSearch:
 
     def _try_starts(self) -> None:
         for order in starting_orders(self._flow):
-            self._budget.deadline.spend(self._flow.ops * OP_SECONDS)
+            self._budget.deadline.spend(self._flow.ops * Seconds.ORDER_OP)
             other = Profile(self._flow, ints(order))
             for low, high in pairwise(self._edges):
                 if other.peak(low, high) < self.best.peak(low, high):

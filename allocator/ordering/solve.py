@@ -1,13 +1,14 @@
 """The order of ops with the least load, when they run one at a time and nothing is copied."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import lcm
 
 from allocator.base.budget import Budget
+from allocator.base.timings import Seconds
 from allocator.graph.model import LifetimeGraph
 from allocator.ordering.dataflow import Footprint, dataflow, round_up
-from allocator.ordering.search import OP_SECONDS, OrderSearch
+from allocator.ordering.search import OrderSearch
 
 
 @dataclass(frozen=True)
@@ -34,32 +35,22 @@ def improve_order(
     *,
     start: Sequence[str] | None = None,
     good_enough: int = 0,
-    on_better: Callable[[Ordering], None] | None = None,
 ) -> Ordering:
-    """Lowers the load until it meets its bound or `good_enough`, or time or hope runs out.
+    """Lowers the load until it meets its bound or `good_enough`, time runs out or the search stalls.
 
-    The result is never worse than `start`, a valid order. `on_better` hears of each stage that
-    lowers the load or raises the bound, in the caller's thread.
+    The result is never worse than `start`, a valid order.
     """
     names = list(graph.op_order if start is None else start)
     footprints, padding = _footprints(graph)
     flow = dataflow(graph, names, footprints)
-    budget.deadline.spend(2 * flow.ops * OP_SECONDS)
+    budget.deadline.spend(2 * flow.ops * Seconds.ORDER_OP)
     search = OrderSearch(
         flow, [at for at, op in enumerate(names) if op in graph.cut_ops], budget.share(0.92), good_enough
     )
-
-    def ordering() -> Ordering:
-        size_bound = 0 if padding is None else max(search.bound - padding, 0)
-        return Ordering([names[op] for op in search.best.order], search.load, search.bound, size_bound)
-
-    reported = (search.load, search.bound)
-    for progress in search.stages():
-        if on_better and progress != reported:
-            on_better(ordering())
-        reported = progress
+    search.run()
     search.leave_slack(budget.deadline)
-    return ordering()
+    size_bound = 0 if padding is None else max(search.bound - padding, 0)
+    return Ordering([names[op] for op in search.best.order], search.load, search.bound, size_bound)
 
 
 def _footprints(graph: LifetimeGraph) -> tuple[dict[str, Footprint], int | None]:

@@ -15,6 +15,7 @@ class BestPacking:
     def __init__(self, layout: Layout, offsets: IntArray, bound: int, good_enough: int = 0) -> None:
         self.layout, self.good_enough = layout, good_enough
         self.offsets, self.size, self.bound = offsets, layout.packing.size(offsets), bound
+        self.method, self.bound_method = "first fit", "the largest load"
         self.on_better: Callable[[], object] = lambda: None
         self._lock = RLock()
 
@@ -33,13 +34,14 @@ class BestPacking:
         """Whether the size is small enough, or is proved never to fit."""
         return self.size <= self.target or not self.layout.packing.fits(self.bound)
 
-    def offer(self, offsets: IntArray | None, bound: int = 0) -> None:
+    def offer(self, method: str, offsets: IntArray | None, bound: int = 0) -> None:
         """Takes valid offsets and a proved bound, each if it is better."""
         with self._lock:
             before = self.size, self.bound
             if offsets is not None and (size := self.layout.packing.size(offsets)) < self.size:
-                self.offsets, self.size = offsets, size
-            self.bound = max(self.bound, bound)
+                self.offsets, self.size, self.method = offsets, size, method
+            if bound > self.bound:
+                self.bound, self.bound_method = bound, method
             FalseProofError.unless_below("pool size", self.bound, self.size)
             if before != (self.size, self.bound):
                 self.on_better()

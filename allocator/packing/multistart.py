@@ -127,7 +127,7 @@ class MultiStart:
     def _improve(self, offsets: IntArray | None, scores: Scores | None = None) -> IntArray | None:
         """Flips for as long as that helps."""
         while offsets is not None:
-            self._best.offer(offsets)
+            self._best.offer("greedy multistart", offsets)
             size = self._packing.size(offsets)
             flipped = None if self._best.settled else self._fit(offsets + self._sizes)
             if flipped is None or self._packing.size(flipped) >= size:

@@ -104,7 +104,7 @@ class _Portfolio:
         hint[fused.hosts] = offsets - fused.shifts
         if (start := fitter.fit(np.argsort(hint, kind="stable"), budget.deadline)) is not None:
             inner = BestPacking(fitter.layout, start, bound, best.target)
-            inner.on_better = lambda: best.offer(fused.unfused(inner.offsets))
+            inner.on_better = lambda: best.offer(inner.method, fused.unfused(inner.offsets))
             inner.on_better()
             improve(inner, budget)
         return False

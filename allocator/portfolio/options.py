@@ -24,6 +24,8 @@ _RULES = {
     "seed": fields.whole(0, 2**63),
     "objective": fields.one_of(*get_args(ObjectiveName)),
     "solver": fields.one_of(*SOLVERS),
+    "gap": fields.real(),
+    "patience": fields.optional(fields.real()),
     "reproducible": fields.flag,
     "warm_start": fields.optional(fields.instance_of(Plan)),
 }
@@ -38,6 +40,8 @@ class SolveOptions:
     seed: int = 0
     objective: ObjectiveName = "weighted"
     solver: str = "auto"
+    gap: float = 0
+    patience: float | None = None
     reproducible: bool = False
     warm_start: Plan | None = None
     on_improvement: OnImprovement | None = None

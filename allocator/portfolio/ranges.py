@@ -1,17 +1,19 @@
 """Which searches run on a live-range instance, in what order, and for how long."""
 
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
-from allocator import baselines
+from allocator import baselines, cpsat
 from allocator.assignment.bounds import LowerBounds, lower_bounds
 from allocator.assignment.packer import PoolPacker
 from allocator.assignment.solve import PoolSearch
-from allocator.base.budget import Budget
+from allocator.base.budget import Budget, Deadline
 from allocator.base.timings import Seconds
 from allocator.graph.model import LifetimeGraph
 from allocator.graph.ranges import Assignment, LiveRanges
+from allocator.packing.best import BestPacking
 from allocator.problem.plan import Plan
 from allocator.schedule.incumbent import Incumbent
 
@@ -26,7 +28,7 @@ def search(
 ) -> None:
     ranges = LiveRanges(graph)
     if not ranges.allowed.any(axis=1).all():
-        incumbent.prove_infeasible()
+        incumbent.prove_infeasible("the largest load")
         return
     hint = _hint(ranges, warm_start)
     if solver == "auto" and ranges.forced.all():
@@ -34,17 +36,15 @@ def search(
         return
     bounds = lower_bounds(ranges, budget.share(0.2).deadline)
     if bounds is None:
-        incumbent.prove_infeasible()
+        incumbent.prove_infeasible("the largest load")
         return
-    incumbent.prove(peak=bounds.peak, cycles=bounds.cycles)
+    incumbent.prove("the largest load", peak=bounds.peak, cycles=bounds.cycles)
     if solver == "auto":
         _choose_and_pack(ranges, bounds, incumbent, budget, hint)
     elif solver == "cpsat":
-        from allocator.cpsat.ranges import solve
-
-        solve(ranges, bounds, incumbent, budget, hint)
+        _cpsat_alone(ranges, bounds, incumbent, budget, hint)
     elif assignment := baselines.assign(solver, ranges, budget):
-        incumbent.offer(assignment)
+        incumbent.offer(assignment, solver)
 
 
 def _hint(ranges: LiveRanges, warm_start: Plan | None) -> Assignment | None:
@@ -70,11 +70,8 @@ def _pack(ranges: LiveRanges, incumbent: Incumbent, budget: Budget, hint: Assign
     packer.pack(first, hint.offsets if hint else None)
     cut_short = first.deadline.expired
     _run_baselines(ranges, incumbent, budget.share(0.5 if few else 0.8))
-    largest = max((len(packer.packings[pool]) for pool in packer.unsettled), default=0)
-    if (few or not cut_short) and 0 < largest <= _MOST_TENSORS_FOR_OFFSETS and _time_for_cpsat(budget):
-        from allocator.cpsat.packing import improve
-
-        packer.improve(improve, budget.share(0.5 if cut_short else 1))
+    if (few or not cut_short) and packer.unsettled and cpsat.has_time(budget):
+        packer.pack(budget.share(0.5 if cut_short else 1), search=cpsat_on_packing)
     if cut_short and _time_for_a_pass(ranges, budget):
         packer.pack(replace(budget, seed=budget.seed + 1))
 
@@ -88,31 +85,61 @@ def _choose_and_pack(
         budget.share(0.3, 4 * pools.brief) if count <= _MOST_TENSORS_FOR_POOLS else budget.share(0.9)
     )
     _run_baselines(ranges, incumbent, budget.share(0.1 if count <= _MOST_TENSORS_FOR_POOLS else 0.7))
-    if count <= _MOST_TENSORS_FOR_POOLS and _time_for_cpsat(budget):
-        from allocator.cpsat.ranges import choose_pools, solve
+    if count <= _MOST_TENSORS_FOR_POOLS and cpsat.has_time(budget):
+        with cpsat.running():
+            from allocator.cpsat.ranges import RangesModel
 
-        choose_pools(
-            ranges,
-            bounds,
-            incumbent,
-            budget.share(0.25),
-            lambda chosen, sizes: pools.pack(chosen, budget.share(0.1, 5 * pools.brief), targets=sizes),
-        )
+            model = RangesModel(ranges, bounds, (share := budget.share(0.25)).deadline, incumbent.best)
+            model.optimise(
+                incumbent,
+                share,
+                lambda v: pools.pack(
+                    model.pools(v), budget.share(0.1, 5 * pools.brief), targets=model.sizes(v)
+                ),
+                each=False,
+            )
         if count <= _FEW_TENSORS:
-            solve(ranges, bounds, incumbent, budget.share(0.7))
+            _whole_model(ranges, bounds, incumbent, budget.share(0.7))
     pools.improve(budget)
+
+
+def _cpsat_alone(
+    ranges: LiveRanges, bounds: LowerBounds, incumbent: Incumbent, budget: Budget, hint: Assignment | None
+) -> None:
+    """From first fit, the whole model if it is small enough, and then neighbourhoods of each pool."""
+    if first := baselines.assign("first-fit", ranges, Budget(Deadline(inf))):
+        incumbent.offer(first, "first-fit")
+    if hint:
+        PoolPacker(ranges, hint.pools, incumbent).pack(budget, hint.offsets, search=lambda *_: None)
+    if len(ranges) <= _MOST_TENSORS_FOR_OFFSETS or not incumbent.best:
+        _whole_model(ranges, bounds, incumbent, budget.share(1 if len(ranges) <= _FEW_TENSORS else 0.5))
+    if not incumbent.done and incumbent.best and isinstance(best := incumbent.best.solution, Assignment):
+        PoolPacker(ranges, best.pools, incumbent).pack(budget, best.offsets, search=cpsat_on_packing)
+
+
+def _whole_model(ranges: LiveRanges, bounds: LowerBounds, incumbent: Incumbent, budget: Budget) -> None:
+    with cpsat.running():
+        from allocator.cpsat.ranges import RangesModel
+        from allocator.cpsat.solver import METHOD
+
+        model = RangesModel(ranges, bounds, budget.deadline, incumbent.best)
+        model.place()
+        model.optimise(incumbent, budget, lambda v: incumbent.offer(model.assignment(v), METHOD), each=True)
+
+
+def cpsat_on_packing(best: BestPacking, budget: Budget) -> None:
+    with cpsat.running():
+        from allocator.cpsat.packing import improve
+
+        improve(best, budget)
 
 
 def _run_baselines(ranges: LiveRanges, incumbent: Incumbent, budget: Budget) -> None:
     """So that `auto` is never worse than a baseline, even by luck."""
     for name in baselines.suited_to(ranges.instance):
         if _time_for_a_pass(ranges, budget) and (assignment := baselines.assign(name, ranges, budget)):
-            incumbent.offer(assignment)
+            incumbent.offer(assignment, name)
 
 
 def _time_for_a_pass(ranges: LiveRanges, budget: Budget) -> bool:
     return budget.deadline.remaining > Seconds.PASS_TENSOR * len(ranges)
-
-
-def _time_for_cpsat(budget: Budget) -> bool:
-    return budget.deadline.remaining >= Seconds.IMPORT_CPSAT

@@ -117,6 +117,9 @@ class Plan:
     commands: tuple[Command, ...] | None = field(default=None, repr=False)
     """`None` for live ranges."""
     reason: str | None = None
+    seconds: float | None = field(default=None, repr=False, compare=False)
+    found_by: str | None = field(default=None, repr=False, compare=False)
+    bound_by: str | None = field(default=None, repr=False, compare=False)
     explanation: Explanation | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -1,47 +1,60 @@
-"""Gives the slots of a draft their offsets."""
+"""Gives the slots of a schedule their offsets."""
 
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
+from allocator.base.budget import Budget
+from allocator.base.timings import Seconds
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import Packing
+from allocator.packing.solve import pack
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
-from allocator.schedule.liveness import pool_packings, slots_read, slots_written
-from allocator.schedule.model import CopyStep, Draft, Placement, Schedule
+from allocator.schedule.incumbent import Incumbent
+from allocator.schedule.liveness import pool_packings
+from allocator.schedule.model import CopyStep, Schedule
 
 Packer: TypeAlias = Callable[[Pool, Packing], IntArray | None]
 
 
-def lay_out(instance: Instance, draft: Draft, packer: Packer) -> Placement | None:
-    """`None` if the packer finds no offsets. Those that it finds may exceed a capacity."""
-    schedule = draft.schedule
-    offsets = [
-        (instance.tensor_named[slot.tensor].offset or 0) if slot.role == "home" else 0
-        for slot in schedule.slots
-    ]
-    for name, slots, packing in pool_packings(instance, schedule, draft.times):
-        if slots[0] in draft.offsets:
-            found = [draft.offsets[slot] for slot in slots]
-        elif (packed := packer(instance.pool_named[name], packing)) is not None:
-            found = packed.tolist()
-        else:
-            return None
-        for slot, offset in zip(slots, found, strict=True):
-            offsets[slot] = offset
-    return Placement(schedule, offsets)
+def lay_out(instance: Instance, schedule: Schedule, packer: Packer) -> Schedule | None:
+    """Packs the pools that have no offsets yet. `None` if the packer finds none within a capacity."""
+    offsets = {
+        index: (instance.tensor_named[slot.tensor].offset or 0) * (slot.role == "home")
+        for index, slot in enumerate(schedule.slots)
+    }
+    for name, slots, packing in pool_packings(instance, schedule):
+        if slots[0] not in schedule.offsets:
+            found = packer(instance.pool_named[name], packing)
+            if found is None or (packing.capacity is not None and packing.size(found) > packing.capacity):
+                return None
+            offsets.update(zip(slots, found.tolist(), strict=True))
+    return replace(schedule, offsets={**offsets, **schedule.offsets})
 
 
-def just_in_time(instance: Instance, draft: Draft) -> Draft:
+def pack_and_offer(schedule: Schedule, incumbent: Incumbent, budget: Budget, method: str) -> bool:
+    """Packs each pool as far as the objective asks. Says whether the schedule fitted the capacities."""
+
+    def packer(pool: Pool, packing: Packing) -> IntArray | None:
+        return pack(packing, budget.share(0.9), good_enough=incumbent.objective.good_enough(pool)).offsets
+
+    budget.deadline.spend(len(schedule.steps) * Seconds.LOWER_STEP)
+    if placed := lay_out(incumbent.instance, schedule, packer):
+        incumbent.offer(placed, method)
+    return placed is not None
+
+
+def just_in_time(instance: Instance, schedule: Schedule) -> Schedule:
     """Delays each copy as far as it can go without delaying an op or keeping its source longer.
 
     That leaves the packer the most room. Once addresses are known, copies start early again.
     """
-    if draft.times is None:
-        return draft
-    slots, steps, times = draft.schedule.slots, draft.schedule.steps, list(draft.times)
+    if schedule.times is None:
+        return schedule
+    slots, steps, times = schedule.slots, schedule.steps, list(schedule.times)
     finish = max((end for _, end in times), default=0)
     # Going back in time: how long each slot's data is needed, and when slots and engines are next used.
     needed_until = {
@@ -65,15 +78,12 @@ def just_in_time(instance: Instance, draft: Draft) -> Draft:
             if instance.op_named[step.op].overlaps:
                 end = start  # It can overwrite an input only after the other readers.
         insort(booked[engine], times[position])
-        for slot in (*slots_read(step), *slots_written(step)):
+        for slot in (*step.inputs, *step.outputs):
             next_use[slot] = min(next_use.get(slot, finish), start)
-        for slot in slots_read(step):
+        for slot in step.inputs:
             needed_until[slot] = max(needed_until.get(slot, 0), end)
-        needed_until.update(dict.fromkeys(slots_written(step), 0))
-    order = sorted(range(len(steps)), key=times.__getitem__)
-    return Draft(
-        Schedule(slots, [steps[position] for position in order]), [times[position] for position in order]
-    )
+        needed_until.update(dict.fromkeys(step.outputs, 0))
+    return schedule.ordered_by(times)
 
 
 def _latest_gap(booked: Sequence[tuple[int, int]], start: int, end: int, latest: int) -> tuple[int, int]:

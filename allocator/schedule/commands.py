@@ -1,27 +1,27 @@
-"""Writes a placement out as named buffers and timed commands."""
+"""Writes a schedule out as named buffers and timed commands."""
 
 from collections import Counter
 
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand
-from allocator.schedule.liveness import stays_of
-from allocator.schedule.model import OpStep, Placement, Schedule
-from allocator.schedule.timing import Timeline
+from allocator.schedule.liveness import live_intervals
+from allocator.schedule.model import OpStep, Schedule
+from allocator.schedule.timing import Timing
 
 
 def buffers_and_commands(
-    instance: Instance, placement: Placement
+    instance: Instance, schedule: Schedule
 ) -> tuple[tuple[Buffer, ...], tuple[Command, ...]]:
-    schedule, timeline = placement.schedule, Timeline(instance, placement)
+    timing = Timing(instance, schedule)
     # The sort is stable, so steps that start together keep an order that is safe.
-    order = sorted(range(len(schedule.steps)), key=timeline.starts.__getitem__)
+    order = sorted(range(len(schedule.steps)), key=lambda at: timing.times[at][0])
     rank = {position: index for index, position in enumerate(order)}
-    names, waits = _names(instance, schedule), timeline.waits()
+    names, waits = _names(instance, schedule), timing.waits()
     sliced = {op.name for op in instance.ops or () if any(operand.slices for operand in op.inputs)}
 
     def command(position: int) -> Command:
-        step, engine = schedule.steps[position], timeline.engines[position]
-        start, end = timeline.starts[position], timeline.ends[position]
+        step, engine = schedule.steps[position], timing.engines[position]
+        start, end = timing.times[position]
         after = tuple(sorted(rank[other] for other in waits[position]))
         if isinstance(step, OpStep):
             return OpCommand(
@@ -46,13 +46,12 @@ def buffers_and_commands(
         )
 
     buffers = []
-    for slot, name, offset, stays in zip(
-        schedule.slots, names, placement.offsets, stays_of(instance, schedule), strict=True
-    ):
-        touches = [rank[position] for stay in stays for position in stay.steps]
-        first = 0 if stays[0].from_start else min(touches)
-        end = len(order) if stays[-1].to_end else max(touches, default=-1) + 1
-        buffers.append(Buffer(name, slot.tensor, slot.pool, offset, slot.size, (first, end)))
+    for index, intervals in enumerate(live_intervals(instance, schedule)):
+        touches = [rank[position] for interval in intervals for position in interval.steps]
+        first = 0 if intervals[0].from_start else min(touches)
+        end = len(order) if intervals[-1].to_end else max(touches, default=-1) + 1
+        tensor, pool, size, _ = schedule.slots[index]
+        buffers.append(Buffer(names[index], tensor, pool, schedule.offsets[index], size, (first, end)))
     place = {name: index for index, name in enumerate(instance.tensor_named)}
     buffers.sort(key=lambda buffer: (place[buffer.tensor], buffer.name != buffer.tensor, buffer.live))
     return tuple(buffers), tuple(map(command, order))

@@ -1,12 +1,11 @@
-"""Which earlier steps each step of a placement must follow, whatever the real timing is."""
+"""Which earlier steps each step of a schedule must follow, whatever the real timing is."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from allocator.problem.instance import Instance
-from allocator.schedule.liveness import slots_read, slots_written
-from allocator.schedule.model import OpStep, Placement
+from allocator.schedule.model import OpStep, Schedule
 
 
 class _Owners:
@@ -30,13 +29,13 @@ class _Owners:
         return displaced
 
 
-def hazards(instance: Instance, placement: Placement, engines: Sequence[str]) -> Iterator[set[int]]:
+def hazards(instance: Instance, schedule: Schedule, engines: Sequence[str]) -> Iterator[set[int]]:
     """For each step, the steps that fill what it reads, still use what it writes, or must precede it.
 
-    A buffer owns all its bytes during its stay, so its first fill follows every use of those that
+    A buffer owns all its bytes during its live interval, so its first fill follows every use of those that
     were there before, even where a short slice leaves some bytes untouched.
     """
-    slots, offsets = placement.schedule.slots, placement.offsets
+    slots, offsets = schedule.slots, schedule.offsets
     owners: defaultdict[str, _Owners] = defaultdict(_Owners)
     writer: dict[int, int] = {}
     users: defaultdict[int, dict[str, int]] = defaultdict(dict)  # Each engine's last, from the writer on.
@@ -48,17 +47,17 @@ def hazards(instance: Instance, placement: Placement, engines: Sequence[str]) ->
     for slot, (tensor, _, _, role) in enumerate(slots):
         if role == "home" and instance.held_at_start(tensor):
             claim(slot)
-    for position, step in enumerate(placement.schedule.steps):
-        earlier = {writer[slot] for slot in slots_read(step) if slot in writer}
+    for position, step in enumerate(schedule.steps):
+        earlier = {writer[slot] for slot in step.inputs if slot in writer}
         if isinstance(step, OpStep):
             if not step.part:
                 earlier.update(last_part[name] for name in instance.prerequisites[step.op])
             last_part[step.op] = position
-        for slot in slots_written(step):
-            for displaced in claim(slot):
+        for slot in step.outputs:
+            for displaced in claim(slot) | {slot}:
                 earlier.update(users[displaced].values())
-        for slot in slots_written(step):
+        for slot in step.outputs:
             writer[slot], users[slot] = position, {engines[position]: position}
-        for slot in slots_read(step):
+        for slot in step.inputs:
             users[slot][engines[position]] = position
         yield earlier

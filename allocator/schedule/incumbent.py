@@ -1,4 +1,4 @@
-"""The best decisions so far and what is proved about them, shared by the searches of one call."""
+"""The best solution so far and what is proved about it, shared by the searches of one call."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,15 +10,16 @@ from allocator.base.errors import FalseProofError
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Figures, Objective
 from allocator.schedule.figures import measure
-from allocator.schedule.model import Decisions
+from allocator.schedule.model import Solution
 
 
 @dataclass(frozen=True)
 class Best:
-    decisions: Decisions
+    solution: Solution
     figures: Figures
     objective: Fraction
     tie: Fraction
+    method: str
 
 
 class Incumbent:
@@ -30,14 +31,15 @@ class Incumbent:
     def __init__(
         self,
         instance: Instance,
-        goal: Objective,
+        objective: Objective,
         deadline: Deadline,
         on_change: "Callable[[Incumbent], None] | None" = None,
     ) -> None:
-        self.instance, self.goal = instance, goal
+        self.instance, self.objective = instance, objective
         self.best: Best | None = None
-        self.floor = Figures(Fraction(0), 0)
+        self.lower_bounds = Figures(Fraction(0), 0)
         """No plan has a lower peak, and none has fewer cycles."""
+        self.bound_method: str | None = None
         self._objective_bound = self._tie_bound = Fraction(0)
         self._proved_infeasible = False
         self._least: Figures | None = None
@@ -53,7 +55,7 @@ class Incumbent:
 
     @property
     def _proved(self) -> tuple[Fraction, Fraction]:
-        objective, tie = self.goal.rank(self.floor)
+        objective, tie = self.objective.rank(self.lower_bounds)
         return max(self._objective_bound, objective), max(self._tie_bound, tie)
 
     @property
@@ -68,17 +70,17 @@ class Incumbent:
     def done(self) -> bool:
         if self.best is None:
             return self._proved_infeasible
-        return self.goal.first_fit or (self.optimal and self.best.tie <= self._proved[1])
+        return self.objective.first_fit or (self.optimal and self.best.tie <= self._proved[1])
 
-    def offer(self, decisions: Decisions, *, in_space: bool = True) -> bool:
-        """Keeps decisions that fit the capacities and beat the best, and says whether it did.
+    def offer(self, solution: Solution, method: str, *, in_space: bool = True) -> bool:
+        """Keeps a solution that fits the capacities and beats the best, and says whether it did.
 
         A user's plan may lie outside the plan space, and so beat a true proof.
         """
-        figures = measure(self.instance, decisions)
+        figures = measure(self.instance, solution)
         if figures is None:
             return False
-        rank = self.goal.rank(figures)
+        rank = self.objective.rank(figures)
         with self._lock:
             if in_space:
                 least = self._least or figures
@@ -87,12 +89,13 @@ class Incumbent:
                 self._check_proofs()
             if self.best is not None and rank >= (self.best.objective, self.best.tie):
                 return False
-            self.best = Best(decisions, figures, *rank)
+            self.best = Best(solution, figures, *rank, method)
             self._changed()
         return True
 
     def prove(
         self,
+        method: str,
         *,
         peak: Fraction | int = 0,
         cycles: int = 0,
@@ -101,15 +104,20 @@ class Incumbent:
     ) -> None:
         """Records lower bounds over the whole plan space; `tie` is over its optimal plans."""
         with self._lock:
-            self.floor = Figures(max(self.floor.peak, Fraction(peak)), max(self.floor.cycles, cycles))
+            before = self._proved[0]
+            self.lower_bounds = Figures(
+                max(self.lower_bounds.peak, Fraction(peak)), max(self.lower_bounds.cycles, cycles)
+            )
             self._objective_bound = max(self._objective_bound, Fraction(objective))
             self._tie_bound = max(self._tie_bound, Fraction(tie))
+            if self._proved[0] > before:
+                self.bound_method = method
             self._changed()
 
-    def prove_infeasible(self) -> None:
+    def prove_infeasible(self, method: str) -> None:
         """Records that the whole plan space holds no plan."""
         with self._lock:
-            self._proved_infeasible = True
+            self._proved_infeasible, self.bound_method = True, method
             self._changed()
 
     def _check_proofs(self) -> None:
@@ -118,8 +126,8 @@ class Incumbent:
         if self._proved_infeasible:
             raise FalseProofError("there is a plan, though it was proved that there is none")
         for name, reached, bound in (
-            ("peak", self._least.peak, self.floor.peak),
-            ("cycles", self._least.cycles, self.floor.cycles),
+            ("peak", self._least.peak, self.lower_bounds.peak),
+            ("cycles", self._least.cycles, self.lower_bounds.cycles),
             ("objective", self._least_rank[0], self._proved[0]),
         ):
             FalseProofError.unless_below(name, bound, reached)

@@ -11,14 +11,14 @@ import numpy as np
 from allocator.packing.problem import UNPINNED, InPlacePair, Packing, reduced_base
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Gap
-from allocator.schedule.model import CopyStep, OpStep, Schedule, Step
+from allocator.schedule.model import CopyStep, OpStep, Schedule
 
 
 @dataclass
 class LiveInterval:
-    """A slot owns its bytes from its first fill to its last reader.
+    """The steps during which a slot owns its bytes: from its first fill to its last reader.
 
-    Only a home that is left and filled again has more than one stay.
+    Only a home that is left and filled again has more than one interval.
     """
 
     slot: int
@@ -26,58 +26,45 @@ class LiveInterval:
     from_start: bool = False
     to_end: bool = False
 
-
-def slots_read(step: Step) -> Sequence[int]:
-    return step.inputs if isinstance(step, OpStep) else (step.source,)
-
-
-def slots_written(step: Step) -> Sequence[int]:
-    return step.outputs if isinstance(step, OpStep) else (step.destination,)
+    def extent(self, times: Sequence[tuple[int, int]], end: int) -> tuple[int, int]:
+        """Its start and end, given the steps' times, which begin at 0 and are over before `end`."""
+        start = -1 if self.from_start else times[self.steps[0]][0]
+        return start, end if self.to_end else max((times[step][1] for step in self.steps), default=0)
 
 
-def stays_of(instance: Instance, schedule: Schedule) -> list[list[LiveInterval]]:
-    """For each slot, its stays in order."""
-    stays = [[LiveInterval(index)] for index in range(len(schedule.slots))]
+def live_intervals(instance: Instance, schedule: Schedule) -> list[list[LiveInterval]]:
+    """For each slot, its intervals in order."""
+    intervals = [[LiveInterval(index)] for index in range(len(schedule.slots))]
     homes = [(index, slot.tensor) for index, slot in enumerate(schedule.slots) if slot.role == "home"]
     for index, tensor in homes:
-        stays[index][0].from_start = instance.held_at_start(tensor)
+        intervals[index][0].from_start = instance.held_at_start(tensor)
     for position, step in enumerate(schedule.steps):
         if isinstance(step, CopyStep) and step.slice is None:
-            latest = stays[step.destination][-1]
+            latest = intervals[step.destination][-1]
             if latest.steps or latest.from_start:
-                stays[step.destination].append(LiveInterval(step.destination))
-        for index in {*slots_read(step), *slots_written(step)}:
-            stays[index][-1].steps.append(position)
+                intervals[step.destination].append(LiveInterval(step.destination))
+        for index in {*step.inputs, *step.outputs}:
+            intervals[index][-1].steps.append(position)
     for index, tensor in homes:
-        stays[index][-1].to_end = tensor in instance.kept
-    return stays
+        intervals[index][-1].to_end = tensor in instance.kept
+    return intervals
 
 
-def pool_packings(
-    instance: Instance, schedule: Schedule, times: Sequence[tuple[int, int]] | None = None
-) -> Iterator[tuple[str, list[int], Packing]]:
-    """For each pool in use, its slots that have any bytes, and their packing problem.
-
-    Steps run one at a time, unless `times` gives each a range that is not empty. Those must start
-    at 0 or later, in the order of the steps.
-    """
-    times = times or [(position, position + 1) for position in range(len(schedule.steps))]
+def pool_packings(instance: Instance, schedule: Schedule) -> Iterator[tuple[str, list[int], Packing]]:
+    """For each pool in use, its slots that have any bytes, and their packing problem."""
+    times = schedule.times or [(position, position + 1) for position in range(len(schedule.steps))]
     end = max((end for _, end in times), default=0) + 1
-    stays = stays_of(instance, schedule)
-
-    def extent(stay: LiveInterval) -> tuple[int, int]:
-        start = -1 if stay.from_start else times[stay.steps[0]][0]
-        return start, end if stay.to_end else max((times[step][1] for step in stay.steps), default=0)
+    intervals = live_intervals(instance, schedule)
 
     members: defaultdict[str, list[int]] = defaultdict(list)
     for index, slot in enumerate(schedule.slots):
         if slot.size:
             members[slot.pool].append(index)
-    sharings = list(_sharings(instance, schedule, stays, times))
+    pairs = list(_in_place_pairs(instance, schedule, intervals, times))
     for name, slots in members.items():
         pool, number = instance.pool_named[name], {slot: i for i, slot in enumerate(slots)}
         tensors = [instance.tensor_named[schedule.slots[slot].tensor] for slot in slots]
-        extents = [[extent(stay) for stay in stays[slot]] for slot in slots]
+        extents = [[interval.extent(times, end) for interval in intervals[slot]] for slot in slots]
         alignments = [lcm(pool.alignment, tensor.alignment) for tensor in tensors]
         pins = [
             tensor.offset if tensor.offset is not None and schedule.slots[slot].role == "home" else UNPINNED
@@ -94,7 +81,7 @@ def pool_packings(
             gaps={i: gaps for i, each in enumerate(extents) if (gaps := _gaps(each))},
             sharings=[
                 InPlacePair(number[output], number[input_], lead)
-                for output, input_, lead in sharings
+                for output, input_, lead in pairs
                 if output in number and input_ in number
             ],
         )
@@ -105,10 +92,10 @@ def _gaps(extents: Sequence[tuple[int, int]]) -> list[Gap]:
     return [Gap((left, back)) for (_, left), (back, _) in pairwise(extents) if left < back]
 
 
-def _sharings(
+def _in_place_pairs(
     instance: Instance,
     schedule: Schedule,
-    stays: Sequence[Sequence[LiveInterval]],
+    intervals: Sequence[Sequence[LiveInterval]],
     times: Sequence[tuple[int, int]],
 ) -> Iterator[InPlacePair]:
     """The overlaps that this schedule allows, between slots."""
@@ -118,9 +105,9 @@ def _sharings(
         outputs = {schedule.slots[slot].tensor: slot for slot in step.outputs}
         finished: defaultdict[str, list[int]] = defaultdict(list)
         for slot in dict.fromkeys(step.inputs):
-            stay = stays[slot][-1]
-            last = not stay.to_end and stay.steps[-1] == position
-            if last and all(times[other][1] <= times[position][0] for other in stay.steps[:-1]):
+            interval = intervals[slot][-1]
+            last = not interval.to_end and interval.steps[-1] == position
+            if last and all(times[other][1] <= times[position][0] for other in interval.steps[:-1]):
                 finished[schedule.slots[slot].tensor].append(slot)
         for overlap in overlaps:
             if instance.kinds[overlap.output] != "state":

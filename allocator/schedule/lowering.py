@@ -1,4 +1,4 @@
-"""Decisions, written out as a whole plan."""
+"""Lowers a solution to a plan, and reads a schedule back from a plan."""
 
 from fractions import Fraction
 
@@ -6,21 +6,21 @@ from allocator.base.errors import FalseProofError
 from allocator.graph.ranges import Assignment
 from allocator.problem.instance import Instance, Weights
 from allocator.problem.objective import Figures
-from allocator.problem.plan import Plan, figure
+from allocator.problem.plan import OpCommand, Plan, figure
 from allocator.schedule import ranges
 from allocator.schedule.commands import buffers_and_commands
-from allocator.schedule.figures import peak_of, placement_sizes
-from allocator.schedule.model import Decisions
+from allocator.schedule.figures import peak_of, pool_sizes
+from allocator.schedule.model import CopyStep, OpStep, Schedule, Slot, Solution, Step
 
 
-def to_plan(instance: Instance, decisions: Decisions, weights: Weights, bound: Fraction) -> Plan:
+def to_plan(instance: Instance, solution: Solution, weights: Weights, bound: Fraction) -> Plan:
     """The plan is not yet checked."""
-    if isinstance(decisions, Assignment):
-        sizes, cycles = decisions.sizes, decisions.cycles
-        buffers, commands = ranges.buffers(instance, decisions), None
+    if isinstance(solution, Assignment):
+        sizes, cycles = solution.sizes, solution.cycles
+        buffers, commands = ranges.buffers(instance, solution), None
     else:
-        buffers, commands = buffers_and_commands(instance, decisions)
-        sizes, cycles = placement_sizes(instance, decisions), max((c.end or 0 for c in commands), default=0)
+        buffers, commands = buffers_and_commands(instance, solution)
+        sizes, cycles = pool_sizes(instance, solution), max((c.end or 0 for c in commands), default=0)
     peak = peak_of(instance, sizes)
     objective = Figures(peak, cycles).weighted(weights)
     FalseProofError.unless_below("objective", bound, objective)
@@ -35,3 +35,23 @@ def to_plan(instance: Instance, decisions: Decisions, weights: Weights, bound: F
         buffers=buffers,
         commands=commands,
     )
+
+
+def schedule_of(plan: Plan) -> Schedule:
+    """Anyone's plan of a graph. Raises `KeyError` if a command names a buffer that is not there."""
+    index = {buffer.name: position for position, buffer in enumerate(plan.buffers)}
+    steps: list[Step] = [
+        OpStep(c.op, c.part or 0, tuple(index[b] for b in c.inputs), tuple(index[b] for b in c.outputs))
+        if isinstance(c, OpCommand)
+        else CopyStep(index[c.source], index[c.destination], c.slice)
+        for c in plan.commands or ()
+    ]
+    roles = {index[b.name]: "home" for b in plan.buffers if b.name == b.tensor}
+    streams = {step.destination for step in steps if isinstance(step, CopyStep) and step.slice} - roles.keys()
+    first_parts = {step.op: step.inputs for step in steps if isinstance(step, OpStep) and step.part == 0}
+    for step in (step for step in steps if isinstance(step, OpStep) and step.part == 1):
+        for even, odd in zip(first_parts.get(step.op, ()), step.inputs, strict=False):
+            if even in streams and odd in streams:
+                roles |= {even: "stream"} if even == odd else {even: "half0", odd: "half1"}
+    slots = [Slot(b.tensor, b.pool, b.size, roles.get(at, "copy")) for at, b in enumerate(plan.buffers)]
+    return Schedule(slots, steps, offsets={at: buffer.offset for at, buffer in enumerate(plan.buffers)})

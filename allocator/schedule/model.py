@@ -1,14 +1,14 @@
-"""What every solver returns. Waits, times and figures all follow from it."""
+"""Solutions: what every solver starts from and returns. Waits, times and figures follow from them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from allocator.graph.ranges import Assignment
 
 
 class Slot(NamedTuple):
-    """A buffer of a graph that has its pool, but no offset yet."""
+    """A buffer of a graph, without its name or offset."""
 
     tensor: str
     pool: str
@@ -33,35 +33,37 @@ class CopyStep(NamedTuple):
     destination: int
     slice: tuple[int, int] | None = None
 
+    @property
+    def inputs(self) -> tuple[int]:
+        return (self.source,)
+
+    @property
+    def outputs(self) -> tuple[int]:
+        return (self.destination,)
+
 
 Step: TypeAlias = OpStep | CopyStep
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Schedule:
-    """A graph's buffers, and steps that give the right result when run one at a time."""
+    """The solution of a graph: its buffers, and steps that give the right result when run one at a time."""
 
     slots: Sequence[Slot]
     steps: Sequence[Step]
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A schedule that still has to be packed."""
-
-    schedule: Schedule
     times: Sequence[tuple[int, int]] | None = None
-    """When each step is meant to run, in any unit. `None` is one at a time."""
+    """When each step is meant to run, in any unit, which guides the packer. `None` is one at a time."""
     offsets: Mapping[int, int] = field(default_factory=dict)
-    """Those of the slots in pools that are packed already."""
+    """By slot, for the pools that are packed. A plan needs them all."""
+
+    def ordered_by(self, times: Sequence[tuple[int, int]]) -> "Schedule":
+        """The same steps, listed by these times."""
+        order = sorted(range(len(self.steps)), key=times.__getitem__)
+        return replace(self, steps=[self.steps[at] for at in order], times=[times[at] for at in order])
+
+    @property
+    def op_order(self) -> list[str]:
+        return [step.op for step in self.steps if isinstance(step, OpStep) and not step.part]
 
 
-@dataclass(frozen=True, eq=False)
-class Placement:
-    """The decisions for a graph: a schedule, and an offset for each of its slots."""
-
-    schedule: Schedule
-    offsets: Sequence[int]
-
-
-Decisions: TypeAlias = Assignment | Placement
+Solution: TypeAlias = Assignment | Schedule

@@ -1,11 +1,12 @@
 """Each step's engine, waits and times."""
 
+from collections.abc import Sequence
 from operator import itemgetter
 
 from allocator.problem import cost
 from allocator.problem.instance import Instance
 from allocator.schedule.hazards import hazards
-from allocator.schedule.model import OpStep, Placement, Schedule, Step
+from allocator.schedule.model import OpStep, Schedule, Step
 
 _MOST_ENGINES_KNOWN = 32
 """A step remembers only the engines that ran last. To forget one can only add a redundant wait."""
@@ -22,22 +23,25 @@ def engine_and_cycles(instance: Instance, schedule: Schedule, step: Step) -> tup
     return path.engine, cost.copy_cycles(instance, path, end - first)
 
 
-class Timeline:
+class Timing:
     """Starts every step as early as its hazards and its engine allow."""
 
-    def __init__(self, instance: Instance, placement: Placement) -> None:
-        work = [engine_and_cycles(instance, placement.schedule, step) for step in placement.schedule.steps]
-        self.engines = [engine for engine, _ in work]
-        self.starts: list[int] = []
-        self.ends: list[int] = []
-        self._hazards = list(hazards(instance, placement, self.engines))
+    def __init__(self, instance: Instance, schedule: Schedule) -> None:
+        work = [engine_and_cycles(instance, schedule, step) for step in schedule.steps]
+        self.engines, self.durations = [engine for engine, _ in work], [cycles for _, cycles in work]
+        self._hazards = list(hazards(instance, schedule, self.engines))
+        self.times = self.earliest(self.durations)
+        self.cycles = max((end for _, end in self.times), default=0)
+
+    def earliest(self, durations: Sequence[int]) -> list[tuple[int, int]]:
+        """When each step would start and end, if they took this long."""
+        times: list[tuple[int, int]] = []
         free_at: dict[str, int] = {}
-        for (engine, cycles), earlier in zip(work, self._hazards, strict=True):
-            start = max([free_at.get(engine, 0), *(self.ends[other] for other in earlier)])
-            free_at[engine] = start + cycles
-            self.starts.append(start)
-            self.ends.append(start + cycles)
-        self.cycles = max(self.ends, default=0)
+        for engine, duration, earlier in zip(self.engines, durations, self._hazards, strict=True):
+            start = max([free_at.get(engine, 0), *(times[other][1] for other in earlier)])
+            free_at[engine] = start + duration
+            times.append((start, start + duration))
+        return times
 
     def waits(self) -> list[list[int]]:
         """For each step, the hazards that neither its engine's order nor another wait implies."""

@@ -1,72 +1,100 @@
-"""The choices that make a schedule, in the form that the kernels read, and back again."""
+"""The annealer's encoding of a schedule: an order of the ops, and a few choices for each operand."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from allocator.graph.candidates import Candidates
-from allocator.graph.model import Use
-from allocator.native.arrays import Ints, filled, ints
-from allocator.schedule.model import CopyStep, Draft, OpStep, Schedule, Slot, Step
+from allocator.graph.model import LifetimeGraph, Use
+from allocator.native.arrays import Ints, ints
+from allocator.schedule.model import CopyStep, OpStep, Schedule, Slot, Step
 from allocator.transfers.kernels.annealer import Annealer, Mutations
 from allocator.transfers.kernels.steps import GENES_PER_USE, StepBuilder
+from allocator.transfers.kernels.timing import StepTimer
 from allocator.transfers.numbering import Numbering, usable_bytes
 
 _POOL, _STREAM, _VIA, _EARLY = range(GENES_PER_USE)
 _ROLES = ("copy", "stream", "half0", "half1")
 """By the kernel's numbers. That of a use's first slot is also how many buffers it streams through."""
-_HEAD_STARTS = (0, 0, 0, 0, 1, 1, 2, 3, 4, 6, 10)
+_PREFETCH_DISTANCES = (0, 0, 0, 0, 1, 1, 2, 3, 4, 6, 10)
 
 Site = tuple[int, Sequence[Sequence[int]]]
 
 
 @dataclass(frozen=True)
-class Choices:
-    """A schedule without evictions."""
-
-    order: Sequence[str]
-    origins: Mapping[str, str]
-    """Each tensor's first pool."""
-    reads: Mapping[tuple[str, int], tuple[str, int]]
-    """For an op's input that is not read in place: the pool to copy it to, and how many buffers to
-    stream it through (0 for a whole copy)."""
-    homes: Mapping[str, str]
-    """For an output that is not written in its home: that home."""
-
-
-@dataclass(frozen=True)
 class Genome:
+    """`kernels/steps.py` says what the genes mean."""
+
     genes: Ints
     order: Ints
 
 
-class Codec:
-    def __init__(self, numbering: Numbering) -> None:
-        self.numbering = numbering
-        self._origins_at = GENES_PER_USE * (len(numbering.uses) + len(numbering.end_use))
-        self._sharing_at = self._origins_at + len(numbering.tensor_index)
-        self._budgets_at = self._sharing_at + len(numbering.ops)
+class Encoding:
+    def __init__(self, graph: LifetimeGraph) -> None:
+        self.graph, self.numbering = graph, Numbering(graph)
+        self._origins_at = GENES_PER_USE * (len(self.numbering.uses) + len(self.numbering.end_use))
+        self._sharing_at = self._origins_at + len(self.numbering.tensor_index)
+        self._budgets_at = self._sharing_at + len(self.numbering.ops)
 
-    def encode(self, choices: Choices) -> Genome:
-        """Prefetching may fill each pool."""
-        numbering, pools = self.numbering, self.numbering.pool_index
-        genes = filled(self._budgets_at + len(pools), 1)
-        for first in range(0, self._origins_at, GENES_PER_USE):
-            genes[first + _POOL], genes[first + _STREAM], genes[first + _VIA], genes[first + _EARLY] = (
-                -1,
-                0,
-                -1,
-                0,
-            )
-        for (op, position), (pool, buffers) in choices.reads.items():
-            first = GENES_PER_USE * (numbering.first_use[numbering.op_index[op]] + position)
-            genes[first + _POOL], genes[first + _STREAM] = pools[pool], buffers
-        for tensor, pool in choices.homes.items():
-            genes[GENES_PER_USE * numbering.end_use[tensor] + _POOL] = pools[pool]
-        for tensor, index in numbering.tensor_index.items():
-            genes[self._origins_at + index] = pools[choices.origins[tensor]]
-        genome = Genome(genes, ints([numbering.op_index[op] for op in choices.order]))
-        return self.with_budgets(genome, [max(0, usable_bytes(pool)) for pool in numbering.instance.pools])
+    def blank(self, order: Sequence[str]) -> Genome:
+        """Reads in place and copies only what must be. Every tensor still needs `set_origin`."""
+        genes = [-1, 0, -1, 0] * (self._origins_at // GENES_PER_USE) + [1] * (
+            self._budgets_at - self._origins_at
+        )
+        budgets = [max(0, usable_bytes(pool)) for pool in self.graph.instance.pools]
+        return self.with_order(Genome(ints(genes + budgets), ints([])), order)
+
+    def with_order(self, genome: Genome, order: Sequence[str]) -> Genome:
+        return Genome(ints(genome.genes), ints([self.numbering.op_index[op] for op in order]))
+
+    def set_origin(self, genome: Genome, tensor: str, pool: str) -> None:
+        genome.genes[self._origins_at + self.numbering.tensor_index[tensor]] = self.numbering.pool_index[pool]
+
+    def set_home(self, genome: Genome, output: str, pool: str) -> None:
+        genome.genes[GENES_PER_USE * self.numbering.end_use[output] + _POOL] = self.numbering.pool_index[pool]
+
+    def set_read(self, genome: Genome, use: Use, pool: str, buffers: int) -> None:
+        """It streams through that many buffers in the pool or, with 0, reads a whole copy there."""
+        first = self._first_gene(use)
+        genome.genes[first + _POOL], genome.genes[first + _STREAM] = self.numbering.pool_index[pool], buffers
+
+    def _first_gene(self, use: Use) -> int:
+        return GENES_PER_USE * (self.numbering.first_use[self.numbering.op_index[use.op.name]] + use.position)
+
+    def encode(self, schedule: Schedule, defaults: Genome) -> Genome:
+        """The nearest that the genes come to a schedule. What does not suit this graph keeps its default."""
+        graph, slots, pools = self.graph, schedule.slots, self.numbering.pool_index
+        genome = self.with_order(defaults, graph.nearest_order(schedule.op_order))
+        for tensor, pool, _, role in slots:
+            if role == "home" and tensor in graph.candidates and pool in graph.candidates[tensor].homes:
+                (self.set_home if graph.instance.kinds[tensor] == "output" else self.set_origin)(
+                    genome, tensor, pool
+                )
+        filled: dict[int, tuple[int, str]] = {}  # By slot: after how many ops, and from where.
+        read_in: set[tuple[str, str]] = set()
+        ops = 0
+        for step in schedule.steps:
+            if isinstance(step, CopyStep):
+                filled[step.destination] = ops, slots[step.source].pool
+                continue
+            uses = () if step.part else graph.operands.get(step.op, ())
+            for use, slot in zip(uses, step.inputs + step.outputs, strict=False):
+                tensor, pool, _, role = slots[slot]
+                if tensor != use.operand.tensor or pool not in use.pools:
+                    continue
+                if use.way == "write":
+                    self.set_origin(genome, tensor, pool)
+                else:
+                    self.set_read(
+                        genome, use, pool, {"stream": 1, "half0": 2}.get(role, 0) * bool(use.last_hops)
+                    )
+                    since, source = filled.pop(slot, (ops, ""))
+                    genome.genes[self._first_gene(use) + _EARLY] = ops - since
+                    if (tensor, pool) in read_in and source in graph.candidates[tensor].fills:
+                        genome.genes[self._first_gene(use) + _VIA] = pools[source]
+                read_in.add((tensor, pool))
+            ops += not step.part
+        return genome
 
     def budgets(self, genome: Genome) -> list[int]:
         return list(genome.genes[self._budgets_at :])
@@ -87,10 +115,10 @@ class Codec:
         ]
         return detours + [(first + _POOL, -1) for first in whole]
 
-    def mutations(self, *, reorder: bool) -> Mutations:
+    def mutations(self) -> Mutations:
         sites = [site for site in self._sites() if len(site[1]) > 1]
         ops = len(self.numbering.ops)
-        return Mutations(sites, min(0.9, ops / (ops + 2 * len(sites) + 1)) if reorder else 0.0)
+        return Mutations(sites, min(0.9, ops / (ops + 2 * len(sites) + 1)) if self.graph.can_reorder else 0.0)
 
     def _sites(self) -> Iterator[Site]:
         """In the order of the ops, so that sites that are near each other compete."""
@@ -123,29 +151,28 @@ class Codec:
     def _read_sites(self, first: int, use: Use, candidates: Candidates) -> Iterator[Site]:
         pools = self.numbering.pool_index
         reached = use.pools
-        ways = [[pools[pool], 0] for pool in reached]
+        modes = [[pools[pool], 0] for pool in reached]
         for pool in dict.fromkeys(path.destination for path in use.last_hops):
-            ways += [[pools[pool], 1], [pools[pool], 2]]
+            modes += [[pools[pool], 1], [pools[pool], 2]]
         if len(candidates.origins) > 1 and len(reached) > 1:
-            ways.append([-1, 0])
-        yield first + _POOL, ways
+            modes.append([-1, 0])
+        yield first + _POOL, modes
         yield first + _VIA, self._detours(candidates)
-        yield first + _EARLY, [[ops] for ops in _HEAD_STARTS]
+        yield first + _EARLY, [[ops] for ops in _PREFETCH_DISTANCES]
 
     def _detours(self, candidates: Candidates) -> list[list[int]]:
         if len(candidates.fills) <= 2 and max(candidates.fills.values()) == 1:
             return []
         return [[-1], [-1], *([self.numbering.pool_index[pool]] for pool in candidates.fills)]
 
-    def draft_of(self, genome: Genome) -> Draft:
+    def decode(self, genome: Genome) -> Schedule | None:
+        """`None` if the genes leave a tensor where a later use cannot get it from."""
         annealer = Annealer(self.numbering.tables, Mutations([], 0.0), 0)
-        if not annealer.start_from(genome.genes, genome.order):
-            raise AssertionError("a schedule without evictions can always be built")
-        return self.draft(annealer)
+        valid = annealer.start_from(genome.genes, genome.order)
+        return self.schedule(annealer.steps, annealer.timer) if valid else None
 
-    def draft(self, annealer: Annealer) -> Draft:
-        """The schedule that the annealer built last, in list order and with its times."""
-        built, timer = annealer.steps, annealer.timer
+    def schedule(self, built: StepBuilder, timer: StepTimer) -> Schedule:
+        """The schedule that the kernels built last, in list order and with its times."""
         slots, renumbered = self._slots(built)
         columns = (built.step_op, built.step_part, built.step_from, built.step_to)
         use_slot, roles = list(built.use_slot), list(built.slot_role[: built.slots])
@@ -173,7 +200,7 @@ class Codec:
             ]
             steps.append(OpStep(op.name, part, tuple(used[: len(op.inputs)]), tuple(used[len(op.inputs) :])))
         times = list(zip(timer.starts[: built.steps], timer.ends[: built.steps], strict=True))
-        return Draft(Schedule(slots, steps), times)
+        return Schedule(slots, steps, times)
 
     def _slots(self, built: StepBuilder) -> tuple[list[Slot], list[int]]:
         """The slots, and their numbers by the kernel's: a home that is filled again is two there."""

@@ -4,50 +4,49 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from allocator.graph.candidates import Candidates
-from allocator.graph.model import LifetimeGraph, Use
-from allocator.graph.routes import quickest_routes
+from allocator.graph.model import Use
 from allocator.problem import cost
 from allocator.problem.workload import Tensor
-from allocator.transfers.encoding import Choices
+from allocator.transfers.encoding import Encoding, Genome
 from allocator.transfers.numbering import usable_bytes
 
 
 class GreedyScheduler:
-    """Keeps an op order, and tracks each pool's load at each op. `margins` are bytes to leave free."""
+    """Keeps an op order, and tracks each pool's load at each op. `margins` are bytes to leave free.
 
-    def __init__(self, graph: LifetimeGraph, order: Sequence[str], margins: Mapping[str, int]) -> None:
-        self._instance, self._candidates = graph.instance, graph.candidates
-        self._order, self._position = order, {name: index for index, name in enumerate(order)}
-        self._uses = graph.uses
+    Largest first, each tensor goes to the first pool with room, and is copied only if it must be.
+    """
+
+    def __init__(
+        self, encoding: Encoding, order: Sequence[str], margins: Mapping[str, int] | None = None
+    ) -> None:
+        self._encoding, self._graph = encoding, encoding.graph
+        self._instance, self._candidates = self._graph.instance, self._graph.candidates
+        self._position = {name: index for index, name in enumerate(order)}
         self._room = {
-            pool.name: np.full(len(order) + 1, usable_bytes(pool) - margins.get(pool.name, 0))
+            pool.name: np.full(len(order) + 1, usable_bytes(pool) - (margins or {}).get(pool.name, 0))
             for pool in self._instance.pools
             if pool.capacity is not None
         }
+        self.genome = encoding.blank(order)
         self._origins: dict[str, str] = {}
         self._reads: dict[tuple[str, int], tuple[str, int]] = {}
-        self._homes: dict[str, str] = {}
-
-    def plain(self) -> Choices:
-        """Largest first, each tensor goes to the first pool with room, and is copied only if it must be."""
-        tensors = self._instance.tensors
+        live, tensors = self._graph.live_intervals(order), self._instance.tensors
         for tensor in sorted(tensors, key=lambda t: (len(self._candidates[t.name].origins) > 1, -t.size)):
-            self._place(tensor, self._candidates[tensor.name])
-        return Choices(self._order, self._origins, self._reads, self._homes)
+            self._place(tensor, *live[tensor.name])
 
-    def prefetching(self, advice: Mapping[tuple[str, int], int | None] | None = None) -> Choices:
+    def prefetching(self, advice: Mapping[tuple[str, int], int | None] | None = None) -> Genome:
         """Then, as Arm's Vela does, buffers each input that its op would otherwise wait for, if it fits.
 
         For some inputs of ops, `advice` gives the number of buffers to try first; `None` reads in place.
         """
-        choices, advice = self.plain(), advice or {}
-        reads = [use for uses in self._uses.values() for use in uses if use.way == "read"]
+        advice = advice or {}
+        reads = [use for uses in self._graph.uses.values() for use in uses if use.way == "read"]
         for use in sorted(reads, key=lambda use: self._position[use.op.name]):
             key = use.op.name, use.position
             if key not in self._reads and not (key in advice and self._follow(use, advice[key])):
                 self._buffer(use)
-        return choices
+        return self.genome
 
     def _follow(self, use: Use, buffers: int | None) -> bool:
         if buffers is None:
@@ -83,19 +82,19 @@ class GreedyScheduler:
     def _rounded(self, pool: str, size: int) -> int:
         return size + -size % self._instance.pool_named[pool].alignment
 
-    def _place(self, tensor: Tensor, candidates: Candidates) -> None:
-        name, kind, uses = tensor.name, self._instance.kinds[tensor.name], self._uses[tensor.name]
-        positions = [self._position[use.op.name] for use in uses]
-        first = min(positions) if kind in ("intermediate", "output") else 0
-        end = len(self._order) + 1 if name in self._instance.kept else max(positions) + 1
+    def _place(self, tensor: Tensor, first: int, end: int) -> None:
+        name, kind, uses = tensor.name, self._instance.kinds[tensor.name], self._graph.uses[tensor.name]
+        candidates, positions = self._candidates[name], [self._position[use.op.name] for use in uses]
         origins = list(candidates.origins)
         if kind == "constant":
             origins.sort(key=lambda pool: self._instance.pool_named[pool].kind != "constant")
         origin = next((pool for pool in origins if self._fits(pool, first, end, tensor.size)), origins[-1])
         self._origins[name] = origin
+        self._encoding.set_origin(self.genome, name, origin)
         if kind == "output" and origin not in candidates.homes:
-            self._homes[name] = self._nearest(tensor, origin, candidates.homes)
-            self._claim(self._homes[name], max(positions), end, tensor.size)
+            home = self._nearest(tensor, origin, candidates.homes)
+            self._encoding.set_home(self.genome, name, home)
+            self._claim(home, max(positions), end, tensor.size)
             end = max(positions) + 1
         self._claim(origin, first, end, tensor.size)
         for use, position in zip(uses, positions, strict=True):
@@ -108,13 +107,8 @@ class GreedyScheduler:
     def _nearest(self, tensor: Tensor, origin: str, pools: Sequence[str]) -> str:
         if len(pools) == 1:
             return pools[0]
-        paths = self._candidates[tensor.name].copies
-        legs = quickest_routes(
-            {(p.source, p.destination): cost.copy_cycles(self._instance, p, tensor.size) for p in paths}
-        )
-        return min(
-            (pool for pool in pools if (origin, pool) in legs), key=lambda pool: legs[origin, pool].cycles
-        )
+        routes = self._graph.routes(tensor.name, tensor.size)
+        return min((p for p in pools if (origin, p) in routes), key=lambda pool: routes[origin, pool].cycles)
 
     def _size(self, use: Use, pool: str, buffers: int) -> int:
         if not buffers:
@@ -132,6 +126,7 @@ class GreedyScheduler:
     def _read_from(self, use: Use, pool: str, buffers: int) -> None:
         position = self._position[use.op.name]
         self._reads[use.op.name, use.position] = pool, buffers
+        self._encoding.set_read(self.genome, use, pool, buffers)
         self._claim(pool, position, position + 1, self._size(use, pool, buffers))
 
     def _buffer(self, use: Use) -> None:

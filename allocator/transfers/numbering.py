@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 from math import lcm
 
-from allocator.graph.candidates import Candidates
 from allocator.graph.model import LifetimeGraph, Use
-from allocator.graph.routes import quickest_routes
 from allocator.problem import cost
 from allocator.problem.hardware import Pool
 from allocator.problem.workload import Op, Tensor
@@ -39,7 +37,7 @@ class Numbering:
         self.end_use: dict[str, int] = {}
         self._engines: defaultdict[str, int] = defaultdict(lambda: len(self._engines))
         self._arrays: defaultdict[str, list[int]] = defaultdict(list)
-        self._routes_at: dict[tuple[int, int], int] = {}
+        self._routes_at: dict[int, int] = {}
         self._copies = 0
         self._add_pools()
         self._add_precedence()
@@ -56,15 +54,10 @@ class Numbering:
         self._arrays["path_engine"] = [self._engines[path.engine] if path else -1 for path in paths]
 
     def _add_precedence(self) -> None:
-        before = [[self.op_index[name] for name in self.instance.prerequisites[op.name]] for op in self.ops]
-        after: list[list[int]] = [[] for _ in self.ops]
-        for op, earlier in enumerate(before):
-            for other in earlier:
-                after[other].append(op)
-        for name, lists in (("before", before), ("after", after)):
+        for name, table in (("before", self.graph.prerequisites), ("after", self.graph.dependants)):
             self._arrays[f"first_{name}"].append(0)
-            for ops in lists:
-                self._arrays[name] += ops
+            for op in self.ops:
+                self._arrays[name] += [self.op_index[other] for other in table[op.name]]
                 self._arrays[f"first_{name}"].append(len(self._arrays[name]))
 
     def _add_op(self, op: Op) -> None:
@@ -126,7 +119,7 @@ class Numbering:
         arrays["size"].append(tensor.size)
         arrays["grain"] += [lcm(pool.alignment, tensor.alignment) for pool in self.instance.pools]
         arrays["at_start"].append(2 if fixed else int(kind == "input"))
-        arrays["routes_at"].append(self._routes(candidates, tensor.size if candidates.copies else 0))
+        arrays["routes_at"].append(self._routes(tensor.name, tensor.size if candidates.copies else 0))
         if tensor.name in self.instance.kept and not fixed:
             self.end_use[tensor.name] = len(arrays["use_tensor"])
             homes = candidates.homes if kind == "output" else ()
@@ -135,20 +128,18 @@ class Numbering:
             arrays["streams_at"].append(-1)
         arrays["end_use"].append(self.end_use.get(tensor.name, -1))
 
-    def _routes(self, candidates: Candidates, size: int) -> int:
-        arrays, key = self._arrays, (id(candidates), size)
-        if key not in self._routes_at:
-            self._routes_at[key] = len(arrays["next_hop"])
-            hops = {
-                (p.source, p.destination): cost.copy_cycles(self.instance, p, size) for p in candidates.copies
-            }
-            # A hop is never free, so that no route goes in circles.
-            legs = quickest_routes({ends: cycles + 1 for ends, cycles in hops.items()})
+    def _routes(self, tensor: str, size: int) -> int:
+        arrays, routes = self._arrays, self.graph.routes(tensor, size)
+        if id(routes) not in self._routes_at:
+            self._routes_at[id(routes)] = len(arrays["next_hop"])
+            hops = {(path.source, path.destination): path for path in self.candidates[tensor].copies}
             for ends in product(self.pool_index, self.pool_index):
-                arrays["hop_cycles"].append(hops.get(ends, 0))
-                arrays["route_cycles"].append(legs[ends].cycles if ends in legs else -1)
-                arrays["next_hop"].append(self.pool_index[legs[ends].next_hop] if ends in legs else -1)
-        return self._routes_at[key]
+                arrays["hop_cycles"].append(
+                    cost.copy_cycles(self.instance, hops[ends], size) if ends in hops else 0
+                )
+                arrays["route_cycles"].append(routes[ends].cycles if ends in routes else -1)
+                arrays["next_hop"].append(self.pool_index[routes[ends].next_hop] if ends in routes else -1)
+        return self._routes_at[id(routes)]
 
     def _finish(self) -> ScheduleTables:
         arrays = self._arrays

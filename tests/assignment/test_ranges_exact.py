@@ -14,9 +14,12 @@ from allocator.assignment.filling import Filler
 from allocator.assignment.lagrangian import relax
 from allocator.base.budget import Budget, Deadline
 from allocator.cpsat import packing as packing_model
+from allocator.cpsat.addresses import Addresses
 from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.ranges import LiveRanges
-from allocator.packing.problem import UNPINNED, InPlacePair, Packed, Packing
+from allocator.packing.best import BestPacking
+from allocator.packing.layout import Layout
+from allocator.packing.problem import UNPINNED, InPlacePair, Packing
 from allocator.portfolio.options import BASELINES, SolveOptions
 from allocator.problem.plan import figure
 from tests.oracles.ranges_oracle import all_figures, huge_ranges, random_ranges, smallest_by_stacking
@@ -58,7 +61,7 @@ def test_auto_and_cpsat_agree_with_brute_force(seed):
 
 @pytest.mark.parametrize("seed", SEEDS[:60])
 def test_the_model_by_pairs_agrees_with_brute_force(seed, monkeypatch):
-    monkeypatch.setattr(packing_model, "_LARGEST_AREA", 0)
+    monkeypatch.setattr(Addresses, "areas_fit", lambda *_: False)
     instance = random_ranges(seed)
     assert_exact(instance, all_figures(instance), "cpsat", "weighted")
 
@@ -159,11 +162,12 @@ def smallest_size(packing):
 def test_improving_a_packing_takes_sharings_and_proves_only_what_is_true(seed):
     packing = random_packing_with_sharings(seed)
     apart = 8 * np.arange(4) + packing.base
-    start, truth = Packed(apart, packing.size(apart), 0), smallest_size(packing)
-    packed = packing_model.improve(packing, Budget(Deadline(60)), start)
+    packed, truth = BestPacking(Layout(packing), apart, 0), smallest_size(packing)
+    packing_model.improve(packed, Budget(Deadline(60)))
     assert is_valid(packing, packed.offsets)
     if packing.capacity is not None and truth > packing.capacity:
         assert packing.capacity < packed.bound <= truth
     else:
         assert packed.size == packed.bound == packing.size(packed.offsets) == truth
-    assert packing_model.improve(packing, Budget(Deadline(60)), start, good_enough=truth + 3).bound <= truth
+    packing_model.improve(roomy := BestPacking(Layout(packing), apart, 0, truth + 3), Budget(Deadline(60)))
+    assert roomy.bound <= truth

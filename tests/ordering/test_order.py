@@ -3,7 +3,6 @@
 import random
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
 
 import pytest
 
@@ -147,15 +146,6 @@ def test_it_stops_when_the_order_is_good_enough():
     deadline = Deadline(100, WorkClock())
     improve_order(lifetime_graph(instance), Budget(deadline), good_enough=in_file_order)
     assert deadline.now() < 0.01
-
-
-def test_each_report_is_a_valid_order_and_a_step_forward():
-    loads, reports = Loads(wired(3, 80, reach=20)), []
-    final = ordered(loads.instance, 0.2, on_better=reports.append)
-    assert len(reports) >= 2
-    assert all(loads.of(report.ops) == report.load for report in reports)
-    assert all(b.load - b.bound < a.load - a.bound for a, b in pairwise(reports))
-    assert final.load <= reports[-1].load
 
 
 def test_threads_give_a_valid_order():

@@ -79,7 +79,7 @@ def test_a_wait_that_is_implied_is_noticed():
 
 PRINT_PLANS = """
 import json, allocator
-from tests.random_graphs import random_graph
+from tests.builders.random_graphs import random_graph
 for family in ("order", "copies", "slices", "mixed"):
     for ops, seconds in ((None, 0.9), (30, 0.05)):
         plan = allocator.solve(random_graph(4, family, ops), time_limit=seconds, reproducible=True, seed=7)

@@ -27,8 +27,8 @@ def incumbent_and_plan():
 def test_a_false_proof_is_an_error(claim, plan_first):
     incumbent, plan = incumbent_and_plan()
     first, second = [
-        lambda: incumbent.offer(plan),
-        lambda: incumbent.prove(**claim) if claim else incumbent.prove_infeasible(),
+        lambda: incumbent.offer(plan, "test"),
+        lambda: incumbent.prove("test", **claim) if claim else incumbent.prove_infeasible("test"),
     ][:: 1 if plan_first else -1]
     first()
     with pytest.raises(FalseProofError):
@@ -37,8 +37,8 @@ def test_a_false_proof_is_an_error(claim, plan_first):
 
 def test_bounds_that_are_met_end_the_search():
     incumbent, plan = incumbent_and_plan()
-    incumbent.offer(plan)
-    incumbent.prove(peak=8, cycles=4, objective=8, tie=4)
+    incumbent.offer(plan, "test")
+    incumbent.prove("test", peak=8, cycles=4, objective=8, tie=4)
     assert incumbent.done
 
 

@@ -104,7 +104,7 @@ def test_a_long_network_ends_near_its_bound_and_ahead_of_greedy_prefetching():
 
 @pytest.mark.parametrize("family", ["slices", "copies", "pools", "engines"])
 def test_no_bound_on_cycles_exceeds_the_optimum_of_the_whole_model(family):
-    compared = 0
+    compared, streamed = 0, 0
     for seed in range(16):
         instance = replace(random_graph(seed, family), objective=FASTEST)
         best = solve(instance, solver="cpsat", workers=1, time_limit=60)
@@ -112,6 +112,15 @@ def test_no_bound_on_cycles_exceeds_the_optimum_of_the_whole_model(family):
             graph = lifetime_graph(instance)
             bound = StreamingBound.of(graph, Deadline(60))
             assert cycles_bound(graph) <= best.cycles, seed
-            assert bound is None or bound.cycles(bound.pool.capacity) <= best.cycles, seed
             compared += 1
+            if bound:
+                assert bound.cycles(bound.pool.capacity) <= best.cycles, seed
+                streamed += 1
     assert compared >= 6
+    assert streamed >= 6 or family == "engines"
+
+
+@pytest.mark.parametrize(("capacity", "cycles"), [(110, 420), (109, 590), (79, 1900)])
+def test_the_streaming_bound_sees_the_capacity(capacity, cycles):
+    graph = lifetime_graph(streaming(capacity, [20, 80, 30, 60]))
+    assert StreamingBound.of(graph, Deadline(60)).cycles(capacity) == cycles

@@ -47,7 +47,7 @@ class OffsetAnnealing:
             deadline.spend((kernel.work - before) * step + Seconds.OFFSET_ANNEALING_BATCH)
             self._left = 0 if reached else self._left - (kernel.work - before)
             if kernel.best_size < to_beat:
-                best.offer(to_array(kernel.best_offsets))
+                best.offer("simulated annealing", to_array(kernel.best_offsets))
                 self._start_size, self._gained = kernel.best_size, True
                 self._left = self._left and self._stage_work
 

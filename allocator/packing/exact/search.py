@@ -58,7 +58,7 @@ class _SharedTables:
         self.tables, self._order = tabulate(best.layout)
         # The search can find nothing smaller. Unless the tables are exact, that may exceed the bound.
         self._lowest = self._grain_above(max(best.bound, self.tables.largest_load) - 1)
-        best.offer(None, self._lowest)
+        best.offer("branch and bound", None, self._lowest)
 
     @property
     def offsets(self) -> IntArray:
@@ -82,7 +82,7 @@ class _SharedTables:
         with self._lock:
             if search.exhausted:
                 self._lowest = max(self._lowest, self._grain_above(search.capacity))
-            self.best.offer(offsets, self._lowest if self.tables.exact else 0)
+            self.best.offer("branch and bound", offsets, self._lowest if self.tables.exact else 0)
 
     def _grain_above(self, size: int) -> int:
         return (size // self.grain + 1) * self.grain

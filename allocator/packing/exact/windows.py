@@ -42,7 +42,7 @@ class TimeWindowSearch:
             if inner.size <= target:
                 self._offsets = self._offsets.copy()
                 self._offsets[members] = inner.offsets
-                best.offer(self._offsets)
+                best.offer("branch and bound in windows", self._offsets)
                 self._stride = min(_STRIDE_GROWTH * self._stride, 1)
             elif self._stride < _SHORTEST_STRIDE:
                 self._stride, self._margin = 0.5, _FIRST_MARGIN

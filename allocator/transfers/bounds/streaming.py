@@ -16,12 +16,12 @@ from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.graph.model import LifetimeGraph
 from allocator.problem.instance import Weights
 from allocator.transfers.bounds.modes import Mode, OpModes, Read
 
 _MOST_LABELS = 24
-_SECONDS_TO_LIST_A_MODE, _SECONDS_TO_TRY_A_MODE = 1e-4, 5e-6
 
 
 class _Backpointer(NamedTuple):
@@ -67,7 +67,7 @@ class StreamingBound:
                 if deadline.expired:
                     return None
                 modes.append(op_modes.of(instance.op_named[order[position]], resident[position] * is_cut))
-                deadline.spend(_SECONDS_TO_LIST_A_MODE * len(modes[-1]))
+                deadline.spend(Seconds.LIST_MODE * len(modes[-1]))
             stages += [_Stage([each], True) for each in modes] if is_cut else [_Stage(modes, False)]
         return StreamingBound(op_modes, stages)
 
@@ -116,7 +116,7 @@ class StreamingBound:
         count = sum(len(modes) for stage in self._stages for modes in stage.ops)
 
         def add(low: int, high: int, cycles: int | None) -> None:
-            deadline.spend(_SECONDS_TO_TRY_A_MODE * count)
+            deadline.spend(Seconds.TRY_MODE * count)
             if cycles is not None:
                 heappush(ranges, (per_byte * low + per_cycle * cycles, low, high, cycles))
 

@@ -1,0 +1,116 @@
+"""One pool of the graph model: its load over time, and its buffers as rectangles of time and address."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import accumulate
+from math import lcm
+
+from ortools.sat.python.cp_model import IntVar
+
+from allocator.cpsat.addresses import Addresses, Block, Grid
+from allocator.cpsat.graph.buffers import Buffers, OptionalBuffer, Overwrite
+from allocator.cpsat.graph.timeline import Span, Timeline
+from allocator.cpsat.model import Model, Values
+from allocator.problem.hardware import Pool
+from allocator.problem.instance import Instance
+
+
+class PoolMemory:
+    """Until `place` it limits only the load, which gives a lower bound."""
+
+    def __init__(
+        self, model: Model, instance: Instance, pool: Pool, buffers: Buffers, timeline: Timeline
+    ) -> None:
+        self._model, self._instance, self._copies, self._timeline = model, instance, buffers.copies, timeline
+        self._alignments = {
+            b: lcm(pool.alignment, b.tensor.alignment) for b in buffers.all if b.pool == pool.name and b.size
+        }
+        self._overwrites = [each for each in buffers.overwrites if each.input.pool == pool.name]
+        sizes, leads = [b.size for b in self._alignments], [each.lead or 0 for each in self._overwrites]
+        pins = [b.tensor.offset for b in self._alignments if b.tensor.offset is not None]
+        grid = Grid.of(pool.base, set(self._alignments.values()), sizes + leads, pins)
+        most = max(pins, default=0) + sum(
+            b.size + alignment + grid.row for b, alignment in self._alignments.items()
+        )
+        self.addresses = Addresses(
+            model, pool.base, grid, sizes, 0, most if pool.capacity is None else min(most, pool.capacity)
+        )
+        self._times = {b: timeline.interval(Span(b.start, b.end), b.present) for b in self._alignments}
+        self._blocks: dict[OptionalBuffer, Block] = {}
+        self._demands: list[tuple[Span, IntVar, int]] = []
+        if sizes and self.addresses.areas_fit(timeline.horizon, len(sizes) + len(leads)):
+            self._limit_load()
+
+    def _limit_load(self) -> None:
+        grid, times = self.addresses.grid, list(self._times.values())
+        self._demands = [(Span(b.start, b.end), b.present, grid.rows(b.size)) for b in self._times]
+        for each in self._overwrites:
+            rest = grid.rows(each.lead or 0) + grid.rows(each.input.size) - grid.rows(each.output.size)
+            if rest > 0:
+                self._demands.append((self._timeline.span(each.op), each.chosen, rest))
+                times.append(self._timeline.interval(self._timeline.span(each.op), each.chosen))
+        load = self._model.integer(
+            0, grid.rows(self.addresses.most), "load", lambda values: self.fullest(values)[0]
+        )
+        self._model.add_cumulative(times, [rows for _, _, rows in self._demands], load)
+        # The topmost buffer need not fill its last row.
+        self._model.add(self.addresses.size >= load * grid.row - max(-b.size % grid.row for b in self._times))
+
+    def fullest(self, values: Values) -> tuple[int, int]:
+        """The largest load, in rows, and the last time at which it begins."""
+        changes = Counter({0: 0})
+        for span, present, rows in self._demands:
+            if values[present]:
+                changes[values[span.start]] += rows
+                changes[values[span.end]] -= rows
+        times = sorted(changes)
+        return max(zip(accumulate(map(changes.__getitem__, times)), times, strict=True))
+
+    def place(self) -> None:
+        """Gives each buffer an address that no other has at the same time."""
+        for buffer, alignment in self._alignments.items():
+            self._blocks[buffer] = self.addresses.add_block(
+                buffer.tensor.name, buffer.size, alignment, [buffer.present]
+            )
+            self.addresses.occupy(self._times[buffer], self._blocks[buffer], 0, buffer.size)
+        for overwrite in self._overwrites:
+            self._add_overwrite(overwrite)
+        self._pin_homes()
+        self.addresses.forbid_overlaps(self._timeline.horizon)
+
+    def _add_overwrite(self, overwrite: Overwrite) -> None:
+        """While the op runs, the output's own rectangle covers the input, but for what sticks out above."""
+        model, chosen, rows = self._model, overwrite.chosen, self.addresses.grid.rows
+        output, input_ = self._blocks[overwrite.output], self._blocks[overwrite.input]
+        if overwrite.lead is None:
+            model.add(output.row == input_.row).only_enforce_if(chosen)
+        else:
+            model.add(output.row + rows(overwrite.lead) <= input_.row).only_enforce_if(chosen)
+        low, high = output.row + rows(output.size), input_.row + rows(input_.size)
+        sticks_out = model.boolean(rule=lambda values: values[chosen] and values[high - low] > 0)
+        model.add_implication(sticks_out, chosen)
+        model.add(high <= low).only_enforce_if([chosen, ~sticks_out])
+        height = model.integer(1, rows(input_.size), rule=lambda v: v[high - low] if v[sticks_out] else 1)
+        time = self._timeline.interval(self._timeline.span(overwrite.op), sticks_out)
+        self.addresses.add_rectangle(
+            time, model.new_optional_interval_var(low, height, high, sticks_out, ""), [sticks_out]
+        )
+
+    def _pin_homes(self) -> None:
+        """A home lies at its pin, and at the same offset again if the tensor leaves and comes back."""
+        for name, copies in self._copies.items():
+            pin, is_output = self._instance.tensor_named[name].offset, self._instance.kinds[name] == "output"
+            for buffer, chosen in (copies.finals if is_output else copies.origins).items():
+                if pin is not None and buffer in self._blocks:
+                    self.addresses.pin(self._blocks[buffer], pin, [chosen])
+            for buffer, chosen in copies.finals.items():
+                if not is_output and buffer in self._blocks:
+                    home = self._blocks[copies.in_pool[buffer.pool][0]]
+                    self._model.add(self._blocks[buffer].row == home.row).only_enforce_if(chosen)
+
+    def hint(self, offsets: Mapping[OptionalBuffer, int], values: Values) -> None:
+        for buffer in self._blocks.keys() & offsets.keys():
+            self.addresses.hint(self._blocks[buffer], offsets[buffer], values)
+
+    def offsets(self, values: Values) -> dict[OptionalBuffer, int]:
+        return {buffer: self.addresses.offset(block, values) for buffer, block in self._blocks.items()}

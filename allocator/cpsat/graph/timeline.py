@@ -1,0 +1,178 @@
+"""The commands of the graph model: when they run, and on which engine."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ortools.sat.python.cp_model import Constraint, IntervalVar, IntVar, LinearExpr
+
+from allocator.cpsat import NotBuiltError
+from allocator.cpsat.model import Expression, Model, Values
+from allocator.graph.model import LifetimeGraph
+from allocator.problem import cost
+from allocator.problem.hardware import Path
+from allocator.problem.workload import Op
+from allocator.schedule.model import OpStep, Schedule
+from allocator.schedule.timing import Timing
+
+_LONGEST_HORIZON = 2**56
+
+
+@dataclass(frozen=True)
+class Span:
+    start: Expression
+    end: Expression
+
+
+@dataclass(frozen=True)
+class Part(Span):
+    start: IntVar
+    cycles: IntVar | int
+
+
+class Timeline:
+    """Time runs in ticks, and every command takes at least one, so that time also gives order.
+
+    If the model is `timed`, a cycle has more ticks than there are commands of no cycles, so these
+    never add up to one. Otherwise each command takes one tick, which is exact when cycles do not
+    count or one engine does everything.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        graph: LifetimeGraph,
+        fills: Mapping[str, Mapping[str, int]],
+        *,
+        cycles_count: bool,
+        most_cycles: int | None,
+    ) -> None:
+        self._model, self._graph, self._instance = model, graph, graph.instance
+        self._ranges = {
+            op.name: [self._cycle_range(op, at) for at in range(op.parts)] for op in graph.instance.ops or ()
+        }
+        commands = self._possible_commands(fills)
+        self.timed = cycles_count and len({engine for engine, _, _, _ in commands}) > 1
+        self._ticks_per_cycle = 1 + sum(count for _, least, _, count in commands if not least)
+        self.most_cycles = sum(most * count for _, _, most, count in commands)
+        if most_cycles is not None:
+            self.most_cycles = max(0, min(self.most_cycles, most_cycles))
+        self.horizon = sum(count for _, _, _, count in commands)
+        if self.timed:
+            self.horizon = (self.most_cycles + 1) * self._ticks_per_cycle - 1
+        longest = max(most for _, _, most, _ in commands)
+        if max(self.horizon, self.most_cycles, longest, self.ticks(longest)) > _LONGEST_HORIZON:
+            raise NotBuiltError
+        self.cycles = model.integer(0, self.most_cycles, "cycles")
+        self.parts: dict[str, list[Part]] = {}
+        self.instants: set[int] = set()
+        """The indices of the variables that are points in time."""
+        self._intervals: defaultdict[str, list[IntervalVar]] = defaultdict(list)
+        self._work: defaultdict[str, list[Expression]] = defaultdict(list)
+
+    def _possible_commands(self, fills: Mapping[str, Mapping[str, int]]) -> list[tuple[str, int, int, int]]:
+        """The engine, least cycles, most cycles and largest count of each kind of command."""
+        graph, instance = self._graph, self._instance
+        commands = [(op.engine, *each, 1) for op in instance.ops or () for each in self._ranges[op.name]]
+        for name, uses in graph.uses.items():
+            copies = [
+                (p, instance.tensor_named[name].size, fills[name][p.destination])
+                for p in graph.candidates[name].copies
+            ]
+            copies += [
+                (p, size, 1) for use in uses for p in use.last_hops for size in use.operand.slices or ()
+            ]
+            for path, size, count in copies:
+                cycles = cost.copy_cycles(instance, path, size)
+                commands.append((path.engine, cycles, cycles, count))
+        return commands or [("", 0, 0, 0)]
+
+    def _cycle_range(self, op: Op, part: int) -> tuple[int, int]:
+        instance, compute = self._instance, cost.compute_cycles(op, part)
+        options = [
+            [
+                cost.operand_cycles(instance, op, use.operand, use.way, part, instance.pool_named[p])
+                for p in use.pools
+            ]
+            for use in self._graph.operands[op.name]
+        ]
+        return max([compute, *map(min, options)]), max(compute, sum(map(max, options)))
+
+    def ticks(self, cycles: int) -> int:
+        return max(cycles * self._ticks_per_cycle, 1) if self.timed else 1
+
+    def instant(self, name: str, earliest: int = 0) -> IntVar:
+        variable = self._model.integer(earliest, self.horizon + 1, name)
+        self.instants.add(variable.index)
+        return variable
+
+    def interval(self, span: Span, present: IntVar | bool = True) -> IntervalVar:
+        length = self._model.integer(1, self.horizon + 2, rule=lambda v: max(1, v[span.end] - v[span.start]))
+        return self._model.new_optional_interval_var(span.start, length, span.end, present, "")
+
+    def add_op(self, op: Op) -> None:
+        """Call it in a valid order. `set_cycles` ties the parts' lengths to the operands' pools."""
+        parts = self.parts[op.name] = [self._add_part(op, *each) for each in self._ranges[op.name]]
+        earlier = [(self.parts[name][-1], parts[0]) for name in self._graph.prerequisites[op.name]]
+        for first, second in [*earlier, *pairwise(parts)]:
+            self._model.add(first.end <= second.start)
+
+    def _add_part(self, op: Op, least: int, most: int) -> Part:
+        model, start = self._model, self.instant(f"start of {op.name}")
+        cycles = least if least == most else model.integer(least, most, f"cycles of {op.name}")
+        length: Expression = self.ticks(least)
+        end = start + length
+        if self.timed and least < most:
+            length = cycles * self._ticks_per_cycle
+            if not least:
+                length = model.integer(1, self.ticks(most), rule=lambda values: self.ticks(values[cycles]))
+                model.add_max_equality(length, [cycles * self._ticks_per_cycle, 1])
+            end = model.integer(0, self.horizon, rule=lambda values: values[start + length])
+        self._occupy(op.engine, model.new_interval_var(start, length, end, ""), cycles)
+        self._ends_in_time(end)
+        return Part(start, end, cycles)
+
+    def span(self, op: str) -> Span:
+        return Span(self.parts[op][0].start, self.parts[op][-1].end)
+
+    def set_cycles(self, op: Op, part: int, traffic: Sequence[Expression]) -> None:
+        cycles, each = self.parts[op.name][part].cycles, [cost.compute_cycles(op, part), *traffic]
+        if not isinstance(cycles, int):
+            self._model.add_max_equality(cycles, each)
+            self._model.rules[cycles.index] = lambda values: max(values[one] for one in each)
+
+    def add_copy(self, path: Path, size: int, start: Expression, made: IntVar) -> Span:
+        cycles = cost.copy_cycles(self._instance, path, size)
+        interval = self._model.new_optional_fixed_size_interval_var(start, self.ticks(cycles), made, "")
+        self._occupy(path.engine, interval, cycles * made)
+        self._ends_in_time(start + self.ticks(cycles)).only_enforce_if(made)
+        return Span(start, start + self.ticks(cycles))
+
+    def _occupy(self, engine: str, interval: IntervalVar, cycles: Expression) -> None:
+        self._intervals[engine].append(interval)
+        self._work[engine].append(cycles)
+
+    def _ends_in_time(self, end: Expression) -> Constraint:
+        last_tick = (self.cycles + 1) * self._ticks_per_cycle - 1 if self.timed else self.horizon
+        return self._model.add(end <= last_tick)
+
+    def share_engines(self) -> None:
+        """An engine does one command at a time, and starts no op between the parts of another."""
+        for engine, intervals in self._intervals.items():
+            self._model.add_no_overlap(intervals)
+            self._model.add(self.cycles >= LinearExpr.sum(self._work[engine]))
+            ops = [op for op in self._instance.ops or () if op.engine == engine]
+            if any(op.parts > 1 for op in ops):
+                self._model.add_no_overlap([self.interval(self.span(op.name)) for op in ops])
+
+    def hint(self, schedule: Schedule, values: Values) -> list[tuple[int, int]]:
+        """Returns when each step starts and ends, in ticks."""
+        timing, times = Timing(self._instance, schedule), [(at, at + 1) for at in range(len(schedule.steps))]
+        if self.timed:
+            times = timing.earliest([self.ticks(cycles) for cycles in timing.durations])
+        values[self.cycles] = timing.cycles
+        for step, (start, _) in zip(schedule.steps, times, strict=True):
+            if isinstance(step, OpStep):
+                values[self.parts[step.op][step.part].start] = start
+        return times

@@ -1,0 +1,60 @@
+"""Hands a graph's lower bounds to the incumbent, and remembers each pool's least size."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+
+from allocator.base.budget import Budget
+from allocator.graph.model import LifetimeGraph
+from allocator.ordering.bounds import exceeds_capacities, peak_bound
+from allocator.schedule.figures import peak_of
+from allocator.schedule.incumbent import Incumbent
+from allocator.transfers.bounds.cycles import cycles_bound
+from allocator.transfers.bounds.streaming import StreamingBound
+
+_FEW_OPS = 100
+"""The bounds of so few take too little time to notice, so they are proved even when none is left."""
+
+
+class GraphBounds:
+    def __init__(self, graph: LifetimeGraph, incumbent: Incumbent) -> None:
+        self._graph, self._instance, self._incumbent = graph, graph.instance, incumbent
+        self.least_sizes = dict.fromkeys(self._instance.pool_named, 0)
+
+    def prove_quick_bounds(self, budget: Budget) -> None:
+        if len(self._graph.op_order) <= _FEW_OPS and not self._incumbent.done:
+            budget = budget.at_least(0.05)
+        if budget.deadline.expired:
+            return
+        bound, method = peak_bound(self._graph, budget.share(0.8).deadline), "the minimum cut"
+        self.prove_sizes(method, bound.pools)
+        if self._incumbent.best is None and exceeds_capacities(self._graph, budget.deadline):
+            self._incumbent.prove_infeasible(method)
+        self._incumbent.prove(method, peak=bound.peak)
+        self._incumbent.prove("the one-machine bound", cycles=cycles_bound(self._graph))
+
+    def prove_sizes(self, method: str, sizes: Mapping[str, int]) -> None:
+        """Records that no plan has these pools any smaller."""
+        for name, size in sizes.items():
+            self.least_sizes[name] = max(size, self.least_sizes[name])
+            if (capacity := self._instance.pool_named[name].capacity) is not None and size > capacity:
+                self._incumbent.prove_infeasible(method)
+        self._incumbent.prove(method, peak=peak_of(self._instance, self.least_sizes))
+
+    def prove_streaming_bound(self, budget: Budget) -> StreamingBound | None:
+        """Returns it, if it applies, since its choices are a good start for the search."""
+        incumbent, weights, method = self._incumbent, self._incumbent.objective.weights, "dynamic programming"
+        if not (bound := StreamingBound.of(self._graph, budget.share(0.6).deadline)):
+            return None
+        if (cycles := bound.cycles(bound.pool.capacity)) is None:
+            incumbent.prove_infeasible(method)
+            return None
+        incumbent.prove(method, cycles=cycles)
+        if incumbent.best and weights.peak and weights.cycles and bound.pool.peak_weight:
+            sizes = dict(self.least_sizes)
+            least = sizes.pop(bound.pool.name)
+            others = Fraction(weights.peak) * peak_of(self._instance, sizes)
+            ours = bound.objective(
+                weights, least, incumbent.best.objective - others, budget.share(0.5).deadline
+            )
+            incumbent.prove(method, objective=others + ours)
+        return bound
