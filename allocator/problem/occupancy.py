@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand
+from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand, Plan
 
 ALWAYS_LIVE = ("constant", "state")
 
@@ -139,6 +139,19 @@ def touched(command: Command) -> tuple[str, ...]:
     if isinstance(command, CopyCommand):
         return command.source, command.destination
     return (*command.inputs, *command.outputs)
+
+
+def stream_buffers(plan: Plan) -> dict[tuple[str, int], list[Buffer]]:
+    """By op and position of a streamed input, its single buffer or the two halves of its double buffer."""
+    buffers = {buffer.name: buffer for buffer in plan.buffers} if plan.commands else {}
+    partial = {name for name, b in buffers.items() if b.size < buffers.get(b.tensor, b).size}
+    found: defaultdict[tuple[str, int], dict[str, Buffer]] = defaultdict(dict)
+    for command in plan.commands or ():
+        if isinstance(command, OpCommand):
+            for position, name in enumerate(command.inputs):
+                if name in partial:
+                    found[command.op, position][name] = buffers[name]
+    return {operand: list(halves.values()) for operand, halves in found.items()}
 
 
 def cycle_spans(commands: Sequence[Command]) -> list[tuple[int, int]] | None:

@@ -1,5 +1,6 @@
 """All that a picture of a plan shows, in the plan's own units. The page and the still both draw it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,16 +12,17 @@ from typing import NamedTuple
 from allocator.base.text import number, printable
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import LiveInterval, Occupancy, touched
+from allocator.problem.occupancy import LiveInterval, Occupancy, stream_buffers, touched
 from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
 from allocator.report.columns import side_by_side
-from allocator.report.roles import double_buffers, roles
 from allocator.report.theme import FILLS, shade
 from allocator.report.timeline import Bar, Timeline
 
 _HEADROOM = 1.04
 _FARTHEST_CAPACITY = 2
 """In sizes of the pool. A line any farther up would squash the buffers."""
+_ROLES = {"input": "input or output", "output": "input or output", "constant": "constant", "state": "state"}
+_FIRST_HALF = re.compile(r"(?<![a-z])half0(?!\d)")
 
 
 class Item(NamedTuple):
@@ -113,7 +115,7 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
     occupancy = Occupancy(instance, drawn.buffers, drawn.commands)
     timeline = Timeline(instance, drawn, occupancy)
     index = {buffer.name: i for i, buffer in enumerate(drawn.buffers)}
-    pairs = [(index[first], index[second]) for first, second in double_buffers(drawn)]
+    pairs = [(index[first], index[second]) for first, second in _double_buffers(drawn)]
     items = _items(instance, drawn, pairs, fault)
 
     timed = bool(drawn.commands) or (
@@ -163,13 +165,28 @@ def _sketch(instance: Instance, fault: Explanation) -> Plan:
     return Plan(status="unknown", pools={fault.pool or "": top}, buffers=tuple(buffers))
 
 
+def _double_buffers(plan: Plan) -> list[tuple[str, str]]:
+    """The names of each pair of halves. Live ranges have no commands, so there only names can tell."""
+    if plan.commands is not None:
+        streams = stream_buffers(plan).values()
+        return list(dict.fromkeys((found[0].name, found[1].name) for found in streams if len(found) == 2))
+    names = {buffer.name for buffer in plan.buffers if "half" in buffer.name}
+    pairs = ((name, _FIRST_HALF.sub("half1", name)) for name in sorted(names))
+    return [(first, second) for first, second in pairs if second != first and second in names]
+
+
 def _items(
     instance: Instance, plan: Plan, pairs: Sequence[tuple[int, int]], fault: Explanation | None
 ) -> list[Item]:
     turns: Counter[str] = Counter()
     items = []
-    for buffer, role in zip(plan.buffers, roles(instance, plan), strict=True):
-        tensor = "" if buffer.tensor == buffer.name else printable(buffer.tensor)
+    for buffer in plan.buffers:
+        whole = instance.tensor_named[buffer.tensor]
+        if buffer.name == whole.name:
+            kind = whole.kind if instance.ops is None else instance.kinds[whole.name]
+            tensor, role = "", _ROLES.get(kind or "", "tensor")
+        else:
+            tensor, role = printable(whole.name), "single buffer" if buffer.size < whole.size else "copy"
         items.append(
             Item(printable(buffer.name), tensor, role, shade(role, turns[role]), buffer.offset, buffer.size)
         )

@@ -1,12 +1,13 @@
 """A plan in a few lines, for a person at a terminal."""
 
 import textwrap
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from allocator.base.text import counted, listed, number, printable
 from allocator.problem.cost import compute_cycles
 from allocator.problem.instance import Instance
+from allocator.problem.occupancy import stream_buffers
 from allocator.problem.plan import Command, CopyCommand, OpCommand, Plan
 from allocator.report.tables import aligned, percent
 
@@ -111,7 +112,12 @@ def _time_and_traffic(instance: Instance, plan: Plan) -> Iterator[tuple[str, str
     if copies := _copies(plan, commands):
         yield "Copies", copies
     if any(operand.slices for op in instance.ops or () for operand in op.inputs):
-        double, single = _streams(instance, plan, commands)
+        double: list[str] = []
+        single: list[str] = []
+        for halves in stream_buffers(plan).values():
+            tensor = instance.tensor_named[halves[0].tensor]
+            sizes = " + ".join(number(half.size) for half in halves)
+            (double if halves[1:] else single).append(f"{tensor.name} ({sizes} of {tensor.size:,} bytes)")
         yield "Double-buffered", listed(double) or "nothing"
         if single:
             yield "Single-buffered", listed(single)
@@ -139,21 +145,3 @@ def _copies(plan: Plan, commands: Sequence[Command]) -> str:
         count[path] += 1
         moved[path] += copy.slice[1] - copy.slice[0] if copy.slice else source.size
     return "; ".join(f"{count[path]:,} {path} ({counted(moved[path], 'byte')})" for path in count)
-
-
-def _streams(instance: Instance, plan: Plan, commands: Sequence[Command]) -> tuple[list[str], list[str]]:
-    """The tensors whose slices pass through two buffers, and those that use one, with their sizes."""
-    sizes = {buffer.name: buffer.size for buffer in plan.buffers}
-    used: defaultdict[tuple[str, int, str], dict[str, int]] = defaultdict(dict)
-    for command in commands:
-        if isinstance(command, OpCommand):
-            operands = instance.op_named[command.op].inputs
-            for index, (operand, name) in enumerate(zip(operands, command.inputs, strict=True)):
-                if sizes[name] < sizes[operand.tensor]:
-                    used[command.op, index, operand.tensor][name] = sizes[name]
-    double: list[str] = []
-    single: list[str] = []
-    for (_, _, tensor), halves in used.items():
-        shown = f"{tensor} ({' + '.join(map(number, halves.values()))} of {sizes[tensor]:,} bytes)"
-        (double if len(halves) > 1 else single).append(shown)
-    return double, single

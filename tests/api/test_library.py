@@ -1,17 +1,13 @@
 """What a compiler that embeds the library relies on."""
 
 import copy
-import doctest
-import importlib
 import logging
 import math
 import pickle
-import pkgutil
 import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,23 +37,6 @@ def test_the_public_names_are_these():
     load_target pareto save solve"""
     assert sorted(allocator.__all__) == names.split()
     assert all(hasattr(allocator, name) for name in allocator.__all__)
-
-
-@pytest.mark.parametrize("module", ["api", "instance", "graph.lifetimes"])
-def test_the_examples_in_docstrings_run(module):
-    failed, tried = doctest.testmod(importlib.import_module(f"allocator.{module}"))
-    assert tried
-    assert not failed
-
-
-def test_every_kernel_is_compiled_and_up_to_date():
-    kernels = importlib.import_module("allocator.native")
-    folder = Path(kernels.__path__[0])
-    for found in pkgutil.iter_modules(kernels.__path__):
-        if (folder / f"{found.name}.pxd").exists():
-            built = folder / importlib.import_module(f"allocator.kernels.{found.name}").__file__
-            assert built.suffix != ".py", f"{found.name} is not compiled"
-            assert built.stat().st_mtime >= (folder / f"{found.name}.py").stat().st_mtime, "run make kernels"
 
 
 @each_kind

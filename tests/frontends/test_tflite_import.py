@@ -4,7 +4,7 @@ import random
 import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
+from math import ceil, prod
 
 import flatbuffers
 import pytest
@@ -16,10 +16,9 @@ from allocator.frontends.tflite import check_rewritable, import_model
 from allocator.frontends.tflite.layers import layer_of
 from allocator.frontends.tflite.loading import load_model
 from tests.builders import tflite_networks as networks
-from tests.builders.tflite_builder import Net, example_model, pack, schema
+from tests.builders.tflite_builder import Net, example_model, pack, schema, unpack
 
 FILE = "model.tflite"
-PUBLIC_MODELS = Path(__file__).parents[3] / "shared/data/tflite"
 
 
 def test_tensors_get_the_runtimes_sizes_and_only_the_arena_counts():
@@ -215,17 +214,31 @@ def test_mutated_models_are_imported_or_refused():
 
 
 def test_a_missing_extra_is_named():
-    program = "import sys; sys.modules['tflite'] = None; from allocator.formats import tflite as t; "
+    program = "import sys; sys.modules['tflite'] = None; from allocator.frontends import tflite as t; "
     done = subprocess.run([sys.executable, "-c", program + "t.import_model(b'', 'm')"], capture_output=True)
     assert b"MissingExtraError: a .tflite model needs the 'tflite' extra" in done.stderr
 
 
-@pytest.mark.skipif(not PUBLIC_MODELS.is_dir(), reason="the public models are not beside the project")
-def test_public_models_are_imported():
-    files = sorted(PUBLIC_MODELS.glob("*.tflite"))
-    assert files
-    for file in files:
-        assert import_model(file.read_bytes(), file.name, overlap="tflm-reference").ops
+@pytest.mark.parametrize("seed", range(12))
+def test_a_network_is_imported_as_the_runtimes_own_schema_reads_it(seed):
+    data = networks.random_network(seed)
+    model = unpack(data)
+    main, instance = model.subgraphs[0], import_model(data, FILE, overlap="tflm-reference")
+    widths = {schema.TensorType.INT8: 1, schema.TensorType.INT16: 2}
+
+    def size(index):
+        tensor = main.tensors[index]
+        stored = model.buffers[tensor.buffer].data
+        if stored is not None:
+            return len(stored)
+        return ceil(prod(map(int, tensor.shape)) * widths.get(tensor.type, 4) / 16) * 16
+
+    def sizes(operands):
+        return [instance.tensor_named[o.tensor].size for o in operands if not o.tensor.endswith(".scratch")]
+
+    for op, stored in zip(instance.ops, main.operators, strict=True):
+        assert sizes(op.inputs) == [size(index) for index in dict.fromkeys(stored.inputs) if index >= 0]
+        assert sizes(op.outputs) == [size(index) for index in stored.outputs]
 
 
 def test_a_file_name_that_is_not_text_gives_a_name_that_is():

@@ -5,7 +5,7 @@ ONNX's own inference leaves open what a Loop carries, and any axis on which an I
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
 
@@ -13,23 +13,32 @@ from allocator.frontends.onnx.inference import NotInferredError
 from allocator.frontends.onnx.nodes import integer
 from allocator.frontends.onnx.values import Shape, dims_of, either, maximal, with_dims
 
-if TYPE_CHECKING:
-    from allocator.frontends.onnx.shapes import Shapes
-
 _ROUNDS = 4
 """A carried tensor that still grows after this many iterations is taken to have no bound."""
 _ENDLESS = 2**31 - 1
 """Exporters write a `while` as a Loop of at least this many trips."""
 
 
-def if_outputs(node: NodeProto, scope: "Shapes") -> list[Shape]:
+class Scope(Protocol):
+    """The values of one graph, as `shapes.Shapes` knows them."""
+
+    outputs: list[Shape]
+
+    def shape(self, name: str) -> Shape: ...
+    def scalar(self, name: str) -> int | None: ...
+    def enter(
+        self, body: GraphProto, inputs: Sequence[Shape], values: Sequence[TensorProto] = ()
+    ) -> "Scope": ...
+
+
+def if_outputs(node: NodeProto, scope: Scope) -> list[Shape]:
     condition = scope.scalar(node.input[0])
     names = {"then_branch": condition != 0, "else_branch": not condition}
     branches = [scope.enter(_body(node, name), []).outputs for name, possible in names.items() if possible]
     return [reduce(either, shapes) for shapes in zip(*branches, strict=True)]
 
 
-def loop_outputs(node: NodeProto, scope: "Shapes") -> list[Shape]:
+def loop_outputs(node: NodeProto, scope: Scope) -> list[Shape]:
     body, initial = _body(node, "body"), node.input[2:]
     limit, start, *_ = [*node.input, "", ""]
     counters = [Shape.of(helper.make_tensor_type_proto(t, [])) for t in (TensorProto.INT64, TensorProto.BOOL)]
@@ -45,7 +54,7 @@ def loop_outputs(node: NodeProto, scope: "Shapes") -> list[Shape]:
     return [*carried, *(_stacked(shape, 0, trips, most) for shape in inner.outputs[1 + len(carried) :])]
 
 
-def scan_outputs(node: NodeProto, scope: "Shapes") -> list[Shape]:
+def scan_outputs(node: NodeProto, scope: Scope) -> list[Shape]:
     body, inputs = _body(node, "body"), [scope.shape(name) for name in node.input]
     states = len(inputs) - integer(node, "num_scan_inputs")
     scanned = list(zip(inputs[states:], _axes(node, "scan_input_axes", len(inputs) - states), strict=True))
@@ -61,8 +70,8 @@ def scan_outputs(node: NodeProto, scope: "Shapes") -> list[Shape]:
 
 
 def _fixed_point(
-    iterate: Callable[[list[Shape]], "Shapes"], state: list[Shape], first_output: int
-) -> tuple[list[Shape], "Shapes"]:
+    iterate: Callable[[list[Shape]], Scope], state: list[Shape], first_output: int
+) -> tuple[list[Shape], Scope]:
     """Shapes that cover the carried values in every iteration, and the body's shapes given those."""
     for round_ in range(4 * _ROUNDS):
         inner = iterate(state)

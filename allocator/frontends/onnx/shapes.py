@@ -55,6 +55,7 @@ class Shapes:
         self, model: ModelProto, graph: GraphProto, dimensions: Dimensions, outer: "Shapes | None" = None
     ) -> None:
         self.nodes = in_order(graph.node)
+        self.outputs: list[Shape] = []
         self.known: dict[str, Value] = {}
         self.unknown: dict[str, str] = {}
         self.constants: set[str] = set(outer.constants) if outer else set()
@@ -103,11 +104,8 @@ class Shapes:
             if value.name not in inner._shapes.maps[0]:
                 inner._add(value.name, shape, "")
         inner.add_nodes()
+        inner.outputs = [inner.shape(value.name) for value in body.output]
         return inner
-
-    @property
-    def outputs(self) -> list[Shape]:
-        return [self.shape(value.name) for value in self._graph.output]
 
     def shape(self, name: str) -> Shape:
         return self._shapes[name]
