@@ -10,7 +10,7 @@ demo: .venv/installed kernels
 	$(BIN)/solve instances/keyword_spotting.json
 
 test: lint kernels
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --cov
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

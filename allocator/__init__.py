@@ -4,13 +4,14 @@ The names listed here are the whole public interface. Everything in the submodul
 apart from `allocator.executorch`.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from allocator.base.version import VERSION
 
 if TYPE_CHECKING:
-    from allocator.analysis.compare import compare
+    from allocator.analysis.compare import Row, compare
     from allocator.analysis.pareto import pareto
     from allocator.api import check, load, load_plan, save, solve
     from allocator.base.errors import (
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from allocator.graph.model import BufferNode, PartNode
     from allocator.problem.hardware import Path, Pool
     from allocator.problem.instance import Instance, Weights
-    from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
+    from allocator.problem.plan import Buffer, Command, CopyCommand, Explanation, OpCommand, Plan, Status
     from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor
 
 __version__ = VERSION
@@ -35,6 +36,7 @@ __all__ = [
     "AllocatorWarning",
     "Buffer",
     "BufferNode",
+    "Command",
     "CopyCommand",
     "Engine",
     "Explanation",
@@ -51,6 +53,8 @@ __all__ = [
     "Path",
     "Plan",
     "Pool",
+    "Row",
+    "Status",
     "Target",
     "Tensor",
     "Weights",
@@ -72,6 +76,10 @@ _MODULES = (
     " graph.lifetimes formats.networkx api analysis.compare analysis.pareto"
 )
 """A public name is taken from the first of these that has it."""
+
+# The first release's pickles name these modules.
+for _old in ("comparison", "errors", "hardware", "instance", "plan", "targets", "targets.target", "workload"):
+    sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]
 
 if not TYPE_CHECKING:
 

@@ -79,7 +79,7 @@ def plan_memory(
     if not plan.found:
         raise InputError(f"no memory plan was found: {plan.reason}")
     id_of = {_pool_name(mem_id): mem_id for mem_id in ids}
-    placed = {buffer.name: buffer for buffer in plan.buffers}
+    placed = plan.buffer_named
     for tensor, group in zip(tensors, groups, strict=True):
         buffer = placed[tensor.name]
         mem_id = id_of[buffer.pool]

@@ -9,12 +9,14 @@ from typing import Any
 
 from allocator import baselines, portfolio
 from allocator.base.errors import InputError
+from allocator.base.pickling import public
 from allocator.portfolio.options import BASELINES, SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Figure, Plan, Status
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class Row:
     """One solver's checked result. `bound` is the best that any solver proved for the instance."""

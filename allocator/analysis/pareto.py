@@ -17,6 +17,7 @@ from allocator import checker, portfolio
 from allocator.analysis.explain import what_sets_peak, why_no_plan
 from allocator.analysis.explain.relaxation import restated
 from allocator.base.budget import Deadline
+from allocator.base.timings import Seconds
 from allocator.portfolio.options import SolveOptions
 from allocator.problem import fields
 from allocator.problem.instance import Instance, Weights
@@ -25,8 +26,6 @@ from allocator.problem.plan import Plan
 from allocator.schedule.figures import peak_of
 
 _SEARCH_SHARE = 0.95
-_FINISH_SECONDS_PER_ITEM = 2e-5
-"""What it takes to check and explain one point, for each tensor and part."""
 _LEAST_SECONDS = 0.02
 _LATE_SECONDS = 0.4
 _FASTEST = Weights(cycles=1)
@@ -96,7 +95,7 @@ def pareto(
     points = _Arguments(instance, points, executor).points
     whole = Deadline(settings.time_limit)
     items = len(instance.tensors) + sum(op.parts for op in instance.ops or ())
-    searching = whole.within(_SEARCH_SHARE * settings.time_limit - _FINISH_SECONDS_PER_ITEM * items * points)
+    searching = whole.within(_SEARCH_SHARE * settings.time_limit - Seconds.FINISH_POINT_ITEM * items * points)
     sweep = _Sweep(instance, settings, searching, points)
     try:
         sweep.run(executor)

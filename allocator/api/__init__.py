@@ -3,7 +3,8 @@
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from allocator import checker, portfolio
@@ -11,7 +12,6 @@ from allocator.analysis.explain import what_sets_peak, why_no_plan
 from allocator.api import loading, saving
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats.files import FileName, check_output, write_atomically
-from allocator.formats.json import json_instance
 from allocator.formats.targets import Target, load_target
 from allocator.native.rng import COMPILED
 from allocator.portfolio.options import OnImprovement, SolveOptions
@@ -23,19 +23,8 @@ _EXPLAINING_SHARE = 0.03
 """Of the time limit, kept back in case there is no plan and that has to be explained."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class _DrawablePlan(Plan):
-    """A plan that knows its instance, so that a notebook can draw it."""
-
-    _instance: Instance
-
-    def __repr__(self) -> str:
-        return super().__repr__().replace(type(self).__name__, Plan.__name__, 1)
-
-    def _repr_svg_(self) -> str:
-        from allocator.report import svg
-
-        return svg.render(self._instance, self)
+_DrawablePlan = Plan
+"""The class that the first release's pickles of plans name."""
 
 
 def load(
@@ -56,7 +45,7 @@ def load(
         keep_inputs: For `.tflite`, whether the inputs must survive an invocation.
         kernel_scratch: For `.tflite`, the scratch bytes that your kernels ask for, by op.
         dims: For `.onnx`, the values of symbolic dimensions.
-        in_place: For `.onnx`, whether elementwise ops may write over their inputs.
+        in_place: For `.onnx`, whether elementwise ops and softmax may write over their inputs.
     """
     return loading.load(
         path,
@@ -77,14 +66,15 @@ def load_plan(path: FileName, instance: Instance | None = None) -> Plan:
 def save(
     path: FileName, instance: Instance, plan: Plan | None = None, *, original: FileName | None = None
 ) -> None:
-    """Writes a plan in the format that the ending names or, with no plan, the instance as JSON.
+    """Writes a plan in the format that the ending names or, with no plan, the instance.
 
+    An instance is written as `.json`, or as `.pbtxt` for its CP-SAT model in OR-Tools' text format.
     The plan is checked first. A `.tflite` is made from the `original` that the instance came from.
     """
     _expect("instance", instance, Instance)
     if plan is None:
-        check_output(path, [".json"], [])
-        write_atomically(path, json_instance.render(instance))
+        check_output(path, [".json", saving.MODEL], [])
+        write_atomically(path, saving.render_instance(path, instance))
         return
     _expect("plan", plan, Plan)
     if plan.found:
@@ -100,6 +90,8 @@ def solve(
     seed: int = 0,
     objective: ObjectiveName = "weighted",
     solver: str = "auto",
+    gap: float = 0,
+    patience: float | None = None,
     reproducible: bool = False,
     warm_start: Plan | None = None,
     on_improvement: OnImprovement | None = None,
@@ -117,6 +109,8 @@ def solve(
         objective: `weighted` uses the instance's weights. `peak` and `cycles` minimise one and break
             ties by the other. `fit` stops at the first plan within the capacities.
         solver: `auto`, `cpsat` for the CP-SAT model alone, or a baseline's name.
+        gap: Stops once a better plan could save at most this share of the objective, such as 0.01.
+        patience: Stops after so many seconds in which neither the plan nor the bound has improved.
         reproducible: Counts work instead of time, on one thread, so that the same instance, seed and
             version give the same plan.
         warm_start: An earlier plan, of this instance or a similar one, to start from.
@@ -137,6 +131,8 @@ def solve(
         seed=seed,
         objective=objective,
         solver=solver,
+        gap=gap,
+        patience=patience,
         reproducible=reproducible,
         warm_start=warm_start,
         on_improvement=on_improvement,
@@ -154,9 +150,15 @@ def solve(
         plan = _explained_failure(instance, plan, replace(settings, time_limit=left))
     if plan.found:
         plan = replace(plan, explanation=what_sets_peak(instance, plan))
-    return _DrawablePlan(
-        _instance=instance, **{field.name: getattr(plan, field.name) for field in fields(Plan)}
-    )
+    drawable = replace(plan, seconds=None if reproducible else round(time.monotonic() - started, 3))
+    object.__setattr__(drawable, "_repr_svg_", partial(_draw, instance, plan))  # For notebooks.
+    return drawable
+
+
+def _draw(instance: Instance, plan: Plan) -> str:
+    from allocator.report import svg
+
+    return svg.render(instance, plan)
 
 
 def _explained_failure(instance: Instance, plan: Plan, settings: SolveOptions) -> Plan:

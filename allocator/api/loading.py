@@ -11,15 +11,15 @@ from allocator.formats.files import (
     MOST_MODEL_BYTES,
     MOST_TEXT_BYTES,
     FileName,
-    blaming,
     decode,
     ending,
+    error_context,
     read_bytes,
 )
 from allocator.formats.json import json_instance, json_plan, json_text
 from allocator.formats.targets import Target, apply
-from allocator.formats.values import checked
 from allocator.problem import fields
+from allocator.problem.fields import checked
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 from allocator.problem.validation import MOST_TENSORS
@@ -80,7 +80,7 @@ def load(
         "dims": checked("dims", _mapping, dims),
         "in_place": checked("in_place", fields.flag, in_place),
     }
-    with blaming(source.file):
+    with error_context(source.file):
         for option, kind in FORMAT_OF_OPTION.items():
             if given[option] and kind != source.format:
                 raise InputError(f"{option!r} is only for {kind} files")

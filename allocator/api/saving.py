@@ -7,13 +7,13 @@ from typing import NamedTuple
 from allocator.api.loading import Source, read_source
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats.csv import minimalloc_csv
-from allocator.formats.files import FileName, blaming, check_output, ending, name_of, write_atomically
-from allocator.formats.json import json_plan
+from allocator.formats.files import FileName, check_output, ending, error_context, name_of, write_atomically
+from allocator.formats.json import json_instance, json_plan
 from allocator.formats.notes import why_unreliable
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 
-TRACE = ".trace.json"
+TRACE, MODEL = ".trace.json", ".pbtxt"
 FORMATS = (".json", ".csv", ".tflite", ".h", ".html", ".svg", TRACE)
 FORMATS_WITHOUT_A_PLAN = (".json", ".html", ".svg")
 """These can say or show why there is no plan."""
@@ -30,7 +30,7 @@ def format_of(path: FileName) -> str:
 
 def check_form(path: FileName, instance: Instance, source: Source | None) -> None:
     """Refuses now a file that could hold no plan of this instance."""
-    with blaming(path):
+    with error_context(path):
         if format_of(path) == ".csv":
             minimalloc_csv.check_expressible(instance, planned=True)
         elif format_of(path) == ".h" and (reason := why_unreliable(instance)):
@@ -43,6 +43,20 @@ def check_form(path: FileName, instance: Instance, source: Source | None) -> Non
             from allocator.frontends import tflite
 
             tflite.check_rewritable(source.data, source.file, instance)
+
+
+def render_instance(path: FileName, instance: Instance) -> str:
+    """As live ranges in CSV, as a CP-SAT model, or else as JSON."""
+    with error_context(path):
+        if ending(path) == MODEL:
+            from allocator.cpsat.export import model_text
+
+            return model_text(instance)
+        if ending(path) != ".csv":
+            return json_instance.render(instance)
+        text = minimalloc_csv.render(instance)
+    minimalloc_csv.warn_of_misreading(name_of(path), text, instance, planned=False)
+    return text
 
 
 def render(
@@ -88,7 +102,7 @@ def save(path: FileName, instance: Instance, plan: Plan, *, original: FileName |
     check_output(path, FORMATS, [source.file] if source else [])
     check_form(path, instance, source)
     if source and source.format == format_of(path) == ".csv":
-        with blaming(source.file):
+        with error_context(source.file):
             minimalloc_csv.check_original(instance, source.data)
     rendered = render(path, instance, plan, source)
     write_atomically(path, rendered.content)

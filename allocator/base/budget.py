@@ -111,5 +111,5 @@ class Budget:
                 search(replace(self.share(1 / (len(searches) - index)), seed=seed))
             return
         deadline, workers = self.share(1).deadline, self.workers // len(searches)
-        efforts = [Budget(deadline, workers, seed) for seed in seeds]
-        run_in_threads(list(map(partial, searches, efforts)), deadline.stop)
+        budgets = [Budget(deadline, workers, seed) for seed in seeds]
+        run_in_threads(list(map(partial, searches, budgets)), deadline.stop)

@@ -5,11 +5,15 @@ from difflib import get_close_matches
 from fractions import Fraction
 from itertools import islice
 
+from allocator.base.pickling import public
 
+
+@public
 class AllocatorError(Exception):
     """The base of every exception that the library raises on purpose."""
 
 
+@public
 class InputError(AllocatorError, ValueError):
     """A file, an instance or an argument is wrong. Prints as `file: place: cause`."""
 
@@ -26,6 +30,7 @@ class InputError(AllocatorError, ValueError):
         return InputError(self.cause, places or None, self.file or file)
 
 
+@public
 class InvalidPlanError(AllocatorError):
     """A plan is unsafe or misreports its figures. `problems` has one sentence for each fault."""
 
@@ -37,6 +42,7 @@ class InvalidPlanError(AllocatorError):
         return "\n".join(self.problems)
 
 
+@public
 class MissingExtraError(AllocatorError, ImportError):
     """An optional dependency is not installed."""
 
@@ -60,6 +66,7 @@ class FalseProofError(AssertionError):
             raise cls(f"a plan's {figure} is {reached}, though {bound} was proved to be the least")
 
 
+@public
 class AllocatorWarning(UserWarning):
     """Something that the caller should know, but that does not make the result wrong."""
 

@@ -6,6 +6,8 @@ from fractions import Fraction
 
 from allocator.base.errors import InputError
 
+SIZE_PATTERN = r"^\s*(0[xX][0-9a-fA-F]+|\d+(\.\d+)?\s?([kKmMgGtT]([iI][bB]?)?|[bB]([yY][tT][eE][sS]?)?)?)\s*$"
+"""For JSON Schema, which cannot ignore case."""
 _SIZE = re.compile(r"(\d{1,30}(?:\.\d{1,30})?)\s?(?:([kmgt])(ib?|b)?|b|bytes?)?", re.IGNORECASE | re.ASCII)
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,30}", re.IGNORECASE | re.ASCII)
 

@@ -50,6 +50,10 @@ class Seconds:
     FINISH_TENSOR = 1.4e-5
     FINISH_PART = 2e-4  # To lower, check and explain a plan.
 
-    # Explanations and Pareto fronts.
+    # Explanations and Pareto fronts, for each tensor and op.
+    QUICKEST_PLAN_ITEM = 4e-5
+    FINISH_POINT_ITEM = 2e-5
 
-    # The command line.
+    # The command line, for each buffer and command.
+    END_COMMAND, SUMMARY_ITEM = 0.1, 4e-6
+    WRITE_TEXT_ITEM, WRITE_PICTURE_ITEM, WRITE_PAGE_ITEM, WRITE_MODEL_ITEM = 8e-6, 2e-5, 4e-5, 2e-4

@@ -41,7 +41,7 @@ class Replay:
     def __init__(self, instance: Instance, plan: Plan) -> None:
         self._instance, self._flow = instance, Dataflow(instance)
         self._commands = plan.commands or ()
-        self._buffers = {buffer.name: buffer for buffer in plan.buffers}
+        self._buffers = plan.buffer_named
         self._memories = {pool.name: Memory() for pool in instance.pools}
         self._order = Ordering([p.engine for p in instance.paths] + [op.engine for op in instance.ops or ()])
         self._runs: defaultdict[str, list[int]] = defaultdict(list)

@@ -2,11 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
+from allocator.api import saving
 from allocator.cli import inputs, outputs
 from allocator.cli.terminal import Exit
-from allocator.formats.csv import minimalloc_csv
-from allocator.formats.files import blaming
-from allocator.formats.json import json_instance
 from allocator.formats.notes import notes_of
 from allocator.report import summary
 
@@ -21,21 +19,17 @@ examples:
 def declare(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE [-o OUT]... [options]"
     parser.add_argument("file", metavar="FILE", help=inputs.FILE_HELP)
-    outputs.declare(parser, "write the instance as .json or .csv (default: -)")
+    outputs.declare(parser, "write the instance as .json or .csv, or its CP-SAT model as .pbtxt (default: -)")
     inputs.declare(parser)
 
 
 def run(options: Namespace) -> Exit:
-    outputs.check(options.outputs, (".json", ".csv"), [options.file, options.target])
+    outputs.check(options.outputs, (".json", ".csv", saving.MODEL), [options.file, options.target])
     loader, source = inputs.Loader(options, [options.file]), inputs.read(options.file)
     instance = loader.load(source)
-    contents = {}
-    for output in options.outputs or [outputs.STANDARD]:
-        with blaming(output):
-            as_json = outputs.format_of(output) == ".json"
-            contents[output] = json_instance.render(instance) if as_json else minimalloc_csv.render(instance)
-        if not as_json:
-            minimalloc_csv.warn_of_misreading(output, contents[output], instance, planned=False)
+    contents = {
+        each: saving.render_instance(each, instance) for each in options.outputs or [outputs.STANDARD]
+    }
     notes = notes_of(instance)
     blocks = [f"Read {summary.describe(instance, source.file)}", *map(summary.note, notes)]
     outputs.deliver(contents, "\n\n".join(blocks), notes)

@@ -9,7 +9,7 @@ from allocator.api import loading
 from allocator.api.loading import FORMAT_OF_OPTION, Source
 from allocator.base.errors import InputError, suggestion
 from allocator.cli import values
-from allocator.formats.files import MOST_TEXT_BYTES, blaming, read_stream
+from allocator.formats.files import MOST_TEXT_BYTES, error_context, read_stream
 from allocator.formats.targets import Target, load_target
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
@@ -56,7 +56,7 @@ def declare(parser: ArgumentParser) -> _ArgumentGroup:
         metavar="NAME=N",
         help="the value of a symbolic dimension; may be repeated",
     )
-    add("--in-place", action="store_true", help="let elementwise ops write over their inputs")
+    add("--in-place", action="store_true", help="let elementwise ops and softmax write over their inputs")
     return for_tflite
 
 
@@ -70,7 +70,7 @@ def declare_configuration(parser: ArgumentParser) -> None:
 def read(file: str) -> Source:
     if file != "-":
         return loading.read_source(file)
-    with blaming("standard input"):
+    with error_context("standard input"):
         if sys.stdin is None:
             raise InputError("it is closed")
         return Source("standard input", ".json", read_stream(sys.stdin.buffer, MOST_TEXT_BYTES))
@@ -114,7 +114,7 @@ class Loader:
             dims=dict(options.dims) if onnx and options.dims else None,
             in_place=onnx and options.in_place,
         )
-        with blaming(source.file):
+        with error_context(source.file):
             if self._capacities and not self._target:
                 instance = replace(instance, pools=self._limited(instance.pools))
             if options.keep_order and instance.ops is not None:

@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
 
 from allocator.base.errors import InputError
-from allocator.formats.files import blaming, decode, read_bytes
+from allocator.formats.files import decode, error_context, read_bytes
 
 _OBEYED = ("validate", "minimize_capacity", "print_solution")
 _SWITCHES = (
@@ -76,7 +76,7 @@ def _flags(words: Sequence[str], within: Sequence[str]) -> Iterator[tuple[str, s
 
 def _words_in(kind: str, source: str) -> list[str]:
     if kind == "flagfile":
-        with blaming(source):
+        with error_context(source):
             lines = map(str.strip, decode(read_bytes(source, _MOST_FLAG_FILE_BYTES)).splitlines())
         return [line for line in lines if line and not line.startswith("#")]
     value = os.environ.get(variable := f"FLAGS_{source}")

@@ -6,16 +6,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from allocator.base.text import printable
+from allocator.base.timings import Seconds
 from allocator.cli import terminal
 from allocator.formats.files import check_output, ending, write_together
 from allocator.problem.instance import Instance
 
 STANDARD = "-"
 
-_ENDING_SECONDS = 0.1
-_SECONDS_PER_ITEM = {"": 4e-6, ".json": 8e-6, ".csv": 8e-6, ".html": 4e-5, ".tflite": 2e-4}
-"""To write one buffer or command in a format, and with no format, to sum it up."""
-_SECONDS_PER_ITEM_OTHERWISE = 2e-5
+_WRITING = {
+    ".json": Seconds.WRITE_TEXT_ITEM,
+    ".csv": Seconds.WRITE_TEXT_ITEM,
+    ".html": Seconds.WRITE_PAGE_ITEM,
+    ".tflite": Seconds.WRITE_MODEL_ITEM,
+}
 
 
 def declare(parser: ArgumentParser, what: str) -> None:
@@ -47,8 +50,8 @@ def check(outputs: Sequence[str], formats: Sequence[str], inputs: Sequence[str |
 def writing_seconds(instance: Instance, formats: Sequence[str]) -> float:
     """What to keep back from the time limit, by about how many buffers and commands a plan will have."""
     items = len(instance.tensors) + (2 if instance.paths else 1) * sum(op.parts for op in instance.ops or ())
-    per_item = sum(_SECONDS_PER_ITEM.get(kind, _SECONDS_PER_ITEM_OTHERWISE) for kind in ["", *formats])
-    return _ENDING_SECONDS + per_item * items
+    per_item = Seconds.SUMMARY_ITEM + sum(_WRITING.get(kind, Seconds.WRITE_PICTURE_ITEM) for kind in formats)
+    return Seconds.END_COMMAND + per_item * items
 
 
 def deliver(contents: Mapping[str, bytes | str], for_people: str, notes: Sequence[str] = ()) -> None:

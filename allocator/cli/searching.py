@@ -1,7 +1,7 @@
 """The flags of every command that searches, and what is left of their time limit."""
 
 import time
-from argparse import ArgumentParser, Namespace, _ArgumentGroup
+from argparse import Action, ArgumentParser, Namespace, _ArgumentGroup
 from typing import get_args
 
 from allocator import portfolio
@@ -10,12 +10,19 @@ from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Plan
 
 
+class _GivenLimit(Action):
+    def __call__(self, parser: ArgumentParser, options: Namespace, value: object, _: object = None) -> None:
+        options.time_limit, options.limit_given = value, True
+
+
 def declare(parser: ArgumentParser, covering: str) -> _ArgumentGroup:
+    parser.set_defaults(limit_given=False)
     group = parser.add_argument_group("the search")
     group.add_argument(
         "--time-limit",
         "--timeout",
         type=values.seconds,
+        action=_GivenLimit,
         default=10.0,
         metavar="S",
         help=f"seconds for {covering} (default: 10)",

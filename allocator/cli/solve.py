@@ -3,12 +3,13 @@
 import time
 from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
+from math import inf
 
 from allocator import api, baselines, portfolio
 from allocator.api import loading, saving
 from allocator.api.loading import Source
 from allocator.base.errors import InputError, MissingExtraError
-from allocator.cli import inputs, minimalloc, outputs, searching, terminal
+from allocator.cli import inputs, minimalloc, outputs, searching, terminal, values
 from allocator.cli.terminal import Exit
 from allocator.formats.json import json_plan
 from allocator.formats.notes import notes_of
@@ -29,6 +30,7 @@ examples:
 exit status: 0 a plan, 1 proved infeasible, 2 bad input or usage, 3 no plan found in time
 """
 
+_PATIENCE, _PATIENCE_PER_ITEM = 2.0, 0.005
 _BASELINE_SHARE = 0.1
 _MOST_BASELINE_TENSORS_PER_SECOND = 10_000
 """Past this, even one baseline would take too much of the time limit."""
@@ -48,6 +50,16 @@ def declare(parser: ArgumentParser) -> None:
         metavar="NAME",
         help=f"auto (the default), cpsat alone, or a baseline: {', '.join(SOLVERS[2:])}",
     )
+    group.add_argument(
+        "--gap", type=values.share, default=0, metavar="G", help="stop within this of the bound, such as 1%%"
+    )
+    group.add_argument(
+        "--patience",
+        type=values.seconds,
+        metavar="S",
+        help="stop after this long with no improvement (default: about 2, or never with a --time-limit)",
+    )
+    group.add_argument("-v", "--verbose", action="store_true", help="log each better plan and bound")
     group.add_argument(
         "--reproducible",
         action="store_true",
@@ -75,8 +87,8 @@ def run(options: Namespace) -> Exit:
     warm_start = loading.load_plan(options.warm_start, instance) if options.warm_start else None
     formats = [saving.format_of(output) or ".json" for output in options.outputs]
     notes = notes_of(instance) + ([] if options.reproducible else searching.slow_loading(options))
-    with terminal.progress(options.started) as on_progress:
-        baseline = _best_baseline(instance, options) if ".html" in formats else None
+    baseline = _best_baseline(instance, options) if ".html" in formats else None
+    with terminal.log() if options.verbose else terminal.progress(options.started) as on_progress:
         kept_back = outputs.writing_seconds(instance, formats)
         plan = api.solve(
             instance,
@@ -85,6 +97,8 @@ def run(options: Namespace) -> Exit:
             seed=options.seed,
             objective=_objective(options),
             solver=options.solver,
+            gap=options.gap,
+            patience=_patience(instance, options),
             reproducible=options.reproducible,
             warm_start=warm_start,
             on_progress=on_progress,
@@ -112,6 +126,15 @@ def _objective(options: Namespace) -> ObjectiveName:
     as_minimalloc = options.input is not None and options.capacity and not options.minimize_capacity
     objective: ObjectiveName = options.objective or ("fit" if as_minimalloc else "weighted")
     return objective
+
+
+def _patience(instance: Instance, options: Namespace) -> float | None:
+    """Someone who gives a time limit means the search to use it."""
+    if options.patience is not None or options.limit_given:
+        given: float | None = options.patience
+        return None if given == inf else given
+    items = len(instance.tensors) + sum(op.parts for op in instance.ops or ())
+    return _PATIENCE + _PATIENCE_PER_ITEM * items
 
 
 def _best_baseline(instance: Instance, options: Namespace) -> tuple[str, Plan] | None:

@@ -6,7 +6,7 @@ from allocator.base.text import number
 from allocator.cli import inputs, terminal
 from allocator.cli.terminal import Exit
 from allocator.formats.targets import Target, built_in
-from allocator.problem.hardware import Real
+from allocator.problem.declarations import Real
 from allocator.report.summary import paragraph
 from allocator.report.tables import aligned
 

@@ -1,5 +1,6 @@
 """What a command shows while it runs, and the status with which it ends."""
 
+import logging
 import os
 import shutil
 import sys
@@ -61,6 +62,20 @@ def _write(stream: TextIO | None, text: str) -> None:
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Or the flush at exit fails too.
         raise
+
+
+@contextmanager
+def log() -> Iterator[None]:
+    """Shows the library's log on standard error."""
+    logger, handler = logging.getLogger("allocator"), logging.StreamHandler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 @contextmanager

@@ -24,6 +24,15 @@ def seconds(text: str) -> float:
     raise ArgumentTypeError(f"must be a time such as 10, 2.5, 500ms or 1m30s, not {text!r}")
 
 
+def share(text: str) -> float:
+    """`0.01` or `1%`."""
+    if re.fullmatch(r"(\d{1,3}(\.\d{0,12})?|\.\d{1,12})%?", text):
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if value < 1:
+            return value
+    raise ArgumentTypeError(f"must be a share under 1, such as 0.01 or 1%, not {text!r}")
+
+
 def count(least: int, most: int) -> Callable[[str], int]:
     def read(text: str) -> int:
         if not (re.fullmatch(r"\d{1,30}", text) and least <= int(text) <= most):

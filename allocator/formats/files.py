@@ -28,7 +28,7 @@ def ending(path: FileName) -> str:
 
 
 @contextmanager
-def blaming(file: FileName) -> Iterator[None]:
+def error_context(file: FileName) -> Iterator[None]:
     """Adds the file's name to any `InputError` that has none."""
     name = name_of(file)
     try:
@@ -39,7 +39,7 @@ def blaming(file: FileName) -> Iterator[None]:
 
 @contextmanager
 def _refusing(verb: str, path: FileName) -> Iterator[None]:
-    with blaming(path):
+    with error_context(path):
         if "\0" in os.fspath(path):
             raise InputError("a file's name cannot hold a null character")
         try:

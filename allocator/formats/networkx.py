@@ -7,7 +7,8 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from allocator.base.errors import AllocatorWarning, InputError
-from allocator.formats.json.json_instance import from_document, keys_of
+from allocator.formats.json.json_instance import from_document
+from allocator.problem.declarations import declared
 from allocator.problem.instance import Instance
 from allocator.problem.validation import MOST_OPS, MOST_TENSORS
 from allocator.problem.workload import Op, Operand, Tensor
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
 
 Attributes: TypeAlias = dict[str, Any]
 
-_TENSOR_KEYS = frozenset(keys_of(Tensor)) - {"name"}
-_OP_KEYS = frozenset(keys_of(Op)) - {"name", "inputs", "outputs", "meta"}
-_OPERAND_KEYS = frozenset(keys_of(Operand)) - {"tensor"}
-_INSTANCE_KEYS = frozenset(keys_of(Instance)) - {"tensors", "ops"}
+_TENSOR_KEYS = frozenset(declared(Tensor)) - {"name"}
+_OP_KEYS = frozenset(declared(Op)) - {"name", "inputs", "outputs", "meta"}
+_OPERAND_KEYS = frozenset(declared(Operand)) - {"tensor"}
+_INSTANCE_KEYS = frozenset(declared(Instance)) - {"tensors", "ops"}
 
 
 def from_networkx(graph: "nx.Graph[Any]", **instance_fields: Any) -> Instance:

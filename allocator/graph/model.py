@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import networkx as nx
 
+from allocator.base.pickling import public
 from allocator.graph.candidates import Candidates, home_pools
 from allocator.graph.routes import Route, quickest_routes
 from allocator.problem import cost
@@ -16,6 +17,7 @@ from allocator.problem.instance import Instance
 from allocator.problem.workload import Op, Operand, Way
 
 
+@public
 class BufferNode(NamedTuple):
     """A tensor's place in memory.
 
@@ -31,6 +33,7 @@ class BufferNode(NamedTuple):
     stream: str | None = None
 
 
+@public
 class PartNode(NamedTuple):
     """One part of an op. An op without slices has only part 0."""
 
@@ -208,9 +211,8 @@ class LifetimeGraph(_DiGraph):
 
 def live_interval(instance: Instance, tensor: str, uses: Sequence[int], end: int) -> tuple[int, int]:
     """From the start or the position of its first use, to the `end` or past its last."""
-    return 0 if instance.held_at_start(tensor) else min(uses), end if tensor in instance.kept else max(
-        uses
-    ) + 1
+    start = 0 if instance.held_at_start(tensor) else min(uses)
+    return start, end if tensor in instance.kept else max(uses) + 1
 
 
 def topological_order(prerequisites: Mapping[str, Sequence[str]], preferred: Iterable[str] = ()) -> list[str]:

@@ -53,7 +53,7 @@ def _hint(ranges: LiveRanges, warm_start: Plan | None) -> Assignment | None:
         return None
     pools, offsets = ranges.first_choices.copy(), ranges.hints.copy()
     numbers = {pool.name: number for number, pool in enumerate(ranges.pools)}
-    earlier = {buffer.name: buffer for buffer in warm_start.buffers} if warm_start else {}
+    earlier = warm_start.buffer_named if warm_start else {}
     for index, tensor in enumerate(ranges.instance.tensors if earlier else ()):
         buffer = earlier.get(tensor.name)
         if buffer and buffer.pool in numbers and ranges.allowed[index, numbers[buffer.pool]]:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from allocator.problem.hardware import Path, Pool, Real
+from allocator.problem.declarations import Real
+from allocator.problem.hardware import Path, Pool
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Op, Operand, Tensor, Way
 

@@ -1,4 +1,4 @@
-"""Checks and normalises the fields of a frozen dataclass, one value at a time."""
+"""Rules that check and normalise one value: a field of a frozen dataclass, or an argument."""
 
 import dataclasses
 import operator
@@ -12,6 +12,7 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
 from allocator.base.errors import InputError, suggestion
+from allocator.base.sizes import parse_size
 
 T = TypeVar("T")
 Rule: TypeAlias = Callable[[Any], Any]
@@ -44,6 +45,14 @@ def normalise(owner: Any, place: str, rules: Mapping[str, Rule]) -> None:
             object.__setattr__(owner, field, normal)
 
 
+def checked(name: str, rule: Callable[[Any], T], value: object, place: str | None = None) -> T:
+    """The value in the rule's normal form. An error reads `place: 'name' must be ...`."""
+    try:
+        return rule(value)
+    except InputError as error:
+        raise InputError(f"{name!r} {error.cause}", place) from None
+
+
 def _wrong(wanted: str, value: object) -> InputError:
     if isinstance(value, int | Fraction) and int(value).bit_length() > 100:
         shown = "a number that large"
@@ -69,10 +78,14 @@ def _exact(value: object, wanted: str) -> Fraction:
     raise _wrong(wanted, value)
 
 
-def whole(least: int = 0, most: int = LARGEST) -> Rule:
+def whole(least: int = 0, most: int = LARGEST, *, units: bool = False) -> Rule:
+    """With `units`, a string such as `"16KiB"` is accepted too."""
+
     def rule(value: object) -> int:
         if type(value) is not int:
-            number = _exact(value, "a whole number")
+            number = (
+                parse_size(value) if units and isinstance(value, str) else _exact(value, "a whole number")
+            )
             if number.denominator != 1:
                 raise _wrong("a whole number", value)
             value = number.numerator

@@ -2,59 +2,44 @@
 
 from dataclasses import KW_ONLY, dataclass, field
 from fractions import Fraction
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Literal
 
-from allocator.problem import fields
-
-Real: TypeAlias = int | float | Fraction
-"""Accepted in any of these forms, and stored exactly: never as a float."""
-
-rate = fields.optional(fields.real(positive=True))
-
-_POOL_RULES = {
-    "name": fields.name,
-    "kind": fields.one_of("scratch", "constant"),
-    "capacity": fields.optional(fields.whole(0, 2**62)),
-    "base": fields.whole(0, 2**64 - 1),
-    "alignment": fields.whole(1),
-    "weight": fields.optional(fields.real()),
-    "read_bandwidth": rate,
-    "write_bandwidth": rate,
-    "read_latency": fields.whole(),
-    "write_latency": fields.whole(),
-    "burst": fields.whole(1),
-    "clock_hz": rate,
-}
-_PATH_RULES = {
-    "source": fields.name,
-    "destination": fields.name,
-    "engine": fields.name,
-    "bandwidth": rate,
-    "latency": fields.whole(),
-}
+from allocator.base.pickling import public
+from allocator.problem.declarations import (
+    Count,
+    JsonKey,
+    Meta,
+    Name,
+    PositiveSize,
+    Rate,
+    Real,
+    size,
+    validate,
+)
 
 
+@public
 @dataclass(frozen=True, slots=True)
 class Pool:
     """A memory. A capacity or bandwidth of `None` is unlimited."""
 
-    name: str
+    name: Annotated[Name, "Unique among pools."]
     _: KW_ONLY
-    kind: Literal["scratch", "constant"] = "scratch"
-    capacity: int | None = None
-    base: int = 0
-    alignment: int = 1
-    weight: Real | None = None
-    read_bandwidth: Real | None = None
-    write_bandwidth: Real | None = None
-    read_latency: int = 0
-    write_latency: int = 0
-    burst: int = 1
-    clock_hz: Real | None = None
-    meta: Any = field(default=None, hash=False, repr=False)
+    kind: Annotated[Literal["scratch", "constant"], "A constant pool is read-only."] = "scratch"
+    capacity: Annotated[Annotated[int, size(0, 2**62)] | None, "Its limit. Default: unbounded."] = None
+    base: Annotated[int, size(0, 2**64 - 1), "The address of offset 0."] = 0
+    alignment: Annotated[PositiveSize, "Every buffer's address is a multiple of this."] = 1
+    weight: Annotated[Real | None, "What one byte adds to the peak. Default: 1, or 0 if constant."] = None
+    read_bandwidth: Annotated[Rate | None, "Bytes a cycle of its own clock. Default: unlimited."] = None
+    write_bandwidth: Annotated[Rate | None, "Bytes a cycle of its own clock. Default: unlimited."] = None
+    read_latency: Annotated[Count, "Cycles of its own clock."] = 0
+    write_latency: Annotated[Count, "Cycles of its own clock."] = 0
+    burst: Annotated[PositiveSize, "Bytes move in whole bursts of this size."] = 1
+    clock_hz: Annotated[Rate | None, "Its own clock. Needs the top-level clock_hz."] = None
+    meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
-        fields.normalise(self, f"pool {self.name!r}", _POOL_RULES)
+        validate(self, f"pool {self.name!r}")
 
     @property
     def peak_weight(self) -> Fraction:
@@ -62,17 +47,18 @@ class Pool:
         return Fraction(self.kind == "scratch") if self.weight is None else Fraction(self.weight)
 
 
+@public
 @dataclass(frozen=True, slots=True)
 class Path:
-    """A way to copy between two pools. In JSON, `source` is `from` and `destination` is `to`."""
+    """A link along which an engine copies from one pool to another."""
 
-    source: str
-    destination: str
+    source: Annotated[Name, JsonKey("from"), "The pool that is read."]
+    destination: Annotated[Name, JsonKey("to"), "The pool that is written."]
     _: KW_ONLY
-    engine: str = "dma"
-    bandwidth: Real | None = None
-    latency: int = 0
-    meta: Any = field(default=None, hash=False, repr=False)
+    engine: Annotated[Name, "What performs the copy."] = "dma"
+    bandwidth: Annotated[Rate | None, "Bytes a cycle. Default: unlimited."] = None
+    latency: Annotated[Count, "Cycles for each copy."] = 0
+    meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
-        fields.normalise(self, f"path {self.source!r} -> {self.destination!r}", _PATH_RULES)
+        validate(self, f"path {self.source!r} -> {self.destination!r}")

@@ -1,64 +1,58 @@
-"""The problem to solve: tensors, ops and memories, frozen and checked when made."""
+"""The problem to solve: tensors, ops and memories, frozen and checked when made.
+
+>>> Instance(tensors=[Tensor("x", 64), Tensor("y", 32)], ops=[Op("f", ["x"], ["y"])]).kinds
+{'x': 'input', 'y': 'output'}
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Annotated
 
-from allocator.problem import fields, validation
-from allocator.problem.hardware import Path, Pool, Real, rate
+from allocator.base.pickling import public
+from allocator.problem import validation
+from allocator.problem.declarations import Meta, NonEmpty, Rate, Real, validate
+from allocator.problem.hardware import Path, Pool
 from allocator.problem.workload import Kind, Op, Tensor
 
 FORMAT_VERSION = 1
 DEFAULT_POOLS = (Pool("scratch"),)
 
 
+@public
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Weights:
-    """What a byte of peak and a cycle each add to the objective."""
+    """The coefficients of the objective."""
 
-    peak: Real = 0
-    cycles: Real = 0
-    meta: Any = field(default=None, hash=False, repr=False)
+    peak: Annotated[Real, "For each byte of peak."] = 0
+    cycles: Annotated[Real, "For each cycle."] = 0
+    meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
-        fields.normalise(self, "objective", {"peak": fields.real(), "cycles": fields.real()})
+        validate(self, "objective")
 
 
-_RULES = {
-    "name": fields.optional(fields.text),
-    "description": fields.optional(fields.text),
-    "clock_hz": rate,
-    "pools": fields.many(fields.instance_of(Pool), at_least_one=True),
-    "paths": fields.many(fields.instance_of(Path)),
-    "tensors": fields.many(fields.instance_of(Tensor)),
-    "ops": fields.optional(fields.many(fields.instance_of(Op))),
-    "reorder": fields.flag,
-    "objective": fields.instance_of(Weights),
-}
+DEFAULT_WEIGHTS = Weights(peak=1, cycles=1)
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class Instance:
-    """A graph if it has `ops`, even an empty list of them; otherwise live ranges.
+    """An allocation problem: a graph if it has `ops`, even an empty list of them; otherwise live ranges."""
 
-    >>> Instance(tensors=[Tensor("x", 64), Tensor("y", 32)], ops=[Op("f", ["x"], ["y"])]).kinds
-    {'x': 'input', 'y': 'output'}
-    """
-
-    name: str | None = None
-    description: str | None = None
-    clock_hz: Real | None = None
-    pools: Sequence[Pool] = DEFAULT_POOLS
-    paths: Sequence[Path] = ()
-    tensors: Sequence[Tensor] = ()
-    ops: Sequence[Op] | None = None
-    reorder: bool = True
-    objective: Weights = field(default=Weights(peak=1, cycles=1))
-    meta: Any = field(default=None, hash=False, repr=False)
+    name: Annotated[str | None, "For people."] = None
+    description: Annotated[str | None, "For people."] = None
+    clock_hz: Annotated[Rate | None, "The clock that cycles count."] = None
+    pools: Annotated[NonEmpty[Pool], "The memories."] = DEFAULT_POOLS
+    paths: Annotated[Sequence[Path], "The links along which data can be copied."] = ()
+    tensors: Annotated[Sequence[Tensor], "The data that needs memory."] = ()
+    ops: Annotated[Sequence[Op] | None, "With this key it is a graph; without, live ranges."] = None
+    reorder: Annotated[bool, "False keeps the ops of each engine in file order."] = True
+    objective: Annotated[Weights, "Default: 1 and 1. If given, a weight left out is 0."] = DEFAULT_WEIGHTS
+    meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
-        fields.normalise(self, "", _RULES)
+        validate(self)
         validation.check_hardware(self.pools, self.paths, has_clock=self.clock_hz is not None)
         validation.check_tensors(self.tensors, self.pools)
         if self.ops is None:

@@ -26,7 +26,7 @@ class LiveInterval(NamedTuple):
 class Fullest(NamedTuple):
     moment: int
     load: int
-    stays: list[LiveInterval]
+    intervals: list[LiveInterval]
 
 
 class Occupancy:
@@ -38,7 +38,7 @@ class Occupancy:
     def __init__(
         self, instance: Instance, buffers: Iterable[Buffer], commands: Sequence[Command] | None = None
     ) -> None:
-        self.stays: defaultdict[str, list[LiveInterval]] = defaultdict(list)
+        self.intervals: defaultdict[str, list[LiveInterval]] = defaultdict(list)
         self.timeless: defaultdict[str, list[Buffer]] = defaultdict(list)
         """By pool, the buffers that have bytes but no time: only conflicts keep them apart."""
         self.spans = _spans(commands or ())
@@ -62,8 +62,8 @@ class Occupancy:
         Bytes that an op's output shares with its input count once.
         """
         change: defaultdict[int, int] = defaultdict(int, {self.horizon[0]: 0})
-        for sign, stays in ((1, self.stays[pool]), (-1, self.shared[pool])):
-            for _, start, end, low, high in stays:
+        for sign, intervals in ((1, self.intervals[pool]), (-1, self.shared[pool])):
+            for _, start, end, low, high in intervals:
                 size = sign * (high - low)
                 change[start] += size
                 change[end] -= size
@@ -75,7 +75,9 @@ class Occupancy:
         moments, loads = self.loads(pool)
         load = max(loads)
         moment = moments[loads.index(load)]
-        return Fullest(moment, load, [stay for stay in self.stays[pool] if stay.start <= moment < stay.end])
+        return Fullest(
+            moment, load, [each for each in self.intervals[pool] if each.start <= moment < each.end]
+        )
 
     def op_near(self, moment: int) -> tuple[str, str] | None:
         """`at` and an op that is running, or else `before` the next op, or else `after` the last."""
@@ -99,13 +101,13 @@ class Occupancy:
             if start == end:
                 self.timeless[buffer.pool].append(buffer)
             elif always or not tensor.gaps:
-                self.stays[buffer.pool].append(LiveInterval(buffer, start, end, low, low + buffer.size))
+                self.intervals[buffer.pool].append(LiveInterval(buffer, start, end, low, low + buffer.size))
             else:
                 pieces = []
                 for gap in sorted(tensor.gaps, key=lambda gap: gap.live):
                     pieces += [(start, gap.live[0], 0, buffer.size), (*gap.live, *(gap.window or (0, 0)))]
                     start = gap.live[1]
-                self.stays[buffer.pool] += [
+                self.intervals[buffer.pool] += [
                     LiveInterval(buffer, since, until, low + first, low + last)
                     for since, until, first, last in [*pieces, (start, end, 0, buffer.size)]
                     if since < until and first < last
@@ -129,7 +131,7 @@ class Occupancy:
             held[name][1] = self.horizon[1]
         for name, (start, end) in [*over, *held.items()]:
             if (found := buffers.get(name)) and start < end:
-                self.stays[found.pool].append(
+                self.intervals[found.pool].append(
                     LiveInterval(found, start, end, found.offset, found.offset + found.size)
                 )
 
@@ -143,7 +145,7 @@ def touched(command: Command) -> tuple[str, ...]:
 
 def stream_buffers(plan: Plan) -> dict[tuple[str, int], list[Buffer]]:
     """By op and position of a streamed input, its single buffer or the two halves of its double buffer."""
-    buffers = {buffer.name: buffer for buffer in plan.buffers} if plan.commands else {}
+    buffers = plan.buffer_named if plan.commands else {}
     partial = {name for name, b in buffers.items() if b.size < buffers.get(b.tensor, b).size}
     found: defaultdict[tuple[str, int], dict[str, Buffer]] = defaultdict(dict)
     for command in plan.commands or ():

@@ -1,11 +1,16 @@
 """The answer: where each buffer lies, the commands to run, and what is proved about them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal, TypeAlias
+from functools import cache, cached_property
+from typing import Annotated, Any, Literal, TypeAlias
 
-from allocator.problem.instance import FORMAT_VERSION, Weights
+from allocator.base.errors import InputError
+from allocator.base.pickling import public
+from allocator.problem import fields
+from allocator.problem.declarations import JsonKey, Name, ValueType, declared
+from allocator.problem.instance import DEFAULT_WEIGHTS, FORMAT_VERSION, Weights
 
 Status: TypeAlias = Literal["optimal", "feasible", "infeasible", "unknown"]
 Figure: TypeAlias = int | float
@@ -16,72 +21,111 @@ def figure(value: int | float | Fraction) -> Figure:
     return int(value) if value == int(value) else float(value)
 
 
+# A file need only hold values of the right types. The checker judges them, and names what is wrong.
+_integer = fields.whole(-(2**1000), 2**1000)
+_integers = fields.many(_integer)
+
+
+def _pair(value: object) -> object:
+    if len(pair := _integers(value)) != 2:
+        raise InputError("must be [start, end]")
+    return pair
+
+
+def _figure(value: object) -> object:
+    return value if type(value) in (int, float) else figure(fields.real()(value))
+
+
+def _pool_sizes(value: Any) -> dict[str, int]:
+    if not isinstance(value, dict):
+        raise InputError("must be an object that maps pools to sizes")
+    return {name: _integer(size) for name, size in value.items()}
+
+
+_COUNT = {"type": "integer", "minimum": 0}
+_PAIR = {"type": "array", "items": {"type": "integer"}, "minItems": 2, "maxItems": 2}
+_Count: TypeAlias = Annotated[int, ValueType(_integer, _COUNT)]
+_Pair: TypeAlias = Annotated[tuple[int, int], ValueType(_pair, _PAIR)]
+_Figure: TypeAlias = Annotated[Figure, ValueType(_figure, {"type": "number", "minimum": 0})]
+_Sizes: TypeAlias = Annotated[
+    Mapping[str, int], ValueType(_pool_sizes, {"type": "object", "additionalProperties": _COUNT})
+]
+
+
+@cache
+def _keys(kind: Any, first: tuple[str, ...]) -> list[tuple[str, str, bool]]:
+    """Each field's JSON key and name, and whether it is a list."""
+    ordered = [declared(kind)[key] for key in dict.fromkeys([*first, *declared(kind)])]
+    return [(each.key, each.name, "items" in each.type.schema) for each in ordered]
+
+
+def _document(part: object, *first: str) -> dict[str, Any]:
+    """The declared fields that are not `None`, starting with the keys `first`."""
+    return {
+        key: list(value) if is_list else value
+        for key, name, is_list in _keys(part.__class__, first)
+        if (value := getattr(part, name)) is not None
+    }
+
+
+@public
 @dataclass(frozen=True, slots=True)
 class Buffer:
-    """Bytes of a pool that hold a tensor or its slices. A tensor's home has the tensor's name."""
+    """Bytes of a pool that hold a tensor or its slices."""
 
-    name: str
-    tensor: str
-    pool: str
-    offset: int
-    size: int
-    live: tuple[int, int] | None = None
+    name: Annotated[Name, "A tensor's home has the tensor's name."]
+    tensor: Annotated[Name, "What it holds."]
+    pool: Annotated[Name, "Where it lies."]
+    offset: Annotated[_Count, "Bytes from the start of the pool."]
+    size: Annotated[_Count, "Bytes."]
+    live: Annotated[_Pair | None, "[start, end): in a graph, indices of commands."] = None
 
     def to_dict(self) -> dict[str, Any]:
-        placed = {
-            "name": self.name,
-            "tensor": self.tensor,
-            "pool": self.pool,
-            "offset": self.offset,
-            "size": self.size,
-        }
-        return placed if self.live is None else {**placed, "live": list(self.live)}
+        return _document(self)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Timed:
-    """`engine`, `start` and `end` are `None` only in a loaded plan that left them out."""
+    """What all commands have. `engine`, `start` and `end` are `None` only if a loaded plan left them out."""
 
-    waits: tuple[int, ...] = ()
-    engine: str | None = None
-    start: int | None = None
-    end: int | None = None
-
-    def _timing(self) -> dict[str, Any]:
-        return _given(waits=list(self.waits), engine=self.engine, start=self.start, end=self.end)
+    waits: Annotated[tuple[_Count, ...], "The indices of earlier commands that must end first."] = ()
+    engine: Annotated[Name | None, "What runs it."] = None
+    start: Annotated[_Count | None, "A cycle."] = None
+    end: Annotated[_Count | None, "A cycle."] = None
 
 
+@public
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OpCommand(_Timed):
-    """Runs an op, or one part of a sliced op, on one buffer for each operand."""
+    """A command that runs an op, or one part of a sliced op."""
 
-    op: str
-    part: int | None = None
-    inputs: tuple[str, ...] = ()
-    outputs: tuple[str, ...] = ()
+    op: Annotated[Name, "The op to run."]
+    part: Annotated[_Count | None, "Which part of a sliced op."] = None
+    inputs: Annotated[tuple[Name, ...], "One buffer for each input."] = ()
+    outputs: Annotated[tuple[Name, ...], "One buffer for each output."] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        operands = {"inputs": list(self.inputs), "outputs": list(self.outputs)}
-        return {**_given(op=self.op, part=self.part), **operands, **self._timing()}
+        return _document(self, "op", "part", "inputs", "outputs")
 
 
+@public
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CopyCommand(_Timed):
-    """Copies a tensor, or the byte range `slice` of it, from one of its buffers to another."""
+    """A command that copies a tensor, or a slice of it, from one of its buffers to another."""
 
-    tensor: str
-    source: str
-    destination: str
-    slice: tuple[int, int] | None = None
+    tensor: Annotated[Name, JsonKey("copy"), "The tensor to copy."]
+    source: Annotated[Name, JsonKey("from"), "The buffer that is read."]
+    destination: Annotated[Name, JsonKey("to"), "The buffer that is written."]
+    slice: Annotated[_Pair | None, "The bytes [low, high) of the tensor. Default: all."] = None
 
     def to_dict(self) -> dict[str, Any]:
-        moved = _given(copy=self.tensor, slice=self.slice and list(self.slice))
-        return {**moved, "from": self.source, "to": self.destination, **self._timing()}
+        return _document(self, "copy", "slice", "from", "to")
 
 
 Command: TypeAlias = OpCommand | CopyCommand
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
     """Why an instance does not fit, or what sets the peak of a plan that does.
@@ -101,31 +145,41 @@ class Explanation:
     """A plan that is safe but for the capacities, to show where they are exceeded."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Plan:
-    """With the status `infeasible` or `unknown` it has a `reason`, and no buffers or figures."""
+def _about_the_search() -> Any:
+    """A field that does not make two plans differ."""
+    return field(default=None, repr=False, compare=False)
 
-    status: Status
-    space: str = "v1"
-    weights: Weights = field(default=Weights(peak=1, cycles=1))
-    objective: Figure | None = None
-    bound: Figure | None = None
-    peak: Figure | None = None
-    cycles: int | None = None
-    pools: Mapping[str, int] = field(default_factory=dict)
-    buffers: tuple[Buffer, ...] = field(default=(), repr=False)
-    commands: tuple[Command, ...] | None = field(default=None, repr=False)
-    """`None` for live ranges."""
-    reason: str | None = None
-    seconds: float | None = field(default=None, repr=False, compare=False)
-    found_by: str | None = field(default=None, repr=False, compare=False)
-    bound_by: str | None = field(default=None, repr=False, compare=False)
-    explanation: Explanation | None = field(default=None, repr=False, compare=False)
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The result of a solve. If `infeasible` or `unknown`, it has a `reason`, and no buffers or figures."""
+
+    status: Annotated[Status, "Only optimal and feasible come with buffers."]
+    space: Annotated[str, "The plans that the status and the bound speak of."] = "v1"
+    weights: Annotated[Weights, "What the plan was solved for."] = DEFAULT_WEIGHTS
+    objective: Annotated[_Figure | None, "The weighted sum of peak and cycles."] = None
+    bound: Annotated[_Figure | None, "No plan in the space has a lower objective."] = None
+    peak: Annotated[_Figure | None, "The weighted sum of the pools' sizes."] = None
+    cycles: Annotated[_Count | None, "When the last command ends."] = None
+    pools: Annotated[_Sizes, "Each pool's size."] = field(default_factory=dict)
+    buffers: Annotated[tuple[Buffer, ...], "Where everything lies."] = field(default=(), repr=False)
+    commands: Annotated[tuple[Command, ...] | None, "Graphs: what to run."] = field(default=None, repr=False)
+    reason: Annotated[str | None, "Why there is no plan."] = None
+    seconds: Annotated[_Figure | None, "How long it took. Reproducible plans omit it."] = _about_the_search()
+    found_by: Annotated[str | None, "The method that found it, for people."] = _about_the_search()
+    bound_by: Annotated[str | None, "The method that proved the bound, for people."] = _about_the_search()
+    explanation: Explanation | None = _about_the_search()
 
     @property
     def found(self) -> bool:
         """Whether there is a plan to use."""
         return self.status in ("optimal", "feasible")
+
+    @cached_property
+    def buffer_named(self) -> Mapping[str, Buffer]:
+        """The buffers by name. A tensor's home has the tensor's name."""
+        return {buffer.name: buffer for buffer in self.buffers}
 
     @property
     def gap(self) -> float | None:
@@ -134,32 +188,13 @@ class Plan:
             return None
         return (self.objective - self.bound) / self.objective if self.objective else 0.0
 
-    def __eq__(self, other: object) -> bool:
-        # Unlike the generated method, this holds across subclasses.
-        if not isinstance(other, Plan):
-            return NotImplemented
-        return all(getattr(self, f.name) == getattr(other, f.name) for f in fields(Plan) if f.compare)
-
     def to_dict(self) -> dict[str, Any]:
         """The plan as its JSON document."""
-        document = _given(
-            version=FORMAT_VERSION,
-            status=self.status,
-            reason=self.reason,
-            space=self.space,
-            weights={"peak": figure(self.weights.peak), "cycles": figure(self.weights.cycles)},
-            objective=self.objective,
-            bound=self.bound,
-            peak=self.peak,
-            cycles=self.cycles,
-        )
-        if self.found:
-            document["pools"] = dict(self.pools)
-            document["buffers"] = [buffer.to_dict() for buffer in self.buffers]
-        if self.commands is not None:
-            document["commands"] = [command.to_dict() for command in self.commands]
+        document = {"version": FORMAT_VERSION, **_document(self, "status", "reason")}
+        document["weights"] = {"peak": figure(self.weights.peak), "cycles": figure(self.weights.cycles)}
+        document["pools"] = dict(self.pools)
+        for key in document.keys() & {"buffers", "commands"}:
+            document[key] = [part.to_dict() for part in document[key]]
+        if not self.found:
+            del document["pools"], document["buffers"]
         return document
-
-
-def _given(**values: object) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value is not None}

@@ -2,93 +2,61 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from allocator.base.errors import InputError, suggestion
-from allocator.problem import fields, validation
-from allocator.problem.hardware import Path, Pool, Real, rate
+from allocator.base.pickling import public
+from allocator.problem import validation
+from allocator.problem.declarations import Meta, Name, NonEmpty, PositiveCount, Rate, validate
+from allocator.problem.hardware import Path, Pool
 from allocator.problem.instance import DEFAULT_POOLS, Instance
 
 LayerKind: TypeAlias = Literal["dense", "depthwise", "elementwise"]
 LAYER_KINDS: tuple[LayerKind, ...] = get_args(LayerKind)
 
-_pool_names = fields.optional(fields.many(fields.name, at_least_one=True))
-_ENGINE_RULES = {
-    "name": fields.name,
-    "layers": fields.many(fields.one_of(*LAYER_KINDS)),
-    "input_pools": _pool_names,
-    "weight_pools": _pool_names,
-    "output_pools": _pool_names,
-    "macs_per_cycle": fields.real(positive=True),
-    "elements_per_cycle": fields.real(positive=True),
-    "element_bytes": fields.whole(1),
-    "depth_step": fields.whole(1),
-    "channel_step": fields.whole(1),
-    "tile_positions": fields.whole(1),
-    "tile_channels": fields.whole(1),
-}
 
-
+@public
 @dataclass(frozen=True, slots=True)
 class Engine:
-    """What computes. A list of pools that is `None` means all of them."""
+    """A compute unit, with the rates from which an imported op's cycles are estimated."""
 
-    name: str
+    name: Annotated[Name, "Unique among engines."]
     _: KW_ONLY
-    layers: Sequence[LayerKind] = LAYER_KINDS
-    input_pools: Sequence[str] | None = None
-    weight_pools: Sequence[str] | None = None
-    output_pools: Sequence[str] | None = None
-    macs_per_cycle: Real = 1
-    elements_per_cycle: Real = 1
-    element_bytes: int = 1
-    """The widest element that it handles at those rates."""
-    depth_step: int = 1
-    """The input channels that it takes at once, whether or not there are that many."""
-    channel_step: int = 1
-    """The output channels that it makes at once."""
-    tile_positions: int = 1
-    tile_channels: int = 1
-    """With `tile_positions`, the part of an output that it accumulates without touching memory."""
-    meta: Any = field(default=None, hash=False, repr=False)
+    layers: Annotated[Sequence[LayerKind], "The kinds of layer that it runs. Default: all."] = LAYER_KINDS
+    input_pools: Annotated[NonEmpty[Name] | None, "Where it can read activations. Default: anywhere."] = None
+    weight_pools: Annotated[NonEmpty[Name] | None, "Where it can read weights. Default: anywhere."] = None
+    output_pools: Annotated[NonEmpty[Name] | None, "Where it can write. Default: anywhere."] = None
+    macs_per_cycle: Annotated[Rate, "Multiply-accumulates a cycle."] = 1
+    elements_per_cycle: Annotated[Rate, "Its rate on elementwise layers."] = 1
+    element_bytes: Annotated[PositiveCount, "The widest element that it handles at those rates."] = 1
+    depth_step: Annotated[PositiveCount, "The input channels it takes at once, even if there are fewer."] = 1
+    channel_step: Annotated[PositiveCount, "The output channels that it makes at once."] = 1
+    tile_positions: Annotated[PositiveCount, "Output positions it accumulates without touching memory."] = 1
+    tile_channels: Annotated[PositiveCount, "Output channels it accumulates without touching memory."] = 1
+    meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
-        fields.normalise(self, f"engine {self.name!r}", _ENGINE_RULES)
+        validate(self, f"engine {self.name!r}")
 
 
-_TARGET_RULES = {
-    "name": fields.name,
-    "description": fields.text,
-    "clock_hz": rate,
-    "pools": fields.many(fields.instance_of(Pool), at_least_one=True),
-    "paths": fields.many(fields.instance_of(Path)),
-    "engines": fields.many(fields.instance_of(Engine)),
-    "capacity_pool": fields.optional(fields.name),
-    "constant_pool": fields.optional(fields.name),
-    "io_pool": fields.optional(fields.name),
-}
-
-
+@public
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Target:
     """A hardware model, with every choice of configuration already made."""
 
-    name: str
-    description: str = ""
-    clock_hz: Real | None = None
-    pools: Sequence[Pool]
-    paths: Sequence[Path] = ()
-    engines: Sequence[Engine] = ()
-    capacity_pool: str | None = None
-    """The pool that a capacity means when it names none."""
-    constant_pool: str | None = None
-    """Where an imported model's constants are at home; `None` leaves it to the solver."""
-    io_pool: str | None = None
-    """Likewise for its inputs and outputs."""
-    meta: Any = field(default=None, hash=False, repr=False)
+    name: Annotated[Name, "What it is chosen by."]
+    description: Annotated[str, "For people."] = ""
+    clock_hz: Annotated[Rate | None, "The clock that cycles count."] = None
+    pools: Annotated[NonEmpty[Pool], "The memories."]
+    paths: Annotated[Sequence[Path], "The links along which data can be copied."] = ()
+    engines: Annotated[Sequence[Engine], "What runs an imported model's ops."] = ()
+    capacity_pool: Annotated[Name | None, "The pool that a capacity means when it names none."] = None
+    constant_pool: Annotated[Name | None, "The home of an imported model's constants. Default: any."] = None
+    io_pool: Annotated[Name | None, "The home of its inputs and outputs. Default: any."] = None
+    meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
-        fields.normalise(self, "", _TARGET_RULES)
+        validate(self)
         validation.check_hardware(self.pools, self.paths, has_clock=self.clock_hz is not None)
         self._check_pools("'capacity_pool'", [self.capacity_pool], written=True)
         self._check_pools("'constant_pool'", [self.constant_pool], written=False)

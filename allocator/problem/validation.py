@@ -11,6 +11,7 @@ from allocator.problem.workload import Op, Tensor
 MOST_TENSORS = 4_000_000
 MOST_OPS = 1_000_000
 MOST_POOLS = 64
+MOST_ITEMS = {"pools": MOST_POOLS, "paths": MOST_POOLS**2, "tensors": MOST_TENSORS, "ops": MOST_OPS}
 MOST_BYTES = 2**60
 """Bounds all tensors and their padding together, so that no address overflows 64 bits."""
 
@@ -18,8 +19,7 @@ _LIVE_RANGE_FIELDS = ("live", "conflicts", "reads", "writes", "run", "hint")
 
 
 def check_count(what: str, count: int) -> None:
-    most = {"pools": MOST_POOLS, "paths": MOST_POOLS**2, "tensors": MOST_TENSORS, "ops": MOST_OPS}[what]
-    if count > most:
+    if count > (most := MOST_ITEMS[what]):
         raise InputError(f"there are {count:,}, and the limit is {most:,}", what)
 
 

@@ -4,58 +4,68 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Annotated, Literal, TypeAlias
 
 from allocator.base.errors import InputError
+from allocator.base.pickling import public
 from allocator.problem import fields
-from allocator.problem.hardware import Real
+from allocator.problem.declarations import (
+    Count,
+    Meta,
+    Name,
+    NonEmpty,
+    PositiveSize,
+    Real,
+    Size,
+    ValueType,
+    integer,
+    validate,
+    value_type,
+)
 
 Kind: TypeAlias = Literal["input", "output", "intermediate", "constant", "state"]
 Way: TypeAlias = Literal["read", "write"]
-
-_times = fields.span(fields.whole(-(2**62), 2**62))
-_count = fields.optional(fields.whole())
-_run = fields.optional(fields.whole(1))
-_pool_names = fields.optional(fields.many(fields.name, at_least_one=True))
-_per_part = fields.optional(fields.many(fields.whole(), at_least_one=True))
+Time: TypeAlias = Annotated[int, integer(-(2**62), 2**62)]
 
 
+@public
 @dataclass(frozen=True, slots=True)
 class Gap:
-    """During `live` the tensor holds only the bytes in `window`; without a window, none."""
+    """A time during which a live tensor holds only some of its bytes, or none."""
 
-    live: tuple[int, int]
-    window: tuple[int, int] | None = None
-    meta: Any = field(default=None, hash=False, repr=False, kw_only=True)
+    live: Annotated[tuple[Time, Time], "[start, end), inside the tensor's own."]
+    window: Annotated[tuple[Size, Size] | None, "The bytes [low, high) that it holds. Default: none."] = None
+    meta: Meta = field(default=None, hash=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        fields.normalise(self, "gap", _GAP_RULES)
+        validate(self, "gap")
 
 
+@public
 @dataclass(frozen=True, slots=True)
 class Tensor:
     """Data that needs memory. The fields from `live` on belong to the live-range form."""
 
-    name: str
-    size: int
+    name: Annotated[Name, "Unique among tensors."]
+    size: Annotated[Size, "Bytes."]
     _: KW_ONLY
-    alignment: int = 1
-    pools: Sequence[str] | None = None
-    home: str | None = None
-    offset: int | None = None
-    kind: Kind | None = None
-    keep: bool = False
-    live: tuple[int, int] | None = None
-    gaps: Sequence[Gap] = ()
-    conflicts: Sequence[str] | None = None
-    reads: int | None = None
-    writes: int | None = None
-    run: int | None = None
-    hint: int | None = None
-    meta: Any = field(default=None, hash=False, repr=False)
+    alignment: Annotated[PositiveSize, "Its address is a multiple of this."] = 1
+    pools: Annotated[NonEmpty[Name] | None, "Where its buffers may lie. Default: anywhere."] = None
+    home: Annotated[Name | None, "Pins its home buffer to this pool."] = None
+    offset: Annotated[Size | None, "Pins its home buffer to this offset."] = None
+    kind: Annotated[Kind | None, "Default: inferred from the ops."] = None
+    keep: Annotated[bool, "Graphs: its home must still hold it at the end."] = False
+    live: Annotated[tuple[Time, Time] | None, "Live ranges: [start, end)."] = None
+    gaps: Annotated[Sequence[Gap], "Live ranges: times when it holds fewer bytes."] = ()
+    conflicts: Annotated[Sequence[Name] | None, "Live ranges: tensors it may not share bytes with."] = None
+    reads: Annotated[Count | None, "Live ranges: how often it is read whole. Default: 1."] = None
+    writes: Annotated[Count | None, "Live ranges: how often it is written. Default: 1; constants 0."] = None
+    run: Annotated[PositiveSize | None, "Live ranges: the length of its contiguous accesses."] = None
+    hint: Annotated[Size | None, "Live ranges: an offset to try first."] = None
+    meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
-        fields.normalise(self, f"tensor {self.name!r}", _TENSOR_RULES)
+        validate(self, f"tensor {self.name!r}")
         if self.gaps and (fault := self._gap_fault()):
             raise InputError(fault, f"tensor {self.name!r}")
 
@@ -73,69 +83,71 @@ class Tensor:
         return None
 
 
+@public
 @dataclass(frozen=True, slots=True)
 class Operand:
     """How an op reads or writes one tensor."""
 
-    tensor: str
+    tensor: Annotated[Name, "Its name."]
     _: KW_ONLY
-    pools: Sequence[str] | None = None
-    passes: Real = 1
-    run: int | None = None
-    slices: Sequence[int] | None = None
-    meta: Any = field(default=None, hash=False, repr=False)
+    pools: Annotated[NonEmpty[Name] | None, "Where the op can reach it. Default: anywhere."] = None
+    passes: Annotated[Real, "How many times the op moves its bytes."] = 1
+    run: Annotated[PositiveSize | None, "The length of the op's contiguous accesses."] = None
+    slices: Annotated[NonEmpty[Size] | None, "Inputs: the size that each part of the op needs."] = None
+    meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
-        fields.normalise(self, f"operand {self.tensor!r}", _OPERAND_RULES)
+        validate(self, f"operand {self.tensor!r}")
 
 
+@public
 @dataclass(frozen=True, slots=True)
 class Overlap:
-    """`output` may lie at exactly `input`'s offset or, with `lead`, at least that far below it."""
+    """Permission for an op to write an output over an input."""
 
-    output: str
-    input: str
-    lead: int | None = None
-    meta: Any = field(default=None, hash=False, repr=False, kw_only=True)
+    output: Annotated[Name, "What may be written over the input."]
+    input: Annotated[Name, "What may be overwritten, if nothing needs it afterwards."]
+    lead: Annotated[Size | None, "The least that the output starts below it. Default: exactly at it."] = None
+    meta: Meta = field(default=None, hash=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        fields.normalise(self, "overlap", _OVERLAP_RULES)
+        validate(self, "overlap")
 
 
-@dataclass(frozen=True, init=False)
-class Op:
-    """An operator. A tensor's name among its inputs or outputs stands for a plain `Operand`."""
+_OPERAND_OR_NAME = ValueType(
+    lambda value: value if isinstance(value, Operand) else Operand(fields.name(value)),
+    {"anyOf": [value_type(Name).schema, value_type(Operand).schema]},
+    (Operand,),
+)
 
-    name: str
+
+@dataclass(frozen=True)
+class _OpArguments:
+    """The fields of `Op`, with the types that it accepts."""
+
+    name: Annotated[Name, "Unique among ops."]
+    inputs: Annotated[Sequence[Annotated[str | Operand, _OPERAND_OR_NAME]], "What it reads."] = ()
+    outputs: Annotated[Sequence[Annotated[str | Operand, _OPERAND_OR_NAME]], "What it writes."] = ()
+    _: KW_ONLY
+    cycles: Annotated[Count, "Its time if memory were free."] = 0
+    part_cycles: Annotated[NonEmpty[Count] | None, "Instead of cycles, one figure for each part."] = None
+    engine: Annotated[Name, "What runs it."] = "compute"
+    after: Annotated[Sequence[Name], "Ops that must end first, beyond data flow."] = ()
+    overlaps: Annotated[Sequence[Overlap], "Where it may work in place."] = ()
+    meta: Meta = field(default=None, hash=False, repr=False)
+
+
+@public
+class Op(_OpArguments):
+    """An operator. A tensor's name among its inputs or outputs is stored as a plain `Operand`."""
+
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
-    cycles: int
-    part_cycles: tuple[int, ...] | None
-    engine: str
-    after: tuple[str, ...]
-    overlaps: tuple[Overlap, ...]
-    meta: Any = field(hash=False, repr=False)
 
-    # Written out because it accepts more than it stores.
-    def __init__(
-        self,
-        name: str,
-        inputs: Sequence[str | Operand] = (),
-        outputs: Sequence[str | Operand] = (),
-        *,
-        cycles: int = 0,
-        part_cycles: Sequence[int] | None = None,
-        engine: str = "compute",
-        after: Sequence[str] = (),
-        overlaps: Sequence[Overlap] = (),
-        meta: Any = None,
-    ) -> None:
-        given = (name, inputs, outputs, cycles, part_cycles, engine, after, overlaps, meta)
-        for key, value in zip(self.__dataclass_fields__, given, strict=True):
-            object.__setattr__(self, key, value)
-        fields.normalise(self, f"op {name!r}", _OP_RULES)
+    def __post_init__(self) -> None:
+        validate(self, f"op {self.name!r}")
         if fault := self._slicing_fault() or self._overlap_fault():
-            raise InputError(fault, f"op {name!r}")
+            raise InputError(fault, f"op {self.name!r}")
 
     @cached_property
     def parts(self) -> int:
@@ -173,45 +185,3 @@ class Op:
             if overlap.input not in inputs:
                 return f"an overlap names {overlap.input!r}, which is not one of its inputs"
         return None
-
-
-def _operand(value: object) -> Operand:
-    return value if isinstance(value, Operand) else Operand(fields.name(value))
-
-
-_GAP_RULES = {"live": _times, "window": fields.optional(fields.span(fields.whole()))}
-_TENSOR_RULES = {
-    "name": fields.name,
-    "size": fields.whole(),
-    "alignment": fields.whole(1),
-    "pools": _pool_names,
-    "home": fields.optional(fields.name),
-    "offset": _count,
-    "kind": fields.optional(fields.one_of(*get_args(Kind))),
-    "keep": fields.flag,
-    "live": fields.optional(_times),
-    "gaps": fields.many(fields.instance_of(Gap)),
-    "conflicts": fields.optional(fields.many(fields.name)),
-    "reads": _count,
-    "writes": _count,
-    "run": _run,
-    "hint": _count,
-}
-_OPERAND_RULES = {
-    "tensor": fields.name,
-    "pools": _pool_names,
-    "passes": fields.real(),
-    "run": _run,
-    "slices": _per_part,
-}
-_OVERLAP_RULES = {"output": fields.name, "input": fields.name, "lead": _count}
-_OP_RULES = {
-    "name": fields.name,
-    "inputs": fields.many(_operand),
-    "outputs": fields.many(_operand),
-    "cycles": fields.whole(),
-    "part_cycles": _per_part,
-    "engine": fields.name,
-    "after": fields.many(fields.name),
-    "overlaps": fields.many(fields.instance_of(Overlap)),
-}

@@ -119,7 +119,7 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
     items = _items(instance, drawn, pairs, fault)
 
     timed = bool(drawn.commands) or (
-        any(occupancy.stays.values()) and any(tensor.live for tensor in instance.tensors)
+        any(occupancy.intervals.values()) and any(tensor.live for tensor in instance.tensors)
     )
     start, end = timeline.start, float(timeline.end)
     timed_end = end if timed else start
@@ -210,13 +210,13 @@ def _panel(
     index: dict[str, int],
     timeless: tuple[float, float],
 ) -> Panel:
-    def boxed(stays: Sequence[LiveInterval]) -> list[Box]:
+    def boxed(intervals: Sequence[LiveInterval]) -> list[Box]:
         return [
             Box(timeline.at(start), timeline.at(end), low, high, index[buffer.name])
-            for buffer, start, end, low, high in stays
+            for buffer, start, end, low, high in intervals
         ]
 
-    boxes, overlaps = boxed(occupancy.stays[pool.name]), boxed(occupancy.shared[pool.name])
+    boxes, overlaps = boxed(occupancy.intervals[pool.name]), boxed(occupancy.shared[pool.name])
     if not plan.found and len({box.item for box in boxes}) == 2:  # Perhaps two pins that clash.
         common = (_common(first, second) for first, second in combinations(boxes, 2))
         overlaps = [box for box in common if box.start < box.end and box.low < box.high]

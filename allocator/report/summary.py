@@ -19,6 +19,8 @@ def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str]
     if plan.found:
         facts += [("Objective", _objective(plan)), ("Peak", _peak(instance, plan))]
         facts += _time_and_traffic(instance, plan)
+    if search := _search(plan):
+        facts.append(("Search", search))
     blocks = [_labelled(facts)]
     if plan.found:
         blocks.append(_pools(instance, plan))
@@ -64,6 +66,15 @@ def _verdict(plan: Plan) -> str:
     if plan.status == "feasible" and plan.bound:
         return f"feasible: a better plan could save at most {percent(plan.gap)} of the objective"
     return "feasible: no bound was proved, so a far better plan may exist" if plan.found else plan.status
+
+
+def _search(plan: Plan) -> str:
+    parts = (
+        plan.seconds is not None and f"{plan.seconds:.2f} s",
+        plan.found_by and f"plan by {plan.found_by}",
+        plan.bound_by and f"{'proof' if plan.status == 'infeasible' else 'bound'} by {plan.bound_by}",
+    )
+    return "; ".join(part for part in parts if part)
 
 
 def _objective(plan: Plan) -> str:
@@ -137,11 +148,10 @@ def _computing(instance: Instance, commands: Sequence[Command]) -> int:
 
 def _copies(plan: Plan, commands: Sequence[Command]) -> str:
     copies = [command for command in commands if isinstance(command, CopyCommand)]
-    buffers = {buffer.name: buffer for buffer in plan.buffers} if copies else {}
     count, moved = Counter[str](), Counter[str]()
     for copy in copies:
-        source = buffers[copy.source]
-        path = f"from {source.pool} to {buffers[copy.destination].pool}"
+        source = plan.buffer_named[copy.source]
+        path = f"from {source.pool} to {plan.buffer_named[copy.destination].pool}"
         count[path] += 1
         moved[path] += copy.slice[1] - copy.slice[0] if copy.slice else source.size
     return "; ".join(f"{count[path]:,} {path} ({counted(moved[path], 'byte')})" for path in count)

@@ -31,9 +31,9 @@ def quickly(instance, **options):
 
 def test_the_public_names_are_these():
     """Removing one breaks released programs, and adding one is a promise."""
-    names = """AllocatorError AllocatorWarning Buffer BufferNode CopyCommand Engine Explanation Gap InputError
-    Instance InvalidPlanError MissingExtraError Op OpCommand Operand Overlap PartNode Path Plan Pool
-    Target Tensor Weights __version__ check compare from_networkx lifetime_graph load load_plan
+    names = """AllocatorError AllocatorWarning Buffer BufferNode Command CopyCommand Engine Explanation Gap
+    InputError Instance InvalidPlanError MissingExtraError Op OpCommand Operand Overlap PartNode Path Plan Pool
+    Row Status Target Tensor Weights __version__ check compare from_networkx lifetime_graph load load_plan
     load_target pareto save solve"""
     assert sorted(allocator.__all__) == names.split()
     assert all(hasattr(allocator, name) for name in allocator.__all__)
@@ -163,3 +163,11 @@ def test_a_plan_survives_saving_and_pickling(tmp_path):
 def test_a_wrong_argument_is_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         allocator.solve(Instance(), **options)
+
+
+def test_sizes_may_have_units_and_buffers_are_found_by_name():
+    instance = Instance(
+        pools=[allocator.Pool("sram", capacity="1MiB")], tensors=[Tensor("x", "16KiB")], ops=[]
+    )
+    assert allocator.solve(instance).buffer_named["x"].size == 16384
+    assert instance.pools[0].capacity == 2**20

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from allocator.formats.json.json_instance import keys_of
 from allocator.formats.json_schema import SCHEMAS
 from allocator.formats.targets import Engine, Target
 from allocator.formats.targets.model_file import VARIANT_LISTS
+from allocator.problem.declarations import declared
 from allocator.problem.hardware import Path as Route
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance, Weights
@@ -58,14 +58,14 @@ def test_our_own_files_are_valid(kind, path):
 
 def test_the_schemas_know_exactly_the_readers_keys():
     heading = {"version", "$schema"}
-    parts = {frozenset(keys_of(kind)) for kind in (Pool, Route, Tensor, Gap, Op, Operand, Overlap, Weights)}
-    whole, output = frozenset({*keys_of(Instance), *heading}), frozenset(keys_of(Operand)) - {"slices"}
-    assert set(objects_in(SCHEMAS["instance"]())) == {*parts, whole, output}
-    parts = {frozenset(keys_of(kind)) for kind in (Pool, Route, Engine)}
+    parts = {frozenset(declared(kind)) for kind in (Pool, Route, Tensor, Gap, Op, Operand, Overlap, Weights)}
+    whole = frozenset({*declared(Instance), *heading})
+    assert set(objects_in(SCHEMAS["instance"]())) == {*parts, whole}
+    parts = {frozenset(declared(kind)) for kind in (Pool, Route, Engine)}
     assert set(objects_in(SCHEMAS["target"]())) == {
         *parts,
-        frozenset({*keys_of(Target), *heading, *VARIANT_LISTS}),
-        frozenset({*keys_of(Target), *VARIANT_LISTS[1:]}),
+        frozenset({*declared(Target), *heading, *VARIANT_LISTS}),
+        frozenset({*declared(Target), *VARIANT_LISTS[1:]}),
     }
 
 

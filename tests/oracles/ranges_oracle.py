@@ -145,7 +145,7 @@ def _held(tensor, time):
 
 
 @cache
-def _clashing_distances(one, other):
+def clashing_distances(one, other):
     """The values of `other`'s offset less `one`'s at which they share a byte that they may not."""
     always = {one.kind, other.kind} & {"constant", "state"}
     if always or one.name in (other.conflicts or ()) or other.name in (one.conflicts or ()):
@@ -169,7 +169,7 @@ def smallest_by_bytes(pool, tensors):
             if max(size, offset + tensor.size) >= best:
                 break
             misaligned = (pool.base + offset) % pool.alignment or (pool.base + offset) % tensor.alignment
-            if not misaligned and all(offset - at not in _clashing_distances(t, tensor) for t, at in placed):
+            if not misaligned and all(offset - at not in clashing_distances(t, tensor) for t, at in placed):
                 extend([*placed, (tensor, offset)], max(size, offset + tensor.size))
 
     extend([], 0)

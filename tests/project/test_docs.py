@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import allocator
 from tests.builders import onnx_models, tflite_builder
 
 ROOT = Path(__file__).parents[2]
@@ -52,3 +53,17 @@ def test_the_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_manual_names_all_that_is_public():
+    manual = (ROOT / "docs/library.md").read_text(encoding="utf-8")
+    assert [name for name in allocator.__all__ if not re.search(f"`{name}[`(]", manual)] == []
+
+
+@pytest.mark.parametrize("name", ["architecture.md", "cp-sat.md"])
+def test_the_files_that_it_names_exist(name):
+    named = re.findall(r"`((?:[\w-]+/)+(?:\w+\.py)?)`", (ROOT / "docs" / name).read_text(encoding="utf-8"))
+    assert len(named) > 10
+    assert [
+        path for path in named if not any((top / path).exists() for top in (ROOT, ROOT / "allocator"))
+    ] == []

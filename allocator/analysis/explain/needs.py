@@ -31,7 +31,7 @@ class Need:
 
 
 @dataclass(frozen=True)
-class _Crowd:
+class _Load:
     size: int
     held: Mapping[str, int]
     place: str
@@ -41,8 +41,8 @@ class _Crowd:
 
 def unmet_needs(instance: Instance) -> list[Need]:
     """The largest need of each pool or group that lacks room: single pools first, the worst first."""
-    crowds = _range_crowds(instance) if instance.ops is None else _graph_crowds(instance)
-    needs = [*(_need(instance, group, crowd) for group, crowd in crowds), *_pin_needs(instance)]
+    loads = _range_loads(instance) if instance.ops is None else _graph_loads(instance)
+    needs = [*(_need(instance, group, load) for group, load in loads), *_pin_needs(instance)]
     short = [need for need in needs if need.size > _room(instance, need.pools)]
     short.sort(key=lambda need: (len(need.pools), _room(instance, need.pools) - need.size))
     worst: dict[tuple[str, ...], Need] = {}
@@ -60,23 +60,23 @@ def _capped(instance: Instance, groups: Iterable[Group]) -> list[Group]:
     return sorted((group for group in dict.fromkeys(groups) if group <= capped), key=len)[:_MOST_GROUPS]
 
 
-def _need(instance: Instance, group: Group, crowd: _Crowd) -> Need:
+def _need(instance: Instance, group: Group, load: _Load) -> Need:
     pools = tuple(pool for pool in instance.pool_named if pool in group)
     room = _room(instance, pools)
     whose = "its capacity" if len(pools) == 1 else "their joint capacity"
     explanation = Explanation(
         text=(
-            f"{crowd.place}, {names(pools)} must hold at least {byte_count(crowd.size)}, "
-            f"{crowd.size - room:,} more than {whose} of {room:,}: {with_sizes(crowd.held)}."
+            f"{load.place}, {names(pools)} must hold at least {byte_count(load.size)}, "
+            f"{load.size - room:,} more than {whose} of {room:,}: {with_sizes(load.held)}."
         ),
         proved=True,
         pool=pools[0],
-        op=crowd.op,
-        time=crowd.time,
-        tensors=tuple(largest_first(crowd.held)),
-        bytes_short=crowd.size - room,
+        op=load.op,
+        time=load.time,
+        tensors=tuple(largest_first(load.held)),
+        bytes_short=load.size - room,
     )
-    return Need(pools, crowd.size, explanation)
+    return Need(pools, load.size, explanation)
 
 
 def _pin_needs(instance: Instance) -> Iterator[Need]:
@@ -91,24 +91,24 @@ def _pin_needs(instance: Instance) -> Iterator[Need]:
             yield Need((buffer.pool,), end, replace(blame, bytes_short=end - capacity))
 
 
-def _range_crowds(instance: Instance) -> Iterator[tuple[Group, _Crowd]]:
+def _range_loads(instance: Instance) -> Iterator[tuple[Group, _Load]]:
     choices = [frozenset(home_pools(instance, tensor)) for tensor in instance.tensors]
     for group in _capped(instance, choices):
         confined = [tensor for tensor, pools in zip(instance.tensors, choices, strict=True) if pools <= group]
         occupancy = Occupancy(instance, (Buffer(t.name, t.name, "", 0, t.size) for t in confined))
         always = {tensor.name: tensor.size for tensor in confined if tensor.kind in ALWAYS_LIVE}
-        moment, load, stays = occupancy.fullest("")
-        if load == sum(always.values()):
-            yield group, _Crowd(load, always, "At all times")
+        moment, most, intervals = occupancy.fullest("")
+        if most == sum(always.values()):
+            yield group, _Load(most, always, "At all times")
         else:
-            held = {stay.buffer.name: stay.high - stay.low for stay in stays}
-            yield group, _Crowd(load, held, f"At time {moment:,}", time=moment)
+            held = {each.buffer.name: each.high - each.low for each in intervals}
+            yield group, _Load(most, held, f"At time {moment:,}", time=moment)
         if largest := max(occupancy.timeless[""], key=lambda buffer: buffer.size, default=None):
             held = {**always, largest.name: largest.size}
-            yield group, _Crowd(sum(held.values()), held, "Even if no tensors conflicted")
+            yield group, _Load(sum(held.values()), held, "Even if no tensors conflicted")
 
 
-def _graph_crowds(instance: Instance) -> Iterator[tuple[Group, _Crowd]]:
+def _graph_loads(instance: Instance) -> Iterator[tuple[Group, _Load]]:
     graph = lifetime_graph(instance)
     homes = {name: frozenset(found.homes) for name, found in graph.candidates.items()}
     reaches = {op: [(use, frozenset(use.pools)) for use in uses] for op, uses in graph.operands.items()}
@@ -119,24 +119,24 @@ def _graph_crowds(instance: Instance) -> Iterator[tuple[Group, _Crowd]]:
         first = {name: size for name, size in homed.items() if instance.kinds[name] == "input"}
         last = {name: size for name, size in homed.items() if name in instance.kept}
         at_ops = (
-            _op_crowd(
+            _op_load(
                 instance,
                 instance.op_named[name],
                 [use for use, pools in operands if pools <= group and use.operand.tensor not in always],
             )
             for name, operands in reaches.items()
         )
-        crowds = [
-            _Crowd(0, {}, "At all times"),
+        loads = [
+            _Load(0, {}, "At all times"),
             *at_ops,
-            _Crowd(sum(first.values()), first, "At the start"),
-            _Crowd(sum(last.values()) - sum(always.values()), last, "At the end"),
+            _Load(sum(first.values()), first, "At the start"),
+            _Load(sum(last.values()) - sum(always.values()), last, "At the end"),
         ]
-        worst = max(crowds, key=lambda crowd: crowd.size)
+        worst = max(loads, key=lambda load: load.size)
         yield group, replace(worst, size=worst.size + sum(always.values()), held={**worst.held, **always})
 
 
-def _op_crowd(instance: Instance, op: Op, uses: Sequence[Use]) -> _Crowd:
+def _op_load(instance: Instance, op: Op, uses: Sequence[Use]) -> _Load:
     """The operands of its most demanding part, with all that streaming and overlaps could save."""
     parts: list[dict[str, int]] = [{} for _ in range(op.parts)]
     for use in uses:
@@ -150,4 +150,4 @@ def _op_crowd(instance: Instance, op: Op, uses: Sequence[Use]) -> _Crowd:
         overlaps = [overlap for overlap in op.overlaps if overlap.output == output]
         above_lead = held[output] - min(overlap.lead or 0 for overlap in overlaps)
         shared += max(0, min(above_lead, sum(held.get(overlap.input, 0) for overlap in overlaps)))
-    return _Crowd(sum(held.values()) - shared, held, f"At op {op.name!r}", op=op.name)
+    return _Load(sum(held.values()) - shared, held, f"At op {op.name!r}", op=op.name)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from allocator.analysis.explain.needs import Need, unmet_needs
 from allocator.analysis.explain.peak import what_sets_size
 from allocator.analysis.explain.pins import impossible_pin
-from allocator.analysis.explain.relaxation import Relief, Trials
+from allocator.analysis.explain.relaxation import Relaxation, Trials
 from allocator.analysis.explain.routes import stranded_tensor
 from allocator.analysis.explain.wording import names
 from allocator.base.errors import FalseProofError
@@ -29,15 +29,15 @@ def why_no_plan(instance: Instance, plan: Plan, settings: SolveOptions) -> Expla
     if obstacle := stranded_tensor(instance) or impossible_pin(instance):
         return replace(obstacle, text=f"{obstacle.text} {_PROVED} More memory would not help.")
     needs = unmet_needs(instance)
-    relief = trials.more_room([need.pools[0] for need in needs if len(need.pools) == 1])
+    relaxation = trials.more_room([need.pools[0] for need in needs if len(need.pools) == 1])
     proved = plan.status == "infeasible" or bool(needs)
-    if relief and relief.overflowing:
-        return _too_small(instance, needs, relief, settings, proved=proved)
-    if relief and proved:
+    if relaxation and relaxation.overflowing:
+        return _too_small(instance, needs, relaxation, settings, proved=proved)
+    if relaxation and proved:
         raise FalseProofError("there is a plan, though it was proved that there is none")
-    if relief:
+    if relaxation:
         text = f"{_search(settings)} found no plan, but there is one: {_advice(settings)}."
-        return Explanation(text=text, overflowing_plan=relief.plan)
+        return Explanation(text=text, overflowing_plan=relaxation.plan)
     if trials.hopeless:
         pins = tuple(trials.pins_to_blame())
         blame = f"No plan can keep the pin{'s' * (len(pins) > 1)} of {names(pins)}. " if pins else ""
@@ -49,14 +49,14 @@ def why_no_plan(instance: Instance, plan: Plan, settings: SolveOptions) -> Expla
 
 
 def _too_small(
-    instance: Instance, needs: Sequence[Need], relief: Relief, settings: SolveOptions, *, proved: bool
+    instance: Instance, needs: Sequence[Need], relaxation: Relaxation, settings: SolveOptions, *, proved: bool
 ) -> Explanation:
-    sizes, over = relief.plan.pools, relief.overflowing
+    sizes, over = relaxation.plan.pools, relaxation.overflowing
     capacities = {name: instance.pool_named[name].capacity or 0 for name in over}
     need = next((need for need in needs if set(need.pools) & set(over)), None)
     pool = next(name for name in (need.pools if need else over) if name in over)
     size, capacity = sizes[pool], capacities[pool]
-    least = max(relief.least, need.size if need and len(need.pools) == 1 else 0)
+    least = max(relaxation.least, need.size if need and len(need.pools) == 1 else 0)
     FalseProofError.unless_below(f"size of {pool!r}", least, size)
     proved = proved or least > capacity
     if len(over) > 1:
@@ -75,8 +75,8 @@ def _too_small(
         else:
             remedy += f"; it needs at least {least:,}." if least > capacity + 1 else "."
     sentences = [_verdict(settings, proved=proved), remedy]
-    occupancy = Occupancy(instance, relief.plan.buffers, relief.plan.commands)
-    seen = what_sets_size(instance, relief.plan, occupancy, pool)
+    occupancy = Occupancy(instance, relaxation.plan.buffers, relaxation.plan.commands)
+    seen = what_sets_size(instance, relaxation.plan, occupancy, pool)
     if (
         need is None
         or need.pools != (pool,)
@@ -93,7 +93,7 @@ def _too_small(
         pool=pool,
         bytes_short=size - capacity,
         smallest_capacity=size,
-        overflowing_plan=relief.plan,
+        overflowing_plan=relaxation.plan,
     )
 
 

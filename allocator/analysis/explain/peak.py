@@ -38,7 +38,7 @@ def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: s
     """The pool must hold something."""
     size, fullest = plan.pools[pool], occupancy.fullest(pool)
     if fullest.load == size:
-        return _crowd(instance, occupancy, fullest, pool, f"The size of {pool!r} is set", "all its")
+        return _live_tensors(instance, occupancy, fullest, pool, f"The size of {pool!r} is set", "all its")
     buffers = [buffer for buffer in plan.buffers if buffer.pool == pool and buffer.size]
     top = max(buffers, key=lambda buffer: buffer.offset + buffer.size)
     opening = f"The size of {pool!r}, {byte_count(size)}, is set by"
@@ -56,15 +56,15 @@ def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: s
             f"fragmentation and not by load: at least {byte_count(size - fullest.load)} of it "
             f"are free at all times, and {shortened(top.name)!r} lies highest"
         )
-    crowd = _crowd(instance, occupancy, fullest, pool, "It is fullest")
-    return replace(crowd, text=f"{opening} {cause}. {crowd.text}" if fullest.load else f"{opening} {cause}.")
+    live = _live_tensors(instance, occupancy, fullest, pool, "It is fullest")
+    return replace(live, text=f"{opening} {cause}. {live.text}" if fullest.load else f"{opening} {cause}.")
 
 
-def _crowd(
+def _live_tensors(
     instance: Instance, occupancy: Occupancy, fullest: Fullest, pool: str, opening: str, share: str = ""
 ) -> Explanation:
-    held = {stay.buffer.name: stay.high - stay.low for stay in fullest.stays}
-    tensor_of = {stay.buffer.name: stay.buffer.tensor for stay in fullest.stays}
+    held = {each.buffer.name: each.high - each.low for each in fullest.intervals}
+    tensor_of = {each.buffer.name: each.buffer.tensor for each in fullest.intervals}
     near = occupancy.op_near(fullest.moment)
     always = all(instance.tensor_named[name].kind in ALWAYS_LIVE for name in tensor_of.values())
     op, time, place = None, None, "from start to end"
@@ -85,13 +85,13 @@ def _crowd(
 
 def _only_padding(instance: Instance, fullest: Fullest, size: int) -> bool:
     """Whether the buffers of that moment reach the top, each as low as its alignment lets it lie."""
-    floor = 0
-    for stay in sorted(fullest.stays, key=lambda stay: stay.low):
-        pool, tensor = instance.pool_named[stay.buffer.pool], instance.tensor_named[stay.buffer.tensor]
-        if stay.low - floor >= lcm(pool.alignment, tensor.alignment):
+    height = 0
+    for each in sorted(fullest.intervals, key=lambda each: each.low):
+        pool, tensor = instance.pool_named[each.buffer.pool], instance.tensor_named[each.buffer.tensor]
+        if each.low - height >= lcm(pool.alignment, tensor.alignment):
             return False
-        floor = max(floor, stay.high)
-    return floor == size
+        height = max(height, each.high)
+    return height == size
 
 
 def _conflicting_stack(instance: Instance, buffers: Sequence[Buffer]) -> dict[str, int]:

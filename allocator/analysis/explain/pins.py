@@ -40,8 +40,8 @@ def impossible_pin(instance: Instance) -> Explanation | None:
 
 def _range_clashes(instance: Instance, pinned: Mapping[str, Buffer]) -> Iterator[Explanation]:
     yield from _always_live_clashes(instance, pinned)
-    for stays in Occupancy(instance, pinned.values()).stays.values():
-        if pair := _first_clash(stays):
+    for intervals in Occupancy(instance, pinned.values()).intervals.values():
+        if pair := _first_clash(intervals):
             time = pair[1].start
             yield _clash(pair[0].buffer, pair[1].buffer, f"both are live at time {time:,}", time=time)
     for buffer in pinned.values():
@@ -67,14 +67,14 @@ def _graph_clashes(instance: Instance, pinned: Mapping[str, Buffer]) -> Iterator
 def _always_live_clashes(instance: Instance, pinned: Mapping[str, Buffer]) -> Iterator[Explanation]:
     """Gives every other buffer a moment of its own, so that it can meet only those always live."""
     for pool in instance.pool_named:
-        stays = [
+        intervals = [
             LiveInterval(buffer, *span, buffer.offset, buffer.offset + buffer.size)
             for moment, buffer in enumerate(pinned.values())
             if buffer.pool == pool
             for always in [instance.tensor_named[buffer.name].kind in ALWAYS_LIVE]
             for span in [(-1, len(pinned)) if always else (moment, moment + 1)]
         ]
-        if pair := _first_clash(stays):
+        if pair := _first_clash(intervals):
             yield _clash(pair[0].buffer, pair[1].buffer, f"{pair[0].buffer.name!r} is always live")
 
 
@@ -85,21 +85,21 @@ def _sharing(buffers: Sequence[Buffer]) -> tuple[Buffer, Buffer] | None:
     return next(((a, b) for a, b in neighbours if a.pool == b.pool and b.offset < a.offset + a.size), None)
 
 
-def _first_clash(stays: Sequence[LiveInterval]) -> tuple[LiveInterval, LiveInterval] | None:
-    """The earliest stay that begins on bytes that are held, after the one that holds them."""
-    events = [(stay.end, False, index) for index, stay in enumerate(stays)]
-    events += [(stay.start, True, index) for index, stay in enumerate(stays)]
+def _first_clash(intervals: Sequence[LiveInterval]) -> tuple[LiveInterval, LiveInterval] | None:
+    """The earliest each that begins on bytes that are held, after the one that holds them."""
+    events = [(each.end, False, index) for index, each in enumerate(intervals)]
+    events += [(each.start, True, index) for index, each in enumerate(intervals)]
     held: list[LiveInterval] = []
     for _, begins, index in sorted(events):
-        stay = stays[index]
-        place = bisect_left(held, stay.low, key=lambda other: other.low)
+        each = intervals[index]
+        place = bisect_left(held, each.low, key=lambda other: other.low)
         if not begins:
             del held[place]
             continue
         for other in held[max(place - 1, 0) : place + 1]:
-            if other.low < stay.high and stay.low < other.high:
-                return other, stay
-        held.insert(place, stay)
+            if other.low < each.high and each.low < other.high:
+                return other, each
+        held.insert(place, each)
     return None
 
 

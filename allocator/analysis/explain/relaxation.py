@@ -8,6 +8,7 @@ from math import ceil
 from allocator import portfolio
 from allocator.base.budget import Deadline, WorkClock
 from allocator.base.errors import FalseProofError
+from allocator.base.timings import Seconds
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance, Weights
 from allocator.problem.objective import Figures, ObjectiveName
@@ -19,12 +20,10 @@ _SHARE = 0.75
 """Of the time left, for one solve. Most end much sooner, and leave it for the next."""
 _GRACE_SECONDS = 0.25
 """A search that ran out of time leaves none, but a small instance is still worth one quick plan."""
-_SECONDS_PER_ITEM = 40e-6
-"""What even the quickest plan costs, for each tensor and op."""
 
 
 @dataclass(frozen=True)
-class Relief:
+class Relaxation:
     """A checked plan of the instance with more room."""
 
     plan: Plan
@@ -40,14 +39,14 @@ class Trials:
     def __init__(self, instance: Instance, settings: SolveOptions) -> None:
         self._instance = instance
         self._settings = replace(settings, on_improvement=None, on_progress=None)
-        self._cost = _SECONDS_PER_ITEM * (len(instance.tensors) + len(instance.op_named))
+        self._cost = Seconds.QUICKEST_PLAN_ITEM * (len(instance.tensors) + len(instance.op_named))
         seconds = min(settings.time_limit, max(_MOST_SECONDS, 2 * self._cost))
         self._deadline = Deadline(seconds, WorkClock() if settings.reproducible else None)
         self._capped = [pool.name for pool in instance.pools if pool.capacity is not None]
         self.hopeless = False
         """Whether it is proved that no capacities would do."""
 
-    def more_room(self, lacking: Sequence[str]) -> Relief | None:
+    def more_room(self, lacking: Sequence[str]) -> Relaxation | None:
         """Enlarges as few pools as it can, as little as it can. Those in `lacking` are known to need it."""
         if self._cost > self._deadline.remaining + _GRACE_SECONDS:
             return None
@@ -56,13 +55,13 @@ class Trials:
         if not plan.found:
             self.hopeless = plan.status == "infeasible"
             return None
-        first = self._relief(plan, self._capped)
+        first = self._relaxation(plan, self._capped)
         for pools in self._smaller_sets(lacking, first.overflowing) if several else ():
             if self._deadline.remaining <= self._cost:
                 break
             start = plan if set(first.overflowing) <= set(pools) else None
             if (better := self._solve(self._enlarged(pools), "weighted", start)).found:
-                return self._relief(better, pools)
+                return self._relaxation(better, pools)
         return first
 
     def pins_to_blame(self) -> list[str]:
@@ -113,11 +112,11 @@ class Trials:
         self._deadline.spend(seconds if plan.status == "unknown" else min(seconds, 0.02 + self._cost))
         return plan
 
-    def _relief(self, plan: Plan, enlarged: Sequence[str]) -> Relief:
+    def _relaxation(self, plan: Plan, enlarged: Sequence[str]) -> Relaxation:
         instance = self._instance
         over = [p.name for p in instance.pools if p.capacity is not None and plan.pools[p.name] > p.capacity]
         least = ceil(plan.bound or 0) if len(enlarged) == 1 and over else 0
-        return Relief(restated(instance, plan, instance.objective, Fraction(0)), over, least)
+        return Relaxation(restated(instance, plan, instance.objective, Fraction(0)), over, least)
 
 
 def restated(instance: Instance, plan: Plan, weights: Weights, bound: Fraction) -> Plan:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from allocator.base.errors import AllocatorWarning, InputError, suggestion
 from allocator.base.text import is_formula, listed
 from allocator.formats.csv import csv_table
-from allocator.formats.files import blaming
+from allocator.formats.files import error_context
 from allocator.problem.instance import DEFAULT_POOLS, Instance
 from allocator.problem.plan import Buffer, Plan
 from allocator.problem.validation import MOST_TENSORS
@@ -114,7 +114,7 @@ class _Sheet:
 
 
 def parse(data: bytes | str, file: str = "") -> Instance:
-    with blaming(file):
+    with error_context(file):
         sheet = _Sheet(data)
         instance = Instance(tensors=sheet.tensors())
     for doubt in _doubts(sheet, instance.tensors):
@@ -136,7 +136,7 @@ def _doubts(sheet: _Sheet, tensors: Sequence[Tensor]) -> Iterator[str]:
 
 def parse_plan(data: bytes | str, file: str = "", pool: str = DEFAULT_POOLS[0].name) -> Plan:
     """The rows name no pool and state no figures, so the plan has `pool` and none."""
-    with blaming(file):
+    with error_context(file):
         buffers = []
         for tensor in _Sheet(data).tensors():
             if tensor.offset is None:

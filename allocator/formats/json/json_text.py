@@ -11,7 +11,7 @@ from fractions import Fraction
 from numbers import Integral, Real
 
 from allocator.base.errors import AllocatorWarning, InputError
-from allocator.formats.files import blaming, decode
+from allocator.formats.files import decode, error_context
 
 MOST_DEPTH = 100
 MOST_DIGITS = 100
@@ -24,7 +24,7 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 def parse(data: bytes | str, file: str = "") -> object:
     """A number that no `float` prints as becomes a `Decimal`, so that none is rounded."""
-    with blaming(file):
+    with error_context(file):
         text = data if isinstance(data, str) else decode(data)
         try:
             document = json.loads(text, object_pairs_hook=_object, parse_float=_number)

@@ -6,11 +6,11 @@ from importlib.resources import files
 from pathlib import Path
 
 from allocator.base.errors import InputError, suggestion
-from allocator.formats.files import FileName, blaming, ending, read_bytes
+from allocator.formats.files import FileName, ending, error_context, read_bytes
 from allocator.formats.targets import model_file, vela_ini
 from allocator.formats.targets.model_file import ModelFile, chosen
-from allocator.formats.values import checked
 from allocator.problem import fields
+from allocator.problem.fields import checked
 from allocator.problem.target import Target
 
 MOST_BYTES = 2**18
@@ -47,7 +47,7 @@ def load_target(
     choices = {"system_config": system_config, "memory_mode": memory_mode, "accelerator": accelerator}
     for key, choice in choices.items():
         checked(key, fields.optional(fields.name), choice)
-    with blaming(name_or_path):
+    with error_context(name_or_path):
         if ending(name_or_path) == ".json":
             model = model_file.parse(read_bytes(name_or_path, MOST_BYTES), Path(name_or_path).stem)
             return model.target(accelerator, system_config, memory_mode)

@@ -1,16 +1,23 @@
 """A hardware model's JSON file: a chip, and named variants that add to it or override its figures."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
 from allocator.base.errors import InputError, suggestion
 from allocator.formats.json import json_text
-from allocator.formats.json.json_instance import keys_of, read_path, read_pool
-from allocator.formats.json.json_objects import check_version, read_list, read_object
-from allocator.formats.values import checked
+from allocator.formats.json.json_objects import (
+    HEADING,
+    check_version,
+    read,
+    read_list,
+    read_object,
+    required_keys,
+)
 from allocator.problem import fields
+from allocator.problem.declarations import declared
+from allocator.problem.fields import checked
 from allocator.problem.hardware import Path, Pool
 from allocator.problem.target import Engine, Target
 
@@ -19,12 +26,8 @@ Document: TypeAlias = dict[str, Any]
 VARIANT_LISTS = ("accelerators", "system_configs", "memory_modes")
 """In the order in which they are applied."""
 
-# Each list of parts: their class, the keys that identify one, and what makes one from its keys.
-_PARTS: Mapping[str, tuple[type, tuple[str, ...], Callable[[Any], object]]] = {
-    "pools": (Pool, ("name",), read_pool),
-    "paths": (Path, ("from", "to"), read_path),
-    "engines": (Engine, ("name",), lambda found: Engine(**found)),
-}
+_PARTS = {"pools": Pool, "paths": Path, "engines": Engine}
+"""The lists whose items a variant may override. An item is identified by its required keys."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,7 @@ class ModelFile:
                 **merged,
                 "description": f"{merged.get('description', '')} ({', '.join(setup)})".strip(),
             }
-        parts = {key: read_list(merged.get(key, []), key, read) for key, (_, _, read) in _PARTS.items()}
-        return Target(**{**merged, **parts})
+        return read(Target, merged)
 
 
 def chosen(what: str, name: str | None, names: Sequence[str]) -> str:
@@ -77,32 +79,37 @@ def parse(data: bytes, default_name: str) -> ModelFile:
     check_version(document)
     if isinstance(document, dict) and "tensors" in document:
         raise InputError("this is an instance, not a hardware model")
-    found = read_object(document, "", ("version", "$schema", *keys_of(Target), *VARIANT_LISTS))
-    base = {key: value for key, value in found.items() if key not in ("version", "$schema")}
+    found = read_object(document, (*HEADING, *declared(Target), *VARIANT_LISTS))
+    base = {key: value for key, value in found.items() if key not in HEADING}
     return ModelFile(_read_variant(VARIANT_LISTS, {"name": default_name, **base}))
 
 
 def _read_variant(lists: Sequence[str], value: object) -> Document:
     """`lists` are applied after this variant, so it may have its own in place of the file's."""
-    found = _read_part((*keys_of(Target), *lists), ("name",), value)
+    found = _read_part((*declared(Target), *lists), ("name",), value)
     for position, key in enumerate(lists, 1):
         if key in found:
             listed = read_list(found[key], key, partial(_read_variant, lists[position:]))
             _check_unique(listed, key, ("name",))
             found[key] = {variant["name"]: variant for variant in listed}
     checked("description", fields.text, found.get("description", ""))
-    for key, (kind, identity, _) in _PARTS.items():
-        found[key] = read_list(found.get(key, []), key, partial(_read_part, keys_of(kind), identity))
-        _check_unique(found[key], key, identity)
+    for key, kind in _PARTS.items():
+        found[key] = read_list(
+            found.get(key, []), key, partial(_read_part, declared(kind), required_keys(kind))
+        )
+        _check_unique(found[key], key, required_keys(kind))
     return found
 
 
-def _read_part(keys: Sequence[str], identity: Sequence[str], value: object) -> Document:
+def _read_part(keys: Collection[str], identity: Sequence[str], value: object) -> Document:
     """Drops `meta`: it describes the figures of one object, which a variant may override."""
-    found = read_object(value, "", keys, identity)
+    found = read_object(value, keys, identity)
     found.pop("meta", None)
     for key in identity:
         checked(key, fields.name, found[key])
+    for key, field in declared(Pool).items():  # A misspelt size is refused even in a variant not chosen.
+        if "pattern" in field.type.schema and isinstance(found.get(key), str):
+            checked(key, field.type.rule, found[key])
     return found
 
 
@@ -121,9 +128,9 @@ def _label(part: Document, identity: Sequence[str]) -> str:
 
 def _overlaid(base: Document, variant: Document) -> Document:
     merged = {**base, **variant}
-    for key, (_, identity, _) in _PARTS.items():
+    for key, kind in _PARTS.items():
         parts: dict[str, Document] = {}
         for part in [*base[key], *variant[key]]:
-            parts.setdefault(_label(part, identity), {}).update(part)
+            parts.setdefault(_label(part, required_keys(kind)), {}).update(part)
         merged[key] = list(parts.values())
     return merged

@@ -9,8 +9,8 @@ from typing import Any
 from allocator.base.errors import InputError
 from allocator.formats.files import decode
 from allocator.formats.targets.model_file import chosen
-from allocator.formats.values import checked
 from allocator.problem import fields
+from allocator.problem.fields import checked
 from allocator.problem.hardware import Path, Pool
 from allocator.problem.target import Target
 

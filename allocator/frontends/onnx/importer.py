@@ -12,10 +12,10 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 
 from allocator.base.errors import InputError, MissingExtraError
-from allocator.formats.files import blaming
-from allocator.formats.values import checked
+from allocator.formats.files import error_context
 from allocator.frontends.estimate import Layer, estimated
 from allocator.problem import fields
+from allocator.problem.fields import checked
 from allocator.problem.instance import Instance
 from allocator.problem.target import Target
 
@@ -34,7 +34,7 @@ def import_model(
     """`dims` binds symbolic dimensions; `in_place` lets elementwise ops and softmaxes write over an input."""
     if find_spec("onnx") is None:
         raise MissingExtraError("reading an ONNX model", "onnx")
-    with blaming(file):
+    with error_context(file):
         bound = {
             checked("name", fields.name, name, "dims"): checked(name, fields.whole(), value, "dims")
             for name, value in (dims or {}).items()

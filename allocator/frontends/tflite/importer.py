@@ -6,9 +6,8 @@ from functools import cache
 from hashlib import sha256
 from pathlib import PurePath
 
-from allocator.formats.files import blaming
+from allocator.formats.files import error_context
 from allocator.formats.targets import Target
-from allocator.formats.values import checked
 from allocator.frontends.estimate import estimated
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.layers import layer_of
@@ -19,6 +18,7 @@ from allocator.frontends.tflite.notes import import_notes
 from allocator.frontends.tflite.runtime_planner import head_size
 from allocator.frontends.tflite.scratch import scratch_requests
 from allocator.problem import fields
+from allocator.problem.fields import checked
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Kind, Op, Overlap, Tensor
@@ -41,7 +41,7 @@ def import_model(
     kernel_scratch: Mapping[str, int] | None = None,
 ) -> Instance:
     """`file` only names the instance and any error. `meta["notes"]` says what a user must know."""
-    with blaming(file):
+    with error_context(file):
         graph = ModelGraph(load_model(data), overlap, keep_inputs, kernel_scratch or {})
         stem = PurePath(file).stem.encode(errors="replace").decode()  # A file's name need not be text.
         instance = graph.instance(stem, sha256(data).hexdigest())

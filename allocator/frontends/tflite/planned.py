@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from allocator.base.errors import InputError
 from allocator.checker import check
-from allocator.formats.files import blaming
+from allocator.formats.files import error_context
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.importer import VARIABLES, ModelGraph
 from allocator.frontends.tflite.loading import LARGEST_ARENA, load_model
@@ -29,13 +29,13 @@ class PlannedModel:
 
 def check_rewritable(data: bytes, file: str, instance: Instance) -> None:
     """Raises `InputError` unless plans for the instance can be written into this model."""
-    with blaming(file):
+    with error_context(file):
         _rewritable_graph(data, instance)
 
 
 def planned_model(data: bytes, file: str, instance: Instance, plan: Plan) -> PlannedModel:
     """The model with the plan's order and offsets. `instance` must have been imported from `data`."""
-    with blaming(file):
+    with error_context(file):
         graph = _rewritable_graph(data, instance)
         check(instance, plan)
         if reason := hazards.why_no_plan_is_safe(graph.model):

@@ -5,9 +5,9 @@ from math import prod
 from typing import TypeAlias
 
 from allocator.base.errors import InputError, suggestion
-from allocator.formats.values import checked
 from allocator.frontends.tflite.model import REDUCTIONS, Model, ModelTensor, Operator, op_name
 from allocator.problem import fields
+from allocator.problem.fields import checked
 
 Scratch: TypeAlias = list[list[list[int]]]
 """By subgraph and operator, the size of each request."""

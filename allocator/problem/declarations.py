@@ -1,0 +1,123 @@
+"""The annotations with which a dataclass declares its fields, and what is derived from them.
+
+A field is declared once, as in `capacity: Annotated[Size | None, "Its limit."] = None`. That gives its
+validation, its place in JSON and its JSON Schema. A field with no description has none of these.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
+
+from allocator.base.sizes import SIZE_PATTERN
+from allocator.problem import fields
+
+T = TypeVar("T")
+Schema: TypeAlias = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ValueType:
+    """How a value is checked, its JSON Schema, and the dataclasses that it or its items may be."""
+
+    rule: fields.Rule
+    schema: Schema
+    classes: tuple[type, ...] = ()
+
+
+class JsonKey(NamedTuple):
+    """A field's key in JSON, where that is not its name."""
+
+    key: str
+
+
+class Field(NamedTuple):
+    name: str
+    key: str
+    type: ValueType
+    description: str
+    default: Any
+    required: bool
+
+
+def integer(least: int = 0, most: int = fields.LARGEST) -> ValueType:
+    return ValueType(fields.whole(least, most), {"type": "integer", "minimum": least, "maximum": most})
+
+
+def size(least: int = 0, most: int = fields.LARGEST) -> ValueType:
+    """A number of bytes, which may be given as a string such as `"16KiB"`."""
+    schema = integer(least, most).schema | {"type": ["integer", "string"], "pattern": SIZE_PATTERN}
+    return ValueType(fields.whole(least, most, units=True), schema)
+
+
+_NOT_EMPTY = object()
+NonEmpty: TypeAlias = Annotated[Sequence[T], _NOT_EMPTY]
+Name: TypeAlias = Annotated[str, ValueType(fields.name, {"type": "string", "minLength": 1})]
+Count: TypeAlias = Annotated[int, integer()]
+PositiveCount: TypeAlias = Annotated[int, integer(1)]
+Size: TypeAlias = Annotated[int, size()]
+PositiveSize: TypeAlias = Annotated[int, size(1)]
+Real: TypeAlias = Annotated[
+    int | float | Fraction, ValueType(fields.real(), {"type": "number", "minimum": 0})
+]
+"""Accepted in any of these forms, and stored exactly: never as a float."""
+Rate: TypeAlias = Annotated[
+    int | float | Fraction, ValueType(fields.real(positive=True), {"type": "number", "exclusiveMinimum": 0})
+]
+Meta: TypeAlias = Annotated[Any, "Anything. Importers keep notes here; no solver reads it."]
+
+_PLAIN: dict[object, ValueType] = {
+    str: ValueType(fields.text, {"type": "string"}),
+    bool: ValueType(fields.flag, {"type": "boolean"}),
+    Any: ValueType(lambda value: value, {}),
+}
+
+
+def value_type(annotation: Any, *, at_least_one: bool = False) -> ValueType:
+    """What an annotation means. `tuple[X, X]` is a half-open range."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        given = [mark for mark in arguments if isinstance(mark, ValueType)]
+        return given[-1] if given else value_type(arguments[0], at_least_one=_NOT_EMPTY in arguments)
+    if origin is Literal:
+        return ValueType(fields.one_of(*arguments), {"enum": list(arguments)})
+    if origin in (Sequence, tuple):
+        item = value_type(arguments[0])
+        schema: Schema = {"type": "array", "items": item.schema, "minItems": int(at_least_one)}
+        if origin is tuple and arguments[1] is not ...:
+            return ValueType(fields.span(item.rule), schema | {"minItems": 2, "maxItems": 2})
+        return ValueType(fields.many(item.rule, at_least_one=at_least_one), schema, item.classes)
+    if type(None) in arguments:
+        (present,) = (value_type(argument) for argument in arguments if argument is not type(None))
+        return dataclasses.replace(present, rule=fields.optional(present.rule))
+    if annotation in _PLAIN:
+        return _PLAIN[annotation]
+    classes = arguments or (annotation,)
+    references = [{"$ref": f"#/$defs/{kind.__name__}"} for kind in classes]
+    schema = {"oneOf": references} if arguments else references[0]
+    return ValueType(fields.instance_of(annotation), schema, classes)
+
+
+@cache
+def declared(kind: Any) -> Mapping[str, Field]:
+    """A dataclass's declared fields, by their JSON keys."""
+    found = {}
+    for field in dataclasses.fields(kind):
+        marks = getattr(field.type, "__metadata__", ())
+        if descriptions := [mark for mark in marks if isinstance(mark, str)]:
+            key = next((mark.key for mark in marks if isinstance(mark, JsonKey)), field.name)
+            required = field.default is field.default_factory is dataclasses.MISSING
+            meaning = value_type(field.type)
+            found[key] = Field(field.name, key, meaning, descriptions[-1], field.default, required)
+    return found
+
+
+@cache
+def _rules(kind: Any) -> dict[str, fields.Rule]:
+    return {field.name: field.type.rule for field in declared(kind).values()}
+
+
+def validate(owner: Any, place: str = "") -> None:
+    """Checks each declared field, and stores it in its normal form."""
+    fields.normalise(owner, place, _rules(owner.__class__))
