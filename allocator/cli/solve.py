@@ -3,7 +3,6 @@
 import time
 from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
-from math import inf
 
 from allocator import api, baselines, portfolio
 from allocator.api import loading, saving
@@ -132,7 +131,7 @@ def _patience(instance: Instance, options: Namespace) -> float | None:
     """Someone who gives a time limit means the search to use it."""
     if options.patience is not None or options.limit_given:
         given: float | None = options.patience
-        return None if given == inf else given
+        return given
     items = len(instance.tensors) + sum(op.parts for op in instance.ops or ())
     return _PATIENCE + _PATIENCE_PER_ITEM * items
 

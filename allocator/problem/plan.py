@@ -61,9 +61,10 @@ def _keys(kind: Any, first: tuple[str, ...]) -> list[tuple[str, str, bool]]:
 
 def _document(part: object, *first: str) -> dict[str, Any]:
     """The declared fields that are not `None`, starting with the keys `first`."""
+    kind: Any = type(part)  # mypy takes no class for hashable.
     return {
         key: list(value) if is_list else value
-        for key, name, is_list in _keys(part.__class__, first)
+        for key, name, is_list in _keys(kind, first)
         if (value := getattr(part, name)) is not None
     }
 
@@ -145,11 +146,6 @@ class Explanation:
     """A plan that is safe but for the capacities, to show where they are exceeded."""
 
 
-def _about_the_search() -> Any:
-    """A field that does not make two plans differ."""
-    return field(default=None, repr=False, compare=False)
-
-
 @public
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -166,10 +162,16 @@ class Plan:
     buffers: Annotated[tuple[Buffer, ...], "Where everything lies."] = field(default=(), repr=False)
     commands: Annotated[tuple[Command, ...] | None, "Graphs: what to run."] = field(default=None, repr=False)
     reason: Annotated[str | None, "Why there is no plan."] = None
-    seconds: Annotated[_Figure | None, "How long it took. Reproducible plans omit it."] = _about_the_search()
-    found_by: Annotated[str | None, "The method that found it, for people."] = _about_the_search()
-    bound_by: Annotated[str | None, "The method that proved the bound, for people."] = _about_the_search()
-    explanation: Explanation | None = _about_the_search()
+    seconds: Annotated[_Figure | None, "How long it took. Reproducible plans omit it."] = field(
+        default=None, repr=False, compare=False
+    )
+    found_by: Annotated[str | None, "The method that found it, for people."] = field(
+        default=None, repr=False, compare=False
+    )
+    bound_by: Annotated[str | None, "The method that proved the bound, for people."] = field(
+        default=None, repr=False, compare=False
+    )
+    explanation: Explanation | None = field(default=None, repr=False, compare=False)
 
     @property
     def found(self) -> bool:

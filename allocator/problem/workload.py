@@ -136,6 +136,9 @@ class _OpArguments:
     overlaps: Annotated[Sequence[Overlap], "Where it may work in place."] = ()
     meta: Meta = field(default=None, hash=False, repr=False)
 
+    def __post_init__(self) -> None:
+        validate(self, f"op {self.name!r}")
+
 
 @public
 class Op(_OpArguments):
@@ -145,7 +148,7 @@ class Op(_OpArguments):
     outputs: tuple[Operand, ...]
 
     def __post_init__(self) -> None:
-        validate(self, f"op {self.name!r}")
+        super().__post_init__()
         if fault := self._slicing_fault() or self._overlap_fault():
             raise InputError(fault, f"op {self.name!r}")
 

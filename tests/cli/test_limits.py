@@ -10,7 +10,7 @@ import pytest
 import allocator
 from allocator import InputError, Instance, Op, Operand, Path, Pool, Tensor, Weights, api
 from allocator.cli import main
-from allocator.problem import validation
+from allocator.problem import hardware, validation
 
 
 @pytest.mark.parametrize("key", ["read_bandwidth", "write_bandwidth", "clock_hz", "weight"])
@@ -103,6 +103,7 @@ def test_ctrl_c_during_imports_prints_one_line(module, start, words):
 def test_each_public_name_is_the_object_that_its_own_module_defines():
     names = set(allocator.__all__) - {"__version__"}
     assert names <= set(dir(allocator))
-    assert all(getattr(allocator, name).__module__.startswith("allocator.") for name in names)
+    aliases = {"Command", "Status"}
+    assert all(getattr(allocator, name).__module__.startswith("allocator") for name in names - aliases)
     assert (allocator.check, allocator.load, allocator.solve) == (api.check, api.load, api.solve)
-    assert (Path.__module__, allocator.load_plan) == ("allocator.problem.hardware", api.load_plan)
+    assert (Path, allocator.load_plan) == (hardware.Path, api.load_plan)

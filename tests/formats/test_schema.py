@@ -71,7 +71,7 @@ def test_the_schemas_know_exactly_the_readers_keys():
 
 def test_the_plan_schema_knows_exactly_the_keys_that_are_written():
     plan = json.loads((SAVED / "graph.plan.json").read_text())
-    refusal = Plan(status="infeasible", reason="too small").to_dict()
+    refusal = Plan(status="infeasible", reason="too small", seconds=1, found_by="a", bound_by="b").to_dict()
     validator("plan").validate(refusal)
     assert set().union(*objects_in(SCHEMAS["plan"]())) == keys_in([plan, refusal]) - set(plan["pools"])
 

@@ -11,7 +11,7 @@ from allocator.base.budget import WorkClock
 from allocator.cli import main
 from instances import generators
 
-HARD = generators.weight_streaming(12)
+HARD = generators.weight_streaming(60)
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_the_search_is_logged(caplog):
 
 @pytest.mark.parametrize(
     ("flags", "gap", "patient"),
-    [("", 0, True), ("--time-limit 10 --gap 2%", 0.02, False), ("--patience inf --gap .5", 0.5, False)],
+    [("", 0, True), ("--time-limit 10 --gap 2%", 0.02, False), ("--timeout 9 --patience 1", 0, True)],
 )
 def test_the_command_waits_for_nothing_only_if_it_is_told_to(
     flags, gap, patient, tmp_path, monkeypatch, capsys

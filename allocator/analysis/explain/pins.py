@@ -86,7 +86,7 @@ def _sharing(buffers: Sequence[Buffer]) -> tuple[Buffer, Buffer] | None:
 
 
 def _first_clash(intervals: Sequence[LiveInterval]) -> tuple[LiveInterval, LiveInterval] | None:
-    """The earliest each that begins on bytes that are held, after the one that holds them."""
+    """The earliest interval that begins on bytes that are held, after the one that holds them."""
     events = [(each.end, False, index) for index, each in enumerate(intervals)]
     events += [(each.start, True, index) for index, each in enumerate(intervals)]
     held: list[LiveInterval] = []
