@@ -27,7 +27,16 @@ if TYPE_CHECKING:
     from allocator.graph.model import BufferNode, PartNode
     from allocator.problem.hardware import Path, Pool
     from allocator.problem.instance import Instance, Weights
-    from allocator.problem.plan import Buffer, Command, CopyCommand, Explanation, OpCommand, Plan, Status
+    from allocator.problem.plan import (
+        Buffer,
+        Command,
+        CopyCommand,
+        Explanation,
+        OpCommand,
+        Plan,
+        Status,
+        Traffic,
+    )
     from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor
 
 __version__ = VERSION
@@ -57,6 +66,7 @@ __all__ = [
     "Status",
     "Target",
     "Tensor",
+    "Traffic",
     "Weights",
     "__version__",
     "check",

@@ -36,6 +36,8 @@ class Seconds:
 
     # Scheduling transfers.
     ANNEAL_STEP = 9e-8  # To build and time one step in the kernel.
+    LIST_STEP = 6e-7  # The same, at addresses.
+    CONTENTION_STEP = 6e-8
     LOWER_STEP = 5e-5  # To pack and time one step in Python.
     LIST_MODE = 1e-4
     TRY_MODE = 5e-6

@@ -22,7 +22,7 @@ class Baseline(NamedTuple):
     priority: int
     """Where time is short, the lowest runs first: the quickest of those likely to do best."""
     one_pass: bool = True
-    prefetches: bool = False
+    needs_paths: bool = False
 
 
 METHODS = {
@@ -31,14 +31,15 @@ METHODS = {
     "first-fit": Baseline(greedy.first_fit, 1),
     "best-fit": Baseline(greedy.best_fit, 2),
     "hill-climb": Baseline(hill_climb, 5, one_pass=False),
-    "greedy-prefetch": Baseline(greedy.first_fit, 0, prefetches=True),
+    "greedy-prefetch": Baseline(greedy.first_fit, 0, needs_paths=True),
+    "greedy-evict": Baseline(greedy.first_fit, 6, needs_paths=True),
 }
 
 
 def suited_to(instance: Instance) -> list[str]:
     """The names of those that apply, by priority."""
     copies = instance.ops is not None and instance.paths
-    names = [name for name, baseline in METHODS.items() if copies or not baseline.prefetches]
+    names = [name for name, baseline in METHODS.items() if copies or not baseline.needs_paths]
     return sorted(names, key=lambda name: METHODS[name].priority)
 
 

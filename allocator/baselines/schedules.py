@@ -12,6 +12,7 @@ from allocator.schedule.addresses import lay_out
 from allocator.schedule.model import CopyStep, Schedule
 from allocator.transfers.encoding import Encoding
 from allocator.transfers.greedy import GreedyScheduler
+from allocator.transfers.list_scheduling import first_schedule
 
 _MOST_ATTEMPTS = 12
 
@@ -31,6 +32,9 @@ def baseline_schedule(name: str, encoding: Encoding, budget: Budget) -> Schedule
         margins[pool.name] += max(0, packing.size(offsets) - pool.capacity)
         return offsets
 
+    if name == "greedy-evict":
+        listed = first_schedule(encoding, encoding.graph.op_order)
+        return listed and lay_out(encoding.graph.instance, listed, packer)
     for _ in range(_MOST_ATTEMPTS):
         scheduler = GreedyScheduler(encoding, encoding.graph.op_order, margins)
         if not (schedule := encoding.decode(scheduler.prefetching() if prefetch else scheduler.genome)):

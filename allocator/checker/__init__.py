@@ -1,14 +1,16 @@
 """Judges a plan against its instance alone.
 
-Nothing here is shared with the solvers but the formula for one access, so that a mistake in them
-cannot hide by being made twice.
+It shares only the data model and the cycle formulas with the solvers, so that a mistake in them cannot
+hide by being made twice.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain, islice
 
 from allocator.base.errors import InvalidPlanError
-from allocator.checker import figures, live_ranges, placement, shape
+from allocator.checker import contention, figures, live_ranges, placement, shape
+from allocator.checker.earlier_figures import with_earlier_figures
 from allocator.checker.replay import Replay
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
@@ -21,6 +23,17 @@ _MOST_PROBLEMS = 20
 def check(instance: Instance, plan: Plan) -> None:
     """Raises `InvalidPlanError` unless the plan is safe and each figure that it states is true."""
     _refuse(shape.problems(plan))
+    try:
+        _check(instance, plan)
+    except InvalidPlanError:
+        if plan.space != "v1" or not (earlier := with_earlier_figures(instance)):
+            raise
+        with suppress(InvalidPlanError):
+            return _check(earlier, plan)
+        raise
+
+
+def _check(instance: Instance, plan: Plan) -> None:
     _refuse(placement.naming_problems(instance, plan))
     sizes = placement.pool_sizes(instance, plan.buffers)
     problems = placement.problems(instance, plan.buffers, sizes)
@@ -32,6 +45,11 @@ def check(instance: Instance, plan: Plan) -> None:
         replay = Replay(instance, plan)
         _refuse(replay.problems())
         cycles = replay.cycles
+        if replay.has_contention:
+            _refuse(contention.problems(instance, plan, replay.order))
+            cycles = (
+                contention.cycles(instance, plan, replay.order) if plan.cycles is None else int(plan.cycles)
+            )
     _refuse(figures.problems(instance, plan, sizes, cycles))
 
 

@@ -41,9 +41,11 @@ class Replay:
     def __init__(self, instance: Instance, plan: Plan) -> None:
         self._instance, self._flow = instance, Dataflow(instance)
         self._commands = plan.commands or ()
+        self.has_contention = instance.has_contention and plan.space != "v1"
+        """Space v1 has none, even if the hardware model has since marked a pool as shared."""
         self._buffers = plan.buffer_named
         self._memories = {pool.name: Memory() for pool in instance.pools}
-        self._order = Ordering([p.engine for p in instance.paths] + [op.engine for op in instance.ops or ()])
+        self.order = Ordering([p.engine for p in instance.paths] + [op.engine for op in instance.ops or ()])
         self._runs: defaultdict[str, list[int]] = defaultdict(list)
         self._outputs: dict[str, Sequence[str]] = {}
         self._half_written: set[str] = set()
@@ -52,7 +54,7 @@ class Replay:
 
     @property
     def cycles(self) -> int:
-        return max(self._order.ends, default=0)
+        return max(self.order.ends, default=0)
 
     def problems(self) -> Iterator[str]:
         moment: int | str = "at the start"
@@ -97,11 +99,11 @@ class Replay:
         for waited in command.waits:
             _require(0 <= waited < index, f"it waits for {waited}, which is not an earlier command")
         step = self._copy(command) if isinstance(command, CopyCommand) else self._op(index, command)
-        self._order.append(step.engine, command.waits, step.cycles)
-        races = {earlier: why for earlier, why in step.after if not self._order.follows(index, earlier)}
+        self.order.append(step.engine, command.waits, step.cycles)
+        races = {earlier: why for earlier, why in step.after if not self.order.follows(index, earlier)}
         for access in step.accesses:
             for earlier, address in self._perform(access, index, step.engine):
-                if not self._order.follows(index, earlier):
+                if not self.order.follows(index, earlier):
                     where = f"byte {address} of {access.buffer.pool!r}"
                     races[earlier] = f"it {access.way}s {access.buffer.name!r}, and both touch {where}"
         for earlier, why in races.items():
@@ -212,6 +214,10 @@ class Replay:
         leads: defaultdict[tuple[str, str], list[int | None]] = defaultdict(list)
         for rule in op.overlaps:
             leads[rule.output, rule.input].append(rule.lead)
+        for positions in op.accumulators.items() if op.overlaps else ():
+            old, new = (self._buffers[(*command.inputs, *command.outputs)[at]] for at in positions)
+            in_place = (old.pool, old.offset) == (new.pool, new.offset)
+            _require(in_place, f"{new.name!r} must lie on {old.name!r}, since their overlap is required")
         below: list[Buffer] = []
         for buffer in sorted((b for b in buffers if b.size), key=lambda b: (b.pool, b.offset)):
             below = [other for other in below if intersect(other, buffer)]
@@ -233,16 +239,17 @@ class Replay:
                 yield f"buffer {name!r} is live over {self._live[name]}, not {list(buffer.live)}"
 
     def _timing_problems(self) -> Iterator[str]:
-        order = self._order
+        order = self.order
+        starts = [command.start or 0 for command in self._commands] if self.has_contention else order.starts
         for index, command in enumerate(self._commands):
-            for key, stated, true in (
+            times = [("start", command.start, order.starts[index]), ("end", command.end, order.ends[index])]
+            for key, stated, true in [
                 ("engine", command.engine, order.engines[index]),
-                ("start", command.start, order.starts[index]),
-                ("end", command.end, order.ends[index]),
-            ):
+                *times * (not self.has_contention),
+            ]:
                 if stated is not None and stated != true:
                     yield f"{self._label(index)}: its {key!r} is {true!r}, not {stated!r}"
-            if index and command.start is not None and order.starts[index] < order.starts[index - 1]:
+            if index and command.start is not None and starts[index] < starts[index - 1]:
                 yield f"{self._label(index)} starts before the command above it; list them by start"
 
 

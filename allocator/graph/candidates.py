@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from allocator.problem.hardware import Path
 from allocator.problem.instance import Instance
-from allocator.problem.workload import Operand, Tensor, Way
+from allocator.problem.workload import Tensor, Way
 
 
 def home_pools(instance: Instance, tensor: Tensor) -> tuple[str, ...]:
@@ -30,6 +30,14 @@ class Candidates(NamedTuple):
     copies: Sequence[Path]
 
 
+class Need(NamedTuple):
+    """Where an op can read or write a tensor. `None` is anywhere."""
+
+    way: Way
+    pools: Sequence[str] | None
+    overwritten: bool = False
+
+
 class CandidateFinder:
     """Leaves out only what cannot improve a plan, so proofs over the rest cover the plan space."""
 
@@ -49,27 +57,29 @@ class CandidateFinder:
         ]
         self._known: dict[object, Candidates] = {}
 
-    def candidates(self, tensor: Tensor, uses: Sequence[tuple[Way, Operand]]) -> Candidates:
+    def candidates(self, tensor: Tensor, uses: Sequence[Need]) -> Candidates:
         kind, kept = self._instance.kinds[tensor.name], tensor.name in self._instance.kept
-        alike = (kind, kept, tensor.home, tensor.pools, *((way, operand.pools) for way, operand in uses))
+        alike = (kind, kept, tensor.home, tensor.pools, *uses)
         if alike not in self._known:
             self._known[alike] = self._work_out(tensor, uses)
         return self._known[alike]
 
-    def _work_out(self, tensor: Tensor, uses: Sequence[tuple[Way, Operand]]) -> Candidates:
+    def _work_out(self, tensor: Tensor, uses: Sequence[Need]) -> Candidates:
         instance, kind = self._instance, self._instance.kinds[tensor.name]
         members = set(tensor.pools or instance.pool_named)
         allowed = [pool for pool in instance.pool_named if pool in members]
         paths = [p for p in self._paths if {p.source, p.destination} <= members and kind != "state"]
         homes = home_pools(instance, tensor)
         needs = Counter(
-            frozenset(members.intersection(o.pools or members)) for way, o in uses if way == "read"
+            frozenset(members if pools is None else members.intersection(pools))
+            for way, pools, _ in uses
+            if way == "read"
         )
         starts = list(homes)
         if kind == "output":
             needs[frozenset(homes)] += 1
             starts += [p for p in allowed if p not in homes and instance.pool_named[p].kind == "scratch"]
-        writes = [operand.pools for way, operand in uses if way == "write" and operand.pools]
+        writes = [pools for way, pools, _ in uses if way == "write" and pools]
         sources = _links(paths, backward=True)
         feeding = [_reached(need, sources) for need in needs]
         origins = [pool for pool in starts if all(pool in pools for pools in (*writes, *feeding))]
@@ -78,6 +88,8 @@ class CandidateFinder:
         if tensor.name in instance.kept and kind in ("input", "intermediate"):
             needs[frozenset(homes)] += 1  # It may leave its home and come back.
         lasting = [*self._free, *(origins if kind == "constant" and len(origins) == 1 else ())]
+        if any(use.overwritten for use in uses):
+            lasting = []
         paths = _useful(paths, origins, set().union(*needs), lasting)
         links = _links(paths)
         present = _reached(origins, links)

@@ -2,7 +2,9 @@
 
 from itertools import pairwise
 
-from allocator.graph.candidates import CandidateFinder, Candidates, home_pools
+import networkx as nx
+
+from allocator.graph.candidates import CandidateFinder, Candidates, Need, home_pools
 from allocator.graph.model import (
     STREAMS,
     BufferNode,
@@ -65,32 +67,66 @@ class _Builder:
         self._graph, self._instance = graph, instance
         self._parts: dict[str, list[PartNode]] = {}
         self._positions: dict[PartNode, int] = {}
+        self._order = topological_order(instance.prerequisites)
         self._uses: dict[str, list[tuple[Op, int]]] = {tensor.name: [] for tensor in instance.tensors}
-        for name in topological_order(instance.prerequisites):
+        self._needs: dict[tuple[str, int], Need] = {}
+        for op in map(instance.op_named.__getitem__, self._order):
+            for position, (way, operand) in enumerate(op.operands):
+                self._uses[operand.tensor].append((op, position))
+                self._needs[op.name, position] = Need(way, operand.pools)
+        self._finder, self._prerequisites = CandidateFinder(instance), dict(instance.prerequisites)
+        self._blocked: set[str] = set()
+        self._follow_accumulators()
+        for name in self._order:
             self._add_op(instance.op_named[name])
+
+    def _candidates(self, tensor: str) -> Candidates:
+        if tensor in self._blocked:
+            return Candidates([], [], {}, [])
+        needs = [self._needs[op.name, position] for op, position in self._uses[tensor]]
+        return self._finder.candidates(self._instance.tensor_named[tensor], needs)
+
+    def _follow_accumulators(self) -> None:
+        """Such an input is read where its output can be made. With no copies, its other readers come first."""
+        instance, ops = self._instance, map(self._instance.op_named.__getitem__, reversed(self._order))
+        sources = []
+        for op in (op for op in ops if op.overlaps):
+            for source, target in op.accumulators.items():
+                operand, origins = op.inputs[source], self._candidates(op.operands[target][1].tensor).origins
+                pools = tuple(pool for pool in origins if pool in (operand.pools or origins))
+                self._needs[op.name, source] = Need("read", pools, overwritten=True)
+                sources.append((operand.tensor, op.name))
+        reordered = set()
+        for tensor, name in sources:
+            if not self._candidates(tensor).copies:
+                others = [op.name for op, _ in self._uses[tensor] if op.name != name]
+                if new := [
+                    other for other in dict.fromkeys(others) if other not in self._prerequisites[name]
+                ]:
+                    self._prerequisites[name] += tuple(new)
+                    reordered.add(tensor)
+                self._blocked |= {tensor} & instance.kept
+        try:
+            self._order = topological_order(self._prerequisites) if reordered else self._order
+        except nx.NetworkXUnfeasible:
+            self._blocked |= reordered
+            self._prerequisites = dict(instance.prerequisites)
 
     def _add_op(self, op: Op) -> None:
         parts = self._parts[op.name] = [PartNode(op.name, part) for part in range(op.parts)]
         for part in parts:
             self._positions[part] = len(self._positions)
             self._graph.add_node(part, engine=op.engine, position=self._positions[part])
-        earlier = [(self._parts[name][-1], parts[0]) for name in self._instance.prerequisites[op.name]]
+        earlier = [(self._parts[name][-1], parts[0]) for name in self._prerequisites[op.name]]
         self._graph.add_edges_from([*pairwise(parts), *earlier], kind="precedes")
-        for position, operand in enumerate(op.inputs + op.outputs):
-            self._uses[operand.tensor].append((op, position))
 
     def add_tensors(self) -> None:
-        finder, operands = (
-            CandidateFinder(self._instance),
-            {n: op.operands for n, op in self._instance.op_named.items()},
-        )
         for tensor in self._instance.tensors:
-            uses = self._uses[tensor.name]
-            candidates = finder.candidates(tensor, [operands[op.name][position] for op, position in uses])
+            candidates = self._candidates(tensor.name)
             nodes = self._add_whole_buffers(tensor, candidates)
-            for op, position in uses:
-                (way, operand), parts = operands[op.name][position], self._parts[op.name]
-                reached = {pool: node for pool, node in nodes.items() if pool in (operand.pools or nodes)}
+            for op, position in self._uses[tensor.name]:
+                (way, pools, _), parts = self._needs[op.name, position], self._parts[op.name]
+                reached = {pool: node for pool, node in nodes.items() if pools is None or pool in pools}
                 if way == "write":
                     edges = [(part, nodes[pool]) for pool in candidates.origins for part in parts]
                     self._graph.add_edges_from(edges, kind="writes")
@@ -98,7 +134,7 @@ class _Builder:
                 self._graph.add_edges_from(
                     [(node, p) for node in reached.values() for p in parts], kind="reads"
                 )
-                for path in candidates.copies if len(operand.slices or ()) > 1 else ():
+                for path in candidates.copies if len(op.inputs[position].slices or ()) > 1 else ():
                     if path.destination in reached:
                         self._add_streams(op, position, nodes[path.source], path.destination)
 

@@ -162,6 +162,9 @@ class LifetimeGraph(_DiGraph):
             if (name, path.destination, op.name, position, "stream") in edges[BufferNode(name, path.source)]
         ]
         pools = [pool for pool in reached if part in edges[BufferNode(name, pool)]]
+        if op.overlaps and position in op.accumulators:  # The edges may be those of another operand.
+            origins = self.candidates[op.operands[op.accumulators[position]][1].tensor].origins
+            pools = [pool for pool in pools if pool in origins]
         return Use(op, way, position, operand, pools, last_hops)
 
     @cached_property

@@ -4,7 +4,7 @@ They are memory views because those yield Python integers when a kernel is not c
 NumPy's scalars would be slower still.
 """
 
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +19,12 @@ def ints(values: ArrayLike) -> Ints:
 
 
 def filled(length: int, value: int = 0) -> Ints:
-    return np.full(length, value, dtype=np.int64).data
+    return (np.full(length, value, dtype=np.int64) if value else np.zeros(length, dtype=np.int64)).data
+
+
+def reals(values: ArrayLike) -> "memoryview[float]":
+    """A writable copy, as doubles."""
+    return cast("memoryview[float]", np.array(values, dtype=np.float64).data)
 
 
 def unfilled(length: int) -> Ints:

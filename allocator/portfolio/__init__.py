@@ -48,7 +48,11 @@ def _result(incumbent: Incumbent, reason: str) -> Plan:
     if incumbent.best is not None:
         return checked_plan(incumbent, incumbent.best)
     plan = Plan(
-        status="unknown", weights=incumbent.objective.weights, reason=reason, bound_by=incumbent.bound_method
+        status="unknown",
+        space=incumbent.instance.space,
+        weights=incumbent.objective.weights,
+        reason=reason,
+        bound_by=incumbent.bound_method,
     )
     if incumbent.infeasible:
         return replace(plan, status="infeasible", reason="no plan exists")

@@ -8,7 +8,9 @@ from allocator.graph.model import LifetimeGraph
 from allocator.ordering.bounds import exceeds_capacities, peak_bound
 from allocator.schedule.figures import peak_of
 from allocator.schedule.incumbent import Incumbent
-from allocator.transfers.bounds.cycles import cycles_bound
+from allocator.transfers.bounds.busy import busy_bound
+from allocator.transfers.bounds.capacities import capacity_bound
+from allocator.transfers.bounds.cycles import cycles_bound, op_jobs
 from allocator.transfers.bounds.streaming import StreamingBound
 
 _FEW_OPS = 100
@@ -30,7 +32,10 @@ class GraphBounds:
         if self._incumbent.best is None and exceeds_capacities(self._graph, budget.deadline):
             self._incumbent.prove_infeasible(method)
         self._incumbent.prove(method, peak=bound.peak)
-        self._incumbent.prove("the one-machine bound", cycles=cycles_bound(self._graph))
+        jobs = op_jobs(self._graph)
+        self._incumbent.prove("the one-machine bound", cycles=cycles_bound(self._graph, jobs))
+        self._incumbent.prove("the loads that do not fit", cycles=capacity_bound(self._graph, jobs))
+        self._incumbent.prove("the busiest shared pool", cycles=busy_bound(self._graph))
 
     def prove_sizes(self, method: str, sizes: Mapping[str, int]) -> None:
         """Records that no plan has these pools any smaller."""

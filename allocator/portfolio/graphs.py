@@ -1,5 +1,6 @@
 """Which searches run on a graph, in what order, and with what share of the time."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -21,13 +22,16 @@ from allocator.portfolio.ranges import cpsat_on_packing
 from allocator.problem.hardware import Pool
 from allocator.problem.objective import ANY_SIZE
 from allocator.problem.plan import Plan
-from allocator.schedule.addresses import lay_out
+from allocator.schedule.addresses import lay_out, pack_and_offer
 from allocator.schedule.incumbent import Incumbent
 from allocator.schedule.lowering import schedule_of, to_plan
 from allocator.schedule.model import Schedule
-from allocator.transfers.encoding import Encoding
+from allocator.schedule.rotation import rotated
+from allocator.transfers import list_scheduling
+from allocator.transfers.encoding import Encoding, Genome
 from allocator.transfers.greedy import GreedyScheduler
-from allocator.transfers.solve import annealers
+from allocator.transfers.search import ScheduleAnnealing
+from allocator.transfers.solve import annealers, starting_genomes
 
 _MOST_BUFFERS_FOR_WHOLE_MODEL = 260
 _HEAD_START_PER_BUFFER = 0.003
@@ -44,7 +48,8 @@ def search(
     if earlier:
         portfolio.warm_start(earlier)
     if solver == "auto":
-        portfolio.auto(budget)
+        portfolio.auto(budget.share(0.98))
+        portfolio.rotate(budget.at_least(0.1))
     elif solver == "cpsat":
         portfolio.cpsat_alone(budget)
     else:
@@ -77,24 +82,53 @@ class _GraphPortfolio:
                 self._incumbent.offer(schedule, "the warm start", in_space=False)
 
     def auto(self, budget: Budget) -> None:
-        def fitted(pool: Pool, packing: Packing) -> IntArray | None:
-            room = ANY_SIZE if pool.capacity is None else pool.capacity
-            return pack(packing, budget.share(0.1).at_least(0.1), good_enough=room).offsets
-
         graph, objective = self._graph, self._incumbent.objective
-        if (first := self._greedy_schedule()) and (placed := lay_out(self._instance, first, fitted)):
-            self._incumbent.offer(placed, "greedy scheduling")
+        self._first_plan(budget)
         self.bounds.prove_quick_bounds(budget.share(0.1))
         if budget.deadline.expired:
             return
         one_pool_each = all(len(each.fills) == 1 for each in graph.candidates.values())
-        several_engines = len({op.engine for op in self._instance.ops or ()}) > 1
         if one_pool_each and not graph.can_reorder:
             self._pack_thoroughly(budget, "packing", only_schedule=True)
-        elif one_pool_each and not (several_engines and (objective.weights.cycles or objective.tie_break)):
+        elif one_pool_each and not (
+            self._several_engines and (objective.weights.cycles or objective.tie_break)
+        ):
             self._search_orders(budget)
         else:
             self._search_schedules(budget)
+
+    def _first_plan(self, budget: Budget) -> None:
+        def fitted(pool: Pool, packing: Packing) -> IntArray | None:
+            room = ANY_SIZE if pool.capacity is None else pool.capacity
+            return pack(packing, budget.share(0.1).at_least(0.1), good_enough=room).offsets
+
+        def offered(schedule: Schedule | None, method: str) -> bool:
+            placed = schedule and lay_out(self._instance, schedule, fitted)
+            if placed:
+                self._incumbent.offer(placed, method)
+            return placed is not None
+
+        evicts = self._encoding.numbering.can_evict
+        if not (
+            evicts
+            and offered(list_scheduling.first_schedule(self._encoding, self._order), list_scheduling.METHOD)
+        ):
+            offered(self._greedy_schedule(), "greedy scheduling")
+
+    def rotate(self, budget: Budget) -> None:
+        """Of equally good plans, prefers one whose addresses repeat."""
+        best, objective = self._incumbent.best, self._incumbent.objective
+        if (
+            not (best and isinstance(best.solution, Schedule))
+            or not self._instance.paths
+            or objective.first_fit
+        ):
+            return
+        if len(best.solution.steps) * Seconds.LOWER_STEP > 2 * budget.deadline.remaining:
+            return
+        may_grow = not objective.weights.peak and not objective.tie_break
+        if schedule := rotated(self._instance, best.solution, may_grow=may_grow):
+            pack_and_offer(schedule, self._incumbent, budget, best.method, wins_ties=True)
 
     def baseline(self, name: str, budget: Budget) -> None:
         if schedule := baseline_schedule(name, self._encoding, budget):
@@ -166,9 +200,18 @@ class _GraphPortfolio:
         if self._graph.can_reorder and (incumbent.objective.weights.peak or incumbent.best is None):
             self._improve_order(budget.share(0.1))
             orders += [self._order] * (self._order != orders[0])
-        searches = annealers(
-            self._encoding, incumbent, budget, orders, self._earlier, bound, self.bounds.least_sizes
+        starts = starting_genomes(
+            self._encoding, incumbent, orders, self._earlier, bound, self.bounds.least_sizes
         )
+        if listed := self._sweep_orders(starts, budget.share(0.45)):
+            starts.append(listed)
+        if budget.deadline.expired:
+            return
+        searches = annealers(self._encoding, starts, incumbent, budget)
+        if listed and incumbent.best and incumbent.best.method == list_scheduling.METHOD:
+            searches = self._race(
+                searches, annealers(self._encoding, [listed], incumbent, budget, at_addresses=True), budget
+            )
         if self._suits_whole_model and cpsat.has_time(budget):
             head_start = _HEAD_START_PER_BUFFER * self._buffers
             budget.share(0.5).side_by_side([partial(each.run, seconds=head_start) for each in searches])
@@ -176,6 +219,30 @@ class _GraphPortfolio:
             budget.share(0.7).side_by_side([each.run for each in searches])
         runs = [each.run for each in searches]
         budget.side_by_side([self._cpsat, runs[0]] if self._suits_cpsat(budget) else runs)
+
+    def _sweep_orders(self, starts: Sequence[Genome], budget: Budget) -> Genome | None:
+        if not (self._encoding.numbering.can_evict or self._several_engines):
+            return None
+        sweep = list_scheduling.OrderSweep(self._encoding, self._incumbent, budget.deadline)
+        if best := sweep.best(starts, list(self.bounds.least_sizes.values())):
+            sweep.offer(best, budget)
+        return best
+
+    def _race(
+        self, by_loads: list[ScheduleAnnealing], at_addresses: list[ScheduleAnnealing], budget: Budget
+    ) -> list[ScheduleAnnealing]:
+        """Loads are far quicker to anneal, but may not pack. Returns the searches to go on with, best first."""
+        head_start = _HEAD_START_PER_BUFFER * self._buffers
+        budget.share(0.25).side_by_side(
+            [partial(each[0].run, seconds=head_start) for each in (by_loads, at_addresses)]
+        )
+        if self._incumbent.best and self._incumbent.best.method == by_loads[0].method:
+            return by_loads
+        return [*at_addresses[: max(1, len(at_addresses) // 2)], *by_loads[: max(1, len(by_loads) // 2)]]
+
+    @property
+    def _several_engines(self) -> bool:
+        return len({op.engine for op in self._instance.ops or ()}) > 1
 
     @property
     def _suits_whole_model(self) -> bool:
@@ -194,6 +261,7 @@ class _GraphPortfolio:
     def cpsat_alone(self, budget: Budget) -> None:
         self.baseline("first-fit", budget.at_least(0.1))
         self.baseline("greedy-prefetch", budget.share(0.1))
+        self._sweep_orders([GreedyScheduler(self._encoding, self._order).genome], budget.share(0.1))
         self._neighbourhoods(budget.share(0.6 if len(self._order) <= 16 else 0.97))
         if self._suits_whole_model or self._incumbent.best is None:
             self._whole_model(budget.share(0.95), use_packer=False)

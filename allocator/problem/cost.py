@@ -1,7 +1,8 @@
 """The cycle formulas, in exact arithmetic."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 
 from allocator.problem.declarations import Real
 from allocator.problem.hardware import Path, Pool
@@ -23,22 +24,47 @@ def access_cycles(
     That is `ceil((latency + moved / bandwidth) * clock / pool clock)`. It is worked out as a
     numerator and a denominator, since `Fraction` would take most of a large solve's time.
     """
+    latency = pool.read_latency if way == "read" else pool.write_latency
+    return _divide_up(*_access_time(instance, pool, way, latency, size, run, passes, parts))
+
+
+def busy_cycles(
+    instance: Instance,
+    pool: Pool,
+    way: Way,
+    size: int,
+    run: int | None = None,
+    passes: Real = 1,
+    parts: int = 1,
+) -> Fraction:
+    """The time for which that access keeps the pool from others, which its latency does not."""
+    return Fraction(*_access_time(instance, pool, way, 0, size, run, passes, parts))
+
+
+def _access_time(
+    instance: Instance,
+    pool: Pool,
+    way: Way,
+    latency: int,
+    size: int,
+    run: int | None,
+    passes: Real,
+    parts: int,
+) -> tuple[int, int]:
     bandwidth = pool.read_bandwidth if way == "read" else pool.write_bandwidth
-    time, denominator = pool.read_latency if way == "read" else pool.write_latency, 1
+    time, denominator = latency, 1
     if not size or not passes:
-        return 0
+        return 0, 1
     if bandwidth is not None:
         run = min(run or size, size)
         (times, per_times), (rate, per_rate) = passes.as_integer_ratio(), bandwidth.as_integer_ratio()
         denominator = per_times * parts * run * rate
         time = time * denominator + times * size * _divide_up(run, pool.burst) * pool.burst * per_rate
     if pool.clock_hz is not None and instance.clock_hz is not None:
-        (ours, per_ours), (its, per_its) = (
-            instance.clock_hz.as_integer_ratio(),
-            pool.clock_hz.as_integer_ratio(),
-        )
+        ours, per_ours = instance.clock_hz.as_integer_ratio()
+        its, per_its = pool.clock_hz.as_integer_ratio()
         time, denominator = time * ours * per_its, denominator * per_ours * its
-    return _divide_up(time, denominator)
+    return time, denominator
 
 
 def _divide_up(dividend: int, divisor: int) -> int:
@@ -62,10 +88,40 @@ def compute_cycles(op: Op, part: int) -> int:
 
 def operand_cycles(instance: Instance, op: Op, operand: Operand, way: Way, part: int, pool: Pool) -> int:
     """One part's accesses to one operand that lies in `pool`."""
+    return access_cycles(instance, pool, way, *_moved(instance, op, operand, part))
+
+
+def operand_busy_cycles(
+    instance: Instance, op: Op, operand: Operand, way: Way, part: int, pool: Pool
+) -> Fraction:
+    return busy_cycles(instance, pool, way, *_moved(instance, op, operand, part))
+
+
+def _moved(instance: Instance, op: Op, operand: Operand, part: int) -> tuple[int, int | None, Real, int]:
     if operand.slices:
-        return access_cycles(instance, pool, way, operand.slices[part], operand.run, operand.passes)
-    size = instance.tensor_named[operand.tensor].size
-    return access_cycles(instance, pool, way, size, operand.run, operand.passes, op.parts)
+        return operand.slices[part], operand.run, operand.passes, 1
+    return instance.tensor_named[operand.tensor].size, operand.run, operand.passes, op.parts
+
+
+def part_busy_cycles(instance: Instance, op: Op, part: int, pools: Sequence[str]) -> dict[str, Fraction]:
+    """For each pool that one part keeps busy, for how long, given each operand's pool."""
+    return _by_pool(
+        (pool, operand_busy_cycles(instance, op, operand, way, part, instance.pool_named[pool]))
+        for (way, operand), pool in zip(op.operands, pools, strict=True)
+    )
+
+
+def copy_busy_cycles(instance: Instance, path: Path, size: int) -> dict[str, Fraction]:
+    ends: list[tuple[str, Way]] = [(path.source, "read"), (path.destination, "write")]
+    return _by_pool((pool, busy_cycles(instance, instance.pool_named[pool], way, size)) for pool, way in ends)
+
+
+def _by_pool(accesses: Iterable[tuple[str, Fraction]]) -> dict[str, Fraction]:
+    total: dict[str, Fraction] = {}
+    for pool, cycles in accesses:
+        if cycles:
+            total[pool] = total[pool] + cycles if pool in total else cycles
+    return total
 
 
 def part_cycles(

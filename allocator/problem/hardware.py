@@ -36,6 +36,7 @@ class Pool:
     write_latency: Annotated[Count, "Cycles of its own clock."] = 0
     burst: Annotated[PositiveSize, "Bytes move in whole bursts of this size."] = 1
     clock_hz: Annotated[Rate | None, "Its own clock. Needs the top-level clock_hz."] = None
+    shared: Annotated[bool, "It has one port: commands that use it at once divide its bandwidth."] = False
     meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:

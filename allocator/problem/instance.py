@@ -78,6 +78,17 @@ class Instance:
         return {(path.source, path.destination): path for path in self.paths}
 
     @cached_property
+    def has_contention(self) -> bool:
+        """Whether a command can slow another down."""
+        return any(pool.shared and (pool.read_bandwidth or pool.write_bandwidth) for pool in self.pools)
+
+    @cached_property
+    def space(self) -> str:
+        """The name of the plan space that its features call for."""
+        required = any(overlap.required for op in self.ops or () for overlap in op.overlaps)
+        return "v2" if required or any(pool.shared for pool in self.pools) else "v1"
+
+    @cached_property
     def kinds(self) -> Mapping[str, Kind]:
         """Each tensor's kind in a graph, as given or as inferred."""
         written = {operand.tensor for op in self.ops or () for operand in op.outputs}

@@ -127,6 +127,21 @@ Command: TypeAlias = OpCommand | CopyCommand
 
 
 @public
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """All that a plan copies along one path."""
+
+    source: Annotated[Name, JsonKey("from"), "The pool that is read."]
+    destination: Annotated[Name, JsonKey("to"), "The pool that is written."]
+    copies: Annotated[_Count, "How many commands."]
+    bytes: Annotated[_Count, "What they move."]
+    spill_bytes: Annotated[_Count, "Of those, the bytes that are reloaded, or stored only to be reloaded."]
+
+    def to_dict(self) -> dict[str, Any]:
+        return _document(self)
+
+
+@public
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
     """Why an instance does not fit, or what sets the peak of a plan that does.
@@ -162,6 +177,9 @@ class Plan:
     buffers: Annotated[tuple[Buffer, ...], "Where everything lies."] = field(default=(), repr=False)
     commands: Annotated[tuple[Command, ...] | None, "Graphs: what to run."] = field(default=None, repr=False)
     reason: Annotated[str | None, "Why there is no plan."] = None
+    traffic: Annotated[tuple[Traffic, ...] | None, "Graphs with copies: the totals for each path."] = field(
+        default=None, repr=False, compare=False
+    )
     seconds: Annotated[_Figure | None, "How long it took. Reproducible plans omit it."] = field(
         default=None, repr=False, compare=False
     )
@@ -195,7 +213,7 @@ class Plan:
         document = {"version": FORMAT_VERSION, **_document(self, "status", "reason")}
         document["weights"] = {"peak": figure(self.weights.peak), "cycles": figure(self.weights.cycles)}
         document["pools"] = dict(self.pools)
-        for key in document.keys() & {"buffers", "commands"}:
+        for key in document.keys() & {"buffers", "commands", "traffic"}:
             document[key] = [part.to_dict() for part in document[key]]
         if not self.found:
             del document["pools"], document["buffers"]

@@ -96,8 +96,20 @@ def check_graph(tensors: Mapping[str, Tensor], ops: Sequence[Op], pools: Collect
                 cause = f"it has two writers, {writers[written.name]!r} and {op.name!r}"
                 raise InputError(f"{cause}; only a 'state' tensor may", f"tensor {written.name!r}")
             writers[written.name] = op.name
+        for source, target in op.accumulators.items() if op.overlaps else ():
+            _check_accumulator(
+                tensors[op.inputs[source].tensor], tensors[op.operands[target][1].tensor], place
+            )
     for tensor in tensors.values():
         _check_graph_tensor(tensor, written=tensor.name in writers)
+
+
+def _check_accumulator(source: Tensor, target: Tensor, place: str) -> None:
+    pair = f"{target.name!r} must lie on {source.name!r}"
+    if source.size != target.size or not source.size:
+        raise InputError(f"{pair}, so they need one size above 0, not {target.size} and {source.size}", place)
+    if "state" in (source.kind, target.kind):
+        raise InputError(f"{pair}, but a 'state' tensor shares its bytes with no other", place)
 
 
 def _check_graph_tensor(tensor: Tensor, *, written: bool) -> None:

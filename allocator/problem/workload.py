@@ -1,6 +1,6 @@
 """Tensors and the ops that use them. Each object checks its own fields when it is made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -103,15 +103,19 @@ class Operand:
 @public
 @dataclass(frozen=True, slots=True)
 class Overlap:
-    """Permission for an op to write an output over an input."""
+    """Permission, or with `required` the need, for an op to write an output over an input."""
 
     output: Annotated[Name, "What may be written over the input."]
     input: Annotated[Name, "What may be overwritten, if nothing needs it afterwards."]
     lead: Annotated[Size | None, "The least that the output starts below it. Default: exactly at it."] = None
-    meta: Meta = field(default=None, hash=False, repr=False, kw_only=True)
+    _: KW_ONLY
+    required: Annotated[bool, "The output must lie on the input, as an accumulator does."] = False
+    meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
         validate(self, "overlap")
+        if self.required and self.lead is not None:
+            raise InputError("one that is 'required' cannot have a 'lead'", "overlap")
 
 
 _OPERAND_OR_NAME = ValueType(
@@ -162,6 +166,16 @@ class Op(_OpArguments):
         """The inputs, then the outputs."""
         return [*(("read", o) for o in self.inputs), *(("write", o) for o in self.outputs)]
 
+    @cached_property
+    def accumulators(self) -> Mapping[int, int]:
+        """For each input that an output must lie on, its position and the output's, among the `operands`."""
+        inputs, outputs = ([o.tensor for o in side] for side in (self.inputs, self.outputs))
+        return {
+            inputs.index(each.input): len(inputs) + outputs.index(each.output)
+            for each in self.overlaps
+            if each.required and each.input != each.output
+        }
+
     def _slicing_fault(self) -> str | None:
         counts = sorted({len(operand.slices) for operand in self.inputs if operand.slices})
         if any(operand.slices for operand in self.outputs):
@@ -187,4 +201,7 @@ class Op(_OpArguments):
                 return f"an overlap names {overlap.output!r}, which is not one of its outputs"
             if overlap.input not in inputs:
                 return f"an overlap names {overlap.input!r}, which is not one of its inputs"
+        required = {(each.input, each.output) for each in self.overlaps if each.required}
+        if any(len(set(side)) < len(side) for side in zip(*required, strict=True)):
+            return "its required overlaps would put two tensors on the same bytes at once"
         return None

@@ -1,14 +1,14 @@
 """A plan in a few lines, for a person at a terminal."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from allocator.base.text import counted, listed, number, printable
 from allocator.problem.cost import compute_cycles
 from allocator.problem.instance import Instance
 from allocator.problem.occupancy import stream_buffers
-from allocator.problem.plan import Command, CopyCommand, OpCommand, Plan
+from allocator.problem.plan import Command, OpCommand, Plan, Traffic
+from allocator.problem.traffic import busy_shares, traffic
 from allocator.report.tables import aligned, percent
 
 _WIDTH = 100
@@ -26,7 +26,7 @@ def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str]
         blocks.append(_pools(instance, plan))
     if reason := plan.explanation.text if plan.explanation else plan.reason:
         blocks.append(paragraph(reason))
-    return "\n\n".join([*blocks, *map(note, notes)])
+    return "\n\n".join([*blocks, *map(note, [*overloads(instance, plan), *notes])])
 
 
 def describe(instance: Instance, title: str = "") -> str:
@@ -95,7 +95,8 @@ def _peak(instance: Instance, plan: Plan) -> str:
 
 
 def _pools(instance: Instance, plan: Plan) -> str:
-    rows = [["Pool", "Size", "Capacity", "Used", ""]]
+    shares = busy_shares(instance, plan)
+    rows = [["Pool", "Size", "Capacity", "Used", *["Busy"] * bool(shares), ""]]
     for pool in instance.pools:
         size, weight = plan.pools.get(pool.name, 0), pool.peak_weight
         rows.append(
@@ -104,10 +105,21 @@ def _pools(instance: Instance, plan: Plan) -> str:
                 number(size),
                 "unbounded" if pool.capacity is None else number(pool.capacity),
                 f"{size / pool.capacity:.1%}" if pool.capacity else "-",
+                *[f"{shares[pool.name]:.1%}" if pool.name in shares else "-"] * bool(shares),
                 "" if weight == 1 else f"weight {number(weight)}" if weight else "not part of the peak",
             ]
         )
-    return aligned(rows, "<>>><")
+    return aligned(rows, "<>>>" + ">" * bool(shares) + "<")
+
+
+def overloads(instance: Instance, plan: Plan) -> list[str]:
+    """A note for each pool that a chip could keep up with only if it had several ports."""
+    return [
+        f"Pool {name!r} is busy for {share:.0%} of the run, which only a memory with several ports can be. "
+        'If it has one, give it "shared": true, and the cycles will count the waiting.'
+        for name, share in busy_shares(instance, plan).items()
+        if share > 1
+    ]
 
 
 def _time_and_traffic(instance: Instance, plan: Plan) -> Iterator[tuple[str, str]]:
@@ -120,8 +132,8 @@ def _time_and_traffic(instance: Instance, plan: Plan) -> Iterator[tuple[str, str
         clock = instance.clock_hz
         duration = f" ({number(1000 * cycles / clock)} ms at {number(clock / 10**6)} MHz)" if clock else ""
         yield "Cycles", f"{cycles:,} {split}{duration}"
-    if copies := _copies(plan, commands):
-        yield "Copies", copies
+    if paths := traffic(instance, plan):
+        yield "Copies", "; ".join(map(_copies, paths))
     if any(operand.slices for op in instance.ops or () for operand in op.inputs):
         double: list[str] = []
         single: list[str] = []
@@ -146,12 +158,6 @@ def _computing(instance: Instance, commands: Sequence[Command]) -> int:
     return total
 
 
-def _copies(plan: Plan, commands: Sequence[Command]) -> str:
-    copies = [command for command in commands if isinstance(command, CopyCommand)]
-    count, moved = Counter[str](), Counter[str]()
-    for copy in copies:
-        source = plan.buffer_named[copy.source]
-        path = f"from {source.pool} to {plan.buffer_named[copy.destination].pool}"
-        count[path] += 1
-        moved[path] += copy.slice[1] - copy.slice[0] if copy.slice else source.size
-    return "; ".join(f"{count[path]:,} {path} ({counted(moved[path], 'byte')})" for path in count)
+def _copies(path: Traffic) -> str:
+    spills = f", of which {path.spill_bytes:,} are spills" if path.spill_bytes else ""
+    return f"{path.copies:,} from {path.source} to {path.destination} ({counted(path.bytes, 'byte')}{spills})"

@@ -26,16 +26,20 @@ def lay_out(instance: Instance, schedule: Schedule, packer: Packer) -> Schedule 
         index: (instance.tensor_named[slot.tensor].offset or 0) * (slot.role == "home")
         for index, slot in enumerate(schedule.slots)
     }
-    for name, slots, packing in pool_packings(instance, schedule):
-        if slots[0] not in schedule.offsets:
-            found = packer(instance.pool_named[name], packing)
-            if found is None or (packing.capacity is not None and packing.size(found) > packing.capacity):
+    unpacked = {slot.pool for index, slot in enumerate(schedule.slots) if index not in schedule.offsets}
+    for name, groups, packing in pool_packings(instance, schedule, unpacked):
+        if groups[0][0] not in schedule.offsets:
+            if packing is None or (found := packer(instance.pool_named[name], packing)) is None:
                 return None
-            offsets.update(zip(slots, found.tolist(), strict=True))
+            if packing.capacity is not None and packing.size(found) > packing.capacity:
+                return None
+            offsets.update((s, at) for group, at in zip(groups, found.tolist(), strict=True) for s in group)
     return replace(schedule, offsets={**offsets, **schedule.offsets})
 
 
-def pack_and_offer(schedule: Schedule, incumbent: Incumbent, budget: Budget, method: str) -> bool:
+def pack_and_offer(
+    schedule: Schedule, incumbent: Incumbent, budget: Budget, method: str, *, wins_ties: bool = False
+) -> bool:
     """Packs each pool as far as the objective asks. Says whether the schedule fitted the capacities."""
 
     def packer(pool: Pool, packing: Packing) -> IntArray | None:
@@ -43,7 +47,7 @@ def pack_and_offer(schedule: Schedule, incumbent: Incumbent, budget: Budget, met
 
     budget.deadline.spend(len(schedule.steps) * Seconds.LOWER_STEP)
     if placed := lay_out(incumbent.instance, schedule, packer):
-        incumbent.offer(placed, method)
+        incumbent.offer(placed, method, wins_ties=wins_ties)
     return placed is not None
 
 

@@ -72,7 +72,9 @@ class Incumbent:
             return self._proved_infeasible
         return self.objective.first_fit or (self.optimal and self.best.tie <= self._proved[1])
 
-    def offer(self, solution: Solution, method: str, *, in_space: bool = True) -> bool:
+    def offer(
+        self, solution: Solution, method: str, *, in_space: bool = True, wins_ties: bool = False
+    ) -> bool:
         """Keeps a solution that fits the capacities and beats the best, and says whether it did.
 
         A user's plan may lie outside the plan space, and so beat a true proof.
@@ -87,7 +89,8 @@ class Incumbent:
                 self._least = Figures(min(least.peak, figures.peak), min(least.cycles, figures.cycles))
                 self._least_rank = min(self._least_rank or rank, rank)
                 self._check_proofs()
-            if self.best is not None and rank >= (self.best.objective, self.best.tie):
+            best = self.best and (self.best.objective, self.best.tie)
+            if best and (rank > best if wins_ties else rank >= best):
                 return False
             self.best = Best(solution, figures, *rank, method)
             self._changed()

@@ -1,5 +1,6 @@
 """Lowers a solution to a plan, and reads a schedule back from a plan."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 from allocator.base.errors import FalseProofError
@@ -7,6 +8,7 @@ from allocator.graph.ranges import Assignment
 from allocator.problem.instance import Instance, Weights
 from allocator.problem.objective import Figures
 from allocator.problem.plan import OpCommand, Plan, figure
+from allocator.problem.traffic import traffic
 from allocator.schedule import ranges
 from allocator.schedule.commands import buffers_and_commands
 from allocator.schedule.figures import peak_of, pool_sizes
@@ -24,8 +26,9 @@ def to_plan(instance: Instance, solution: Solution, weights: Weights, bound: Fra
     peak = peak_of(instance, sizes)
     objective = Figures(peak, cycles).weighted(weights)
     FalseProofError.unless_below("objective", bound, objective)
-    return Plan(
+    plan = Plan(
         status="optimal" if bound == objective else "feasible",
+        space=instance.space,
         weights=weights,
         objective=figure(objective),
         bound=figure(bound),
@@ -35,6 +38,7 @@ def to_plan(instance: Instance, solution: Solution, weights: Weights, bound: Fra
         buffers=buffers,
         commands=commands,
     )
+    return replace(plan, traffic=traffic(instance, plan) or None) if commands and instance.paths else plan
 
 
 def schedule_of(plan: Plan) -> Schedule:

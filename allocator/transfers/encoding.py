@@ -10,13 +10,15 @@ from allocator.native.arrays import Ints, ints
 from allocator.schedule.model import CopyStep, OpStep, Schedule, Slot, Step
 from allocator.transfers.kernels.annealer import Annealer, Mutations
 from allocator.transfers.kernels.steps import GENES_PER_USE, StepBuilder
-from allocator.transfers.kernels.timing import StepTimer
 from allocator.transfers.numbering import Numbering, usable_bytes
 
 _POOL, _STREAM, _VIA, _EARLY = range(GENES_PER_USE)
 _ROLES = ("copy", "stream", "half0", "half1")
 """By the kernel's numbers. That of a use's first slot is also how many buffers it streams through."""
 _PREFETCH_DISTANCES = (0, 0, 0, 0, 1, 1, 2, 3, 4, 6, 10)
+
+POLICY = ((9, range(13)), (6, range(1, 12)), (4, range(16)), (6, range(20)), (0, range(6)))
+"""Each of the list scheduler's policy genes, with its default and its range."""
 
 Site = tuple[int, Sequence[Sequence[int]]]
 
@@ -35,6 +37,7 @@ class Encoding:
         self._origins_at = GENES_PER_USE * (len(self.numbering.uses) + len(self.numbering.end_use))
         self._sharing_at = self._origins_at + len(self.numbering.tensor_index)
         self._budgets_at = self._sharing_at + len(self.numbering.ops)
+        self.policy_at = self._budgets_at + len(self.numbering.pool_index)
 
     def blank(self, order: Sequence[str]) -> Genome:
         """Reads in place and copies only what must be. Every tensor still needs `set_origin`."""
@@ -42,7 +45,9 @@ class Encoding:
             self._budgets_at - self._origins_at
         )
         budgets = [max(0, usable_bytes(pool)) for pool in self.graph.instance.pools]
-        return self.with_order(Genome(ints(genes + budgets), ints([])), order)
+        return self.with_order(
+            Genome(ints(genes + budgets + [default for default, _ in POLICY]), ints([])), order
+        )
 
     def with_order(self, genome: Genome, order: Sequence[str]) -> Genome:
         return Genome(ints(genome.genes), ints([self.numbering.op_index[op] for op in order]))
@@ -97,11 +102,11 @@ class Encoding:
         return genome
 
     def budgets(self, genome: Genome) -> list[int]:
-        return list(genome.genes[self._budgets_at :])
+        return list(genome.genes[self._budgets_at : self.policy_at])
 
     def with_budgets(self, genome: Genome, budgets: Sequence[int]) -> Genome:
         genes = ints(genome.genes)
-        genes[self._budgets_at :] = ints(budgets)
+        genes[self._budgets_at : self.policy_at] = ints(budgets)
         return Genome(genes, genome.order)
 
     def simplifications(self, genome: Genome) -> list[tuple[int, int]]:
@@ -115,8 +120,13 @@ class Encoding:
         ]
         return detours + [(first + _POOL, -1) for first in whole]
 
-    def mutations(self) -> Mutations:
+    def mutations(self, *, at_addresses: bool = False) -> Mutations:
         sites = [site for site in self._sites() if len(site[1]) > 1]
+        if at_addresses:
+            sites = [site for site in sites if site[0] >= self._origins_at or site[0] % GENES_PER_USE != _VIA]
+            sites += [
+                (self.policy_at + gene, [[v] for v in values]) for gene, (_, values) in enumerate(POLICY)
+            ]
         ops = len(self.numbering.ops)
         return Mutations(sites, min(0.9, ops / (ops + 2 * len(sites) + 1)) if self.graph.can_reorder else 0.0)
 
@@ -165,14 +175,17 @@ class Encoding:
             return []
         return [[-1], [-1], *([self.numbering.pool_index[pool]] for pool in candidates.fills)]
 
-    def decode(self, genome: Genome) -> Schedule | None:
-        """`None` if the genes leave a tensor where a later use cannot get it from."""
-        annealer = Annealer(self.numbering.tables, Mutations([], 0.0), 0)
-        valid = annealer.start_from(genome.genes, genome.order)
-        return self.schedule(annealer.steps, annealer.timer) if valid else None
+    def decode(self, genome: Genome, *, at_addresses: bool = False) -> Schedule | None:
+        """`None` if the genes leave a tensor where a later use cannot get it from, or with no room."""
+        annealer = Annealer(self.numbering.tables, Mutations([], 0.0), 0, at_addresses)
+        return self.schedule(annealer) if annealer.start_from(genome.genes, genome.order) else None
 
-    def schedule(self, built: StepBuilder, timer: StepTimer) -> Schedule:
-        """The schedule that the kernels built last, in list order and with its times."""
+    def schedule(self, annealer: Annealer) -> Schedule:
+        """The schedule that the kernels built last, with its times.
+
+        It is in list order or, at addresses, in the order of time and with the offsets that matter.
+        """
+        built, timer = annealer.steps, annealer.timer
         slots, renumbered = self._slots(built)
         columns = (built.step_op, built.step_part, built.step_from, built.step_to)
         use_slot, roles = list(built.use_slot), list(built.slot_role[: built.slots])
@@ -200,7 +213,16 @@ class Encoding:
             ]
             steps.append(OpStep(op.name, part, tuple(used[: len(op.inputs)]), tuple(used[len(op.inputs) :])))
         times = list(zip(timer.starts[: built.steps], timer.ends[: built.steps], strict=True))
-        return Schedule(slots, steps, times)
+        if not annealer.at_addresses:
+            return Schedule(slots, steps, times)
+        placed, capacity = (
+            zip(renumbered, annealer.list_scheduler.offset, built.slot_pool, strict=False),
+            self.numbering.tables.capacity,
+        )
+        offsets = {
+            slot: at for slot, at, pool in placed if slot >= 0 and capacity[pool] >= 0 and slots[slot].size
+        }
+        return Schedule(slots, steps, offsets=offsets).ordered_by(times)
 
     def _slots(self, built: StepBuilder) -> tuple[list[Slot], list[int]]:
         """The slots, and their numbers by the kernel's: a home that is filled again is two there."""
@@ -218,6 +240,9 @@ class Encoding:
         slots: list[Slot] = []
         renumbered: list[int] = []
         for slot in range(built.slots):
+            if built.slot_role[slot] < 0:  # The list scheduler found no room for it.
+                renumbered.append(-1)
+                continue
             if homes.get(slot, slot) != slot:
                 renumbered.append(renumbered[homes[slot]])
                 continue

@@ -8,7 +8,7 @@ from allocator.graph.model import Use
 from allocator.problem import cost
 from allocator.problem.workload import Tensor
 from allocator.transfers.encoding import Encoding, Genome
-from allocator.transfers.numbering import usable_bytes
+from allocator.transfers.numbering import roominess, usable_bytes
 
 
 class GreedyScheduler:
@@ -151,3 +151,18 @@ class GreedyScheduler:
             if buffers is not None and buffered < reading(origin):
                 self._read_from(use, path.destination, buffers)
                 return
+
+
+def lean_genome(encoding: Encoding, order: Sequence[str]) -> Genome:
+    """Asks least of small pools: tensors lie in the roomiest, and slices pass through one buffer."""
+    graph, genome = encoding.graph, encoding.blank(order)
+    rank = {name: roominess(pool) for name, pool in graph.instance.pool_named.items()}.__getitem__
+    for name, candidates in graph.candidates.items():
+        encoding.set_origin(genome, name, origin := max(candidates.origins, key=rank))
+        if graph.instance.kinds[name] == "output":
+            homes = (p for p in candidates.homes if p == origin or (origin, p) in graph.routes(name, 0))
+            encoding.set_home(genome, name, max(homes, key=rank))
+        for use in graph.uses[name]:
+            if use.last_hops and origin not in use.pools:
+                encoding.set_read(genome, use, max((path.destination for path in use.last_hops), key=rank), 1)
+    return genome

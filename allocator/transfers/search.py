@@ -2,28 +2,19 @@
 
 from collections.abc import Sequence
 from math import ceil, inf
-from operator import mul
 
 from allocator.base.budget import Budget, Deadline
 from allocator.base.timings import Seconds
 from allocator.native.arrays import ints
 from allocator.native.batches import BATCH_SECONDS, SLOWDOWN
-from allocator.problem.instance import Weights
-from allocator.problem.objective import Figures
 from allocator.schedule.addresses import just_in_time, pack_and_offer
-from allocator.schedule.figures import peak_of
 from allocator.schedule.incumbent import Best, Incumbent
 from allocator.schedule.model import Schedule
 from allocator.transfers.encoding import Encoding, Genome
-from allocator.transfers.kernels.annealer import Annealer
-
-_METHOD = "simulated annealing"
-_SECONDS_PER_STEP = Seconds.ANNEAL_STEP * SLOWDOWN
+from allocator.transfers.evaluation import Evaluator
 
 
 class _Parameters:
-    TIE_SHARE = 1e-4
-    """What the tie-break weighs beside the objective."""
     MOVES_PER_CHOICE, DOUBLINGS = 15, 7
     """The length of the first round, and how often it doubles."""
     TEMPERATURES = (0.1, 0.03, 0.3)
@@ -34,7 +25,6 @@ class _Parameters:
     """With fewer moves than this to recover in, a round starts cooler."""
     EXCESS_PENALTIES = (0.5, 4, 32)
     """For exceeding a capacity, as multiples of the whole cost."""
-    CROWDING_PENALTY = 0.3
     SIZE_FACTORS = ((0.6, 0.85), (0.3, 1.4), (0.75, 0.95), (0.5, 1.1))
     """The pool sizes to try in each round, as shares of the best schedule's."""
     SLACK_SHARES = (0, 1 / 128, 1 / 32, 1 / 8, 1 / 3, 1)
@@ -44,35 +34,27 @@ class _Parameters:
 class ScheduleAnnealing:
     """One thread's search. Rounds grow longer, so that easy instances are answered at once."""
 
-    def __init__(self, encoding: Encoding, starts: Sequence[Genome], incumbent: Incumbent, seed: int) -> None:
+    def __init__(
+        self,
+        encoding: Encoding,
+        starts: Sequence[Genome],
+        incumbent: Incumbent,
+        seed: int,
+        *,
+        at_addresses: bool = False,
+    ) -> None:
         self._encoding, self._incumbent, self._tables = encoding, incumbent, encoding.numbering.tables
-        mutations = encoding.mutations()
-        self._annealer = Annealer(self._tables, mutations, seed)
+        mutations = encoding.mutations(at_addresses=at_addresses)
+        self._evaluator = Evaluator(encoding, incumbent, mutations, seed, at_addresses=at_addresses)
+        self._annealer, self._cost = self._evaluator.annealer, self._evaluator.cost
+        self._step_seconds = SLOWDOWN * (Seconds.LIST_STEP if at_addresses else Seconds.ANNEAL_STEP)
+        self._step_seconds += SLOWDOWN * Seconds.CONTENTION_STEP * bool(self._tables.shared_pools)
         self._choices = mutations.sites + self._tables.ops * encoding.graph.can_reorder + 1
+        self.method = "simulated annealing" + " at addresses" * at_addresses
         self._rounds = seed % 2
         self._adopted: Best | None = None
         self._packed: set[int] = set()
-        objective = incumbent.objective
-        tie = objective.tie_break or Weights()
-        per_cycle = float(objective.weights.cycles) or _Parameters.TIE_SHARE * float(tie.cycles)
-        per_byte = float(objective.weights.peak) or _Parameters.TIE_SHARE * float(tie.peak)
-        self._tick_price = per_cycle / self._tables.ticks_per_cycle
-        self._byte_prices = [per_byte * float(pool.peak_weight) for pool in incumbent.instance.pools]
-        self._set_prices(excess=0)
         self._best = min(starts, key=self._cost)
-
-    def _set_prices(self, excess: float) -> None:
-        crowding = _Parameters.CROWDING_PENALTY * max(self._byte_prices) / (self._tables.ops + 1)
-        self._annealer.set_prices(self._tick_price, self._byte_prices, excess, crowding)
-
-    def _cost(self, genome: Genome) -> float:
-        self._annealer.start_from(genome.genes, genome.order)
-        return self._annealer.best
-
-    def _scale(self) -> float:
-        """The cost of the schedule built last, but for any excess over the capacities."""
-        timer = self._annealer.timer
-        return self._tick_price * timer.makespan + sum(map(mul, self._byte_prices, timer.memory.used)) or 1.0
 
     def run(self, budget: Budget, seconds: float = inf) -> None:
         """Starts no round after `seconds`, but finishes the one that it is in."""
@@ -96,7 +78,7 @@ class ScheduleAnnealing:
             best
             and best is not self._adopted
             and isinstance(best.solution, Schedule)
-            and best.method != _METHOD
+            and best.method != self.method
         ):
             self._adopted = best
             self._best = min(self._best, self._encoding.encode(best.solution, self._best), key=self._cost)
@@ -112,7 +94,7 @@ class ScheduleAnnealing:
         for gene, value in self._encoding.simplifications(genome):
             if deadline.expired:
                 break
-            deadline.spend(_SECONDS_PER_STEP * (steps + 200))
+            deadline.spend(self._step_seconds * (steps + 200))
             simpler = Genome(ints(genome.genes), genome.order)
             simpler.genes[gene] = value
             if self._cost(simpler) <= cost and self._annealer.steps.steps < steps:
@@ -133,7 +115,7 @@ class ScheduleAnnealing:
         """
         self._cost(self._best)
         limit, used = self._annealer.timer.limit, list(self._annealer.timer.memory.used)
-        priced = [pool for pool, price in enumerate(self._byte_prices) if price and limit[pool] > 0]
+        priced = [pool for pool, price in enumerate(self._evaluator.byte_prices) if price and limit[pool] > 0]
         if not priced:
             return self._best
         pool = priced[self._rounds // len(_Parameters.SIZE_FACTORS) % len(priced)]
@@ -145,11 +127,15 @@ class ScheduleAnnealing:
             )
         if size == used[pool]:
             return self._best
-        real_limit, price, budgets = limit[pool], self._byte_prices[pool], self._encoding.budgets(self._best)
+        real_limit, price, budgets = (
+            limit[pool],
+            self._evaluator.byte_prices[pool],
+            self._encoding.budgets(self._best),
+        )
         limit[pool] = budgets[pool] = min(size, real_limit)
-        self._byte_prices[pool] = 0
+        self._evaluator.byte_prices[pool] = 0
         fitted = self._anneal(self._encoding.with_budgets(self._best, budgets), moves, budget)
-        limit[pool], self._byte_prices[pool] = real_limit, price
+        limit[pool], self._evaluator.byte_prices[pool] = real_limit, price
         return self._anneal(fitted, moves // 3, budget, temperature=_Parameters.TEMPERATURES[0] / 10)
 
     def _anneal(
@@ -158,14 +144,14 @@ class ScheduleAnnealing:
         """Cools once."""
         annealer, deadline = self._annealer, budget.deadline
         self._cost(start)
-        move_seconds, scale = _SECONDS_PER_STEP * (annealer.steps.steps + 10), self._scale()
+        move_seconds, scale = self._step_seconds * (annealer.steps.steps + 10), self._evaluator.scale
         spare = deadline.remaining - 4 * annealer.steps.steps * Seconds.LOWER_STEP
         cooling = deadline.within(max(0.6 * spare, 0.2 * deadline.remaining))
         moves = min(moves, cooling.remaining / move_seconds)
         temperature = (
             temperature or _Parameters.TEMPERATURES[self._rounds % len(_Parameters.TEMPERATURES)]
         ) * min(1, moves / (_Parameters.MOVES_PER_CHOICE_TO_MELT * self._choices))
-        self._set_prices(excess=scale * _Parameters.EXCESS_PENALTIES[self._rounds // 2 % 3])
+        self._evaluator.set_prices(excess=scale * _Parameters.EXCESS_PENALTIES[self._rounds // 2 % 3])
         self._cost(start)
         hottest = temperature * scale / (self._tables.ops + 1)
         batch = max(1, min(round(moves / 50), round(BATCH_SECONDS * SLOWDOWN / move_seconds)))
@@ -183,36 +169,22 @@ class ScheduleAnnealing:
         if key in self._packed:
             return
         self._packed.add(key)
+        if annealer.at_addresses:
+            self._evaluator.offer_at_addresses(genome, budget, self.method)
+            return
         self._cost(genome)
         used = list(annealer.timer.memory.used)
         for slack in _Parameters.SLACK_SHARES:
             if slack:
                 self._cost(self._encoding.with_budgets(genome, [round(size * (1 - slack)) for size in used]))
-            if not self._promising() or (slack and budget.deadline.expired):
+            if not self._evaluator.promising or (slack and budget.deadline.expired):
                 return
-            schedule = just_in_time(
-                self._incumbent.instance, self._encoding.schedule(annealer.steps, annealer.timer)
-            )
+            schedule = just_in_time(self._incumbent.instance, self._encoding.schedule(annealer))
             packing = budget.share(0.5, at_most=6 * Seconds.LOWER_STEP * (len(schedule.steps) + 70))
-            if pack_and_offer(schedule, self._incumbent, packing, _METHOD):
+            if pack_and_offer(schedule, self._incumbent, packing, self.method):
                 return
         if not annealer.timer.over_capacity:
             self._tighten(used)
-
-    def _promising(self) -> bool:
-        """Whether the schedule built last would beat the incumbent, if it packed perfectly."""
-        instance, timer, best = self._incumbent.instance, self._annealer.timer, self._incumbent.best
-        if best is None:  # Rounded sizes overstate the load, so even a schedule that is over may pack.
-            return True
-        sizes = {
-            pool.name: max(0, size - pool.alignment + 1)
-            for pool, size in zip(instance.pools, timer.memory.used, strict=True)
-        }
-        figures = Figures(peak_of(instance, sizes), timer.makespan // self._tables.ticks_per_cycle)
-        return not timer.over_capacity and self._incumbent.objective.rank(figures) < (
-            best.objective,
-            best.tie,
-        )
 
     def _tighten(self, used: Sequence[int]) -> None:
         limit, pools = self._annealer.timer.limit, self._incumbent.instance.pools

@@ -1,4 +1,4 @@
-"""The search for copies and double buffers: greedy starts, and an annealer for each worker."""
+"""The search for copies and double buffers: its starting points, and an annealer for each worker."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,23 +6,22 @@ from allocator.base.budget import Budget
 from allocator.schedule.incumbent import Incumbent
 from allocator.schedule.model import Schedule
 from allocator.transfers.bounds.streaming import StreamingBound
-from allocator.transfers.encoding import Encoding
+from allocator.transfers.encoding import Encoding, Genome
 from allocator.transfers.greedy import GreedyScheduler
 from allocator.transfers.search import ScheduleAnnealing
 
 _MOST_WORKERS = 16
 
 
-def annealers(
+def starting_genomes(
     encoding: Encoding,
     incumbent: Incumbent,
-    budget: Budget,
     orders: Sequence[Sequence[str]],
     schedules: Sequence[Schedule],
     bound: StreamingBound | None,
     least_sizes: Mapping[str, int],
-) -> list[ScheduleAnnealing]:
-    """They start from the best of `schedules` and of greedy ones in `orders`, whose last is the leanest."""
+) -> list[Genome]:
+    """Those of `schedules`, and greedy ones in `orders`, whose last is the leanest."""
     starts = [GreedyScheduler(encoding, order).prefetching() for order in orders]
     peak_counts = incumbent.objective.weights.peak
     if bound:
@@ -30,9 +29,20 @@ def annealers(
         for size in [bound.pool.capacity, *[least] * bool(peak_counts and least)]:
             advice = {(op, position): buffers for op, position, buffers in bound.reads(size)}
             starts.append(GreedyScheduler(encoding, orders[-1]).prefetching(advice))
-    plain = GreedyScheduler(encoding, orders[-1]).genome
-    starts += [encoding.encode(schedule, plain) for schedule in schedules]
-    if peak_counts:
-        starts.append(encoding.with_budgets(plain, [0] * len(least_sizes)))
-    workers = range(min(budget.workers, _MOST_WORKERS))
-    return [ScheduleAnnealing(encoding, starts, incumbent, budget.seed * 64 + worker) for worker in workers]
+    if schedules or peak_counts:
+        plain = GreedyScheduler(encoding, orders[-1]).genome
+        starts += [encoding.encode(schedule, plain) for schedule in schedules]
+        starts += [encoding.with_budgets(plain, [0] * len(least_sizes))] * bool(peak_counts)
+    return starts
+
+
+def annealers(
+    encoding: Encoding,
+    starts: Sequence[Genome],
+    incumbent: Incumbent,
+    budget: Budget,
+    *,
+    at_addresses: bool = False,
+) -> list[ScheduleAnnealing]:
+    seeds = range(budget.seed * 64, budget.seed * 64 + min(budget.workers, _MOST_WORKERS))
+    return [ScheduleAnnealing(encoding, starts, incumbent, seed, at_addresses=at_addresses) for seed in seeds]

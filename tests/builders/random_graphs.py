@@ -24,6 +24,8 @@ class Family:
     short_reach: float = 0.65
     """That an operand names its pools, where there are paths."""
     engines: tuple[str, ...] = ("compute",)
+    required: float = 0
+    """That an op's first output must lie on one of its inputs."""
 
 
 FAMILIES = {
@@ -37,6 +39,9 @@ FAMILIES = {
     "routes": Family(ops=(1, 2), scratch_pools=(3, 3), path=0.5),
     "slices": Family(ops=(1, 3), flash=1, path=1, slices=0.8),
     "engines": Family(ops=(2, 5), slices=0.2, engines=("cube", "vector", "scalar")),
+    "accumulators": Family(
+        ops=(1, 3), scratch_pools=(1, 2), flash=0.2, path=0.9, sram_only=0.3, required=0.8
+    ),
     "mixed": Family(
         ops=(1, 3), scratch_pools=(1, 3), flash=0.5, path=0.6, slices=0.4, engines=("cube", "dma")
     ),
@@ -46,6 +51,10 @@ FAMILIES = {
 def random_graph(seed, family="mixed", ops=None):
     """Some have no plan. With many `ops` there are no pins, and more of them have one."""
     return _Builder(random.Random(f"{family} {seed}"), FAMILIES[family], ops).instance()
+
+
+def with_shared_pools(instance):
+    return replace(instance, pools=[replace(pool, shared=True) for pool in instance.pools])
 
 
 def enlarged(instance, seed, bits):
@@ -66,6 +75,8 @@ def enlarged(instance, seed, bits):
         t.name: replace(t, size=grown(t.size), alignment=rng.choice((1, 1, 1, 16, unit, grown(1))))
         for t in instance.tensors
     }
+    for overlap in (o for _ in instance.ops for op in instance.ops for o in op.overlaps if o.required):
+        tensors[overlap.output] = replace(tensors[overlap.output], size=tensors[overlap.input].size)
     ops = [
         replace(
             op,
@@ -247,4 +258,12 @@ class _Builder:
             for input_ in inputs
             if self.chance(self.family.overlap)
         ]
+        pairs = [(y.tensor, x.tensor) for y in outputs[:1] for x in inputs if "s" not in (x.tensor, y.tensor)]
+        if self.family.required and pairs and self.chance(self.family.required):
+            y, x = self.rng.choice(pairs)
+            if self.tensors[x].size:
+                self.tensors[y] = replace(self.tensors[y], size=self.tensors[x].size)
+                overlaps = [o for o in overlaps if (o.output, o.input) != (y, x)] + [
+                    Overlap(y, x, required=True)
+                ]
         return replace(op, overlaps=overlaps)

@@ -67,7 +67,18 @@ class _Search:
 
     def run(self):
         same_home = [(a, b) for a, b in self.neighbours if a.home and b.home and a.tensor is b.tensor]
-        self.branch(self.structure.edges, [step for a, b in same_home for step in ((a, b, 0), (b, a, 0))])
+        tied = same_home + list(self.accumulators())
+        if all(a.pool == b.pool for a, b in tied):
+            self.branch(self.structure.edges, [step for a, b in tied for step in ((a, b, 0), (b, a, 0))])
+
+    def accumulators(self):
+        for op in self.instance.ops:
+            task = self.structure.tasks[self.structure.parts[op.name][0]]
+            for overlap in (each for each in op.overlaps if each.required):
+                yield (
+                    task.reads[[o.tensor for o in op.inputs].index(overlap.input)],
+                    task.writes[[o.tensor for o in op.outputs].index(overlap.output)],
+                )
 
     def branch(self, edges, steps):
         if next(self.branches, None) is None:

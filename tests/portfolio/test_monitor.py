@@ -11,7 +11,7 @@ from allocator.base.budget import WorkClock
 from allocator.cli import main
 from instances import generators
 
-HARD = generators.weight_streaming(60)
+HARD = generators.randomly_wired(300)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from allocator import CopyCommand, Instance, Op, Operand, Path, Pool, Tensor, Weights, lifetime_graph, solve
 from allocator.base.budget import Deadline
-from allocator.transfers.bounds.cycles import cycles_bound
+from allocator.transfers.bounds.cycles import cycles_bound, op_jobs
 from allocator.transfers.bounds.streaming import StreamingBound
 from instances import generators
 from tests.builders.random_graphs import random_graph
@@ -111,7 +111,7 @@ def test_no_bound_on_cycles_exceeds_the_optimum_of_the_whole_model(family):
         if best.found:
             graph = lifetime_graph(instance)
             bound = StreamingBound.of(graph, Deadline(60))
-            assert cycles_bound(graph) <= best.cycles, seed
+            assert cycles_bound(graph, op_jobs(graph)) <= best.cycles, seed
             compared += 1
             if bound:
                 assert bound.cycles(bound.pool.capacity) <= best.cycles, seed

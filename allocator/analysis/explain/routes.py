@@ -24,10 +24,31 @@ def stranded_tensor(instance: Instance) -> Explanation | None:
     if instance.ops is None:
         return None
     graph = lifetime_graph(instance)
-    for name, uses in graph.uses.items():
-        if not graph.candidates[name].origins:
-            return _blame(instance, instance.tensor_named[name], uses)
-    return None
+    stranded = {name: uses for name, uses in graph.uses.items() if not graph.candidates[name].origins}
+    for name, uses in stranded.items():
+        if found := _blame(instance, instance.tensor_named[name], uses):
+            return found
+    overwritten = {
+        (use.op.name, use.position): use
+        for uses in stranded.values()
+        for use in uses
+        if use.position in use.op.accumulators
+    }
+    ordered = (
+        overwritten.get((op, at))
+        for op in reversed(graph.op_order)
+        for at in instance.op_named[op].accumulators
+    )
+    return next((_not_in_place(use) for use in ordered if use), None)
+
+
+def _not_in_place(use: Use) -> Explanation:
+    old, new = use.operand.tensor, use.op.operands[use.op.accumulators[use.position]][1].tensor
+    text = (
+        f"Op {use.op.name!r} must write {new!r} on {old!r}, but either {old!r} cannot get to a pool in which "
+        f"{new!r} can be made, or it is needed afterwards and cannot be copied."
+    )
+    return Explanation(text=text, proved=True, op=use.op.name, tensors=(old, new))
 
 
 def _read_only(tensor: Tensor, pools: Sequence[str]) -> Explanation:
@@ -35,7 +56,7 @@ def _read_only(tensor: Tensor, pools: Sequence[str]) -> Explanation:
     return Explanation(text=text, proved=True, pool=pools[0], tensors=(tensor.name,))
 
 
-def _blame(instance: Instance, tensor: Tensor, uses: Sequence[Use]) -> Explanation:
+def _blame(instance: Instance, tensor: Tensor, uses: Sequence[Use]) -> Explanation | None:
     """Narrows down where the tensor can start, use by use, until nowhere is left."""
     kind = instance.kinds[tensor.name]
     allowed = list(dict.fromkeys(tensor.pools or instance.pool_named))
@@ -69,6 +90,8 @@ def _blame(instance: Instance, tensor: Tensor, uses: Sequence[Use]) -> Explanati
             cause = _missing_path(instance, starts, ends, allowed)
         text = f"Op {use.op.name!r} can {use.way} {tensor.name!r} only in {names(reach, 'or')}, but {cause}."
         return Explanation(text=text, proved=True, pool=reach[0], op=use.op.name, tensors=(tensor.name,))
+    if kind != "output" or leading_to(starts, homes):
+        return None
     cause = _missing_path(instance, starts, homes, allowed)
     text = f"Output {tensor.name!r} must end in {names(homes, 'or')}, but {cause}."
     writer = next((use.op.name for use in uses if use.way == "write"), None)

@@ -166,6 +166,9 @@ class Buffers:
                     pool = self._instance.pool_named[buffer.pool]
                     cycles = cost.operand_cycles(self._instance, op, use.operand, use.way, part, pool)
                     traffic[buffer.pool].append(cycles * chosen)
+                    if pool.shared:
+                        busy = cost.operand_busy_cycles(self._instance, op, use.operand, use.way, part, pool)
+                        self._timeline.keep_busy(pool.name, busy, chosen)
             self._timeline.set_cycles(op, part, [LinearExpr.sum(terms) for terms in traffic.values()])
 
     def _input(self, use: Use) -> InputChoice:
@@ -204,12 +207,18 @@ class Buffers:
     def _overwrites(self, op: Op, inputs: Sequence[InputChoice]) -> list[Overwrite]:
         """An overwritten buffer ends as the op starts, which also puts its other readers first."""
         model, found = self._model, list[Overwrite]()
-        for overlap in op.overlaps:
+        for overlap in dict.fromkeys(op.overlaps):
             if self._instance.kinds[overlap.output] == "state":
                 continue
+            before = len(found)
+            reads = [each for each, o in zip(inputs, op.inputs, strict=True) if o.tensor == overlap.input]
             for output, written_there in self.copies[overlap.output].origins.items():
                 for buffer in self.copies[overlap.input].in_pool.get(output.pool, ()):
-                    read_there = [each.whole[buffer] for each in inputs if buffer in each.whole]
+                    read_there = [
+                        each.whole[buffer]
+                        for each in reads[: 1 if overlap.required else None]
+                        if buffer in each.whole
+                    ]
                     if read_there and buffer.size and output.size:
                         found.append(
                             Overwrite(op.name, output, buffer, overlap.lead, chosen := model.boolean())
@@ -217,6 +226,8 @@ class Buffers:
                         model.add_implication(chosen, written_there)
                         model.add_bool_or(read_there).only_enforce_if(chosen)
                         model.add(buffer.end == self._timeline.span(op.name).start).only_enforce_if(chosen)
+            if overlap.required:
+                model.add_exactly_one(overwrite.chosen for overwrite in found[before:])
         for buffer in dict.fromkeys(overwrite.input for overwrite in found):
             model.add_at_most_one(overwrite.chosen for overwrite in found if overwrite.input is buffer)
         self.overwrites += found

@@ -62,7 +62,14 @@ class GraphModel:
             self.op_variables[op] += self._made_by(partial(self._buffers.add_op, instance.op_named[op]))
         self._buffers.forbid_unused_copies()
         self.timeline.share_engines()
+        self.timeline.share_pools()
         pinned = pinned_pools(instance)
+        pinned |= {
+            p
+            for op in instance.ops or ()
+            for at in op.accumulators
+            for p in graph.operands[op.name][at].pools
+        }
         self.memories = {
             pool.name: PoolMemory(self.model, instance, pool, self._buffers, self.timeline)
             for pool in instance.pools

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import pairwise
+from math import floor
 
 from ortools.sat.python.cp_model import Constraint, IntervalVar, IntVar, LinearExpr
 
@@ -69,6 +71,7 @@ class Timeline:
         self.instants: set[int] = set()
         """The indices of the variables that are points in time."""
         self._intervals: defaultdict[str, list[IntervalVar]] = defaultdict(list)
+        self._busy: defaultdict[str, list[Expression]] = defaultdict(list)
         self._work: defaultdict[str, list[Expression]] = defaultdict(list)
 
     def _possible_commands(self, fills: Mapping[str, Mapping[str, int]]) -> list[tuple[str, int, int, int]]:
@@ -146,6 +149,9 @@ class Timeline:
         cycles = cost.copy_cycles(self._instance, path, size)
         interval = self._model.new_optional_fixed_size_interval_var(start, self.ticks(cycles), made, "")
         self._occupy(path.engine, interval, cycles * made)
+        for pool, busy in cost.copy_busy_cycles(self._instance, path, size).items():
+            if self._instance.pool_named[pool].shared:
+                self.keep_busy(pool, busy, made)
         self._ends_in_time(start + self.ticks(cycles)).only_enforce_if(made)
         return Span(start, start + self.ticks(cycles))
 
@@ -165,6 +171,14 @@ class Timeline:
             ops = [op for op in self._instance.ops or () if op.engine == engine]
             if any(op.parts > 1 for op in ops):
                 self._model.add_no_overlap([self.interval(self.span(op.name)) for op in ops])
+
+    def keep_busy(self, pool: str, cycles: Fraction, chosen: IntVar) -> None:
+        self._busy[pool].append(floor(cycles) * chosen)
+
+    def share_pools(self) -> None:
+        """No run is shorter than a shared pool's work. That commands slow each other down is relaxed."""
+        for work in self._busy.values():
+            self._model.add(self.cycles >= LinearExpr.sum(work))
 
     def hint(self, schedule: Schedule, values: Values) -> list[tuple[int, int]]:
         """Returns when each step starts and ends, in ticks."""

@@ -117,4 +117,5 @@ def _pool(system: _Section, memory: str, port_bytes: int) -> Pool:
         read_latency=system.number(f"{memory}_read_latency", fields.whole(), 0),
         write_latency=system.number(f"{memory}_write_latency", fields.whole(), 0),
         burst=system.number(f"{memory}_burst_length", fields.whole(1), 1),
+        shared=True,
     )

@@ -1,7 +1,7 @@
 """Lower bounds on a graph's cycles that ignore capacities: the critical path, and each engine's work."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ _MOST_COPY_ENGINES = 8
 """For each tensor. Each costs a search of all routes, and to leave one out only weakens the bound."""
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     """Work for one engine, with the least time that must pass before and after it."""
 
     head: int
@@ -48,7 +48,7 @@ def least_part_cycles(instance: Instance, op: Op, pools: Sequence[Sequence[str]]
     return least
 
 
-def cycles_bound(graph: LifetimeGraph) -> int:
+def op_jobs(graph: LifetimeGraph) -> dict[str, Job]:
     """Holds for every plan of an instance in which every tensor has an origin."""
     instance, producers = graph.instance, graph.producers
     lengths = {
@@ -66,6 +66,7 @@ def cycles_bound(graph: LifetimeGraph) -> int:
     }
     for op in graph.op_order:
         arrivals = [written(tensor) + delay for tensor, delay in reads[op]]
+        arrivals += [] if graph.prerequisites[op] else _first_loads(graph, op)
         heads[op] = max([0, *arrivals, *(heads[o] + lengths[o] for o in graph.prerequisites[op])])
     tails = dict.fromkeys(lengths, 0)
     for tensor, op in producers.items():
@@ -75,32 +76,49 @@ def cycles_bound(graph: LifetimeGraph) -> int:
         delays += [(producers[tensor], delay) for tensor, delay in reads[op] if tensor in producers]
         for earlier, delay in delays:
             tails[earlier] = max(tails[earlier], delay + lengths[op] + tails[op])
+    return {op: Job(heads[op], lengths[op], tails[op]) for op in graph.op_order}
 
-    jobs: defaultdict[str, list[_Job]] = defaultdict(list)
-    for op in graph.op_order:
-        jobs[instance.op_named[op].engine].append(_Job(heads[op], lengths[op], tails[op]))
+
+def _first_loads(graph: LifetimeGraph, op: str) -> Iterable[int]:
+    """What each engine must copy before an op can start."""
+    work = Counter[str]()
+    for name, use in {u.operand.tensor: u for u in graph.operands[op] if u.way == "read"}.items():
+        for engine in () if use.operand.slices else _copy_engines(graph, name):
+            work[engine] += _least_copying(graph, name, use.pools, engine)
+    return work.values()
+
+
+def _copy_engines(graph: LifetimeGraph, tensor: str) -> Iterable[str]:
+    return islice(dict.fromkeys(path.engine for path in graph.candidates[tensor].copies), _MOST_COPY_ENGINES)
+
+
+def cycles_bound(graph: LifetimeGraph, ops: Mapping[str, Job]) -> int:
+    instance, producers = graph.instance, graph.producers
+    jobs: defaultdict[str, list[Job]] = defaultdict(list)
+    for op, job in ops.items():
+        jobs[instance.op_named[op].engine].append(job)
     for name, uses in graph.uses.items():
         needs = [
-            (use.pools, tails[use.op.name] + (0 if use.operand.slices else lengths[use.op.name]))
+            (use.pools, ops[use.op.name].tail + (0 if use.operand.slices else ops[use.op.name].work))
             for use in uses
             if use.way == "read"
         ]
         if instance.kinds[name] == "output":
             needs.append((graph.candidates[name].homes, 0))
-        engines = dict.fromkeys(path.engine for path in graph.candidates[name].copies)
-        for engine in islice(engines, _MOST_COPY_ENGINES):
+        for engine in _copy_engines(graph, name):
             # One copy may serve all of a tensor's readers, so only the dearest counts.
             copies = ((_least_copying(graph, name, pools, engine), tail) for pools, tail in needs)
             work, tail = max(copies, default=(0, 0))
             if work:
-                jobs[engine].append(_Job(written(name), work, tail))
+                producer = ops[producers[name]] if name in producers else Job(0, 0, 0)
+                jobs[engine].append(Job(producer.head + producer.work, work, tail))
     return max(map(_one_machine_bound, jobs.values()), default=0)
 
 
-def _one_machine_bound(jobs: Collection[_Job]) -> int:
+def _one_machine_bound(jobs: Collection[Job]) -> int:
     """The least head, all the work and the least tail of a subset of the jobs (Carlier, 1982)."""
 
-    def from_heads(jobs: Iterable[_Job]) -> int:
+    def from_heads(jobs: Iterable[Job]) -> int:
         best, work, least_tail = 0, 0, None
         for job in sorted(jobs, reverse=True):
             work += job.work
@@ -108,7 +126,7 @@ def _one_machine_bound(jobs: Collection[_Job]) -> int:
             best = max(best, job.head + work + least_tail, sum(job))
         return best
 
-    return max(from_heads(jobs), from_heads(_Job(job.tail, job.work, job.head) for job in jobs))
+    return max(from_heads(jobs), from_heads(Job(job.tail, job.work, job.head) for job in jobs))
 
 
 def least_delay(graph: LifetimeGraph, use: Use) -> int:

@@ -2,6 +2,8 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from allocator.native.rng cimport Rng
+from allocator.transfers.kernels.contention cimport Contention
+from allocator.transfers.kernels.list_scheduler cimport ListScheduler
 from allocator.transfers.kernels.steps cimport StepBuilder
 from allocator.transfers.kernels.tables cimport ScheduleTables
 from allocator.transfers.kernels.timing cimport StepTimer
@@ -23,12 +25,15 @@ cdef class Annealer:
     cdef Rng rng
     cdef readonly StepBuilder steps
     cdef readonly StepTimer timer
+    cdef readonly ListScheduler list_scheduler
+    cdef Contention contention
+    cdef readonly bint at_addresses
     cdef readonly int64_t[::1] best_genes, best_order
     cdef int64_t[::1] old_order, dragged, undo_gene, undo_value
     cdef int64_t changes
     cdef double[::1] byte_price, thresholds
-    cdef double tick_price, excess_price, crowding_price, cost, guide, current
-    cdef readonly double best
+    cdef double tick_price, excess_price, budget_price, cost, guide, current
+    cdef readonly double best, ticks
 
     cpdef bint start_from(self, int64_t[::1] genes, int64_t[::1] order)
     cpdef void anneal(self, int64_t moves, double temperature)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import cython
 import numpy as np
 
-from allocator.native.arrays import Ints, filled, ints
+from allocator.native.arrays import Ints, filled, ints, reals
 from allocator.native.rng import Rng
+from allocator.transfers.kernels.contention import Contention
+from allocator.transfers.kernels.list_scheduler import ListScheduler
 from allocator.transfers.kernels.steps import StepBuilder
 from allocator.transfers.kernels.tables import ScheduleTables
 from allocator.transfers.kernels.timing import StepTimer
@@ -28,28 +30,33 @@ class Mutations:
 
 
 class Annealer:
-    def __init__(self, tables: ScheduleTables, mutations: Mutations, seed: int) -> None:
+    """With `at_addresses` the list scheduler builds each schedule. Otherwise pools are amounts of bytes."""
+
+    def __init__(self, tables: ScheduleTables, mutations: Mutations, seed: int, at_addresses: bool) -> None:
         self.tables, self.mutations, self.rng = tables, mutations, Rng(seed)
         self.steps = StepBuilder(tables)
         self.timer = StepTimer(tables, self.steps)
+        self.list_scheduler = ListScheduler(tables, self.steps, self.timer)
+        self.contention, self.at_addresses = Contention(tables, self.steps, self.timer), at_addresses
         self.best_genes, self.best_order = filled(len(self.steps.genes)), filled(tables.ops)
         self.old_order, self.dragged = filled(tables.ops), filled(tables.ops)
         self.undo_gene, self.undo_value, self.changes = filled(64), filled(64), 0
-        self.byte_price = np.zeros(tables.pools).data
-        self.tick_price = self.excess_price = self.crowding_price = 0.0
-        self.cost = self.guide = self.current = self.best = HOPELESS
+        self.byte_price = reals(np.zeros(tables.pools))
+        self.tick_price = self.excess_price = self.budget_price = 0.0
+        self.ticks = self.cost = self.guide = self.current = self.best = HOPELESS
         # Differences in cost that are rare enough to accept, at evenly spaced probabilities.
         self.thresholds = (-np.log((np.arange(1024) + 0.5) / 1024)).data
 
-    def set_prices(self, tick: float, per_byte: Sequence[float], excess: float, crowding: float) -> None:
-        """At every claim, `excess` prices the share over capacity, and `crowding` bytes over budget."""
-        self.tick_price, self.excess_price, self.crowding_price = tick, excess, crowding
-        self.byte_price = np.array(per_byte, dtype=np.float64).data
+    def set_prices(self, tick: float, per_byte: Sequence[float], excess: float, over_budget: float) -> None:
+        """At every claim, `excess` prices the share over capacity, and `over_budget` each byte over a budget."""
+        self.tick_price, self.excess_price, self.budget_price = tick, excess, over_budget
+        self.byte_price = reals(per_byte)
 
     def start_from(self, genes: Ints, order: Ints) -> bool:
         """Builds and times a schedule, and makes it the current and the best. False if it is hopeless."""
         self.steps.genes[:], self.steps.order[:] = genes, order
-        self.evaluate()
+        with cython.nogil:
+            self.evaluate()
         self.current = self.guide
         self.keep_as_best()
         return self.cost < HOPELESS
@@ -57,20 +64,24 @@ class Annealer:
     def evaluate(self) -> None:
         """Sets the `cost`, and a `guide` that also rewards steps toward a lower one."""
         self.cost = self.guide = HOPELESS
-        if not self.steps.build():
+        if not (self.list_scheduler.run() if self.at_addresses else self.steps.build()):
             return
-        self.timer.run()
-        cost = self.tick_price * self.timer.makespan
+        if not self.at_addresses:
+            self.timer.run()
+        self.ticks = self.timer.makespan
+        if self.tables.shared_pools:
+            self.ticks = max(self.ticks, self.contention.run() * self.tables.ticks_per_cycle)
+        cost = self.tick_price * self.ticks
         for pool in range(self.tables.pools):
             cost += self.byte_price[pool] * self.timer.memory.used[pool]
         self.cost = OVER_CAPACITY * self.timer.over_capacity if self.timer.over_capacity else cost
         early_ends = 0.02 * self.tick_price * self.timer.total_op_ends / (self.steps.steps + 1)
-        crowding = self.crowding_price * self.timer.over_budget
-        self.guide = cost + early_ends + crowding + self.excess_price * self.timer.over_capacity
+        over_budget = self.budget_price * self.timer.over_budget
+        self.guide = cost + early_ends + over_budget + self.excess_price * self.timer.over_capacity
 
     def keep_as_best(self) -> None:
         self.best = self.cost
-        for gene in range(self.steps.budgets_at + self.tables.pools):
+        for gene in range(len(self.best_genes)):
             self.best_genes[gene] = self.steps.genes[gene]
         for place in range(self.tables.ops):
             self.best_order[place] = self.steps.order[place]

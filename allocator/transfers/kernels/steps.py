@@ -8,7 +8,8 @@ Each use has four genes, at `GENES * use` plus:
             eviction and a reload, or a detour on the way.
     EARLY   how many ops ahead its whole copy claims memory and its engine
 
-After those come each tensor's first pool, whether each op uses its overlaps, and each pool's budget.
+After those come each tensor's first pool, whether each op uses its overlaps, each pool's budget,
+and the list scheduler's policy.
 """
 
 from allocator.native.arrays import filled
@@ -18,6 +19,7 @@ POOL, STREAM, VIA, EARLY, GENES = 0, 1, 2, 3, 4
 GENES_PER_USE = GENES  # Compiled, the constants above are C's alone.
 WHOLE, SINGLE, HALF0, HALF1 = 0, 1, 2, 3
 NEVER = 2**62
+POLICY_GENES = 5
 
 
 class StepBuilder:
@@ -26,15 +28,18 @@ class StepBuilder:
         self.origins_at = GENES * tables.uses
         self.sharing_at = self.origins_at + tables.tensors
         self.budgets_at = self.sharing_at + tables.ops
-        self.genes, self.order = filled(self.budgets_at + tables.pools), filled(tables.ops)
+        self.policy_at = self.budgets_at + tables.pools
+        self.genes, self.order = filled(self.policy_at + POLICY_GENES), filled(tables.ops)
 
         self.slots = self.steps = 0
         self.slot_tensor, self.slot_pool = filled(tables.most_slots), filled(tables.most_slots)
         self.slot_role, self.slot_bytes = filled(tables.most_slots), filled(tables.most_slots)
+        self.slot_size = filled(tables.most_slots)  # `slot_bytes` is rounded up to its alignment.
         self.slot_last = filled(tables.most_slots)  # The last step that needs it.
         self.step_op = filled(tables.most_steps)  # -1 for a copy.
         self.step_part = filled(tables.most_steps)  # -1 for a whole copy.
         self.step_from, self.step_to = filled(tables.most_steps), filled(tables.most_steps)
+        self.step_bytes = filled(tables.most_steps)  # For a copy.
         self.step_engine, self.step_cycles = filled(tables.most_steps), filled(tables.most_steps)
         self.use_slot, self.use_source = filled(tables.uses), filled(tables.uses)
         self.first_slot, self.final_slot = filled(tables.tensors), filled(tables.tensors)
@@ -45,16 +50,20 @@ class StepBuilder:
         self.first_early, self.next_early = filled(tables.ops + 1), filled(tables.uses)
         self.pool_traffic = filled(tables.pools)
 
-    def build(self) -> bool:
-        """False if the genes strand a tensor where a later use cannot get it from."""
+    def begin(self) -> None:
         self.slots = self.steps = 0
         self.link_uses()
         for index in range(self.tables.tensors * self.tables.pools):
             self.held[index] = -1
         for tensor in range(self.tables.tensors):
             self.final_slot[tensor] = -1
+
+    def build(self) -> bool:
+        """False if the genes leave a tensor where a later use cannot get it from."""
+        self.begin()
+        for tensor in range(self.tables.tensors):
             if self.tables.at_start[tensor]:
-                slot = self.first_slot[tensor] = self.add_whole(tensor, self.genes[self.origins_at + tensor])
+                slot = self.first_slot[tensor] = self.add_whole(tensor, self.origin(tensor))
                 if self.tables.at_start[tensor] == 2:
                     self.slot_last[slot] = NEVER
         for tensor in range(self.tables.tensors):
@@ -113,21 +122,42 @@ class StepBuilder:
 
     def fetch_early(self, use: int) -> bool:
         tensor = self.tables.use_tensor[use]
-        slot = self.fetch(tensor, self.pool_for(use))
+        slot = self.fetch(
+            tensor, self.home(use) if use == self.tables.end_use[tensor] else self.pool_for(use)
+        )
         if slot >= 0 and use == self.tables.end_use[tensor]:
             self.final_slot[tensor], self.slot_last[slot] = slot, NEVER
         return slot >= 0
+
+    def origin(self, tensor: int) -> int:
+        return self.genes[self.origins_at + tensor]
+
+    def early(self, use: int) -> int:
+        return self.genes[GENES * use + EARLY]
+
+    def home(self, end_use: int) -> int:
+        """The pool in which a kept tensor ends: where it began, unless it is an output."""
+        began = self.slot_pool[self.first_slot[self.tables.use_tensor[end_use]]]
+        if self.tables.fetch_to[end_use] < 0:
+            return began
+        if self.genes[GENES * end_use + POOL] >= 0:
+            return self.genes[GENES * end_use + POOL]
+        return (
+            began
+            if self.tables.traffic_at[end_use * self.tables.pools + began] >= 0
+            else self.tables.fetch_to[end_use]
+        )
 
     def pool_for(self, use: int) -> int:
         tensor, pools = self.tables.use_tensor[use], self.tables.pools
         if self.genes[GENES * use + POOL] >= 0:
             return self.genes[GENES * use + POOL]
-        if use == self.tables.end_use[tensor] and self.tables.fetch_to[use] < 0:
-            return self.genes[self.origins_at + tensor]
         best, least = self.tables.fetch_to[use], NEVER
         for pool in range(pools):
-            at = self.tables.traffic_at[use * pools + pool]
-            if at >= 0 and self.held[tensor * pools + pool] >= 0 and self.tables.traffic[at] < least:
+            at, slot = self.tables.traffic_at[use * pools + pool], self.held[tensor * pools + pool]
+            if at < 0 or slot < 0 or (self.tables.consumed_by[use] >= 0 and self.is_fixed(slot)):
+                continue
+            if self.tables.traffic[at] < least:
                 best, least = pool, self.tables.traffic[at]
         return best
 
@@ -140,23 +170,56 @@ class StepBuilder:
 
     def approach(self, tensor: int, pool: int) -> int:
         """Makes all but the last hop of the quickest route to a pool, and returns that hop's source."""
-        pools = self.tables.pools
-        routes = self.tables.routes_at[tensor] + pool
-        slot, least = -1, NEVER
+        slot = self.nearest_copy(tensor, pool)
+        while slot >= 0 and self.next_hop(slot, pool) != pool:
+            slot = self.copy_whole(slot, self.next_hop(slot, pool))
+        return slot
+
+    def nearest_copy(self, tensor: int, pool: int) -> int:
+        """The slot in another pool with the quickest route to this one; -1 if none has a route."""
+        pools, slot, least = self.tables.pools, -1, NEVER
         for source in range(pools):
-            cycles = self.tables.route_cycles[routes + source * pools]
+            cycles = self.tables.route_cycles[self.tables.routes_at[tensor] + source * pools + pool]
             if self.held[tensor * pools + source] >= 0 and 0 <= cycles < least:
                 slot, least = self.held[tensor * pools + source], cycles
-        while slot >= 0 and self.tables.next_hop[routes + self.slot_pool[slot] * pools] != pool:
-            slot = self.copy_whole(slot, self.tables.next_hop[routes + self.slot_pool[slot] * pools])
         return slot
+
+    def next_hop(self, slot: int, pool: int) -> int:
+        routes = self.tables.routes_at[self.slot_tensor[slot]]
+        return self.tables.next_hop[routes + self.slot_pool[slot] * self.tables.pools + pool]
+
+    def hop_cycles(self, slot: int, pool: int) -> int:
+        routes = self.tables.routes_at[self.slot_tensor[slot]]
+        return self.tables.hop_cycles[routes + self.slot_pool[slot] * self.tables.pools + pool]
+
+    def has_backup(self, tensor: int, pool: int) -> bool:
+        """Whether a copy in another pool can serve all the tensor's uses."""
+        first = tensor * self.tables.pools
+        for other in range(self.tables.pools):
+            if other != pool and self.held[first + other] >= 0 and self.tables.serves_all[first + other]:
+                return True
+        return False
+
+    def ends_at(self, op: int, use: int) -> bool:
+        """Whether nothing needs an input after its op."""
+        later = self.next_use[use]
+        while self.tables.first_use[op] <= later < self.tables.first_use[op + 1]:
+            later = self.next_use[later]
+        return later < 0 and not self.is_fixed(self.use_slot[use])
+
+    def is_fixed(self, slot: int) -> bool:
+        """Whether it is the home of a constant or a state."""
+        return (
+            self.tables.at_start[self.slot_tensor[slot]] == 2
+            and slot == self.first_slot[self.slot_tensor[slot]]
+        )
 
     def add_slot(self, tensor: int, pool: int, role: int, size: int) -> int:
         slot, grain = self.slots, self.tables.grain[tensor * self.tables.pools + pool]
         self.slots += 1
         self.slot_tensor[slot], self.slot_pool[slot], self.slot_role[slot] = tensor, pool, role
         self.slot_bytes[slot] = size if grain == 1 else (size + grain - 1) // grain * grain
-        self.slot_last[slot] = -1
+        self.slot_size[slot], self.slot_last[slot] = size, -1
         return slot
 
     def add_whole(self, tensor: int, pool: int) -> int:
@@ -165,15 +228,14 @@ class StepBuilder:
         return slot
 
     def copy_whole(self, source: int, pool: int) -> int:
-        tensor = self.slot_tensor[source]
-        slot = self.add_whole(tensor, pool)
-        path = self.slot_pool[source] * self.tables.pools + pool
-        self.add_copy(source, slot, -1, self.tables.hop_cycles[self.tables.routes_at[tensor] + path])
+        slot = self.add_whole(self.slot_tensor[source], pool)
+        self.add_copy(source, slot, -1, self.hop_cycles(source, pool))
         return slot
 
     def add_copy(self, source: int, destination: int, part: int, cycles: int) -> None:
         path = self.slot_pool[source] * self.tables.pools + self.slot_pool[destination]
         self.step_from[self.steps], self.step_to[self.steps] = source, destination
+        self.step_bytes[self.steps] = self.slot_size[destination]
         self.touch(source)
         self.touch(destination)
         self.add_step(-1, part, self.tables.path_engine[path], cycles)
@@ -195,11 +257,11 @@ class StepBuilder:
         for use in range(self.tables.first_use[op], self.tables.first_output[op]):
             if not self.provide(use):
                 return False
+        for use in range(self.tables.first_use[op], self.tables.first_output[op]):
+            if self.tables.consumed_by[use] >= 0 and not self.give_up(op, use):
+                return False
         for use in range(self.tables.first_output[op], self.tables.first_use[op + 1]):
-            tensor = self.tables.use_tensor[use]
-            if not self.tables.at_start[tensor]:
-                self.first_slot[tensor] = self.add_whole(tensor, self.genes[self.origins_at + tensor])
-            self.use_slot[use] = self.first_slot[tensor]
+            self.add_output(op, use)
         for part in range(self.tables.first_part[op + 1] - self.tables.first_part[op]):
             self.add_part(op, part)
         for use in range(self.tables.first_use[op], self.tables.first_use[op + 1]):
@@ -207,24 +269,56 @@ class StepBuilder:
                 return False
         return True
 
-    def provide(self, use: int) -> bool:
-        tensor, pool, stream = (
-            self.tables.use_tensor[use],
-            self.pool_for(use),
-            self.genes[GENES * use + STREAM],
+    def give_up(self, op: int, use: int) -> bool:
+        """Lets an output overwrite this input, which is saved first if it is needed again."""
+        tensor, pool = self.tables.use_tensor[use], self.slot_pool[self.use_slot[use]]
+        target = self.tables.spill_to[tensor * self.tables.pools + pool]
+        if self.slot_last[self.use_slot[use]] == NEVER:
+            return False
+        if (
+            not self.ends_at(op, use)
+            and not self.has_backup(tensor, pool)
+            and (target < 0 or self.fetch(tensor, target) < 0)
+        ):
+            return False
+        self.held[tensor * self.tables.pools + pool] = -1
+        return True
+
+    def add_output(self, op: int, use: int) -> None:
+        tensor = self.tables.use_tensor[use]
+        if not self.tables.at_start[tensor]:
+            pool = self.origin(tensor)
+            for index in range(self.tables.first_overlap[op], self.tables.first_overlap[op + 1]):
+                read = self.tables.overlaps[3 * index + 1]
+                if self.tables.consumed_by[read] == use:
+                    slot = self.use_slot[read]
+                    pool = self.slot_pool[slot] if slot >= 0 else self.pool_for(read)
+            self.first_slot[tensor] = self.add_whole(tensor, pool)
+        self.use_slot[use] = self.first_slot[tensor]
+
+    def streams(self, use: int, pool: int) -> bool:
+        return (
+            self.genes[GENES * use + STREAM] > 0
+            and self.held[self.tables.use_tensor[use] * self.tables.pools + pool] < 0
         )
-        if not stream or self.held[tensor * self.tables.pools + pool] >= 0:
+
+    def provide(self, use: int) -> bool:
+        tensor, pool = self.tables.use_tensor[use], self.pool_for(use)
+        if not self.streams(use, pool):
             self.use_slot[use] = self.fetch(tensor, pool)
             return self.use_slot[use] >= 0
         self.use_source[use] = self.approach(tensor, pool)
-        even = self.tables.streams[self.tables.streams_at[use]]
-        odd = self.tables.streams[self.tables.streams_at[use] + 1]
-        if stream == 1:
+        self.add_stream(use, pool)
+        return self.use_source[use] >= 0
+
+    def add_stream(self, use: int, pool: int) -> None:
+        tensor, at = self.tables.use_tensor[use], self.tables.streams_at[use]
+        even, odd = self.tables.streams[at], self.tables.streams[at + 1]
+        if self.genes[GENES * use + STREAM] == 1:
             self.use_slot[use] = self.add_slot(tensor, pool, SINGLE, max(even, odd))
         else:
             self.use_slot[use] = self.add_slot(tensor, pool, HALF0, even)
             self.add_slot(tensor, pool, HALF1, odd)
-        return self.use_source[use] >= 0
 
     def add_part(self, op: int, part: int) -> None:
         pools, parts = self.tables.pools, self.tables.first_part[op + 1] - self.tables.first_part[op]
@@ -233,8 +327,10 @@ class StepBuilder:
             self.pool_traffic[self.slot_pool[slot]] = 0
             if self.slot_role[slot] != WHOLE:
                 path = self.slot_pool[self.use_source[use]] * pools + self.slot_pool[slot]
-                cycles = self.tables.streams[self.tables.streams_at[use] + 2 + path * parts + part]
+                at = self.tables.streams_at[use]
+                cycles = self.tables.stream_cycles[self.tables.streams[at + 2] + path * parts + part]
                 self.add_copy(self.use_source[use], slot, part, cycles)
+                self.step_bytes[self.steps - 1] = self.tables.streams[at + 3 + part]
         cycles = self.tables.compute[self.tables.first_part[op] + part]
         for use in range(self.tables.first_use[op], self.tables.first_use[op + 1]):
             slot = self.slot_of(use, part)

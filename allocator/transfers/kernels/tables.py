@@ -7,11 +7,16 @@ has one more entry than its owners, and gives the range of another array that be
 
 from collections.abc import Mapping, Sequence
 
-from allocator.native.arrays import ints
+from allocator.native.arrays import ints, reals
 
 
 class ScheduleTables:
-    def __init__(self, counts: Mapping[str, int], arrays: Mapping[str, Sequence[int]]) -> None:
+    def __init__(
+        self,
+        counts: Mapping[str, int],
+        arrays: Mapping[str, Sequence[int]],
+        busy: Mapping[str, Sequence[float]],
+    ) -> None:
         self.pools = counts["pools"]
         self.engines = counts["engines"]
         self.ops = counts["ops"]
@@ -19,9 +24,15 @@ class ScheduleTables:
         self.uses = counts["uses"]
         self.most_slots = counts["most_slots"]
         self.most_steps = counts["most_steps"]
+        self.most_waits = counts["most_waits"]
+        self.shared_pools = counts["shared_pools"]
         self.ticks_per_cycle = counts["ticks_per_cycle"]
 
         self.capacity = ints(arrays["capacity"])  # by pool; -1 where the load does not matter
+        self.room = ints(arrays["room"])  # by pool: the end of its offsets
+        self.base = ints(arrays["base"])
+        self.burst = ints(arrays["burst"])
+        self.port = ints(arrays["port"])  # by pool: its number among the shared pools, or -1
         self.path_engine = ints(arrays["path_engine"])  # by pool and pool
 
         self.op_engine = ints(arrays["op_engine"])
@@ -38,6 +49,12 @@ class ScheduleTables:
 
         self.size = ints(arrays["size"])  # by tensor
         self.grain = ints(arrays["grain"])  # by tensor and pool: what sizes round up to
+        self.pin = ints(arrays["pin"])  # by tensor; -1 if it has none
+        # By tensor and pool: whether a copy there can serve all its uses, where it is best spilled to
+        # from there (-1 if nowhere), and what it takes to bring it back.
+        self.serves_all = ints(arrays["serves_all"])
+        self.spill_to = ints(arrays["spill_to"])
+        self.reload_cycles = ints(arrays["reload_cycles"])
         # By tensor: 1 if it is there from the start, 2 if it also stays throughout.
         self.at_start = ints(arrays["at_start"])
         self.end_use = ints(arrays["end_use"])  # by tensor; -1 if it has none
@@ -48,12 +65,16 @@ class ScheduleTables:
         self.hop_cycles = ints(arrays["hop_cycles"])
 
         self.use_tensor = ints(arrays["use_tensor"])
+        self.consumed_by = ints(arrays["consumed_by"])  # by use: the output that must overwrite it, or -1
         # By use and pool: where its parts begin in `traffic`; -1 if out of reach.
         self.traffic_at = ints(arrays["traffic_at"])
         self.traffic = ints(arrays["traffic"])
+        self.busy = reals(busy["operands"])  # beside `traffic`
+        self.busy_per_byte = reals(busy["bytes"])  # by pool: read, then write
         # By use: the pool to copy into when no copy is within reach.
         self.fetch_to = ints(arrays["fetch_to"])
         # By use: where its entries begin in `streams`; -1 if it is not sliced.
         self.streams_at = ints(arrays["streams_at"])
-        # The sizes of both halves, then each slice's cycles by pool and pool.
+        # The sizes of both halves, where its entries begin in `stream_cycles`, and each slice's size.
         self.streams = ints(arrays["streams"])
+        self.stream_cycles = ints(arrays["stream_cycles"])  # by pool, pool and slice

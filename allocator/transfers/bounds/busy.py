@@ -1,0 +1,33 @@
+"""A lower bound on cycles: the time for which every plan keeps some shared pool busy."""
+
+from collections import defaultdict
+from fractions import Fraction
+from math import ceil
+
+from allocator.graph.model import LifetimeGraph, Use
+from allocator.problem import cost
+from allocator.problem.hardware import Pool
+
+
+def busy_bound(graph: LifetimeGraph) -> int:
+    instance, total = graph.instance, defaultdict[str, Fraction](Fraction)
+
+    def in_place(use: Use, pool: Pool) -> Fraction:
+        parts = range(use.op.parts)
+        each = (cost.operand_busy_cycles(instance, use.op, use.operand, use.way, at, pool) for at in parts)
+        return sum(each, Fraction(0))
+
+    for name, uses in graph.uses.items() if instance.has_contention else ():
+        candidates, size = graph.candidates[name], instance.tensor_named[name].size
+        for pool in (p for p in map(instance.pool_named.__getitem__, candidates.fills) if p.shared):
+            forced = [use for use in uses if use.pools == [pool.name]]
+            total[pool.name] += sum(in_place(use, pool) for use in forced)
+            if pool.name not in candidates.origins and forced:
+                total[pool.name] += cost.busy_cycles(instance, pool, "write", size)
+            elif candidates.origins == [pool.name] and (others := [use for use in uses if use not in forced]):
+                # They all read it here, or it is copied out at least once.
+                ways = [cost.busy_cycles(instance, pool, "read", size)]
+                if all(pool.name in use.pools for use in others):
+                    ways.append(sum((in_place(use, pool) for use in others), Fraction(0)))
+                total[pool.name] += min(ways)
+    return ceil(max(total.values(), default=0))
