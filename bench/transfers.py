@@ -1,4 +1,4 @@
-"""Cycles against greedy prefetching, and what it gains to give each half of a double buffer its own place."""
+"""Cycles against the greedy baselines, and the gain from placing each half of a double buffer apart."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,12 +12,14 @@ from bench.results import Results, amount, duration
 from bench.runs import OURS, Options, run_ours
 from instances import generators
 
-_BASELINE = "greedy-prefetch"
+_BASELINES = ("greedy-prefetch", "greedy-evict")
 _GENERATED = (
-    partial(generators.weight_streaming, 100),
-    partial(generators.weight_streaming, 500),
+    partial(generators.weight_streaming, 100, shared=True),
+    partial(generators.weight_streaming, 500, shared=True),
     partial(generators.tiled_matmul_add, 64),
     partial(generators.tiled_matmul_add, 64, direct=True),
+    partial(generators.split_k_matmul, 12),
+    partial(generators.flash_attention, 256),
 )
 _REPACKING_SHARE = 0.1
 
@@ -27,7 +29,7 @@ def has_transfers(instance: Instance) -> bool:
 
 
 def run(instances: Mapping[str, Instance], options: Options, results: Results) -> None:
-    columns = ["Instance", "Ops", "Bound", "Ours", "Gap", "Time", _BASELINE, "Saved"]
+    columns = ["Instance", "Ops", "Bound", "Ours", "Gap", "Time", *_BASELINES, "Saved"]
     cycles = results.table("Transfers: the objective", *columns)
     columns = ["Instance", "Pool", "Pairs", "Separate", "One block", "Saved", "Both proved"]
     halves = results.table("Halves: a plan's buffers, packed again", *columns)
@@ -35,12 +37,12 @@ def run(instances: Mapping[str, Instance], options: Options, results: Results) -
         if not has_transfers(instance):
             continue
         ours, plan = run_ours(name, instance, OURS, options)
-        theirs, _ = run_ours(name, instance, _BASELINE, options)
-        results.runs["transfers"] += [ours, theirs]
+        theirs = [run_ours(name, instance, baseline, options)[0] for baseline in _BASELINES]
+        results.runs["transfers"] += [ours, *theirs]
         gap = plan.status if plan.gap is None else f"{plan.gap:.1%}"
         row = [name, amount(len(instance.ops or ())), amount(ours.bound), amount(ours.objective), gap]
-        saved = _saved(ours.objective, theirs.objective)
-        cycles.rows.append([*row, duration(ours.seconds), amount(theirs.objective), saved])
+        saved = _saved(ours.objective, min((run.objective for run in theirs if run.objective), default=None))
+        cycles.rows.append([*row, duration(ours.seconds), *(amount(run.objective) for run in theirs), saved])
         for pool in instance.pools:
             if pairs := double_buffers(plan, pool.name):
                 seconds = _REPACKING_SHARE * options.time_limit

@@ -1,11 +1,14 @@
 """Seeded families of instances, of any size. The same arguments always give the same instance."""
 
 from collections import defaultdict
+from dataclasses import replace
 from fractions import Fraction
+from itertools import product
 from random import Random
 
 import networkx as nx
 
+from allocator.formats.targets import load_target
 from allocator.problem.hardware import Path, Pool
 from allocator.problem.instance import Instance, Weights
 from allocator.problem.workload import Op, Operand, Overlap, Tensor
@@ -88,7 +91,7 @@ def parallel_branches(branches: int = 5000, seed: int = 0) -> Instance:
     return Instance(name=f"parallel_branches_{branches}", tensors=tensors, ops=ops)
 
 
-def weight_streaming(layers: int, seed: int = 0, *, spare: int = 6 * KIB) -> Instance:
+def weight_streaming(layers: int, seed: int = 0, *, spare: int = 6 * KIB, shared: bool = False) -> Instance:
     """Inverted residual blocks on a 128-MAC NPU, with their weights in flash.
 
     The SRAM holds the largest load of activations and `spare` bytes more.
@@ -134,7 +137,7 @@ def weight_streaming(layers: int, seed: int = 0, *, spare: int = 6 * KIB) -> Ins
     flash = Pool("flash", kind="constant", alignment=16, read_bandwidth=1, read_latency=64, burst=128)
     return Instance(
         name=f"weight_streaming_{layers}",
-        pools=[sram, flash],
+        pools=[replace(pool, shared=shared) for pool in (sram, flash)],
         paths=[Path("flash", "sram")],
         tensors=tensors,
         ops=ops,
@@ -171,6 +174,82 @@ def tiled_matmul_add(tiles: int, *, direct: bool = False) -> Instance:
         clock_hz=1_850_000_000,
         pools=pools,
         paths=[Path(a, b, engine=engine, bandwidth=Fraction(rate)) for a, b, engine, rate in routes],
+        tensors=tensors,
+        ops=ops,
+        objective=_CYCLES_ONLY,
+    )
+
+
+def split_k_matmul(tiles: int) -> Instance:
+    """A product of two matrices of `tiles` by `tiles`, whose SRAM holds a little over three rows of tiles."""
+    tensors = [
+        Tensor(f"{matrix}{i}_{j}", KIB, kind="constant", home="dram")
+        for matrix in "ab"
+        for i, j in product(range(tiles), repeat=2)
+    ]
+    ops = []
+    for i, j, k in product(range(tiles), repeat=3):
+        before, after = f"c{i}_{j}_{k - 1}", f"c{i}_{j}_{k}"
+        tensors.append(Tensor(after, KIB, home="dram" if k == tiles - 1 else None))
+        inputs = _at("sram", f"a{i}_{k}", f"b{k}_{j}") + _at("acc", before) * bool(k)
+        overlaps = [Overlap(after, before, required=True)] * bool(k)
+        ops.append(Op(f"mac{i}_{j}_{k}", inputs, _at("acc", after), cycles=64, overlaps=overlaps))
+    return Instance(
+        name=f"split_k_matmul_{tiles}",
+        pools=[
+            Pool("dram", weight=0),
+            Pool("sram", capacity=(3 * tiles + 2) * KIB),
+            Pool("acc", capacity=4 * KIB),
+        ],
+        paths=[
+            Path("dram", "sram", bandwidth=4, engine="load"),
+            Path("acc", "dram", bandwidth=4, engine="store"),
+        ],
+        tensors=tensors,
+        ops=ops,
+        objective=_CYCLES_ONLY,
+    )
+
+
+def flash_attention(tiles: int) -> Instance:
+    """One block of queries against `tiles` blocks of keys, on the Cube and Vector cores of `ascend-a5`."""
+    sizes = {
+        "k": 32 * KIB,
+        "v": 32 * KIB,
+        "s": 32 * KIB,
+        "p": 16 * KIB,
+        "m": 512,
+        "pv": 32 * KIB,
+        "o": 32 * KIB,
+    }
+    tensors, ops = [Tensor("q", 16 * KIB, home="gm")], []
+    for tile in range(tiles):
+        k, v, s, p, m, pv, o = (f"{kind}{tile}" for kind in sizes)
+        homes = {k, v, *[o] * (tile == tiles - 1)}
+        tensors += [
+            Tensor(f"{n}{tile}", size, home="gm" if f"{n}{tile}" in homes else None)
+            for n, size in sizes.items()
+        ]
+        maximum, total = ([f"{kind}{tile - 1}"] * bool(tile) for kind in "mo")
+        in_place = [Overlap(o, earlier) for earlier in total]
+        ops += [
+            Op(f"qk{tile}", _at("l0a", "q") + _at("l0b", k), _at("l0c", s), cycles=256, engine="cube"),
+            Op(f"softmax{tile}", _at("ub", s, *maximum), _at("ub", p, m), cycles=600, engine="vector"),
+            Op(f"weigh{tile}", _at("l0a", p) + _at("l0b", v), _at("l0c", pv), cycles=256, engine="cube"),
+            Op(
+                f"add{tile}",
+                _at("ub", pv, m, *total),
+                _at("ub", o),
+                cycles=256,
+                engine="vector",
+                overlaps=in_place,
+            ),
+        ]
+    chip = load_target("ascend-a5")
+    return Instance(
+        name=f"flash_attention_{tiles}",
+        pools=chip.pools,
+        paths=chip.paths,
         tensors=tensors,
         ops=ops,
         objective=_CYCLES_ONLY,

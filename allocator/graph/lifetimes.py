@@ -87,7 +87,7 @@ class _Builder:
         return self._finder.candidates(self._instance.tensor_named[tensor], needs)
 
     def _follow_accumulators(self) -> None:
-        """Such an input is read where its output can be made. With no copies, its other readers come first."""
+        """Such an input is read where its output is made. With no copies, its other readers come first."""
         instance, ops = self._instance, map(self._instance.op_named.__getitem__, reversed(self._order))
         sources = []
         for op in (op for op in ops if op.overlaps):

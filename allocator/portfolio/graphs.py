@@ -207,11 +207,13 @@ class _GraphPortfolio:
             starts.append(listed)
         if budget.deadline.expired:
             return
-        searches = annealers(self._encoding, starts, incumbent, budget)
-        if listed and incumbent.best and incumbent.best.method == list_scheduling.METHOD:
-            searches = self._race(
-                searches, annealers(self._encoding, [listed], incumbent, budget, at_addresses=True), budget
+        pattern = listed if incumbent.best and incumbent.best.method == list_scheduling.METHOD else None
+        searches = annealers(self._encoding, starts, incumbent, budget, pattern=pattern)
+        if pattern:
+            others = annealers(
+                self._encoding, [pattern], incumbent, budget, at_addresses=True, pattern=pattern
             )
+            searches = self._race(searches, others, budget)
         if self._suits_whole_model and cpsat.has_time(budget):
             head_start = _HEAD_START_PER_BUFFER * self._buffers
             budget.share(0.5).side_by_side([partial(each.run, seconds=head_start) for each in searches])
@@ -231,7 +233,7 @@ class _GraphPortfolio:
     def _race(
         self, by_loads: list[ScheduleAnnealing], at_addresses: list[ScheduleAnnealing], budget: Budget
     ) -> list[ScheduleAnnealing]:
-        """Loads are far quicker to anneal, but may not pack. Returns the searches to go on with, best first."""
+        """Loads are far quicker to anneal, but may not pack. Returns the searches to go on with."""
         head_start = _HEAD_START_PER_BUFFER * self._buffers
         budget.share(0.25).side_by_side(
             [partial(each[0].run, seconds=head_start) for each in (by_loads, at_addresses)]

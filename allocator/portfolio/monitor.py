@@ -34,7 +34,8 @@ class Monitor:
 
     def __call__(self, incumbent: Incumbent) -> None:
         best, bound, options = incumbent.best, incumbent.bound, self._options
-        better, earlier = best is not self._best, self._best
+        earlier = self._best
+        better = (best and (best.objective, best.tie)) != (earlier and (earlier.objective, earlier.tie))
         if (best and best.objective, bound) != (earlier and earlier.objective, self._bound):
             method = best.method if best and better else incumbent.bound_method
             seconds, objective = (

@@ -14,7 +14,9 @@ from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.occupancy import LiveInterval, Occupancy, stream_buffers, touched
 from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
+from allocator.problem.traffic import busy_shares
 from allocator.report.columns import side_by_side
+from allocator.report.summary import overloads
 from allocator.report.theme import FILLS, shade
 from allocator.report.timeline import Bar, Timeline
 
@@ -125,8 +127,9 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
     timed_end = end if timed else start
     if timed and any(occupancy.timeless.values()):
         end += (end - start) / 4
+    busy = busy_shares(instance, drawn)
     panels = [
-        _panel(instance, drawn, pool, occupancy, timeline, index, (timed_end, end))
+        _panel(instance, drawn, pool, occupancy, timeline, index, (timed_end, end), busy.get(pool.name))
         for pool in instance.pools
         if drawn.pools.get(pool.name)
     ]
@@ -209,6 +212,7 @@ def _panel(
     timeline: Timeline,
     index: dict[str, int],
     timeless: tuple[float, float],
+    busy: float | None,
 ) -> Panel:
     def boxed(intervals: Sequence[LiveInterval]) -> list[Box]:
         return [
@@ -233,6 +237,8 @@ def _panel(
         notes.append(f"{size - (pool.capacity or 0):,} bytes over")
     elif pool.capacity:
         notes.append(f"{100 * size // pool.capacity}% full")
+    if busy is not None:
+        notes.append(f"busy {busy:.0%} of the time")
     if pool.peak_weight != 1 and pool.kind == "scratch":
         notes.append(f"weight {float(pool.peak_weight):g}")
     bound = _bound(plan, pool)
@@ -317,6 +323,7 @@ def _remarks(instance: Instance, plan: Plan, drawn: Plan, *, timeless: bool) -> 
         yield "Drawn: the plan that is known to work." if drawn.found else "Drawn: only the tensors at fault."
     if not drawn.found:
         return
+    yield from overloads(instance, drawn)
     if timeless and any(drawn.pools.values()):
         yield "Buffers without a live range are drawn side by side wherever they share bytes."
     if unused := [pool.name for pool in instance.pools if not drawn.pools.get(pool.name)]:

@@ -87,7 +87,7 @@ def pool_packings(
             pins=np.array([each.pop() if each else UNPINNED for each in pins], dtype=np.int64),
             base=reduced_base(pool.base, alignments),
             capacity=pool.capacity,
-            gaps={i: gaps for i, each in enumerate(lives) if (gaps := _gaps(each))},
+            gaps={i: gaps for i, each in enumerate(lives) if (gaps := gaps_between(each))},
             sharings=[
                 InPlacePair(number[output], number[input_], lead)
                 for output, input_, lead in pairs
@@ -122,7 +122,7 @@ def _coalesced(
     return [group for slot, group in groups.items() if slot == group[0]]
 
 
-def _gaps(extents: Sequence[tuple[int, int]]) -> list[Gap]:
+def gaps_between(extents: Sequence[tuple[int, int]]) -> list[Gap]:
     return [Gap((left, back)) for (_, left), (back, _) in pairwise(extents) if left < back]
 
 

@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from heapq import heappop, heappush
+from math import inf
 
 import numpy as np
 
@@ -17,11 +17,11 @@ from allocator.packing.solve import quick_pack
 from allocator.problem.instance import Instance
 from allocator.schedule.addresses import just_in_time
 from allocator.schedule.figures import pool_sizes
-from allocator.schedule.liveness import pool_packings
+from allocator.schedule.liveness import gaps_between, pool_packings
 from allocator.schedule.model import Schedule, Slot
 from allocator.schedule.timing import Timing
 
-_LEAST_REPEATS = 4
+_LEAST_REPEATS, _MOST_PLACES = 4, 64
 
 
 def _kind(slot: Slot) -> tuple[str, int, str]:
@@ -46,46 +46,57 @@ def rotated(instance: Instance, schedule: Schedule, *, may_grow: bool) -> Schedu
     for name, groups, packing in pool_packings(instance, late, pools):
         if packing is None or (packing.pins != UNPINNED).any():
             continue
-        room = packing.capacity if may_grow or not instance.pool_named[name].peak_weight else sizes[name]
+        free = may_grow or not instance.pool_named[name].peak_weight
+        room = (packing.capacity or inf) if free else sizes[name]
         own = [kinds[group[0]] for group in groups]
-        before = {(kind, offsets[group[0]]) for kind, group in zip(own, groups, strict=True)}
-        for sharing in (own, packing.sizes.tolist()):
-            found = _in_turn(packing, sharing)
-            fits = found is not None and (room is None or packing.size(found) <= room)
-            if found is not None and fits and len(set(zip(own, found.tolist(), strict=True))) < len(before):
-                offsets.update(
-                    (s, at) for group, at in zip(groups, found.tolist(), strict=True) for s in group
-                )
-                changed.add(name)
-                break
+        tried = (
+            _coloured(packing, sharing, in_turn=in_turn)
+            for sharing in (own, packing.sizes.tolist())
+            for in_turn in (True, False)
+        )
+        fitting = [each.tolist() for each in tried if each is not None and packing.size(each) <= room]
+        before = [offsets[group[0]] for group in groups]
+        best = min([before, *fitting], key=lambda each: len(set(zip(own, each, strict=True))))
+        if best is not before:
+            offsets.update((slot, at) for group, at in zip(groups, best, strict=True) for slot in group)
+            changed.add(name)
     if not changed:
         return None
     kept = {s: at for s, at in offsets.items() if schedule.slots[s].pool in changed}
     return replace(late, offsets=kept)
 
 
-def _in_turn(packing: Packing, kinds: Sequence[Hashable]) -> IntArray | None:
-    """Colours each kind's intervals, always with the place that has been free longest, and packs the places."""
+def _coloured(packing: Packing, kinds: Sequence[Hashable], *, in_turn: bool) -> IntArray | None:
+    """Gives each buffer the first free place of its kind, or the one free longest, and packs the places."""
     starts, ends = packing.starts.tolist(), packing.ends.tolist()
-    busy: defaultdict[Hashable, list[tuple[int, int]]] = defaultdict(list)
-    place_of, firsts, last_ends = np.zeros(len(packing), dtype=np.int64), list[int](), []
+    of_kind, places = defaultdict[Hashable, list[list[int]]](list), list[list[int]]()
     for buffer in sorted(range(len(packing)), key=starts.__getitem__):
-        places = busy[kinds[buffer], packing.alignments[buffer]]
-        if places and places[0][0] <= starts[buffer]:
-            _, place = heappop(places)
+        own = of_kind[kinds[buffer], packing.alignments[buffer]]
+        free = [place for place in own if ends[place[-1]] <= starts[buffer]]
+        if free:
+            (min(free, key=lambda place: ends[place[-1]]) if in_turn else free[0]).append(buffer)
+        elif len(own) == _MOST_PLACES:
+            return None
         else:
-            place = len(firsts)
-            firsts.append(buffer)
-            last_ends.append(0)
-        place_of[buffer], last_ends[place] = place, ends[buffer]
-        heappush(places, (ends[buffer], place))
+            places.append([buffer])
+            own.append(places[-1])
+    firsts, lasts = [place[0] for place in places], [place[-1] for place in places]
     merged = Packing(
         sizes=packing.sizes[firsts],
         starts=packing.starts[firsts],
-        ends=np.array(last_ends),
+        ends=packing.ends[lasts],
         alignments=packing.alignments[firsts],
         pins=packing.pins[firsts],
         base=packing.base,
+        gaps={
+            index: gaps
+            for index, place in enumerate(places)
+            if (gaps := gaps_between([(starts[buffer], ends[buffer]) for buffer in place]))
+        },
     )
-    offsets = quick_pack(merged).offsets
-    return None if offsets is None else offsets[place_of]
+    if (found := quick_pack(merged).offsets) is None:
+        return None
+    offsets = np.zeros(len(packing), dtype=np.int64)
+    for place, offset in zip(places, found, strict=True):
+        offsets[place] = offset
+    return offsets

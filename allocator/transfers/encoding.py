@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
+import numpy as np
+
 from allocator.graph.candidates import Candidates
 from allocator.graph.model import LifetimeGraph, Use
-from allocator.native.arrays import Ints, ints
+from allocator.native.arrays import Ints, ints, to_array
 from allocator.schedule.model import CopyStep, OpStep, Schedule, Slot, Step
 from allocator.transfers.kernels.annealer import Annealer, Mutations
 from allocator.transfers.kernels.steps import GENES_PER_USE, StepBuilder
@@ -109,6 +111,17 @@ class Encoding:
         genes[self._budgets_at : self.policy_at] = ints(budgets)
         return Genome(genes, genome.order)
 
+    def restored(self, genome: Genome, pattern: Genome, first: int, end: int) -> Genome:
+        """With the pattern's order and choices for the ops at positions `first` to `end`."""
+        genes, order, numbering = to_array(genome.genes), to_array(genome.order), self.numbering
+        ops = order[first:end]
+        ops[:] = ops[np.argsort(np.argsort(pattern.order)[ops])]
+        chosen = np.zeros(len(order), dtype=bool)
+        chosen[ops] = True
+        own = np.flatnonzero(np.repeat(chosen, GENES_PER_USE * np.diff(numbering.first_use)))
+        genes[own] = np.asarray(pattern.genes)[own]
+        return Genome(ints(genes), ints(order))
+
     def simplifications(self, genome: Genome) -> list[tuple[int, int]]:
         """For each detour and each copy that was asked for, the gene and the value that would undo it."""
         firsts = range(0, self._origins_at, GENES_PER_USE)
@@ -120,14 +133,18 @@ class Encoding:
         ]
         return detours + [(first + _POOL, -1) for first in whole]
 
-    def mutations(self, *, at_addresses: bool = False) -> Mutations:
+    def sites(self, *, at_addresses: bool) -> list[Site]:
+        """The genes that can change, with their values."""
         sites = [site for site in self._sites() if len(site[1]) > 1]
         if at_addresses:
             sites = [site for site in sites if site[0] >= self._origins_at or site[0] % GENES_PER_USE != _VIA]
             sites += [
                 (self.policy_at + gene, [[v] for v in values]) for gene, (_, values) in enumerate(POLICY)
             ]
-        ops = len(self.numbering.ops)
+        return sites
+
+    def mutations(self, *, at_addresses: bool = False) -> Mutations:
+        sites, ops = self.sites(at_addresses=at_addresses), len(self.numbering.ops)
         return Mutations(sites, min(0.9, ops / (ops + 2 * len(sites) + 1)) if self.graph.can_reorder else 0.0)
 
     def _sites(self) -> Iterator[Site]:

@@ -1,5 +1,6 @@
 """Simulated annealing over schedules. The best of each round is packed and offered."""
 
+from collections import deque
 from collections.abc import Sequence
 from math import ceil, inf
 
@@ -25,6 +26,7 @@ class _Parameters:
     """With fewer moves than this to recover in, a round starts cooler."""
     EXCESS_PENALTIES = (0.5, 4, 32)
     """For exceeding a capacity, as multiples of the whole cost."""
+    SHORTEST_STRETCH = 4
     SIZE_FACTORS = ((0.6, 0.85), (0.3, 1.4), (0.75, 0.95), (0.5, 1.1))
     """The pool sizes to try in each round, as shares of the best schedule's."""
     SLACK_SHARES = (0, 1 / 128, 1 / 32, 1 / 8, 1 / 3, 1)
@@ -42,6 +44,7 @@ class ScheduleAnnealing:
         seed: int,
         *,
         at_addresses: bool = False,
+        pattern: Genome | None = None,
     ) -> None:
         self._encoding, self._incumbent, self._tables = encoding, incumbent, encoding.numbering.tables
         mutations = encoding.mutations(at_addresses=at_addresses)
@@ -51,6 +54,8 @@ class ScheduleAnnealing:
         self._step_seconds += SLOWDOWN * Seconds.CONTENTION_STEP * bool(self._tables.shared_pools)
         self._choices = mutations.sites + self._tables.ops * encoding.graph.can_reorder + 1
         self.method = "simulated annealing" + " at addresses" * at_addresses
+        self._pattern = pattern
+        """A regular schedule, from which to differ only where that pays."""
         self._rounds = seed % 2
         self._adopted: Best | None = None
         self._packed: set[int] = set()
@@ -85,8 +90,26 @@ class ScheduleAnnealing:
 
     def _keep(self, found: Genome, budget: Budget) -> None:
         if self._cost(found) <= self._cost(self._best):
-            found = self._best = self._without_idle_copies(found, budget.share(0.1).deadline)
+            tidying = budget.share(0.2).deadline
+            found = self._best = self._without_idle_copies(
+                self._regular(found, tidying), tidying.within(tidying.remaining / 2)
+            )
         self._offer(found, budget.share(0.7))
+
+    def _regular(self, genome: Genome, deadline: Deadline) -> Genome:
+        """Undoes each stretch of changes to a regular schedule that gains nothing, by bisection."""
+        cost, stretches = self._cost(genome), deque([(0, len(genome.order))] if self._pattern else [])
+        while self._pattern and stretches and not deadline.expired:
+            first, end = stretches.popleft()
+            restored = self._encoding.restored(genome, self._pattern, first, end)
+            if restored == genome:
+                continue
+            deadline.spend(self._step_seconds * (self._annealer.steps.steps + 200))
+            if self._cost(restored) <= cost:
+                genome, cost = restored, self._annealer.best
+            elif end - first > _Parameters.SHORTEST_STRETCH:
+                stretches += [(first, (first + end) // 2), ((first + end) // 2, end)]
+        return genome
 
     def _without_idle_copies(self, genome: Genome, deadline: Deadline) -> Genome:
         """Annealing leaves behind copies that gain nothing, since they cost nothing either."""

@@ -43,6 +43,10 @@ def annealers(
     budget: Budget,
     *,
     at_addresses: bool = False,
+    pattern: Genome | None = None,
 ) -> list[ScheduleAnnealing]:
     seeds = range(budget.seed * 64, budget.seed * 64 + min(budget.workers, _MOST_WORKERS))
-    return [ScheduleAnnealing(encoding, starts, incumbent, seed, at_addresses=at_addresses) for seed in seeds]
+    return [
+        ScheduleAnnealing(encoding, starts, incumbent, seed, at_addresses=at_addresses, pattern=pattern)
+        for seed in seeds
+    ]

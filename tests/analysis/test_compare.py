@@ -32,7 +32,10 @@ def rows():
 
 
 def test_each_instance_gets_auto_and_the_baselines_that_differ_on_it(rows):
-    expected = [(name, solver) for name in INSTANCES for solver in PACKERS] + [("graph", "greedy-prefetch")]
+    expected = [(name, solver) for name in INSTANCES for solver in PACKERS] + [
+        ("graph", "greedy-prefetch"),
+        ("graph", "greedy-evict"),
+    ]
     assert [(row.instance, row.solver) for row in rows] == expected
     assert list(rows[0].to_dict()) == [
         "instance",

@@ -146,7 +146,7 @@ def test_another_tensor_can_use_a_gap(solver):
 def test_prefetching_applies_only_where_there_are_copies_and_then_goes_first():
     plain = ["first-fit", "best-fit", "greedy-by-size", "greedy-by-conflicts", "hill-climb"]
     assert baselines.suited_to(generators.tiered_ranges(5)) == plain
-    assert baselines.suited_to(generators.weight_streaming(3)) == ["greedy-prefetch", *plain]
+    assert baselines.suited_to(generators.weight_streaming(3)) == ["greedy-prefetch", *plain, "greedy-evict"]
 
 
 def test_a_baseline_that_cannot_fit_proves_nothing():

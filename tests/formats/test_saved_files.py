@@ -2,16 +2,19 @@
 
 import json
 import pickle
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
 import pytest
 
+from allocator import InvalidPlanError
 from allocator.api.loading import load, load_plan
 from allocator.checker import check
 from allocator.formats.json import json_instance
 from allocator.formats.targets import Engine, load_target
 from allocator.problem.hardware import Pool
+from tests.builders import onnx_models
 
 SAVED = Path(__file__).parents[1] / "data"
 
@@ -53,3 +56,17 @@ def test_a_pickle_of_the_first_release_opens():
     instance, plan = pickle.loads((SAVED / "graph.pickle").read_bytes())
     assert (instance, plan) == (load(SAVED / "graph.json"), load_plan(SAVED / "graph.plan.json"))
     check(instance, plan)
+
+
+@pytest.mark.parametrize("name", ["ascend-a5", "ethos-u55-128"])
+def test_a_plan_saved_before_a_targets_figure_was_corrected_is_still_valid(name, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(onnx_models.example_model())
+    source = SAVED / "on_targets/kernel.json" if name == "ascend-a5" else tmp_path / "model.onnx"
+    instance, plan = (
+        load(source, target=load_target(name)),
+        load_plan(SAVED / f"on_targets/{name}.earlier.json"),
+    )
+    check(instance, plan)
+    for wrong in (replace(plan, space="v2"), replace(plan, cycles=plan.cycles + 1)):
+        with pytest.raises(InvalidPlanError):
+            check(instance, wrong)

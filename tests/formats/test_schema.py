@@ -13,7 +13,7 @@ from allocator.problem.declarations import declared
 from allocator.problem.hardware import Path as Route
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance, Weights
-from allocator.problem.plan import Plan
+from allocator.problem.plan import Plan, Traffic
 from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor
 
 ROOT = Path(__file__).parents[2]
@@ -71,7 +71,14 @@ def test_the_schemas_know_exactly_the_readers_keys():
 
 def test_the_plan_schema_knows_exactly_the_keys_that_are_written():
     plan = json.loads((SAVED / "graph.plan.json").read_text())
-    refusal = Plan(status="infeasible", reason="too small", seconds=1, found_by="a", bound_by="b").to_dict()
+    refusal = Plan(
+        status="infeasible",
+        reason="too small",
+        seconds=1,
+        found_by="a",
+        bound_by="b",
+        traffic=(Traffic("a", "b", 1, 8, 0),),
+    ).to_dict()
     validator("plan").validate(refusal)
     assert set().union(*objects_in(SCHEMAS["plan"]())) == keys_in([plan, refusal]) - set(plan["pools"])
 

@@ -11,7 +11,7 @@ from allocator.base.budget import WorkClock
 from allocator.cli import main
 from instances import generators
 
-HARD = generators.randomly_wired(300)
+HARD = generators.flash_attention(16)
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ def test_it_gives_the_gap_the_pools_the_split_of_cycles_and_the_double_buffers()
         "188 = 160 compute + 28 exposed transfer",  # The op on the second engine is hidden by another.
         "3 from flash to sram (96 bytes)",
         "Double-buffered w (32 + 32 of 96 bytes)",
-        "sram 208 512 40.6% weight 1.5",
+        "sram 208 512 40.6% 55.9% weight 1.5",
         "It is set by 'dense'.",
         "Note: Made for the tests.",
     ):

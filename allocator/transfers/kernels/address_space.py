@@ -80,7 +80,7 @@ class AddressSpace:
             self.absorb_next(pool, self.previous[extent])
 
     def joins(self, pool: int, lower: int, upper: int) -> bool:
-        """Joining free extents forgets that one came free earlier, so it is done only to keep the list short."""
+        """Joining free extents forgets that one came free earlier, so it only keeps the list short."""
         if lower < 0 or upper < 0 or self.slot[lower] != FREE or self.slot[upper] != FREE:
             return False
         small = self.end[upper] - self.start[lower] <= self.room[pool] // 16

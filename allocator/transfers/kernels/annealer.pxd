@@ -8,7 +8,7 @@ from allocator.transfers.kernels.steps cimport StepBuilder
 from allocator.transfers.kernels.tables cimport ScheduleTables
 from allocator.transfers.kernels.timing cimport StepTimer
 
-cdef double HOPELESS, OVER_CAPACITY
+cdef double HOPELESS, OVER_CAPACITY, DETOUR_PENALTY
 
 
 @cython.final
@@ -30,7 +30,7 @@ cdef class Annealer:
     cdef readonly bint at_addresses
     cdef readonly int64_t[::1] best_genes, best_order
     cdef int64_t[::1] old_order, dragged, undo_gene, undo_value
-    cdef int64_t changes
+    cdef int64_t changes, detours
     cdef double[::1] byte_price, thresholds
     cdef double tick_price, excess_price, budget_price, cost, guide, current
     cdef readonly double best, ticks

@@ -14,6 +14,7 @@ from allocator.transfers.kernels.tables import ScheduleTables
 from allocator.transfers.kernels.timing import StepTimer
 
 HOPELESS, OVER_CAPACITY = 1e300, 1e200
+DETOUR_PENALTY = 5.0
 
 
 class Mutations:
@@ -41,6 +42,7 @@ class Annealer:
         self.best_genes, self.best_order = filled(len(self.steps.genes)), filled(tables.ops)
         self.old_order, self.dragged = filled(tables.ops), filled(tables.ops)
         self.undo_gene, self.undo_value, self.changes = filled(64), filled(64), 0
+        self.detours = 0
         self.byte_price = reals(np.zeros(tables.pools))
         self.tick_price = self.excess_price = self.budget_price = 0.0
         self.ticks = self.cost = self.guide = self.current = self.best = HOPELESS
@@ -48,7 +50,7 @@ class Annealer:
         self.thresholds = (-np.log((np.arange(1024) + 0.5) / 1024)).data
 
     def set_prices(self, tick: float, per_byte: Sequence[float], excess: float, over_budget: float) -> None:
-        """At every claim, `excess` prices the share over capacity, and `over_budget` each byte over a budget."""
+        """At every claim, `excess` prices the share over capacity, and `over_budget` each byte over budget."""
         self.tick_price, self.excess_price, self.budget_price = tick, excess, over_budget
         self.byte_price = reals(per_byte)
 
@@ -92,7 +94,7 @@ class Annealer:
                 self.try_move(temperature)
 
     def try_move(self, temperature: float) -> None:
-        self.changes = 0
+        self.changes = self.detours = 0
         reordered = self.rng.uniform() < self.mutations.reorder_share
         if reordered:
             if not self.move_op():
@@ -106,7 +108,9 @@ class Annealer:
         self.evaluate()
         if self.cost < self.best:
             self.keep_as_best()
-        if self.guide <= self.current + temperature * self.thresholds[self.rng.below(1024)]:
+        # Most detours cost nothing, and would pile up if they were taken as readily as they are dropped.
+        threshold = self.thresholds[self.rng.below(1024)] - DETOUR_PENALTY * self.detours
+        if self.guide <= self.current + temperature * threshold:
             self.current = self.guide
             return
         for change in range(self.changes - 1, -1, -1):
@@ -117,6 +121,8 @@ class Annealer:
     def change(self, gene: int, value: int) -> None:
         if self.steps.genes[gene] != value:
             self.undo_gene[self.changes], self.undo_value[self.changes] = gene, self.steps.genes[gene]
+            if self.steps.is_detour(gene):
+                self.detours += (value >= 0) - (self.steps.genes[gene] >= 0)
             self.steps.genes[gene] = value
             self.changes += 1
 

@@ -21,13 +21,11 @@ class ListScheduler:
         self.space = AddressSpace(tables.pools, 2 * tables.most_slots)
         self.policy = EvictionPolicy(tables, steps, timer, self.space)
         self.offset, self.extent = filled(tables.most_slots), filled(tables.most_slots)
-        self.filling = filled(
-            tables.pools
-        )  # Whether room is being made there, so that no spill may go there.
+        # By pool: whether room is being made there, so that no spill may go there.
+        self.filling = filled(tables.pools)
         self.timed = self.slots = self.needed_at = 0
-        self.lead_time = self.lead = (
-            1  # How many times its own length before it is needed a copy should start.
-        )
+        # How many times its own length before it is needed a copy should start.
+        self.lead_time = self.lead = 1
 
     def run(self) -> bool:
         """False if some op's operands do not fit beside what cannot be evicted."""
@@ -335,7 +333,7 @@ class ListScheduler:
                 self.steps.slot_tensor[slot] * self.tables.pools + pool
             ]
         self.policy.overwritten = source
-        placed = offset >= 0 and (pin == ANYWHERE or pin == offset) and self.place(slot, offset, 0)
+        placed = offset >= 0 and (pin < 0 or pin == offset) and self.place(slot, offset, 0)
         self.policy.overwritten = -1
         return placed
 

@@ -14,7 +14,7 @@ class Lookahead:
         self.end, self.free_at, self.order = filled(tables.ops), filled(tables.engines), filled(tables.ops)
 
     def reorder(self, base: Ints, window: int) -> None:
-        """Sets `order`. No op is taken `window` places or more beyond the first of `base` that still waits."""
+        """Sets `order`. No op is taken `window` places or more beyond the first of `base` that waits."""
         with cython.nogil:
             for op in range(self.tables.ops):
                 self.end[op] = -1

@@ -21,6 +21,7 @@ cdef class StepBuilder:
     @cython.locals(at_end=bint)
     cdef bint prepare(self, int64_t use, int64_t position) noexcept nogil
     cdef bint fetch_early(self, int64_t use) noexcept nogil
+    cdef bint is_detour(self, int64_t gene) noexcept nogil
     cdef int64_t origin(self, int64_t tensor) noexcept nogil
     cdef int64_t early(self, int64_t use) noexcept nogil
     cdef int64_t home(self, int64_t end_use) noexcept nogil

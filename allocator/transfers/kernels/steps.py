@@ -129,6 +129,9 @@ class StepBuilder:
             self.final_slot[tensor], self.slot_last[slot] = slot, NEVER
         return slot >= 0
 
+    def is_detour(self, gene: int) -> bool:
+        return gene < self.origins_at and gene % GENES == VIA
+
     def origin(self, tensor: int) -> int:
         return self.genes[self.origins_at + tensor]
 
