@@ -11,7 +11,8 @@ from allocator.base.timings import Seconds
 from allocator.packing.anneal.search import OffsetAnnealing
 from allocator.packing.best import BestPacking
 from allocator.packing.bounds.load import layout_bound
-from allocator.packing.exact.search import search_exactly
+from allocator.packing.breakout.search import BreakoutSearch, suits_breakout
+from allocator.packing.exact.search import ExactSearch
 from allocator.packing.exact.windows import TimeWindowSearch
 from allocator.packing.first_fit.fitter import Fitter
 from allocator.packing.fusing import fuse
@@ -23,11 +24,14 @@ _MOST_FOR_EXACT_ALONE = 1000  # Buffers, as are the next two lines.
 _FEWEST_FOR_THREADS, _FEWEST_FOR_WINDOWS = 200, 4000
 _WINDOWS_FIRST = 100_000  # From here on, one pass over all buffers costs more than many windows.
 _NEAR = 1.1  # Within this factor of the target, one greedy pass may spare the exact search.
+_EXACT_ALONE, _EXACT_ALONE_WITH_PINS = 0.5, 0.1  # Seconds.
+_FAR = 1.025
 _RECOGNITION_SHARE = 0.4
 _FIRST_SLICE, _FIRST_SLICE_PER_BUFFER, _PATIENCE_PER_BUFFER = 1e-3, 2e-5, 1.5e-3  # Seconds.
 _CONFLICTS_PER_BUFFER = 50  # So many take as long as one buffer.
 _FUSING_LOADS = (1.0, 0.97, 1.0, 0.9)  # Pairs are fused where the load exceeds this share of the target.
 
+_Search = MultiStart | OffsetAnnealing | BreakoutSearch
 _Method = Callable[[Budget], bool]
 """Runs for one time slice, and returns true if it has nothing more to try."""
 
@@ -44,8 +48,10 @@ def improve(best: BestPacking, budget: Budget) -> None:
         return
     if best.size < _NEAR * best.target:
         portfolio.multistarts[0].try_one(budget.deadline)
-    if search_exactly(best, budget):
+    if portfolio.exact(budget.share(1, _EXACT_ALONE_WITH_PINS if len(best.layout.pinned) else _EXACT_ALONE)):
         portfolio.run(exact=False)
+    elif not best.settled:
+        portfolio.run(exact=True, greedy=False)
 
 
 class _Portfolio:
@@ -55,17 +61,20 @@ class _Portfolio:
         self._seeds = [budget.seed * workers + worker for worker in range(workers)]
         self.multistarts = [MultiStart(fitter, best, seed, workers) for seed in self._seeds]
         self._annealers: list[OffsetAnnealing] = []
-        self._exact: _Method = partial(search_exactly, best)
+        self._breakouts: list[BreakoutSearch] = []
+        self.exact: _Method = ExactSearch(best).run
         self._fusing_loads = cycle(_FUSING_LOADS)
 
-    def run(self, *, exact: bool) -> None:
+    def run(self, *, exact: bool, greedy: bool = True) -> None:
         """The exact search may yet prove something. Without it, a long time with no gain is the end."""
         packing, best, deadline = self._layout.packing, self._best, self._budget.deadline
-        shares = dict.fromkeys(self._methods(exact), 1.0)
+        shares = dict.fromkeys(self._methods(exact, greedy), 1.0)
         items = len(packing) + len(packing.conflicts) / _CONFLICTS_PER_BUFFER
+        if not greedy:
+            shares[self.exact] = 0.1  # It has had its turn.
         seconds, began, last_gain = _FIRST_SLICE + _FIRST_SLICE_PER_BUFFER * items, deadline.now(), 0.0
         longest = max(deadline.remaining / 4, seconds / 8)
-        while self._exact in shares or deadline.now() - began < 4 * last_gain + _PATIENCE_PER_BUFFER * items:
+        while self.exact in shares or deadline.now() - began < 4 * last_gain + _PATIENCE_PER_BUFFER * items:
             for method, share in list(shares.items()):
                 if best.settled or deadline.expired:
                     return
@@ -75,14 +84,20 @@ class _Portfolio:
                 elif best.size < before:
                     shares[method], last_gain = min(2 * share, 2), deadline.now() - began
                 else:
-                    shares[method] = max(share / 2, 0.5)
+                    shares[method] = max(share / 2, self._least_share(method))
             seconds *= 2
 
-    def _methods(self, exact: bool) -> list[_Method]:
+    def _least_share(self, method: _Method) -> float:
+        """Far from the target or among pins, the exact search is unlikely to be the one that gains."""
+        hard = self._best.size > _FAR * self._best.target or len(self._layout.pinned)
+        return 0.03 if hard and self._breakouts and method is self.exact else 0.5
+
+    def _methods(self, exact: bool, greedy: bool) -> list[_Method]:
         packing = self._layout.packing
-        methods: list[_Method] = [partial(self._side_by_side, self.multistarts)]
-        if exact:
-            methods.append(self._exact)
+        methods: list[_Method] = [self.exact] * exact + [self._break_out] * suits_breakout(self._layout)
+        if not greedy:
+            return methods
+        methods.insert(0, partial(self._side_by_side, self.multistarts))
         if len(packing) > _FEWEST_FOR_WINDOWS and self._layout.only_ranges:
             windows = TimeWindowSearch(self._best).run
             methods.insert(0 if len(packing) > _WINDOWS_FIRST else len(methods), windows)
@@ -113,8 +128,13 @@ class _Portfolio:
         self._annealers = self._annealers or [OffsetAnnealing(self._best, seed) for seed in self._seeds]
         return self._side_by_side(self._annealers, budget)
 
-    def _side_by_side(self, searches: Sequence[MultiStart | OffsetAnnealing], budget: Budget) -> bool:
-        def run(search: MultiStart | OffsetAnnealing, own: Budget) -> None:
+    def _break_out(self, budget: Budget) -> bool:
+        seeds = range(budget.seed * budget.workers, (budget.seed + 1) * budget.workers)
+        self._breakouts = self._breakouts or [BreakoutSearch(self._best, seed) for seed in seeds]
+        return self._side_by_side(self._breakouts, budget)
+
+    def _side_by_side(self, searches: Sequence[_Search], budget: Budget) -> bool:
+        def run(search: _Search, own: Budget) -> None:
             search.run(own.deadline)
             if self._best.settled:
                 budget.deadline.stop()

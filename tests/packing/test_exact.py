@@ -11,7 +11,7 @@ import pytest
 from allocator.base.budget import Budget, Deadline, WorkClock
 from allocator.packing.best import BestPacking
 from allocator.packing.exact.build import tabulate
-from allocator.packing.exact.search import search_exactly, suits
+from allocator.packing.exact.search import ExactSearch, suits
 from allocator.packing.layout import Layout
 from allocator.packing.problem import UNPINNED, InPlacePair, Packed
 from allocator.problem.workload import Gap
@@ -32,7 +32,7 @@ def start_from(packing, offsets, bound=0):
 
 def tighten(packing, budget, start, good_enough=0):
     best = BestPacking(Layout(packing), start.offsets, start.bound, good_enough)
-    search_exactly(best, budget)
+    ExactSearch(best).run(budget)
     return best.packed
 
 
@@ -149,7 +149,7 @@ def test_threads_report_each_gain_in_order():
     packing, heard = packing_of(tiling(1, 80)), []
     best = BestPacking(Layout(packing), stacked(packing).offsets, 0)
     best.on_better = lambda: heard.append(best.packed)
-    search_exactly(best, Budget(Deadline(600), workers=3))
+    ExactSearch(best).run(Budget(Deadline(600), workers=3))
     assert best.size == best.bound == 10**6
     assert heard[-1].offsets is best.offsets
     assert not any(faults(packing, each.offsets) for each in heard[-3:])

@@ -36,18 +36,27 @@ def suits(layout: Layout) -> bool:
     return meetings + 2 * conflicts <= _MOST_EDGES and conflicts <= max(_FEW_CONFLICTS, meetings // 8)
 
 
-def search_exactly(best: BestPacking, budget: Budget) -> bool:
-    """Improves the size and the bound. True if it gave up, with time left and the packing unsettled."""
-    if not best.settled and not budget.deadline.expired and suits(best.layout):
-        shared = _SharedTables(best)
-        budget.deadline.spend(Seconds.BRANCHING_SET_UP + Seconds.BRANCHING_EDGE * shared.tables.edges)
-        seeds = range(budget.seed * budget.workers, (budget.seed + 1) * budget.workers)
-        workers = [_Worker(shared, seeds[0])]
-        workers[0].run(budget.share(1, _ALONE))
-        if not shared.is_final and not budget.deadline.expired:
-            workers += [_Worker(shared, seed) for seed in seeds[1:]]
-            budget.side_by_side([worker.run for worker in workers])
-    return not best.settled and not budget.deadline.expired
+class ExactSearch:
+    """Improves the size and the bound. Each run goes on from where the last one stopped."""
+
+    def __init__(self, best: BestPacking) -> None:
+        self._best, self._workers = best, list[_Worker]()
+
+    def run(self, budget: Budget) -> bool:
+        """True if it gave up, with time left and the packing unsettled."""
+        best = self._best
+        if not best.settled and not budget.deadline.expired and suits(best.layout):
+            seeds = range(budget.seed * budget.workers, (budget.seed + 1) * budget.workers)
+            if not self._workers:
+                self._workers.append(_Worker(_SharedTables(best), seeds[0]))
+                edges = self._workers[0].shared.tables.edges
+                budget.deadline.spend(Seconds.BRANCHING_SET_UP + Seconds.BRANCHING_EDGE * edges)
+                self._workers[0].run(budget.share(1, _ALONE))
+            shared = self._workers[0].shared
+            if not shared.is_final and not budget.deadline.expired:
+                self._workers += [_Worker(shared, seed) for seed in seeds[len(self._workers) :]]
+                budget.side_by_side([worker.run for worker in self._workers])
+        return not best.settled and not budget.deadline.expired
 
 
 class _SharedTables:
@@ -96,14 +105,14 @@ class _Worker:
     """
 
     def __init__(self, shared: _SharedTables, seed: int) -> None:
-        self._shared = shared
+        self.shared = shared
         self._direct = BranchAndBound(shared.tables, 2 * seed)
         self._descent = BranchAndBound(shared.tables, 2 * seed + 1)
         self._direct_time = self._descent_time = self._stuck_for = 0.0
         self._setbacks = 0
 
     def run(self, budget: Budget) -> None:
-        shared, deadline = self._shared, budget.deadline
+        shared, deadline = self.shared, budget.deadline
         while not deadline.expired and not shared.is_final:
             target = shared.target
             last_gap = shared.best.size - target <= shared.grain
@@ -122,7 +131,7 @@ class _Worker:
         return _HEAD_START + self._descent_time / 3 + 2 * max(self._descent_time - _EASY_GAINS, 0)
 
     def _aim_descent(self, target: int) -> None:
-        shared, size = self._shared, self._shared.best.size
+        shared, size = self.shared, self.shared.best.size
         patience = _PATIENCE + _PATIENCE_PER_EDGE * shared.tables.edges
         if self._stuck_for > patience * 2 ** (self._setbacks // len(_STRIDES)):
             self._setbacks += 1
@@ -144,5 +153,5 @@ class _Worker:
         spent = step * search.run(int(seconds / step) + 1) + Seconds.BRANCHING_BATCH
         deadline.spend(spent)
         if search.fits or search.exhausted:
-            self._shared.report(search)
+            self.shared.report(search)
         return spent

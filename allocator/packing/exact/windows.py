@@ -7,7 +7,7 @@ from allocator.base.timings import Seconds
 from allocator.native.arrays import IntArray
 from allocator.packing.best import BestPacking
 from allocator.packing.bounds.load import layout_bound
-from allocator.packing.exact.search import search_exactly, suits
+from allocator.packing.exact.search import ExactSearch, suits
 from allocator.packing.layout import Layout
 from allocator.packing.problem import UNPINNED, Packing
 
@@ -38,7 +38,7 @@ class TimeWindowSearch:
             if not suits(window):
                 return True
             inner = BestPacking(window, self._offsets[members], layout_bound(window), target)
-            search_exactly(inner, budget.share(1, self._seconds_per_buffer * len(members)))
+            ExactSearch(inner).run(budget.share(1, self._seconds_per_buffer * len(members)))
             if inner.size <= target:
                 self._offsets = self._offsets.copy()
                 self._offsets[members] = inner.offsets

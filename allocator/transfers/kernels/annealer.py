@@ -50,7 +50,7 @@ class Annealer:
         self.thresholds = (-np.log((np.arange(1024) + 0.5) / 1024)).data
 
     def set_prices(self, tick: float, per_byte: Sequence[float], excess: float, over_budget: float) -> None:
-        """At every claim, `excess` prices the share over capacity, and `over_budget` each byte over budget."""
+        """At every claim, `excess` prices the share over capacity, and `over_budget` bytes over budget."""
         self.tick_price, self.excess_price, self.budget_price = tick, excess, over_budget
         self.byte_price = reals(per_byte)
 

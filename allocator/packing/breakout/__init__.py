@@ -1,0 +1,1 @@
+"""Breakout local search, for packings that are nearly full or split up by pins."""
