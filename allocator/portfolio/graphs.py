@@ -205,7 +205,7 @@ class _GraphPortfolio:
         )
         if listed := self._sweep_orders(starts, budget.share(0.45)):
             starts.append(listed)
-        if budget.deadline.expired:
+        if budget.deadline.remaining <= 2 * Seconds.LOWER_STEP * len(self._order):
             return
         pattern = listed if incumbent.best and incumbent.best.method == list_scheduling.METHOD else None
         searches = annealers(self._encoding, starts, incumbent, budget, pattern=pattern)
