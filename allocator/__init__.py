@@ -37,7 +37,7 @@ if TYPE_CHECKING:
         Status,
         Traffic,
     )
-    from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor
+    from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor, View, Window
 
 __version__ = VERSION
 __all__ = [
@@ -67,7 +67,9 @@ __all__ = [
     "Target",
     "Tensor",
     "Traffic",
+    "View",
     "Weights",
+    "Window",
     "__version__",
     "check",
     "compare",

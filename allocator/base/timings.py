@@ -43,6 +43,10 @@ class Seconds:
     LIST_MODE = 1e-4
     TRY_MODE = 5e-6
 
+    # Cascades.
+    CASCADE_OP = 2e-4  # To add one op to a run, and price the result.
+    FINISH_STRIPE = 3e-4
+
     # CP-SAT.
     IMPORT_CPSAT = 0.6
     CPSAT_VARIABLE = 4e-5  # To state one variable and its constraints.

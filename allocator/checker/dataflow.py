@@ -1,10 +1,8 @@
 """What a graph demands, worked out afresh from its ops and not taken from the instance's caches."""
 
-from collections.abc import Sequence
 from itertools import accumulate
 
 from allocator.problem.instance import Instance
-from allocator.problem.workload import Op
 
 
 class Dataflow:
@@ -27,23 +25,17 @@ class Dataflow:
         self.cuts = {op.name: [[0, *accumulate(o.slices or ())] for o in op.inputs] for op in ops}
         """For each input of each op, where its slices start and end."""
         self.parts = {name: max([2, *map(len, cuts)]) - 1 for name, cuts in self.cuts.items()}
-        self.before: dict[str, dict[str, str]] = {}
-        """For each op, the ops that must end first, and why."""
+        self.writer = {name: op for name, op in writer.items() if name not in self.state}
+        self.before = {op.name: dict.fromkeys(op.after, "its 'after' says so") for op in ops}
+        """For each op, the ops that must end first whatever it reads, and why."""
+        self.follows: dict[str, str] = {}
+        """If the order is kept, the op before each on its engine."""
+        latest: dict[tuple[str, str], str] = {}
         for op in ops:
-            before = self.before[op.name] = dict.fromkeys(op.after, "its 'after' says so")
-            for name in (operand.tensor for operand in op.inputs):
-                if name in writer and name not in self.state:
-                    before[writer[name]] = f"it reads {name!r}"
-        self._keep_file_order(ops, on_engines=not instance.reorder)
-
-    def _keep_file_order(self, ops: Sequence[Op], *, on_engines: bool) -> None:
-        latest: dict[str, str] = {}
-        for op in ops:
-            named = dict.fromkeys(operand.tensor for operand in (*op.inputs, *op.outputs))
-            reasons = [f"both name the state {name!r}" for name in named if name in self.state]
-            if on_engines:
-                reasons.append(f"the ops of engine {op.engine!r} keep their file order")
-            for reason in reasons:
-                if reason in latest:
-                    self.before[op.name][latest[reason]] = reason
-                latest[reason] = op.name
+            for name in dict.fromkeys(o.tensor for o in (*op.inputs, *op.outputs) if o.tensor in self.state):
+                if ("state", name) in latest:
+                    self.before[op.name][latest["state", name]] = f"both name the state {name!r}"
+                latest["state", name] = op.name
+            if not instance.reorder and ("engine", op.engine) in latest:
+                self.follows[op.name] = latest["engine", op.engine]
+            latest["engine", op.engine] = op.name

@@ -14,7 +14,8 @@ class Data(NamedTuple):
 
 
 class Cell(NamedTuple):
-    data: Data
+    data: tuple[Data, ...]
+    """What was written, and then the views that share it."""
     writer: int | None
     """`None` for what is there from the start."""
     readers: dict[str, int]
@@ -31,7 +32,7 @@ class Memory:
         """The first address in the range that does not hold `data`, and what it holds instead."""
         while low < high:
             extent = self._cells.first_within(low, low + 1)
-            if extent is None or extent[2].data != data:
+            if extent is None or data not in extent[2].data:
                 return low, extent[2] if extent else None
             low = extent[1]
         return None
@@ -62,9 +63,13 @@ class Memory:
             if user is not None
         ]
         if low < high:
-            self._cells.add(low, high, Cell(data, command, {}))
-            self._slices.add(low, high, Cell(data, None, {}))
+            self._cells.add(low, high, Cell((data,), command, {}))
+            self._slices.add(low, high, Cell((data,), None, {}))
         return users
+
+    def share(self, low: int, high: int, data: Data) -> None:
+        for start, end, cell in list(_take(self._cells, low, high)):
+            self._cells.add(start, end, cell._replace(data=(*cell.data, data)))
 
 
 def _take(cells: Extents[Cell], low: int, high: int) -> Iterator[tuple[int, int, Cell]]:

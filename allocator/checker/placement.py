@@ -18,8 +18,12 @@ def naming_problems(instance: Instance, plan: Plan) -> Iterator[str]:
             yield f"buffer {name!r} lies in the unknown pool {buffer.pool!r}"
         if (tensor := tensors.get(buffer.tensor)) is None:
             yield f"buffer {name!r} holds the unknown tensor {buffer.tensor!r}"
+        elif buffer.ring is not None and not (
+            0 < buffer.ring < (tensor.rows or 0) and buffer.size == buffer.ring * tensor.row_size
+        ):
+            yield f"buffer {name!r} is not a ring of whole rows of {tensor.name!r}, fewer than it has"
         elif name == tensor.name:
-            if buffer.size != tensor.size:
+            if buffer.size != tensor.size and not (buffer.ring and instance.kinds[name] == "intermediate"):
                 yield f"buffer {name!r} has {buffer.size} bytes, but its tensor has {tensor.size}"
         elif name in tensors:
             yield f"buffer {name!r} has the name of a tensor's home, but holds {tensor.name!r}"

@@ -66,13 +66,14 @@ def _buffer(buffer: object) -> bool:
         and 0 <= buffer.offset <= 2**62
         and 0 <= buffer.size <= 2**62
         and _range(buffer.live)
+        and (buffer.ring is None or type(buffer.ring) is int)
     )
 
 
 def _command(command: object) -> bool:
     if isinstance(command, OpCommand):
         named = isinstance(command.op, str) and _all(command.inputs, str) and _all(command.outputs, str)
-        sound = named and (command.part is None or type(command.part) is int)
+        sound = named and (command.part is None or type(command.part) is int) and _range(command.rows)
     elif isinstance(command, CopyCommand):
         sound = _all((command.tensor, command.source, command.destination), str) and _range(command.slice)
     else:

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
-from allocator.problem.hardware import Path
+from allocator.problem.hardware import Path, Pool
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Tensor, Way
 
@@ -13,6 +14,16 @@ def home_pools(instance: Instance, tensor: Tensor) -> tuple[str, ...]:
     """Where the tensor's own fields let its home lie, in its order of preference."""
     named = [tensor.home] if tensor.home else dict.fromkeys(tensor.pools or instance.pool_named)
     return tuple(p for p in named if tensor.kind == "constant" or instance.pool_named[p].kind == "scratch")
+
+
+def is_free(pool: Pool) -> bool:
+    """Whether its bytes cost nothing."""
+    return pool.capacity is None and not pool.peak_weight
+
+
+def roominess(pool: Pool) -> tuple[bool, Fraction, int]:
+    """Orders pools by how little it costs to keep data there."""
+    return pool.capacity is None, -pool.peak_weight, pool.capacity or 0
 
 
 def pinned_pools(instance: Instance) -> set[str]:
@@ -36,6 +47,7 @@ class Need(NamedTuple):
     way: Way
     pools: Sequence[str] | None
     overwritten: bool = False
+    """Whether another tensor may take over or share those bytes, so that a second copy can be of use."""
 
 
 class CandidateFinder:
@@ -50,11 +62,7 @@ class CandidateFinder:
         ]
         pinned = pinned_pools(instance)
         # Bytes in these cost nothing, so data that has arrived there need never arrive again.
-        self._free = [
-            pool.name
-            for pool in instance.pools
-            if pool.capacity is None and not pool.peak_weight and pool.name not in pinned
-        ]
+        self._free = [pool.name for pool in instance.pools if is_free(pool) and pool.name not in pinned]
         self._known: dict[object, Candidates] = {}
 
     def candidates(self, tensor: Tensor, uses: Sequence[Need]) -> Candidates:

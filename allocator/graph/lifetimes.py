@@ -1,6 +1,6 @@
 """Builds the lifetime graph: a node for each candidate buffer, with what fills it and what reads it."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import networkx as nx
 
@@ -24,7 +24,7 @@ def lifetime_graph(instance: Instance) -> LifetimeGraph:
     the only edges are the listed `conflicts`. In a graph, `live` counts parts in the default
     order (each part's `position`), from the first that needs the buffer to the last, and `fills`
     is how many times the tensor may have to be brought there. An edge's `kind` is `precedes`,
-    `writes`, `reads` or `copies`.
+    `writes`, `reads`, `copies` or, between buffers that may share bytes, `views`.
 
     >>> from allocator import Op, Operand, Path, Pool, Tensor
     >>> graph = lifetime_graph(Instance(
@@ -73,7 +73,8 @@ class _Builder:
         for op in map(instance.op_named.__getitem__, self._order):
             for position, (way, operand) in enumerate(op.operands):
                 self._uses[operand.tensor].append((op, position))
-                self._needs[op.name, position] = Need(way, operand.pools)
+                shared = way == "read" and any(view.input == operand.tensor for view in op.views)
+                self._needs[op.name, position] = Need(way, operand.pools, overwritten=shared)
         self._finder, self._prerequisites = CandidateFinder(instance), dict(instance.prerequisites)
         self._blocked: set[str] = set()
         self._follow_accumulators()
@@ -137,6 +138,15 @@ class _Builder:
                 for path in candidates.copies if len(op.inputs[position].slices or ()) > 1 else ():
                     if path.destination in reached:
                         self._add_streams(op, position, nodes[path.source], path.destination)
+
+        self._add_views()
+
+    def _add_views(self) -> None:
+        for op in self._instance.ops or ():
+            for view, pool in product(op.views, self._instance.pool_named):
+                ends = BufferNode(view.input, pool), BufferNode(view.output, pool)
+                if all(end in self._graph for end in ends):
+                    self._graph.add_edge(*ends, kind="views")
 
     def _add_whole_buffers(self, tensor: Tensor, candidates: Candidates) -> dict[str, BufferNode]:
         ends = [

@@ -124,7 +124,9 @@ class LifetimeGraph(_DiGraph):
         for node, data in self.nodes(data=True):
             if isinstance(node, BufferNode) and node.stream is None:
                 targets = (to for to in self._successors[node] if isinstance(to, BufferNode))
-                copies = frozenset(to.pool for to in targets if to.stream is None)
+                copies = frozenset(
+                    to.pool for to in targets if to.stream is None and to.tensor == node.tensor
+                )
                 rows[node.tensor].append((node.pool, data["fills"], data["origin"], data["home"], copies))
         known: dict[object, Candidates] = {}
         found = {}
@@ -182,6 +184,16 @@ class LifetimeGraph(_DiGraph):
         return {
             name: uses[0].op.name for name, uses in self.uses.items() if not self.instance.held_at_start(name)
         }
+
+    @cached_property
+    def aliases(self) -> Mapping[str, str]:
+        """For each tensor that may share bytes, one name for all that views connect it to."""
+        views: nx.Graph[str] = nx.Graph()
+        for source, targets in self._successors.items():
+            views.add_edges_from(
+                (source.tensor, to.tensor) for to, edge in targets.items() if edge["kind"] == "views"
+            )
+        return {name: min(names) for names in nx.connected_components(views) for name in names}
 
     def live_intervals(self, order: Sequence[str]) -> dict[str, tuple[int, int]]:
         """The positions at which each tensor is live if nothing is copied. The end has one of its own."""

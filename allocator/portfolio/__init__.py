@@ -5,7 +5,7 @@ from dataclasses import replace
 from allocator.base.budget import Budget, Clock, Deadline, WorkClock
 from allocator.base.timings import Seconds
 from allocator.graph.lifetimes import lifetime_graph
-from allocator.portfolio import graphs, ranges
+from allocator.portfolio import graphs, ranges, variants
 from allocator.portfolio.monitor import Monitor, checked_plan
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
@@ -34,6 +34,7 @@ def solve(instance: Instance, options: SolveOptions, *, interruptible: bool = Fa
         instance, Objective.of(instance, options.objective), deadline, Monitor(options, deadline)
     )
     search = ranges.search if instance.ops is None else graphs.search
+    search = variants.search if instance.has_views or instance.has_windows else search
     try:
         budget = Budget(deadline, options.threads, options.seed % 2**24)
         search(lifetime_graph(instance), incumbent, budget, options.solver, options.warm_start)

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from allocator.base.budget import Budget
+from allocator.graph.loads import least_load
 from allocator.graph.model import LifetimeGraph
 from allocator.ordering.bounds import exceeds_capacities, peak_bound
 from allocator.schedule.figures import peak_of
 from allocator.schedule.incumbent import Incumbent
 from allocator.transfers.bounds.busy import busy_bound
 from allocator.transfers.bounds.capacities import capacity_bound
-from allocator.transfers.bounds.cycles import cycles_bound, op_jobs
+from allocator.transfers.bounds.cycles import cycles_bound, op_jobs, work_bound
 from allocator.transfers.bounds.streaming import StreamingBound
 
 _FEW_OPS = 100
@@ -27,6 +28,10 @@ class GraphBounds:
             budget = budget.at_least(0.05)
         if budget.deadline.expired:
             return
+        self._incumbent.prove("the busiest shared pool", cycles=busy_bound(self._graph))
+        if self._instance.has_views or self._instance.has_windows:
+            self._prove_without_whole_tensors()
+            return
         bound, method = peak_bound(self._graph, budget.share(0.8).deadline), "the minimum cut"
         self.prove_sizes(method, bound.pools)
         if self._incumbent.best is None and exceeds_capacities(self._graph, budget.deadline):
@@ -35,7 +40,14 @@ class GraphBounds:
         jobs = op_jobs(self._graph)
         self._incumbent.prove("the one-machine bound", cycles=cycles_bound(self._graph, jobs))
         self._incumbent.prove("the loads that do not fit", cycles=capacity_bound(self._graph, jobs))
-        self._incumbent.prove("the busiest shared pool", cycles=busy_bound(self._graph))
+
+    def _prove_without_whole_tensors(self) -> None:
+        """The other bounds add up whole tensors and whole ops, which views and stripes defeat."""
+        graph, method = self._graph, "what one command needs"
+        self.prove_sizes(method, {pool: least_load(graph, [pool]).size for pool in self.least_sizes})
+        if weighted := {pool.name: pool.peak_weight for pool in self._instance.pools if pool.peak_weight}:
+            self._incumbent.prove(method, peak=min(weighted.values()) * least_load(graph, weighted).size)
+        self._incumbent.prove("the busiest engine", cycles=work_bound(graph))
 
     def prove_sizes(self, method: str, sizes: Mapping[str, int]) -> None:
         """Records that no plan has these pools any smaller."""

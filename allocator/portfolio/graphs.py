@@ -41,10 +41,9 @@ _HEAD_START_PER_BUFFER = 0.003
 def search(
     graph: LifetimeGraph, incumbent: Incumbent, budget: Budget, solver: str, earlier: Plan | None
 ) -> None:
-    if not all(candidates.origins for candidates in graph.candidates.values()):
-        incumbent.prove_infeasible("reachability")
+    if not is_reachable(graph, incumbent):
         return
-    portfolio = _GraphPortfolio(graph, incumbent)
+    portfolio = GraphPortfolio(graph, incumbent)
     if earlier:
         portfolio.warm_start(earlier)
     if solver == "auto":
@@ -57,7 +56,14 @@ def search(
         portfolio.bounds.prove_quick_bounds(budget.share(0.5, at_most=1))
 
 
-class _GraphPortfolio:
+def is_reachable(graph: LifetimeGraph, incumbent: Incumbent) -> bool:
+    """Whether every tensor can get to where it is needed. If not, that is a proof."""
+    if not (reachable := all(candidates.origins for candidates in graph.candidates.values())):
+        incumbent.prove_infeasible("reachability")
+    return reachable
+
+
+class GraphPortfolio:
     def __init__(self, graph: LifetimeGraph, incumbent: Incumbent) -> None:
         self._graph, self._instance, self._incumbent = graph, graph.instance, incumbent
         self._order = graph.op_order
@@ -155,7 +161,7 @@ class _GraphPortfolio:
             while budget.deadline.remaining > 0.05:
                 reorder_and_pack(budget := replace(budget, seed=budget.seed + 1))
 
-        reorder_and_pack(budget.share(0.1 if self._suits_whole_model else 0.7))
+        reorder_and_pack(budget.share(0.1 if self.suits_whole_model else 0.7))
         self._baselines(budget.share(0.1))
         budget.side_by_side([self._cpsat, keep_ordering] if self._suits_cpsat(budget) else [keep_ordering])
 
@@ -214,7 +220,7 @@ class _GraphPortfolio:
                 self._encoding, [pattern], incumbent, budget, at_addresses=True, pattern=pattern
             )
             searches = self._race(searches, others, budget)
-        if self._suits_whole_model and cpsat.has_time(budget):
+        if self.suits_whole_model and cpsat.has_time(budget):
             head_start = _HEAD_START_PER_BUFFER * self._buffers
             budget.share(0.5).side_by_side([partial(each.run, seconds=head_start) for each in searches])
         elif self._suits_cpsat(budget.share(0.3)):
@@ -247,17 +253,17 @@ class _GraphPortfolio:
         return len({op.engine for op in self._instance.ops or ()}) > 1
 
     @property
-    def _suits_whole_model(self) -> bool:
+    def suits_whole_model(self) -> bool:
         return self._buffers <= _MOST_BUFFERS_FOR_WHOLE_MODEL
 
     def _suits_cpsat(self, budget: Budget) -> bool:
         """Whether there is time to build a model, and to solve several neighbourhoods of it."""
         items = sum(len(each.fills) for each in self._graph.candidates.values()) + len(self._order)
-        return cpsat.has_time(budget, 0 if self._suits_whole_model else 4 * Seconds.CPSAT_GRAPH_NODE * items)
+        return cpsat.has_time(budget, 0 if self.suits_whole_model else 4 * Seconds.CPSAT_GRAPH_NODE * items)
 
     def _cpsat(self, budget: Budget) -> None:
-        if self._suits_whole_model:
-            self._whole_model(budget.share(0.75 if len(self._order) > 16 else 1), use_packer=True)
+        if self.suits_whole_model:
+            self.whole_model(budget.share(0.75 if len(self._order) > 16 else 1), use_packer=True)
         self._neighbourhoods(budget)
 
     def cpsat_alone(self, budget: Budget) -> None:
@@ -265,11 +271,11 @@ class _GraphPortfolio:
         self.baseline("greedy-prefetch", budget.share(0.1))
         self._sweep_orders([GreedyScheduler(self._encoding, self._order).genome], budget.share(0.1))
         self._neighbourhoods(budget.share(0.6 if len(self._order) <= 16 else 0.97))
-        if self._suits_whole_model or self._incumbent.best is None:
-            self._whole_model(budget.share(0.95), use_packer=False)
+        if self.suits_whole_model or self._incumbent.best is None:
+            self.whole_model(budget.share(0.95), use_packer=False)
         self.bounds.prove_quick_bounds(budget)
 
-    def _whole_model(self, budget: Budget, *, use_packer: bool) -> None:
+    def whole_model(self, budget: Budget, *, use_packer: bool) -> None:
         if not budget.deadline.expired:
             with cpsat.running():
                 from allocator.cpsat.graph.search import search_whole

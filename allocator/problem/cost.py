@@ -103,20 +103,12 @@ def _moved(instance: Instance, op: Op, operand: Operand, part: int) -> tuple[int
     return instance.tensor_named[operand.tensor].size, operand.run, operand.passes, op.parts
 
 
-def part_busy_cycles(instance: Instance, op: Op, part: int, pools: Sequence[str]) -> dict[str, Fraction]:
-    """For each pool that one part keeps busy, for how long, given each operand's pool."""
-    return _by_pool(
-        (pool, operand_busy_cycles(instance, op, operand, way, part, instance.pool_named[pool]))
-        for (way, operand), pool in zip(op.operands, pools, strict=True)
-    )
-
-
 def copy_busy_cycles(instance: Instance, path: Path, size: int) -> dict[str, Fraction]:
     ends: list[tuple[str, Way]] = [(path.source, "read"), (path.destination, "write")]
-    return _by_pool((pool, busy_cycles(instance, instance.pool_named[pool], way, size)) for pool, way in ends)
+    return by_pool((pool, busy_cycles(instance, instance.pool_named[pool], way, size)) for pool, way in ends)
 
 
-def _by_pool(accesses: Iterable[tuple[str, Fraction]]) -> dict[str, Fraction]:
+def by_pool(accesses: Iterable[tuple[str, Fraction]]) -> dict[str, Fraction]:
     total: dict[str, Fraction] = {}
     for pool, cycles in accesses:
         if cycles:
@@ -124,12 +116,10 @@ def _by_pool(accesses: Iterable[tuple[str, Fraction]]) -> dict[str, Fraction]:
     return total
 
 
-def part_cycles(
-    instance: Instance, op: Op, part: int, input_pools: Sequence[str], output_pools: Sequence[str]
-) -> int:
+def part_cycles(instance: Instance, op: Op, part: int, pools: Sequence[str]) -> int:
     """The time of one part: its compute, or its traffic with the busiest pool."""
     traffic: defaultdict[str, int] = defaultdict(int)
-    for (way, operand), pool in zip(op.operands, [*input_pools, *output_pools], strict=True):
+    for (way, operand), pool in zip(op.operands, pools, strict=True):
         traffic[pool] += operand_cycles(instance, op, operand, way, part, instance.pool_named[pool])
     return max([compute_cycles(op, part), *traffic.values()])
 

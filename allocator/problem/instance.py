@@ -83,10 +83,19 @@ class Instance:
         return any(pool.shared and (pool.read_bandwidth or pool.write_bandwidth) for pool in self.pools)
 
     @cached_property
+    def has_views(self) -> bool:
+        return any(op.views for op in self.ops or ())
+
+    @cached_property
+    def has_windows(self) -> bool:
+        return any(op.has_windows for op in self.ops or ())
+
+    @cached_property
     def space(self) -> str:
         """The name of the plan space that its features call for."""
         required = any(overlap.required for op in self.ops or () for overlap in op.overlaps)
-        return "v2" if required or any(pool.shared for pool in self.pools) else "v1"
+        shared = any(pool.shared for pool in self.pools)
+        return "v2" if required or shared or self.has_views or self.has_windows else "v1"
 
     @cached_property
     def kinds(self) -> Mapping[str, Kind]:

@@ -80,6 +80,7 @@ class Buffer:
     offset: Annotated[_Count, "Bytes from the start of the pool."]
     size: Annotated[_Count, "Bytes."]
     live: Annotated[_Pair | None, "[start, end): in a graph, indices of commands."] = None
+    ring: Annotated[_Count | None, "It has room for that many rows: row i lies in place i mod ring."] = None
 
     def to_dict(self) -> dict[str, Any]:
         return _document(self)
@@ -98,15 +99,16 @@ class _Timed:
 @public
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OpCommand(_Timed):
-    """A command that runs an op, or one part of a sliced op."""
+    """A command that runs an op, one part of a sliced op, or a stripe."""
 
     op: Annotated[Name, "The op to run."]
     part: Annotated[_Count | None, "Which part of a sliced op."] = None
     inputs: Annotated[tuple[Name, ...], "One buffer for each input."] = ()
     outputs: Annotated[tuple[Name, ...], "One buffer for each output."] = ()
+    rows: Annotated[_Pair | None, "A stripe: it makes only the rows [first, end) of its output."] = None
 
     def to_dict(self) -> dict[str, Any]:
-        return _document(self, "op", "part", "inputs", "outputs")
+        return _document(self, "op", "rows", "part", "inputs", "outputs")
 
 
 @public

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from allocator.problem import cost
+from allocator.problem.accesses import command_work
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Command, CopyCommand, Plan, Traffic
 
@@ -75,4 +76,4 @@ def command_busy_cycles(instance: Instance, plan: Plan, command: Command) -> dic
         ends, size = _copied(plan, command)
         return cost.copy_busy_cycles(instance, instance.path_between[ends], size)
     pools = [plan.buffer_named[name].pool for name in (*command.inputs, *command.outputs)]
-    return cost.part_busy_cycles(instance, instance.op_named[command.op], command.part or 0, pools)
+    return command_work(instance, plan, command).busy_cycles(instance, pools)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from math import lcm
 
 from allocator.base.errors import InputError, suggestion
@@ -69,8 +70,9 @@ def check_live_ranges(tensors: Sequence[Tensor]) -> None:
     for tensor in tensors:
         if tensor.conflicts:
             _known("tensor", tensor.conflicts, names, f"tensor {tensor.name!r}, 'conflicts'")
-        if tensor.keep:
-            raise InputError("'keep' is only for instances with 'ops'", f"tensor {tensor.name!r}")
+        if tensor.keep or tensor.rows:
+            field = "keep" if tensor.keep else "rows"
+            raise InputError(f"{field!r} is only for instances with 'ops'", f"tensor {tensor.name!r}")
         if tensor.live is None and tensor.conflicts is None and tensor.kind not in ("constant", "state"):
             cause = "it needs 'live' or 'conflicts', since the instance has no 'ops'"
             raise InputError(cause, f"tensor {tensor.name!r}")
@@ -96,12 +98,39 @@ def check_graph(tensors: Mapping[str, Tensor], ops: Sequence[Op], pools: Collect
                 cause = f"it has two writers, {writers[written.name]!r} and {op.name!r}"
                 raise InputError(f"{cause}; only a 'state' tensor may", f"tensor {written.name!r}")
             writers[written.name] = op.name
+        _check_windows(op, tensors, place)
+        _check_views(op, tensors, place)
         for source, target in op.accumulators.items() if op.overlaps else ():
             _check_accumulator(
                 tensors[op.inputs[source].tensor], tensors[op.operands[target][1].tensor], place
             )
     for tensor in tensors.values():
         _check_graph_tensor(tensor, written=tensor.name in writers)
+
+
+def _check_windows(op: Op, tensors: Mapping[str, Tensor], place: str) -> None:
+    for operand in (each for each in op.inputs if each.window):
+        for name in (operand.tensor, op.outputs[0].tensor):
+            if tensors[name].rows is None:
+                raise InputError(
+                    f"its 'window' needs 'rows' on tensor {name!r}", f"{place}, operand {operand.tensor!r}"
+                )
+
+
+def _check_views(op: Op, tensors: Mapping[str, Tensor], place: str) -> None:
+    covered = []
+    for view in op.views:
+        source, target = tensors[view.input], tensors[view.output]
+        where = f"{place}, view of {source.name!r} in {target.name!r}"
+        if {source.kind, target.kind} & {"constant", "state"}:
+            raise InputError("a constant or a state has no views", where)
+        low, high = max(view.offset, 0), min(target.size, view.offset + source.size)
+        if low >= high:
+            raise InputError(f"at 'offset' {view.offset} the two have no byte in common", where)
+        covered.append((target.name, low, high, where))
+    for (name, _, end, _), (other, low, _, where) in pairwise(sorted(covered)):
+        if name == other and low < end:
+            raise InputError(f"another view also gives byte {low} of {name!r}", where)
 
 
 def _check_accumulator(source: Tensor, target: Tensor, place: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Annotated, Literal, TypeAlias
 
 from allocator.base.errors import InputError
@@ -14,7 +14,9 @@ from allocator.problem.declarations import (
     Meta,
     Name,
     NonEmpty,
+    PositiveCount,
     PositiveSize,
+    Rate,
     Real,
     Size,
     ValueType,
@@ -62,12 +64,21 @@ class Tensor:
     writes: Annotated[Count | None, "Live ranges: how often it is written. Default: 1; constants 0."] = None
     run: Annotated[PositiveSize | None, "Live ranges: the length of its contiguous accesses."] = None
     hint: Annotated[Size | None, "Live ranges: an offset to try first."] = None
+    rows: Annotated[PositiveCount | None, "Graphs: it is that many equal rows, one after another."] = None
     meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
         validate(self, f"tensor {self.name!r}")
         if self.gaps and (fault := self._gap_fault()):
             raise InputError(fault, f"tensor {self.name!r}")
+        if self.rows and self.size % self.rows:
+            raise InputError(
+                f"its {self.size} bytes are not {self.rows} equal 'rows'", f"tensor {self.name!r}"
+            )
+
+    @property
+    def row_size(self) -> int:
+        return self.size // (self.rows or 1)
 
     def _gap_fault(self) -> str | None:
         if self.live is None:
@@ -85,6 +96,30 @@ class Tensor:
 
 @public
 @dataclass(frozen=True, slots=True)
+class Window:
+    """The input rows that one row of an op's output needs. It lets the op run as stripes.
+
+    >>> Window(rows=3, stride=2, pad=1).rows_for(0, 2, height=9)
+    (0, 4)
+    """
+
+    rows: Annotated[PositiveCount, "How many, dilation included."] = 1
+    stride: Annotated[Rate, "Output row r needs them from floor(r * stride) - pad on."] = 1
+    pad: Annotated[Count, "Rows of padding above the input."] = 0
+    meta: Meta = field(default=None, hash=False, repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        validate(self, "window")
+
+    def rows_for(self, first: int, end: int, height: int) -> tuple[int, int]:
+        """The rows, of an input of that height, that the output rows `[first, end)` need."""
+        steps, per = self.stride.as_integer_ratio()
+        low, high = first * steps // per - self.pad, (end - 1) * steps // per - self.pad + self.rows
+        return min(max(low, 0), height), min(max(high, 0), height)
+
+
+@public
+@dataclass(frozen=True, slots=True)
 class Operand:
     """How an op reads or writes one tensor."""
 
@@ -94,10 +129,16 @@ class Operand:
     passes: Annotated[Real, "How many times the op moves its bytes."] = 1
     run: Annotated[PositiveSize | None, "The length of the op's contiguous accesses."] = None
     slices: Annotated[NonEmpty[Size] | None, "Inputs: the size that each part of the op needs."] = None
+    window: Annotated[Window | None, "Inputs: the rows that each row of the output needs."] = None
     meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
         validate(self, f"operand {self.tensor!r}")
+
+    @property
+    def cuts(self) -> list[int]:
+        """Where its slices start and end."""
+        return [0, *accumulate(self.slices or ())]
 
 
 @public
@@ -116,6 +157,22 @@ class Overlap:
         validate(self, "overlap")
         if self.required and self.lead is not None:
             raise InputError("one that is 'required' cannot have a 'lead'", "overlap")
+
+
+@public
+@dataclass(frozen=True, slots=True)
+class View:
+    """Bytes that an op only moves from an input to an output, so that the two can share them instead."""
+
+    output: Annotated[Name, "What they are moved to."]
+    input: Annotated[Name, "What they are moved from."]
+    offset: Annotated[Time, "Byte i of the input is byte i + offset of the output."] = 0
+    _: KW_ONLY
+    required: Annotated[bool, "They must be shared, and cannot be copied."] = False
+    meta: Meta = field(default=None, hash=False, repr=False)
+
+    def __post_init__(self) -> None:
+        validate(self, "view")
 
 
 _OPERAND_OR_NAME = ValueType(
@@ -138,6 +195,8 @@ class _OpArguments:
     engine: Annotated[Name, "What runs it."] = "compute"
     after: Annotated[Sequence[Name], "Ops that must end first, beyond data flow."] = ()
     overlaps: Annotated[Sequence[Overlap], "Where it may work in place."] = ()
+    views: Annotated[Sequence[View], "The bytes that it only moves."] = ()
+    stripe_cycles: Annotated[Count, "Added to each command that makes only some of the rows."] = 0
     meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -153,7 +212,7 @@ class Op(_OpArguments):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if fault := self._slicing_fault() or self._overlap_fault():
+        if fault := self._slicing_fault() or self._pair_fault() or self._window_fault():
             raise InputError(fault, f"op {self.name!r}")
 
     @cached_property
@@ -169,12 +228,25 @@ class Op(_OpArguments):
     @cached_property
     def accumulators(self) -> Mapping[int, int]:
         """For each input that an output must lie on, its position and the output's, among the `operands`."""
+        return dict(
+            self.positions(each) for each in self.overlaps if each.required and each.input != each.output
+        )
+
+    def positions(self, pair: Overlap | View) -> tuple[int, int]:
+        """Of its input and its output among the `operands`: the first of each, if a tensor is named twice."""
         inputs, outputs = ([o.tensor for o in side] for side in (self.inputs, self.outputs))
-        return {
-            inputs.index(each.input): len(inputs) + outputs.index(each.output)
-            for each in self.overlaps
-            if each.required and each.input != each.output
-        }
+        return inputs.index(pair.input), len(inputs) + outputs.index(pair.output)
+
+    @property
+    def has_windows(self) -> bool:
+        return any(operand.window for operand in self.inputs)
+
+    def _window_fault(self) -> str | None:
+        if any(operand.window for operand in self.outputs):
+            return "only inputs may have a 'window'"
+        if self.has_windows and len(self.outputs) != 1:
+            return f"an op with a 'window' has one output, not {len(self.outputs)}"
+        return None
 
     def _slicing_fault(self) -> str | None:
         counts = sorted({len(operand.slices) for operand in self.inputs if operand.slices})
@@ -182,8 +254,8 @@ class Op(_OpArguments):
             return "only inputs may have 'slices'"
         if len(counts) > 1:
             return f"its sliced inputs must have the same number of slices, not {counts}"
-        if counts and self.overlaps:
-            return "a sliced op cannot have 'overlaps'"
+        if counts and (self.overlaps or self.views):
+            return f"a sliced op cannot have '{'overlaps' if self.overlaps else 'views'}'"
         if self.part_cycles is None:
             return None
         if not counts:
@@ -194,14 +266,17 @@ class Op(_OpArguments):
             return f"'part_cycles' has {len(self.part_cycles)} figures for {counts[0]} parts"
         return None
 
-    def _overlap_fault(self) -> str | None:
+    def _pair_fault(self) -> str | None:
         inputs, outputs = {o.tensor for o in self.inputs}, {o.tensor for o in self.outputs}
-        for overlap in self.overlaps:
-            if overlap.output not in outputs:
-                return f"an overlap names {overlap.output!r}, which is not one of its outputs"
-            if overlap.input not in inputs:
-                return f"an overlap names {overlap.input!r}, which is not one of its inputs"
+        for what, pairs in (("an overlap", self.overlaps), ("a view", self.views)):
+            for pair in pairs:
+                if pair.output not in outputs:
+                    return f"{what} names {pair.output!r}, which is not one of its outputs"
+                if pair.input not in inputs:
+                    return f"{what} names {pair.input!r}, which is not one of its inputs"
         required = {(each.input, each.output) for each in self.overlaps if each.required}
+        if required and self.views:
+            return "an op with 'views' cannot have a required overlap"
         if any(len(set(side)) < len(side) for side in zip(*required, strict=True)):
             return "its required overlaps would put two tensors on the same bytes at once"
         return None

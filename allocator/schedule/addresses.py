@@ -13,6 +13,7 @@ from allocator.packing.problem import Packing
 from allocator.packing.solve import pack
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
+from allocator.schedule.coalescing import Group
 from allocator.schedule.incumbent import Incumbent
 from allocator.schedule.liveness import pool_packings
 from allocator.schedule.model import CopyStep, Schedule
@@ -26,15 +27,23 @@ def lay_out(instance: Instance, schedule: Schedule, packer: Packer) -> Schedule 
         index: (instance.tensor_named[slot.tensor].offset or 0) * (slot.role == "home")
         for index, slot in enumerate(schedule.slots)
     }
-    unpacked = {slot.pool for index, slot in enumerate(schedule.slots) if index not in schedule.offsets}
-    for name, groups, packing in pool_packings(instance, schedule, unpacked):
-        if groups[0][0] not in schedule.offsets:
-            if packing is None or (found := packer(instance.pool_named[name], packing)) is None:
-                return None
-            if packing.capacity is not None and packing.size(found) > packing.capacity:
-                return None
-            offsets.update((s, at) for group, at in zip(groups, found.tolist(), strict=True) for s in group)
+    unpacked = {
+        slot.pool for index, slot in enumerate(schedule.slots) if index not in schedule.offsets and slot.size
+    }
+    if (packings := pool_packings(instance, schedule, unpacked)) is None:
+        return None
+    for name, (groups, packing) in packings.items():
+        found = packer(instance.pool_named[name], packing)
+        if found is None or (packing.capacity is not None and packing.size(found) > packing.capacity):
+            return None
+        offsets.update(slot_offsets(groups, found.tolist()))
     return replace(schedule, offsets={**offsets, **schedule.offsets})
+
+
+def slot_offsets(groups: Sequence[Group], offsets: Sequence[int]) -> dict[int, int]:
+    return {
+        s: at + shift for group, at in zip(groups, offsets, strict=True) for s, shift in group.shifts.items()
+    }
 
 
 def pack_and_offer(

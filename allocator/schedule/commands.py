@@ -26,7 +26,8 @@ def buffers_and_commands(
         if isinstance(step, OpStep):
             return OpCommand(
                 op=step.op,
-                part=step.part if step.op in sliced else None,
+                part=step.part if step.op in sliced and (not step.stripe or step.stripe.in_parts) else None,
+                rows=step.stripe and (step.stripe.first, step.stripe.end),
                 inputs=tuple(names[slot] for slot in step.inputs),
                 outputs=tuple(names[slot] for slot in step.outputs),
                 waits=after,
@@ -50,8 +51,10 @@ def buffers_and_commands(
         touches = [rank[position] for interval in intervals for position in interval.steps]
         first = 0 if intervals[0].from_start else min(touches)
         end = len(order) if intervals[-1].to_end else max(touches, default=-1) + 1
-        tensor, pool, size, _ = schedule.slots[index]
-        buffers.append(Buffer(names[index], tensor, pool, schedule.offsets[index], size, (first, end)))
+        tensor, pool, size, _, ring = schedule.slots[index]
+        buffers.append(
+            Buffer(names[index], tensor, pool, schedule.offsets[index], size, (first, end), ring or None)
+        )
     place = {name: index for index, name in enumerate(instance.tensor_named)}
     buffers.sort(key=lambda buffer: (place[buffer.tensor], buffer.name != buffer.tensor, buffer.live))
     return tuple(buffers), tuple(map(command, order))

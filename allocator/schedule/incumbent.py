@@ -73,13 +73,19 @@ class Incumbent:
         return self.objective.first_fit or (self.optimal and self.best.tie <= self._proved[1])
 
     def offer(
-        self, solution: Solution, method: str, *, in_space: bool = True, wins_ties: bool = False
+        self,
+        solution: Solution,
+        method: str,
+        *,
+        in_space: bool = True,
+        wins_ties: bool = False,
+        figures: Figures | None = None,
     ) -> bool:
         """Keeps a solution that fits the capacities and beats the best, and says whether it did.
 
         A user's plan may lie outside the plan space, and so beat a true proof.
         """
-        figures = measure(self.instance, solution)
+        figures = figures or measure(self.instance, solution)
         if figures is None:
             return False
         rank = self.objective.rank(figures)

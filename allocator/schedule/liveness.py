@@ -1,17 +1,15 @@
 """When each slot of a schedule owns its bytes, and the packing problem that this leaves."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
-from math import lcm
 
 import numpy as np
 
 from allocator.packing.problem import UNPINNED, InPlacePair, Packing, reduced_base
+from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
-from allocator.problem.validation import MOST_BYTES
-from allocator.problem.workload import Gap
+from allocator.schedule.coalescing import Coalescer, Extent, Group
 from allocator.schedule.model import CopyStep, OpStep, Schedule
 
 
@@ -53,99 +51,94 @@ def live_intervals(instance: Instance, schedule: Schedule) -> list[list[LiveInte
 
 def pool_packings(
     instance: Instance, schedule: Schedule, pools: Collection[str]
-) -> Iterator[tuple[str, list[list[int]], Packing | None]]:
-    """For each of these pools that is in use, the slots of each of its buffers, and their packing problem.
+) -> dict[str, tuple[list[Group], Packing]] | None:
+    """For each of these pools that is in use, its groups of slots and their packing problem.
 
-    The slots along an accumulator are one buffer. There is no packing if those cannot share an offset.
+    `None` if the slots of an accumulator or a required view cannot lie together.
     """
-    slots, times = schedule.slots, schedule.times or [(at, at + 1) for at in range(len(schedule.steps))]
-    end = max((end for _, end in times), default=0) + 1
+    times = schedule.times or [(at, at + 1) for at in range(len(schedule.steps))]
     intervals = live_intervals(instance, schedule)
-    extents = [[interval.extent(times, end) for interval in each] for each in intervals]
-    members: defaultdict[str, list[list[int]]] = defaultdict(list)
-    for group in _coalesced(instance, schedule, intervals, times, extents):
-        if slots[group[0]].pool in pools:
-            members[slots[group[0]].pool].append(group)
-    pairs = list(_in_place_pairs(instance, schedule, intervals, times))
-    for name, groups in members.items():
-        pool, tensors = instance.pool_named[name], instance.tensor_named
-        lives = [sorted(extent for slot in group for extent in extents[slot]) for group in groups]
-        alignments = [lcm(pool.alignment, *(tensors[slots[s].tensor].alignment for s in g)) for g in groups]
-        pins = [
-            {tensors[slots[s].tensor].offset for s in g if slots[s].role == "home"} - {None} for g in groups
-        ]
-        clash = any(left > back for each in lives for (_, left), (back, _) in pairwise(each))
-        if clash or max(map(len, pins)) > 1 or max(alignments) > MOST_BYTES:
-            yield name, groups, None
-            continue
-        number = {slot: index for index, group in enumerate(groups) for slot in group}
-        packing = Packing(
-            sizes=np.array([slots[group[0]].size for group in groups], dtype=np.int64),
-            starts=np.array([each[0][0] for each in lives], dtype=np.int64),
-            ends=np.array([each[-1][1] for each in lives], dtype=np.int64),
-            alignments=np.array(alignments, dtype=np.int64),
-            pins=np.array([each.pop() if each else UNPINNED for each in pins], dtype=np.int64),
-            base=reduced_base(pool.base, alignments),
-            capacity=pool.capacity,
-            gaps={i: gaps for i, each in enumerate(lives) if (gaps := gaps_between(each))},
-            sharings=[
-                InPlacePair(number[output], number[input_], lead)
-                for output, input_, lead in pairs
-                if output in number and input_ in number and number[output] != number[input_]
-                if extents[output][0] == lives[number[output]][0]
-                and extents[input_][-1] == lives[number[input_]][-1]
-            ],
-        )
-        yield name, groups, packing
+    extents = _extents(instance, schedule, intervals, times)
+    coalescer = Coalescer(instance, schedule, extents)
+    if (groups := coalescer.groups(pools)) is None:
+        return None
+    members: defaultdict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        members[schedule.slots[next(iter(group.shifts))].pool].append(group)
+    pairs = list(_in_place_pairs(instance, schedule, intervals, times, extents, coalescer.group_of))
+    return {name: (each, _packing(instance.pool_named[name], each, pairs)) for name, each in members.items()}
 
 
-def _coalesced(
+def _packing(
+    pool: Pool, groups: Sequence[Group], pairs: Sequence[tuple[Group, Group, int | None]]
+) -> Packing:
+    number, alignments = {group: at for at, group in enumerate(groups)}, [group.alignment for group in groups]
+    starts, ends = np.array([group.live for group in groups], dtype=np.int64).T
+    return Packing(
+        sizes=np.array([group.size for group in groups], dtype=np.int64),
+        starts=starts.copy(),
+        ends=ends.copy(),
+        alignments=np.array(alignments, dtype=np.int64),
+        pins=np.array([UNPINNED if group.pin is None else group.pin for group in groups], dtype=np.int64),
+        base=reduced_base(pool.base, alignments),
+        capacity=pool.capacity,
+        gaps={at: gaps for at, group in enumerate(groups) if (gaps := group.gaps())},
+        sharings=[
+            InPlacePair(number[y], number[x], lead) for y, x, lead in pairs if y in number and x in number
+        ],
+    )
+
+
+def _extents(
     instance: Instance,
     schedule: Schedule,
     intervals: Sequence[Sequence[LiveInterval]],
-    times: Sequence[tuple[int, int]],
-    extents: Sequence[list[tuple[int, int]]],
-) -> list[list[int]]:
-    """Groups the slots that have bytes by required overlaps, and ends each overwritten extent at its op."""
-    groups = {index: [index] for index, slot in enumerate(schedule.slots) if slot.size}
+    times: Sequence[Extent],
+) -> list[list[Extent]]:
+    """When each slot is live. One that an accumulator overwrites counts as ending when that op starts."""
+    end = max((end for _, end in times), default=0) + 1
+    extents = [[interval.extent(times, end) for interval in each] for each in intervals]
     for position, step in enumerate(schedule.steps):
-        if not isinstance(step, OpStep) or not (op := instance.op_named[step.op]).overlaps:
-            continue
-        for source, target in op.accumulators.items():
-            old, new = step.inputs[source], step.outputs[target - len(step.inputs)]
-            groups[old] += groups[new]
-            groups.update(dict.fromkeys(groups[new], groups[old]))
-            for index, interval in enumerate(intervals[old]):
-                if position in interval.steps and not interval.to_end:
-                    others = (times[other][1] for other in interval.steps if other != position)
-                    extents[old][index] = extents[old][index][0], max([times[position][0], *others])
-    return [group for slot, group in groups.items() if slot == group[0]]
-
-
-def gaps_between(extents: Sequence[tuple[int, int]]) -> list[Gap]:
-    return [Gap((left, back)) for (_, left), (back, _) in pairwise(extents) if left < back]
+        if isinstance(step, OpStep) and (op := instance.op_named[step.op]).overlaps:
+            for old in map(step.inputs.__getitem__, op.accumulators):
+                for index, interval in enumerate(intervals[old]):
+                    if position in interval.steps and not interval.to_end:
+                        others = (times[other][1] for other in interval.steps if other != position)
+                        extents[old][index] = extents[old][index][0], max([times[position][0], *others])
+    return extents
 
 
 def _in_place_pairs(
     instance: Instance,
     schedule: Schedule,
     intervals: Sequence[Sequence[LiveInterval]],
-    times: Sequence[tuple[int, int]],
-) -> Iterator[InPlacePair]:
-    """The overlaps that this schedule allows, between slots."""
+    times: Sequence[Extent],
+    extents: Sequence[Sequence[Extent]],
+    group_of: Mapping[int, Group],
+) -> Iterator[tuple[Group, Group, int | None]]:
+    """The overlaps that this schedule allows: outputs that begin a group, and inputs that end one."""
     for position, step in enumerate(schedule.steps):
-        if not isinstance(step, OpStep) or not (overlaps := instance.op_named[step.op].overlaps):
+        if not isinstance(step, OpStep) or not (op := instance.op_named[step.op]).overlaps or op.views:
             continue
-        outputs = {schedule.slots[slot].tensor: slot for slot in step.outputs}
+        start, end = times[position]
+        outputs = {schedule.slots[slot].tensor: slot for slot in step.outputs if slot in group_of}
         finished: defaultdict[str, list[int]] = defaultdict(list)
-        for slot in dict.fromkeys(step.inputs):
-            interval = intervals[slot][-1]
-            last = not interval.to_end and interval.steps[-1] == position
-            if last and all(times[other][1] <= times[position][0] for other in interval.steps[:-1]):
+        for slot in (each for each in dict.fromkeys(step.inputs) if each in group_of):
+            interval, sharers = intervals[slot][-1], group_of[slot].shifts.keys() - {slot}
+            others = [
+                *(times[other][1] for other in interval.steps[:-1]),
+                *(extents[s][-1][1] for s in sharers),
+            ]
+            if not interval.to_end and interval.steps[-1] == position and max(others, default=start) <= start:
                 finished[schedule.slots[slot].tensor].append(slot)
-        for overlap in overlaps:
-            if instance.kinds[overlap.output] != "state":
-                yield from (
-                    InPlacePair(outputs[overlap.output], slot, overlap.lead)
-                    for slot in finished[overlap.input]
-                )
+        for overlap in (
+            o for o in op.overlaps if o.output in outputs and instance.kinds[o.output] != "state"
+        ):
+            output = group_of[outputs[overlap.output]]
+            sharers = output.shifts.keys() - {outputs[overlap.output]}
+            for slot in finished[overlap.input] if all(extents[s][0][0] >= end for s in sharers) else ():
+                rise = output.shifts[outputs[overlap.output]] - group_of[slot].shifts[slot]
+                if overlap.lead is not None:
+                    yield output, group_of[slot], max(overlap.lead + rise, 0)
+                elif not rise:
+                    yield output, group_of[slot], None

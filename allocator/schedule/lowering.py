@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from allocator.base.errors import FalseProofError
 from allocator.graph.ranges import Assignment
+from allocator.problem.accesses import Stripe
 from allocator.problem.instance import Instance, Weights
 from allocator.problem.objective import Figures
 from allocator.problem.plan import OpCommand, Plan, figure
@@ -45,7 +46,13 @@ def schedule_of(plan: Plan) -> Schedule:
     """Anyone's plan of a graph. Raises `KeyError` if a command names a buffer that is not there."""
     index = {buffer.name: position for position, buffer in enumerate(plan.buffers)}
     steps: list[Step] = [
-        OpStep(c.op, c.part or 0, tuple(index[b] for b in c.inputs), tuple(index[b] for b in c.outputs))
+        OpStep(
+            c.op,
+            c.part or 0,
+            tuple(index[b] for b in c.inputs),
+            tuple(index[b] for b in c.outputs),
+            c.rows and Stripe(*c.rows, c.part is not None),
+        )
         if isinstance(c, OpCommand)
         else CopyStep(index[c.source], index[c.destination], c.slice)
         for c in plan.commands or ()
@@ -55,7 +62,10 @@ def schedule_of(plan: Plan) -> Schedule:
     first_parts = {step.op: step.inputs for step in steps if isinstance(step, OpStep) and step.part == 0}
     for step in (step for step in steps if isinstance(step, OpStep) and step.part == 1):
         for even, odd in zip(first_parts.get(step.op, ()), step.inputs, strict=False):
-            if even in streams and odd in streams:
+            if even in streams and odd in streams and not plan.buffers[even].ring:
                 roles |= {even: "stream"} if even == odd else {even: "half0", odd: "half1"}
-    slots = [Slot(b.tensor, b.pool, b.size, roles.get(at, "copy")) for at, b in enumerate(plan.buffers)]
+    slots = [
+        Slot(b.tensor, b.pool, b.size, roles.get(at, "copy"), b.ring or 0)
+        for at, b in enumerate(plan.buffers)
+    ]
     return Schedule(slots, steps, offsets={at: buffer.offset for at, buffer in enumerate(plan.buffers)})

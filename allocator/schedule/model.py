@@ -1,10 +1,12 @@
 """Solutions: what every solver starts from and returns. Waits, times and figures follow from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from allocator.graph.ranges import Assignment
+from allocator.problem.accesses import Stripe
+from allocator.problem.workload import View
 
 
 class Slot(NamedTuple):
@@ -15,6 +17,8 @@ class Slot(NamedTuple):
     size: int
     role: str
     """`home`, `copy`, `stream` (a single buffer for slices), `half0` or `half1`."""
+    ring: int = 0
+    """If it is a ring, how many rows it holds."""
 
 
 class OpStep(NamedTuple):
@@ -24,6 +28,11 @@ class OpStep(NamedTuple):
     part: int
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    stripe: Stripe | None = None
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return self.inputs + self.outputs
 
 
 class CopyStep(NamedTuple):
@@ -41,6 +50,10 @@ class CopyStep(NamedTuple):
     def outputs(self) -> tuple[int]:
         return (self.destination,)
 
+    @property
+    def slots(self) -> tuple[int, int]:
+        return self.source, self.destination
+
 
 Step: TypeAlias = OpStep | CopyStep
 
@@ -55,6 +68,8 @@ class Schedule:
     """When each step is meant to run, in any unit, which guides the packer. `None` is one at a time."""
     offsets: Mapping[int, int] = field(default_factory=dict)
     """By slot, for the pools that are packed. A plan needs them all."""
+    views: Collection[tuple[str, View]] = ()
+    """The ops and views that the packer is to share, where it can. In the end only the offsets say."""
 
     def ordered_by(self, times: Sequence[tuple[int, int]]) -> "Schedule":
         """The same steps, listed by these times."""
@@ -63,7 +78,7 @@ class Schedule:
 
     @property
     def op_order(self) -> list[str]:
-        return [step.op for step in self.steps if isinstance(step, OpStep) and not step.part]
+        return list(dict.fromkeys(step.op for step in self.steps if isinstance(step, OpStep)))
 
 
 Solution: TypeAlias = Assignment | Schedule

@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from math import inf
 
 import numpy as np
@@ -15,9 +16,10 @@ from allocator.native.arrays import IntArray
 from allocator.packing.problem import UNPINNED, Packing
 from allocator.packing.solve import quick_pack
 from allocator.problem.instance import Instance
-from allocator.schedule.addresses import just_in_time
+from allocator.problem.workload import Gap
+from allocator.schedule.addresses import just_in_time, slot_offsets
 from allocator.schedule.figures import pool_sizes
-from allocator.schedule.liveness import gaps_between, pool_packings
+from allocator.schedule.liveness import pool_packings
 from allocator.schedule.model import Schedule, Slot
 from allocator.schedule.timing import Timing
 
@@ -43,22 +45,23 @@ def rotated(instance: Instance, schedule: Schedule, *, may_grow: bool) -> Schedu
     times = timing.earliest([max(1, cycles * ticks) for cycles in timing.durations])
     late, offsets = just_in_time(instance, replace(schedule, times=times)), dict(schedule.offsets)
     sizes, changed = pool_sizes(instance, schedule), set()
-    for name, groups, packing in pool_packings(instance, late, pools):
-        if packing is None or (packing.pins != UNPINNED).any():
+    for name, (groups, packing) in (pool_packings(instance, late, pools) or {}).items():
+        if (packing.pins != UNPINNED).any():
             continue
         free = may_grow or not instance.pool_named[name].peak_weight
         room = (packing.capacity or inf) if free else sizes[name]
-        own = [kinds[group[0]] for group in groups]
+        firsts = [next(iter(group.shifts)) for group in groups]
+        own = [kinds[slot] for slot in firsts]
         tried = (
             _coloured(packing, sharing, in_turn=in_turn)
             for sharing in (own, packing.sizes.tolist())
             for in_turn in (True, False)
         )
         fitting = [each.tolist() for each in tried if each is not None and packing.size(each) <= room]
-        before = [offsets[group[0]] for group in groups]
+        before = [offsets[slot] for slot in firsts]
         best = min([before, *fitting], key=lambda each: len(set(zip(own, each, strict=True))))
         if best is not before:
-            offsets.update((slot, at) for group, at in zip(groups, best, strict=True) for slot in group)
+            offsets.update(slot_offsets(groups, best))
             changed.add(name)
     if not changed:
         return None
@@ -91,7 +94,7 @@ def _coloured(packing: Packing, kinds: Sequence[Hashable], *, in_turn: bool) -> 
         gaps={
             index: gaps
             for index, place in enumerate(places)
-            if (gaps := gaps_between([(starts[buffer], ends[buffer]) for buffer in place]))
+            if (gaps := [Gap((ends[a], starts[b])) for a, b in pairwise(place) if ends[a] < starts[b]])
         },
     )
     if (found := quick_pack(merged).offsets) is None:

@@ -7,44 +7,71 @@ from math import ceil
 from operator import itemgetter
 
 from allocator.problem import cost
+from allocator.problem.accesses import Place, Work, shared_views, work_of
+from allocator.problem.hardware import Path
 from allocator.problem.instance import Instance
 from allocator.schedule.contention import shared_times
 from allocator.schedule.hazards import hazards
-from allocator.schedule.model import OpStep, Schedule, Step
+from allocator.schedule.model import CopyStep, OpStep, Schedule, Step
 
 _ROUNDING = 1e-6
 _MOST_ENGINES_KNOWN = 32
 """A step remembers only the engines that ran last. To forget one can only add a redundant wait."""
 
 
-def engine_and_cycles(instance: Instance, schedule: Schedule, step: Step) -> tuple[str, int]:
-    slots = schedule.slots
-    if isinstance(step, OpStep):
-        op = instance.op_named[step.op]
-        pools = [slots[slot].pool for slot in step.inputs], [slots[slot].pool for slot in step.outputs]
-        return op.engine, cost.part_cycles(instance, op, step.part, *pools)
-    path = instance.path_between[slots[step.source].pool, slots[step.destination].pool]
-    first, end = step.slice or (0, slots[step.source].size)
-    return path.engine, cost.copy_cycles(instance, path, end - first)
+def step_work(instance: Instance, schedule: Schedule, step: Step) -> Work | None:
+    """Only for a stripe, or an op that shares bytes. The others have the plain formulas."""
+    if not isinstance(step, OpStep):
+        return None
+    op, slots = instance.op_named[step.op], schedule.slots
+    if step.stripe:
+        return work_of(instance, op, step.part, step.stripe)
+    if not op.views:
+        return None
+    shared = shared_views(
+        op, [Place(slots[s].pool, schedule.offsets[s], not slots[s].ring) for s in step.slots]
+    )
+    return work_of(instance, op, 0, None, shared) if shared else None
 
 
-def _busy_cycles(instance: Instance, schedule: Schedule, step: Step) -> dict[str, Fraction]:
-    slots = schedule.slots
-    if isinstance(step, OpStep):
-        pools = [slots[slot].pool for slot in step.inputs + step.outputs]
-        return cost.part_busy_cycles(instance, instance.op_named[step.op], step.part, pools)
-    path = instance.path_between[slots[step.source].pool, slots[step.destination].pool]
-    first, end = step.slice or (0, slots[step.source].size)
-    return cost.copy_busy_cycles(instance, path, end - first)
+def _path_and_size(instance: Instance, schedule: Schedule, copy: CopyStep) -> tuple[Path, int]:
+    source, destination = schedule.slots[copy.source], schedule.slots[copy.destination]
+    first, end = copy.slice or (0, source.size)
+    return instance.path_between[source.pool, destination.pool], end - first
+
+
+def _engine_and_cycles(
+    instance: Instance, schedule: Schedule, step: Step, work: Work | None
+) -> tuple[str, int]:
+    if isinstance(step, CopyStep):
+        path, size = _path_and_size(instance, schedule, step)
+        return path.engine, cost.copy_cycles(instance, path, size)
+    op, pools = instance.op_named[step.op], [schedule.slots[slot].pool for slot in step.slots]
+    return op.engine, work.cycles(instance, pools) if work else cost.part_cycles(
+        instance, op, step.part, pools
+    )
+
+
+def _busy_cycles(
+    instance: Instance, schedule: Schedule, step: Step, work: Work | None
+) -> dict[str, Fraction]:
+    if isinstance(step, CopyStep):
+        return cost.copy_busy_cycles(instance, *_path_and_size(instance, schedule, step))
+    work = work or work_of(instance, instance.op_named[step.op], step.part)
+    return work.busy_cycles(instance, [schedule.slots[slot].pool for slot in step.slots])
 
 
 class Timing:
     """Starts every step as early as its hazards and its engine allow. `durations` are for a step alone."""
 
     def __init__(self, instance: Instance, schedule: Schedule) -> None:
-        work = [engine_and_cycles(instance, schedule, step) for step in schedule.steps]
-        self.engines, self.durations = [engine for engine, _ in work], [cycles for _, cycles in work]
-        self._hazards = list(hazards(instance, schedule, self.engines))
+        self._works = [step_work(instance, schedule, step) for step in schedule.steps]
+        alone = [
+            _engine_and_cycles(instance, schedule, *each)
+            for each in zip(schedule.steps, self._works, strict=True)
+        ]
+        self.engines, self.durations = [engine for engine, _ in alone], [cycles for _, cycles in alone]
+        self._hazards = list(hazards(instance, schedule, self.engines, self._works))
         self.times = self.earliest(self.durations)
         if instance.has_contention and schedule.steps:
             self._contend(instance, schedule)
@@ -53,8 +80,8 @@ class Timing:
     def _contend(self, instance: Instance, schedule: Schedule) -> None:
         """The replay is in floats, so its result is kept above the two exact figures that bounds rely on."""
         total, loads = defaultdict[str, Fraction](Fraction), []
-        for step, duration in zip(schedule.steps, self.durations, strict=True):
-            busy = _busy_cycles(instance, schedule, step)
+        for step, work, duration in zip(schedule.steps, self._works, self.durations, strict=True):
+            busy = _busy_cycles(instance, schedule, step, work)
             shared = [pool for pool in busy if instance.pool_named[pool].shared]
             loads.append([(pool, float(busy[pool]) / duration) for pool in shared])
             for pool in shared:

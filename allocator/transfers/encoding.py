@@ -72,7 +72,7 @@ class Encoding:
         """The nearest that the genes come to a schedule. What does not suit this graph keeps its default."""
         graph, slots, pools = self.graph, schedule.slots, self.numbering.pool_index
         genome = self.with_order(defaults, graph.nearest_order(schedule.op_order))
-        for tensor, pool, _, role in slots:
+        for tensor, pool, _, role, _ in slots:
             if role == "home" and tensor in graph.candidates and pool in graph.candidates[tensor].homes:
                 (self.set_home if graph.instance.kinds[tensor] == "output" else self.set_origin)(
                     genome, tensor, pool
@@ -86,7 +86,7 @@ class Encoding:
                 continue
             uses = () if step.part else graph.operands.get(step.op, ())
             for use, slot in zip(uses, step.inputs + step.outputs, strict=False):
-                tensor, pool, _, role = slots[slot]
+                tensor, pool, _, role, _ = slots[slot]
                 if tensor != use.operand.tensor or pool not in use.pools:
                     continue
                 if use.way == "write":

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from allocator.graph.candidates import roominess
 from allocator.graph.model import Use
 from allocator.problem import cost
 from allocator.problem.workload import Tensor
 from allocator.transfers.encoding import Encoding, Genome
-from allocator.transfers.numbering import roominess, usable_bytes
+from allocator.transfers.numbering import usable_bytes
 
 
 class GreedyScheduler:

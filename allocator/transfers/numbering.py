@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from fractions import Fraction
 from itertools import product
 from math import lcm
 from typing import get_args
 
+from allocator.graph.candidates import roominess
 from allocator.graph.model import LifetimeGraph, Use
 from allocator.packing.problem import reduced_base
 from allocator.problem import cost
@@ -25,11 +25,6 @@ def usable_bytes(pool: Pool) -> int:
     if pool.capacity is None:
         return UNLIMITED if pool.peak_weight else -1
     return min(max(0, pool.capacity - -pool.base % pool.alignment), UNLIMITED)
-
-
-def roominess(pool: Pool) -> tuple[bool, Fraction, int]:
-    """Orders pools by how little it costs to keep data there."""
-    return pool.capacity is None, -pool.peak_weight, pool.capacity or 0
 
 
 class Numbering:

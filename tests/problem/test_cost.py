@@ -72,16 +72,16 @@ def convolution(**timing):
 def test_a_part_adds_up_its_accesses_pool_by_pool():
     instance, op = convolution()
     x, y = 10 + 120, 20 + 32  # One pass over x, and a third of one over y.
-    assert cost.part_cycles(instance, op, 0, ["sram", "sram"], ["sram"]) == x + (10 + 64) + y
-    assert cost.part_cycles(instance, op, 0, ["sram", "flash"], ["sram"]) == 64 + 1024
-    assert cost.part_cycles(instance, op, 2, ["sram", "flash"], ["sram"]) == 64 + 512
+    assert cost.part_cycles(instance, op, 0, ["sram", "sram", "sram"]) == x + (10 + 64) + y
+    assert cost.part_cycles(instance, op, 0, ["sram", "flash", "sram"]) == 64 + 1024
+    assert cost.part_cycles(instance, op, 2, ["sram", "flash", "sram"]) == 64 + 512
 
 
 def test_compute_hides_accesses():
     instance, op = convolution(cycles=1000)
-    assert cost.part_cycles(instance, op, 1, ["sram", "sram"], ["sram"]) == 334
+    assert cost.part_cycles(instance, op, 1, ["sram", "sram", "sram"]) == 334
     instance, op = convolution(part_cycles=[900, 1, 500])
-    parts = [cost.part_cycles(instance, op, part, ["sram", "sram"], ["sram"]) for part in range(3)]
+    parts = [cost.part_cycles(instance, op, part, ["sram", "sram", "sram"]) for part in range(3)]
     assert parts == [900, 130 + 42 + 52, 500]
 
 
@@ -104,7 +104,7 @@ def test_more_bandwidth_never_costs_more(faster):
         tensor = Tensor("t", random.randrange(5000), run=random.randint(1, 300))
         return (
             cost.copy_cycles(instance, path, tensor.size),
-            cost.part_cycles(instance, op, 0, ["sram", "sram"], ["sram"]),
+            cost.part_cycles(instance, op, 0, ["sram", "sram", "sram"]),
             cost.residence_cycles(instance, tensor, pool),
         )
 

@@ -1,6 +1,6 @@
 """Proves, without a search, that some pools must hold more at once than their capacities allow."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -9,11 +9,10 @@ from allocator.analysis.explain.wording import largest_first, names, with_sizes
 from allocator.base.text import byte_count
 from allocator.graph.candidates import home_pools
 from allocator.graph.lifetimes import lifetime_graph
-from allocator.graph.model import Use
+from allocator.graph.loads import Load, least_load
 from allocator.problem.instance import Instance
 from allocator.problem.occupancy import ALWAYS_LIVE, Occupancy
 from allocator.problem.plan import Buffer, Explanation
-from allocator.problem.workload import Op
 
 _MOST_GROUPS = 16
 
@@ -28,15 +27,6 @@ class Need:
     pools: tuple[str, ...]
     size: int
     explanation: Explanation
-
-
-@dataclass(frozen=True)
-class _Load:
-    size: int
-    held: Mapping[str, int]
-    place: str
-    op: str | None = None
-    time: int | None = None
 
 
 def unmet_needs(instance: Instance) -> list[Need]:
@@ -60,7 +50,7 @@ def _capped(instance: Instance, groups: Iterable[Group]) -> list[Group]:
     return sorted((group for group in dict.fromkeys(groups) if group <= capped), key=len)[:_MOST_GROUPS]
 
 
-def _need(instance: Instance, group: Group, load: _Load) -> Need:
+def _need(instance: Instance, group: Group, load: Load) -> Need:
     pools = tuple(pool for pool in instance.pool_named if pool in group)
     room = _room(instance, pools)
     whose = "its capacity" if len(pools) == 1 else "their joint capacity"
@@ -91,7 +81,7 @@ def _pin_needs(instance: Instance) -> Iterator[Need]:
             yield Need((buffer.pool,), end, replace(blame, bytes_short=end - capacity))
 
 
-def _range_loads(instance: Instance) -> Iterator[tuple[Group, _Load]]:
+def _range_loads(instance: Instance) -> Iterator[tuple[Group, Load]]:
     choices = [frozenset(home_pools(instance, tensor)) for tensor in instance.tensors]
     for group in _capped(instance, choices):
         confined = [tensor for tensor, pools in zip(instance.tensors, choices, strict=True) if pools <= group]
@@ -99,55 +89,17 @@ def _range_loads(instance: Instance) -> Iterator[tuple[Group, _Load]]:
         always = {tensor.name: tensor.size for tensor in confined if tensor.kind in ALWAYS_LIVE}
         moment, most, intervals = occupancy.fullest("")
         if most == sum(always.values()):
-            yield group, _Load(most, always, "At all times")
+            yield group, Load(most, always, "At all times")
         else:
             held = {each.buffer.name: each.high - each.low for each in intervals}
-            yield group, _Load(most, held, f"At time {moment:,}", time=moment)
+            yield group, Load(most, held, f"At time {moment:,}", time=moment)
         if largest := max(occupancy.timeless[""], key=lambda buffer: buffer.size, default=None):
             held = {**always, largest.name: largest.size}
-            yield group, _Load(sum(held.values()), held, "Even if no tensors conflicted")
+            yield group, Load(sum(held.values()), held, "Even if no tensors conflicted")
 
 
-def _graph_loads(instance: Instance) -> Iterator[tuple[Group, _Load]]:
+def _graph_loads(instance: Instance) -> Iterator[tuple[Group, Load]]:
     graph = lifetime_graph(instance)
-    homes = {name: frozenset(found.homes) for name, found in graph.candidates.items()}
-    reaches = {op: [(use, frozenset(use.pools)) for use in uses] for op, uses in graph.operands.items()}
-    groups = [*homes.values(), *(pools for operands in reaches.values() for _, pools in operands)]
-    for group in _capped(instance, groups):
-        homed = {name: instance.tensor_named[name].size for name, pools in homes.items() if pools <= group}
-        always = {name: size for name, size in homed.items() if instance.kinds[name] in ALWAYS_LIVE}
-        first = {name: size for name, size in homed.items() if instance.kinds[name] == "input"}
-        last = {name: size for name, size in homed.items() if name in instance.kept}
-        at_ops = (
-            _op_load(
-                instance,
-                instance.op_named[name],
-                [use for use, pools in operands if pools <= group and use.operand.tensor not in always],
-            )
-            for name, operands in reaches.items()
-        )
-        loads = [
-            _Load(0, {}, "At all times"),
-            *at_ops,
-            _Load(sum(first.values()), first, "At the start"),
-            _Load(sum(last.values()) - sum(always.values()), last, "At the end"),
-        ]
-        worst = max(loads, key=lambda load: load.size)
-        yield group, replace(worst, size=worst.size + sum(always.values()), held={**worst.held, **always})
-
-
-def _op_load(instance: Instance, op: Op, uses: Sequence[Use]) -> _Load:
-    """The operands of its most demanding part, with all that streaming and overlaps could save."""
-    parts: list[dict[str, int]] = [{} for _ in range(op.parts)]
-    for use in uses:
-        name = use.operand.tensor
-        streamed = use.operand.slices if use.last_hops else None
-        for held, size in zip(parts, streamed or [instance.tensor_named[name].size] * op.parts, strict=True):
-            held[name] = max(held.get(name, 0), size)
-    held = max(parts, key=lambda sizes: sum(sizes.values()))
-    shared = 0
-    for output in {overlap.output for overlap in op.overlaps} & held.keys():
-        overlaps = [overlap for overlap in op.overlaps if overlap.output == output]
-        above_lead = held[output] - min(overlap.lead or 0 for overlap in overlaps)
-        shared += max(0, min(above_lead, sum(held.get(overlap.input, 0) for overlap in overlaps)))
-    return _Load(sum(held.values()) - shared, held, f"At op {op.name!r}", op=op.name)
+    groups = [frozenset(found.homes) for found in graph.candidates.values()]
+    groups += [frozenset(use.pools) for uses in graph.operands.values() for use in uses]
+    return ((group, least_load(graph, group)) for group in _capped(instance, groups))

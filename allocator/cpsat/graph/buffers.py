@@ -2,38 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from ortools.sat.python.cp_model import IntVar, LinearExpr
 
+from allocator.cpsat.graph.optional import Choice, OptionalBuffer
 from allocator.cpsat.graph.timeline import Span, Timeline
+from allocator.cpsat.graph.views import Share, add_shares, shared_cycles
 from allocator.cpsat.model import Expression, Model
 from allocator.graph.model import STREAMS, BufferNode, LifetimeGraph, Use
 from allocator.problem import cost
 from allocator.problem.hardware import Path
 from allocator.problem.workload import Op, Tensor
-
-Choice: TypeAlias = dict["OptionalBuffer", IntVar]
-"""A literal for each buffer that might be the one."""
-
-
-@dataclass(eq=False)
-class OptionalBuffer:
-    """If `present`, it owns its bytes from `start` to `end`."""
-
-    tensor: Tensor
-    pool: str
-    size: int
-    present: IntVar
-    start: IntVar
-    end: Expression
-    role: str = "copy"
-    ready: Expression = 0
-    """When a whole copy is complete."""
-    sources: Choice = field(default_factory=dict)
-    needed_by: list[IntVar] = field(default_factory=list)
 
 
 class WholeCopies(NamedTuple):
@@ -73,6 +54,7 @@ class Buffers:
         self.copies: dict[str, WholeCopies] = {}
         self.inputs: dict[str, list[InputChoice]] = {}
         self.overwrites: list[Overwrite] = []
+        self.shares: list[Share] = []
 
     def add_tensor(self, tensor: Tensor, fills: Mapping[str, int]) -> None:
         model, candidates = self._model, self._graph.candidates[tensor.name]
@@ -150,7 +132,7 @@ class Buffers:
     def add_op(self, op: Op) -> None:
         model, span, uses = self._model, self._timeline.span(op.name), self._graph.operands[op.name]
         inputs = self.inputs[op.name] = [self._input(use) for use in uses if use.way == "read"]
-        overwrites = self._overwrites(op, inputs)
+        overwrites = [] if op.views else self._overwrites(op, inputs)
         for each in inputs:
             for buffer, chosen in each.whole.items():
                 spared = [~overwrite.chosen for overwrite in overwrites if overwrite.input is buffer]
@@ -159,6 +141,10 @@ class Buffers:
         # A second half is where the first is, so it does not count again.
         places = [{**i.whole, **{b: b.present for b in i.streams if b.role != "half1"}} for i in inputs]
         places += [self.copies[operand.tensor].origins for operand in op.outputs]
+        if op.views:
+            self.shares += (shares := add_shares(model, op, places))
+            self._timeline.set_cycles(op, 0, shared_cycles(model, self._instance, op, places, shares))
+            return
         for part in range(op.parts):
             traffic: defaultdict[str, list[Expression]] = defaultdict(list)
             for use, place in zip(uses, places, strict=True):
@@ -169,7 +155,9 @@ class Buffers:
                     if pool.shared:
                         busy = cost.operand_busy_cycles(self._instance, op, use.operand, use.way, part, pool)
                         self._timeline.keep_busy(pool.name, busy, chosen)
-            self._timeline.set_cycles(op, part, [LinearExpr.sum(terms) for terms in traffic.values()])
+            self._timeline.set_cycles(
+                op, part, [cost.compute_cycles(op, part), *map(LinearExpr.sum, traffic.values())]
+            )
 
     def _input(self, use: Use) -> InputChoice:
         whole = self._choice(b for pool in use.pools for b in self.copies[use.operand.tensor].in_pool[pool])

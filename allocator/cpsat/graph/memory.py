@@ -8,8 +8,10 @@ from math import lcm
 from ortools.sat.python.cp_model import IntVar
 
 from allocator.cpsat.addresses import Addresses, Block, Grid
-from allocator.cpsat.graph.buffers import Buffers, OptionalBuffer, Overwrite
+from allocator.cpsat.graph.buffers import Buffers, Overwrite
+from allocator.cpsat.graph.optional import OptionalBuffer
 from allocator.cpsat.graph.timeline import Span, Timeline
+from allocator.cpsat.graph.views import Segment, segments
 from allocator.cpsat.model import Model, Values
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
@@ -28,22 +30,39 @@ class PoolMemory:
         self._overwrites = [each for each in buffers.overwrites if each.input.pool == pool.name]
         sizes, leads = [b.size for b in self._alignments], [each.lead or 0 for each in self._overwrites]
         pins = [b.tensor.offset for b in self._alignments if b.tensor.offset is not None]
-        grid = Grid.of(pool.base, set(self._alignments.values()), sizes + leads, pins)
+        self._shares = [each for each in buffers.shares if each.input.pool == pool.name]
+        cut = segments(model, timeline, self._alignments, self._shares)
+        self._segments = {b: cut.get(b) or [Segment(0, b.size, b.present, b.end)] for b in self._alignments}
+        starts = {each.low for own in cut.values() for each in own} | {
+            abs(s.view.offset) for s in self._shares
+        }
+        grid = Grid.of(pool.base, set(self._alignments.values()), sizes + leads, pins, starts)
         most = max(pins, default=0) + sum(
             b.size + alignment + grid.row for b, alignment in self._alignments.items()
         )
         self.addresses = Addresses(
             model, pool.base, grid, sizes, 0, most if pool.capacity is None else min(most, pool.capacity)
         )
-        self._times = {b: timeline.interval(Span(b.start, b.end), b.present) for b in self._alignments}
+        self._times = {
+            each: timeline.interval(Span(b.start, each.until), each.own)
+            for b, own in self._segments.items()
+            for each in own
+        }
+        for overwrite in self._overwrites:  # No view of an input outlives it if it is overwritten.
+            for each in cut.get(overwrite.input, ()):
+                model.add(each.until <= overwrite.input.end).only_enforce_if(overwrite.chosen)
         self._blocks: dict[OptionalBuffer, Block] = {}
         self._demands: list[tuple[Span, IntVar, int]] = []
-        if sizes and self.addresses.areas_fit(timeline.horizon, len(sizes) + len(leads)):
+        if sizes and self.addresses.areas_fit(timeline.horizon, len(self._times) + len(leads)):
             self._limit_load()
 
     def _limit_load(self) -> None:
         grid, times = self.addresses.grid, list(self._times.values())
-        self._demands = [(Span(b.start, b.end), b.present, grid.rows(b.size)) for b in self._times]
+        self._demands = [
+            (Span(b.start, each.until), each.own, grid.rows(each.high - each.low))
+            for b, own in self._segments.items()
+            for each in own
+        ]
         for each in self._overwrites:
             rest = grid.rows(each.lead or 0) + grid.rows(each.input.size) - grid.rows(each.output.size)
             if rest > 0:
@@ -54,7 +73,9 @@ class PoolMemory:
         )
         self._model.add_cumulative(times, [rows for _, _, rows in self._demands], load)
         # The topmost buffer need not fill its last row.
-        self._model.add(self.addresses.size >= load * grid.row - max(-b.size % grid.row for b in self._times))
+        self._model.add(
+            self.addresses.size >= load * grid.row - max(-b.size % grid.row for b in self._segments)
+        )
 
     def fullest(self, values: Values) -> tuple[int, int]:
         """The largest load, in rows, and the last time at which it begins."""
@@ -72,7 +93,15 @@ class PoolMemory:
             self._blocks[buffer] = self.addresses.add_block(
                 buffer.tensor.name, buffer.size, alignment, [buffer.present]
             )
-            self.addresses.occupy(self._times[buffer], self._blocks[buffer], 0, buffer.size)
+            for each in self._segments[buffer]:
+                self.addresses.occupy(
+                    self._times[each], self._blocks[buffer]._replace(when=[each.own]), each.low, each.high
+                )
+        for share in self._shares:
+            rise = self._blocks[share.input].row - self._blocks[share.output].row
+            self._model.add(rise == share.view.offset // self.addresses.grid.row).only_enforce_if(
+                share.chosen
+            )
         for overwrite in self._overwrites:
             self._add_overwrite(overwrite)
         self._pin_homes()

@@ -70,6 +70,7 @@ class GraphModel:
             for at in op.accumulators
             for p in graph.operands[op.name][at].pools
         }
+        pinned |= {share.input.pool for share in self._buffers.shares}
         self.memories = {
             pool.name: PoolMemory(self.model, instance, pool, self._buffers, self.timeline)
             for pool in instance.pools

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 
-from allocator.cpsat.graph.buffers import Buffers, Choice, OptionalBuffer
+from allocator.cpsat.graph.buffers import Buffers
+from allocator.cpsat.graph.optional import Choice, OptionalBuffer
 from allocator.cpsat.graph.timeline import Timeline
 from allocator.cpsat.model import Values
 from allocator.problem import cost
@@ -21,7 +22,7 @@ def whole_copies(instance: Instance, schedule: Schedule) -> dict[tuple[str, str]
     for interval in sorted(
         intervals, key=lambda each: -1 if each.from_start else each.steps[0], reverse=True
     ):
-        tensor, pool, _, role = schedule.slots[interval.slot]
+        tensor, pool, _, role, _ = schedule.slots[interval.slot]
         copied = not interval.from_start and isinstance(steps[interval.steps[0]], CopyStep)
         if copied and not interval.to_end and unused.issuperset(interval.steps[1:]):
             unused.add(interval.steps[0])
@@ -70,11 +71,12 @@ def hint_buffers(
             if (slot, at) in whole:
                 values[choice.whole[whole[slot, at]]] = 1
                 continue
-            (_, pool, _, role), copy = schedule.slots[slot], last_copy[slot]
+            (_, pool, _, role, _), copy = schedule.slots[slot], last_copy[slot]
             stream = {(each.pool, each.role): each for each in choice.streams}[pool, role]
             values[stream.present] = values[choice.sources[pool][whole[steps[copy].inputs[0], copy]]] = 1
             values[choice.copy_starts[step.part]], offsets[stream] = times[copy][0], schedule.offsets[slot]
     _hint_overwrites(buffers, offsets, values)
+    _hint_shares(instance, buffers, offsets, values)
     return offsets
 
 
@@ -88,6 +90,15 @@ def _hint_overwrites(buffers: Buffers, offsets: Mapping[OptionalBuffer, int], va
             rise = offsets[input_] - offsets[output]
             if rise == 0 if lead is None else lead <= rise < output.size:
                 values[chosen], values[input_.end] = 1, values[output.start]
+
+
+def _hint_shares(
+    instance: Instance, buffers: Buffers, offsets: Mapping[OptionalBuffer, int], values: Values
+) -> None:
+    for op, view, source, target, chosen in buffers.shares:
+        read = buffers.inputs[op][instance.op_named[op].positions(view)[0]].whole[source]
+        if values[read] and values[buffers.copies[view.output].origins[target]]:
+            values[chosen] = offsets[source] == offsets[target] + view.offset
 
 
 def read_schedule(
@@ -137,4 +148,5 @@ def read_schedule(
             steps.append(OpStep(op.name, at, tuple(each[at % len(each)] for each in inputs), outputs))
             times.append((values[part.start], values[part.end]))
     placed = {slot: offsets[buffer] for buffer, slot in slot_of.items() if buffer in offsets}
-    return Schedule(slots, steps, offsets=placed).ordered_by(times)
+    views = {(share.op, share.view) for share in buffers.shares if values[share.chosen]}
+    return Schedule(slots, steps, offsets=placed, views=views).ordered_by(times)

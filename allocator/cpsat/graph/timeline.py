@@ -100,7 +100,7 @@ class Timeline:
             ]
             for use in self._graph.operands[op.name]
         ]
-        return max([compute, *map(min, options)]), max(compute, sum(map(max, options)))
+        return 0 if op.views else max([compute, *map(min, options)]), max(compute, sum(map(max, options)))
 
     def ticks(self, cycles: int) -> int:
         return max(cycles * self._ticks_per_cycle, 1) if self.timed else 1
@@ -139,8 +139,9 @@ class Timeline:
     def span(self, op: str) -> Span:
         return Span(self.parts[op][0].start, self.parts[op][-1].end)
 
-    def set_cycles(self, op: Op, part: int, traffic: Sequence[Expression]) -> None:
-        cycles, each = self.parts[op.name][part].cycles, [cost.compute_cycles(op, part), *traffic]
+    def set_cycles(self, op: Op, part: int, each: Sequence[Expression]) -> None:
+        """A part lasts as long as the longest of these."""
+        cycles = self.parts[op.name][part].cycles
         if not isinstance(cycles, int):
             self._model.add_max_equality(cycles, each)
             self._model.rules[cycles.index] = lambda values: max(values[one] for one in each)

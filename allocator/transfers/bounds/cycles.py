@@ -149,3 +149,16 @@ def _least_copying(
         return 0
     routes = graph.routes(tensor, graph.instance.tensor_named[tensor].size if size is None else size, engine)
     return min(routes[ends].cycles for ends in product(origins, pools) if ends in routes)
+
+
+def work_bound(graph: LifetimeGraph) -> int:
+    """The busiest engine's work. Unlike the others, it holds if ops share bytes or run as stripes."""
+    instance, work = graph.instance, Counter[str]()
+    for op in instance.ops or ():
+        if not (op.views or op.has_windows):
+            work[op.engine] += sum(
+                least_part_cycles(instance, op, [use.pools for use in graph.operands[op.name]])
+            )
+        elif not op.views:
+            work[op.engine] += sum(op.part_cycles or [op.cycles])
+    return max(work.values(), default=0)

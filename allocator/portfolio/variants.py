@@ -1,0 +1,150 @@
+"""Graphs with views or windows: each choice of cascades is a plain graph, on which the other searches run.
+
+What they prove holds for that choice alone, so it never reaches the caller's incumbent.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from math import inf
+
+from allocator import cpsat
+from allocator.base.budget import Budget
+from allocator.base.timings import Seconds
+from allocator.cascade.costs import Costs
+from allocator.cascade.fusion import Fusion
+from allocator.cascade.runs import Cascade
+from allocator.cascade.selection import Selection
+from allocator.graph.lifetimes import lifetime_graph
+from allocator.graph.model import LifetimeGraph
+from allocator.portfolio import graphs
+from allocator.problem.plan import Plan
+from allocator.schedule.figures import measure
+from allocator.schedule.incumbent import Incumbent
+from allocator.schedule.lowering import to_plan
+from allocator.schedule.model import Schedule
+from allocator.schedule.sharing import with_views, without_views
+
+_TRIAL_SHARE, _LONGEST_TRIAL = 0.07, 1.0
+
+
+def search(
+    graph: LifetimeGraph, incumbent: Incumbent, budget: Budget, solver: str, earlier: Plan | None
+) -> None:
+    if not graphs.is_reachable(graph, incumbent):
+        return
+    portfolio, costs = graphs.GraphPortfolio(graph, incumbent), Costs(graph)
+    if earlier:
+        portfolio.warm_start(earlier)
+    searches = solver in ("auto", "cpsat")
+    variants = [_Variant(costs, (), incumbent, solver, earlier)]
+    variants[0].solve(budget.share(_TRIAL_SHARE if searches else 0.9, _LONGEST_TRIAL if searches else inf))
+    portfolio.bounds.prove_quick_bounds(budget.share(0.1))
+    if searches and graph.instance.has_windows and costs.main and not incumbent.done:
+        _try_cascades(costs, variants, incumbent, budget, solver)
+    if (
+        searches
+        and not graph.instance.has_windows
+        and portfolio.suits_whole_model
+        and (cpsat.has_time(budget) or solver == "cpsat")
+    ):
+        variants[0].solve(budget.share(0.1, 0.2))
+        portfolio.whole_model(budget.share(0.8), use_packer=False)
+    while (
+        searches
+        and not budget.deadline.expired
+        and (open_ := [each for each in variants if not each.settled])
+    ):
+        best = min(open_, key=lambda each: each.rank)
+        if best.rank > min(each.rank for each in variants) and best.cannot_win:
+            best.settled = True
+        elif budget.deadline.remaining > 2 * best.finishing + 0.05:
+            best.solve(budget.share(0.6, budget.deadline.remaining - 2 * best.finishing))
+        else:
+            return
+
+
+def _try_cascades(
+    costs: Costs, variants: list["_Variant"], incumbent: Incumbent, budget: Budget, solver: str
+) -> None:
+    selection = Selection(costs, costs.graph.op_order, incumbent.objective)
+    choices, trials = selection.choices(budget.share(0.25).deadline), budget.share(0.6).deadline
+    seconds, tried = min(_TRIAL_SHARE * budget.deadline.remaining, _LONGEST_TRIAL), set()
+    for choice in choices:
+        for refine in (True, False):
+            if incumbent.done or (trials.expired and incumbent.best and tried):
+                return
+            cascades = (
+                selection.refined(choice, budget.share(1, seconds / 2).deadline)
+                if refine
+                else choice.cascades
+            )
+            if cascades not in tried:
+                tried.add(cascades)
+                variants.append(_Variant(costs, cascades, incumbent, solver, None))
+                variants[-1].solve(budget.share(1, seconds))
+            if variants[-1].rank == min(each.rank for each in variants) < (inf,):
+                break
+
+
+class _Variant:
+    def __init__(
+        self,
+        costs: Costs,
+        cascades: Sequence[Cascade],
+        incumbent: Incumbent,
+        solver: str,
+        earlier: Plan | None,
+    ) -> None:
+        self._fusion, self._incumbent, self._solver = Fusion(costs, cascades), incumbent, solver
+        self._graph, self._earlier = lifetime_graph(self._fusion.instance), earlier
+        if self._fusion.instance.has_views:
+            self._graph = lifetime_graph(without_views(self._graph, hopeful=solver in ("auto", "cpsat")))
+        stripes = sum(
+            -(-costs.rows(op) // height)
+            for each in cascades
+            for op, height in zip(each.ops, each.heights, strict=True)
+        )
+        self.finishing = Seconds.FINISH_STRIPE * stripes
+        self._suffix, self._rounds = " of cascades" * bool(cascades), 0
+        self.rank: tuple[float, ...] = (inf,)
+        self.settled = self.cannot_win = False
+
+    def solve(self, budget: Budget) -> None:
+        outer, inner = self._incumbent, self._graph.instance
+        budget = replace(budget, seed=budget.seed + self._rounds)
+        own = budget.share(0.7 if self._fusion.instance.has_views else 1)
+        incumbent, self._rounds = Incumbent(inner, outer.objective, own.deadline), self._rounds + 1
+        budget.deadline.spend(Seconds.QUICKEST_PLAN_ITEM * 10 * len(inner.tensors))
+        graphs.search(self._graph, incumbent, own, self._solver, self._earlier)
+        self.settled = incumbent.done or (
+            not own.deadline.expired and own.deadline.remaining > 0.3 * budget.deadline.remaining + 0.1
+        )
+        self.cannot_win = outer.best is not None and incumbent.bound >= outer.best.objective
+        if incumbent.best is None and self._fusion.instance.has_views:  # Views may yet make it fit.
+            unbounded = replace(inner, pools=[replace(pool, capacity=None) for pool in inner.pools])
+            incumbent = Incumbent(unbounded, outer.objective, (own := budget.share(0.3)).deadline)
+            graphs.search(lifetime_graph(unbounded), incumbent, own, self._solver, None)
+        if incumbent.best is None or not isinstance(schedule := incumbent.best.solution, Schedule):
+            return
+        if incumbent.instance is inner:
+            self._earlier = to_plan(inner, schedule, outer.objective.weights, Fraction(0))
+        self._offer(schedule, incumbent.best.method, budget)
+
+    def _offer(self, schedule: Schedule, method: str, budget: Budget) -> None:
+        outer = self._incumbent
+        found: Schedule | None = schedule
+        if self._fusion.instance.has_views:
+            found = with_views(
+                self._fusion.instance,
+                schedule,
+                outer.objective,
+                budget.at_least(0.05),
+                optional=self._solver in ("auto", "cpsat"),
+            )
+        if found:
+            budget.deadline.spend(self.finishing)
+            expanded = self._fusion.expanded(found)
+            if figures := measure(outer.instance, expanded):
+                self.rank = min(self.rank, tuple(map(float, outer.objective.rank(figures))))
+                outer.offer(expanded, method + self._suffix, figures=figures)
