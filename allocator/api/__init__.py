@@ -36,6 +36,8 @@ def load(
     kernel_scratch: Mapping[str, int] | None = None,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
+    views: bool = False,
+    cascade: bool = False,
 ) -> Instance:
     """Reads a `.json`, `.csv`, `.tflite` or `.onnx` file.
 
@@ -46,6 +48,8 @@ def load(
         kernel_scratch: For `.tflite`, the scratch bytes that your kernels ask for, by op.
         dims: For `.onnx`, the values of symbolic dimensions.
         in_place: For `.onnx`, whether elementwise ops and softmax may write over their inputs.
+        views: For a model file, whether reshapes, slices, splits and concatenations may share bytes.
+        cascade: For a model file, whether ops may run as stripes.
     """
     return loading.load(
         path,
@@ -55,6 +59,8 @@ def load(
         kernel_scratch=kernel_scratch,
         dims=dims,
         in_place=in_place,
+        views=views,
+        cascade=cascade,
     )
 
 
@@ -168,6 +174,9 @@ def _explained_failure(instance: Instance, plan: Plan, settings: SolveOptions) -
         return portfolio.solve(
             instance, replace(settings, time_limit=0, warm_start=explanation.overflowing_plan)
         )
+    if isinstance(instance.meta, dict) and instance.meta.get("may_cascade") and explanation.pool:
+        advice = "That is with whole tensors: --cascade may help, if your compiler can run ops a few rows at a time."
+        explanation = replace(explanation, text=f"{explanation.text} {advice}")
     plan = replace(plan, explanation=explanation, reason=explanation.text)
     return replace(plan, status="infeasible", bound=None) if explanation.proved else plan
 

@@ -33,11 +33,13 @@ _MOST_BYTES = {
 _SAME_AS = {".tsv": ".csv"}
 
 FORMAT_OF_OPTION = {
-    "overlap": ".tflite",
-    "keep_inputs": ".tflite",
-    "kernel_scratch": ".tflite",
-    "dims": ".onnx",
-    "in_place": ".onnx",
+    "overlap": (".tflite",),
+    "keep_inputs": (".tflite",),
+    "kernel_scratch": (".tflite",),
+    "dims": (".onnx",),
+    "in_place": (".onnx",),
+    "views": (".tflite", ".onnx"),
+    "cascade": (".tflite", ".onnx"),
 }
 
 
@@ -71,6 +73,8 @@ def load(
     kernel_scratch: Mapping[str, int] | None = None,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
+    views: bool = False,
+    cascade: bool = False,
 ) -> Instance:
     source = path if isinstance(path, Source) else read_source(path)
     given = {
@@ -79,11 +83,13 @@ def load(
         "kernel_scratch": checked("kernel_scratch", _mapping, kernel_scratch),
         "dims": checked("dims", _mapping, dims),
         "in_place": checked("in_place", fields.flag, in_place),
+        "views": checked("views", fields.flag, views),
+        "cascade": checked("cascade", fields.flag, cascade),
     }
     with error_context(source.file):
-        for option, kind in FORMAT_OF_OPTION.items():
-            if given[option] and kind != source.format:
-                raise InputError(f"{option!r} is only for {kind} files")
+        for option, kinds in FORMAT_OF_OPTION.items():
+            if given[option] and source.format not in kinds:
+                raise InputError(f"{option!r} is only for {' and '.join(kinds)} files")
         if source.format == ".tflite":
             from allocator.frontends import tflite
 
@@ -94,11 +100,21 @@ def load(
                 overlap=overlap,
                 keep_inputs=keep_inputs,
                 kernel_scratch=kernel_scratch,
+                views=views,
+                cascade=cascade,
             )
         if source.format == ".onnx":
             from allocator.frontends import onnx
 
-            return onnx.import_model(source.data, source.file, target=target, dims=dims, in_place=in_place)
+            return onnx.import_model(
+                source.data,
+                source.file,
+                target=target,
+                dims=dims,
+                in_place=in_place,
+                views=views,
+                cascade=cascade,
+            )
         if source.format == ".csv":
             return _on(target, minimalloc_csv.parse(source.data, source.file))
         return _from_json(source.data, target)

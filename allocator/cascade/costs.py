@@ -26,7 +26,7 @@ class OpCost(NamedTuple):
 
 
 class Costs:
-    """An operand's *near* pool is the small one that its op would use, and a tensor's *far* pool a free one."""
+    """An operand's *near* pool is a small one that its op reaches. A tensor's *far* pool is a free one."""
 
     def __init__(self, graph: LifetimeGraph) -> None:
         self.graph, self.instance = graph, graph.instance

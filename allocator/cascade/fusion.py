@@ -97,7 +97,6 @@ class _FusedOp:
             passes = Fraction(int(1000 * busy.pop(pool, Fraction(0)) / once), 1000) if once else 0
             return Operand(name, pools=[pool], passes=passes)
 
-        ending = {name: name not in instance.kept for name in run.inputs}
         return Op(
             ops[0],
             list(map(operand, self._inputs)),
@@ -105,7 +104,7 @@ class _FusedOp:
             cycles=ceil(run.with_copies(sum(one.cycles for one in each), self._loads)),
             engine=instance.op_named[ops[0]].engine,
             after=[earlier for op in ops for earlier in instance.op_named[op].after],
-            overlaps=[Overlap(*pair) for pair in run.leads(ending)],
+            overlaps=[Overlap(*pair) for pair in run.leads(run.inputs.keys() - instance.kept)],
         )
 
     def expand(self, step: OpStep, slots: list[Slot]) -> Iterator[Step]:

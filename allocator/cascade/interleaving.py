@@ -34,7 +34,7 @@ class Interleaving:
         return self._positions[self._stripes[op]]
 
     def due(self, edges: IntArray, readers: Sequence[Reader]) -> IntArray:
-        """For each stripe of a tensor, the position at which it is first needed. Without readers they are spread."""
+        """The position at which each stripe of a tensor is first needed. With no readers, they spread out."""
         if not readers:
             spread: IntArray = edges[1:] * len(self) // edges[-1]
             return spread

@@ -1,7 +1,7 @@
 """One cascade: its rings, the lead at which its output may follow its input, its memory and its cycles."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,9 +10,6 @@ from allocator.cascade.interleaving import Interleaving, Reader, stripe_edges
 from allocator.graph.model import Use
 from allocator.native.arrays import IntArray
 from allocator.problem.hardware import Path
-
-_EXPOSED_SHARE = 0.5
-"""Of a copy of resident weights. The rest is taken to be hidden behind earlier ops."""
 
 
 class Style(NamedTuple):
@@ -43,6 +40,11 @@ class Tiles(NamedTuple):
     edges: IntArray
     due: IntArray | None
     """For loads, the position before which each is made. A store follows its stripe."""
+
+
+def overlapped(cycles: float, copying: float) -> float:
+    """An op with the copies of its weights, taking half of the shorter to be hidden behind other work."""
+    return max(cycles, copying) + min(cycles, copying) / 2
 
 
 class Run:
@@ -145,8 +147,8 @@ class Run:
         """Whether each input is loaded in tiles, or else all its readers can reach one copy of it."""
         return all(len({self.costs.near(use) for use in uses}) == 1 for uses in self.inputs.values())
 
-    def leads(self, ending: Mapping[str, bool]) -> list[tuple[str, str, int]]:
-        """The last op's output may lie this far below each input that is `ending`, over the rows that are dead."""
+    def leads(self, ending: Collection[str]) -> list[tuple[str, str, int]]:
+        """How far below each `ending` input the last op's output must start, to cover only dead rows."""
         last = next(iter(self.heights))
         output = self._instance.tensor_named[self._instance.op_named[last].outputs[0].tensor]
         if output.name in self.stores or output.name not in self.outputs:
@@ -154,7 +156,7 @@ class Run:
         found, written = [], stripe_edges(output.rows or 1, self.heights[last])[1:] * output.row_size
         for name, uses in self.inputs.items():
             if (
-                ending[name]
+                name in ending
                 and self.pool_of_input(name) == self.outputs[output.name]
                 and all(u.operand.window for u in uses)
             ):
@@ -184,6 +186,7 @@ class Run:
         """An op's cycles with the copies of its weights, and the bytes that those take."""
         costs, pools, height = self.costs, self.pools(op, resident=resident), self.heights[op]
         cycles, held = float(costs.of_op(op, height, pools, self.style.streamed).cycles), Counter[str]()
+        copying = 0
         for use, pool in zip(self._graph.operands[op], pools, strict=True):
             tensor, slices = use.operand.tensor, use.operand.slices
             if costs.is_constant(use) and (route := costs.route(tensor, costs.home(tensor), pool)):
@@ -194,8 +197,8 @@ class Run:
                     held[pool] += max(slices) * (1 + self.style.double)
                     pool = route[-1].source
                 held[pool] += costs.size(tensor, pool) * bool(copies)
-                cycles += _EXPOSED_SHARE * sum(copies)
-        return cycles, held
+                copying += sum(copies)
+        return overlapped(cycles, copying), held
 
     def held(self, loads: Mapping[str, Tiles]) -> Counter[str]:
         """The bytes of its rings and outputs, and of those inputs that could have waited in a far pool."""

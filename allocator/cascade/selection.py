@@ -12,7 +12,8 @@ import numpy as np
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
 from allocator.cascade.costs import Costs
-from allocator.cascade.runs import Cascade, Run, Style, Tiles
+from allocator.cascade.paths import UNFIT, Edge, Paths, Route
+from allocator.cascade.runs import Cascade, Run, Style, Tiles, overlapped
 from allocator.graph.candidates import is_free
 from allocator.problem.objective import Objective
 
@@ -20,11 +21,15 @@ _HEIGHTS = (1, 2, 4, 8, 3, 16, 6, 32)
 _MOST_OPS = 40
 _GAINS_PER_BYTE = (inf, 16.0, 4.0, 1.0, 0.0)
 """Weights stay resident if they save more cycles than this for each of their bytes."""
-_LIMITS = 60
+_LIMITS = 24
 _LIMIT_FACTORS = (1, 1.04, 0.96, 1.1, 0.9, 1.02, 1.2, 0.8, 1.4, 0.65)
 """The limits to try, as multiples of the one whose estimate is best."""
-_UNFIT = 1e30
-"""Cycles. By the estimate the op does not fit, but the solvers know more ways."""
+_LEAD_CYCLES = (1e11, inf, 0.0)
+"""Leads may not pack as the estimate hopes. So it tries as few as will do, none, and any."""
+_MOST_SMALL_OPS = 8
+"""After the last op that needs much memory."""
+_HANDICAP = 1.01
+"""On a cascade's cycles, so that none is chosen for an error of the estimate."""
 
 
 class Choice(NamedTuple):
@@ -34,20 +39,9 @@ class Choice(NamedTuple):
     limit: float
 
 
-class _Edge(NamedTuple):
-    """A way to run the ops from `start` on. Without a `height`, it is one whole op."""
-
-    start: int
-    memory: float
-    cycles: float
-    height: int = 0
-    style: Style = Style()
-    least_gain: float = inf
-
-
 class Selection:
     def __init__(self, costs: Costs, order: Sequence[str], objective: Objective) -> None:
-        self._costs, self._order, self._objective, instance = costs, order, objective, costs.instance
+        self.costs, self._order, self._objective, instance = costs, order, objective, costs.instance
         self._live = costs.graph.live_intervals(order)
         # A byte of a pool that only has a capacity counts a little, so that limits can leave room there.
         self._prices = {p.name: float(p.peak_weight) or 1e-3 * (not is_free(p)) for p in instance.pools}
@@ -66,34 +60,33 @@ class Selection:
     def choices(self, deadline: Deadline) -> list[Choice]:
         """The likeliest first. There are none if no op needs less memory than it takes whole."""
         self._add_cascades(deadline)
-        tables = [np.array([edge[:3] for edge in edges]).T for edges in self._edges]
-        least = self._least_limit(tables)
-        most = max(least, *(table[1].max() for table in tables))
-        paths = {
-            limit: self._shortest(tables, limit) for limit in np.geomspace(least + 1e-9, most + 1, _LIMITS)
-        }
-        weights, tie = self._objective.weights, self._objective.tie_break
-
-        def estimate(limit: float) -> tuple[float, ...]:
-            memory, cycles = (
-                max(edge.memory for _, edge in paths[limit]),
-                sum(e.cycles for _, e in paths[limit]),
-            )
-            ranks = [float(w.peak) * memory + float(w.cycles) * cycles for w in (weights, tie) if w]
-            return cycles >= _UNFIT, *ranks, cycles
-
-        best = max(edge.memory for _, edge in paths[min(paths, key=estimate)])
+        families = [self._family(Paths(self._edges, lead_cycles)) for lead_cycles in _LEAD_CYCLES]
         found: dict[tuple[Cascade, ...], Choice] = {}
-        for limit in (max(least, best * factor) + 1e-9 for factor in _LIMIT_FACTORS):
-            cascades = tuple(
-                self._cascade(end, edge) for end, edge in self._shortest(tables, limit) if edge.height
-            )
-            found.setdefault(cascades, Choice(cascades, limit))
+        for each in zip(*families, strict=True):
+            for limit, route in each:
+                cascades = tuple(self._cascade(end, edge) for end, edge in route if edge.height)
+                found.setdefault(cascades, Choice(cascades, limit))
         return [choice for choice in found.values() if choice.cascades]
+
+    def _family(self, paths: Paths) -> Iterator[tuple[float, Route]]:
+        weights, tie, least = self._objective.weights, self._objective.tie_break, paths.least_limit()
+
+        def estimate(route: Route) -> list[float]:
+            memory, cycles = max(edge.memory for _, edge in route), sum(edge.cycles for _, edge in route)
+            return [
+                cycles // UNFIT,
+                *(float(w.peak) * memory + float(w.cycles) * cycles for w in (weights, tie) if w),
+                cycles,
+            ]
+
+        limits = np.geomspace(least + 1e-3, paths.most + 1, _LIMITS)
+        best = max(edge.memory for _, edge in min(filter(None, map(paths.shortest, limits)), key=estimate))
+        for limit in (max(least, best * factor) for factor in _LIMIT_FACTORS):
+            yield limit, paths.shortest(limit) or []
 
     def _memory(self, start: int, held: Mapping[str, int]) -> float:
         """In weighted bytes; infinite if a capacity is exceeded."""
-        main, pools = self._costs.main, self._costs.instance.pool_named
+        main, pools = self.costs.main, self.costs.instance.pool_named
         sizes = {**held, main: held.get(main, 0) + self._entering[start]}
         if any(
             pools[name].capacity is not None and size > (pools[name].capacity or 0)
@@ -102,8 +95,8 @@ class Selection:
             return inf
         return sum(self._prices[name] * size for name, size in sizes.items())
 
-    def _whole(self, position: int) -> Iterator[_Edge]:
-        costs, name = self._costs, self._order[position]
+    def _whole(self, position: int) -> Iterator[Edge]:
+        costs, name = self.costs, self._order[position]
         uses, op = costs.graph.operands[name], costs.instance.op_named[name]
         for far, buffers in product((False, True), (None, 0, 2, 1)):
             held, pools, copying = Counter[str](), [], 0
@@ -131,24 +124,20 @@ class Selection:
             if uses:
                 held[pools[-1]] -= max([shared, *savings])
             cycles = costs.of_op(name, None, tuple(pools), False).cycles
-            total = (
-                cycles + copying
-                if buffers == 1
-                else max(cycles, copying) + min(cycles, copying) / (2 + 2 * (buffers or 0))
-            )
+            total = cycles + copying if buffers == 1 else overlapped(cycles, copying)
             memory = self._memory(position, held)
-            yield _Edge(position, 0, _UNFIT) if memory == inf else _Edge(position, memory, total)
+            yield Edge(position, 0, UNFIT) if memory == inf else Edge(position, memory, total)
 
     def _add_cascades(self, deadline: Deadline) -> None:
-        costs, ops = self._costs, self._costs.instance.op_named
-        least = [min((e.memory for e in edges if e.cycles < _UNFIT), default=inf) for edges in self._edges]
+        costs, ops = self.costs, self.costs.instance.op_named
+        least = [min((e.memory for e in edges if e.cycles < UNFIT), default=inf) for edges in self._edges]
         fixed = [
             need
             for need, op in zip(least, self._order, strict=True)
             if need < inf and not costs.can_stripe(ops[op])
         ]
         capacity = costs.instance.pool_named[costs.main].capacity
-        enough = max(fixed, default=0)
+        enough = max([self._entering[0] * self._prices[costs.main], *fixed])
         if not self._objective.weights.peak or self._objective.first_fit:
             enough = max(enough, inf if capacity is None else 0.6 * capacity * self._prices[costs.main])
         large = [need > enough or need == inf for need in least]
@@ -165,14 +154,14 @@ class Selection:
         for height, style, end in product(_HEIGHTS, styles, range(len(self._order))):
             if deadline.expired and height > 1:
                 return
-            if any(large[max(0, end - _MOST_OPS) : end + 1]):
+            if any(large[max(0, end - _MOST_SMALL_OPS) : end + 1]):
                 self._edges[end] += self._ending_at(end, height, style, large, max(least))
                 deadline.spend(Seconds.CASCADE_OP * min(end + 1, _MOST_OPS) / 3)
 
     def _ending_at(
         self, end: int, height: int, style: Style, large: Sequence[bool], most: float
-    ) -> Iterator[_Edge]:
-        costs, run = self._costs, Run(self._costs, style)
+    ) -> Iterator[Edge]:
+        costs, run = self.costs, Run(self.costs, style)
         totals, weights = [0.0] * len(_GAINS_PER_BYTE), [Counter[str]() for _ in _GAINS_PER_BYTE]
         if (height >= costs.rows(self._order[end]) > 1 and height > 1) or (
             style.streamed and not costs.can_stream(self._order[end])
@@ -201,68 +190,50 @@ class Selection:
             if not any(large[start : end + 1]) or not run.is_possible:
                 continue
             loads = run.loads()
-            held = self._held(run, loads, end)
-            for level, least_gain in enumerate(_GAINS_PER_BYTE):
-                memory = self._memory(
-                    start, {pool: held[pool] + weights[level][pool] for pool in {*held, *weights[level]}}
-                )
-                if memory < inf and not (level and totals[level] == totals[level - 1]):
-                    yield _Edge(
-                        start, memory, run.with_copies(totals[level], loads), height, style, least_gain
-                    )
+            for (held, lead), level in product(self._placements(run, loads, end), range(len(totals))):
+                if level and totals[level] == totals[level - 1]:
+                    continue
+                if (memory := self._memory(start, held + weights[level])) < inf:
+                    cycles = _HANDICAP * run.with_copies(totals[level], loads)
+                    yield Edge(start, memory, cycles, lead, height, style, _GAINS_PER_BYTE[level])
 
-    def _held(self, run: Run, loads: Mapping[str, Tiles], end: int) -> Counter[str]:
-        held, sizes = run.held(loads), self._costs.instance.tensor_named
-        for output, source, lead in sorted(run.leads(self.ending(run, end)), key=lambda each: each[2])[:1]:
-            held[run.outputs[output]] -= min(sizes[output].size - lead, sizes[source].size)
-        return held
+    def _placements(
+        self, run: Run, loads: Mapping[str, Tiles], end: int
+    ) -> Iterator[tuple[Counter[str], float]]:
+        """The bytes that it holds apart from weights, without a lead and with the best one."""
+        held, tensors = run.held(loads), self.costs.instance.tensor_named
+        yield held, -1
+        ending = [name for name in run.inputs if self._live[name][1] <= end + 1]
+        for output, source, lead in sorted(run.leads(ending), key=lambda each: each[2])[:1]:
+            pool = run.outputs[output]
+            yield (
+                held - Counter({pool: min(tensors[output].size - lead, tensors[source].size)}),
+                lead * self._prices[pool],
+            )
 
-    def ending(self, run: Run, end: int) -> dict[str, bool]:
-        return {name: self._live[name][1] <= end + 1 for name in run.inputs}
-
-    @staticmethod
-    def _least_limit(tables: Sequence[np.ndarray]) -> float:
-        """Among the paths with the fewest ops that do not fit."""
-        best = [(0, 0.0)]
-        for starts, memory, cycles in tables:
-            counts, needs = np.array(best)[starts.astype(int)].T
-            counts, needs = counts + (cycles >= _UNFIT), np.maximum(needs, memory)
-            best.append((counts.min(), needs[counts == counts.min()].min()))
-        return float(best[-1][1])
-
-    def _shortest(self, tables: Sequence[np.ndarray], limit: float) -> list[tuple[int, _Edge]]:
-        distances, taken = np.zeros(len(tables) + 1), []
-        for end, (starts, memory, cycles) in enumerate(tables):
-            lengths = np.where(memory <= limit, distances[starts.astype(int)] + cycles, inf)
-            taken.append(self._edges[end][lengths.argmin()])
-            distances[end + 1] = lengths.min()
-        path, end = [], len(tables) - 1
-        while end >= 0:
-            path.append((end, taken[end]))
-            end = taken[end].start - 1
-        return path[::-1]
-
-    def _cascade(self, end: int, edge: _Edge) -> Cascade:
+    def _cascade(self, end: int, edge: Edge) -> Cascade:
         ops = tuple(self._order[edge.start : end + 1])
-        cascade = Cascade(ops, tuple(self._costs.height(op, edge.height) for op in ops), style=edge.style)
-        run = Run.of(self._costs, cascade)
+        cascade = Cascade(ops, tuple(self.costs.height(op, edge.height) for op in ops), style=edge.style)
+        run = Run.of(self.costs, cascade)
         assert run
         gains = {op: _gain(run.op_cost(op, resident=False), run.op_cost(op, resident=True)) for op in ops}
         return replace(cascade, resident=frozenset(op for op in ops if gains[op] > edge.least_gain))
 
     def refined(self, choice: Choice, deadline: Deadline) -> tuple[Cascade, ...]:
-        """Spends what each cascade has left of the limit on taller stripes and resident weights, op by op."""
+        """Spends what each cascade has left of the limit on taller stripes and resident weights."""
         return tuple(self._refined(each, choice.limit, deadline) for each in choice.cascades)
 
     def _refined(self, cascade: Cascade, limit: float, deadline: Deadline) -> Cascade:
-        least, before = self._figures(cascade)[1], inf
+        (memory, least), before = self._figures(cascade), inf
+        if memory[0] > limit:  # A longer lead would move all that follows down the pool.
+            return cascade
         while least < before:
             before = least
             for index in self._by_promise(cascade):
                 op, height = cascade.ops[index // 2], cascade.heights[index // 2]
                 taller = (
                     *cascade.heights[: index // 2],
-                    self._costs.height(op, 2 * height),
+                    self.costs.height(op, 2 * height),
                     *cascade.heights[index // 2 + 1 :],
                 )
                 other = (
@@ -274,13 +245,13 @@ class Selection:
                     return cascade
                 deadline.spend(Seconds.CASCADE_OP * len(cascade.ops))
                 memory, cycles = self._figures(other)
-                if memory <= limit and cycles < least:
+                if memory[0] <= limit and cycles < least:
                     cascade, least = other, cycles
         return cascade
 
     def _by_promise(self, cascade: Cascade) -> list[int]:
-        """Twice an op's index to double its height, and one more to keep its weights, by cycles saved a byte."""
-        costs, run, gains = self._costs, Run.of(self._costs, cascade), []
+        """By cycles saved a byte: twice an op's index to double its height, one more to keep its weights."""
+        costs, run, gains = self.costs, Run.of(self.costs, cascade), []
         assert run
         for op, height in zip(cascade.ops, cascade.heights, strict=True):
             now = run.op_cost(op, resident=op in cascade.resident)
@@ -296,16 +267,18 @@ class Selection:
             (index for index, gain in enumerate(gains) if gain > 0), key=lambda index: -gains[index]
         )
 
-    def _figures(self, cascade: Cascade) -> tuple[float, float]:
-        if not (run := Run.of(self._costs, cascade)):
-            return inf, inf
+    def _figures(self, cascade: Cascade) -> tuple[list[float], float]:
+        """Its memory without a lead and with one, and its cycles."""
+        if not (run := Run.of(self.costs, cascade)):
+            return [inf], inf
         start, loads = self._order.index(cascade.ops[0]), run.loads()
-        held, total = self._held(run, loads, start + len(cascade.ops) - 1), 0.0
-        for op in cascade.ops:
-            cycles, weights = run.op_cost(op, resident=op in cascade.resident)
-            total += cycles
-            held.update(weights)
-        return self._memory(start, held), run.with_copies(total, loads)
+        costs = [run.op_cost(op, resident=op in cascade.resident) for op in cascade.ops]
+        weights = sum((held for _, held in costs), Counter[str]())
+        memory = [
+            self._memory(start, held + weights)
+            for held, _ in self._placements(run, loads, start + len(cascade.ops) - 1)
+        ]
+        return memory, run.with_copies(sum(cycles for cycles, _ in costs), loads)
 
 
 def _gain(before: tuple[float, Counter[str]], after: tuple[float, Counter[str]]) -> float:

@@ -31,6 +31,9 @@ def declare(parser: ArgumentParser) -> _ArgumentGroup:
     add("--keep-order", action="store_true", help="keep the ops of each engine in file order")
     add("--target", metavar="NAME|FILE", help="the hardware model for an input that has no pools")
     declare_configuration(parser)
+    add = parser.add_argument_group("for model files").add_argument
+    add("--cascade", action="store_true", help="also run ops a few rows at a time, through rings")
+    add("--views", action="store_true", help="let reshapes, slices, splits and concatenations share bytes")
     for_tflite = parser.add_argument_group("for .tflite")
     add = for_tflite.add_argument
     add(
@@ -95,9 +98,9 @@ class Loader:
     def __init__(self, options: Namespace, files: Sequence[str]) -> None:
         self._options, self._alone = options, len(files) == 1
         formats = {loading.format_of(file) for file in files}
-        for option, kind in FORMAT_OF_OPTION.items():
-            if getattr(options, option) not in (None, False, "none") and kind not in formats:
-                raise InputError(f"{_flag(option)} is only for {kind} files")
+        for option, kinds in FORMAT_OF_OPTION.items():
+            if getattr(options, option) not in (None, False, "none") and formats.isdisjoint(kinds):
+                raise InputError(f"{_flag(option)} is only for {' and '.join(kinds)} files")
         self._capacities: list[tuple[str, int]] = options.capacity or []
         self._target = target = target_of(options)
         if target:  # Before any import, which may size its slices by the capacities.
@@ -113,6 +116,8 @@ class Loader:
             kernel_scratch=dict(options.kernel_scratch) if tflite and options.kernel_scratch else None,
             dims=dict(options.dims) if onnx and options.dims else None,
             in_place=onnx and options.in_place,
+            views=(tflite or onnx) and options.views,
+            cascade=(tflite or onnx) and options.cascade,
         )
         with error_context(source.file):
             if self._capacities and not self._target:

@@ -8,14 +8,15 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
 from math import lcm
 from string import Template
 from zlib import crc32
 
 from allocator.base.errors import InputError
 from allocator.formats.notes import notes_of
+from allocator.problem.accesses import command_work, located_in
 from allocator.problem.instance import Instance
+from allocator.problem.occupancy import touched
 from allocator.problem.plan import Buffer, Command, CopyCommand, Plan
 
 _LONGEST_IDENTIFIER = 96
@@ -59,19 +60,22 @@ typedef struct {
     ${p}_bytes_t offset;
     ${p}_bytes_t size;
     ${p}_kind_t kind;
+    uint32_t ring; /* If not 0, it has room for that many rows, and row i lies in place i % ring. */
 } ${p}_buffer_t;
 
-/* The bytes that a command reads or writes: a whole buffer, or one slice of a tensor. */
+/* The bytes that a command reads or writes: a whole buffer, or a slice or some rows of a tensor. */
 typedef struct {
     uint32_t buffer;
     uint32_t pool;
     ${p}_bytes_t offset; /* From the start of the pool. */
     ${p}_bytes_t size;
+    ${p}_bytes_t wrapped; /* In a ring, so many further bytes follow from the start of the buffer. */
 } ${p}_operand_t;
 
 /* Run the commands in order, or let each engine run its own in order, starting one only when
    all that it waits for have ended. A copy has one input and one output. */
 #define ${P}_COPY (-1)
+#define ${P}_ALL_PARTS 0xFFFFFFFFu /* The part of a stripe that reads its sliced inputs whole. */
 typedef struct {
     int32_t op; /* Or ${P}_COPY. */
     uint32_t part;
@@ -81,6 +85,8 @@ typedef struct {
     uint32_t output_count;
     uint32_t first_wait; /* In ${p}_waits, which holds the indices of earlier commands. */
     uint32_t wait_count;
+    uint32_t first_row; /* A stripe makes the rows [first_row, end_row) of its output. Otherwise both are 0. */
+    uint32_t end_row;
 } ${p}_command_t;
 """)
 
@@ -102,10 +108,6 @@ class _Header:
         self._buffer_ids = _numbered(buffer.name for buffer in plan.buffers)
         self._op_ids = _numbered(instance.op_named)
         self._engine_ids = _numbered(map(self._engine, self._commands))
-        self._cuts = {
-            name: [o.slices and [0, *accumulate(o.slices)] for o in op.inputs]
-            for name, op in instance.op_named.items()
-        }
         self._alignments = {pool.name: pool.alignment for pool in instance.pools}
         for buffer in plan.buffers:
             wanted = instance.tensor_named[buffer.tensor].alignment
@@ -147,11 +149,14 @@ class _Header:
         pools = [self._pool_ids[buffer.pool] for buffer in buffers]
         offsets, sizes = [f"{b.offset}u" for b in buffers], [f"{b.size}u" for b in buffers]
         rows = [
-            f"{{{pool}, {offset}, {size}, {kind}{self._kind(buffer).upper()}}}"
+            f"{{{pool}, {offset}, {size}, {kind}{self._kind(buffer).upper()}, {buffer.ring or 0}}}"
             for buffer, pool, offset, size in zip(buffers, pools, offsets, sizes, strict=True)
         ]
         macros = self._names("BUFFER", list(self._buffer_ids), POOL=pools, OFFSET=offsets, SIZE=sizes)
-        return [*macros, self._table(f"{self._lower}_buffer_t", "buffers", rows, f"{{0, 0, 0, {kind}COPY}}")]
+        return [
+            *macros,
+            self._table(f"{self._lower}_buffer_t", "buffers", rows, f"{{0, 0, 0, {kind}COPY, 0}}"),
+        ]
 
     def _kind(self, buffer: Buffer) -> str:
         if buffer.name != buffer.tensor:
@@ -167,19 +172,24 @@ class _Header:
         for command in self._commands:
             inputs, outputs = self._operands(command)
             if isinstance(command, CopyCommand):
-                work = f"{self._prefix}_COPY, 0"
+                work, (first, end) = f"{self._prefix}_COPY, 0", (0, 0)
             else:
-                work = f"{self._op_ids[command.op]}, {command.part or 0}"
+                whole = (
+                    command.rows and command.part is None and self._instance.op_named[command.op].parts > 1
+                )
+                work = f"{self._op_ids[command.op]}, {f'{self._prefix}_ALL_PARTS' if whole else command.part or 0}"
+                first, end = command.rows or (0, 0)
             rows.append(
                 f"{{{work}, {self._engine_ids[self._engine(command)]}, "
-                f"{len(operands)}, {len(inputs)}, {len(outputs)}, {len(waits)}, {len(command.waits)}}}"
+                f"{len(operands)}, {len(inputs)}, {len(outputs)}, {len(waits)}, {len(command.waits)}, "
+                f"{first}, {end}}}"
             )
             operands += [*inputs, *outputs]
             waits += map(str, command.waits)
         return [
             f"#define {self._prefix}_COMMAND_COUNT {len(rows)}\n",
-            self._table(f"{self._lower}_command_t", "commands", rows, "{0, 0, 0, 0, 0, 0, 0, 0}"),
-            self._table(f"{self._lower}_operand_t", "operands", operands, "{0, 0, 0, 0}"),
+            self._table(f"{self._lower}_command_t", "commands", rows, "{0, 0, 0, 0, 0, 0, 0, 0, 0, 0}"),
+            self._table(f"{self._lower}_operand_t", "operands", operands, "{0, 0, 0, 0, 0}"),
             self._table("uint32_t", "waits", waits, "0"),
         ]
 
@@ -187,20 +197,18 @@ class _Header:
         if isinstance(command, CopyCommand):
             span = command.slice
             return [self._operand(command.source, span)], [self._operand(command.destination, span)]
-        part = command.part or 0
-        inputs = [
-            self._operand(name, (cuts[part], cuts[part + 1]) if cuts else None)
-            for cuts, name in zip(self._cuts[command.op], command.inputs, strict=True)
-        ]
-        return inputs, [self._operand(name, None) for name in command.outputs]
+        accesses = zip(
+            touched(command), command_work(self._instance, self._plan, command).accesses, strict=True
+        )
+        operands = [self._operand(name, (each.low, each.high)) for name, each in accesses]
+        return operands[: len(command.inputs)], operands[len(command.inputs) :]
 
     def _operand(self, name: str, span: tuple[int, int] | None) -> str:
         buffer = self._buffer(name)
-        whole = self._instance.tensor_named[buffer.tensor].size
-        start, end = span or (0, whole)
-        # A buffer that is smaller than its tensor holds each slice from its first byte.
-        offset = buffer.offset + (start if buffer.size >= whole else 0)
-        return f"{{{self._buffer_ids[name]}, {self._pool_ids[buffer.pool]}, {offset}u, {end - start}u}}"
+        whole = 0, self._instance.tensor_named[buffer.tensor].size
+        (low, high), *rest = located_in(self._instance, buffer, *(span or whole))
+        place = f"{self._buffer_ids[name]}, {self._pool_ids[buffer.pool]}"
+        return f"{{{place}, {buffer.offset + low}u, {high - low}u, {sum(end for _, end in rest)}u}}"
 
     def _buffer(self, name: str) -> Buffer:
         return self._plan.buffers[self._buffer_ids[name]]

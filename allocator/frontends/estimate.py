@@ -55,6 +55,7 @@ def estimated(target: Target, instance: Instance, layers: Mapping[str, Layer]) -
     """
     alignment = lcm(*(pool.alignment for pool in instance.pools if pool.kind == "scratch"))
     ops = [_timed(target, instance, op, layers.get(op.name)) for op in instance.ops or ()]
+    hint = {} if instance.has_windows else {"may_cascade": True}
     note = f"Cycles on {target.name} are estimated from the ops' shapes."
     if any(op.parts > 1 for op in ops):
         note += " Weights that are sliced must be stored one output channel after another."
@@ -65,7 +66,7 @@ def estimated(target: Target, instance: Instance, layers: Mapping[str, Layer]) -
         paths=target.paths,
         tensors=[_at_home(target, instance, tensor, alignment) for tensor in instance.tensors],
         ops=ops,
-        meta={**(instance.meta or {}), "notes": [*notes_of(instance), note]},
+        meta={**(instance.meta or {}), "notes": [*notes_of(instance), note], **hint},
     )
 
 
@@ -104,13 +105,15 @@ def _timed(target: Target, instance: Instance, op: Op, layer: Layer | None) -> O
 
     return Op(
         op.name,
-        [read(operand) for operand in op.inputs],
+        [replace(read(operand), window=operand.window) for operand in op.inputs],
         [Operand(operand.tensor, pools=engine.output_pools, run=run) for operand in op.outputs],
         cycles=cycles[0] if len(cycles) == 1 else 0,
         part_cycles=cycles if len(cycles) > 1 else None,
         engine=engine.name,
         after=op.after,
         overlaps=op.overlaps,
+        views=op.views,
+        stripe_cycles=engine.stripe_cycles * op.has_windows,
         meta=meta,
     )
 

@@ -37,7 +37,7 @@ class Monitor:
         earlier = self._best
         better = (best and (best.objective, best.tie)) != (earlier and (earlier.objective, earlier.tie))
         if (best and best.objective, bound) != (earlier and earlier.objective, self._bound):
-            method = best.method if best and better else incumbent.bound_method
+            method = best.method if best and better else incumbent.bound_method or "no method yet"
             seconds, objective = (
                 self._deadline.now() - self._started,
                 figure(best.objective) if best else None,

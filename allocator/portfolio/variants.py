@@ -25,7 +25,7 @@ from allocator.schedule.lowering import to_plan
 from allocator.schedule.model import Schedule
 from allocator.schedule.sharing import with_views, without_views
 
-_TRIAL_SHARE, _LONGEST_TRIAL = 0.07, 1.0
+_TRIAL_SHARE, _LONGEST_TRIAL = 0.1, 0.6
 
 
 def search(
@@ -41,7 +41,12 @@ def search(
     variants[0].solve(budget.share(_TRIAL_SHARE if searches else 0.9, _LONGEST_TRIAL if searches else inf))
     portfolio.bounds.prove_quick_bounds(budget.share(0.1))
     if searches and graph.instance.has_windows and costs.main and not incumbent.done:
-        _try_cascades(costs, variants, incumbent, budget, solver)
+        orders = dict.fromkeys([tuple(graph.op_order), tuple(variants[0].op_order)])
+        for index, order in enumerate(orders):
+            if not (index and incumbent.best and budget.deadline.remaining < 4 * _LONGEST_TRIAL):
+                _try_cascades(
+                    Selection(costs, order, incumbent.objective), variants, budget.share(0.6), solver
+                )
     if (
         searches
         and not graph.instance.has_windows
@@ -64,27 +69,17 @@ def search(
             return
 
 
-def _try_cascades(
-    costs: Costs, variants: list["_Variant"], incumbent: Incumbent, budget: Budget, solver: str
-) -> None:
-    selection = Selection(costs, costs.graph.op_order, incumbent.objective)
-    choices, trials = selection.choices(budget.share(0.25).deadline), budget.share(0.6).deadline
-    seconds, tried = min(_TRIAL_SHARE * budget.deadline.remaining, _LONGEST_TRIAL), set()
-    for choice in choices:
-        for refine in (True, False):
-            if incumbent.done or (trials.expired and incumbent.best and tried):
-                return
-            cascades = (
-                selection.refined(choice, budget.share(1, seconds / 2).deadline)
-                if refine
-                else choice.cascades
-            )
-            if cascades not in tried:
-                tried.add(cascades)
-                variants.append(_Variant(costs, cascades, incumbent, solver, None))
-                variants[-1].solve(budget.share(1, seconds))
-            if variants[-1].rank == min(each.rank for each in variants) < (inf,):
-                break
+def _try_cascades(selection: Selection, variants: list["_Variant"], budget: Budget, solver: str) -> None:
+    """Gives each choice a short search. At least one gets it, and all do until there is a plan."""
+    costs, incumbent = selection.costs, variants[0].incumbent
+    seconds = min(_TRIAL_SHARE * budget.deadline.remaining, _LONGEST_TRIAL)
+    for index, choice in enumerate(selection.choices(budget.share(0.4).deadline)):
+        if incumbent.done or (budget.deadline.expired and (incumbent.best or index > 2)):
+            return
+        cascades = selection.refined(choice, budget.share(1, seconds / 2).deadline)
+        if all(cascades != each.cascades for each in variants):
+            variants.append(_Variant(costs, cascades, incumbent, solver, None))
+            variants[-1].solve(budget.share(1, seconds))
 
 
 class _Variant:
@@ -96,7 +91,7 @@ class _Variant:
         solver: str,
         earlier: Plan | None,
     ) -> None:
-        self._fusion, self._incumbent, self._solver = Fusion(costs, cascades), incumbent, solver
+        self._fusion, self.incumbent, self._solver = Fusion(costs, cascades), incumbent, solver
         self._graph, self._earlier = lifetime_graph(self._fusion.instance), earlier
         if self._fusion.instance.has_views:
             self._graph = lifetime_graph(without_views(self._graph, hopeful=solver in ("auto", "cpsat")))
@@ -106,12 +101,12 @@ class _Variant:
             for op, height in zip(each.ops, each.heights, strict=True)
         )
         self.finishing = Seconds.FINISH_STRIPE * stripes
-        self._suffix, self._rounds = " of cascades" * bool(cascades), 0
+        self.cascades, self.op_order, self._rounds = cascades, self._graph.op_order, 0
         self.rank: tuple[float, ...] = (inf,)
         self.settled = self.cannot_win = False
 
     def solve(self, budget: Budget) -> None:
-        outer, inner = self._incumbent, self._graph.instance
+        outer, inner = self.incumbent, self._graph.instance
         budget = replace(budget, seed=budget.seed + self._rounds)
         own = budget.share(0.7 if self._fusion.instance.has_views else 1)
         incumbent, self._rounds = Incumbent(inner, outer.objective, own.deadline), self._rounds + 1
@@ -129,10 +124,11 @@ class _Variant:
             return
         if incumbent.instance is inner:
             self._earlier = to_plan(inner, schedule, outer.objective.weights, Fraction(0))
+        self.op_order = schedule.op_order
         self._offer(schedule, incumbent.best.method, budget)
 
     def _offer(self, schedule: Schedule, method: str, budget: Budget) -> None:
-        outer = self._incumbent
+        outer = self.incumbent
         found: Schedule | None = schedule
         if self._fusion.instance.has_views:
             found = with_views(
@@ -147,4 +143,4 @@ class _Variant:
             expanded = self._fusion.expanded(found)
             if figures := measure(outer.instance, expanded):
                 self.rank = min(self.rank, tuple(map(float, outer.objective.rank(figures))))
-                outer.offer(expanded, method + self._suffix, figures=figures)
+                outer.offer(expanded, method + " of cascades" * bool(self.cascades), figures=figures)

@@ -4,8 +4,11 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush
-from itertools import accumulate
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand, Plan
@@ -44,7 +47,7 @@ class Occupancy:
         self.spans = _spans(commands or ())
         """The moments at which each command starts and ends."""
         self.shared: defaultdict[str, list[LiveInterval]] = defaultdict(list)
-        """By pool, where an op writes an output over an input."""
+        """By pool, where an op writes an output over an input, or views share bytes."""
         self._commands = commands or ()
         occupying = [buffer for buffer in buffers if buffer.size]
         if commands is None:
@@ -121,7 +124,7 @@ class Occupancy:
                 refilled = command.destination
                 if command.slice is None and refilled in held and instance.kinds.get(refilled) != "constant":
                     over.append((refilled, held.pop(refilled)))  # Its bytes were free since their last use.
-            elif instance.op_named[command.op].overlaps:
+            elif instance.op_named[command.op].overlaps and not command.rows:
                 for buffer, low, high in _overlapping(command, buffers):
                     self.shared[buffer.pool].append(LiveInterval(buffer, start, end, low, high))
             for name in touched(command):
@@ -129,11 +132,82 @@ class Occupancy:
                 span[1] = max(span[1], end)
         for name in instance.kept & held.keys():
             held[name][1] = self.horizon[1]
+        by_rows = self._row_times(instance, buffers) if instance.has_windows else {}
         for name, (start, end) in [*over, *held.items()]:
-            if (found := buffers.get(name)) and start < end:
+            if (found := buffers.get(name)) and name in by_rows and held[name] == [start, end]:
+                kept = name in instance.kept
+                self.intervals[found.pool] += _row_intervals(found, by_rows[name], end if kept else None)
+            elif found and start < end:
                 self.intervals[found.pool].append(
                     LiveInterval(found, start, end, found.offset, found.offset + found.size)
                 )
+        viewed = {
+            name for op in instance.ops or () for view in op.views for name in (view.input, view.output)
+        }
+        for pool, intervals in self.intervals.items() if viewed else ():
+            self.shared[pool] += _aliased(
+                [each for each in intervals if each.buffer.tensor in viewed], self.shared[pool]
+            )
+
+    def _row_times(self, instance: Instance, buffers: dict[str, Buffer]) -> dict[str, NDArray[np.int64]]:
+        """For each whole buffer that stripes use, the moments at which each row is first written and last used."""
+        striped = {name for c in self._commands if isinstance(c, OpCommand) and c.rows for name in touched(c)}
+        tensors = {name: instance.tensor_named[buffers[name].tensor] for name in striped & buffers.keys()}
+        times = {
+            name: np.full((2, tensor.rows), 0 if name == tensor.name and instance.held_at_start(name) else -1)
+            for name, tensor in tensors.items()
+            if tensor.rows
+            and buffers[name].size == tensor.size
+            and instance.kinds[tensor.name] not in ALWAYS_LIVE
+        }
+        for command, (start, end) in zip(self._commands, self.spans, strict=True):
+            for name, rows in zip(touched(command), _rows_touched(instance, command), strict=True):
+                if name in times:
+                    born, used = times[name][:, rows]
+                    born[born < 0], used[used < end] = start, end
+        return times
+
+
+def _rows_touched(instance: Instance, command: Command) -> list[slice]:
+    if isinstance(command, CopyCommand):
+        size = instance.tensor_named[command.tensor].row_size or 1
+        return [
+            slice(command.slice[0] // size, -(-command.slice[1] // size)) if command.slice else slice(None)
+        ] * 2
+    op = instance.op_named[command.op]
+    if not command.rows:
+        return [slice(None)] * len(op.operands)
+    heights = (instance.tensor_named[operand.tensor].rows or 0 for operand in op.inputs)
+    reads = [
+        slice(*o.window.rows_for(*command.rows, h)) if o.window else slice(None)
+        for o, h in zip(op.inputs, heights, strict=True)
+    ]
+    return [*reads, slice(*command.rows)]
+
+
+def _row_intervals(
+    buffer: Buffer, times: NDArray[np.int64], kept_until: int | None
+) -> Iterator[LiveInterval]:
+    size, low = buffer.size // times.shape[1], buffer.offset
+    for (born, used), rows in groupby(
+        zip(*times.tolist(), strict=True), lambda row: (row[0], kept_until or row[1])
+    ):
+        high = low + size * len(list(rows))
+        if 0 <= born < used:
+            yield LiveInterval(buffer, born, used, low, high)
+        low = high
+
+
+def _aliased(intervals: Sequence[LiveInterval], overlaps: Sequence[LiveInterval]) -> list[LiveInterval]:
+    """Where and when a buffer holds bytes that an earlier one holds too, other than by an overlap."""
+    found, counted = [], {(each.start, each.low) for each in overlaps}
+    for low, high in pairwise(sorted({edge for each in intervals for edge in (each.low, each.high)})):
+        until = -1
+        for each in sorted((i for i in intervals if i.low <= low < i.high), key=lambda each: each.start):
+            if each.start < until and not any((each.start, edge) in counted for edge in (low, each.low)):
+                found.append(LiveInterval(each.buffer, each.start, min(each.end, until), low, high))
+            until = max(until, each.end)
+    return found
 
 
 def touched(command: Command) -> tuple[str, ...]:
@@ -146,7 +220,7 @@ def touched(command: Command) -> tuple[str, ...]:
 def stream_buffers(plan: Plan) -> dict[tuple[str, int], list[Buffer]]:
     """By op and position of a streamed input, its single buffer or the two halves of its double buffer."""
     buffers = plan.buffer_named if plan.commands else {}
-    partial = {name for name, b in buffers.items() if b.size < buffers.get(b.tensor, b).size}
+    partial = {name for name, b in buffers.items() if b.size < buffers.get(b.tensor, b).size and not b.ring}
     found: defaultdict[tuple[str, int], dict[str, Buffer]] = defaultdict(dict)
     for command in plan.commands or ():
         if isinstance(command, OpCommand):

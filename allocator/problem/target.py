@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 from allocator.base.errors import InputError, suggestion
 from allocator.base.pickling import public
 from allocator.problem import validation
-from allocator.problem.declarations import Meta, Name, NonEmpty, PositiveCount, Rate, validate
+from allocator.problem.declarations import Count, Meta, Name, NonEmpty, PositiveCount, Rate, validate
 from allocator.problem.hardware import Path, Pool
 from allocator.problem.instance import DEFAULT_POOLS, Instance
 
@@ -33,6 +33,7 @@ class Engine:
     channel_step: Annotated[PositiveCount, "The output channels that it makes at once."] = 1
     tile_positions: Annotated[PositiveCount, "Output positions it accumulates without touching memory."] = 1
     tile_channels: Annotated[PositiveCount, "Output channels it accumulates without touching memory."] = 1
+    stripe_cycles: Annotated[Count, "What it takes to start one more stripe of an op."] = 100
     meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:

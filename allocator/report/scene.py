@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations
@@ -104,7 +104,7 @@ class Scene:
     items: list[Item]
     pairs: list[tuple[int, int]]
     refills: dict[int, list[int]]
-    """By item, the times at which a further slice starts to arrive."""
+    """By item, the times at which a further slice or stripe starts to arrive."""
     panels: list[Panel]
     lanes: list[Lane]
     legend: list[tuple[str, Sequence[str]]]
@@ -148,7 +148,7 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
         end=end,
         items=items,
         pairs=pairs,
-        refills=_refills(timeline, occupancy, index),
+        refills=_refills(timeline, occupancy, index, {b.name for b in drawn.buffers if b.ring}),
         panels=panels,
         lanes=lanes,
         legend=_legend(items, panels, lanes),
@@ -190,6 +190,7 @@ def _items(
             tensor, role = "", _ROLES.get(kind or "", "tensor")
         else:
             tensor, role = printable(whole.name), "single buffer" if buffer.size < whole.size else "copy"
+        role = "ring" if buffer.ring else role
         items.append(
             Item(printable(buffer.name), tensor, role, shade(role, turns[role]), buffer.offset, buffer.size)
         )
@@ -279,14 +280,14 @@ def _blocks(
     index: dict[str, int],
     fault: Explanation | None,
 ) -> Iterator[Block]:
-    turn, previous = 0, None
+    turns: dict[str, int] = {}
     for bar in bars:
         command = timeline.commands[bar.command]
         name, buffers = printable(timeline.name(bar.command)), [index[name] for name in touched(command)]
         if bar.kind == "stall":
             name, fill, buffers = "stall", shade("stall", 0), []
         elif isinstance(command, OpCommand):
-            turn, previous = turn + (command.op != previous), command.op
+            turn = turns.setdefault(command.op, len(turns))
             fill = shade("at fault", 0) if fault and fault.op == command.op else shade("op", turn)
         else:
             source, destination = (items[buffer] for buffer in buffers)
@@ -295,11 +296,20 @@ def _blocks(
         yield Block(bar.start, bar.end, name, bar.kind, fill, details, buffers)
 
 
-def _refills(timeline: Timeline, occupancy: Occupancy, index: dict[str, int]) -> dict[int, list[int]]:
+def _refills(
+    timeline: Timeline, occupancy: Occupancy, index: dict[str, int], rings: Collection[str]
+) -> dict[int, list[int]]:
     fills: dict[int, list[int]] = {}
     for command, (start, _) in zip(timeline.commands, occupancy.spans, strict=True):
         if isinstance(command, CopyCommand) and command.slice:
             fills.setdefault(index[command.destination], []).append(timeline.at(start))
+        elif (
+            isinstance(command, OpCommand)
+            and command.rows
+            and not command.part
+            and command.outputs[0] in rings
+        ):
+            fills.setdefault(index[command.outputs[0]], []).append(timeline.at(start))
     return {item: times[1:] for item, times in fills.items() if times[1:]}
 
 

@@ -1,13 +1,15 @@
 """A plan in a few lines, for a person at a terminal."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from allocator.base.text import counted, listed, number, printable
+from allocator.problem.accesses import command_work
 from allocator.problem.cost import compute_cycles
 from allocator.problem.instance import Instance
 from allocator.problem.occupancy import stream_buffers
-from allocator.problem.plan import Command, OpCommand, Plan, Traffic
+from allocator.problem.plan import OpCommand, Plan, Traffic
 from allocator.problem.traffic import busy_shares, traffic
 from allocator.report.tables import aligned, percent
 
@@ -18,7 +20,7 @@ def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str]
     facts = [("Instance", describe(instance, title)), ("Status", _verdict(plan))]
     if plan.found:
         facts += [("Objective", _objective(plan)), ("Peak", _peak(instance, plan))]
-        facts += _time_and_traffic(instance, plan)
+        facts += [*_time_and_traffic(instance, plan), *_stripes_and_views(instance, plan)]
     if search := _search(plan):
         facts.append(("Search", search))
     blocks = [_labelled(facts)]
@@ -123,11 +125,11 @@ def overloads(instance: Instance, plan: Plan) -> list[str]:
 
 
 def _time_and_traffic(instance: Instance, plan: Plan) -> Iterator[tuple[str, str]]:
-    commands, cycles = plan.commands or (), plan.cycles or 0
+    cycles = plan.cycles or 0
     if cycles:
         split = "of memory accesses"
         if instance.ops is not None:
-            compute = _computing(instance, commands)
+            compute = _computing(instance, plan)
             split = f"= {compute:,} compute + {cycles - compute:,} exposed transfer"
         clock = instance.clock_hz
         duration = f" ({number(1000 * cycles / clock)} ms at {number(clock / 10**6)} MHz)" if clock else ""
@@ -146,13 +148,43 @@ def _time_and_traffic(instance: Instance, plan: Plan) -> Iterator[tuple[str, str
             yield "Single-buffered", listed(single)
 
 
-def _computing(instance: Instance, commands: Sequence[Command]) -> int:
+def _stripes_and_views(instance: Instance, plan: Plan) -> Iterator[tuple[str, str]]:
+    ops = [command for command in plan.commands or () if isinstance(command, OpCommand)]
+    if instance.has_windows:
+        stripes = Counter(command.op for command in ops if command.rows and not command.part)
+        rings = [
+            f"{b.name} ({b.ring} of {instance.tensor_named[b.tensor].rows} rows)"
+            for b in plan.buffers
+            if b.ring
+        ]
+        striped = f"{counted(len(stripes), 'op')} in {counted(stripes.total(), 'stripe')}: {listed(stripes)}"
+        yield "Striped", striped if stripes else "nothing"
+        if rings:
+            yield "Rings", listed(rings)
+    if instance.has_views:
+        accesses = (
+            a for c in ops if instance.op_named[c.op].views for a in command_work(instance, plan, c).accesses
+        )
+        shared = {a.operand.tensor: a.high - a.low - a.size for a in accesses if a.way == "write"}
+        yield (
+            "Shared",
+            listed(f"{name} ({counted(size, 'byte')})" for name, size in shared.items() if size) or "nothing",
+        )
+
+
+def _computing(instance: Instance, plan: Plan) -> int:
     """The cycles during which some engine computes. In the others, all wait for memory."""
     total = until = 0
-    for command in commands:
+    for command in plan.commands or ():
         if isinstance(command, OpCommand):
             start = command.start or 0
-            end = start + compute_cycles(instance.op_named[command.op], command.part or 0)
+            op = instance.op_named[command.op]
+            plain = not (command.rows or op.views)
+            end = start + (
+                compute_cycles(op, command.part or 0)
+                if plain
+                else command_work(instance, plan, command).compute
+            )
             total += max(end - max(start, until), 0)
             until = max(until, end)
     return total

@@ -24,6 +24,7 @@ FILLS = {
     "copy": ("#b7a1f0", "#cdbef6"),
     "single buffer": ("#b9d47c", "#cfe3a3"),
     "double buffer": ("#f59e42", "#fbcd96", "#ecc033", "#f7e299"),
+    "ring": ("#62c7dc", "#94dbe9", "#4db6d0"),
     "at fault": ("#f4877f", "#f8aca6"),
     "overlap": ("#56688a",),
     "op": ("#93a5c0", "#b0bfd5"),

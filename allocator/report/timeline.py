@@ -64,6 +64,9 @@ class Timeline:
         if not isinstance(command, OpCommand):
             number = self._slice_numbers.get((command.tensor, command.slice))
             return command.tensor if number is None else f"{command.tensor}[{number}]"
+        if command.rows:
+            part = "" if command.part is None else f"[{command.part}]"
+            return f"{command.op} rows {command.rows[0]} to {command.rows[1] - 1}{part}"
         sliced = self._instance.op_named[command.op].parts > 1
         return f"{command.op}[{command.part or 0}]" if sliced else command.op
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
+from allocator import View, Window
 from allocator.formats.json_schema import SCHEMAS
 from allocator.formats.targets import Engine, Target
 from allocator.formats.targets.model_file import VARIANT_LISTS
@@ -58,7 +59,10 @@ def test_our_own_files_are_valid(kind, path):
 
 def test_the_schemas_know_exactly_the_readers_keys():
     heading = {"version", "$schema"}
-    parts = {frozenset(declared(kind)) for kind in (Pool, Route, Tensor, Gap, Op, Operand, Overlap, Weights)}
+    parts = {
+        frozenset(declared(kind))
+        for kind in (Pool, Route, Tensor, Gap, Op, Operand, Overlap, View, Window, Weights)
+    }
     whole = frozenset({*declared(Instance), *heading})
     assert set(objects_in(SCHEMAS["instance"]())) == {*parts, whole}
     parts = {frozenset(declared(kind)) for kind in (Pool, Route, Engine)}
@@ -80,7 +84,10 @@ def test_the_plan_schema_knows_exactly_the_keys_that_are_written():
         traffic=(Traffic("a", "b", 1, 8, 0),),
     ).to_dict()
     validator("plan").validate(refusal)
-    assert set().union(*objects_in(SCHEMAS["plan"]())) == keys_in([plan, refusal]) - set(plan["pools"])
+    assert set().union(*objects_in(SCHEMAS["plan"]())) == keys_in([plan, refusal]) - set(plan["pools"]) | {
+        "ring",
+        "rows",
+    }
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from allocator.analysis.explain.wording import largest_first, shortened, with_si
 from allocator.base.text import byte_count
 from allocator.problem.instance import Instance
 from allocator.problem.occupancy import ALWAYS_LIVE, Fullest, Occupancy
-from allocator.problem.plan import Buffer, Explanation, Plan
+from allocator.problem.plan import Buffer, Explanation, OpCommand, Plan
 
 _MOST_POOLS = 3
 
@@ -49,6 +49,8 @@ def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: s
         kind = "a stack of conflicting tensors: " if len(stack) > 1 else ""
         text = f"{opening} {kind}{with_sizes(stack)}."
         return Explanation(text=text, pool=pool, tensors=tuple(largest_first(stack)))
+    elif any(isinstance(command, OpCommand) and command.rows for command in plan.commands or ()):
+        cause = f"its load and {byte_count(size - fullest.load)} for rows that are not yet made or no longer needed"
     elif _only_padding(instance, fullest, size):
         cause = f"its load and {byte_count(size - fullest.load)} of padding for alignment"
     else:
@@ -63,7 +65,9 @@ def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: s
 def _live_tensors(
     instance: Instance, occupancy: Occupancy, fullest: Fullest, pool: str, opening: str, share: str = ""
 ) -> Explanation:
-    held = {each.buffer.name: each.high - each.low for each in fullest.intervals}
+    held = defaultdict[str, int](int)
+    for each in fullest.intervals:
+        held[each.buffer.name] += each.high - each.low
     tensor_of = {each.buffer.name: each.buffer.tensor for each in fullest.intervals}
     near = occupancy.op_near(fullest.moment)
     always = all(instance.tensor_named[name].kind in ALWAYS_LIVE for name in tensor_of.values())

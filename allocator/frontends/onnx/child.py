@@ -28,10 +28,10 @@ def limit_resources(file_size: int) -> None:
 
 
 def main() -> None:
-    data, dims, in_place = pickle.load(sys.stdin.buffer)
+    data, dims, options = pickle.load(sys.stdin.buffer)
     limit_resources(len(data))
     try:
-        answer = pickle.dumps(read_graph(data, dims, in_place=in_place))
+        answer = pickle.dumps(read_graph(data, dims, **options))
     except InputError as error:
         answer = pickle.dumps(error)
     sys.stdout.buffer.write(answer)

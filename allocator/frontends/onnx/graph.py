@@ -8,7 +8,9 @@ from onnx import GraphProto, NodeProto
 from allocator.base.errors import InputError
 from allocator.base.text import listed
 from allocator.frontends.estimate import Layer
+from allocator.frontends.layout import with_notes, with_views, with_windows
 from allocator.frontends.onnx.layers import layer_of, overwritable
+from allocator.frontends.onnx.layout import rows_of, views_of, windows_of
 from allocator.frontends.onnx.nodes import bodies, is_standard, reads
 from allocator.frontends.onnx.reader import parse
 from allocator.frontends.onnx.shapes import Shapes, shapes_of
@@ -17,9 +19,15 @@ from allocator.problem.instance import Instance
 from allocator.problem.workload import Kind, Op, Overlap, Tensor
 
 _POOLS = (Pool("scratch", alignment=16), Pool("constants", kind="constant", alignment=16))
+_CHANNELS_FIRST = (
+    "ONNX's convolutions and pooling keep channels first, so an image's rows are not contiguous and they run "
+    "whole. Convert the model to .tflite to cascade them."
+)
 
 
-def read_graph(data: bytes, dims: Mapping[str, int], *, in_place: bool) -> tuple[Instance, dict[str, Layer]]:
+def read_graph(
+    data: bytes, dims: Mapping[str, int], *, in_place: bool, views: bool = False, cascade: bool = False
+) -> tuple[Instance, dict[str, Layer]]:
     model = parse(data)
     graph, shapes = model.graph, shapes_of(model, dims)
     nodes = _named([node for node in shapes.nodes if not shapes.constants.intersection(node.output)])
@@ -38,6 +46,15 @@ def read_graph(data: bytes, dims: Mapping[str, int], *, in_place: bool) -> tuple
         ops=ops,
         meta={"notes": notes} if notes else None,
     )
+    if views:
+        instance = with_views(instance, {name: views_of(node, shapes) for name, node in nodes.items()})
+    if cascade:
+        rows = {name: count for name, value in shapes.known.items() if (count := rows_of(value))}
+        instance = with_windows(
+            instance, rows, {name: windows_of(node, shapes) for name, node in nodes.items()}
+        )
+        sliding = any("Conv" in node.op_type or "Pool" in node.op_type for node in nodes.values())
+        instance = with_notes(instance, *[_CHANNELS_FIRST] * sliding)
     return instance, {name: layer for name, node in nodes.items() if (layer := layer_of(node, shapes.known))}
 
 

@@ -30,6 +30,8 @@ def import_model(
     target: Target | None = None,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
+    views: bool = False,
+    cascade: bool = False,
 ) -> Instance:
     """`dims` binds symbolic dimensions; `in_place` lets elementwise ops and softmaxes write over an input."""
     if find_spec("onnx") is None:
@@ -39,17 +41,21 @@ def import_model(
             checked("name", fields.name, name, "dims"): checked(name, fields.whole(), value, "dims")
             for name, value in (dims or {}).items()
         }
-        instance, layers = _read_in_child(data, bound, in_place)
+        instance, layers = _read_in_child(
+            data, bound, {"in_place": in_place, "views": views, "cascade": cascade}
+        )
         return estimated(target, instance, layers) if target else instance
 
 
-def _read_in_child(data: bytes, dims: dict[str, int], in_place: bool) -> tuple[Instance, dict[str, Layer]]:
+def _read_in_child(
+    data: bytes, dims: dict[str, int], options: dict[str, bool]
+) -> tuple[Instance, dict[str, Layer]]:
     # Each BLAS thread would reserve address space, and the child needs none of them.
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
     try:
         child = subprocess.run(
             [sys.executable, "-P", "-m", "allocator.frontends.onnx.child"],
-            input=pickle.dumps((data, dims, in_place)),
+            input=pickle.dumps((data, dims, options)),
             capture_output=True,
             env=environment,
             timeout=_MOST_SECONDS,

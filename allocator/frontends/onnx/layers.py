@@ -9,15 +9,15 @@ from allocator.frontends.estimate import Layer
 from allocator.frontends.onnx.nodes import integer, is_standard
 from allocator.frontends.onnx.values import Value
 
-_VIEWS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
-_ELEMENTWISE = frozenset(
+VIEWS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
+ELEMENTWISE = frozenset(
     """Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast
     Ceil Celu Clip Cos Cosh Div Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Max Mean Min Mish
     Mod Mul Neg Not Or Pow PRelu Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign
     Sqrt Sub Sum Tan Tanh ThresholdedRelu Xor""".split()  # noqa: SIM905
 )
 # These find a row's maximum and sum before they write any of it.
-_SOFTMAXES = ("LogSoftmax", "Softmax")
+SOFTMAXES = ("LogSoftmax", "Softmax")
 # The position of the weights among the inputs.
 _CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "FusedConv": 1, "QLinearConv": 3}
 _PRODUCTS = {"Gemm": 1, "MatMul": 1, "MatMulInteger": 1, "FusedGemm": 1, "FusedMatMul": 1, "QLinearMatMul": 3}
@@ -29,10 +29,10 @@ def overwritable(node: NodeProto, values: Mapping[str, Value]) -> list[str]:
     if not is_standard(node) or len(node.output) != 1 or not (output := values.get(node.output[0])):
         return []
     normalises = node.op_type == "BatchNormalization"  # With one output it only scales and shifts.
-    if node.op_type in _VIEWS or node.op_type in ("Clip", *_SOFTMAXES) or normalises:
+    if node.op_type in VIEWS or node.op_type in ("Clip", *SOFTMAXES) or normalises:
         return [name for name in node.input[:1] if name and values[name].size == output.size]
     # A sum of three may be worked out as two sums, and the first would destroy the third input.
-    if node.op_type not in _ELEMENTWISE or len(node.input) > 2:
+    if node.op_type not in ELEMENTWISE or len(node.input) > 2:
         return []
     inputs = {name: values[name] for name in node.input if name}
     alike = [name for name, v in inputs.items() if (v.shape, v.bits) == (output.shape, output.bits)]
@@ -63,7 +63,7 @@ def layer_of(node: NodeProto, values: Mapping[str, Value]) -> Layer | None:
         )
     # A reduction takes a step for each element that it reads.
     reduced = prod(shapes[0]) // max(1, elements) if shapes and str(kind).startswith(("Reduce", "Arg")) else 1
-    return Layer(kind="elementwise", positions=elements, window=0 if kind in _VIEWS else reduced)
+    return Layer(kind="elementwise", positions=elements, window=0 if kind in VIEWS else reduced)
 
 
 def _convolution(node: NodeProto, shapes: list[tuple[int, ...]], output: tuple[int, ...]) -> Layer:

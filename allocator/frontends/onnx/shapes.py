@@ -115,6 +115,12 @@ class Shapes:
         self._evaluate()
         return int(numpy_helper.to_array(self._values[name]).item()) if name in self._values else None
 
+    def integers(self, name: str) -> list[int] | None:
+        """The elements of a small tensor, if they are the same in every run."""
+        return (
+            list(map(int, numpy_helper.to_array(self._values[name]).flat)) if name in self._values else None
+        )
+
     def _add_constant(self, tensor: TensorProto, *, has_value: bool = True) -> None:
         self._add(tensor.name, Shape.of(_type_of(tensor)), "its shape is damaged")
         self.constants.add(tensor.name)

@@ -2,21 +2,27 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from hashlib import sha256
 from pathlib import PurePath
 
+from allocator.base.errors import InputError
+from allocator.base.text import listed
 from allocator.formats.files import error_context
 from allocator.formats.targets import Target
 from allocator.frontends.estimate import estimated
+from allocator.frontends.layout import with_notes, with_views, with_windows
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.layers import layer_of
 from allocator.frontends.tflite.leads import allowed_overlaps
 from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT, Model, ModelTensor, Operator, aligned, op_name
 from allocator.frontends.tflite.notes import import_notes
+from allocator.frontends.tflite.rows import fold_pads, rows_of, windows_of
 from allocator.frontends.tflite.runtime_planner import head_size
 from allocator.frontends.tflite.scratch import scratch_requests
+from allocator.frontends.tflite.views import views_of
 from allocator.problem import fields
 from allocator.problem.fields import checked
 from allocator.problem.hardware import Pool
@@ -39,16 +45,30 @@ def import_model(
     overlap: str = "none",
     keep_inputs: bool = False,
     kernel_scratch: Mapping[str, int] | None = None,
+    views: bool = False,
+    cascade: bool = False,
 ) -> Instance:
     """`file` only names the instance and any error. `meta["notes"]` says what a user must know."""
     with error_context(file):
         graph = ModelGraph(load_model(data), overlap, keep_inputs, kernel_scratch or {})
         stem = PurePath(file).stem.encode(errors="replace").decode()  # A file's name need not be text.
         instance = graph.instance(stem, sha256(data).hexdigest())
+        operators = dict(zip(graph.op_names, graph.model.main.operators, strict=True))
+        if cascade and target is None:
+            raise InputError("--cascade needs a --target, since TFLite Micro's own kernels run whole")
+        if views or cascade:
+            instance = graph.with_exact_sizes(instance)
+        if views:
+            instance = with_views(
+                instance, {name: views_of(op, graph.names) for name, op in operators.items()}
+            )
+        if cascade:
+            instance = graph.with_rows(instance, operators)
         if target is None:
             return instance
-        operators = zip(graph.op_names, graph.model.main.operators, strict=True)
-        return estimated(target, instance, {name: layer_of(op, graph.names) for name, op in operators})
+        return estimated(
+            target, instance, {name: layer_of(op, graph.names) for name, op in operators.items()}
+        )
 
 
 class ModelGraph:
@@ -102,6 +122,23 @@ class ModelGraph:
             reorder=hazards.why_order_is_fixed(self.model) is None,
             meta=meta,
         )
+
+    def with_exact_sizes(self, instance: Instance) -> Instance:
+        """Without the padding to the arena's alignment, which is no part of any row or view."""
+        sizes = {self.names[tensor.index]: tensor.size for tensor in self.model.main.arena_tensors}
+        return replace(
+            instance, tensors=[replace(t, size=sizes.get(t.name, t.size)) for t in instance.tensors]
+        )
+
+    def with_rows(self, instance: Instance, operators: Mapping[str, Operator]) -> Instance:
+        rows = {self.names[t.index]: count for t in self.model.main.arena_tensors if (count := rows_of(t))}
+        windows = {
+            name: {self.names[t.index]: w for t, w in windows_of(op).items()}
+            for name, op in operators.items()
+        }
+        instance, pads = fold_pads(with_windows(instance, rows, windows), operators, self.names)
+        note = f"Your compiler must fold each of these into the convolutions that read it: {listed(pads)}."
+        return with_notes(instance, *[note] * bool(pads))
 
     def _tensor(self, tensor: ModelTensor) -> Tensor:
         name, index = self.names[tensor.index], tensor.index

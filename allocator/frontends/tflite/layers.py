@@ -5,9 +5,9 @@ from math import prod
 
 from allocator.frontends.estimate import Layer
 from allocator.frontends.tflite.model import REDUCTIONS, ModelTensor, Operator
+from allocator.frontends.tflite.rows import POOLS
 from allocator.frontends.tflite.windows import window_size
 
-_POOLS = ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")
 _RECURRENT = ("SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 _MOVES = (
     "ASSIGN_VARIABLE BATCH_TO_SPACE_ND CONCATENATION DEPTH_TO_SPACE EXPAND_DIMS GATHER MIRROR_PAD PACK PAD "
@@ -33,7 +33,7 @@ def layer_of(op: Operator, names: Sequence[str]) -> Layer:
             depth=shape[1],
             weights=names[weights.index],
         )
-    if op.kind in _POOLS:
+    if op.kind in POOLS:
         window = max(1, prod(window_size(op) or ()))
         return Layer(kind="depthwise", positions=positions, channels=channels, window=window)
     if op.kind in (*REDUCTIONS, "ARG_MAX", "ARG_MIN"):

@@ -67,6 +67,11 @@ def _rewritable_graph(data: bytes, instance: Instance) -> ModelGraph:
             "it stores data outside the flatbuffer, which TFLite Micro cannot read; "
             "export it without buffer offsets"
         )
+    if instance.has_views or instance.has_windows:
+        raise InputError(
+            "TFLite Micro's kernels know nothing of views or stripes; leave out --views and --cascade, or "
+            "write the plan as .json or .h"
+        )
     if instance.paths or sum(p.kind == "scratch" and p.name != VARIABLES.name for p in instance.pools) > 1:
         raise InputError(
             "a .tflite holds one arena and no copies, but this instance has several pools or paths between "

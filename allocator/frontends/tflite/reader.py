@@ -39,13 +39,17 @@ _OPTIONS = {
     **_CALLERS,
     "AVERAGE_POOL_2D": _POOL,
     "BATCH_MATMUL": ("BatchMatMulOptions", ("AdjX", "AdjY")),
+    "CONCATENATION": ("ConcatenationOptions", ("Axis", "FusedActivationFunction")),
     "CONV_2D": ("Conv2DOptions", _DILATED),
     "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", (*_DILATED, "DepthMultiplier")),
     "GATHER": ("GatherOptions", ("Axis", "BatchDims")),
     "L2_POOL_2D": _POOL,
     "MAX_POOL_2D": _POOL,
+    "PACK": ("PackOptions", ("Axis",)),
     "RESIZE_BILINEAR": ("ResizeBilinearOptions", _SAMPLING),
     "RESIZE_NEAREST_NEIGHBOR": ("ResizeNearestNeighborOptions", _SAMPLING),
+    "STRIDED_SLICE": ("StridedSliceOptions", ("BeginMask", "EllipsisMask", "NewAxisMask", "ShrinkAxisMask")),
+    "UNPACK": ("UnpackOptions", ("Axis",)),
 }
 _CUSTOM_OPTIONS = {"TFLite_Detection_PostProcess": ("max_detections", "num_classes")}
 

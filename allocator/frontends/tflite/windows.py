@@ -23,17 +23,24 @@ def window_size(op: Operator) -> tuple[int, int] | None:
     return (weights.shape[1], weights.shape[2]) if weights and len(weights.shape) == 4 else None
 
 
+def reach(op: Operator) -> list[int]:
+    """The rows and columns that its window spans, dilation included."""
+    dilations = (op.options.get(f"Dilation{axis}Factor", 1) for axis in "HW")
+    return [
+        (taps - 1) * dilation + 1 for taps, dilation in zip(window_size(op) or (), dilations, strict=False)
+    ]
+
+
 def slides(op: Operator) -> list[Slide] | None:
     """For rows, then columns, as the kernels work them out; `None` if the op is malformed."""
     source, window, options = op.input(0), window_size(op), op.options
     if not (source and len(source.shape) == 4 and window and options.get("Padding") in (_SAME, _VALID)):
         return None
     found = []
-    for axis, inputs, taps in zip("HW", source.shape[1:3], window, strict=True):
+    for axis, inputs, taps, span in zip("HW", source.shape[1:3], window, reach(op), strict=True):
         stride, dilation = options[f"Stride{axis}"], options.get(f"Dilation{axis}Factor", 1)
         if min(stride, dilation, taps) < 1:
             return None
-        reach = (taps - 1) * dilation + 1
-        outputs = (inputs + stride - (1 if options["Padding"] == _SAME else reach)) // stride
-        found.append(Slide(outputs, stride, max(0, (outputs - 1) * stride + reach - inputs) // 2))
+        outputs = (inputs + stride - (1 if options["Padding"] == _SAME else span)) // stride
+        found.append(Slide(outputs, stride, max(0, (outputs - 1) * stride + span - inputs) // 2))
     return found

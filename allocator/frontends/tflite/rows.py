@@ -1,0 +1,115 @@
+"""The input rows that each row of an op's NHWC output needs, and the PADs that a convolution can absorb."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from math import floor
+
+from allocator.frontends.tflite.model import ModelTensor, Operator
+from allocator.frontends.tflite.windows import reach, slides
+from allocator.problem.instance import Instance
+from allocator.problem.workload import Window
+
+CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+POOLS = ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")
+ROW_WISE = frozenset(
+    """ABS ADD CAST CEIL COS DEQUANTIZE DIV ELU EXP FLOOR HARD_SWISH LEAKY_RELU LOG LOGISTIC MAXIMUM MINIMUM MUL
+    NEG PRELU QUANTIZE RELU RELU6 ROUND RSQRT SIN SOFTMAX SQRT SQUARE SQUARED_DIFFERENCE SUB TANH""".split()  # noqa: SIM905
+)
+"""Each row of the output needs the same row of each input that is not broadcast along the rows."""
+_SCALE_STEPS = 1024
+"""The integer resize kernel holds its scale in so many steps."""
+
+
+def rows_of(tensor: ModelTensor) -> int | None:
+    return tensor.shape[1] if len(tensor.shape) == 4 and tensor.shape[0] == 1 and tensor.size else None
+
+
+def paddings(op: Operator) -> list[tuple[int, int]] | None:
+    """Before and after each of four axes, if the op is a PAD by a constant."""
+    table = op.input(1) if op.kind in ("PAD", "PADV2") else None
+    if not (table and table.values and len(table.values) == 8 and min(table.values) >= 0):
+        return None
+    return list(zip(table.values[::2], table.values[1::2], strict=True))
+
+
+def windows_of(op: Operator) -> dict[ModelTensor, Window]:
+    source, height = op.input(0), rows_of(op.outputs[0]) if len(op.outputs) == 1 else None
+    if not (source and height):
+        return {}
+    if op.kind in ROW_WISE or (op.kind == "CONCATENATION" and op.options.get("Axis", 0) % 4 > 1):
+        return {tensor: Window() for tensor in op.given_inputs if rows_of(tensor) == height}
+    if not (inputs := rows_of(source)) or source in op.inputs[1:]:
+        return {}
+    if op.kind in (*CONVOLUTIONS, *POOLS) and (found := slides(op)) and found[0].outputs == height:
+        return {source: Window(reach(op)[0], found[0].stride, found[0].padding)}
+    if (sides := paddings(op)) and inputs + sum(sides[1]) == height:
+        return {source: Window(pad=sides[1][0])}
+    if op.kind in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"):
+        return {source: _resizing(op, inputs, height)}
+    return {}
+
+
+def _resizing(op: Operator, inputs: int, outputs: int) -> Window:
+    """Wide enough for a kernel that works in floats, and for one that rounds its scale."""
+    corners, half = (
+        bool(op.options.get("AlignCorners")) and outputs > 1,
+        Fraction(op.options.get("HalfPixelCenters", 0), 2),
+    )
+    scale = Fraction(inputs - corners, outputs - corners)
+    stride = Fraction(max(round(scale * _SCALE_STEPS), 1), _SCALE_STEPS)
+    error = Fraction(outputs + 1, _SCALE_STEPS) * (stride != scale)
+    below = above = 0
+    for row in range(outputs):
+        if op.kind == "RESIZE_BILINEAR":
+            first, last = (floor((row + half) * scale - half + each) for each in (-error, error + 1))
+        else:
+            first, last = (
+                floor((row + half) * scale + Fraction(corners, 2) + each) for each in (-error, error)
+            )
+        top = floor(row * stride)
+        below, above = (
+            max(below, top - min(max(first, 0), inputs - 1)),
+            max(above, min(last, inputs - 1) - top),
+        )
+    return Window(below + above + 1, stride, below)
+
+
+def fold_pads(
+    instance: Instance, operators: Mapping[str, Operator], names: Sequence[str]
+) -> tuple[Instance, list[str]]:
+    """Removes each PAD that all its readers could do as their own padding. Also returns the names of those."""
+    ops, folded = dict(instance.op_named), {}
+    for name, pad in operators.items():
+        sides, padded = paddings(pad), pad.outputs[0] if pad.outputs else None
+        if (
+            pad.kind != "PAD"
+            or not (sides and padded and ops[name].has_windows)
+            or names[padded.index] in instance.kept
+        ):
+            continue
+        readers = {other: op for other, op in operators.items() if padded in op.inputs}
+        if readers and all(
+            ops[other].has_windows and _absorbs(op, padded, sides) for other, op in readers.items()
+        ):
+            source, folded[name] = ops.pop(name).inputs[0], names[padded.index]
+            for other in readers:
+                first, *rest = ops[other].inputs
+                window = first.window and replace(first.window, pad=sides[1][0])
+                ops[other] = replace(ops[other], inputs=[replace(source, window=window), *rest], overlaps=())
+    used = {operand.tensor for op in ops.values() for _, operand in op.operands}
+    dropped = {operand.tensor for name in folded for _, operand in instance.op_named[name].operands} - used
+    tensors = [tensor for tensor in instance.tensors if tensor.name not in dropped]
+    return replace(instance, tensors=tensors, ops=list(ops.values())), list(folded)
+
+
+def _absorbs(op: Operator, padded: ModelTensor, sides: Sequence[tuple[int, int]]) -> bool:
+    """As an Ethos-U can: up to half a kernel on each side, which lines up with the stride."""
+    found = slides(op) if op.kind in CONVOLUTIONS and op.inputs[0] == padded else None
+    if not found or op.options["Padding"] != 1 or any(sides[0] + sides[3]):
+        return False
+    halves = (length // 2 for length in reach(op))
+    return all(
+        max(before, after) <= half and (before == half or half <= slide.stride or before % slide.stride == 0)
+        for (before, after), half, slide in zip(sides[1:3], halves, found, strict=True)
+    )
