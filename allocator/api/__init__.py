@@ -175,7 +175,7 @@ def _explained_failure(instance: Instance, plan: Plan, settings: SolveOptions) -
             instance, replace(settings, time_limit=0, warm_start=explanation.overflowing_plan)
         )
     if isinstance(instance.meta, dict) and instance.meta.get("may_cascade") and explanation.pool:
-        advice = "That is with whole tensors: --cascade may help, if your compiler can run ops a few rows at a time."
+        advice = "That is with whole tensors: --cascade may help, if your compiler can run ops in stripes."
         explanation = replace(explanation, text=f"{explanation.text} {advice}")
     plan = replace(plan, explanation=explanation, reason=explanation.text)
     return replace(plan, status="infeasible", bound=None) if explanation.proved else plan

@@ -4,11 +4,18 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 MOST_LISTED = 6
+_LONGEST_NAME = 64
 
 
 def printable(text: str) -> str:
     """Spells out what a terminal would obey or XML forbids, such as an escape or a line break."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def shortened(name: str) -> str:
+    """Converters join the names of fused ops, to hundreds of characters."""
+    half = _LONGEST_NAME // 2 - 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}...{name[-half:]}"
 
 
 def is_formula(text: str) -> bool:

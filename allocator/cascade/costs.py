@@ -94,11 +94,11 @@ class Costs:
         return plain and all(tensor.size for tensor in tensors if tensor.rows)
 
     def can_stream(self, op: str) -> bool:
-        sliced = [use for use in self.graph.operands[op] if use.operand.slices]
-        distinct = len({use.operand.tensor for use in self.graph.operands[op]}) == len(
-            self.graph.operands[op]
+        uses = self.graph.operands[op]
+        distinct = len({use.operand.tensor for use in uses}) == len(uses)
+        return distinct and any(
+            use.operand.slices and self.is_constant(use) and use.last_hops for use in uses
         )
-        return distinct and any(self.is_constant(use) and use.last_hops for use in sliced)
 
     def rows(self, op: str) -> int:
         return self.instance.tensor_named[self.instance.op_named[op].outputs[0].tensor].rows or 1
@@ -109,10 +109,8 @@ class Costs:
     def _reader(self, op: str, position: int, height: int) -> Reader:
         operand = self.instance.op_named[op].inputs[position]
         assert operand.window
-        rows, edges = (
-            self.instance.tensor_named[operand.tensor].rows or 0,
-            stripe_edges(self.rows(op), height).tolist(),
-        )
+        rows = self.instance.tensor_named[operand.tensor].rows or 0
+        edges = stripe_edges(self.rows(op), height).tolist()
         lows, highs = np.array([operand.window.rows_for(*each, rows) for each in pairwise(edges)]).T
         return Reader(op, lows, highs)
 

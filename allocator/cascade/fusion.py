@@ -26,7 +26,7 @@ class _FusedOp:
     def __init__(self, costs: Costs, cascade: Cascade, taken: set[str]) -> None:
         run, instance = Run.of(costs, cascade), costs.instance
         assert run
-        self._costs, self._cascade, self._run, self._loads = costs, cascade, run, run.loads()
+        self._costs, self._cascade, self.run, self._loads = costs, cascade, run, run.loads()
         self._pools = {op: run.pools(op, resident=op in cascade.resident) for op in cascade.ops}
         self._own: dict[Key, Slot] = {}
         """The buffers that exist only while it runs."""
@@ -70,11 +70,8 @@ class _FusedOp:
             name, slices = use.operand.tensor, use.operand.slices
             if not costs.is_constant(use):
                 continue
-            if (
-                self._cascade.style.streamed
-                and slices
-                and (route := costs.route(name, costs.home(name), pool))
-            ):
+            route = costs.route(name, costs.home(name), pool)
+            if self._cascade.style.streamed and slices and route:
                 for turn, role in enumerate(roles):
                     self._own[name, pool, role] = Slot(name, pool, max(slices[turn :: len(roles)]), role)
                 pool = self._streams[name] = route[-1].source
@@ -84,7 +81,7 @@ class _FusedOp:
         return ("half0", "half1") if self._cascade.style.double else ("stream",)
 
     def _op(self, outputs: Sequence[Key]) -> Op:
-        costs, run, instance, ops = self._costs, self._run, self._costs.instance, self._cascade.ops
+        costs, run, instance, ops = self._costs, self.run, self._costs.instance, self._cascade.ops
         each = [costs.of_op(op, run.heights[op], self._pools[op], self._cascade.style.streamed) for op in ops]
         busy = cost.by_pool(pair for one in each for pair in one.busy.items())
 
@@ -109,14 +106,13 @@ class _FusedOp:
 
     def expand(self, step: OpStep, slots: list[Slot]) -> Iterator[Step]:
         """Also gives the slots of its rings their true tensors and roles."""
-        run, instance = self._run, self._costs.instance
+        run, instance = self.run, self._costs.instance
         slot_of = dict(zip([*self._inputs, *self._outputs, *self._own], step.slots, strict=True))
         for key, own in self._own.items():
             if own.role == "home" and own.tensor in run.outputs:
-                for index in (
-                    at for at, slot in enumerate(slots) if (slot.tensor, slot.role) == (own.tensor, "home")
-                ):
-                    slots[index] = slots[index]._replace(role="copy")
+                for index, slot in enumerate(slots):
+                    if (slot.tensor, slot.role) == (own.tensor, "home"):
+                        slots[index] = slot._replace(role="copy")
             slots[slot_of[key]] = own
 
         def copies(name: str, tiles: Tiles, first: int, end: int) -> list[Step]:
@@ -132,30 +128,22 @@ class _FusedOp:
             for rows, due in zip(pairwise(tiles.edges.tolist()), tiles.due.tolist(), strict=True):
                 at_position[due] += copies(name, tiles, *rows)
         for op in self._cascade.ops:
-            name, edges = (
-                instance.op_named[op].outputs[0].tensor,
-                stripe_edges(self._costs.rows(op), run.heights[op]),
-            )
-            for rows, position in zip(
-                pairwise(edges.tolist()), run.order.positions(op).tolist(), strict=True
-            ):
-                at_position[position] += self._stripe(
-                    instance.op_named[op], Stripe(*rows, self._cascade.style.streamed), slot_of
-                )
+            name = instance.op_named[op].outputs[0].tensor
+            edges = stripe_edges(self._costs.rows(op), run.heights[op]).tolist()
+            for rows, position in zip(pairwise(edges), run.order.positions(op).tolist(), strict=True):
+                stripe = Stripe(*rows, self._cascade.style.streamed)
+                at_position[position] += self._stripe(instance.op_named[op], stripe, slot_of)
                 at_position[position] += copies(name, run.stores[name], *rows) if name in run.stores else []
         for position in range(len(run.order)):  # Past these are only the loads that nothing needs.
             yield from at_position[position]
 
     def _stripe(self, op: Op, stripe: Stripe, slot_of: dict[Key, int]) -> Iterator[Step]:
+        roles = self._roles()
         for part in range(op.parts if stripe.in_parts else 1):
             slots = []
             for (_, operand), pool in zip(op.operands, self._pools[op.name], strict=True):
                 name = operand.tensor
-                role = (
-                    self._roles()[part % len(self._roles())]
-                    if name in self._streams and operand.slices
-                    else ""
-                )
+                role = roles[part % len(roles)] if name in self._streams and operand.slices else ""
                 slots.append(slot_of[name, pool, role])
                 if role:
                     low, high = operand.cuts[part : part + 2]
@@ -184,9 +172,9 @@ class Fusion:
             for op in ops
         ]
         stored = {
-            name for each in self._fused.values() for name in each._run.stores if costs.may_be_ring(name)
+            name for each in self._fused.values() for name in each.run.stores if costs.may_be_ring(name)
         }
-        inner = {name for each in self._fused.values() for name in each._run.rings}
+        inner = {name for each in self._fused.values() for name in each.run.rings}
         tensors = [
             replace(
                 t,

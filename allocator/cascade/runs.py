@@ -132,10 +132,8 @@ class Run:
             if any((far := self.pool_of_input(tensor)) not in use.pools for use in uses):
                 readers, rows = self._readers(uses), self._instance.tensor_named[tensor].rows or 1
                 height = max(-(-rows // len(reader.lows)) for reader in readers)
-                edges, route = (
-                    stripe_edges(rows, height),
-                    self.costs.route(tensor, far, self.costs.near(uses[0])),
-                )
+                edges = stripe_edges(rows, height)
+                route = self.costs.route(tensor, far, self.costs.near(uses[0]))
                 due = self.order.due(edges, readers)
                 rings = {path.destination: height * (1 + self.style.double) for path in route}
                 rings[route[-1].destination] += self.order.ring_rows(edges, due, readers) - height

@@ -142,12 +142,8 @@ class Selection:
             enough = max(enough, inf if capacity is None else 0.6 * capacity * self._prices[costs.main])
         large = [need > enough or need == inf for need in least]
         styles = [Style()]
-        if any(
-            costs.far(use.operand.tensor)
-            for uses in costs.graph.operands.values()
-            for use in uses
-            if not costs.is_constant(use)
-        ):
+        uses = (use for each in costs.graph.operands.values() for use in each if not costs.is_constant(use))
+        if any(costs.far(use.operand.tensor) for use in uses):
             styles += [
                 Style(True, double, streamed) for streamed in (False, True) for double in (True, False)
             ]
@@ -176,17 +172,9 @@ class Selection:
                 cycles, held = options[_gain(*options) > least_gain]
                 totals[level] += cycles
                 weights[level] += held
-            if (
-                self._memory(
-                    0,
-                    {
-                        costs.main: sum(costs.size(t, *ring) for t, ring in run.rings.items())
-                        - self._entering[0]
-                    },
-                )
-                > most
-            ):
-                return
+            rings = sum(costs.size(name, *ring) for name, ring in run.rings.items())
+            if self._memory(0, {costs.main: rings - self._entering[0]}) > most:
+                return  # Its rings alone are too large, and more ops would only add to them.
             if not any(large[start : end + 1]) or not run.is_possible:
                 continue
             loads = run.loads()
@@ -230,17 +218,7 @@ class Selection:
         while least < before:
             before = least
             for index in self._by_promise(cascade):
-                op, height = cascade.ops[index // 2], cascade.heights[index // 2]
-                taller = (
-                    *cascade.heights[: index // 2],
-                    self.costs.height(op, 2 * height),
-                    *cascade.heights[index // 2 + 1 :],
-                )
-                other = (
-                    replace(cascade, resident=cascade.resident | {op})
-                    if index % 2
-                    else replace(cascade, heights=taller)
-                )
+                other = self._changed(cascade, *divmod(index, 2))
                 if deadline.expired:
                     return cascade
                 deadline.spend(Seconds.CASCADE_OP * len(cascade.ops))
@@ -248,6 +226,13 @@ class Selection:
                 if memory[0] <= limit and cycles < least:
                     cascade, least = other, cycles
         return cascade
+
+    def _changed(self, cascade: Cascade, position: int, keeps_weights: int) -> Cascade:
+        op, heights = cascade.ops[position], list(cascade.heights)
+        if keeps_weights:
+            return replace(cascade, resident=cascade.resident | {op})
+        heights[position] = self.costs.height(op, 2 * heights[position])
+        return replace(cascade, heights=tuple(heights))
 
     def _by_promise(self, cascade: Cascade) -> list[int]:
         """By cycles saved a byte: twice an op's index to double its height, one more to keep its weights."""

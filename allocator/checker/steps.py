@@ -282,9 +282,7 @@ def _check_moved_bytes(op: Op, moved: dict[tuple[str, str], list[Access]]) -> No
                 if a.buffer.pool == b.buffer.pool and max(a.low, b.low) < min(a.high, b.high)
             )
             if pair := next(clashes, None):
-                same = [each[2:4] for each in writes] == [each[2:4] for each in others] and others[
-                    0
-                ].way == "read"
+                same = [("read", a.low, a.high) for a in writes] == [(b.way, b.low, b.high) for b in others]
                 allowed = any(
                     (o.output, o.input, o.lead) == (pair[0].tensor, pair[1].tensor, None) for o in op.overlaps
                 )

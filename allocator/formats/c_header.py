@@ -85,7 +85,7 @@ typedef struct {
     uint32_t output_count;
     uint32_t first_wait; /* In ${p}_waits, which holds the indices of earlier commands. */
     uint32_t wait_count;
-    uint32_t first_row; /* A stripe makes the rows [first_row, end_row) of its output. Otherwise both are 0. */
+    uint32_t first_row; /* A stripe makes its output's rows [first_row, end_row). Otherwise both are 0. */
     uint32_t end_row;
 } ${p}_command_t;
 """)
@@ -174,11 +174,9 @@ class _Header:
             if isinstance(command, CopyCommand):
                 work, (first, end) = f"{self._prefix}_COPY, 0", (0, 0)
             else:
-                whole = (
-                    command.rows and command.part is None and self._instance.op_named[command.op].parts > 1
-                )
-                work = f"{self._op_ids[command.op]}, {f'{self._prefix}_ALL_PARTS' if whole else command.part or 0}"
-                first, end = command.rows or (0, 0)
+                unsliced = command.rows and self._instance.op_named[command.op].parts > 1
+                part = f"{self._prefix}_ALL_PARTS" if unsliced and command.part is None else command.part or 0
+                work, (first, end) = f"{self._op_ids[command.op]}, {part}", command.rows or (0, 0)
             rows.append(
                 f"{{{work}, {self._engine_ids[self._engine(command)]}, "
                 f"{len(operands)}, {len(inputs)}, {len(outputs)}, {len(waits)}, {len(command.waits)}, "

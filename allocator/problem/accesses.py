@@ -75,33 +75,38 @@ def view_range(instance: Instance, view: View) -> Range:
     return max(view.offset, 0), min(target, view.offset + source)
 
 
-def shared_views(op: Op, places: Sequence[Place]) -> list[View]:
-    """Those whose buffers lie so that they share their bytes, in a command that is no stripe."""
+def work_at(instance: Instance, op: Op, part: int, places: Sequence[Place]) -> Work:
+    """Of a command that is no stripe. Its views are shared if their buffers lie so."""
     shared = []
     for view in op.views:
         x, y = (places[at] for at in op.positions(view))
         if x.whole and y.whole and (x.pool, x.offset) == (y.pool, y.offset + view.offset):
             shared.append(view)
-    return shared
+    return work_of(instance, op, part, None, shared, places)
 
 
 def work_of(
-    instance: Instance, op: Op, part: int, stripe: Stripe | None = None, shared: Sequence[View] = ()
+    instance: Instance,
+    op: Op,
+    part: int,
+    stripe: Stripe | None = None,
+    shared: Sequence[View] = (),
+    places: Sequence[Place] = (),
 ) -> Work:
+    """Without `places`, a tensor that is named twice is taken to be read from one buffer."""
     parts = op.parts if stripe is None or stripe.in_parts else 1
     height = instance.tensor_named[op.outputs[0].tensor].rows if stripe else None
     share = Fraction(stripe.end - stripe.first, height) if stripe and height else Fraction(1)
-    holes = defaultdict[int, list[Range]](list)
+    holes = defaultdict[object, list[Range]](list)
+    buffers = [(way, each.tensor, places and places[at]) for at, (way, each) in enumerate(op.operands)]
     for view in shared:
         (low, high), (source, target) = view_range(instance, view), op.positions(view)
-        holes[source].append((low - view.offset, high - view.offset))
-        holes[target].append((low, high))
+        holes[buffers[source]].append((low - view.offset, high - view.offset))
+        holes[buffers[target]].append((low, high))
     accesses = []
     for position, (way, operand) in enumerate(op.operands):
-        tensor, passes = (
-            instance.tensor_named[operand.tensor],
-            Fraction(operand.passes) if stripe else operand.passes,
-        )
+        tensor = instance.tensor_named[operand.tensor]
+        passes = Fraction(operand.passes) if stripe else operand.passes
         low, high = 0, tensor.size
         if stripe and (way == "write" or operand.window):
             rows = (
@@ -116,7 +121,7 @@ def work_of(
             low, high = operand.cuts[part : part + 2]
         elif parts > 1:
             passes = Fraction(passes) / parts
-        moved = without((low, high), holes[position]) if shared else [(low, high)]
+        moved = without((low, high), holes[buffers[position]]) if shared else [(low, high)]
         accesses.append(Access(way, operand, low, high, moved, passes))
     if shared:
         written = accesses[len(op.inputs) :]
@@ -135,8 +140,7 @@ def command_work(instance: Instance, plan: Plan, command: OpCommand) -> Work:
     if command.rows:
         return work_of(instance, op, command.part or 0, Stripe(*command.rows, command.part is not None))
     buffers = [plan.buffer_named[name] for name in (*command.inputs, *command.outputs)] if op.views else []
-    shared = shared_views(op, [Place(each.pool, each.offset, not each.ring) for each in buffers])
-    return work_of(instance, op, command.part or 0, None, shared)
+    return work_at(instance, op, command.part or 0, [Place(b.pool, b.offset, not b.ring) for b in buffers])
 
 
 def without(whole: Range, holes: Iterable[Range]) -> list[Range]:

@@ -150,7 +150,7 @@ class Occupancy:
             )
 
     def _row_times(self, instance: Instance, buffers: dict[str, Buffer]) -> dict[str, NDArray[np.int64]]:
-        """For each whole buffer that stripes use, the moments at which each row is first written and last used."""
+        """For each whole buffer that stripes use, when each row is first written and last used."""
         striped = {name for c in self._commands if isinstance(c, OpCommand) and c.rows for name in touched(c)}
         tensors = {name: instance.tensor_named[buffers[name].tensor] for name in striped & buffers.keys()}
         times = {

@@ -97,11 +97,7 @@ class Tensor:
 @public
 @dataclass(frozen=True, slots=True)
 class Window:
-    """The input rows that one row of an op's output needs. It lets the op run as stripes.
-
-    >>> Window(rows=3, stride=2, pad=1).rows_for(0, 2, height=9)
-    (0, 4)
-    """
+    """The input rows that one row of an op's output needs. It lets the op run as stripes."""
 
     rows: Annotated[PositiveCount, "How many, dilation included."] = 1
     stride: Annotated[Rate, "Output row r needs them from floor(r * stride) - pad on."] = 1

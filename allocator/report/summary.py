@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from allocator.base.text import counted, listed, number, printable
+from allocator.base.text import counted, listed, number, printable, shortened
 from allocator.problem.accesses import command_work
 from allocator.problem.cost import compute_cycles
 from allocator.problem.instance import Instance
@@ -153,7 +153,7 @@ def _stripes_and_views(instance: Instance, plan: Plan) -> Iterator[tuple[str, st
     if instance.has_windows:
         stripes = Counter(command.op for command in ops if command.rows and not command.part)
         rings = [
-            f"{b.name} ({b.ring} of {instance.tensor_named[b.tensor].rows} rows)"
+            f"{shortened(b.name)} ({b.ring} of {instance.tensor_named[b.tensor].rows} rows)"
             for b in plan.buffers
             if b.ring
         ]
@@ -166,10 +166,8 @@ def _stripes_and_views(instance: Instance, plan: Plan) -> Iterator[tuple[str, st
             a for c in ops if instance.op_named[c.op].views for a in command_work(instance, plan, c).accesses
         )
         shared = {a.operand.tensor: a.high - a.low - a.size for a in accesses if a.way == "write"}
-        yield (
-            "Shared",
-            listed(f"{name} ({counted(size, 'byte')})" for name, size in shared.items() if size) or "nothing",
-        )
+        sizes = (f"{shortened(name)} ({counted(size, 'byte')})" for name, size in shared.items() if size)
+        yield "Shared", listed(sizes) or "nothing"
 
 
 def _computing(instance: Instance, plan: Plan) -> int:

@@ -119,7 +119,7 @@ class Incumbent:
             )
             self._objective_bound = max(self._objective_bound, Fraction(objective))
             self._tie_bound = max(self._tie_bound, Fraction(tie))
-            if self._proved[0] > before:
+            if self._proved[0] > before and not self._proved_infeasible:
                 self.bound_method = method
             self._changed()
 

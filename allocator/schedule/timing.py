@@ -7,7 +7,7 @@ from math import ceil
 from operator import itemgetter
 
 from allocator.problem import cost
-from allocator.problem.accesses import Place, Work, shared_views, work_of
+from allocator.problem.accesses import Place, Work, work_at, work_of
 from allocator.problem.hardware import Path
 from allocator.problem.instance import Instance
 from allocator.schedule.contention import shared_times
@@ -20,7 +20,7 @@ _MOST_ENGINES_KNOWN = 32
 
 
 def step_work(instance: Instance, schedule: Schedule, step: Step) -> Work | None:
-    """Only for a stripe, or an op that shares bytes. The others have the plain formulas."""
+    """Only for a stripe, or an op with views. The others have the plain formulas."""
     if not isinstance(step, OpStep):
         return None
     op, slots = instance.op_named[step.op], schedule.slots
@@ -28,10 +28,8 @@ def step_work(instance: Instance, schedule: Schedule, step: Step) -> Work | None
         return work_of(instance, op, step.part, step.stripe)
     if not op.views:
         return None
-    shared = shared_views(
-        op, [Place(slots[s].pool, schedule.offsets[s], not slots[s].ring) for s in step.slots]
-    )
-    return work_of(instance, op, 0, None, shared) if shared else None
+    places = [Place(slots[slot].pool, schedule.offsets[slot], not slots[slot].ring) for slot in step.slots]
+    return work_at(instance, op, 0, places)
 
 
 def _path_and_size(instance: Instance, schedule: Schedule, copy: CopyStep) -> tuple[Path, int]:

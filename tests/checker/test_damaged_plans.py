@@ -9,6 +9,8 @@ import pytest
 import allocator
 from allocator.formats.json import json_plan
 from tests.builders.random_graphs import FAMILIES, random_graph
+from tests.builders.random_networks import CHIPS, Network
+from tests.oracles.array_machine import ArrayMachine, whole_results
 from tests.oracles.byte_machine import Machine, expected_results
 from tests.oracles.ranges_oracle import clashing_distances, random_ranges
 
@@ -71,6 +73,24 @@ def change_slice(rng, plan, pools):
     rng.choice(copies)["slice"] = sorted(rng.choices(range(9), k=2))
 
 
+def change_ring(rng, plan, pools):
+    for buffer in rng.sample(plan["buffers"], len(plan["buffers"])):
+        if rows := buffer.get("ring"):
+            buffer["ring"] += rng.choice([-1, -1, 1])
+            buffer["size"] = buffer["size"] // rows * buffer["ring"]
+            return
+
+
+def change_stripe(rng, plan, pools):
+    """Moves the edge between two stripes of an op."""
+    stripes = [command for command in plan["commands"] if command.get("rows")]
+    for chosen in rng.sample(stripes, min(len(stripes), 1)):
+        edge, step = chosen["rows"][0], rng.choice([-1, 1])
+        for command in (each for each in stripes if each["op"] == chosen["op"]):
+            command["rows"] = [row + step * (row == edge) for row in command["rows"]]
+
+
+OF_ROWS = [change_ring, change_ring, change_ring, change_stripe]
 OF_BUFFERS = [move, move, move, move, change_pool, resize, drop_buffer]
 OF_COMMANDS = [drop_wait, drop_wait, add_wait, rearrange, rearrange, use_another_buffer, change_slice]
 
@@ -85,27 +105,28 @@ def mutants(instance, plan, rng):
                 part.pop(key, None)
         for _ in range(rng.choice([1, 1, 2])):
             if document["buffers"]:
-                mutation = rng.choice(OF_BUFFERS + OF_COMMANDS * bool(document.get("commands")))
+                others = OF_COMMANDS * bool(document.get("commands")) + OF_ROWS * instance.has_windows
+                mutation = rng.choice(OF_BUFFERS + others)
                 mutation(rng, document, list(instance.pool_named))
         yield document
 
 
 def passed(instance, document):
     """The plan without its figures, which the damage may have changed, or `None` if it is refused."""
-    plan = json_plan.from_document(document)
     try:
+        plan = json_plan.from_document(document)
         allocator.check(
             instance, allocator.Plan(status="feasible", buffers=plan.buffers, commands=plan.commands)
         )
-    except allocator.InvalidPlanError:
+    except (allocator.InputError, allocator.InvalidPlanError):
         return None
     ends = {pool: [b.offset + b.size for b in plan.buffers if b.pool == pool] for pool in instance.pool_named}
     pools = {pool: max(each, default=0) for pool, each in ends.items()}
     return allocator.Plan(status="feasible", pools=pools, buffers=plan.buffers, commands=plan.commands)
 
 
-def damaged(instance, seed):
-    plan = allocator.solve(instance, time_limit=0.03, reproducible=True)
+def damaged(instance, seed, time_limit=0.03):
+    plan = allocator.solve(instance, time_limit=time_limit, reproducible=True)
     return mutants(instance, plan, random.Random(seed)) if plan.found else ()
 
 
@@ -119,6 +140,19 @@ def test_graphs(family):
             verdicts[plan is None] += 1
             for timing in range(3 if plan else 0):
                 assert Machine(instance, plan).results(timing) == expected_results(instance), (seed, document)
+    assert min(verdicts[True], verdicts[False]) >= 10, verdicts
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_stripes_rings_and_views(chip):
+    verdicts = Counter()
+    for seed in range(8):
+        network = Network(seed, chip)
+        for document in damaged(network.instance, seed, time_limit=0.2):
+            plan = passed(network.instance, document)
+            verdicts[plan is None] += 1
+            for timing in range(2 if plan else 0):
+                assert ArrayMachine(network, plan).results(timing) == whole_results(network), (seed, document)
     assert min(verdicts[True], verdicts[False]) >= 10, verdicts
 
 

@@ -21,6 +21,7 @@ from allocator.schedule.lowering import schedule_of, to_plan
 from instances import generators
 from tests.builders.random_graphs import FAMILIES, random_graph
 from tests.oracles.ranges_oracle import random_ranges
+from tests.oracles.views_oracle import random_views
 
 
 def fixed(model, values):
@@ -67,6 +68,15 @@ def test_streamed_networks_and_kernels_with_several_engines(instance):
     assert_round_trip(
         instance, allocator.solve(instance, time_limit=0.3, reproducible=True), instance.objective
     )
+
+
+def test_schedules_with_views():
+    shared = 0
+    for instance in map(random_views, range(30)):
+        if (plan := allocator.solve(instance, time_limit=0.1, reproducible=True)).found:
+            assert_round_trip(instance, plan, instance.objective)
+            shared += plan.cycles < sum(op.cycles for op in instance.ops)
+    assert shared >= 10
 
 
 def test_every_assignment_of_live_ranges():

@@ -14,6 +14,7 @@ from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 from allocator.problem.workload import Op, Tensor
+from tests.builders.random_networks import chain
 from tests.project.test_example_instances import solved
 
 TESTS = Path(__file__).parents[1]
@@ -138,6 +139,24 @@ def replay(build, instance, plan):
 def test_the_commands_give_the_right_bytes(build, example):
     instance, plan = solved(example, "ascend-a5" if example == "matmul_add" else None)
     assert replay(build, instance, plan) == ("right", "right")
+
+
+def test_stripes_have_their_rows_and_an_operand_wraps_around_its_ring(build):
+    plan = allocator.solve(chain(), objective="peak", time_limit=0.4, reproducible=True)
+    source = """#include <stdio.h>
+        #include "plan.h"
+        int main(void) {
+            for (const plan_command_t *c = plan_commands; c < plan_commands + PLAN_COMMAND_COUNT; c++) {
+                const plan_operand_t *a = &plan_operands[c->first_operand];
+                if (c->op == PLAN_OP_ID_MAKE_B && c->first_row < 4)
+                    printf("%u-%u:%u+%u+%u ", c->first_row, c->end_row, a->offset - PLAN_BUFFER_OFFSET_A,
+                           a->size, a->wrapped);
+            }
+            printf("%u", plan_buffers[PLAN_BUFFER_ID_A].ring);
+        }
+    """
+    printed = build(source, plan=render(chain(), plan, prefix="plan"))()
+    assert printed == b"0-1:0+128+0 1-2:0+192+0 2-3:64+128+64 3-4:128+64+128 3"
 
 
 def test_the_replay_notices_missing_waits(build):

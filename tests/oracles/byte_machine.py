@@ -77,18 +77,20 @@ class Machine:
         reads, writes = self.accesses(command)
         seen = [self.read(span) for span in reads]
         for span in writes:
-            self.write(span, noise(span[2] - span[1], "unfinished"))
+            self.write(span, noise(len(self.read(span)), "unfinished"))
         return seen, [self.read(span) for span in reads + writes]
 
     def finish(self, command, seen, left):
         reads, writes = self.accesses(command)
         if left != [self.read(span) for span in reads + writes]:
             seen = [noise(len(data), "disturbed") for data in seen] or [b"disturbed"]
-        if isinstance(command, CopyCommand):
-            self.write(writes[0], seen[0])
-            return
-        for name, span in zip(command.outputs, writes, strict=True):
-            self.write(span, noise(span[2] - span[1], self.buffers[name].tensor, command.op, seen))
+        made = seen if isinstance(command, CopyCommand) else self.computed(command, seen)
+        for span, data in zip(writes, made, strict=True):
+            self.write(span, data)
+
+    def computed(self, command, seen):
+        outputs = (self.buffers[name] for name in command.outputs)
+        return [noise(buffer.size, buffer.tensor, command.op, seen) for buffer in outputs]
 
     def results(self, seed):
         """Only engine order and waits hold a command back."""

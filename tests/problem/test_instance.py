@@ -6,11 +6,31 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from allocator import Gap, InputError, Instance, Op, Operand, Overlap, Path, Pool, Tensor
+from allocator import Gap, InputError, Instance, Op, Operand, Overlap, Path, Pool, Tensor, View, Window
 
 X, Y = Tensor("x", 4), Tensor("y", 4)
+WINDOWED = Operand("x", window=Window())
+
+
+def viewing(*views, x=X):
+    return Instance(tensors=[x, Y], ops=[Op("f", ["x"], ["y"], views=views)])
+
 
 MISTAKES = [
+    (lambda: Tensor("x", 10, rows=3), "tensor 'x': .*'rows'"),
+    (lambda: Tensor("x", 10, rows=0), "tensor 'x': 'rows' must be at least 1"),
+    (lambda: Instance(tensors=[Tensor("x", 4, live=(0, 1), rows=2)]), "'rows' is only for instances with"),
+    (lambda: Window(stride=0), "window: 'stride' must be more than 0"),
+    (lambda: Op("f", ["y"], [WINDOWED]), "op 'f': only inputs may have a 'window'"),
+    (lambda: Op("f", [WINDOWED], ["y", "z"]), "op 'f': an op with a 'window' has one output, not 2"),
+    (
+        lambda: Instance(tensors=[replace(X, rows=2), Y], ops=[Op("f", [WINDOWED], ["y"])]),
+        "op 'f', operand 'x': its 'window' needs 'rows' on tensor 'y'",
+    ),
+    (lambda: viewing(View("x", "y")), "op 'f': a view names 'x', which is not one of its outputs"),
+    (lambda: viewing(View("y", "x", 4)), "view of 'x' in 'y': at 'offset' 4 the two have no byte in common"),
+    (lambda: viewing(View("y", "x"), View("y", "x", 2)), "another view also gives byte 2 of 'y'"),
+    (lambda: viewing(View("y", "x"), x=replace(X, kind="constant")), "a constant or a state has no views"),
     (lambda: Tensor("x", -1), "tensor 'x': 'size' must be at least 0, not -1"),
     (lambda: Tensor("x", 1.5), "whole number, not 1.5"),
     (lambda: Tensor("x", True), "whole number, not True"),

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import lcm
 
-from allocator.analysis.explain.wording import largest_first, shortened, with_sizes
-from allocator.base.text import byte_count
+from allocator.analysis.explain.wording import largest_first, with_sizes
+from allocator.base.text import byte_count, shortened
 from allocator.problem.instance import Instance
 from allocator.problem.occupancy import ALWAYS_LIVE, Fullest, Occupancy
 from allocator.problem.plan import Buffer, Explanation, OpCommand, Plan
@@ -50,7 +50,7 @@ def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: s
         text = f"{opening} {kind}{with_sizes(stack)}."
         return Explanation(text=text, pool=pool, tensors=tuple(largest_first(stack)))
     elif any(isinstance(command, OpCommand) and command.rows for command in plan.commands or ()):
-        cause = f"its load and {byte_count(size - fullest.load)} for rows that are not yet made or no longer needed"
+        cause = f"its load and {byte_count(size - fullest.load)} for rows not yet made or no longer needed"
     elif _only_padding(instance, fullest, size):
         cause = f"its load and {byte_count(size - fullest.load)} of padding for alignment"
     else:
@@ -70,7 +70,7 @@ def _live_tensors(
         held[each.buffer.name] += each.high - each.low
     tensor_of = {each.buffer.name: each.buffer.tensor for each in fullest.intervals}
     near = occupancy.op_near(fullest.moment)
-    always = all(instance.tensor_named[name].kind in ALWAYS_LIVE for name in tensor_of.values())
+    always = all(name == tensor_of[name] and instance.tensor_named[name].kind in ALWAYS_LIVE for name in held)
     op, time, place = None, None, "from start to end"
     if near and not always:
         op, place = near[1], f"{near[0]} op {near[1]!r}"

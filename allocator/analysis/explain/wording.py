@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from allocator.base.text import MOST_LISTED, listed
-
-_LONGEST_NAME = 64
+from allocator.base.text import MOST_LISTED, listed, shortened
 
 
 def names(all_names: Iterable[str], joint: str = "and") -> str:
@@ -21,9 +19,3 @@ def with_sizes(sizes: Mapping[str, int]) -> str:
     return listed(
         [*(f"{shortened(name)!r} ({sizes[name]:,})" for name in order[:MOST_LISTED]), *order[MOST_LISTED:]]
     )
-
-
-def shortened(name: str) -> str:
-    """Converters join the names of fused ops, to hundreds of characters."""
-    half = _LONGEST_NAME // 2 - 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}...{name[-half:]}"

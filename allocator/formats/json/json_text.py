@@ -6,7 +6,7 @@ import reprlib
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from decimal import Context, Decimal, Inexact
+from decimal import ROUND_CEILING, Context, Decimal, Inexact
 from fractions import Fraction
 from numbers import Integral, Real
 
@@ -154,6 +154,8 @@ def _decimal(value: Fraction) -> str:
     try:
         return str(exactly.divide(value.numerator, value.denominator))
     except Inexact:
-        message = f"{value} has no exact decimal form, and is written as {float(value)}"
+        # Upward, since a stride just under a third would put row 3's window at input row 0.
+        rounded = Context(prec=16, rounding=ROUND_CEILING).divide(value.numerator, value.denominator)
+        message = f"{value} has no exact decimal form, and is written as {rounded}"
         warnings.warn(message, AllocatorWarning, stacklevel=2)
-        return repr(float(value))
+        return str(rounded)

@@ -12,10 +12,10 @@ from allocator.problem.workload import Window
 
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 POOLS = ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")
-ROW_WISE = frozenset(
-    """ABS ADD CAST CEIL COS DEQUANTIZE DIV ELU EXP FLOOR HARD_SWISH LEAKY_RELU LOG LOGISTIC MAXIMUM MINIMUM MUL
-    NEG PRELU QUANTIZE RELU RELU6 ROUND RSQRT SIN SOFTMAX SQRT SQUARE SQUARED_DIFFERENCE SUB TANH""".split()  # noqa: SIM905
-)
+_ROW_WISE = """ABS ADD CAST CEIL COS DEQUANTIZE DIV ELU EXP FLOOR HARD_SWISH LEAKY_RELU LOG LOGISTIC MAXIMUM
+    MINIMUM MUL NEG PRELU QUANTIZE RELU RELU6 ROUND RSQRT SIN SOFTMAX SQRT SQUARE SQUARED_DIFFERENCE
+    SUB TANH"""
+ROW_WISE = frozenset(_ROW_WISE.split())
 """Each row of the output needs the same row of each input that is not broadcast along the rows."""
 _SCALE_STEPS = 1024
 """The integer resize kernel holds its scale in so many steps."""
@@ -78,7 +78,7 @@ def _resizing(op: Operator, inputs: int, outputs: int) -> Window:
 def fold_pads(
     instance: Instance, operators: Mapping[str, Operator], names: Sequence[str]
 ) -> tuple[Instance, list[str]]:
-    """Removes each PAD that all its readers could do as their own padding. Also returns the names of those."""
+    """Removes each PAD that all its readers could do as their own padding. Also returns their names."""
     ops, folded = dict(instance.op_named), {}
     for name, pad in operators.items():
         sides, padded = paddings(pad), pad.outputs[0] if pad.outputs else None
