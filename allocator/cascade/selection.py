@@ -55,7 +55,8 @@ class Selection:
                 changes[end] -= costs.size(name, costs.main)
         self._entering = list(accumulate(changes))
         """At each op, the bytes that are live already and cannot leave the main pool."""
-        self._edges = [list(self._whole(position)) for position in range(len(order))]
+        self._near = [list(self._whole(position, far=False)) for position in range(len(order))]
+        self._edges = [[*near, *self._whole(position, far=True)] for position, near in enumerate(self._near)]
 
     def choices(self, deadline: Deadline) -> list[Choice]:
         """The likeliest first. There are none if no op needs less memory than it takes whole."""
@@ -95,10 +96,11 @@ class Selection:
             return inf
         return sum(self._prices[name] * size for name, size in sizes.items())
 
-    def _whole(self, position: int) -> Iterator[Edge]:
+    def _whole(self, position: int, *, far: bool) -> Iterator[Edge]:
+        """With `far`, the op uses its activations in their far pools, if it can reach those."""
         costs, name = self.costs, self._order[position]
         uses, op = costs.graph.operands[name], costs.instance.op_named[name]
-        for far, buffers in product((False, True), (None, 0, 2, 1)):
+        for buffers in (None, 0, 2, 1):
             held, pools, copying = Counter[str](), [], 0
             for use in uses:
                 tensor, pool, slices = use.operand.tensor, costs.near(use), use.operand.slices
@@ -130,7 +132,7 @@ class Selection:
 
     def _add_cascades(self, deadline: Deadline) -> None:
         costs, ops = self.costs, self.costs.instance.op_named
-        least = [min((e.memory for e in edges if e.cycles < UNFIT), default=inf) for edges in self._edges]
+        least = list(map(_least_memory, self._edges))
         fixed = [
             need
             for need, op in zip(least, self._order, strict=True)
@@ -140,6 +142,8 @@ class Selection:
         enough = max([self._entering[0] * self._prices[costs.main], *fixed])
         if not self._objective.weights.peak or self._objective.first_fit:
             enough = max(enough, inf if capacity is None else 0.6 * capacity * self._prices[costs.main])
+        if self._objective.weights.cycles:  # A far pool saves memory too, but a cascade may be faster.
+            least = list(map(_least_memory, self._near))
         large = [need > enough or need == inf for need in least]
         styles = [Style()]
         uses = (use for each in costs.graph.operands.values() for use in each if not costs.is_constant(use))
@@ -264,6 +268,10 @@ class Selection:
             for held, _ in self._placements(run, loads, start + len(cascade.ops) - 1)
         ]
         return memory, run.with_copies(sum(cycles for cycles, _ in costs), loads)
+
+
+def _least_memory(edges: Sequence[Edge]) -> float:
+    return min((edge.memory for edge in edges if edge.cycles < UNFIT), default=inf)
 
 
 def _gain(before: tuple[float, Counter[str]], after: tuple[float, Counter[str]]) -> float:

@@ -36,35 +36,33 @@ def search(
     portfolio, costs = graphs.GraphPortfolio(graph, incumbent), Costs(graph)
     if earlier:
         portfolio.warm_start(earlier)
-    searches = solver in ("auto", "cpsat")
-    variants = [_Variant(costs, (), incumbent, solver, earlier)]
-    variants[0].solve(budget.share(_TRIAL_SHARE if searches else 0.9, _LONGEST_TRIAL if searches else inf))
+    whole, is_baseline = _Variant(costs, (), incumbent, solver, earlier), solver not in ("auto", "cpsat")
+    whole.solve(budget.share(0.9) if is_baseline else budget.share(_TRIAL_SHARE, _LONGEST_TRIAL))
     portfolio.bounds.prove_quick_bounds(budget.share(0.1))
-    if searches and graph.instance.has_windows and costs.main and not incumbent.done:
-        orders = dict.fromkeys([tuple(graph.op_order), tuple(variants[0].op_order)])
+    if is_baseline or incumbent.done:
+        return
+    variants = [whole]
+    if graph.instance.has_windows:
+        orders = dict.fromkeys([tuple(graph.op_order), tuple(whole.op_order)]) if costs.main else {}
         for index, order in enumerate(orders):
             if not (index and incumbent.best and budget.deadline.remaining < 4 * _LONGEST_TRIAL):
-                _try_cascades(
-                    Selection(costs, order, incumbent.objective), variants, budget.share(0.6), solver
-                )
-    if (
-        searches
-        and not graph.instance.has_windows
-        and portfolio.suits_whole_model
-        and (cpsat.has_time(budget) or solver == "cpsat")
-    ):
-        variants[0].solve(budget.share(0.1, 0.2))
+                selection = Selection(costs, order, incumbent.objective)
+                _try_cascades(selection, variants, budget.share(0.6), solver)
+    elif portfolio.suits_whole_model and (cpsat.has_time(budget) or solver == "cpsat"):
+        whole.solve(budget.share(0.1, 0.2))
         portfolio.whole_model(budget.share(0.8), use_packer=False)
-    while (
-        searches
-        and not budget.deadline.expired
-        and (open_ := [each for each in variants if not each.settled])
-    ):
-        best = min(open_, key=lambda each: each.rank)
+    _improve_the_best(variants, budget)
+
+
+def _improve_the_best(variants: Sequence["_Variant"], budget: Budget) -> None:
+    while not budget.deadline.expired and (unsettled := [each for each in variants if not each.settled]):
+        best = min(unsettled, key=lambda each: each.rank)
+        seconds = budget.deadline.remaining - 2 * best.finishing
         if best.rank > min(each.rank for each in variants) and best.cannot_win:
             best.settled = True
-        elif budget.deadline.remaining > 2 * best.finishing + 0.05:
-            best.solve(budget.share(0.6, budget.deadline.remaining - 2 * best.finishing))
+        elif seconds > 0.05:
+            # Annealing does best in one long run. A cascade's cycles are estimates, so it gets several tries.
+            best.solve(budget.share(0.6 if best.cascades else 0.97, seconds))
         else:
             return
 
