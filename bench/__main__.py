@@ -6,12 +6,18 @@ from pathlib import Path
 
 import allocator
 from allocator.portfolio.options import BASELINES
-from bench import fit, minimise, scale, transfers
+from bench import cascades, fit, minimise, scale, transfers
 from bench.peers import PEERS
 from bench.results import Results
 from bench.runs import Options
 
-MODES = {"fit": fit.run, "minimise": minimise.run, "scale": scale.run, "transfers": transfers.run}
+MODES = {
+    "fit": fit.run,
+    "minimise": minimise.run,
+    "scale": scale.run,
+    "transfers": transfers.run,
+    "cascades": cascades.run,
+}
 
 EXAMPLES = """examples:
   python -m bench instances
@@ -25,7 +31,13 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         "python -m bench", description=__doc__, epilog=EXAMPLES, formatter_class=argparse.RawTextHelpFormatter
     )
     add, rivals = parser.add_argument, [*BASELINES, *PEERS]
-    add("paths", nargs="*", type=Path, metavar="FOLDER", help="folders of .csv and .json instances, or files")
+    add(
+        "paths",
+        nargs="*",
+        type=Path,
+        metavar="FOLDER",
+        help=".csv, .json and .tflite files, or their folders",
+    )
     add("--modes", nargs="+", choices=list(MODES), default=list(MODES), help="default: all")
     add("--against", nargs="*", choices=rivals, default=rivals, metavar="NAME", help=", ".join(rivals))
     add("--only", default="", metavar="TEXT", help="only instances whose name contains this")
@@ -43,6 +55,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         "--counts", nargs="+", type=int, default=[10**4, 10**5, 10**6], metavar="N", help="buffers, for scale"
     )
     add("--workers", type=int, metavar="N", help="our threads (one for each core)")
+    add("--vela", metavar="FILE", help="Vela's points, for cascades: model, sram_bytes and cycles, with tabs")
     add("--output", type=Path, default=Path("build/bench"), metavar="FOLDER", help="default: build/bench")
     return parser.parse_args(arguments)
 
@@ -51,9 +64,17 @@ def load_all(paths: list[Path], only: str) -> dict[str, allocator.Instance]:
     files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
     instances = {}
     for file in files:
-        if file.suffix in (".csv", ".json") and not file.stem.endswith(".plan") and only in file.stem:
+        if (
+            file.suffix in (".csv", ".json", ".tflite")
+            and not file.stem.endswith(".plan")
+            and only in file.stem
+        ):
             try:
-                instances[str(file) if file.stem in instances else file.stem] = allocator.load(file)
+                is_model = file.suffix == ".tflite"
+                instance = allocator.load(
+                    file, target=cascades.TARGET if is_model else None, cascade=is_model
+                )
+                instances[str(file) if file.stem in instances else file.stem] = instance
             except allocator.InputError as error:
                 if file in paths:
                     raise
@@ -78,6 +99,7 @@ def main(arguments: list[str]) -> int:
         seeds=given.seeds,
         counts=given.counts,
         workers=given.workers,
+        vela=given.vela,
     )
     try:
         instances = load_all(given.paths, given.only)

@@ -33,6 +33,7 @@ class Results:
         self._tables: list[Table] = []
         self.runs: defaultdict[str, list[Run]] = defaultdict(list)
         """By mode."""
+        self.pictures: dict[str, str] = {}
 
     def table(self, title: str, *columns: str) -> Table:
         self._tables.append(Table(title, columns))
@@ -55,6 +56,8 @@ class Results:
         }
         write_atomically(folder / "results.json", json.dumps(document, indent=1) + "\n")
         write_atomically(folder / "results.md", self.markdown())
+        for name, picture in self.pictures.items():
+            write_atomically(folder / name, picture)
         if runs := self.runs.get("minimise"):
             write_atomically(folder / "size-against-time.svg", _plot(runs))
 

@@ -27,6 +27,7 @@ class Options:
     seeds: int
     counts: Sequence[int]
     workers: int | None
+    vela: str | None = None
 
     def chosen(
         self, files: Mapping[str, Instance], generators: Sequence[Callable[[], Instance]]

@@ -30,7 +30,7 @@ def render(instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None = N
     data = json.dumps({"columns": columns, "conflicts": conflicts}, separators=(",", ":"))
     script = "\n".join(map(_source, _SCRIPTS))
     light, dark = ("".join(f"--{name}:{ink[side]};" for name, ink in INKS.items()) for side in (0, 1))
-    overlap = f"{shade('overlap', 0)}{round(255 * OVERLAP_OPACITY):02x}"
+    overlap = f"{shade('shared bytes', 0)}{round(255 * OVERLAP_OPACITY):02x}"
     return Template(_source("page.html")).substitute(
         title=escape(scene.title),
         light=f"{light}--label:{LABEL};--overlap:{overlap};--font:{FONT}",

@@ -344,7 +344,7 @@ def _legend(
     items: Sequence[Item], panels: Sequence[Panel], lanes: Sequence[Lane]
 ) -> list[tuple[str, Sequence[str]]]:
     present = {item.fill for item in items if item.size}
-    present |= {shade("overlap", 0) for panel in panels if panel.overlaps}
+    present |= {shade("shared bytes", 0) for panel in panels if panel.overlaps}
     present |= {block.fill for lane in lanes for block in lane.blocks}
     return [
         (role, fills[: 1 + (role == "double buffer")])

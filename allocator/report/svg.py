@@ -104,7 +104,7 @@ class _Still:
         shown = self._shapes(shapes, _MOST_BOXES // len(self._scene.panels), height, len(self._scene.panels))
         for start, end, low, high, _ in panel.overlaps[: _MOST_BOXES // len(self._scene.panels)]:
             frame = self._x(start), y(high), self._x(end) - self._x(start), y(low) - y(high)
-            svg.rect(*frame, fill=shade("overlap", 0), opacity=OVERLAP_OPACITY, pointer_events="none")
+            svg.rect(*frame, fill=shade("shared bytes", 0), opacity=OVERLAP_OPACITY, pointer_events="none")
         self._streams({panel.boxes[index].item: shapes[index] for index in shown})
         offsets = dict(panel.marks)
         if offsets["peak"] > offsets.get("capacity", offsets["peak"]):

@@ -26,7 +26,7 @@ FILLS = {
     "double buffer": ("#f59e42", "#fbcd96", "#ecc033", "#f7e299"),
     "ring": ("#62c7dc", "#94dbe9", "#4db6d0"),
     "at fault": ("#f4877f", "#f8aca6"),
-    "overlap": ("#56688a",),
+    "shared bytes": ("#56688a",),
     "op": ("#93a5c0", "#b0bfd5"),
     "stall": ("#ec5f59",),
 }

@@ -12,6 +12,7 @@ from bench import peers, runs
 from bench.__main__ import main
 from bench.transfers import double_buffers
 from instances import generators
+from tests.project.test_example_instances import FOLDER
 
 INSTANCE = generators.layer_chain(12)
 OPTIONS = runs.Options(
@@ -48,6 +49,18 @@ def test_the_command_writes_a_table_the_runs_and_a_plot(tmp_path):
     assert [run["solver"] for run in written["minimise"]] == ["auto", "first-fit"]
     assert f"| chain | 12 | {peak:,} | {peak:,} | optimal |" in (tmp_path / "out/results.md").read_text()
     assert "first-fit" in (tmp_path / "out/size-against-time.svg").read_text()
+
+
+def test_cascades_are_set_beside_velas_points(tmp_path):
+    (tmp_path / "vela.tsv").write_text(
+        "model\tsram_bytes\tcycles\ncascade\t21504\t900\ncascade\t60000\t700\n"
+    )
+    flags = ["--modes", "cascades", "--time-limit", "2", "--vela", str(tmp_path / "vela.tsv")]
+    assert main([str(FOLDER / "cascade.json"), *flags, "--output", str(tmp_path)]) == 0
+    written = (tmp_path / "results.md").read_text()
+    assert "| cascade | 10,752 | 21,504 | 50% | 17,280 | 900 | 14,080 | 700 |" in written
+    assert "estimates differ" in written
+    assert "Vela" in (tmp_path / "front-cascade.svg").read_text()
 
 
 def test_a_missing_folder_is_bad_usage(tmp_path):

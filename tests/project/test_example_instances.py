@@ -45,6 +45,12 @@ def test_the_skip_connection_is_spilled():
     assert hops(solved("spill")[1]) == {("x", "sram", "dram"), ("x", "dram", "sram")}
 
 
+def test_the_wide_tensors_become_rings():
+    _, plan = solved("cascade")
+    assert {b.name: b.ring for b in plan.buffers if b.ring} == {"wide": 3, "filtered": 1, "narrow": 1}
+    assert plan.peak == 4 * 1536 + 256 + 4096 + 256
+
+
 def test_what_does_not_fit_is_explained():
     _, plan = solved("does_not_fit")
     assert (plan.status, plan.explanation.op, plan.explanation.bytes_short) == ("infeasible", "project", 4096)
