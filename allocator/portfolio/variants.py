@@ -43,8 +43,8 @@ def search(
         return
     variants = [whole]
     if graph.instance.has_windows:
-        orders = dict.fromkeys([tuple(graph.op_order), tuple(whole.op_order)]) if costs.main else {}
-        for index, order in enumerate(orders):
+        orders = [_weights_first(costs, order) for order in (graph.op_order, whole.op_order) if costs.main]
+        for index, order in enumerate(dict.fromkeys(orders)):
             if not (index and incumbent.best and budget.deadline.remaining < 4 * _LONGEST_TRIAL):
                 selection = Selection(costs, order, incumbent.objective)
                 _try_cascades(selection, variants, budget.share(0.6), solver)
@@ -52,6 +52,15 @@ def search(
         whole.solve(budget.share(0.1, 0.2))
         portfolio.whole_model(budget.share(0.8), use_packer=False)
     _improve_the_best(variants, budget)
+
+
+def _weights_first(costs: Costs, order: Sequence[str]) -> tuple[str, ...]:
+    """Ops that only prepare constants, as a dequantisation does, would cut every run of windowed ops."""
+
+    def reads_activations(op: str) -> bool:
+        return not all(costs.is_constant(use) for use in costs.graph.operands[op] if use.way == "read")
+
+    return tuple(costs.graph.nearest_order(sorted(order, key=reads_activations)))
 
 
 def _improve_the_best(variants: Sequence["_Variant"], budget: Budget) -> None:

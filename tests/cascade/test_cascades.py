@@ -53,6 +53,20 @@ def test_a_chain_needs_only_its_windows_and_its_output_follows_its_input():
     assert plan.peak == 2 * 3 * 64 + 32 * 4
 
 
+def test_an_op_that_prepares_weights_does_not_cut_a_cascade():
+    first, second, third = chain().ops
+    tensors = [*chain().tensors, Tensor("packed", 4, kind="constant"), Tensor("w", 8)]
+    ops = [first, Op("unpack", ["packed"], ["w"]), replace(second, inputs=[*second.inputs, "w"]), third]
+    plan = quickly(replace(chain(), tensors=tensors, ops=ops), objective="peak")
+    assert plan.peak == 2 * 3 * 64 + 32 * 4 + 4 + 8
+
+
+def test_a_cascade_keeps_tensors_out_of_a_slow_pool_that_its_ops_could_reach():
+    dram = Pool("dram", weight=0, read_bandwidth=0.1, write_bandwidth=0.1)
+    instance = replace(chain(), pools=[Pool("sram", capacity=1500), dram], paths=[Path("dram", "sram")])
+    assert quickly(instance, objective="cycles").cycles < 11_000
+
+
 def test_with_plenty_of_memory_nothing_is_striped():
     plan = quickly(chain(capacity=10**6), objective="cycles")
     assert (plan.status, plan.cycles, stripes(plan)) == ("optimal", 9600, [])
