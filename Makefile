@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 TYPES := $(shell find allocator -name '*.pxd')
 KERNELS := $(TYPES) $(TYPES:.pxd=.py)
+# A tracer would nearly double the tests' time on Python 3.11. SlipCover removes each probe once it is hit.
+COVERAGE := $(BIN)/python -m slipcover --source allocator --immediate --skip-covered
 
 .PHONY: demo test lint kernels clean
 .NOTPARALLEL:
@@ -10,7 +12,7 @@ demo: .venv/installed kernels
 	$(BIN)/solve instances/keyword_spotting.json
 
 test: lint kernels
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --cov
+	$(COVERAGE) -m pytest -q -n auto --maxprocesses 4
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -57,14 +57,16 @@ def test_solve_waits_for_a_cp_sat_that_is_slow_to_stop(monkeypatch, ctrl_c):
         calls.append("began")
         if ctrl_c:
             interrupt()
-        time.sleep(1)
+        time.sleep(limit + 0.3)
         status = real(solver, model, callback)
         calls.append("ended")
         return status
 
     monkeypatch.setattr(cp_model.CpSolver, "solve", late)
-    before = threading.enumerate()
-    allocator.solve(random_graph(3, "slices", ops=12), solver="cpsat", workers=2, time_limit=0.7)
+    before, limit = threading.enumerate(), 0.35
+    while not calls and limit < 10:  # On a busy machine a short limit may pass before CP-SAT starts.
+        limit *= 2
+        allocator.solve(random_graph(3, "slices", ops=12), solver="cpsat", workers=2, time_limit=limit)
     assert threading.enumerate() == before
     assert calls.count("began") == calls.count("ended") > 0
 

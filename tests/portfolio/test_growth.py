@@ -123,8 +123,10 @@ def most_memory(instance):
     ],
 )
 def test_four_times_the_job_costs_at_most_five_times_as_much(measure, make, count):
-    solve_and_write(make(count // 5))  # Imports are not counted.
-    assert measure(make(4 * count)) < 5 * measure(make(count))
+    small, large = make(count), make(4 * count)
+    for instance in (small, large):  # Imports are not counted, and some depend on the size.
+        solve_and_write(instance)
+    assert measure(large) < 5 * measure(small)
 
 
 @pytest.mark.parametrize(("make", "count"), [(overlaps_on_one_op, 210), (pins_beside_an_overlap, 2100)])
