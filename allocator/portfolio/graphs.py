@@ -209,7 +209,8 @@ class GraphPortfolio:
         starts = starting_genomes(
             self._encoding, incumbent, orders, self._earlier, bound, self.bounds.least_sizes
         )
-        if listed := self._sweep_orders(starts, budget.share(0.45)):
+        time_to_anneal = budget.deadline.remaining > 20 * Seconds.LOWER_STEP * len(self._order)
+        if listed := self._sweep_orders(starts, budget.share(0.45 if time_to_anneal else 0.85)):
             starts.append(listed)
         if budget.deadline.remaining <= 2 * Seconds.LOWER_STEP * len(self._order):
             return

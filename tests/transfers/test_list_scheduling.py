@@ -29,6 +29,7 @@ from allocator.transfers.bounds.capacities import capacity_bound
 from allocator.transfers.bounds.cycles import cycles_bound, op_jobs
 from allocator.transfers.encoding import Encoding
 from allocator.transfers.greedy import GreedyScheduler
+from allocator.transfers.kernels.steps import GENES_PER_USE
 from instances import generators
 from tests.builders.random_graphs import FAMILIES, random_graph
 from tests.oracles.byte_machine import Machine, expected_results
@@ -175,3 +176,17 @@ def test_the_bound_that_sees_capacities_never_exceeds_the_optimum():
         assert best.status == "optimal" and bound <= best.cycles, seed
         stronger += bound > cycles_bound(graph, op_jobs(graph))
     assert stronger >= 5
+
+
+def test_a_copy_may_be_asked_for_any_number_of_ops_ahead():
+    """Another search's schedule can prefetch much further ahead than the annealer's own moves do."""
+    tensors = [Tensor(name, 10, home="dram") for name in "wxy"]
+    instance = two_levels(20, tensors, [Op(name, near(name), cycles=50) for name in "wxy"])
+    encoding = Encoding(graph := allocator.lifetime_graph(instance))
+    genome = GreedyScheduler(encoding, graph.op_order).genome
+    for lead_time in (0, 5):
+        genome.genes[-1] = lead_time
+        for ahead in range(130):
+            for use in range(3):
+                genome.genes[GENES_PER_USE * use + 3] = ahead
+            assert encoding.decode(genome, at_addresses=True).op_order == list("wxy")

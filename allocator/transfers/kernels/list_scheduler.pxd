@@ -7,7 +7,7 @@ from allocator.transfers.kernels.steps cimport StepBuilder
 from allocator.transfers.kernels.tables cimport ScheduleTables
 from allocator.transfers.kernels.timing cimport StepTimer
 
-cdef int64_t STALL, HORIZON, FIT, AGE, LEAD_TIME, UNPLACED, ANYWHERE
+cdef int64_t STALL, HORIZON, FIT, AGE, LEAD_TIME, UNPLACED, ANYWHERE, MOST_DOUBLINGS
 
 
 @cython.final

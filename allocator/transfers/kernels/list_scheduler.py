@@ -13,6 +13,7 @@ from allocator.transfers.kernels.timing import StepTimer
 
 STALL, HORIZON, FIT, AGE, LEAD_TIME = 0, 1, 2, 3, 4  # The policy genes, which are exponents of two.
 UNPLACED, ANYWHERE = -1, -1
+MOST_DOUBLINGS = 40  # Of a lead time, which must fit in 64 bits.
 
 
 class ListScheduler:
@@ -274,7 +275,7 @@ class ListScheduler:
 
     def provide(self, use: int) -> bool:
         tensor, stream = self.tables.use_tensor[use], self.steps.use_slot[use]
-        self.lead = self.lead_time << self.steps.early(use)
+        self.lead = self.lead_time << min(self.steps.early(use), MOST_DOUBLINGS)
         source = (
             self.fetch(tensor, self.steps.pool_for(use))
             if stream < 0
