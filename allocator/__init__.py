@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         OpCommand,
         Plan,
         Status,
+        TflmArena,
         Traffic,
     )
     from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor, View, Window
@@ -66,6 +67,7 @@ __all__ = [
     "Status",
     "Target",
     "Tensor",
+    "TflmArena",
     "Traffic",
     "View",
     "Weights",

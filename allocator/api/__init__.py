@@ -15,6 +15,8 @@ from allocator.formats.files import FileName, check_output, write_atomically
 from allocator.formats.targets import Target, load_target
 from allocator.native.rng import COMPILED
 from allocator.portfolio.options import OnImprovement, SolveOptions
+from allocator.problem import fields
+from allocator.problem.fields import checked
 from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Figure, Plan
@@ -31,25 +33,30 @@ def load(
     path: FileName,
     *,
     target: "Target | FileName | None" = None,
-    overlap: Literal["none", "tflm-reference"] = "none",
+    overlap: Literal["none", "tflm-reference", "cmsis-nn"] = "none",
     keep_inputs: bool = False,
     kernel_scratch: Mapping[str, int] | None = None,
+    kernels: Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve"] | None = None,
+    arena_size: int | str | None = None,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
     views: bool = False,
     cascade: bool = False,
 ) -> Instance:
-    """Reads a `.json`, `.csv`, `.tflite` or `.onnx` file.
+    """Reads a `.json`, `.csv`, `.tflite` or `.onnx` file, or a TFLite model as a C array.
 
     Args:
         target: The hardware model for an input that has no pools, or its name or file.
         overlap: For `.tflite`, whose kernels will run it, and so which overlaps are safe.
         keep_inputs: For `.tflite`, whether the inputs must survive an invocation.
         kernel_scratch: For `.tflite`, the scratch bytes that your kernels ask for, by op.
+        kernels: For `.tflite`, whose scratch to reserve, and whose arena to report.
+        arena_size: For `.tflite`, a limit on the whole arena. `save` refuses a model that needs more.
         dims: For `.onnx`, the values of symbolic dimensions.
         in_place: For `.onnx`, whether elementwise ops and softmax may write over their inputs.
         views: For a model file, whether reshapes, slices, splits and concatenations may share bytes.
-        cascade: For a model file, whether ops may run as stripes.
+        cascade: For a model file, whether ops may run as stripes. Without a target, a `.tflite` is
+            rewritten into loops for TFLite Micro.
     """
     return loading.load(
         path,
@@ -57,6 +64,8 @@ def load(
         overlap=overlap,
         keep_inputs=keep_inputs,
         kernel_scratch=kernel_scratch,
+        kernels=kernels,
+        arena_size=arena_size,
         dims=dims,
         in_place=in_place,
         views=views,
@@ -70,12 +79,22 @@ def load_plan(path: FileName, instance: Instance | None = None) -> Plan:
 
 
 def save(
-    path: FileName, instance: Instance, plan: Plan | None = None, *, original: FileName | None = None
+    path: FileName,
+    instance: Instance,
+    plan: Plan | None = None,
+    *,
+    original: FileName | None = None,
+    baseline: bool = False,
 ) -> None:
     """Writes a plan in the format that the ending names or, with no plan, the instance.
 
     An instance is written as `.json`, or as `.pbtxt` for its CP-SAT model in OR-Tools' text format.
-    The plan is checked first. A `.tflite` is made from the `original` that the instance came from.
+    The plan is checked first.
+
+    Args:
+        original: The file that the instance came from. A `.tflite`, `.c`, `.cc` or `.cpp` is made from
+            it, and with it a `.json` or `.h` also has the arena that the model needs.
+        baseline: Whether a `.html` page draws the best greedy plan beside this one.
     """
     _expect("instance", instance, Instance)
     if plan is None:
@@ -85,7 +104,7 @@ def save(
     _expect("plan", plan, Plan)
     if plan.found:
         checker.check(instance, plan)
-    saving.save(path, instance, plan, original=original)
+    saving.save(path, instance, plan, original=original, baseline=checked("baseline", fields.flag, baseline))
 
 
 def solve(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from allocator.base.errors import InputError
+from allocator.formats import c_array
 from allocator.formats.csv import minimalloc_csv
 from allocator.formats.files import (
     MOST_MODEL_BYTES,
@@ -30,12 +31,17 @@ _MOST_BYTES = {
     ".tflite": MOST_MODEL_BYTES,
     ".onnx": MOST_MODEL_BYTES,
 }
-_SAME_AS = {".tsv": ".csv"}
+_ARRAYS = (*c_array.ENDINGS, ".h")
+_SAME_AS = {".tsv": ".csv"} | dict.fromkeys(_ARRAYS, ".tflite")
+_CHOOSING_SHARE = 0.4
+"""Of the time limit, the most that choosing a model's loops may take."""
 
 FORMAT_OF_OPTION = {
     "overlap": (".tflite",),
     "keep_inputs": (".tflite",),
     "kernel_scratch": (".tflite",),
+    "kernels": (".tflite",),
+    "arena_size": (".tflite",),
     "dims": (".onnx",),
     "in_place": (".onnx",),
     "views": (".tflite", ".onnx"),
@@ -50,6 +56,8 @@ class Source:
     file: str
     format: str
     data: bytes = field(repr=False)
+    names: c_array.Names | None = None
+    """Of a model that came as a C array."""
 
 
 def format_of(path: FileName) -> str:
@@ -59,8 +67,15 @@ def format_of(path: FileName) -> str:
 def read_source(path: FileName) -> Source:
     kind = format_of(path)
     if kind not in _MOST_BYTES:
-        cause = "it is a folder" if Path(path).is_dir() else f"its name must end in {', '.join(_MOST_BYTES)}"
+        cause = (
+            "it is a folder"
+            if Path(path).is_dir()
+            else f"its name must end in {', '.join([*_MOST_BYTES, *_ARRAYS])}"
+        )
         raise InputError(cause, file=os.fspath(path))
+    if ending(path) in _ARRAYS:
+        with error_context(path):
+            return Source(os.fspath(path), kind, *c_array.parse(read_bytes(path, MOST_TEXT_BYTES)))
     return Source(os.fspath(path), kind, read_bytes(path, _MOST_BYTES[kind]))
 
 
@@ -71,16 +86,24 @@ def load(
     overlap: str = "none",
     keep_inputs: bool = False,
     kernel_scratch: Mapping[str, int] | None = None,
+    kernels: str | None = None,
+    arena_size: int | str | None = None,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
     views: bool = False,
     cascade: bool = False,
+    keep_order: bool = False,
+    verify: bool = False,
+    time_limit: float = 10,
 ) -> Instance:
+    """The last three are the command's flags. They bear on the loops and subgraphs of a TFLite model."""
     source = path if isinstance(path, Source) else read_source(path)
     given = {
         "overlap": overlap != "none",
         "keep_inputs": checked("keep_inputs", fields.flag, keep_inputs),
         "kernel_scratch": checked("kernel_scratch", _mapping, kernel_scratch),
+        "kernels": kernels is not None,
+        "arena_size": arena_size is not None,
         "dims": checked("dims", _mapping, dims),
         "in_place": checked("in_place", fields.flag, in_place),
         "views": checked("views", fields.flag, views),
@@ -91,17 +114,26 @@ def load(
             if given[option] and source.format not in kinds:
                 raise InputError(f"{option!r} is only for {' and '.join(kinds)} files")
         if source.format == ".tflite":
-            from allocator.frontends import tflite
+            from allocator import firmware
+            from allocator.frontends.tflite.importer import import_for_target
+            from allocator.frontends.tflite.options import RuntimeOptions
 
-            return tflite.import_model(
-                source.data,
-                source.file,
-                target=target,
+            options = RuntimeOptions(
                 overlap=overlap,
                 keep_inputs=keep_inputs,
-                kernel_scratch=kernel_scratch,
-                views=views,
-                cascade=cascade,
+                kernel_scratch=kernel_scratch or {},
+                kernels=kernels,
+                arena_size=checked("arena_size", fields.optional(fields.whole(0, units=True)), arena_size),
+                keep_order=keep_order,
+                verify=verify,
+            )
+            if target:
+                return import_for_target(
+                    source.data, source.file, target, options, views=views, cascade=cascade
+                )
+            seconds = _CHOOSING_SHARE * time_limit
+            return firmware.import_model(
+                source.data, source.file, options, views=views, cascade=cascade, seconds=seconds
             )
         if source.format == ".onnx":
             from allocator.frontends import onnx

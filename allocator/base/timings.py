@@ -47,6 +47,10 @@ class Seconds:
     CASCADE_OP = 2e-4  # To add one op to a run, and price the result.
     FINISH_STRIPE = 3e-4
 
+    # Loops for TFLite Micro.
+    LOOP_OP = 6e-5  # To make and price one op of a loop's body.
+    LOOP_PATH_OP = 1e-3
+
     # CP-SAT.
     IMPORT_CPSAT = 0.6
     CPSAT_VARIABLE = 4e-5  # To state one variable and its constraints.

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, product
+from itertools import product
 from math import inf
 from typing import NamedTuple
 
@@ -13,8 +13,8 @@ from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
 from allocator.cascade.costs import Costs
 from allocator.cascade.paths import UNFIT, Edge, Paths, Route
-from allocator.cascade.runs import Cascade, Run, Style, Tiles, overlapped
-from allocator.graph.candidates import is_free
+from allocator.cascade.runs import Cascade, Run, Style, Tiles
+from allocator.cascade.whole_ops import WholeOps
 from allocator.problem.objective import Objective
 
 _HEIGHTS = (1, 2, 4, 8, 3, 16, 6, 32)
@@ -41,22 +41,9 @@ class Choice(NamedTuple):
 
 class Selection:
     def __init__(self, costs: Costs, order: Sequence[str], objective: Objective) -> None:
-        self.costs, self._order, self._objective, instance = costs, order, objective, costs.instance
-        self._live = costs.graph.live_intervals(order)
-        # A byte of a pool that only has a capacity counts a little, so that limits can leave room there.
-        self._prices = {p.name: float(p.peak_weight) or 1e-3 * (not is_free(p)) for p in instance.pools}
-        changes = [0] * (len(order) + 2)
-        for name, (first, end) in self._live.items():
-            near = (
-                costs.home(name) == costs.main if instance.kinds[name] == "constant" else not costs.far(name)
-            )
-            if near:
-                changes[first + (not instance.held_at_start(name))] += costs.size(name, costs.main)
-                changes[end] -= costs.size(name, costs.main)
-        self._entering = list(accumulate(changes))
-        """At each op, the bytes that are live already and cannot leave the main pool."""
-        self._near = [list(self._whole(position, far=False)) for position in range(len(order))]
-        self._edges = [[*near, *self._whole(position, far=True)] for position, near in enumerate(self._near)]
+        self.costs, self._order, self._objective = costs, order, objective
+        self._whole = WholeOps(costs, order)
+        self._edges = [list(each) for each in self._whole.edges]
 
     def choices(self, deadline: Deadline) -> list[Choice]:
         """The likeliest first. There are none if no op needs less memory than it takes whole."""
@@ -85,51 +72,6 @@ class Selection:
         for limit in (max(least, best * factor) for factor in _LIMIT_FACTORS):
             yield limit, paths.shortest(limit) or []
 
-    def _memory(self, start: int, held: Mapping[str, int]) -> float:
-        """In weighted bytes; infinite if a capacity is exceeded."""
-        main, pools = self.costs.main, self.costs.instance.pool_named
-        sizes = {**held, main: held.get(main, 0) + self._entering[start]}
-        if any(
-            pools[name].capacity is not None and size > (pools[name].capacity or 0)
-            for name, size in sizes.items()
-        ):
-            return inf
-        return sum(self._prices[name] * size for name, size in sizes.items())
-
-    def _whole(self, position: int, *, far: bool) -> Iterator[Edge]:
-        """With `far`, the op uses its activations in their far pools, if it can reach those."""
-        costs, name = self.costs, self._order[position]
-        uses, op = costs.graph.operands[name], costs.instance.op_named[name]
-        for buffers in (None, 0, 2, 1):
-            held, pools, copying = Counter[str](), [], 0
-            for use in uses:
-                tensor, pool, slices = use.operand.tensor, costs.near(use), use.operand.slices
-                if costs.is_constant(use):
-                    pool = costs.home(tensor) if buffers is None and costs.home(tensor) in use.pools else pool
-                    if route := costs.route(tensor, costs.home(tensor), pool):
-                        held[pool] += (
-                            buffers * max(slices) if buffers and slices else costs.size(tensor, pool)
-                        )
-                        copying += sum(costs.copy_cycles(route, costs.instance.tensor_named[tensor].size))
-                elif use.way == "write" or costs.far(tensor):
-                    pool = (costs.far(tensor) or pool) if far and costs.far(tensor) in use.pools else pool
-                    held[pool] += costs.size(tensor, pool)
-                pools.append(pool)
-            ending = [o for o in op.overlaps if self._live[o.input][1] == position + 1]
-            savings = [
-                min(costs.size(o.output, pools[-1]) - (o.lead or 0), costs.size(o.input, pools[-1]))
-                for o in ending
-            ]
-            shared = sum(
-                min(costs.size(v.input, pools[-1]), costs.size(v.output, pools[-1])) for v in op.views
-            )
-            if uses:
-                held[pools[-1]] -= max([shared, *savings])
-            cycles = costs.of_op(name, None, tuple(pools), False).cycles
-            total = cycles + copying if buffers == 1 else overlapped(cycles, copying)
-            memory = self._memory(position, held)
-            yield Edge(position, 0, UNFIT) if memory == inf else Edge(position, memory, total)
-
     def _add_cascades(self, deadline: Deadline) -> None:
         costs, ops = self.costs, self.costs.instance.op_named
         least = list(map(_least_memory, self._edges))
@@ -139,11 +81,11 @@ class Selection:
             if need < inf and not costs.can_stripe(ops[op])
         ]
         capacity = costs.instance.pool_named[costs.main].capacity
-        enough = max([self._entering[0] * self._prices[costs.main], *fixed])
+        enough = max([self._whole.entering[0] * self._whole.prices[costs.main], *fixed])
         if not self._objective.weights.peak or self._objective.first_fit:
-            enough = max(enough, inf if capacity is None else 0.6 * capacity * self._prices[costs.main])
+            enough = max(enough, inf if capacity is None else 0.6 * capacity * self._whole.prices[costs.main])
         if self._objective.weights.cycles:  # A far pool saves memory too, but a cascade may be faster.
-            least = list(map(_least_memory, self._near))
+            least = list(map(_least_memory, self._whole.near))
         large = [need > enough or need == inf for need in least]
         styles = [Style()]
         uses = (use for each in costs.graph.operands.values() for use in each if not costs.is_constant(use))
@@ -177,7 +119,7 @@ class Selection:
                 totals[level] += cycles
                 weights[level] += held
             rings = sum(costs.size(name, *ring) for name, ring in run.rings.items())
-            if self._memory(0, {costs.main: rings - self._entering[0]}) > most:
+            if self._whole.memory(0, {costs.main: rings - self._whole.entering[0]}) > most:
                 return  # Its rings alone are too large, and more ops would only add to them.
             if not any(large[start : end + 1]) or not run.is_possible:
                 continue
@@ -185,7 +127,7 @@ class Selection:
             for (held, lead), level in product(self._placements(run, loads, end), range(len(totals))):
                 if level and totals[level] == totals[level - 1]:
                     continue
-                if (memory := self._memory(start, held + weights[level])) < inf:
+                if (memory := self._whole.memory(start, held + weights[level])) < inf:
                     cycles = _HANDICAP * run.with_copies(totals[level], loads)
                     yield Edge(start, memory, cycles, lead, height, style, _GAINS_PER_BYTE[level])
 
@@ -195,12 +137,12 @@ class Selection:
         """The bytes that it holds apart from weights, without a lead and with the best one."""
         held, tensors = run.held(loads), self.costs.instance.tensor_named
         yield held, -1
-        ending = [name for name in run.inputs if self._live[name][1] <= end + 1]
+        ending = [name for name in run.inputs if self._whole.live[name][1] <= end + 1]
         for output, source, lead in sorted(run.leads(ending), key=lambda each: each[2])[:1]:
             pool = run.outputs[output]
             yield (
                 held - Counter({pool: min(tensors[output].size - lead, tensors[source].size)}),
-                lead * self._prices[pool],
+                lead * self._whole.prices[pool],
             )
 
     def _cascade(self, end: int, edge: Edge) -> Cascade:
@@ -264,7 +206,7 @@ class Selection:
         costs = [run.op_cost(op, resident=op in cascade.resident) for op in cascade.ops]
         weights = sum((held for _, held in costs), Counter[str]())
         memory = [
-            self._memory(start, held + weights)
+            self._whole.memory(start, held + weights)
             for held, _ in self._placements(run, loads, start + len(cascade.ops) - 1)
         ]
         return memory, run.with_copies(sum(cycles for cycles, _ in costs), loads)

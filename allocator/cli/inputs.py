@@ -11,10 +11,13 @@ from allocator.base.errors import InputError, suggestion
 from allocator.cli import values
 from allocator.formats.files import MOST_TEXT_BYTES, error_context, read_stream
 from allocator.formats.targets import Target, load_target
+from allocator.frontends.tflite.options import KERNEL_SETS, OVERLAP_MODES
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 
-FILE_HELP = "a .json, .csv, .tflite or .onnx file, or - for JSON on standard input"
+FILE_HELP = (
+    "a .json, .csv, .tflite or .onnx file, a TFLite model as a C array, or - for JSON on standard input"
+)
 _CONFIGURATION = ("system_config", "memory_mode", "accelerator")
 
 
@@ -26,22 +29,28 @@ def declare(parser: ArgumentParser) -> _ArgumentGroup:
         action="append",
         type=values.named(values.size, name_needed=False),
         metavar="[POOL=]BYTES",
-        help="a pool's limit, such as 65536, 256K or sram=1MiB; may be repeated",
+        help="a pool's limit, such as 65536, 256K or sram=1MiB; may be repeated. For a .tflite it limits only the arena's head",
     )
     add("--keep-order", action="store_true", help="keep the ops of each engine in file order")
     add("--target", metavar="NAME|FILE", help="the hardware model for an input that has no pools")
     declare_configuration(parser)
     add = parser.add_argument_group("for model files").add_argument
-    add("--cascade", action="store_true", help="also run ops a few rows at a time, through rings")
+    add(
+        "--cascade",
+        action="store_true",
+        help="also run ops a few rows at a time: on a --target through rings, and on TFLite Micro as loops",
+    )
     add("--views", action="store_true", help="let reshapes, slices, splits and concatenations share bytes")
     for_tflite = parser.add_argument_group("for .tflite")
     add = for_tflite.add_argument
     add(
         "--overlap",
-        choices=("none", "tflm-reference"),
-        help="tflm-reference lets ops write over their inputs, which is UNSAFE with optimised kernels "
-        "such as CMSIS-NN (default: none)",
+        choices=OVERLAP_MODES,
+        help="let ops write over their inputs where those kernels allow it, which is UNSAFE with any others "
+        "(default: none)",
     )
+    add("--kernels", choices=KERNEL_SETS, help="reserve their scratch, and report the arena that they need")
+    add("--arena-size", type=values.size, metavar="BYTES", help="a limit on the whole arena, head and tail")
     add("--keep-inputs", action="store_true", help="keep the model's inputs intact across an invocation")
     add(
         "--kernel-scratch",
@@ -99,7 +108,7 @@ class Loader:
         self._options, self._alone = options, len(files) == 1
         formats = {loading.format_of(file) for file in files}
         for option, kinds in FORMAT_OF_OPTION.items():
-            if getattr(options, option) not in (None, False, "none") and formats.isdisjoint(kinds):
+            if str(getattr(options, option)) not in ("None", "False", "none") and formats.isdisjoint(kinds):
                 raise InputError(f"{_flag(option)} is only for {' and '.join(kinds)} files")
         self._capacities: list[tuple[str, int]] = options.capacity or []
         self._target = target = target_of(options)
@@ -114,10 +123,14 @@ class Loader:
             overlap=(tflite and options.overlap) or "none",
             keep_inputs=tflite and options.keep_inputs,
             kernel_scratch=dict(options.kernel_scratch) if tflite and options.kernel_scratch else None,
+            kernels=options.kernels if tflite else None,
+            arena_size=options.arena_size if tflite else None,
             dims=dict(options.dims) if onnx and options.dims else None,
             in_place=onnx and options.in_place,
             views=(tflite or onnx) and options.views,
             cascade=(tflite or onnx) and options.cascade,
+            keep_order=options.keep_order,
+            **{key: getattr(options, key) for key in ("verify", "time_limit") if key in options},
         )
         with error_context(source.file):
             if self._capacities and not self._target:

@@ -54,7 +54,7 @@ def writing_seconds(instance: Instance, formats: Sequence[str]) -> float:
     return Seconds.END_COMMAND + per_item * items
 
 
-def deliver(contents: Mapping[str, bytes | str], for_people: str, notes: Sequence[str] = ()) -> None:
+def deliver(contents: Mapping[str, bytes | str], for_people: str | None, notes: Sequence[str] = ()) -> None:
     """Writes the files, then prints the text, or else the JSON, with `notes` kept apart from it."""
     files = [output for output in contents if output != STANDARD]
     write_together({file: contents[file] for file in files})
@@ -62,5 +62,5 @@ def deliver(contents: Mapping[str, bytes | str], for_people: str, notes: Sequenc
         for note in notes:
             terminal.complain(*f"note: {note}".split("\n"))
         terminal.write(document)
-    else:
+    elif for_people is not None:
         terminal.say(for_people + (f"\n\nWrote {printable(', '.join(files))}" if files else ""))

@@ -1,18 +1,17 @@
 """Find a plan, print a summary of it, and write it out."""
 
-import time
 from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 
-from allocator import api, baselines, portfolio
+from allocator import api
 from allocator.api import loading, saving
-from allocator.api.loading import Source
+from allocator.api.baseline import best_baseline
 from allocator.base.errors import InputError, MissingExtraError
 from allocator.cli import inputs, minimalloc, outputs, searching, terminal, values
 from allocator.cli.terminal import Exit
 from allocator.formats.json import json_plan
 from allocator.formats.notes import notes_of
-from allocator.portfolio.options import SOLVERS, SolveOptions
+from allocator.portfolio.options import SOLVERS
 from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Plan
@@ -22,7 +21,7 @@ EXAMPLES = """\
 examples:
   solve instance.json -o plan.json -o plan.html
   solve buffers.csv --capacity 1MiB --objective fit -o placed.csv
-  solve model.tflite -o planned.tflite
+  solve model.tflite --kernels cmsis-nn-dsp --cascade -o small.cc
   solve model.tflite --target ethos-u55-128 --capacity 128K -o plan.h
   solve --capacity=12 --input=in.csv --output=out.csv --timeout=60s --validate
 
@@ -30,16 +29,13 @@ exit status: 0 a plan, 1 proved infeasible, 2 bad input or usage, 3 no plan foun
 """
 
 _PATIENCE, _PATIENCE_PER_ITEM = 2.0, 0.005
-_BASELINE_SHARE = 0.1
-_MOST_BASELINE_TENSORS_PER_SECOND = 10_000
-"""Past this, even one baseline would take too much of the time limit."""
-_MOST_TENSORS_FOR_ALL_BASELINES = 2000
 
 
 def declare(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE [-o OUT]... [options]"
     parser.add_argument("file", nargs="?", metavar="FILE", help=inputs.FILE_HELP)
     outputs.declare(parser, f"write the plan, by ending: {', '.join(saving.FORMATS)} (for Perfetto)")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print nothing unless there is no plan")
     group = searching.declare(parser, "the whole command")
     searching.declare_objective(group)
     group.add_argument(
@@ -68,7 +64,7 @@ def declare(parser: ArgumentParser) -> None:
     inputs.declare(parser).add_argument(
         "--verify",
         action="store_true",
-        help="run both models on TFLite Micro, compare their outputs and report the true arenas",
+        help="run both models on TFLite Micro, compare their outputs and find the least arenas that start",
     )
     minimalloc.declare(parser)
 
@@ -79,16 +75,24 @@ def run(options: Namespace) -> Exit:
     instance = loader.load(source)
     for output in options.outputs:
         saving.check_form(output, instance, source)
-    if options.verify:
-        from allocator.frontends import tflite
+    if options.verify or options.arena_size is not None:
+        from allocator import firmware
 
-        tflite.check_rewritable(source.data, source.file, instance)
+        firmware.check_rewritable(source.data, source.file, instance)
     warm_start = loading.load_plan(options.warm_start, instance) if options.warm_start else None
     formats = [saving.format_of(output) or ".json" for output in options.outputs]
     notes = notes_of(instance) + ([] if options.reproducible else searching.slow_loading(options))
-    baseline = _best_baseline(instance, options) if ".html" in formats else None
-    with terminal.log() if options.verbose else terminal.progress(options.started) as on_progress:
-        kept_back = outputs.writing_seconds(instance, formats)
+    baseline = None
+    if ".html" in formats:
+        baseline = best_baseline(
+            instance, options.time_limit, _objective(options), reproducible=options.reproducible
+        )
+    with (
+        terminal.log()
+        if options.verbose
+        else terminal.progress(options.started, shown=not options.quiet) as on_progress
+    ):
+        kept_back = outputs.writing_seconds(instance, [*formats, *[".tflite"] * (source.format == ".tflite")])
         plan = api.solve(
             instance,
             time_limit=searching.seconds_left(options, kept_back, reproducible=options.reproducible),
@@ -104,7 +108,7 @@ def run(options: Namespace) -> Exit:
         )
     searching.stop_if_interrupted(plan)
     options.kept = instance, plan  # A process can then end without freeing them.
-    return _finish(options, source, instance, plan, baseline, notes)
+    return _finish(options, instance, saving.result_of(instance, plan, source), baseline, notes)
 
 
 def _checked_input(options: Namespace) -> str:
@@ -124,7 +128,8 @@ def _checked_input(options: Namespace) -> str:
 def _objective(options: Namespace) -> ObjectiveName:
     as_minimalloc = options.input is not None and options.capacity and not options.minimize_capacity
     objective: ObjectiveName = options.objective or ("fit" if as_minimalloc else "weighted")
-    return objective
+    # The solver knows only the head, so the first plan within its capacity may not fit the arena.
+    return "peak" if objective == "fit" and options.arena_size is not None else objective
 
 
 def _patience(instance: Instance, options: Namespace) -> float | None:
@@ -136,57 +141,35 @@ def _patience(instance: Instance, options: Namespace) -> float | None:
     return _PATIENCE + _PATIENCE_PER_ITEM * items
 
 
-def _best_baseline(instance: Instance, options: Namespace) -> tuple[str, Plan] | None:
-    """Of those that need no search, as many as a small share of the time allows."""
-    if len(instance.tensors) > options.time_limit * _MOST_BASELINE_TENSORS_PER_SECOND:
-        return None
-    names = [name for name in baselines.suited_to(instance) if baselines.METHODS[name].one_pass]
-    if options.reproducible and len(instance.tensors) > _MOST_TENSORS_FOR_ALL_BASELINES:
-        del names[1:]
-    share, started, found = options.time_limit * _BASELINE_SHARE, time.monotonic(), []
-    # On a large instance, the share would not even cover the check that is kept back for.
-    limit = max(share, len(instance.tensors) / _MOST_BASELINE_TENSORS_PER_SECOND / 2)
-    for name in names:
-        settings = SolveOptions(
-            time_limit=limit, objective=_objective(options), solver=name, reproducible=options.reproducible
-        )
-        if (plan := portfolio.solve(instance, settings)).found:
-            found.append((name, plan))
-        if not options.reproducible and time.monotonic() - started > share / 2:
-            break
-    return min(found, key=lambda named: named[1].objective or 0, default=None)
-
-
 def _finish(
     options: Namespace,
-    source: Source,
     instance: Instance,
-    plan: Plan,
+    result: saving.Result,
     baseline: tuple[str, Plan] | None,
     notes: list[str],
 ) -> Exit:
-    contents: dict[str, bytes | str] = {}
+    if result.refuted:
+        terminal.complain(*result.refuted.split("\n"), "Nothing was written.")
+        return Exit.REFUTED
+    plan, notes, contents = result.plan, [*notes, *result.notes], dict[str, bytes | str]()
     for output in options.outputs:
         if output == outputs.STANDARD:
             contents[output] = json_plan.render(plan)
         elif plan.found or saving.format_of(output) in saving.FORMATS_WITHOUT_A_PLAN:
-            contents[output], remarks = saving.render(output, instance, plan, source, baseline)
-            notes += remarks
+            contents[output] = saving.render(output, instance, result, baseline)
         else:
             notes.append(f"{output} was not written, since there is no plan.")
     if options.validate and plan.found:
         notes.append("Validation PASS: the plan was checked, as every plan is.")
     if options.print_solution:
         notes.append("--print_solution prints no LaTeX here; -o plan.svg draws the plan.")
-    if options.verify and plan.found:
-        from allocator.frontends import tflite
-
-        model = tflite.planned_model(source.data, source.file, instance, plan)
-        verification = tflite.verify(source.data, model.data)
-        if not verification.identical:
-            terminal.complain(*verification.text.split("\n"), "Nothing was written.")
-            return Exit.REFUTED
-        notes += [*model.notes, verification.text]
+    if not options.objective:
+        notes += summary.objective_advice(instance, plan)
     notes = list(dict.fromkeys(notes))
-    outputs.deliver(contents, summary.render(instance, plan, source.file, notes), notes)
+    if options.quiet:
+        outputs.deliver(contents, None)
+        terminal.complain(*[f"{plan.status}: {plan.reason}"] * (not plan.found))
+    else:
+        title = result.source.file if result.source else ""
+        outputs.deliver(contents, summary.render(instance, plan, title, notes), notes)
     return Exit.of(plan)

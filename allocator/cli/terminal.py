@@ -79,9 +79,11 @@ def log() -> Iterator[None]:
 
 
 @contextmanager
-def progress(started: float) -> Iterator[Callable[[Figure | None, Figure], None] | None]:
+def progress(
+    started: float, *, shown: bool = True
+) -> Iterator[Callable[[Figure | None, Figure], None] | None]:
     """On a terminal, keeps one line up to date with what the yielded function was last told."""
-    if not (sys.stderr and sys.stderr.isatty()):
+    if not (shown and sys.stderr and sys.stderr.isatty()):
         yield None
         return
     news, done = "looking for a first plan", Event()

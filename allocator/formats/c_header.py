@@ -4,8 +4,6 @@ A name always comes last in a macro, after words that begin no other macro, so t
 cannot collide. The names themselves appear only escaped, in string literals and comments.
 """
 
-import re
-import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import lcm
@@ -13,18 +11,14 @@ from string import Template
 from zlib import crc32
 
 from allocator.base.errors import InputError
+from allocator.formats.c_text import comment, identifier, prefix_from, string
 from allocator.formats.notes import notes_of
 from allocator.problem.accesses import command_work, located_in
 from allocator.problem.instance import Instance
 from allocator.problem.occupancy import touched
 from allocator.problem.plan import Buffer, Command, CopyCommand, Plan
 
-_LONGEST_IDENTIFIER = 96
-_LONGEST_STRING = 4095
-"""In bytes. C99 promises no more."""
-
 _PREAMBLE = "A memory plan, written by tensor-allocator. Plan again instead of editing it."
-_COMMENT_WIDTH = 96
 
 _DECLARATIONS = Template("""\
 #include <stdint.h>
@@ -91,12 +85,11 @@ typedef struct {
 """)
 
 
-def render(instance: Instance, plan: Plan, *, prefix: str) -> str:
+def render(instance: Instance, plan: Plan, *, prefix: str, notes: Sequence[str] = ()) -> str:
     """`prefix` starts every identifier; any text will do."""
     if not plan.found:
         raise InputError(f"a plan whose status is {plan.status!r} cannot be written as a header")
-    word = _identifier(prefix)
-    return _Header(instance, plan, word if word[:1].isalpha() else f"PLAN_{word}".rstrip("_")).text()
+    return _Header(instance, plan, prefix_from(prefix)).text(notes)
 
 
 class _Header:
@@ -113,7 +106,7 @@ class _Header:
             wanted = instance.tensor_named[buffer.tensor].alignment
             self._alignments[buffer.pool] = lcm(self._alignments[buffer.pool], wanted)
 
-    def text(self) -> str:
+    def text(self, notes: Sequence[str]) -> str:
         ends = [buffer.offset + buffer.size for buffer in self._plan.buffers]
         largest = max([*ends, *self._plan.pools.values(), *self._alignments.values()])
         if largest >= 2**64:
@@ -121,6 +114,7 @@ class _Header:
         bits = 32 if largest < 2**32 else 64
         sections = [
             _DECLARATIONS.substitute(P=self._prefix, p=self._lower, bits=bits),
+            *self._arena(),
             *self._pools(),
             *self._buffers(),
             *self._names("OP", list(self._op_ids)),
@@ -130,8 +124,15 @@ class _Header:
         body = "\n".join(sections)
         # By content, so that a second plan under the same name fails to compile and is not skipped.
         guard = f"{self._prefix}_MEMORY_PLAN_{crc32(body.encode()):08X}_H"
-        comments = "".join(map(_comment, [_PREAMBLE, *notes_of(self._instance)]))
+        comments = "".join(map(comment, dict.fromkeys([_PREAMBLE, *notes_of(self._instance), *notes])))
         return f"{comments}#ifndef {guard}\n#define {guard}\n\n{body}\n#endif\n"
+
+    def _arena(self) -> list[str]:
+        if not (figures := self._plan.tflm):
+            return []
+        basis = "Measured on the host" if figures.measured else "An estimate"
+        text = comment(f"What TFLite Micro's interpreter must be given, aligned to 16. {basis}.")
+        return [f"{text}#define {self._prefix}_ARENA_SIZE {figures.arena}u\n"]
 
     def _pools(self) -> list[str]:
         pools = self._instance.pools
@@ -225,7 +226,7 @@ class _Header:
             lines += [
                 f"#define {self._prefix}_{what}_{key}_{word} {value}\n" for key, value in values.items()
             ]
-        table = self._table("char *const", f"{what.lower()}_names", list(map(_string, names)), '""')
+        table = self._table("char *const", f"{what.lower()}_names", list(map(string, names)), '""')
         return ["".join(lines), table]
 
     def _table(self, kind: str, name: str, rows: Sequence[str], filler: str) -> str:
@@ -237,13 +238,9 @@ def _numbered(names: Iterable[str]) -> dict[str, int]:
     return {name: index for index, name in enumerate(dict.fromkeys(names))}
 
 
-def _identifier(name: str) -> str:
-    return re.sub("[^A-Za-z0-9]+", "_", name)[:_LONGEST_IDENTIFIER].strip("_").upper()
-
-
 def _identifiers(names: Sequence[str]) -> list[str]:
     """Names that would look alike all get their index, so that none passes for another."""
-    words = [_identifier(name) for name in names]
+    words = [identifier(name) for name in names]
     counts, unique = Counter(words), []
     for index, word in enumerate(words):
         if not word or counts[word] > 1:
@@ -252,18 +249,3 @@ def _identifiers(names: Sequence[str]) -> list[str]:
                 word += f"_{index}"
         unique.append(word)
     return unique
-
-
-def _string(name: str) -> str:
-    return f'"{_escaped(name)}"'
-
-
-def _comment(text: str) -> str:
-    lines = textwrap.wrap(_escaped(text), _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False)
-    return "/* " + "\n   ".join(lines) + " */\n"
-
-
-def _escaped(text: str) -> str:
-    """Escapes `?` against trigraphs, and `*` so that no comment begins or ends."""
-    data = text.encode(errors="backslashreplace")[:_LONGEST_STRING]
-    return re.sub(rb'[^ -~]|["\\?*]', lambda match: b"\\%03o" % match[0][0], data).decode()

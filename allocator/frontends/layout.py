@@ -34,7 +34,7 @@ def slice_offset(shape: Sequence[int], begin: Sequence[int], counts: Sequence[in
     return sum(start * prod(shape[axis + 1 :]) for axis, start in enumerate(begin))
 
 
-def with_views(instance: Instance, views: Mapping[str, Sequence[View]]) -> Instance:
+def with_views(instance: Instance, views: Mapping[str, Sequence[View]], *, noted: bool = True) -> Instance:
     """By op. Those of constants, states and empty tensors are left out."""
 
     def usable(name: str) -> bool:
@@ -46,7 +46,7 @@ def with_views(instance: Instance, views: Mapping[str, Sequence[View]]) -> Insta
         return replace(op, views=own, overlaps=()) if own else op
 
     ops = list(map(viewed, instance.ops or ()))
-    return with_notes(replace(instance, ops=ops), *[VIEWS_NOTE] * any(op.views for op in ops))
+    return with_notes(replace(instance, ops=ops), *[VIEWS_NOTE] * (noted and any(op.views for op in ops)))
 
 
 def with_windows(

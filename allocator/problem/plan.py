@@ -144,6 +144,19 @@ class Traffic:
 
 
 @public
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TflmArena:
+    """The memory that a model needs on TFLite Micro, as it is written and with the runtime's own planner."""
+
+    arena: Annotated[_Count, "What the interpreter must be given."]
+    head: Annotated[_Count, "The part of it that holds tensors and scratch."]
+    stock_arena: Annotated[_Count, "The arena with the runtime's own planner."]
+    stock_head: Annotated[_Count, "The head with the runtime's own planner."]
+    measured: Annotated[bool, "They were found on the real interpreter, and are not estimates."] = False
+    changed: Annotated[bool, "The model was not written back as it came."] = False
+
+
+@public
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
     """Why an instance does not fit, or what sets the peak of a plan that does.
@@ -182,6 +195,9 @@ class Plan:
     traffic: Annotated[tuple[Traffic, ...] | None, "Graphs with copies: the totals for each path."] = field(
         default=None, repr=False, compare=False
     )
+    tflm: Annotated[TflmArena | None, "TFLite models: the whole arena."] = field(
+        default=None, repr=False, compare=False
+    )
     seconds: Annotated[_Figure | None, "How long it took. Reproducible plans omit it."] = field(
         default=None, repr=False, compare=False
     )
@@ -217,6 +233,8 @@ class Plan:
         document["pools"] = dict(self.pools)
         for key in document.keys() & {"buffers", "commands", "traffic"}:
             document[key] = [part.to_dict() for part in document[key]]
+        if self.tflm:
+            document["tflm"] = _document(self.tflm)
         if not self.found:
             del document["pools"], document["buffers"]
         return document

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from allocator.base.text import counted, listed, number, printable, shortened
 from allocator.problem.accesses import command_work
 from allocator.problem.cost import compute_cycles
-from allocator.problem.instance import Instance
+from allocator.problem.instance import DEFAULT_WEIGHTS, Instance
 from allocator.problem.occupancy import stream_buffers
-from allocator.problem.plan import OpCommand, Plan, Traffic
+from allocator.problem.plan import OpCommand, Plan, TflmArena, Traffic
 from allocator.problem.traffic import busy_shares, traffic
 from allocator.report.tables import aligned, percent
 
@@ -21,6 +21,8 @@ def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str]
     if plan.found:
         facts += [("Objective", _objective(plan)), ("Peak", _peak(instance, plan))]
         facts += [*_time_and_traffic(instance, plan), *_stripes_and_views(instance, plan)]
+    if plan.tflm:
+        facts += _arena(plan.tflm)
     if search := _search(plan):
         facts.append(("Search", search))
     blocks = [_labelled(facts)]
@@ -94,6 +96,31 @@ def _peak(instance: Instance, plan: Plan) -> str:
         if peak >= size:
             return f"{peak:,} bytes ({number(peak / size)} {unit})"
     return counted(peak, "byte")
+
+
+def _arena(figures: TflmArena) -> list[tuple[str, str]]:
+    basis = "measured" if figures.measured else "an estimate"
+    stock = "TFLite Micro's own planner needs"
+    return [
+        (
+            "Arena",
+            f"{figures.arena:,} bytes to give the interpreter ({basis}); {stock} {figures.stock_arena:,}",
+        ),
+        (
+            "Head",
+            f"{figures.head:,} bytes of it, which is all that --capacity limits; {stock} {figures.stock_head:,}",
+        ),
+    ]
+
+
+def objective_advice(instance: Instance, plan: Plan) -> list[str]:
+    """Where memory is limited anyway, the default weights trade cycles for bytes that nothing else can use."""
+    limited = any(pool.capacity is not None and pool.peak_weight for pool in instance.pools)
+    advice = (
+        "The default objective makes a byte worth a cycle. For the fastest plan that fits the capacities, give "
+        "--objective cycles."
+    )
+    return [advice] * bool(limited and plan.cycles and instance.objective == DEFAULT_WEIGHTS)
 
 
 def _pools(instance: Instance, plan: Plan) -> str:

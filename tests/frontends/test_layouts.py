@@ -8,10 +8,10 @@ import pytest
 
 import allocator
 from allocator.frontends.onnx import import_model as import_onnx
-from allocator.frontends.tflite import import_model as import_tflite
 from tests.builders import onnx_models
 from tests.builders.onnx_models import constant, node, value
 from tests.builders.tflite_builder import SAME, VALID, Net, example_model, interpreter_for
+from tests.builders.tflite_plans import import_model as import_tflite
 
 import onnxruntime  # isort: skip
 

@@ -10,13 +10,14 @@ import flatbuffers
 import pytest
 
 from allocator.base.errors import InputError
+from allocator.firmware import check_rewritable
 from allocator.formats.targets import load_target
 from allocator.frontends.estimate import Layer
-from allocator.frontends.tflite import check_rewritable, import_model
 from allocator.frontends.tflite.layers import layer_of
 from allocator.frontends.tflite.loading import load_model
 from tests.builders import tflite_networks as networks
 from tests.builders.tflite_builder import Net, example_model, pack, schema, unpack
+from tests.builders.tflite_plans import import_model
 
 FILE = "model.tflite"
 
@@ -214,7 +215,7 @@ def test_mutated_models_are_imported_or_refused():
 
 
 def test_a_missing_extra_is_named():
-    program = "import sys; sys.modules['tflite'] = None; from allocator.frontends import tflite as t; "
+    program = "import sys; sys.modules['tflite'] = None; from allocator import firmware as t; "
     done = subprocess.run([sys.executable, "-c", program + "t.import_model(b'', 'm')"], capture_output=True)
     assert b"MissingExtraError: a .tflite model needs the 'tflite' extra" in done.stderr
 

@@ -116,7 +116,7 @@ def with_output_below(data, source, distance):
     main = load_model(data).main
     offsets = [-1 if tensor.stored else OTHERS_FROM + 2**16 * tensor.index for tensor in main.tensors]
     offsets[source.index], offsets[main.outputs[0].index] = INPUT_AT, INPUT_AT - distance
-    return patched(data, [0], offsets)
+    return patched(data, {}, offsets)
 
 
 @pytest.mark.parametrize(

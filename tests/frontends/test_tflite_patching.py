@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from allocator.base.errors import InputError
-from allocator.frontends import tflite
+from allocator.firmware import check_rewritable
 from allocator.frontends.tflite.patching import patched
 from tests.builders.tflite_builder import example_net, pack, schema, unpack
+from tests.builders.tflite_plans import import_model
 
 PLAN = "OfflineMemoryAllocation"
 
@@ -26,7 +27,7 @@ def rich_net():
 
 
 def with_plan(data, net):
-    return patched(data, range(len(net.graph.operators)), range(len(net.graph.tensors)))
+    return patched(data, {}, range(len(net.graph.tensors)))
 
 
 def plans_in(data):
@@ -38,11 +39,11 @@ def plans_in(data):
 def test_all_that_the_bindings_know_survives():
     net = rich_net()
     data, count = pack(net.model), len(net.graph.tensors)
-    planned = patched(data, range(len(net.graph.operators))[::-1], range(count))
+    planned = patched(data, {0: range(len(net.graph.operators))[::-1]}, range(count))
     assert plans_in(planned) == [[1, 1, count, *range(count)]]
     model = unpack(planned)
     model.subgraphs[0].operators.reverse()
-    del model.buffers[-1], model.metadata[-1]
+    del model.buffers[-2:], model.metadata[-2:]
     assert pack(model) == pack(unpack(data))
 
 
@@ -54,7 +55,7 @@ def test_weights_keep_their_alignment_and_the_plan_is_aligned():
 
     net = rich_net()
     data = pack(net.model)
-    *weights, plan = starts(with_plan(data, net))
+    *weights, _, plan = starts(with_plan(data, net))
     assert [start % 256 for start in weights] == [start % 256 for start in starts(data)]
     assert plan % 16 == 0
 
@@ -88,7 +89,7 @@ def test_unknown_fields_survive_in_every_table():
 def test_an_unknown_root_field_that_cannot_survive_is_refused():
     net = rich_net()
     with pytest.raises(InputError, match=r"field 2[01] of its root table is unknown"):
-        patched(future_model(net), range(len(net.graph.operators)), [-1] * 20_000)
+        patched(future_model(net), {}, [-1] * 20_000)
 
 
 def test_files_zipped_onto_the_model_survive():
@@ -118,7 +119,7 @@ def test_weights_found_by_file_position_are_imported_but_not_moved():
     buffer = net.model.buffers[1]
     buffer.data, buffer.offset, buffer.size = None, 64, len(buffer.data)
     data = pack(net.model)
-    instance = tflite.import_model(data, "model.tflite")
+    instance = import_model(data, "model.tflite")
     assert (instance.tensors[1].kind, instance.tensors[1].size) == ("constant", buffer.size)
     with pytest.raises(InputError, match="outside the flatbuffer"):
-        tflite.check_rewritable(data, "model.tflite", instance)
+        check_rewritable(data, "model.tflite", instance)

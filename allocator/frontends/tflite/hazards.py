@@ -3,9 +3,11 @@
 from itertools import zip_longest
 from math import prod
 
-from allocator.frontends.tflite.model import Model, ModelTensor, Operator, op_name
+from allocator.frontends.tflite.model import Model, ModelTensor, Operator
 from allocator.frontends.tflite.scratch import KNOWN_CUSTOM_OPS
 from allocator.frontends.tflite.windows import slides
+
+BEFORE_VELA = "for a compiler of your own, give the model from before Vela, with --target"
 
 _EFFECTFUL = ("BUILTIN_", "CUSTOM", "DELEGATE", "MULTINOMIAL", "RANDOM_", "STABLEHLO_")
 _ORDER_KEEPERS = {
@@ -30,6 +32,15 @@ def why_order_is_fixed(model: Model) -> str | None:
     return next((_ORDER_KEEPERS[op.label] for op in model.operators if op.label in _ORDER_KEEPERS), None)
 
 
+def reached_subgraphs(model: Model) -> list[int]:
+    """The main one and all that it calls, however indirectly."""
+    reached = [0]
+    for index in reached:
+        called = dict.fromkeys(callee for op in model.subgraphs[index].operators for callee in op.calls)
+        reached += [callee for callee in called if callee not in reached]
+    return reached
+
+
 def forced_to_runtime(model: Model) -> set[int]:
     """Tensors of the main subgraph that an offline plan must not place.
 
@@ -43,20 +54,20 @@ def why_no_plan_is_safe(model: Model) -> str | None:
     """With its remedy: an op that may touch other bytes, or at other times, than the file says."""
     if model.hidden_calls:
         return "the runtime's planner overlooks control flow from so old a converter; export the model again"
-    for index, subgraph in enumerate(model.subgraphs):
-        for position, op in enumerate(subgraph.operators):
-            name = repr(op_name(op, position, index))
-            if op.custom_code == "CIRCULAR_BUFFER" and not all(tensor.variable for tensor in op.outputs):
-                return f"op {name} keeps state in an output that is not a variable; mark it as one"
-            if _size_is_in_doubt(op):
-                return f"the file does not give the true shapes of the outputs of op {name}; store them in it"
+    for op in model.operators:
+        if op.custom_code == "CIRCULAR_BUFFER" and not all(tensor.variable for tensor in op.outputs):
+            return f"op {op.name!r} keeps state in an output that is not a variable; mark it as one"
+        if _size_is_in_doubt(op):
+            return (
+                f"the file does not give the true shapes of the outputs of op {op.name!r}; store them in it"
+            )
     return None
 
 
 def why_unreliable(model: Model) -> str | None:
     """With its remedy: why no runtime at all should follow a plan of the imported graph."""
     if compiled_for_ethos_u(model):
-        return "Vela has built its addresses into the model; plan the model from before Vela, with --target"
+        return f"Vela has built its addresses into the model; {BEFORE_VELA}"
     return why_no_plan_is_safe(model)
 
 

@@ -1,11 +1,12 @@
-"""Turns a model's main subgraph into an instance whose peak is the head of TFLite Micro's arena."""
+"""Turns a model's subgraph into an instance whose peak is the head of TFLite Micro's arena."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, replace
 from functools import cache
 from hashlib import sha256
 from pathlib import PurePath
+from typing import NamedTuple
 
 from allocator.base.errors import InputError
 from allocator.base.text import listed
@@ -17,121 +18,146 @@ from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.layers import layer_of
 from allocator.frontends.tflite.leads import allowed_overlaps
 from allocator.frontends.tflite.loading import load_model
-from allocator.frontends.tflite.model import ARENA_ALIGNMENT, Model, ModelTensor, Operator, aligned, op_name
+from allocator.frontends.tflite.model import ARENA_ALIGNMENT, Model, ModelTensor, Operator, aligned
 from allocator.frontends.tflite.notes import import_notes
+from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.rows import fold_pads, rows_of, windows_of
 from allocator.frontends.tflite.runtime_planner import head_size
-from allocator.frontends.tflite.scratch import scratch_requests
+from allocator.frontends.tflite.scratch import check_given, requests_of, scratch_requests
 from allocator.frontends.tflite.views import views_of
-from allocator.problem import fields
-from allocator.problem.fields import checked
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Kind, Op, Overlap, Tensor
 
-OVERLAP_MODES = ("none", "tflm-reference")
-
-_ARENA = Pool("arena", alignment=ARENA_ALIGNMENT)
+ARENA = Pool("arena", alignment=ARENA_ALIGNMENT)
 _CONSTANTS = Pool("constants", kind="constant")
 VARIABLES = Pool("variables", weight=0)
 """In the arena's tail, which the runtime lays out."""
 
 
-def import_model(
+class Room(NamedTuple):
+    """Bytes that are planned apart, for a loop or a called subgraph. They start `owner`'s workspace."""
+
+    size: int
+    owner: str
+    sizes: Mapping[int, int] = {}
+    """Of the outputs that a loop writes past the end of."""
+    leads: Mapping[int, int] = {}
+    """Of a loop's last output, over each input that it may overwrite."""
+
+
+def import_for_target(
+    data: bytes, file: str, target: Target, options: RuntimeOptions, *, views: bool, cascade: bool
+) -> Instance:
+    """`file` only names the instance and any error."""
+    with error_context(file):
+        if options.arena_size is not None:
+            raise InputError("--arena-size is for TFLite Micro's arena; with a --target, give --capacity")
+        model = load_model(data)
+        check_given(model, options.kernel_scratch)
+        graph = ModelGraph(model, options)
+        # Unless it is named, nothing is known of the target's kernels.
+        instance = graph.instance(reshapes_in_place=options.overlap != "none")
+        instance = described(instance, model, options, data, file, {})
+        if views or cascade:
+            instance = graph.with_exact_sizes(instance, graph.names)
+        if views:
+            instance = with_views(instance, {op.name: views_of(op, graph.names) for op in graph.operators})
+        if cascade:
+            instance = graph.with_rows(instance)
+        return estimated(target, instance, {op.name: layer_of(op, graph.names) for op in graph.operators})
+
+
+def described(
+    instance: Instance,
+    model: Model,
+    options: RuntimeOptions,
     data: bytes,
     file: str,
-    *,
-    target: Target | None = None,
-    overlap: str = "none",
-    keep_inputs: bool = False,
-    kernel_scratch: Mapping[str, int] | None = None,
-    views: bool = False,
-    cascade: bool = False,
+    record: Mapping[str, object],
 ) -> Instance:
-    """`file` only names the instance and any error. `meta["notes"]` says what a user must know."""
-    with error_context(file):
-        graph = ModelGraph(load_model(data), overlap, keep_inputs, kernel_scratch or {})
-        stem = PurePath(file).stem.encode(errors="replace").decode()  # A file's name need not be text.
-        instance = graph.instance(stem, sha256(data).hexdigest())
-        operators = dict(zip(graph.op_names, graph.model.main.operators, strict=True))
-        if cascade and target is None:
-            raise InputError("--cascade needs a --target, since TFLite Micro's own kernels run whole")
-        if views or cascade:
-            instance = graph.with_exact_sizes(instance)
-        if views:
-            instance = with_views(
-                instance, {name: views_of(op, graph.names) for name, op in operators.items()}
-            )
-        if cascade:
-            instance = graph.with_rows(instance, operators)
-        if target is None:
-            return instance
-        return estimated(
-            target, instance, {name: layer_of(op, graph.names) for name, op in operators.items()}
-        )
+    """With the file's name, what its user must know, and what is needed to write a plan into the model."""
+    overlapping = options.overlap != "none" and any(op.overlaps for op in instance.ops or ())
+    scratch = {key: int(size) for key, size in options.kernel_scratch.items()}
+    meta: dict[str, object] = {
+        "notes": import_notes(model, options, overlapping=overlapping),
+        "tflite": {
+            "sha256": sha256(data).hexdigest(),
+            **asdict(replace(options, kernel_scratch=scratch)),
+            **record,
+        },
+    }
+    if reason := hazards.why_unreliable(model):
+        meta["unreliable"] = reason
+    stem = PurePath(file).stem.encode(errors="replace").decode()  # A file's name need not be text.
+    return replace(instance, name=stem, meta=meta)
 
 
 class ModelGraph:
-    """The main subgraph, under the names and with the constraints that its instance has."""
+    """One subgraph, under the names and with the constraints that its instance has."""
 
     def __init__(
-        self, model: Model, overlap: str, keep_inputs: bool, kernel_scratch: Mapping[str, int]
+        self, model: Model, options: RuntimeOptions, index: int = 0, rooms: Mapping[str, Room] | None = None
     ) -> None:
-        checked("overlap", fields.one_of(*OVERLAP_MODES), overlap)
-        self.model, self.overlap, self.keep_inputs = model, overlap, bool(keep_inputs)
-        self.scratch = scratch_requests(model, kernel_scratch)
-        self.kernel_scratch = {key: int(size) for key, size in kernel_scratch.items()}
-        self.op_names = [op_name(op, position) for position, op in enumerate(model.main.operators)]
-        self.names = _unique_names(model.main.tensors, {_workspace(name) for name in self.op_names})
-        self.in_arena = {tensor.index for tensor in model.main.arena_tensors}
-        self.inputs = {tensor.index for tensor in model.main.inputs}
-        self.outputs = {tensor.index for tensor in model.main.outputs}
-        self.kept = self.outputs | self.inputs if keep_inputs else self.outputs
-        self.written = {tensor.index for op in model.main.operators for tensor in op.outputs}
+        self.model, self.options, self.index, self.subgraph = model, options, index, model.subgraphs[index]
+        self.operators, self._rooms = self.subgraph.operators, rooms or {}
+        self.names = _unique_names(self.subgraph.tensors, {workspace(op.name) for op in self.operators})
+        self.in_arena = {tensor.index for tensor in self.subgraph.arena_tensors}
+        self._sizes = {index: size for room in self._rooms.values() for index, size in room.sizes.items()}
+        self.inputs = {tensor.index for tensor in self.subgraph.inputs}
+        self.outputs = {tensor.index for tensor in self.subgraph.outputs}
+        self.kept = self.outputs | self.inputs if options.keep_inputs and not index else self.outputs
+        self.written = {tensor.index for op in self.operators for tensor in op.outputs}
 
-    def instance(self, name: str, digest: str) -> Instance:
-        main = self.model.main
-        read = {tensor.index for op in main.operators for tensor in op.given_inputs}
+    def instance(self, *, reshapes_in_place: bool = True) -> Instance:
+        read = {tensor.index for op in self.operators for tensor in op.given_inputs}
         used = sorted(read | self.written | self.inputs | self.outputs)
         workspaces = self._workspaces()
-        tensors = [*(self._tensor(main.tensors[index]) for index in used), *workspaces.values()]
+        tensors = [*(self._tensor(self.subgraph.tensors[index]) for index in used), *workspaces.values()]
         ops: list[Op] = []
         last_effect: list[str] = []
-        for own_name, op in zip(self.op_names, main.operators, strict=True):
+        for op in self.operators:
             effects = hazards.has_effects(op)
-            ops.append(self._op(own_name, op, workspaces.get(own_name), last_effect if effects else []))
-            last_effect = [own_name] if effects else last_effect
-        homes = {_ARENA.name, *(tensor.home for tensor in tensors)}
-        options = {
-            "overlap": self.overlap,
-            "keep_inputs": self.keep_inputs,
-            "kernel_scratch": self.kernel_scratch,
-        }
-        overlapping = any(op.overlaps for op in ops)
-        meta: dict[str, object] = {
-            "notes": import_notes(self.model, self.kernel_scratch, overlapping=overlapping),
-            "tflite": {"sha256": digest, **options},
-        }
-        if reason := hazards.why_unreliable(self.model):
-            meta["unreliable"] = reason
+            made = self._op(op, workspaces, last_effect if effects else [])
+            ops.append(made if reshapes_in_place else replace(made, overlaps=()))
+            last_effect = [op.name] if effects else last_effect
+        homes = {ARENA.name, *(tensor.home for tensor in tensors)}
         return Instance(
-            name=name,
-            pools=[pool for pool in (_ARENA, _CONSTANTS, VARIABLES) if pool.name in homes],
+            pools=[pool for pool in (ARENA, _CONSTANTS, VARIABLES) if pool.name in homes],
             tensors=tensors,
             ops=ops,
-            reorder=hazards.why_order_is_fixed(self.model) is None,
-            meta=meta,
+            reorder=not (self.options.keep_order or hazards.why_order_is_fixed(self.model)),
         )
 
-    def with_exact_sizes(self, instance: Instance) -> Instance:
+    def instance_with_views(self, *, every_kind: bool = False) -> Instance:
+        """For TFLite Micro. Views weaken the bounds, so by default only large concatenations have them."""
+        largest = max(map(self._operand_bytes, self.operators), default=0)
+        enlarged = {self.names[index] for index in self._sizes}
+        views = {
+            op.name: [v for v in views_of(op, self.names) if enlarged.isdisjoint((v.input, v.output))]
+            for op in self.operators
+            if every_kind or (op.kind == "CONCATENATION" and 2 * self._operand_bytes(op) >= largest)
+        }
+        viewed = {name for each in views.values() for view in each for name in (view.input, view.output)}
+        return (
+            with_views(self.with_exact_sizes(self.instance(), viewed), views, noted=False)
+            if viewed
+            else self.instance()
+        )
+
+    def _operand_bytes(self, op: Operator) -> int:
+        return sum(t.size for t in (*op.given_inputs, *op.outputs) if t.index in self.in_arena)
+
+    def with_exact_sizes(self, instance: Instance, names: Collection[str]) -> Instance:
         """Without the padding to the arena's alignment, which is no part of any row or view."""
-        sizes = {self.names[tensor.index]: tensor.size for tensor in self.model.main.arena_tensors}
-        return replace(
-            instance, tensors=[replace(t, size=sizes.get(t.name, t.size)) for t in instance.tensors]
-        )
+        sizes = {self.names[tensor.index]: tensor.size for tensor in self.subgraph.arena_tensors}
+        exact = sizes.keys() & names
+        tensors = [replace(t, size=sizes[t.name]) if t.name in exact else t for t in instance.tensors]
+        return replace(instance, tensors=tensors)
 
-    def with_rows(self, instance: Instance, operators: Mapping[str, Operator]) -> Instance:
-        rows = {self.names[t.index]: count for t in self.model.main.arena_tensors if (count := rows_of(t))}
+    def with_rows(self, instance: Instance) -> Instance:
+        operators = {op.name: op for op in self.operators}
+        rows = {self.names[t.index]: count for t in self.subgraph.arena_tensors if (count := rows_of(t))}
         windows = {
             name: {self.names[t.index]: w for t, w in windows_of(op).items()}
             for name, op in operators.items()
@@ -149,34 +175,52 @@ class ModelGraph:
         kind: Kind = "output" if index in self.outputs else "intermediate"
         if index not in self.written:
             kind = "input"
-        size = aligned(tensor.size) if index in self.in_arena else 0
-        return Tensor(name, size, kind=kind, home=_ARENA.name, keep=kind == "input" and index in self.kept)
+        size = aligned(self._sizes.get(index, tensor.size)) if index in self.in_arena else 0
+        return Tensor(name, size, kind=kind, home=ARENA.name, keep=kind == "input" and index in self.kept)
 
     def _workspaces(self) -> dict[str, Tensor]:
-        """Room for what the runtime places itself while an op runs: scratch, and called subgraphs.
+        """An op's room, then what the runtime places itself: scratch, and subgraphs that have no room.
 
-        It is one block, so that the runtime's first fit finds room for all of an op's requests.
+        It is one block, so that the runtime's first fit finds space for all of an op's requests.
         """
-        subgraph_size = cache(lambda index: head_size(self.model, self.scratch, {}, entry=index))
-        found = {}
-        for name, op, requests in zip(self.op_names, self.model.main.operators, self.scratch[0], strict=True):
-            if size := sum(map(aligned, requests)) + max(map(subgraph_size, op.calls), default=0):
-                found[name] = Tensor(_workspace(name), size, kind="intermediate", home=_ARENA.name)
-        return found
+        model, given = self.model, self.options.kernel_scratch
 
-    def _op(self, name: str, op: Operator, workspace: Tensor | None, after: list[str]) -> Op:
-        inputs = dict.fromkeys(self.names[tensor.index] for tensor in op.given_inputs)
+        @cache
+        def left_to_runtime(index: int) -> int:
+            kernels = self.options.reserved_kernels
+            return max(head_size(model, scratch_requests(model, given, each), {}, index) for each in kernels)
+
+        sizes = Counter[str]()
+        for op in self.operators:
+            room = self._rooms.get(op.name) or Room(max(map(left_to_runtime, op.calls), default=0), op.name)
+            sizes[room.owner] = max(sizes[room.owner], room.size + scratch_size(model, op, self.options))
+        return {
+            name: Tensor(workspace(name), size, kind="intermediate", home=ARENA.name)
+            for name, size in (+sizes).items()
+        }
+
+    def _op(self, op: Operator, workspaces: Collection[str], after: list[str]) -> Op:
+        inputs = [*dict.fromkeys(self.names[tensor.index] for tensor in op.given_inputs)]
         outputs = [*dict.fromkeys(self.names[tensor.index] for tensor in op.outputs)]
+        room = self._rooms.get(op.name) or Room(0, op.name)
+        leads = {source.index: lead for source, lead in allowed_overlaps(op, self.options.overlap)}
         overlaps = [
-            Overlap(outputs[0], self.names[source.index], lead)
-            for source, lead in (allowed_overlaps(op) if self.overlap == "tflm-reference" else ())
-            if {source.index, op.outputs[0].index} <= self.in_arena and source.index not in self.kept
+            Overlap(outputs[-1], self.names[source], lead)
+            for source, lead in {**leads, **room.leads}.items()
+            if {source, op.outputs[-1].index} <= self.in_arena and source not in self.kept
         ]
-        outputs += [workspace.name] if workspace else []
-        return Op(name, [*inputs], outputs, after=after, overlaps=overlaps)
+        if room.owner in workspaces:
+            (outputs if room.owner == op.name else inputs).append(workspace(room.owner))
+        return Op(op.name, inputs, outputs, after=after, overlaps=overlaps)
 
 
-def _workspace(op: str) -> str:
+def scratch_size(model: Model, op: Operator, options: RuntimeOptions) -> int:
+    """What the plan reserves for an op's requests."""
+    requests = (requests_of(model, op, options.kernel_scratch, each) for each in options.reserved_kernels)
+    return max(sum(map(aligned, sizes)) for sizes in requests)
+
+
+def workspace(op: str) -> str:
     return f"{op}.scratch"
 
 

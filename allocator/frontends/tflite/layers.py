@@ -16,7 +16,7 @@ _MOVES = (
 )
 
 
-def layer_of(op: Operator, names: Sequence[str]) -> Layer:
+def layer_of(op: Operator, names: Sequence[str] = ()) -> Layer:
     """`names` are the tensors' names in the instance."""
     source, output = op.input(0), op.outputs[0] if op.outputs else None
     if not (source and output and output.elements):
@@ -31,7 +31,7 @@ def layer_of(op: Operator, names: Sequence[str]) -> Layer:
             channels=channels,
             window=shape[0],
             depth=shape[1],
-            weights=names[weights.index],
+            weights=names[weights.index] if names else None,
         )
     if op.kind in POOLS:
         window = max(1, prod(window_size(op) or ()))

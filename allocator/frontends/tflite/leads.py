@@ -1,12 +1,13 @@
-"""Where TFLite Micro's reference kernels may write their output over their input.
+"""Where TFLite Micro's kernels may write their output over their input.
 
-Every kernel listed here writes its output in address order, each element after the reads that it
+Every reference kernel listed here writes its output in address order, each element after the reads that it
 needs. While it computes an element, it has written only the bytes before that element. So it is
 safe with the output `lead` bytes or more below the input, where
 
     lead = the largest, over output elements, of (its position) - (the first input byte that it reads)
 
 Both positions are sums over the axes, so the largest is found one axis at a time.
+`cmsis_nn.py` says how much more CMSIS-NN needs.
 
 An op or a type is added only after reading its kernel, and with a test on the real interpreter.
 """
@@ -18,6 +19,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from allocator.frontends.tflite import cmsis_nn
 from allocator.frontends.tflite.model import ModelTensor, Operator
 from allocator.frontends.tflite.windows import slides
 
@@ -27,9 +29,9 @@ Rule: TypeAlias = Callable[[Operator, ModelTensor, ModelTensor], int | None]
 _LONGEST_RESIZE = 8192
 
 
-def allowed_overlaps(op: Operator) -> list[tuple[ModelTensor, int | None]]:
+def allowed_overlaps(op: Operator, mode: str = "tflm-reference") -> list[tuple[ModelTensor, int | None]]:
     """The inputs that the op's output may overlap, each with its lead: `None` for the same offset only."""
-    if op.kind not in KERNELS or len(op.outputs) != 1:
+    if op.kind not in KERNELS or len(op.outputs) != 1 or (mode == "none" and op.kind != "RESHAPE"):
         return []
     rule, types = KERNELS[op.kind]
     output, found = op.outputs[0], []
@@ -38,9 +40,10 @@ def allowed_overlaps(op: Operator) -> list[tuple[ModelTensor, int | None]]:
     for source in dict.fromkeys(sources):
         if source and source.size and output.size and (source.type, output.type) in types:
             lead = rule(op, source, output)
-            if lead is not None:
+            margin = cmsis_nn.lead_margin(op) if mode == "cmsis-nn" and lead is not None else 0
+            if lead is not None and margin is not None:
                 # RESHAPE skips its `memcpy` at equal addresses; at any other overlap that is undefined.
-                found.append((source, None if op.kind == "RESHAPE" else lead))
+                found.append((source, None if op.kind == "RESHAPE" else lead + margin))
     return found
 
 

@@ -1,7 +1,7 @@
 """Loads a model, and refuses one that could not run as a static graph."""
 
 from allocator.base.errors import InputError
-from allocator.frontends.tflite.model import ELEMENT_BYTES, Model, ModelTensor, Subgraph, op_name
+from allocator.frontends.tflite.model import ELEMENT_BYTES, GUARD_NAME, Model, ModelTensor, Subgraph
 
 LARGEST_ARENA = 2**31 - 1
 """The runtime holds sizes and offsets in 32 signed bits."""
@@ -13,11 +13,17 @@ def load_model(data: bytes) -> Model:
     from allocator.frontends.tflite.reader import read_model  # Needs the extra.
 
     model = read_model(data)
+    if any(subgraph.name == GUARD_NAME for subgraph in model.subgraphs):
+        raise InputError(
+            "--cascade has already rewritten it into loops, which are right only with the plan that it was "
+            "written with; use it as it is, or plan the original model"
+        )
     for index, subgraph in enumerate(model.subgraphs):
         for tensor in subgraph.tensors:
             if fault := _size_fault(tensor):
                 raise InputError(fault, f"subgraph {index}, tensor {tensor.index} ({tensor.name[:80]!r})")
-    _check_data_flow(model.main)
+    if error := data_flow_fault(model.main):
+        raise error
     _check_calls(model)
     return model
 
@@ -32,17 +38,18 @@ def _size_fault(tensor: ModelTensor) -> str | None:
     return None
 
 
-def _check_data_flow(subgraph: Subgraph) -> None:
+def data_flow_fault(subgraph: Subgraph) -> InputError | None:
     """Apart from variables, a tensor is written at most once, and before anything else names it."""
     named = {tensor.index for tensor in subgraph.inputs}
-    for position, op in enumerate(subgraph.operators):
+    for op in subgraph.operators:
         named.update(tensor.index for tensor in op.given_inputs)
         for tensor in op.outputs:
             if tensor.constant or (tensor.index in named and not tensor.variable):
                 what = "a constant" if tensor.constant else "already in use, and not a variable"
                 cause = f"it writes tensor {tensor.index}, which is {what}; export the model again"
-                raise InputError(cause, f"op {op_name(op, position)!r}")
+                return InputError(cause, f"op {op.name!r}")
             named.add(tensor.index)
+    return None
 
 
 def _check_calls(model: Model) -> None:

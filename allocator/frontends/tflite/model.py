@@ -1,12 +1,22 @@
 """What planning needs to know of a TFLite model, as plain data."""
 
+import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 
 ARENA_ALIGNMENT = 16
 LEFT_TO_RUNTIME = -1
 """The offset of a tensor that an offline plan does not place."""
+
+PLAN_NAME = "OfflineMemoryAllocation"
+MARK_NAME = "tensor-allocator"
+"""The metadata entry that has the `--overlap` with which the plan was made."""
+GUARD_NAME = "tensor-allocator: this model is right only with its OfflineMemoryAllocation"
+"""A subgraph's name, which marks a model with loops even when its metadata is gone."""
+
+SAME, VALID = 0, 1
+"""The values of the option `Padding`."""
 
 REDUCTIONS = ("MEAN", "REDUCE_ALL", "REDUCE_MAX", "REDUCE_MIN", "SUM")
 
@@ -27,14 +37,27 @@ def aligned(size: int) -> int:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelTensor:
     index: int
-    name: str
+    name: str = field(default="", compare=False)
     type: str
     shape: tuple[int, ...]
-    variable: bool
-    stored: int
+    variable: bool = False
+    stored: int = 0
     """How many bytes of data the model holds for it."""
-    values: tuple[int, ...] | None
-    """The data of a short integer constant, such as paddings."""
+    data: bytes | memoryview = field(default=b"", compare=False, repr=False)
+    scales: int = 0
+    """How many channels have quantisation parameters. `scale` and `zero_point` are the first one's."""
+    scale: float = field(default=0.0, compare=False)
+    zero_point: int = 0
+    origin: int | None = field(default=None, compare=False)
+    """The index, in the file that was read, of the tensor whose quantisation it has."""
+
+    @property
+    def values(self) -> tuple[int, ...] | None:
+        """The data of a short integer constant, such as paddings."""
+        code = {"INT32": "i", "INT64": "q"}.get(self.type)
+        if not (code and 0 < len(self.data) <= 80) or self.variable:
+            return None
+        return struct.unpack_from(f"<{len(self.data) // self.element_bytes}{code}", self.data)
 
     @property
     def constant(self) -> bool:
@@ -57,13 +80,18 @@ class ModelTensor:
 class Operator:
     kind: str
     """The builtin's name, such as `CONV_2D` or `CUSTOM`."""
-    custom_code: str
+    custom_code: str = ""
+    name: str = field(default="", compare=False)
+    """`CONV_2D#3` in the main subgraph, and `CONV_2D#2.3` in subgraph 2, by its position in the file."""
+    origin: int | None = field(default=None, compare=False)
+    """That position, unless it is a new op."""
     inputs: tuple[ModelTensor | None, ...]
     """`None` stands for an optional input that is left out."""
     outputs: tuple[ModelTensor, ...]
-    options: Mapping[str, int]
+    intermediates: tuple[ModelTensor, ...] = ()
+    options: Mapping[str, int] = field(default_factory=dict)
     """Those that bear on memory, by their names in the bindings. Empty if it has none."""
-    calls: tuple[int, ...]
+    calls: tuple[int, ...] = ()
     """The subgraphs that it runs."""
 
     @property
@@ -84,6 +112,7 @@ class Subgraph:
     inputs: tuple[ModelTensor, ...]
     outputs: tuple[ModelTensor, ...]
     operators: tuple[Operator, ...]
+    name: str = ""
 
     @property
     def arena_tensors(self) -> list[ModelTensor]:
@@ -95,8 +124,8 @@ class Subgraph:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Model:
     subgraphs: tuple[Subgraph, ...]
-    metadata: tuple[str, ...]
-    """The entries' names."""
+    metadata: Mapping[str, bytes | memoryview]
+    """The entries, by name."""
     outside_data: bool
     """Whether it finds weights or options by their position in a file, outside the flatbuffer."""
     hidden_calls: bool
@@ -113,8 +142,3 @@ class Model:
     @property
     def tensor_count(self) -> int:
         return sum(len(subgraph.tensors) for subgraph in self.subgraphs)
-
-
-def op_name(op: Operator, position: int, subgraph: int = 0) -> str:
-    """`CONV_2D#3` in the main subgraph, and `CONV_2D#2.3` in subgraph 2."""
-    return f"{op.label}#{subgraph}.{position}" if subgraph else f"{op.label}#{position}"

@@ -1,38 +1,43 @@
 """What the summary tells the user about an imported model."""
 
-from collections.abc import Mapping
-
 from allocator.frontends.tflite import hazards
-from allocator.frontends.tflite.model import Model, op_name
+from allocator.frontends.tflite.model import MARK_NAME, Model
+from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.scratch import KNOWN_CUSTOM_OPS
 
-OVERLAP_WARNING = (
-    "Outputs may overwrite inputs in the order of TFLite Micro's reference kernels. This plan is "
-    "UNSAFE with optimised kernels such as CMSIS-NN; for those, use --overlap none."
-)
+OVERLAP_WARNINGS = {
+    "tflm-reference": "Outputs may overwrite inputs in the order of TFLite Micro's reference kernels. This "
+    "plan is UNSAFE with optimised kernels; for CMSIS-NN use --overlap cmsis-nn, and for others --overlap none.",
+    "cmsis-nn": "Outputs may overwrite inputs in the order of CMSIS-NN and the reference kernels. This plan "
+    "is UNSAFE with other kernels, such as ESP-NN or Xtensa's; for those, use --overlap none.",
+}
 
 
-def import_notes(model: Model, kernel_scratch: Mapping[str, int], *, overlapping: bool) -> list[str]:
+def import_notes(model: Model, options: RuntimeOptions, *, overlapping: bool) -> list[str]:
     if hazards.compiled_for_ethos_u(model):
+        stale = "It was planned before Vela compiled it, so it will not start: give Vela the original model."
         return [
-            "This model is compiled for Ethos-U: Vela has fixed its memory, and these figures are not its "
-            "arena. Plan the model from before Vela, with --target."
+            "This model is compiled for Ethos-U. Vela has fixed its memory and reports its arena, which "
+            f"these figures are not; {hazards.BEFORE_VELA}.",
+            *[stale] * (MARK_NAME in model.metadata),
         ]
     notes = []
     if overlapping:
-        notes.append(OVERLAP_WARNING)
+        notes.append(OVERLAP_WARNINGS[options.overlap])
+    if (
+        earlier := bytes(model.metadata.get(MARK_NAME, b"")).strip().decode(errors="replace")
+    ) in OVERLAP_WARNINGS:
+        notes.append(
+            f"This file already has a plan made with --overlap {earlier}, which is UNSAFE with other kernels. "
+            "A model written from it keeps nothing of that plan."
+        )
     if reason := hazards.why_no_plan_is_safe(model):
         notes.append(f"These figures cannot be relied on: {reason}.")
     if reason := hazards.why_order_is_fixed(model):
         notes.append(f"The operators keep their order, since {reason}.")
     if left := _left_to_runtime(model):
         notes.append(f"Left to the runtime: {'; '.join(left)}.")
-    if unknown := _unknown_custom_ops(model, kernel_scratch):
-        notes.append(
-            f"No scratch is reserved for the custom ops {', '.join(map(repr, unknown))}; "
-            "if their kernels ask for any, give it with --kernel-scratch."
-        )
-    return notes
+    return notes + _custom_ops(model, options)
 
 
 def _left_to_runtime(model: Model) -> list[str]:
@@ -42,18 +47,25 @@ def _left_to_runtime(model: Model) -> list[str]:
         left.append(f"variable tensors ({len(variables)}, of {size:,} bytes in all), in the arena's tail")
     if any(op.kind == "VAR_HANDLE" for op in model.operators):
         left.append("resource variables, in the arena's tail")
-    if others := len(model.subgraphs) - 1:
-        left.append(f"subgraphs beyond the main one ({others}), with room reserved where they are called")
+    if uncalled := len(model.subgraphs) - len(hazards.reached_subgraphs(model)):
+        left.append(f"subgraphs that the main one never calls ({uncalled}), which all take room in the head")
     if forced := hazards.forced_to_runtime(model) & {t.index for t in model.main.arena_tensors}:
         left.append(f"tensors that share an index with a variable of another subgraph ({len(forced)})")
     return left
 
 
-def _unknown_custom_ops(model: Model, kernel_scratch: Mapping[str, int]) -> list[str]:
-    labels = {
-        op.label
-        for index, subgraph in enumerate(model.subgraphs)
-        for position, op in enumerate(subgraph.operators)
-        if op.kind == "CUSTOM" and op_name(op, position, index) not in kernel_scratch
-    }
-    return sorted(labels - KNOWN_CUSTOM_OPS - kernel_scratch.keys())
+def _custom_ops(model: Model, options: RuntimeOptions) -> list[str]:
+    custom, given, notes = [op for op in model.operators if op.kind == "CUSTOM"], options.kernel_scratch, []
+    if unknown := sorted(
+        {op.label for op in custom if op.name not in given} - KNOWN_CUSTOM_OPS - given.keys()
+    ):
+        notes.append(
+            f"No scratch is reserved for the custom ops {', '.join(map(repr, unknown))}; "
+            "if their kernels ask for any, give it with --kernel-scratch."
+        )
+    if any(op.label == "TFLM_DECODE" for op in custom):
+        notes.append(
+            "The outputs of TFLM_DECODE are planned in the arena. If you give the interpreter decompression "
+            "memory, those that fit there leave their planned bytes unused."
+        )
+    return notes

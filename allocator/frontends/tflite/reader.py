@@ -3,6 +3,8 @@
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from math import prod
 from typing import Any, SupportsIndex, TypeAlias
 
 from allocator.base.errors import InputError, MissingExtraError
@@ -23,24 +25,22 @@ SCHEMA_VERSION = 3
 MOST_ITEMS = 100_000
 """Of tensors and operators together, and of each other kind of table."""
 MOST_DIMENSIONS = 32
-_MOST_VALUES = 10
-_INTEGER_CODES = {"INT32": "i", "INT64": "q"}
 
 _WINDOW = ("Padding", "StrideH", "StrideW")
-_DILATED = (*_WINDOW, "DilationHFactor", "DilationWFactor")
-_POOL = ("Pool2DOptions", (*_WINDOW, "FilterHeight", "FilterWidth"))
+_DILATED = (*_WINDOW, "FusedActivationFunction", "DilationHFactor", "DilationWFactor")
+_POOL = ("Pool2DOptions", (*_WINDOW, "FusedActivationFunction", "FilterHeight", "FilterWidth"))
 _SAMPLING = ("AlignCorners", "HalfPixelCenters")
 _CALLERS = {
     "CALL_ONCE": ("CallOnceOptions", ("InitSubgraphIndex",)),
     "IF": ("IfOptions", ("ThenSubgraphIndex", "ElseSubgraphIndex")),
     "WHILE": ("WhileOptions", ("CondSubgraphIndex", "BodySubgraphIndex")),
 }
-_OPTIONS = {
+OPTIONS = {
     **_CALLERS,
     "AVERAGE_POOL_2D": _POOL,
     "BATCH_MATMUL": ("BatchMatMulOptions", ("AdjX", "AdjY")),
     "CONCATENATION": ("ConcatenationOptions", ("Axis", "FusedActivationFunction")),
-    "CONV_2D": ("Conv2DOptions", _DILATED),
+    "CONV_2D": ("Conv2DOptions", (*_DILATED, "QuantizedBiasType")),
     "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", (*_DILATED, "DepthMultiplier")),
     "GATHER": ("GatherOptions", ("Axis", "BatchDims")),
     "L2_POOL_2D": _POOL,
@@ -49,8 +49,10 @@ _OPTIONS = {
     "RESIZE_BILINEAR": ("ResizeBilinearOptions", _SAMPLING),
     "RESIZE_NEAREST_NEIGHBOR": ("ResizeNearestNeighborOptions", _SAMPLING),
     "STRIDED_SLICE": ("StridedSliceOptions", ("BeginMask", "EllipsisMask", "NewAxisMask", "ShrinkAxisMask")),
+    "TRANSPOSE_CONV": ("TransposeConvOptions", _WINDOW),
     "UNPACK": ("UnpackOptions", ("Axis",)),
 }
+"""For each op, the type of its options and those of them that are read: all, if a loop may change any."""
 _CUSTOM_OPTIONS = {"TFLite_Detection_PostProcess": ("max_detections", "num_classes")}
 
 # Positions in a vtable, of fields that the bindings lack or misread.
@@ -115,7 +117,7 @@ class _Reader:
         subgraphs = []
         for index, table in enumerate(self.tables(root.Subgraphs, root.SubgraphsLength())):
             with _reading(f"subgraph {index}"):
-                subgraphs.append(self.subgraph(table))
+                subgraphs.append(self.subgraph(table, f"{index}." if index else ""))
         if not subgraphs:
             raise _corrupt("it has no subgraph")
         metadata = list(self.tables(root.Metadata, root.MetadataLength()))
@@ -124,10 +126,9 @@ class _Reader:
         self.text(root.Description())
         for signature in self.tables(root.SignatureDefs, root.SignatureDefsLength()):
             self.signature(signature)
-        names = tuple(self.text(entry.Name()) for entry in metadata)
         return Model(
             subgraphs=tuple(subgraphs),
-            metadata=names,
+            metadata={self.text(entry.Name()): self.buffers[entry.Buffer()][1] for entry in metadata},
             outside_data=self.outside_data,
             hidden_calls=self.hidden_calls,
         )
@@ -158,16 +159,15 @@ class _Reader:
             for entry in self.tables(side, count):
                 self.text(entry.Name())
 
-    def buffer(self, table: Table) -> tuple[int, bytes]:
-        """Its size, and its data if that is short."""
+    def buffer(self, table: Table) -> tuple[int, bytes | memoryview]:
+        """Its size, and its data if that lies in the flatbuffer."""
         if table.Offset() > 1:
             if table.Offset() + table.Size() > self.file_size:
                 raise _corrupt("a buffer lies beyond the end")
             self.outside_data = True
             return table.Size(), b""
-        size = table.DataLength()
-        data = table.DataAsNumpy()
-        return size, data.tobytes() if 0 < size <= 8 * _MOST_VALUES else b""
+        size, data = table.DataLength(), table.DataAsNumpy()
+        return size, memoryview(data) if size else b""
 
     def code(self, table: Table) -> tuple[str, str]:
         table.Version()  # Read only to find damage: it is often the last word of the file.
@@ -178,8 +178,8 @@ class _Reader:
         self.hidden_calls |= kind in _CALLERS and current != number
         return kind, self.text(table.CustomCode()) if kind == "CUSTOM" else ""
 
-    def subgraph(self, table: Table) -> Subgraph:
-        self.text(table.Name())
+    def subgraph(self, table: Table, prefix: str) -> Subgraph:
+        name = self.text(table.Name())
         stored_tensors = self.tables(table.Tensors, table.TensorsLength())
         stored_operators = self.tables(table.Operators, table.OperatorsLength())
         self.items_left -= table.TensorsLength() + table.OperatorsLength()
@@ -191,7 +191,7 @@ class _Reader:
                 tensors.append(self.tensor(stored, index))
         for index, stored in enumerate(stored_operators):
             with _reading(f"operator {index}"):
-                operators.append(self.operator(stored, tensors))
+                operators.append(self.operator(stored, tensors, prefix, index))
         inputs = self.numbers(table.InputsAsNumpy, table.InputsLength())
         outputs = self.numbers(table.OutputsAsNumpy, table.OutputsLength())
         return Subgraph(
@@ -199,6 +199,7 @@ class _Reader:
             inputs=tuple(_tensor_at(tensors, index) for index in inputs),
             outputs=tuple(_tensor_at(tensors, index) for index in outputs),
             operators=tuple(operators),
+            name=name,
         )
 
     def tensor(self, table: Table, index: int) -> ModelTensor:
@@ -206,15 +207,15 @@ class _Reader:
             raise _corrupt(f"it has {table.ShapeLength():,} dimensions")
         if table.Buffer() >= len(self.buffers):
             raise _corrupt(f"its buffer {table.Buffer()} does not exist")
-        if quantisation := table.Quantization():  # Read only to find damage.
-            quantisation.ScaleAsNumpy(), quantisation.ZeroPointAsNumpy()
+        scales, scale, zero_point = 0, 0.0, 0
+        if quantisation := table.Quantization():
+            each_scale, each_zero_point = quantisation.ScaleAsNumpy(), quantisation.ZeroPointAsNumpy()
+            if scales := quantisation.ZeroPointLength() and quantisation.ScaleLength():
+                scale, zero_point = float(each_scale[0]), int(each_zero_point[0])
         if table._tab.GetSlot(_EXTERNAL_BUFFER, 0, Int32Flags):
             raise InputError("its data is in another file; export the model with its weights inside")
         type_name = _TYPES.get(table.Type(), f"TYPE_{table.Type()}")
         stored, data = self.buffers[table.Buffer()]
-        values = None
-        if (code := _INTEGER_CODES.get(type_name)) and data and not table.IsVariable():
-            values = struct.unpack_from(f"<{len(data) // struct.calcsize(code)}{code}", data)
         return ModelTensor(
             index=index,
             name=self.text(table.Name()),
@@ -222,10 +223,14 @@ class _Reader:
             shape=self.numbers(table.ShapeAsNumpy, table.ShapeLength()),
             variable=table.IsVariable(),
             stored=stored,
-            values=values,
+            data=data,
+            scales=scales,
+            scale=scale,
+            zero_point=zero_point,
+            origin=index,
         )
 
-    def operator(self, table: Table, tensors: list[ModelTensor]) -> Operator:
+    def operator(self, table: Table, tensors: list[ModelTensor], prefix: str, position: int) -> Operator:
         if table.OpcodeIndex() >= len(self.codes):
             raise _corrupt(f"its operator code {table.OpcodeIndex()} does not exist")
         kind, custom_code = self.codes[table.OpcodeIndex()]
@@ -237,11 +242,18 @@ class _Reader:
             raise _corrupt(f"this {kind} calls a subgraph that does not exist")
         inputs = self.numbers(table.InputsAsNumpy, table.InputsLength())
         outputs = self.numbers(table.OutputsAsNumpy, table.OutputsLength())
+        intermediates = self.numbers(table.IntermediatesAsNumpy, table.IntermediatesLength())
+        if kind == "RESHAPE" and inputs and outputs:
+            source, output = (_tensor_at(tensors, side[0]) for side in (inputs, outputs))
+            tensors[output.index] = _reshaped(output, source.elements)
         return Operator(
             kind=kind,
             custom_code=custom_code,
+            name=f"{custom_code or kind}#{prefix}{position}",
+            origin=position,
             inputs=tuple(None if index == -1 else _tensor_at(tensors, index) for index in inputs),
             outputs=tuple(_tensor_at(tensors, index) for index in outputs),
+            intermediates=tuple(_tensor_at(tensors, index) for index in intermediates),
             options=options,
             calls=calls,
         )
@@ -257,15 +269,24 @@ class _Reader:
 
 
 def _builtin_options(table: Table, kind: str) -> dict[str, int]:
-    if kind not in _OPTIONS:
+    if kind not in OPTIONS:
         return {}
-    name, keys = _OPTIONS[kind]
+    name, keys = OPTIONS[kind]
     stored = table.BuiltinOptions()
     if stored is None or table.BuiltinOptionsType() != getattr(tflite.BuiltinOptions, name):
         return {}
     options = getattr(tflite, name)()
     options.Init(stored.Bytes, stored.Pos)
     return {key: int(getattr(options, key)()) for key in keys}
+
+
+def _reshaped(output: ModelTensor, elements: int) -> ModelTensor:
+    """The kernel works out one length of -1, and takes the shape `[0]` for a scalar."""
+    if output.shape == (0,) and elements == 1:
+        return replace(output, shape=())
+    if output.shape.count(-1) == 1 and (others := -prod(output.shape)) > 0 and elements % others == 0:
+        return replace(output, shape=tuple(elements // others if n == -1 else n for n in output.shape))
+    return output
 
 
 def _tensor_at(tensors: list[ModelTensor], index: int) -> ModelTensor:

@@ -5,16 +5,17 @@ from dataclasses import replace
 from fractions import Fraction
 from math import floor
 
-from allocator.frontends.tflite.model import ModelTensor, Operator
+from allocator.frontends.tflite.model import VALID, ModelTensor, Operator
+from allocator.frontends.tflite.views import slice_begin
 from allocator.frontends.tflite.windows import reach, slides
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Window
 
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 POOLS = ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D")
-_ROW_WISE = """ABS ADD CAST CEIL COS DEQUANTIZE DIV ELU EXP FLOOR HARD_SWISH LEAKY_RELU LOG LOGISTIC MAXIMUM
-    MINIMUM MUL NEG PRELU QUANTIZE RELU RELU6 ROUND RSQRT SIN SOFTMAX SQRT SQUARE SQUARED_DIFFERENCE
-    SUB TANH"""
+_ROW_WISE = """ABS ADD ADD_N CAST CEIL COS DEQUANTIZE DIV ELU EXP FLOOR HARD_SWISH L2_NORMALIZATION LEAKY_RELU LOG
+    LOG_SOFTMAX LOGISTIC MAXIMUM MINIMUM MUL NEG PRELU QUANTIZE RELU RELU6 ROUND RSQRT SIN SOFTMAX SQRT SQUARE
+    SQUARED_DIFFERENCE SUB TANH"""
 ROW_WISE = frozenset(_ROW_WISE.split())
 """Each row of the output needs the same row of each input that is not broadcast along the rows."""
 _SCALE_STEPS = 1024
@@ -47,6 +48,8 @@ def windows_of(op: Operator) -> dict[ModelTensor, Window]:
         return {source: Window(pad=sides[1][0])}
     if op.kind in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"):
         return {source: _resizing(op, inputs, height)}
+    if inputs == height and len(slice_begin(op, source)) == 4:
+        return {source: Window()}
     return {}
 
 
@@ -106,7 +109,7 @@ def fold_pads(
 def _absorbs(op: Operator, padded: ModelTensor, sides: Sequence[tuple[int, int]]) -> bool:
     """As an Ethos-U can: up to half a kernel on each side, which lines up with the stride."""
     found = slides(op) if op.kind in CONVOLUTIONS and op.inputs[0] == padded else None
-    if not found or op.options["Padding"] != 1 or any(sides[0] + sides[3]):
+    if not found or op.options["Padding"] != VALID or any(sides[0] + sides[3]):
         return False
     halves = (length // 2 for length in reach(op))
     return all(

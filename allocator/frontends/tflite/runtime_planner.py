@@ -1,19 +1,18 @@
 """Works out where TFLite Micro's own planner puts whatever an offline plan leaves to it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from allocator.frontends.tflite.model import REDUCTIONS, Model, ModelTensor, aligned
+from allocator.frontends.tflite.model import Model, ModelTensor, aligned
 from allocator.frontends.tflite.scratch import Scratch
 
+Offsets: TypeAlias = Mapping[tuple[int, int], int]
+"""An offline plan, by subgraph and tensor."""
+
 _NEVER = -1
-_ODDLY_ALIGNED = (
-    *REDUCTIONS,
-    *("BATCH_MATMUL", "CUMSUM", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "VAR_HANDLE"),
-)
-"""Ops whose parsed options are not aligned to 4 bytes, as all others are."""
 
 
 @dataclass(slots=True)
@@ -26,27 +25,30 @@ class _Request:
     last: int = _NEVER
 
 
-def head_size(model: Model, scratch: Scratch, offsets: Mapping[int, int], entry: int = 0) -> int:
-    """The arena's head, given the `offsets` of some tensors of the subgraph `entry`.
-
-    With an `entry` other than 0 it counts only that subgraph and those that it calls.
-    """
+def head_size(model: Model, scratch: Scratch, offsets: Offsets, entry: int = 0) -> int:
+    """The arena's head. With an `entry` other than 0 it counts only that subgraph and those that it calls."""
     walk = _Walk(model, scratch)
     walk.through(entry)
     if entry == 0:
         for index in range(len(model.subgraphs)):
             walk.admit(index)
-    for index, offset in offsets.items():
-        walk.tensors[entry][index].offset = offset
+    for (subgraph, index), offset in offsets.items():
+        walk.tensors[subgraph][index].offset = offset
     in_order = sorted(walk.tensors)
     requests = [request for index in in_order for request in walk.tensors[index].values()]
     requests += [request for index in in_order for of_op in walk.scratch[index] for request in of_op]
     return _first_fit(requests)
 
 
-def tail_growth(model: Model) -> int:
-    """The most padding that another order can add to the tail, which holds ops' options in order."""
-    return aligned(4 * sum(op.kind in _ODDLY_ALIGNED for op in model.main.operators))
+def occupied(model: Model, offsets: Offsets) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
+    """For each call of each op: its subgraph, its position, and the planned bytes that the runtime takes
+    for live. It may put the op's scratch on any others."""
+    walk = _Walk(model, [[[] for _ in subgraph.operators] for subgraph in model.subgraphs])
+    walk.through(0)
+    planned = [(walk.tensors[s][index], at) for (s, index), at in offsets.items() if s in walk.tensors]
+    for subgraph, position, first, last in walk.calls:
+        live = [(at, at + each.size) for each, at in planned if each.first <= last and each.last >= first]
+        yield subgraph, position, live
 
 
 class _Walk:
@@ -56,6 +58,8 @@ class _Walk:
         self.model, self.sizes, self.now = model, sizes, 0
         self.tensors: dict[int, dict[int, _Request]] = {}
         self.scratch: dict[int, list[list[_Request]]] = {}
+        self.calls: list[tuple[int, int, int, int]] = []
+        """Each op's subgraph and position, and when it starts and ends."""
 
     def admit(self, index: int) -> None:
         if index not in self.tensors:
@@ -71,14 +75,15 @@ class _Walk:
             return [tensors[tensor.index] for tensor in named if tensor.index in tensors]
 
         self.create(requests(*subgraph.inputs))
-        for op, scratch in zip(subgraph.operators, self.scratch[index], strict=True):
-            self.now += 1
+        for position, (op, scratch) in enumerate(zip(subgraph.operators, self.scratch[index], strict=True)):
+            start = self.now = self.now + 1
             self.create([*requests(*op.outputs), *scratch])
             for callee in op.calls:
                 self.now += 1
                 self.through(callee)
             for request in (*requests(*op.given_inputs, *op.outputs), *scratch):
                 request.last = self.now
+            self.calls.append((index, position, start, self.now))
         self.create(requests(*subgraph.outputs))
 
     def create(self, requests: list[_Request]) -> None:
@@ -96,10 +101,10 @@ def _first_fit(requests: list[_Request]) -> int:
     for placed, request in enumerate(queue):
         offset = request.offset
         if offset is None:
-            rivals = np.flatnonzero((firsts[:placed] <= request.last) & (lasts[:placed] >= request.first))
-            rivals = rivals[starts[rivals].argsort()]
-            floors = np.maximum.accumulate(np.append(0, ends[rivals]))
-            fits = np.append(starts[rivals] - floors[:-1] >= request.size, True)
-            offset = int(floors[fits.argmax()])
+            conflicts = np.flatnonzero((firsts[:placed] <= request.last) & (lasts[:placed] >= request.first))
+            conflicts = conflicts[starts[conflicts].argsort()]
+            tops = np.maximum.accumulate(np.append(0, ends[conflicts]))
+            fits = np.append(starts[conflicts] - tops[:-1] >= request.size, True)
+            offset = int(tops[fits.argmax()])
         starts[placed], ends[placed] = offset, offset + request.size
     return int(ends.max(initial=0))

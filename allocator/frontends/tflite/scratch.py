@@ -5,7 +5,8 @@ from math import prod
 from typing import TypeAlias
 
 from allocator.base.errors import InputError, suggestion
-from allocator.frontends.tflite.model import REDUCTIONS, Model, ModelTensor, Operator, op_name
+from allocator.frontends.tflite import cmsis_nn
+from allocator.frontends.tflite.model import REDUCTIONS, Model, ModelTensor, Operator
 from allocator.problem import fields
 from allocator.problem.fields import checked
 
@@ -30,31 +31,25 @@ KNOWN_CUSTOM_OPS = {
 """Those that come with TFLite Micro."""
 
 
-def scratch_requests(model: Model, given: Mapping[str, int]) -> Scratch:
-    """The reference kernels' requests, but where `given` has a size for an op or for its type."""
-    _check_given(model, given)
-    compressed = "COMPRESSION_METADATA" in model.metadata
-
-    def requests(op: Operator, name: str) -> list[int]:
-        own = given.get(name, given.get(op.label))
-        sizes = _reference_requests(op) if own is None else [own]
-        if compressed:
-            sizes += [tensor.size for tensor in op.given_inputs if 0 < tensor.stored < tensor.size]
-        return [size for size in sizes if size > 0]
-
-    return [
-        [requests(op, op_name(op, position, index)) for position, op in enumerate(subgraph.operators)]
-        for index, subgraph in enumerate(model.subgraphs)
-    ]
+def scratch_requests(model: Model, given: Mapping[str, int], kernels: str = "reference") -> Scratch:
+    return [[requests_of(model, op, given, kernels) for op in each.operators] for each in model.subgraphs]
 
 
-def _check_given(model: Model, given: Mapping[str, int]) -> None:
+def requests_of(model: Model, op: Operator, given: Mapping[str, int], kernels: str) -> list[int]:
+    """What the kernels ask for, unless `given` has a size for the op or for its type."""
+    own = given.get(op.name, given.get(op.label))
+    sizes = cmsis_nn.requests(op, kernels) if own is None else [own]
+    sizes = _reference_requests(op) if sizes is None else sizes
+    if "COMPRESSION_METADATA" in model.metadata:
+        sizes += [tensor.size for tensor in op.given_inputs if 0 < tensor.stored < tensor.size]
+    return [size for size in sizes if size > 0]
+
+
+def check_given(model: Model, given: Mapping[str, int]) -> None:
     from allocator.frontends.tflite.reader import BUILTINS  # Needs the extra.
 
     known = {*BUILTINS.values(), *KNOWN_CUSTOM_OPS} - {"CUSTOM"}
-    for index, subgraph in enumerate(model.subgraphs):
-        for position, op in enumerate(subgraph.operators):
-            known |= {op.label, op_name(op, position, index)}
+    known.update(name for op in model.operators for name in (op.label, op.name))
     for key, size in given.items():
         if key not in known:
             cause = f"{key!r} is neither a type of operator nor an op of this model"

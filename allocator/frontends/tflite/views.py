@@ -34,14 +34,15 @@ def _moves(op: Operator) -> list[tuple[ModelTensor, ModelTensor, int]]:
         sizes = [each.size for each in op.outputs]
         offsets = piece_offsets(source.shape, axes[0], sizes) if axes and sum(sizes) == source.size else []
         return [(source, each, -offset) for each, offset in zip(op.outputs, offsets, strict=False)]
-    if (begin := _slice_begin(op, source)) and (
+    if (begin := slice_begin(op, source)) and (
         start := slice_offset(source.shape, begin, output.shape)
     ) is not None:
         return [(source, output, -start * source.element_bytes)]
     return []
 
 
-def _slice_begin(op: Operator, source: ModelTensor) -> Sequence[int]:
+def slice_begin(op: Operator, source: ModelTensor) -> Sequence[int]:
+    """Where a slice with unit strides starts. Empty for any other op."""
     begin = _values(op, 1)
     if op.kind == "SLICE":
         return begin

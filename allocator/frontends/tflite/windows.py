@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from allocator.frontends.tflite.model import Operator
-
-_SAME, _VALID = 0, 1
+from allocator.frontends.tflite.model import SAME, VALID, Operator
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +32,23 @@ def reach(op: Operator) -> list[int]:
 def slides(op: Operator) -> list[Slide] | None:
     """For rows, then columns, as the kernels work them out; `None` if the op is malformed."""
     source, window, options = op.input(0), window_size(op), op.options
-    if not (source and len(source.shape) == 4 and window and options.get("Padding") in (_SAME, _VALID)):
+    if not (source and len(source.shape) == 4 and window and options.get("Padding") in (SAME, VALID)):
         return None
     found = []
     for axis, inputs, taps, span in zip("HW", source.shape[1:3], window, reach(op), strict=True):
         stride, dilation = options[f"Stride{axis}"], options.get(f"Dilation{axis}Factor", 1)
         if min(stride, dilation, taps) < 1:
             return None
-        outputs = (inputs + stride - (1 if options["Padding"] == _SAME else span)) // stride
+        outputs = (inputs + stride - (1 if options["Padding"] == SAME else span)) // stride
         found.append(Slide(outputs, stride, max(0, (outputs - 1) * stride + span - inputs) // 2))
     return found
+
+
+def margins(op: Operator) -> list[tuple[int, int]]:
+    """The padding that its windows cover, before and after the rows, then the columns."""
+    return [
+        (axis.padding, max(0, (axis.outputs - 1) * axis.stride + span - axis.padding - inputs))
+        for axis, span, inputs in zip(
+            slides(op) or (), reach(op), op.given_inputs[0].shape[1:3], strict=False
+        )
+    ]

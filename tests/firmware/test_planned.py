@@ -1,16 +1,16 @@
 """Planned models on the real interpreter: the same outputs, and the arena that we promised."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import allocator
+from allocator import firmware
 from allocator.base.errors import InputError, InvalidPlanError
 from allocator.formats.targets import load_target
-from allocator.frontends import tflite
 from allocator.frontends.tflite.loading import load_model
+from allocator.frontends.tflite.options import OVERLAP_MODES
 from allocator.frontends.tflite.patching import patched
 from allocator.frontends.tflite.runtime_planner import head_size
 from allocator.frontends.tflite.scratch import scratch_requests
@@ -18,43 +18,18 @@ from allocator.problem.hardware import Pool
 from allocator.problem.workload import Op, Overlap
 from tests.builders import tflite_networks as networks
 from tests.builders.tflite_builder import Net, example_model, interpreter_for, random_array, run, unpack
-
-FILE = "model.tflite"
-
-
-def solved(instance):
-    return allocator.solve(instance, time_limit=2, workers=1, reproducible=True)
-
-
-def plan_model(data, **options):
-    instance = tflite.import_model(data, FILE, **options)
-    return tflite.planned_model(data, FILE, instance, solved(instance))
-
-
-def offsets_in(data):
-    model = unpack(data)
-    (entry,) = (entry for entry in model.metadata if entry.name == b"OfflineMemoryAllocation")
-    return np.frombuffer(model.buffers[entry.buffer].data, "<i4")[3:].tolist()
-
-
-@pytest.fixture
-def true_head(capfd):
-    def measure(data):
-        interpreter_for(data).print_allocations()
-        return int(re.search(r"head (\d+)", "".join(capfd.readouterr()))[1])
-
-    return measure
+from tests.builders.tflite_plans import FILE, import_model, offsets_in, plan_model, solved
 
 
 def promised_head(planned):
-    return int(re.search(r"arena head of ([\d,]+)", planned.notes[0])[1].replace(",", ""))
+    return planned.plan.tflm.head
 
 
 @pytest.mark.parametrize("name", networks.SCRATCH_USERS)
 def test_scratch_is_what_the_kernel_asks_for(name, true_head):
     net = Net()
     data = net.build(networks.SCRATCH_USERS[name](net))
-    instance = tflite.import_model(data, FILE)
+    instance = import_model(data, FILE)
     assert any(tensor.name.endswith(".scratch") for tensor in instance.tensors)
     assert sum(tensor.size for tensor in instance.tensors if tensor.home == "arena") == true_head(data)
 
@@ -64,7 +39,7 @@ def test_random_networks_are_the_same_and_never_worse(seed, true_head):
     data = networks.random_network(seed)
     model = load_model(data)
     assert head_size(model, scratch_requests(model, {}), {}) == true_head(data)
-    planned = plan_model(data, overlap=tflite.OVERLAP_MODES[seed % 3 > 0])
+    planned = plan_model(data, overlap=OVERLAP_MODES[seed % 3 > 0])
     assert run(planned.data, 2) == run(data, 2)
     assert true_head(planned.data) == promised_head(planned)
     assert planned.data == data or true_head(planned.data) < true_head(data)
@@ -86,9 +61,8 @@ def test_control_flow_and_state_over_repeated_invocations(data, true_head):
     assert true_head(planned.data) == promised_head(planned) < true_head(data)
     assert run(planned.data, 8) == run(data, 8)
     tensors = [(i, tensor) for i, graph in enumerate(unpack(data).subgraphs) for tensor in graph.tensors]
-    for (subgraph, tensor), offset in zip(tensors, offsets_in(planned.data), strict=True):
-        assert offset == -1 or not (subgraph or tensor.isVariable or tensor.buffer)
-    assert any("Left to the runtime" in note for note in tflite.import_model(data, FILE).meta["notes"])
+    for (_, tensor), offset in zip(tensors, offsets_in(planned.data), strict=True):
+        assert offset == -1 or not (tensor.isVariable or tensor.buffer)
 
 
 def test_a_better_order_needs_no_overlap(true_head):
@@ -124,10 +98,10 @@ def test_a_gain_that_padding_in_the_tail_might_undo_is_not_taken():
 
 def test_a_wasteful_plan_is_not_written():
     data = networks.branches()
-    instance = tflite.import_model(data, FILE)
+    instance = import_model(data, FILE)
     hoarding = [replace(t, keep=t.kind != "constant") for t in instance.tensors]
     instance = replace(instance, tensors=hoarding)
-    assert tflite.planned_model(data, FILE, instance, solved(instance)).data == data
+    assert firmware.planned_model(data, FILE, instance, solved(instance)).data == data
 
 
 def test_planning_again_replaces_the_plan():
@@ -158,16 +132,16 @@ def input_survives(data):
     return outputs[0] == outputs[1]
 
 
-@pytest.mark.parametrize("overlap", tflite.OVERLAP_MODES)
+@pytest.mark.parametrize("overlap", OVERLAP_MODES)
 def test_kept_inputs_survive_even_the_scratch_that_the_runtime_places(overlap):
     net = Net()
     data = net.build(net.mean(net.conv(net.conv(net.input([1, 4, 4, 8], "INT8"), 8), 8)))
     assert not input_survives(data)
-    instance = tflite.import_model(data, FILE, overlap=overlap, keep_inputs=True)
+    instance = import_model(data, FILE, overlap=overlap, keep_inputs=True)
     # The lowest bytes are the first that the runtime would reuse.
     instance = replace(instance, tensors=[replace(instance.tensors[0], offset=0), *instance.tensors[1:]])
     plan = solved(instance)
-    planned = tflite.planned_model(data, FILE, instance, plan)
+    planned = firmware.planned_model(data, FILE, instance, plan)
     assert input_survives(planned.data)
     assert run(planned.data) == run(data)
     assert promised_head(planned) <= plan.peak
@@ -176,7 +150,7 @@ def test_kept_inputs_survive_even_the_scratch_that_the_runtime_places(overlap):
 def test_an_input_that_cannot_be_kept_is_refused():
     data = networks.with_variable_in_branch(4)
     with pytest.raises(InputError, match="inputs cannot be kept"):
-        tflite.check_rewritable(data, FILE, tflite.import_model(data, FILE, keep_inputs=True))
+        firmware.check_rewritable(data, FILE, import_model(data, FILE, keep_inputs=True))
 
 
 def test_own_scratch_counts_on_both_sides():
@@ -184,9 +158,7 @@ def test_own_scratch_counts_on_both_sides():
     plain, roomy = (
         plan_model(data, overlap="tflm-reference", kernel_scratch=s) for s in ({}, {"CONV_2D": 8000})
     )
-    stock = [
-        int(re.search(r"planner needs ([\d,]+)", p.notes[0])[1].replace(",", "")) for p in (plain, roomy)
-    ]
+    stock = [each.plan.tflm.stock_head for each in (plain, roomy)]
     assert promised_head(plain) < promised_head(roomy) < stock[1]
     assert stock[0] < stock[1]
     assert run(roomy.data) == run(data)
@@ -234,16 +206,16 @@ def test_only_a_wrong_stored_shape_is_doubted(kind, shapes, result, options):
     for stored, doubted in ((result, False), ([1, *result[:-1], 1], True)):
         net = Net()
         y = net.op(kind, [net.input(shape) for shape in shapes], [net.tensor(stored)], **options)
-        assert bool(tflite.import_model(net.build(y), FILE).meta["notes"]) == doubted
+        assert bool(import_model(net.build(y), FILE).meta["notes"]) == doubted
 
 
 def test_ethos_u_is_imported_but_not_rewritten():
     net = Net()
     data = net.build(net.apply("ethos-u", net.input([16], "INT8")))
-    instance = tflite.import_model(data, FILE)
+    instance = import_model(data, FILE)
     assert "Ethos-U" in instance.meta["notes"][0]
     with pytest.raises(InputError, match=r"model\.tflite: it is compiled for Ethos-U"):
-        tflite.check_rewritable(data, FILE, instance)
+        firmware.check_rewritable(data, FILE, instance)
 
 
 @pytest.mark.parametrize("target", [None, "ethos-u55-128"])
@@ -251,7 +223,7 @@ def test_ethos_u_is_imported_but_not_rewritten():
 def test_no_header_is_written_for_a_model_that_touches_other_bytes(tmp_path, target, custom, message):
     net = Net()
     data = net.build(net.op(custom, [net.input([16])], [net.tensor([])]))
-    instance = tflite.import_model(data, FILE, target=target and load_target(target))
+    instance = import_model(data, FILE, target=target and load_target(target))
     with pytest.raises(InputError, match=rf"plan\.h: a header would not be safe, since .*{message}"):
         allocator.save(tmp_path / "plan.h", instance, allocator.solve(instance, objective="fit"))
     assert list(tmp_path.iterdir()) == []
@@ -259,59 +231,58 @@ def test_no_header_is_written_for_a_model_that_touches_other_bytes(tmp_path, tar
 
 def test_a_target_with_copies_is_refused_before_solving():
     data = example_model()
-    instance = tflite.import_model(data, FILE, target=load_target("ethos-u55-128"))
+    instance = import_model(data, FILE, target=load_target("ethos-u55-128"))
     with pytest.raises(InputError, match="one arena and no copies"):
-        tflite.check_rewritable(data, FILE, instance)
+        firmware.check_rewritable(data, FILE, instance)
 
 
 def test_constants_in_the_same_pool_take_no_room_in_the_arena(true_head):
     data = example_model()
-    instance = tflite.import_model(data, FILE, overlap="tflm-reference")
+    instance = import_model(data, FILE, overlap="tflm-reference")
     tensors = [replace(tensor, home=None) for tensor in instance.tensors]
     instance = replace(instance, pools=[Pool("sram", base=8, alignment=16)], tensors=tensors)
-    planned = tflite.planned_model(data, FILE, instance, solved(instance))
+    planned = firmware.planned_model(data, FILE, instance, solved(instance))
     assert true_head(planned.data) < true_head(data)
     assert run(planned.data) == run(data)
 
 
 def test_plans_for_anything_else_are_refused():
     data = chain_with_nothing_to_gain()
-    instance = tflite.import_model(data, FILE)
-    overlapping = solved(tflite.import_model(data, FILE, overlap="tflm-reference"))
+    instance = import_model(data, FILE)
+    overlapping = solved(import_model(data, FILE, overlap="tflm-reference"))
     with pytest.raises(InvalidPlanError):
-        tflite.planned_model(data, FILE, instance, overlapping)
+        firmware.planned_model(data, FILE, instance, overlapping)
     with pytest.raises(InputError, match="not imported from this model"):
-        tflite.planned_model(example_model(), FILE, instance, solved(instance))
+        firmware.planned_model(example_model(), FILE, instance, solved(instance))
     loosened = [
         replace(instance, ops=[Op("TANH#0", ["t0"], ["t1"], overlaps=[Overlap("t1", "t0")])]),
         replace(instance, tensors=[replace(tensor, size=16) for tensor in instance.tensors]),
     ]
     for other in loosened:
         with pytest.raises(InputError, match="has changed since the import"):
-            tflite.planned_model(data, FILE, other, solved(other))
+            firmware.planned_model(data, FILE, other, solved(other))
 
 
 def test_verification_reports_the_true_arenas(true_head):
     data = example_model()
     planned = plan_model(data, overlap="tflm-reference").data
-    found = tflite.verify(data, planned)
+    found = firmware.verify(data, planned)
     assert found.identical
     assert (found.original.head, found.planned.head) == (true_head(data), true_head(planned))
-    assert found.planned.total == found.planned.head + found.planned.tail
-    assert f"{found.planned.total:,}" in found.text
+    assert f"{found.planned.size:,}" in found.text
     assert "shows little" not in found.text
 
 
 def test_verification_catches_a_wrong_plan_and_survives_a_crash():
     data = networks.with_variable_in_branch(4)
     model = load_model(data)
-    order, offsets = range(len(model.main.operators)), [-1] * model.tensor_count
+    offsets = [-1] * model.tensor_count
     offsets[4] = 0  # Leaves the branch's variable with no memory.
-    crashed = tflite.verify(data, patched(data, order, offsets))
+    crashed = firmware.verify(data, patched(data, {}, offsets))
     assert (crashed.identical, crashed.planned) == (False, None)
     data = example_model()
     model = load_model(data)
-    wrong = tflite.verify(data, patched(data, range(len(model.main.operators)), [0] * model.tensor_count))
+    wrong = firmware.verify(data, patched(data, {}, [0] * model.tensor_count))
     assert not wrong.identical
     assert "DIFFER" in wrong.text
 
@@ -320,11 +291,11 @@ def test_verification_says_when_it_shows_little():
     net = Net()
     x = net.input([4])
     data = net.build(net.apply("SUB", x, x))
-    assert "shows little" in tflite.verify(data, data).text
+    assert "shows little" in firmware.verify(data, data).text
 
 
 def test_verification_says_when_the_original_cannot_run():
     net = Net()
     data = net.build(net.apply("MY_OP", net.input([4])))
     with pytest.raises(InputError, match="cannot run the original model"):
-        tflite.verify(data, data)
+        firmware.verify(data, data)

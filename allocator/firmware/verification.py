@@ -8,20 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from allocator.base.errors import InputError, MissingExtraError
+from allocator.firmware.arena import Arena
 
 INVOCATIONS = 5
 """In a row on one interpreter, so that state counts."""
 _PATIENCE = 600
 """Seconds for one model: on random inputs, a WHILE may never end."""
-
-
-@dataclass(frozen=True)
-class Arena:
-    """As the runtime reports it on this host. With narrower pointers the tail is smaller."""
-
-    total: int
-    head: int
-    tail: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +40,7 @@ def verify(original: bytes, planned: bytes) -> Verification:
         cause = f"the tflite-micro package cannot run the original model ({error})"
         raise InputError(f"{cause}; compare the two models on your own build of the runtime") from None
     try:
-        after, outputs = _run(planned)
+        after, outputs = (before, expected) if planned == original else _run(planned)
     except _RunError as error:
         text = f"On TFLite Micro, the planned model FAILED to run ({error}). Do not use it."
         return Verification(identical=False, text=text, original=before, planned=None)
@@ -56,7 +48,7 @@ def verify(original: bytes, planned: bytes) -> Verification:
     verdict = "are identical, bit for bit" if identical else "DIFFER; do not use the planned model"
     lines = [f"On TFLite Micro's reference kernels, the outputs of {INVOCATIONS} invocations {verdict}."]
     lines += [
-        f"  {name + ':':<9} arena {arena.total:,} bytes = head {arena.head:,} + tail {arena.tail:,}"
+        f"  {name + ':':<9} starts in an arena of {arena.size:,} bytes, with a head of {arena.head:,}"
         for name, arena in (("original", before), ("planned", after))
     ]
     if identical and len(set(outputs)) == 1:
@@ -73,12 +65,12 @@ def _run(model: bytes) -> tuple[Arena, list[str]]:
     except subprocess.TimeoutExpired:
         raise _RunError(f"it did not finish in {_PATIENCE} s") from None
     report = (done.stderr + done.stdout).decode(errors="replace")
-    figures = dict(re.findall(r"Arena allocation (total|head|tail) (\d+)", report))
+    figures = dict(re.findall(r"Arena allocation (least|head) (\d+)", report))
     digests = re.findall(r"^digest (\w+)", report, re.MULTILINE)
-    if done.returncode or len(figures) < 3 or len(digests) != INVOCATIONS:
+    if done.returncode or len(figures) < 2 or len(digests) != INVOCATIONS:
         said = [
             line.strip() for line in report.splitlines() if line.strip() and not line.startswith("digest ")
         ]
         crash = [f"it crashed with signal {-done.returncode}"] if done.returncode < 0 else []
         raise _RunError("; ".join([*said[:2], *crash])[:400] or "it gave no reason")
-    return Arena(**{part: int(size) for part, size in figures.items()}), digests
+    return Arena(int(figures["least"]), int(figures["head"])), digests

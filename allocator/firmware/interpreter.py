@@ -1,7 +1,9 @@
-"""A program: runs the model on standard input, and reports its arena and digests of its outputs."""
+"""A program: runs the model on standard input, and reports the least arena that it starts in and digests of its outputs."""
 
 import hashlib
+import os
 import sys
+from bisect import bisect_left
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -33,6 +35,24 @@ def _run(model: bytes, invocations: int) -> None:
         outputs = b"".join(interpreter.get_output(index).tobytes() for index in range(main.OutputsLength()))
         sys.stdout.write(f"\ndigest {hashlib.sha256(outputs).hexdigest()}\n")
     interpreter.print_allocations()
+    sys.stdout.flush()
+    sizes = range(0, _ROOMY_ARENA, 16)
+    least = sizes[bisect_left(sizes, True, key=lambda size: _starts(model, size))]
+    sys.stdout.write(f"\nArena allocation least {least}\n")
+
+
+def _starts(model: bytes, size: int) -> bool:
+    """In a child, because too small an arena can abort the runtime. Head plus tail is often too small."""
+    from tflite_micro.python.tflite_micro import runtime
+
+    if not (child := os.fork()):
+        try:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            runtime.Interpreter.from_bytes(model, arena_size=size)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
 
 
 if __name__ == "__main__":

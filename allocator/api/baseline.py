@@ -1,0 +1,39 @@
+"""The greedy plan that a page draws beside ours."""
+
+import time
+
+from allocator import baselines, portfolio
+from allocator.portfolio.options import SolveOptions
+from allocator.problem.instance import Instance
+from allocator.problem.objective import ObjectiveName
+from allocator.problem.plan import Plan
+
+_SHARE = 0.1
+_MOST_TENSORS_PER_SECOND = 10_000
+"""Past this, even one baseline would take too much of the time limit."""
+_MOST_TENSORS_FOR_ALL = 2000
+
+
+def best_baseline(
+    instance: Instance,
+    time_limit: float = 10,
+    objective: ObjectiveName = "weighted",
+    *,
+    reproducible: bool = False,
+) -> tuple[str, Plan] | None:
+    """Of those that need no search, as many as a small share of the time allows."""
+    if len(instance.tensors) > time_limit * _MOST_TENSORS_PER_SECOND:
+        return None
+    names = [name for name in baselines.suited_to(instance) if baselines.METHODS[name].one_pass]
+    if reproducible and len(instance.tensors) > _MOST_TENSORS_FOR_ALL:
+        del names[1:]
+    share, started, found = time_limit * _SHARE, time.monotonic(), []
+    # On a large instance, the share would not even cover the check that is kept back for.
+    limit = max(share, len(instance.tensors) / _MOST_TENSORS_PER_SECOND / 2)
+    for name in names:
+        settings = SolveOptions(time_limit=limit, objective=objective, solver=name, reproducible=reproducible)
+        if (plan := portfolio.solve(instance, settings)).found:
+            found.append((name, plan))
+        if not reproducible and time.monotonic() - started > share / 2:
+            break
+    return min(found, key=lambda named: named[1].objective or 0, default=None)

@@ -1,0 +1,60 @@
+"""Removes each PAD that does what its readers' own `SAME` padding would."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from allocator.frontends.tflite import cmsis_nn
+from allocator.frontends.tflite.model import SAME, VALID, Model, Operator
+from allocator.frontends.tflite.rows import CONVOLUTIONS, paddings
+from allocator.frontends.tflite.windows import margins, slides
+
+
+def folded(model: Model) -> Model:
+    ops = dict(enumerate(model.main.operators))
+    readers: dict[int, list[int]] = {}
+    for position, op in ops.items():
+        for tensor in op.given_inputs:
+            readers.setdefault(tensor.index, []).append(position)
+    for position, pad in enumerate(model.main.operators):
+        if pad.kind == "PAD" and len(pad.outputs) == 1 and pad.outputs[0] not in model.main.outputs:
+            padding = {
+                each: _padding_itself(ops[each], pad) for each in readers.get(pad.outputs[0].index, ())
+            }
+            if padding and all(padding.values()):
+                ops |= {each: op for each, op in padding.items() if op}
+                del ops[position]
+    return replace(
+        model, subgraphs=(replace(model.main, operators=tuple(ops.values())), *model.subgraphs[1:])
+    )
+
+
+def skips_or_multiplies_alike(op: Operator) -> bool:
+    """Whether a convolution gets the same from zeros as from padding. An infinite weight would make a NaN."""
+    weights = op.given_inputs[1]
+    if weights.type != "FLOAT32":
+        return op.given_inputs[0].type in ("INT8", "INT16")
+    return weights.constant and bool(
+        np.isfinite(np.frombuffer(weights.data, "<f4", len(weights.data) // 4)).all()
+    )
+
+
+def _padding_itself(op: Operator, pad: Operator) -> Operator | None:
+    sides, source, padded = paddings(pad), pad.input(0), pad.outputs[0]
+    if not (sides and source and op.kind in CONVOLUTIONS and op.options.get("Padding") == VALID):
+        return None
+    if op.inputs[0] != padded or padded in op.inputs[1:] or len(pad.inputs) != 2 or source.variable:
+        return None
+    if (source.type, source.scale, source.zero_point) != (padded.type, padded.scale, padded.zero_point):
+        return None
+    same = replace(op, inputs=(source, *op.inputs[1:]), options={**op.options, "Padding": SAME})
+    before, after = slides(op), slides(same)
+    if not (before and after) or [axis.outputs for axis in before] != [axis.outputs for axis in after]:
+        return None
+    # Padding after the last window is never read.
+    fits = all(
+        own == given[0] and needed <= given[1]
+        for (own, needed), given in zip(margins(same), sides[1:3], strict=True)
+    )
+    exact = skips_or_multiplies_alike(same) and not cmsis_nn.takes_row_kernel(same)
+    return same if fits and exact and not any(sides[0] + sides[3]) else None

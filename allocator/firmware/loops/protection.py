@@ -1,0 +1,45 @@
+"""Checks, by the runtime's own rules, that no kernel's scratch can land on bytes that a loop needs.
+
+The runtime puts an op's scratch, whatever its size, on any bytes that no live tensor has. A tensor that is
+written and then read under one name is live in between. But a loop's data passes between tensors that only
+share bytes, and from one pass to the next. So all of its tensors must count as live at every one of its ops.
+"""
+
+from collections.abc import Sequence
+
+from allocator.frontends.tflite.model import ARENA_ALIGNMENT, GUARD_NAME, Model, Subgraph
+from allocator.frontends.tflite.runtime_planner import Offsets, occupied
+
+
+def unprotected(model: Model, offsets: Offsets) -> str | None:
+    """What is at risk, if anything."""
+    if all(subgraph.name != GUARD_NAME for subgraph in model.subgraphs):
+        return None
+    loops = {
+        index for index, subgraph in enumerate(model.subgraphs) if index and _passes_data_by_address(subgraph)
+    }
+    for index, position, live in occupied(model, offsets):
+        spans, where = _merged(live), f"op {position} of subgraph {index}"
+        if any(end % ARENA_ALIGNMENT for _, end in spans):
+            return f"the scratch of {where} could be misaligned"
+        for tensor in model.subgraphs[index].arena_tensors if index in loops else ():
+            start = offsets.get((index, tensor.index))
+            if start is None or not any(low <= start and start + tensor.size <= end for low, end in spans):
+                return f"the scratch of {where} could overwrite its tensor {tensor.index}"
+    return None
+
+
+def _passes_data_by_address(subgraph: Subgraph) -> bool:
+    named = {t.index for t in (*subgraph.inputs, *(t for op in subgraph.operators for t in op.outputs))}
+    read = {t.index for op in subgraph.operators for t in op.given_inputs}
+    return any(tensor.index in read - named for tensor in subgraph.arena_tensors)
+
+
+def _merged(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for low, end in sorted(spans):
+        if merged and low <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((low, end))
+    return merged

@@ -1,0 +1,98 @@
+"""What the user says of the runtime that will run a model, and what follows from that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from allocator.base.errors import InputError
+from allocator.frontends.tflite import cmsis_nn
+from allocator.problem import fields
+
+OVERLAP_MODES = ("none", "tflm-reference", "cmsis-nn")
+KERNEL_SETS = ("reference", *cmsis_nn.VARIANTS)
+
+
+class Build(NamedTuple):
+    """A build of TFLite Micro, as far as its arena depends on that."""
+
+    kernels: str
+    pointer: int = 4
+    """Bytes."""
+    recording: bool = False
+    """Whether it has the larger allocator that records what it does."""
+
+
+HOST = Build("reference", 8, recording=True)
+"""The interpreter of the `tflite-micro` package."""
+DEVICES = {
+    "reference": Build("reference"),
+    # Plain C is also what a test on a 64-bit host runs, so its figure covers both.
+    cmsis_nn.PLAIN: Build(cmsis_nn.PLAIN, 8),
+    cmsis_nn.DSP: Build(cmsis_nn.DSP),
+    cmsis_nn.MVE: Build(cmsis_nn.MVE),
+}
+
+_RULES = {
+    "overlap": fields.one_of(*OVERLAP_MODES),
+    "keep_inputs": fields.flag,
+    "kernels": fields.optional(fields.one_of(*KERNEL_SETS)),
+    "arena_size": fields.optional(fields.whole(0, units=True)),
+    "keep_order": fields.flag,
+    "verify": fields.flag,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuntimeOptions:
+    """The arguments of `allocator.load` that are only for TFLite models, and two of the command's flags."""
+
+    overlap: str = "none"
+    keep_inputs: bool = False
+    kernel_scratch: Mapping[str, int] = field(default_factory=dict)
+    kernels: str | None = None
+    arena_size: int | None = None
+    keep_order: bool = False
+    verify: bool = False
+
+    def __post_init__(self) -> None:
+        fields.normalise(self, "", _RULES)
+        if self.overlap == "tflm-reference" and self.kernels in cmsis_nn.VARIANTS:
+            raise InputError(
+                "--overlap tflm-reference gives wrong outputs with CMSIS-NN; use --overlap cmsis-nn"
+            )
+
+    @property
+    def possible_kernels(self) -> tuple[str, ...]:
+        """Those that may run the model. It must be no worse than it came with any of them."""
+        if self.kernels:
+            return (self.kernels,)
+        return {"tflm-reference": ("reference",), "cmsis-nn": cmsis_nn.VARIANTS}.get(
+            self.overlap, KERNEL_SETS
+        )
+
+    @property
+    def reserved_kernels(self) -> tuple[str, ...]:
+        """Those for whose scratch the plan has room. The runtime fits in any other's where it can."""
+        possible = self.possible_kernels
+        return possible if self.keep_inputs or "reference" not in possible else ("reference",)
+
+    @property
+    def measures(self) -> bool:
+        """Whether the arena that `--verify` finds is the one to report."""
+        return self.verify and "reference" in self.possible_kernels
+
+    @property
+    def possible_builds(self) -> list[Build]:
+        devices = [DEVICES[kernels] for kernels in self.possible_kernels]
+        is_host_possible = self.measures or (not self.kernels and "reference" in self.possible_kernels)
+        return [*devices, *[HOST] * is_host_possible]
+
+    @property
+    def reported_builds(self) -> list[Build]:
+        """The arena that is reported and limited is the largest that these need."""
+        return [HOST] if self.measures else self.possible_builds
+
+    @property
+    def planned_builds(self) -> list[Build]:
+        """The arena that is minimised is the largest that these need."""
+        return [build for build in self.reported_builds if build.kernels in self.reserved_kernels]

@@ -1,0 +1,121 @@
+"""Estimates the whole arena that TFLite Micro needs: the head, the tail, and the room to start.
+
+The estimate is an upper bound for every order of the ops. It assumes one interpreter in one arena that is
+aligned to 16 bytes, variable tensors that are left to the runtime, and resource variables that share the
+interpreter's allocator. With an allocator of their own they need a little less.
+"""
+
+from collections.abc import Iterable
+
+from allocator.frontends.tflite import cmsis_nn
+from allocator.frontends.tflite.model import REDUCTIONS, Model, ModelTensor, Operator, aligned
+from allocator.frontends.tflite.op_memory import is_known, kernel_bytes
+from allocator.frontends.tflite.options import Build
+from allocator.frontends.tflite.scratch import Scratch
+
+# In bytes, by the size of a pointer.
+_ALLOCATORS = {4: 124, 8: 232}
+_FULL_TENSOR = {4: 40, 8: 64}
+_SCRATCH_REQUEST = {4: 12, 8: 16}
+_LIFETIME = {4: 24, 8: 32}
+
+_RECORDING_ALLOCATORS = 464
+_PLANNER_ENTRY = 40
+_SPARE_REQUESTS = 12
+"""The list of scratch requests always has room for those of one more op."""
+_PREPARED_IN_TWO_STEPS = {
+    *("AVERAGE_POOL_2D", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D", "TANH", "TRANSPOSE_CONV"),
+    *REDUCTIONS,
+}
+"""These kernels look at their operands twice, and the room for the first look is not reused."""
+
+
+def tensor_tail(build: Build) -> int:
+    """The bytes for each tensor of a subgraph."""
+    return 3 * build.pointer
+
+
+def op_tail(op: Operator, build: Build) -> int:
+    """The bytes that an op adds, without its tensors and its scratch."""
+    return 8 * build.pointer + kernel_bytes(op, build)
+
+
+def least_arena(model: Model, head: int, scratch: Scratch, build: Build) -> int:
+    """The tail grows while the runtime starts, and each stage has its own use for the head's bytes."""
+    requests = _request_count(model, scratch, build)
+    request_list = (requests + _SPARE_REQUESTS) * _SCRATCH_REQUEST[build.pointer]
+
+    tail = _prepared_tail(model, build)
+    preparing = tail + request_list + max((_temporaries(op, build) for op in model.operators), default=0)
+
+    variables = [tensor for each in model.subgraphs for tensor in each.tensors if tensor.variable]
+    tail += requests * build.pointer + sum(aligned(tensor.size) for tensor in variables)
+    planning = aligned(tail) + _planner_room(model, requests, request_list, build)
+
+    for tensors in (model.main.inputs, model.main.outputs):
+        tail = aligned(tail + len(tensors) * build.pointer) + _full_tensors(tensors, build)
+    return aligned(max(preparing, planning, tail + head))
+
+
+def _prepared_tail(model: Model, build: Build) -> int:
+    """The tail once every kernel is prepared."""
+    size = _RECORDING_ALLOCATORS if build.recording else _ALLOCATORS[build.pointer]
+    size += len(model.subgraphs) * build.pointer * (3 if build.recording else 2)
+    size += model.tensor_count * tensor_tail(build) + _resource_variables(model, build)
+    return aligned(size + sum(op_tail(op, build) for op in model.operators))
+
+
+def _resource_variables(model: Model, build: Build) -> int:
+    sizes: dict[object, int] = {}
+    for index, subgraph in enumerate(model.subgraphs):
+        variable_of: dict[int, object] = {}
+        for op in subgraph.operators:
+            if op.kind == "VAR_HANDLE" and op.outputs:
+                handle = op.outputs[0].index
+                variable_of[handle] = op.options.get("Variable", (index, handle))
+                sizes.setdefault(variable_of[handle], 0)
+            elif op.kind == "ASSIGN_VARIABLE" and len(op.given_inputs) == 2:
+                target, value = op.given_inputs
+                if (variable := variable_of.get(target.index)) is not None:
+                    sizes[variable] = max(sizes[variable], aligned(value.size))
+    # The table has a header, and is aligned after the allocators.
+    return 32 + aligned(5 * build.pointer * len(sizes)) + sum(sizes.values()) if sizes else 0
+
+
+def _request_count(model: Model, scratch: Scratch, build: Build) -> int:
+    """With the requests that `scratch` lacks: those for no bytes, and those of the Ethos-U's kernel."""
+    at_least_two = {"ethos-u", *REDUCTIONS}
+    if build.kernels in cmsis_nn.VARIANTS:
+        at_least_two.add("TRANSPOSE_CONV")
+    return sum(
+        max(len(sizes), 2 * (op.label in at_least_two))
+        for subgraph, of_subgraph in zip(model.subgraphs, scratch, strict=True)
+        for op, sizes in zip(subgraph.operators, of_subgraph, strict=True)
+    )
+
+
+def _temporaries(op: Operator, build: Build) -> int:
+    """What a kernel takes from the head while it is prepared."""
+    operands = [*op.inputs, *op.outputs]
+    if not is_known(op):
+        operands *= 2
+    elif op.kind in _PREPARED_IN_TWO_STEPS:
+        operands += [*op.inputs[: 3 if op.kind == "TRANSPOSE_CONV" else 2], *op.outputs]
+    return _full_tensors(filter(None, operands), build)
+
+
+def _full_tensors(tensors: Iterable[ModelTensor], build: Build) -> int:
+    """A `TfLiteTensor` for each, with a copy of its zero points."""
+    size = 0
+    for tensor in tensors:
+        size += _FULL_TENSOR[build.pointer]
+        if tensor.scales:
+            zero_points = 4 * (1 + tensor.scales)
+            size += 3 * build.pointer + zero_points + -zero_points % build.pointer
+    return size
+
+
+def _planner_room(model: Model, requests: int, request_list: int, build: Build) -> int:
+    lifetimes = (model.tensor_count + requests) * _LIFETIME[build.pointer]
+    buffers = sum(len(subgraph.arena_tensors) for subgraph in model.subgraphs) + requests
+    return aligned(request_list + len(model.subgraphs) * build.pointer + lifetimes) + buffers * _PLANNER_ENTRY
