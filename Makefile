@@ -5,7 +5,7 @@ KERNELS := $(TYPES) $(TYPES:.pxd=.py)
 # A tracer would nearly double the tests' time on Python 3.11. SlipCover removes each probe once it is hit.
 COVERAGE := $(BIN)/python -m slipcover --source allocator --immediate --skip-covered
 
-.PHONY: demo test lint kernels clean
+.PHONY: demo test lint api-page kernels clean
 .NOTPARALLEL:
 
 demo: .venv/installed kernels
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+api-page: .venv/installed
+	$(BIN)/python -m tests.project.api_page
 
 # A compiled kernel hides edits to its source until it is rebuilt.
 kernels: .venv/kernels-built

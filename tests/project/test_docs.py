@@ -11,6 +11,7 @@ import pytest
 
 import allocator
 from tests.builders import onnx_models, tflite_builder
+from tests.project import api_page
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -55,8 +56,12 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
-def test_the_manual_names_all_that_is_public():
-    manual = (ROOT / "docs/library.md").read_text(encoding="utf-8")
+def test_the_api_page_is_current():
+    assert api_page.PAGE.read_text(encoding="utf-8") == api_page.render(), "run `make api-page`"
+
+
+def test_the_api_page_names_all_that_is_public():
+    manual = api_page.render()
     assert [name for name in allocator.__all__ if not re.search(f"`{name}[`(]", manual)] == []
 
 
