@@ -9,7 +9,7 @@ COVERAGE := $(BIN)/python -m slipcover --source allocator --immediate --skip-cov
 .NOTPARALLEL:
 
 demo: .venv/installed kernels
-	$(BIN)/solve instances/keyword_spotting.json
+	$(BIN)/python -m instances.demo
 
 test: lint kernels
 	$(COVERAGE) -m pytest -q -n auto --maxprocesses 4
