@@ -14,7 +14,7 @@ from allocator.problem.plan import Plan
 from allocator.report.scene import Scene, scene_of
 from allocator.report.theme import FONT, INKS, LABEL, OVERLAP_OPACITY, shade
 
-_SCRIPTS = ("page_scene.js", "page_strips.js", "page.js")
+_SCRIPTS = ("page_scene.js", "page_strips.js", "page_layout.js", "page_card.js", "page_search.js", "page.js")
 
 
 def render(instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None = None) -> str:

@@ -1,0 +1,35 @@
+// Finds buffers and commands, and brings them into view.
+
+const search = { matches: null, inOrder: [], current: -1 };
+
+function find() {
+  const wanted = byId("search").value.toLowerCase();
+  const holds = (text) => text?.toLowerCase().includes(wanted);
+  const found = scenes.map((scene) => scene.named.filter((owner) => holds(owner.name) || holds(owner.tensor)));
+  const exact = (owner) => owner.name.toLowerCase() === wanted;
+  search.inOrder = wanted ? [...found[0].filter(exact), ...found[0].filter((owner) => !exact(owner))] : [];
+  search.matches = wanted ? new Set(found.flat()) : null;
+  search.current = -1;
+  const total = search.inOrder.length;
+  changeView(() => (byId("matches").value = wanted && `${count(total)} ${total === 1 ? "match" : "matches"}`));
+}
+
+/** Brings the next match into view, large enough to read. */
+function visit(step) {
+  const total = search.inOrder.length;
+  search.current = (Math.max(search.current, step < 0 ? 0 : -1) + step + total) % total;
+  const [shape] = search.inOrder[search.current].shapes;
+  const { strip, start, end, low, high } = shape;
+  strip.across.show(start - 2 * (end - start), end + 2 * (end - start));
+  strip.up.show(low - 6 * (high - low), high + 6 * (high - low));
+  strip.node.scrollIntoView({ block: "center" });
+  const frame = strip.node.getBoundingClientRect();
+  pointAt(shape, frame.left + strip.x(end), frame.top + strip.y(low));
+  byId("matches").value = `${count(search.current + 1)} of ${count(total)}`;
+  redraw();
+}
+
+byId("search").oninput = find;
+byId("search").onkeydown = (event) => {
+  if (event.key === "Enter" && search.inOrder.length) visit(event.shiftKey ? -1 : 1);
+};
