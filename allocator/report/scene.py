@@ -17,6 +17,7 @@ from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, 
 from allocator.problem.traffic import busy_shares
 from allocator.report.columns import side_by_side
 from allocator.report.summary import overloads
+from allocator.report.tables import percent
 from allocator.report.theme import FILLS, shade
 from allocator.report.timeline import Bar, Timeline
 
@@ -322,7 +323,7 @@ def _figures(plan: Plan) -> list[tuple[str, str]]:
     if plan.cycles:
         figures.append(("cycles", number(plan.cycles)))
     if plan.gap:
-        figures.append(("gap", f"{plan.gap:.2%}" if plan.gap >= 1e-4 else "<0.01%"))
+        figures.append(("gap", percent(plan.gap)))
     return [*figures, ("buffers", number(len(plan.buffers)))]
 
 

@@ -1,13 +1,14 @@
 """The HTML page, in real headless Chromium, used with a mouse and a keyboard."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
 import allocator
 from allocator import Instance, Pool, Tensor
 from allocator.base.text import printable
-from allocator.report import html
+from allocator.report import html, summary, svg
 from allocator.report.theme import FILLS
 from tests.builders.browser import start_chromium
 from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, streamed
@@ -160,3 +161,11 @@ def test_an_empty_plan(reader):
     reader.open(Instance(), allocator.solve(Instance()))
     assert "Nothing needs any memory" in reader.element("main").text
     assert reader.search("x" + ENTER) == "0 matches"
+
+
+def test_the_pictures_round_the_gap_as_the_summary_does(reader):
+    instance, plan = streamed()
+    plan = replace(plan, bound=9001)  # A gap of 5.2127%.
+    reader.open(instance, plan)
+    for text in reader.element(".figures").text, svg.render(instance, plan), summary.render(instance, plan):
+        assert "5.22%" in text
