@@ -40,6 +40,14 @@ class Reader:
     def settle(self):
         self.browser.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
 
+    def resize(self, width, height):
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+        self.settle()
+
+    def run(self, script, *arguments):
+        return self.browser.execute_script(script, *arguments)
+
     def element(self, selector):
         return self.browser.find_element("css selector", selector)
 
@@ -81,6 +89,7 @@ def browser():
 @pytest.fixture
 def reader(browser, tmp_path):
     yield Reader(browser, tmp_path)
+    browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
 
 
@@ -169,3 +178,16 @@ def test_the_pictures_round_the_gap_as_the_summary_does(reader):
     reader.open(instance, plan)
     for text in reader.element(".figures").text, svg.render(instance, plan), summary.render(instance, plan):
         assert "5.22%" in text
+
+
+def test_a_narrow_window_puts_the_baseline_under_the_plan(reader):
+    instance, plan = streamed()
+    reader.open(instance, plan, ("greedy-by-size", plan))
+    for width in (800, 390):
+        reader.resize(width, 800)
+        overflow, plot, below = reader.run("""
+            const page = document.documentElement, top = (strip) => strip.node.getBoundingClientRect().top;
+            return [page.scrollWidth - page.clientWidth, strips[0].width, top(strips[5]) > top(strips[4])];
+        """)
+        assert (overflow, below) == (0, True)
+        assert plot > 0.7 * width
