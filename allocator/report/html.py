@@ -17,8 +17,13 @@ from allocator.report.theme import FONT, INKS, LABEL, OVERLAP_OPACITY, shade
 _SCRIPTS = ("page_scene.js", "page_strips.js", "page_layout.js", "page_card.js", "page_search.js", "page.js")
 
 
-def render(instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None = None) -> str:
-    """`baseline` is a solver's name and its plan, to draw beside this one."""
+def render(
+    instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None = None, title: str | None = None
+) -> str:
+    """`baseline` is a solver's name and its plan, to draw beside this one.
+
+    `title` takes the place of the instance's name.
+    """
     scene = scene_of(instance, plan)
     columns = [_column("This plan" if plan.found else "No plan", scene)]
     if baseline and baseline[1].found:
@@ -32,7 +37,7 @@ def render(instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None = N
     light, dark = ("".join(f"--{name}:{ink[side]};" for name, ink in INKS.items()) for side in (0, 1))
     overlap = f"{shade('shared bytes', 0)}{round(255 * OVERLAP_OPACITY):02x}"
     return Template(_source("page.html")).substitute(
-        title=escape(scene.title),
+        title=escape(printable(title) if title else scene.title),
         light=f"{light}--label:{LABEL};--overlap:{overlap};--font:{FONT}",
         dark=dark,
         style=_source("page.css"),

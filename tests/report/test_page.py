@@ -32,8 +32,8 @@ class Reader:
     def __init__(self, browser, folder):
         self.browser, self.file = browser, folder / "a plan.html"
 
-    def open(self, *drawn):
-        self.file.write_text(html.render(*drawn), encoding="utf-8")
+    def open(self, *drawn, **options):
+        self.file.write_text(html.render(*drawn, **options), encoding="utf-8")
         self.browser.get(self.file.as_uri())
         self.settle()
 
@@ -191,3 +191,8 @@ def test_a_narrow_window_puts_the_baseline_under_the_plan(reader):
         """)
         assert (overflow, below) == (0, True)
         assert plot > 0.7 * width
+
+
+def test_a_title_takes_the_place_of_the_name(reader):
+    reader.open(*streamed(), title="</title><b>net\udcff.json")
+    assert reader.browser.title == reader.element("h1").text == r"</title><b>net\udcff.json"
