@@ -1,6 +1,7 @@
 // Answers the pointer, the buttons and the keys, and starts the page.
 
 let drag = null;
+let mouse = [];
 
 // The pointer
 
@@ -18,11 +19,14 @@ function listenTo(strip) {
   node.onpointermove = (event) => {
     const [x, y] = place(event);
     if (!drag) {
+      // Some browsers report a move when the page scrolls under a resting mouse.
+      if (pointer.anchor && event.clientX === mouse[0] && event.clientY === mouse[1]) return;
+      mouse = [event.clientX, event.clientY];
       const time = across.at(strip.shares(x, y)[0]);
-      return pointAt(strip.shapeAt(x, y), event.clientX, event.clientY, { time, across });
+      return pointAt(strip.shapeAt(x, y), { mouse, time, across });
     }
     const [width, height] = [x - drag.from[0], y - drag.from[1]];
-    if (!drag.panning) return pointAt(null, x, y, { selection: { strip, frame: [...drag.from, width, height] } });
+    if (!drag.panning) return pointAt(null, { selection: { strip, frame: [...drag.from, width, height] } });
     drag.from = [x, y];
     changeView(() => {
       across.pan(-width / strip.width);
@@ -41,7 +45,7 @@ function listenTo(strip) {
     }
   };
   node.onpointercancel = () => (drag = null);
-  node.onpointerleave = () => pointAt(null);
+  node.onpointerleave = () => pointer.anchor || pointAt(null);
   node.ondblclick = showAll;
   node.onwheel = (event) => {
     const sideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
@@ -59,6 +63,7 @@ function listenTo(strip) {
 const alongTime = (change) => changeView(() => new Set(strips.map((strip) => strip.across)).forEach(change));
 
 function showAll() {
+  pointAt(null);
   changeView(() => views.forEach((view) => view.reset()));
 }
 
@@ -83,5 +88,6 @@ onkeydown = (event) => {
 };
 
 layOut();
+onscroll = afterMoving;
 new ResizeObserver(() => redraw()).observe(byId("columns"));
 matchMedia("(prefers-color-scheme: dark)").onchange = () => redraw();

@@ -1,20 +1,41 @@
 // The card of details, and the outlines that go with it.
 
+/** What is pointed at. A card that a search or a tap opened has an `anchor`: a time and an offset. */
 let pointer = {};
 
-/** Outlines a shape and describes it beside a point of the window. */
-function pointAt(shape, x, y, rest = {}) {
-  const tip = byId("tip");
-  pointer = { owner: shape?.owner, related: shape?.owner.related, ...rest };
-  tip.hidden = !shape;
+/** Outlines a shape and describes it. `place` has its `anchor`, or else the `mouse` in the window. */
+function pointAt(shape, place = {}) {
+  pointer = { shape, ...place };
   if (shape) {
     const { heading, rows } = describe(shape, shape.strip.scene);
     const cells = rows.flatMap(([label, value]) => (value ? [element("dt", "", label), element("dd", "", value)] : []));
-    tip.replaceChildren(element("b", "", heading), element("dl", "", ...cells));
-    const beside = (at, size, room) => Math.max(0, at + 16 + size < room ? at + 16 : at - 16 - size);
-    tip.style.left = "0";
-    tip.style.left = `${beside(x, tip.offsetWidth, innerWidth - 16)}px`;
-    tip.style.top = `${beside(y, tip.offsetHeight, innerHeight)}px`;
+    byId("tip").replaceChildren(element("b", "", heading), element("dl", "", ...cells));
   }
+  placeCard();
   redraw(false);
+}
+
+/** The plot or the page has moved. An anchored card moves with it; the mouse is now over something else. */
+function afterMoving() {
+  if (pointer.anchor) placeCard();
+  else if (pointer.mouse) pointAt(null);
+}
+
+/** Where the anchor is in the window; null if it is out of view, or under the header or the engines. */
+function anchorInWindow({ shape, anchor }) {
+  const { strip } = shape;
+  if (!strip.frame(shape)) return null;
+  const point = strip.inWindow(...anchor);
+  return strip.shows(...point) ? point : null;
+}
+
+function placeCard() {
+  const tip = byId("tip");
+  const point = pointer.shape && (pointer.anchor ? anchorInWindow(pointer) : pointer.mouse);
+  tip.hidden = !point;
+  if (!point) return;
+  const beside = (at, size, room) => Math.max(0, at + 16 + size < room ? at + 16 : at - 16 - size);
+  tip.style.left = "0";
+  tip.style.left = `${beside(point[0], tip.offsetWidth, innerWidth - 16)}px`;
+  tip.style.top = `${beside(point[1], tip.offsetHeight, innerHeight)}px`;
 }

@@ -82,12 +82,13 @@ function redraw(picture = true) {
       if (stale.picture) strip.draw(search.matches);
       strip.drawPointer(pointer);
     }
+    if (stale.picture) placeCard(); // The strips may have a new size.
     stale.picture = stale.requested = false;
   });
 }
 
 function changeView(change) {
   change();
-  pointAt(null);
+  afterMoving();
   redraw();
 }

@@ -11,7 +11,9 @@ function find() {
   search.matches = wanted ? new Set(found.flat()) : null;
   search.current = -1;
   const total = search.inOrder.length;
-  changeView(() => (byId("matches").value = wanted && `${count(total)} ${total === 1 ? "match" : "matches"}`));
+  byId("matches").value = wanted && `${count(total)} ${total === 1 ? "match" : "matches"}`;
+  pointAt(null);
+  redraw();
 }
 
 /** Brings the next match into view, large enough to read. */
@@ -22,9 +24,9 @@ function visit(step) {
   const { strip, start, end, low, high } = shape;
   strip.across.show(start - 2 * (end - start), end + 2 * (end - start));
   strip.up.show(low - 6 * (high - low), high + 6 * (high - low));
-  strip.node.scrollIntoView({ block: "center" });
-  const frame = strip.node.getBoundingClientRect();
-  pointAt(shape, frame.left + strip.x(end), frame.top + strip.y(low));
+  const corners = [strip.inWindow(start, high), strip.inWindow(end, low)];
+  if (!corners.every((corner) => strip.shows(...corner))) scrollBy(0, corners[1][1] - innerHeight / 2);
+  pointAt(shape, { anchor: [end, low] });
   byId("matches").value = `${count(search.current + 1)} of ${count(total)}`;
   redraw();
 }

@@ -70,6 +70,17 @@ class Strip {
     return [(x - GUTTER) / this.width, 1 - (y - this.inset) / this.height];
   }
 
+  /** The point of the window for a time and an offset, or else the nearest one in the plot. */
+  inWindow(time, offset) {
+    const { left, top } = this.node.getBoundingClientRect();
+    const within = (value, first, length) => Math.min(Math.max(value, first + 1), first + length - 2);
+    return [left + within(this.x(time), GUTTER, this.width), top + within(this.y(offset), this.inset, this.height)];
+  }
+
+  shows(x, y) {
+    return this.node.contains(document.elementFromPoint(x, y));
+  }
+
   /** A shape's left, top, width and height, cut to just outside the plot; null if it is out of view. */
   frame({ start, end, low, high }) {
     const { across, up } = this;
@@ -218,14 +229,15 @@ class Strip {
   drawMarks() {}
 
   /** Outlines what is pointed at and what it touches, and shows the pointer's time and any selection. */
-  drawPointer({ owner, related, time, across, selection }) {
+  drawPointer({ shape, time, across, selection }) {
+    const owner = shape?.owner;
     const pen = this.cleared(1);
     this.clip(pen);
     pen.strokeStyle = pen.fillStyle = ink("ink");
-    for (const other of owner ? [owner, ...related] : []) {
+    for (const other of owner ? [owner, ...owner.related] : []) {
       pen.lineWidth = other === owner ? 2 : 1;
-      for (const shape of other.shapes) {
-        const frame = shape.strip === this && this.frame(shape);
+      for (const each of other.shapes) {
+        const frame = each.strip === this && this.frame(each);
         if (frame) pen.strokeRect(frame[0], frame[1], Math.max(frame[2], 1), Math.max(frame[3], 1));
       }
     }

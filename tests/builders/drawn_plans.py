@@ -92,3 +92,18 @@ def hostile():
     commands = tuple(OpCommand(op=written, inputs=(read,), outputs=(written,)) for read, written in links)
     figures = {"objective": 128, "bound": 0, "peak": 128, "cycles": 0}
     return instance, Plan(status="feasible", **figures, pools={pool: 128}, buffers=buffers, commands=commands)
+
+
+def many_pools():
+    """Pools of weight 0, more than fit in a window. Each holds eight tensors at time 1 and one at time 3."""
+    pools = [Pool(f"p{number}", capacity=64, weight=0) for number in range(8)]
+    tensors, buffers = [], []
+    for pool in pools:
+        for number in range(9):
+            name, live = f"{pool.name}.t{number}", (1, 2) if number < 8 else (3, 4)
+            tensors.append(Tensor(name, 8, live=live, home=pool.name))
+            buffers.append(Buffer(name, name, pool.name, number % 8 * 8, 8, live))
+    figures = {"objective": 0, "bound": 0, "peak": 0, "cycles": 0}
+    sizes = {pool.name: 64 for pool in pools}
+    plan = Plan(status="optimal", **figures, pools=sizes, buffers=tuple(buffers))
+    return Instance(pools=pools, tensors=tensors), plan

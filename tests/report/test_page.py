@@ -11,7 +11,7 @@ from allocator.base.text import printable
 from allocator.report import html, summary, svg
 from allocator.report.theme import FILLS
 from tests.builders.browser import start_chromium
-from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, streamed
+from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, many_pools, streamed
 
 ENTER = "\ue007"
 PLACE = """
@@ -53,7 +53,8 @@ class Reader:
 
     def mouse(self, kind, point, **details):
         x, y = self.browser.execute_script(PLACE, *point)
-        self.browser.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": kind, "x": x, "y": y, **details})
+        self.last_mouse_event = {"type": kind, "x": x, "y": y, **details}
+        self.browser.execute_cdp_cmd("Input.dispatchMouseEvent", self.last_mouse_event)
         self.settle()
 
     def hover(self, *point):
@@ -196,3 +197,21 @@ def test_a_narrow_window_puts_the_baseline_under_the_plan(reader):
 def test_a_title_takes_the_place_of_the_name(reader):
     reader.open(*streamed(), title="</title><b>net\udcff.json")
     assert reader.browser.title == reader.element("h1").text == r"</title><b>net\udcff.json"
+
+
+def test_the_card_of_a_search_outlasts_a_resting_mouse_and_follows_its_buffer(reader):
+    reader.resize(1200, 600)
+    reader.open(*many_pools())
+    assert reader.hover(1, 1.5, 4).startswith("p1.t0\n")
+    reader.search("p5.t3" + ENTER)
+    reader.browser.execute_cdp_cmd("Input.dispatchMouseEvent", reader.last_mouse_event)
+    assert reader.element("#tip").text.startswith("p5.t3\n")
+
+    def card_after_scrolling(pixels):
+        reader.run("scrollBy(0, arguments[0])", pixels)
+        reader.settle()
+        return reader.run("const tip = byId('tip'); return tip.hidden ? null : tip.offsetTop")
+
+    top = card_after_scrolling(0)
+    assert card_after_scrolling(30) == top - 30
+    assert card_after_scrolling(-500) is None

@@ -16,7 +16,7 @@ from allocator.report import html, scatter, trace
 from allocator.report import svg as still
 from allocator.report.scene import scene_of
 from allocator.report.theme import FILLS
-from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, streamed
+from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, many_pools, streamed
 from tests.builders.random_graphs import FAMILIES, random_graph
 from tests.oracles.ranges_oracle import random_ranges
 
@@ -39,7 +39,11 @@ def meet(a, b):
     return max(a.start, b.start) < min(a.end, b.end) and max(a.low, b.low) < min(a.high, b.high)
 
 
-@pytest.mark.parametrize("drawn", [streamed(), hostile(), bricks(500)], ids=["streamed", "hostile", "bricks"])
+@pytest.mark.parametrize(
+    "drawn",
+    [streamed(), hostile(), bricks(500), many_pools()],
+    ids=["streamed", "hostile", "bricks", "pools"],
+)
 def test_the_plans_drawn_here_are_valid(drawn):
     allocator.check(*drawn)
 
