@@ -5,6 +5,12 @@ let mouse = [];
 
 // The pointer
 
+/** The axes that a drag zooms. One that runs along an axis may drift a little along the other. */
+function draggedAxes(from, to) {
+  const lengths = [0, 1].map((axis) => Math.abs(to[axis] - from[axis]));
+  return [0, 1].filter((axis) => lengths[axis] > (2 * lengths[axis] > lengths[1 - axis] ? 8 : 24));
+}
+
 function listenTo(strip) {
   const { node, across, up } = strip;
   const place = (event) => {
@@ -26,7 +32,12 @@ function listenTo(strip) {
       return pointAt(strip.shapeAt(x, y), { mouse, time, across });
     }
     const [width, height] = [x - drag.from[0], y - drag.from[1]];
-    if (!drag.panning) return pointAt(null, { selection: { strip, frame: [...drag.from, width, height] } });
+    if (!drag.panning) {
+      const axes = draggedAxes(drag.from, [x, y]);
+      const [left, wide] = axes.includes(0) ? [drag.from[0], width] : [0, node.clientWidth];
+      const [top, tall] = axes.includes(1) ? [drag.from[1], height] : [0, node.clientHeight];
+      return pointAt(null, { selection: axes.length ? { strip, frame: [left, top, wide, tall] } : null });
+    }
     drag.from = [x, y];
     changeView(() => {
       across.pan(-width / strip.width);
@@ -36,9 +47,9 @@ function listenTo(strip) {
   node.onpointerup = (event) => {
     const [from, to] = [drag?.panning === false && drag.from, place(event)];
     drag = null;
-    // A drag along one axis leaves the other as it is.
-    const dragged = [0, 1].filter((axis) => from && Math.abs(to[axis] - from[axis]) > 8);
-    for (const axis of dragged) {
+    if (!from) return;
+    pointAt(null);
+    for (const axis of draggedAxes(from, to)) {
       const view = [across, up][axis];
       const ends = [from, to].map((point) => view.at(strip.shares(...point)[axis]));
       changeView(() => view.show(Math.min(...ends), Math.max(...ends)));
@@ -54,7 +65,8 @@ function listenTo(strip) {
     if (sideways) return changeView(() => across.pan(event.deltaX / strip.width));
     const [right, high] = strip.shares(...place(event));
     const factor = 1.01 ** Math.max(-35, Math.min(35, event.deltaY));
-    changeView(() => (right < 0 ? up.zoom(factor, high) : across.zoom(factor, right)));
+    if (right < 0) changeView(() => up.zoom(factor, high));
+    else zoomTime(factor, right);
   };
 }
 
@@ -62,15 +74,24 @@ function listenTo(strip) {
 
 const alongTime = (change) => changeView(() => new Set(strips.map((strip) => strip.across)).forEach(change));
 
+/** Zooming out takes the offsets along, fast enough that they are all in view once all the time is. */
+function zoomTime(factor, share) {
+  for (const [up, across] of new Map(factor > 1 ? strips.map((strip) => [strip.up, strip.across]) : [])) {
+    const step = across.scale > 1.001 ? Math.log(factor) / Math.log(across.scale) : 0;
+    up.zoom(Math.max(factor, up.scale ** Math.min(step, 1)));
+  }
+  alongTime((view) => view.zoom(factor, share));
+}
+
 function showAll() {
   pointAt(null);
   changeView(() => views.forEach((view) => view.reset()));
 }
 
 const KEYS = {
-  "+": () => alongTime((view) => view.zoom(1 / 2)),
+  "+": () => zoomTime(1 / 2),
   "=": () => KEYS["+"](),
-  "-": () => alongTime((view) => view.zoom(2)),
+  "-": () => zoomTime(2),
   0: showAll,
   ArrowLeft: () => alongTime((view) => view.pan(-0.2)),
   ArrowRight: () => alongTime((view) => view.pan(0.2)),

@@ -30,6 +30,11 @@ class View {
     return this.low + share * (this.high - this.low);
   }
 
+  /** How many times the whole axis is longer than the part in view. */
+  get scale() {
+    return (this.last - this.first) / (this.high - this.low);
+  }
+
   zoom(factor, share = 0.5) {
     if (factor < 1 && this.high - this.low <= this.narrowest) return;
     this.show(this.at(share - share * factor), this.at(share + (1 - share) * factor));

@@ -215,3 +215,15 @@ def test_the_card_of_a_search_outlasts_a_resting_mouse_and_follows_its_buffer(re
     top = card_after_scrolling(0)
     assert card_after_scrolling(30) == top - 30
     assert card_after_scrolling(-500) is None
+
+
+def test_zooming_out_brings_back_the_offsets_and_a_sideways_drag_leaves_them(reader):
+    reader.open(*bricks(1000))
+    whole = reader.view()
+    reader.search("t321" + ENTER)
+    assert reader.view()[3] - reader.view()[2] < 1000
+    reader.run("for (const _ of [1, 2, 3]) byId('zoom-out').click()")
+    assert reader.view() == pytest.approx(whole)
+    drift = 12 * whole[3] / reader.run("return strips[0].height")
+    reader.drag((0, 10, 6000), (0, 30, 6000 + drift))
+    assert reader.view() == pytest.approx([10, 30, *whole[2:]], rel=0.01)
