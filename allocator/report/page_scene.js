@@ -102,14 +102,20 @@ function ticks(low, high, step, label) {
   });
 }
 
-/** Offsets at multiples of a power of two, with as many decimals as tell them apart. */
-function byteTicks(low, high, most) {
+/** Offsets at multiples of a power of two, in the largest unit that is exact and whose labels `fit`.
+ *  If there is none, the labels count from `origin`. */
+function byteTicks(low, high, most, fit) {
   const step = 2 ** Math.max(0, Math.ceil(Math.log2((high - low) / most)));
-  const largest = Math.max(0, Math.floor(Math.log2(high) / 10));
-  const power = 4 * step < 1024 ** largest && high < 64 * 1024 ** largest ? Math.max(0, largest - 1) : largest;
-  const maximumFractionDigits = Math.max(0, Math.ceil(Math.log10(1024 ** power / step))) + 1;
-  const scaled = (value) => (value / 1024 ** power).toLocaleString("en-US", { maximumFractionDigits });
-  return ticks(low, high, step, (value) => `${scaled(value)} ${BYTE_UNITS[power]}`);
+  const inUnits = (largest) => {
+    const power = Math.max(0, Math.floor(Math.log2(Math.min(largest, 4 * step)) / 10));
+    return (value) => `${count(value / 1024 ** power)} ${BYTE_UNITS[power]}`;
+  };
+  for (const label of [inUnits(high), count]) {
+    const marks = ticks(low, high, step, label);
+    if (marks.every(([, text]) => fit(text))) return { marks, origin: 0 };
+  }
+  const origin = Math.ceil(low / step) * step;
+  return { marks: ticks(low, high, step, (value) => `+${inUnits(high - origin)(value - origin)}`), origin };
 }
 
 /** Times at multiples of 1, 2 or 5 times a power of ten. */

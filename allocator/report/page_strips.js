@@ -261,8 +261,13 @@ class PoolStrip extends Strip {
     this.node.role = "img";
   }
 
+  offsetTicks(pen) {
+    const fit = (label) => pen.measureText(label).width <= GUTTER - 8;
+    return byteTicks(this.up.low, this.up.high, Math.max(2, this.height / 36), fit);
+  }
+
   drawScale(pen) {
-    for (const [offset, label] of byteTicks(this.up.low, this.up.high, Math.max(2, this.height / 36))) {
+    for (const [offset, label] of this.offsetTicks(pen).marks) {
       pen.fillStyle = ink("grid");
       pen.fillRect(GUTTER - 4, Math.floor(this.y(offset)), this.width + 4, 1);
       this.gutter(pen, this.y(offset), label, "faint");
@@ -298,6 +303,19 @@ class PoolStrip extends Strip {
       pen.setLineDash(LINES[kind].dashes);
       pen.stroke(new Path2D(`M${GUTTER} ${this.y(offset)}h${this.width}`));
     }
+    this.drawOrigin(pen);
+  }
+
+  /** Says what labels such as `+128 B` are added to. */
+  drawOrigin(pen) {
+    const { origin } = this.offsetTicks(pen);
+    if (!origin) return;
+    const [text, bottom] = [`offsets from ${count(origin)}`, this.inset + this.height];
+    pen.fillStyle = ink("paper");
+    pen.fillRect(GUTTER, bottom - 16, pen.measureText(text).width + 10, 16);
+    pen.fillStyle = ink("ink");
+    pen.textAlign = "left";
+    pen.fillText(text, GUTTER + 5, bottom - 7);
   }
 }
 

@@ -24,6 +24,12 @@ COLOUR = """
     const pixel = pen.getImageData(strip.x(arguments[1]), strip.y(arguments[2]), 1, 1);
     return "#" + [...pixel.data.slice(0, 3)].map((part) => part.toString(16).padStart(2, "0")).join("");
 """
+WRITTEN = """
+    const pen = strips[0].canvases[0].getContext("2d"), written = [];
+    pen.fillText = (text, x, y, room = Infinity) => written.push([text, pen.measureText(text).width <= room]);
+    strips[0].draw(null);
+    return written;
+"""
 
 
 class Reader:
@@ -227,3 +233,13 @@ def test_zooming_out_brings_back_the_offsets_and_a_sideways_drag_leaves_them(rea
     drift = 12 * whole[3] / reader.run("return strips[0].height")
     reader.drag((0, 10, 6000), (0, 30, 6000 + drift))
     assert reader.view() == pytest.approx([10, 30, *whole[2:]], rel=0.01)
+
+
+def test_offsets_deep_in_a_large_pool_are_exact_and_not_squeezed(reader):
+    tensors = [Tensor("large", 2**33, live=(0, 4)), Tensor("small", 64, live=(1, 2))]
+    reader.open(*laid_out(Instance(tensors=tensors), [0, 2**33]))
+    reader.search("small" + ENTER)
+    written = dict(reader.run(WRITTEN))
+    assert all(written.values())
+    origin = int(re.search(r"offsets from ([\d,]+)", " ".join(written))[1].replace(",", ""))
+    assert f"+{2**33 - origin} B" in written
