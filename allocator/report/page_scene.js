@@ -57,17 +57,48 @@ function unpack(scene, conflicts) {
   return { ...scene, named: [...items.filter((item) => item.shapes.length), ...blocks] };
 }
 
-function listed(owners) {
-  const names = [...new Set(owners.map((owner) => owner.name))];
-  const more = names.length > MOST_LISTED ? ` and ${count(names.length - MOST_LISTED)} more` : "";
-  return names.slice(0, MOST_LISTED).join(", ") + more;
+function listed(phrases) {
+  const all = [...new Set(phrases)];
+  const more = all.length > MOST_LISTED ? ` and ${count(all.length - MOST_LISTED)} more` : "";
+  return all.slice(0, MOST_LISTED).join(", ") + more;
 }
 
-/** What the tooltip says about a shape: a heading, and rows of a label and a value. */
+const range = (from, to) => `${count(from)} to ${count(to)}`;
+
+/** The smallest shape that holds all those of a buffer or a command. */
+function extentOf({ shapes }) {
+  return shapes.reduce((all, { start, end, low, high }) => ({
+    ...all,
+    start: Math.min(all.start, start),
+    end: Math.max(all.end, end),
+    low: Math.min(all.low, low),
+    high: Math.max(all.high, high),
+  }));
+}
+
+/** The times within a buffer's life at which the number of bytes that it holds passes a test. */
+function timesHolding({ shapes }, test) {
+  const changes = new Map();
+  for (const { start, end, low, high } of shapes) {
+    changes.set(start, (changes.get(start) ?? 0) + high - low);
+    changes.set(end, (changes.get(end) ?? 0) - (high - low));
+  }
+  const times = [...changes.keys()].sort((a, b) => a - b);
+  const found = [];
+  let held = 0;
+  for (const [index, time] of times.slice(0, -1).entries()) {
+    held += changes.get(time);
+    if (test(held)) found.push([found.at(-1)?.[1] === time ? found.pop()[0] : time, times[index + 1]]);
+  }
+  return listed(found.map((ends) => range(...ends)));
+}
+
+/** What the card says about a shape: a heading, and rows of a label and a value. */
 function describe(shape, scene) {
-  const { owner, start, end } = shape;
+  const { owner } = shape;
+  const { start, end } = extentOf(owner);
   const timed = scene.unit && end <= scene.timed_end;
-  const when = [scene.unit, timed && `${count(start)} to ${count(end)} (${count(end - start)})`];
+  const when = [scene.unit, timed && `${range(start, end)} (${count(end - start)})`];
   if (owner.kind) {
     const heading = { op: "Op ", copy: "Copy of ", stall: "A " }[owner.kind] + owner.name;
     return { heading, rows: [when, ...Object.entries(owner.details)] };
@@ -75,21 +106,23 @@ function describe(shape, scene) {
   const power = Math.floor(Math.log2(owner.size) / 10);
   const rounded = power ? ` (${count(owner.size / 1024 ** power)} ${BYTE_UNITS[power]})` : "";
   const address = (offset) => `0x${(BigInt(owner.panel.base) + BigInt(offset)).toString(16)}`;
-  const part = shape.high - shape.low < owner.size;
-  const users = (kind) => listed(owner.related.filter((other) => other.kind === kind));
+  const part = shape.high - shape.low < owner.size && owner.shapes.includes(shape);
+  const names = (test) => listed(owner.related.filter(test).map((other) => other.name));
   const rows = [
     ["role", owner.role],
     ["tensor", owner.tensor],
     ["other half", owner.partner?.name],
     ["pool", owner.panel.name],
     ["size", `${count(owner.size)} bytes${rounded}`],
-    ["offset", `${count(owner.offset)} to ${count(owner.offset + owner.size)}`],
+    ["offset", range(owner.offset, owner.offset + owner.size)],
     ["address", `${address(owner.offset)} to ${address(owner.offset + owner.size)}`],
-    ["in this gap", part && `holds only offsets ${count(shape.low)} to ${count(shape.high)}`],
     when,
+    ["holds nothing", timesHolding(owner, (held) => !held)],
+    ["holds a part", timesHolding(owner, (held) => held && held < owner.size)],
+    ["this box", part && `offsets ${range(shape.low, shape.high)}, from ${range(shape.start, shape.end)}`],
     ["slices", owner.refills && count(owner.refills.length + 1)],
-    ["ops", users("op")],
-    ["conflicts", listed(owner.related.filter((other) => !other.kind && other !== owner.partner))],
+    ["ops", names((other) => other.kind === "op")],
+    ["conflicts", names((other) => !other.kind && other !== owner.partner)],
   ];
   return { heading: owner.name, rows };
 }

@@ -20,7 +20,7 @@ function find() {
 function visit(step) {
   const total = search.inOrder.length;
   search.current = (Math.max(search.current, step < 0 ? 0 : -1) + step + total) % total;
-  const [shape] = search.inOrder[search.current].shapes;
+  const shape = extentOf(search.inOrder[search.current]);
   const { strip, start, end, low, high } = shape;
   strip.across.show(start - 2 * (end - start), end + 2 * (end - start));
   strip.up.show(low - 6 * (high - low), high + 6 * (high - low));

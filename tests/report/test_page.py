@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import allocator
-from allocator import Instance, Pool, Tensor
+from allocator import Gap, Instance, Pool, Tensor
 from allocator.base.text import printable
 from allocator.report import html, summary, svg
 from allocator.report.theme import FILLS
@@ -243,3 +243,13 @@ def test_offsets_deep_in_a_large_pool_are_exact_and_not_squeezed(reader):
     assert all(written.values())
     origin = int(re.search(r"offsets from ([\d,]+)", " ".join(written))[1].replace(",", ""))
     assert f"+{2**33 - origin} B" in written
+
+
+def test_a_buffer_with_gaps_is_shown_for_its_whole_life(reader):
+    table = Tensor("table", 8, live=(0, 60), gaps=[Gap((2, 4)), Gap((50, 55), (0, 3))])
+    reader.open(*laid_out(Instance(tensors=[table]), [0]))
+    reader.search("table" + ENTER)
+    life = "time\n0 to 60 (60)\nholds nothing\n2 to 4\nholds a part\n50 to 55"
+    assert reader.element("#tip").text.endswith(life)
+    assert reader.view()[:2] == [0, 60]
+    assert reader.hover(0, 52, 1).endswith(f"{life}\nthis box\noffsets 0 to 3, from 50 to 55")
