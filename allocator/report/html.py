@@ -52,13 +52,14 @@ def _source(name: str) -> str:
 
 
 def _column(heading: str, scene: Scene) -> dict[str, object]:
-    """Named tuples become rows. Roles and fills are listed once, since each of 60,000 items has one."""
-    looks = {look: index for index, look in enumerate(dict.fromkeys((i.role, i.fill) for i in scene.items))}
+    """Named tuples become rows. Roles, fills and pools are listed once, since 60,000 items share them."""
+    distinct = dict.fromkeys((i.role, i.fill, i.pool) for i in scene.items)
+    looks = {look: index for index, look in enumerate(distinct)}
     return {
         **vars(scene),
         "heading": heading,
         "looks": list(looks),
-        "items": [(i.name, i.tensor, looks[i.role, i.fill], i.offset, i.size) for i in scene.items],
+        "items": [(i.name, i.tensor, looks[i.role, i.fill, i.pool], i.offset, i.size) for i in scene.items],
         "panels": [{**vars(panel), "base": str(panel.base)} for panel in scene.panels],
         "lanes": [vars(lane) for lane in scene.lanes],
     }

@@ -7,7 +7,7 @@ let pointer = {};
 function pointAt(shape, place = {}) {
   pointer = { shape, ...place };
   if (shape) {
-    const { heading, rows } = describe(shape, shape.strip.scene);
+    const { heading, rows } = describe(shape);
     const cells = rows.flatMap(([label, value]) => (value ? [element("dt", "", label), element("dd", "", value)] : []));
     byId("tip").replaceChildren(element("b", "", heading), element("dl", "", ...cells));
   }
@@ -24,6 +24,10 @@ function afterMoving() {
 /** Where the anchor is in the window; null if it is out of view, or under the header or the engines. */
 function anchorInWindow({ shape, anchor }) {
   const { strip } = shape;
+  if (!strip) {
+    const { left, bottom } = byId("search").getBoundingClientRect(); // It has no box to stand beside.
+    return [left - 16, bottom];
+  }
   if (!strip.frame(shape)) return null;
   const point = strip.inWindow(...anchor);
   return strip.shows(...point) ? point : null;

@@ -16,8 +16,8 @@ function element(tag, className, ...children) {
 /** Turns the rows of a scene into objects that point at each other. All that is drawn is a shape. */
 function unpack(scene, conflicts) {
   const items = scene.items.map(([name, tensor, look, offset, size]) => {
-    const [role, fill] = scene.looks[look];
-    return { name, tensor, role, fill, offset, size, shapes: [], related: [] };
+    const [role, fill, pool] = scene.looks[look];
+    return { name, tensor, role, fill, pool, offset, size, shapes: [], related: [] };
   });
   const relate = (one, other) => {
     one.related.push(other);
@@ -54,7 +54,7 @@ function unpack(scene, conflicts) {
       return shaped(block, start, end, inset, 1 - inset);
     });
   }
-  return { ...scene, named: [...items.filter((item) => item.shapes.length), ...blocks] };
+  return { ...scene, named: [...items, ...blocks] };
 }
 
 function listed(phrases) {
@@ -94,8 +94,14 @@ function timesHolding({ shapes }, test) {
 }
 
 /** What the card says about a shape: a heading, and rows of a label and a value. */
-function describe(shape, scene) {
+function describe(shape) {
   const { owner } = shape;
+  if (!shape.strip) {
+    const rows = ["role", "tensor", "pool"].map((key) => [key, owner[key]]);
+    const size = `${count(owner.size)} bytes`;
+    return { heading: owner.name, rows: [...rows, ["size", size], ["not drawn", "it holds no data"]] };
+  }
+  const { scene } = shape.strip;
   const { start, end } = extentOf(owner);
   const timed = scene.unit && end <= scene.timed_end;
   const when = [scene.unit, timed && `${range(start, end)} (${count(end - start)})`];
@@ -112,7 +118,7 @@ function describe(shape, scene) {
     ["role", owner.role],
     ["tensor", owner.tensor],
     ["other half", owner.partner?.name],
-    ["pool", owner.panel.name],
+    ["pool", owner.pool],
     ["size", `${count(owner.size)} bytes${rounded}`],
     ["offset", range(owner.offset, owner.offset + owner.size)],
     ["address", `${address(owner.offset)} to ${address(owner.offset + owner.size)}`],

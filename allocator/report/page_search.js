@@ -3,10 +3,12 @@
 const search = { matches: null, inOrder: [], current: -1 };
 
 function find() {
-  const wanted = byId("search").value.toLowerCase();
+  const typed = byId("search").value.toLowerCase();
+  // A name pasted from JSON or from an explanation brings its quotes along.
+  const wanted = typed.replace(/^[\s"'`‘’“”]+|[\s"'`‘’“”,]+$/g, "") || typed.trim();
   const holds = (text) => text?.toLowerCase().includes(wanted);
   const found = scenes.map((scene) => scene.named.filter((owner) => holds(owner.name) || holds(owner.tensor)));
-  const exact = (owner) => owner.name.toLowerCase() === wanted;
+  const exact = (owner) => [typed, wanted].includes(owner.name.toLowerCase());
   search.inOrder = wanted ? [...found[0].filter(exact), ...found[0].filter((owner) => !exact(owner))] : [];
   search.matches = wanted ? new Set(found.flat()) : null;
   search.current = -1;
@@ -20,14 +22,16 @@ function find() {
 function visit(step) {
   const total = search.inOrder.length;
   search.current = (Math.max(search.current, step < 0 ? 0 : -1) + step + total) % total;
-  const shape = extentOf(search.inOrder[search.current]);
+  byId("matches").value = `${count(search.current + 1)} of ${count(total)}`;
+  const owner = search.inOrder[search.current];
+  if (!owner.shapes.length) return pointAt({ owner }, { anchor: [] });
+  const shape = extentOf(owner);
   const { strip, start, end, low, high } = shape;
   strip.across.show(start - 2 * (end - start), end + 2 * (end - start));
   strip.up.show(low - 6 * (high - low), high + 6 * (high - low));
   const corners = [strip.inWindow(start, high), strip.inWindow(end, low)];
   if (!corners.every((corner) => strip.shows(...corner))) scrollBy(0, corners[1][1] - innerHeight / 2);
   pointAt(shape, { anchor: [end, low] });
-  byId("matches").value = `${count(search.current + 1)} of ${count(total)}`;
   redraw();
 }
 

@@ -35,6 +35,7 @@ class Item(NamedTuple):
     tensor: str
     role: str
     fill: str
+    pool: str
     offset: int
     size: int
 
@@ -192,9 +193,8 @@ def _items(
         else:
             tensor, role = printable(whole.name), "single buffer" if buffer.size < whole.size else "copy"
         role = "ring" if buffer.ring else role
-        items.append(
-            Item(printable(buffer.name), tensor, role, shade(role, turns[role]), buffer.offset, buffer.size)
-        )
+        name, fill = printable(buffer.name), shade(role, turns[role])
+        items.append(Item(name, tensor, role, fill, printable(buffer.pool), buffer.offset, buffer.size))
         turns[role] += 1
     for turn, half in enumerate(half for pair in pairs for half in pair):
         items[half] = items[half]._replace(role="double buffer", fill=shade("double buffer", turn))

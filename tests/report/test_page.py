@@ -253,3 +253,12 @@ def test_a_buffer_with_gaps_is_shown_for_its_whole_life(reader):
     assert reader.element("#tip").text.endswith(life)
     assert reader.view()[:2] == [0, 60]
     assert reader.hover(0, 52, 1).endswith(f"{life}\nthis box\noffsets 0 to 3, from 50 to 55")
+
+
+def test_a_search_takes_a_pasted_name_and_finds_a_buffer_of_size_0(reader):
+    tensors = [Tensor("bias2", 8, live=(0, 2)), Tensor("bias", 0, live=(0, 2))]
+    reader.open(*laid_out(Instance(tensors=tensors), [0, 0]))
+    assert reader.search("bias2 ") == "1 match"
+    reader.element("#search").clear()
+    assert reader.search(f' "bias",{ENTER}') == "1 of 2"
+    assert reader.element("#tip").text.startswith("bias\nrole\ntensor\npool\nscratch\nsize\n0 bytes")
