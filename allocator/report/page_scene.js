@@ -44,17 +44,18 @@ function unpack(scene, conflicts) {
       return shaped(items[index], start, end, low, high);
     });
   }
-  const blocks = [];
+  const [blocks, stalls] = [[], []];
   for (const lane of scene.lanes) {
     lane.shapes = lane.blocks.map(([start, end, name, kind, fill, details, touched]) => {
       const block = { name, kind, fill, details, shapes: [], related: [] };
       for (const index of touched) relate(block, items[index]);
-      if (kind !== "stall") blocks.push(block);
+      (kind === "stall" ? stalls : blocks).push(block);
       const inset = kind === "stall" ? 0.37 : 0.06;
       return shaped(block, start, end, inset, 1 - inset);
     });
   }
-  return { ...scene, named: [...items, ...blocks] };
+  const length = ({ shapes: [{ start, end }] }) => end - start;
+  return { ...scene, named: [...items, ...blocks], stalls: stalls.sort((a, b) => length(b) - length(a)) };
 }
 
 function listed(phrases) {

@@ -7,15 +7,22 @@ function find() {
   // A name pasted from JSON or from an explanation brings its quotes along.
   const wanted = typed.replace(/^[\s"'`‘’“”]+|[\s"'`‘’“”,]+$/g, "") || typed.trim();
   const holds = (text) => text?.toLowerCase().includes(wanted);
-  const found = scenes.map((scene) => scene.named.filter((owner) => holds(owner.name) || holds(owner.tensor)));
+  const found = scenes.map((scene) => [
+    ...scene.named.filter((owner) => holds(owner.name) || holds(owner.tensor)),
+    ...(["stall", "stalls"].includes(wanted) ? scene.stalls : []),
+  ]);
   const exact = (owner) => [typed, wanted].includes(owner.name.toLowerCase());
   search.inOrder = wanted ? [...found[0].filter(exact), ...found[0].filter((owner) => !exact(owner))] : [];
   search.matches = wanted ? new Set(found.flat()) : null;
   search.current = -1;
   const total = search.inOrder.length;
   byId("matches").value = wanted && `${count(total)} ${total === 1 ? "match" : "matches"}`;
-  pointAt(null);
   redraw();
+}
+
+function clearSearch() {
+  byId("search").value = "";
+  find();
 }
 
 /** Brings the next match into view, large enough to read. */
@@ -35,7 +42,14 @@ function visit(step) {
   redraw();
 }
 
-byId("search").oninput = find;
+byId("search").oninput = () => {
+  pointAt(null);
+  find();
+};
 byId("search").onkeydown = (event) => {
   if (event.key === "Enter" && search.inOrder.length) visit(event.shiftKey ? -1 : 1);
+  if (event.key !== "Escape") return;
+  event.preventDefault();
+  clearSearch(); // The card stays, so that the keys can now zoom around it.
+  event.target.blur();
 };

@@ -30,6 +30,10 @@ class View {
     return this.low + share * (this.high - this.low);
   }
 
+  shareOf(value) {
+    return Math.min(Math.max((value - this.low) / (this.high - this.low), 0), 1);
+  }
+
   /** How many times the whole axis is longer than the part in view. */
   get scale() {
     return (this.last - this.first) / (this.high - this.low);
@@ -96,9 +100,9 @@ class Strip {
     return [left, top, right - left, Math.min(this.y(low), this.inset + this.height + 3) - top];
   }
 
-  /** The shape under a point, or else the nearest within two pixels. */
-  shapeAt(x, y) {
-    let [found, nearest] = [null, 2];
+  /** The shape under a point, or else the nearest within `reach` pixels. */
+  shapeAt(x, y, reach = 2) {
+    let [found, nearest] = [null, reach];
     for (const shape of x >= GUTTER ? this.shapes : []) {
       const aside = Math.max(this.x(shape.start) - x, x - this.x(shape.end), 0);
       if (aside > nearest) continue;

@@ -13,7 +13,7 @@ from allocator.report.theme import FILLS
 from tests.builders.browser import start_chromium
 from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, many_pools, streamed
 
-ENTER = "\ue007"
+ENTER, ESCAPE, SHIFT, UP = "\ue007", "\ue00c", "\ue008", "\ue013"
 PLACE = """
     const strip = strips[arguments[0]], frame = strip.node.getBoundingClientRect();
     return [frame.left + strip.x(arguments[1]), frame.top + strip.y(arguments[2])];
@@ -262,3 +262,29 @@ def test_a_search_takes_a_pasted_name_and_finds_a_buffer_of_size_0(reader):
     reader.element("#search").clear()
     assert reader.search(f' "bias",{ENTER}') == "1 of 2"
     assert reader.element("#tip").text.startswith("bias\nrole\ntensor\npool\nscratch\nsize\n0 bytes")
+
+
+def test_the_keyboard_reaches_stalls_and_the_offsets(reader):
+    reader.open(*streamed())
+    whole = reader.view()
+    assert reader.search("stall" + ENTER) == "1 of 1"
+    assert reader.search(ESCAPE) == ""
+    assert reader.element("#tip b").text == "A stall"
+    focused = reader.browser.switch_to.active_element
+    assert focused.tag_name == "body"
+    focused.send_keys("0", SHIFT, UP, SHIFT, UP)  # The second SHIFT lets go of it.
+    assert reader.view() == pytest.approx([*whole[:2], 0.35 * whole[3], 0.85 * whole[3]])
+
+
+def test_a_tap_shows_details_until_the_next(reader):
+    reader.open(*streamed())
+
+    def tap(*point):
+        x, y = reader.run(PLACE, *point)
+        for kind, points in (("touchStart", [{"x": x, "y": y}]), ("touchEnd", [])):
+            reader.browser.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        reader.settle()
+        return reader.element("#tip").text
+
+    assert tap(0, 2500, 5300).startswith("pong\n")
+    assert tap(0, 300, 3000) == ""
