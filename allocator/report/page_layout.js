@@ -68,6 +68,9 @@ function layOut() {
     byId("legend").append(element("li", "", ...swatches, role));
   }
   if (panels.some((panel) => panel.fullest !== null)) byId("legend").append(element("li", "", "▼ fullest"));
+  if (scenes.some((scene) => scene.commands.some((command) => command.waits.length))) {
+    byId("legend").append(element("li", "", element("i", "waited"), "waited for"));
+  }
   byId("baseline-choice").hidden = scenes.length < 2;
 }
 

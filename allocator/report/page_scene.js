@@ -44,18 +44,20 @@ function unpack(scene, conflicts) {
       return shaped(items[index], start, end, low, high);
     });
   }
-  const [blocks, stalls] = [[], []];
+  const [blocks, stalls, commands] = [[], [], []];
   for (const lane of scene.lanes) {
-    lane.shapes = lane.blocks.map(([start, end, name, kind, fill, details, touched]) => {
-      const block = { name, kind, fill, details, shapes: [], related: [] };
+    lane.shapes = lane.blocks.map(([start, end, name, kind, fill, details, touched, command, waits]) => {
+      const block = { name, kind, fill, details, waits, shapes: [], related: [] };
       for (const index of touched) relate(block, items[index]);
       (kind === "stall" ? stalls : blocks).push(block);
+      if (kind !== "stall") commands[command] = block;
       const inset = kind === "stall" ? 0.37 : 0.06;
       return shaped(block, start, end, inset, 1 - inset);
     });
   }
   const length = ({ shapes: [{ start, end }] }) => end - start;
-  return { ...scene, named: [...items, ...blocks], stalls: stalls.sort((a, b) => length(b) - length(a)) };
+  stalls.sort((a, b) => length(b) - length(a));
+  return { ...scene, items, commands, stalls, named: [...items, ...blocks] };
 }
 
 function listed(phrases) {

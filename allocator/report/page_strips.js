@@ -237,19 +237,28 @@ class Strip {
 
   drawMarks() {}
 
-  /** Outlines what is pointed at and what it touches, and shows the pointer's time and any selection. */
-  drawPointer({ shape, time, across, selection }) {
-    const owner = shape?.owner;
-    const pen = this.cleared(1);
-    this.clip(pen);
-    pen.strokeStyle = pen.fillStyle = ink("ink");
-    for (const other of owner ? [owner, ...owner.related] : []) {
-      pen.lineWidth = other === owner ? 2 : 1;
-      for (const each of other.shapes) {
-        const frame = each.strip === this && this.frame(each);
+  outline(pen, owners, colour, width) {
+    pen.strokeStyle = ink(colour);
+    pen.lineWidth = width;
+    for (const { shapes } of owners) {
+      for (const shape of shapes) {
+        const frame = shape.strip === this && this.frame(shape);
         if (frame) pen.strokeRect(frame[0], frame[1], Math.max(frame[2], 1), Math.max(frame[3], 1));
       }
     }
+  }
+
+  /** Outlines what is pointed at, touched and waited for, and shows the pointer's time and any selection. */
+  drawPointer({ shape, time, across, selection }) {
+    const pen = this.cleared(1);
+    this.clip(pen);
+    if (shape?.strip?.scene === this.scene) {
+      const { owner } = shape;
+      this.outline(pen, owner.related, "ink", 1);
+      this.outline(pen, owner.waits?.map((command) => this.scene.commands[command]) ?? [], "bound", 3);
+      this.outline(pen, [owner], "ink", 2);
+    }
+    pen.fillStyle = ink("ink");
     pen.globalAlpha = 0.3;
     if (across === this.across && this.scene.unit) pen.fillRect(this.x(time), this.inset, 1, this.height);
     pen.globalAlpha = 0.15;

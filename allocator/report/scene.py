@@ -58,7 +58,7 @@ class Mark(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A command or a stall, with the items that it touches."""
+    """A command or the stall before it, with the items that it touches and the commands that it waits for."""
 
     start: int
     end: int
@@ -67,6 +67,8 @@ class Block(NamedTuple):
     fill: str
     details: dict[str, str]
     items: list[int]
+    command: int
+    waits: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -285,8 +287,10 @@ def _blocks(
     for bar in bars:
         command = timeline.commands[bar.command]
         name, buffers = printable(timeline.name(bar.command)), [index[name] for name in touched(command)]
+        waits = command.waits
         if bar.kind == "stall":
             name, fill, buffers = "stall", shade("stall", 0), []
+            waits = () if bar.cause is None else (bar.cause,)
         elif isinstance(command, OpCommand):
             turn = turns.setdefault(command.op, len(turns))
             fill = shade("at fault", 0) if fault and fault.op == command.op else shade("op", turn)
@@ -294,7 +298,7 @@ def _blocks(
             source, destination = (items[buffer] for buffer in buffers)
             fill = (destination if destination.tensor or not source.tensor else source).fill
         details = {key: printable(value) for key, value in timeline.details(bar).items()}
-        yield Block(bar.start, bar.end, name, bar.kind, fill, details, buffers)
+        yield Block(bar.start, bar.end, name, bar.kind, fill, details, buffers, bar.command, waits)
 
 
 def _refills(

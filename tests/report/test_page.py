@@ -9,7 +9,7 @@ import allocator
 from allocator import Gap, Instance, Pool, Tensor
 from allocator.base.text import printable
 from allocator.report import html, summary, svg
-from allocator.report.theme import FILLS
+from allocator.report.theme import FILLS, INKS
 from tests.builders.browser import start_chromium
 from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, many_pools, streamed
 
@@ -20,7 +20,7 @@ PLACE = """
 """
 COLOUR = """
     const strip = strips[arguments[0]];
-    const pen = strip.canvases[0].getContext("2d");
+    const pen = strip.canvases[arguments[3]].getContext("2d");
     const pixel = pen.getImageData(strip.x(arguments[1]), strip.y(arguments[2]), 1, 1);
     return "#" + [...pixel.data.slice(0, 3)].map((part) => part.toString(16).padStart(2, "0")).join("");
 """
@@ -76,8 +76,8 @@ class Reader:
         self.settle()
         return self.element("#matches").text
 
-    def colour(self, *point):
-        return self.browser.execute_script(COLOUR, *point)
+    def colour(self, *point, outlines=False):
+        return self.run(COLOUR, *point, int(outlines))
 
     def view(self, strip=0):
         script = (
@@ -288,3 +288,15 @@ def test_a_tap_shows_details_until_the_next(reader):
 
     assert tap(0, 2500, 5300).startswith("pong\n")
     assert tap(0, 300, 3000) == ""
+
+
+def test_the_command_that_is_waited_for_is_outlined(reader):
+    reader.open(*streamed())
+
+    def outlined_copies():
+        return [reader.colour(3, time, 0.94, outlines=True) in INKS["bound"] for time in (400, 1200)]
+
+    assert reader.hover(2, 300, 0.5).startswith("A stall")
+    assert outlined_copies() == [True, False]
+    assert reader.hover(2, 2000, 0.5).startswith("Op conv[1]")
+    assert outlined_copies() == [False, True]
