@@ -75,6 +75,15 @@ def test_conflicts_set_the_peak_as_a_stack():
     assert (cause.tensors, cause.time) == (("a", "b", "c", "table"), None)
 
 
+def test_pools_of_weight_0_are_explained_from_the_fullest_on():
+    pools = [Pool("dram", weight=0), Pool("l2", capacity=64, weight=0), Pool("l1", capacity=8, weight=0)]
+    tensors = [Tensor(f"in_{pool.name}", 8, live=(0, 1), home=pool.name) for pool in pools]
+    cause = allocator.solve(Instance(pools=pools, tensors=tensors)).explanation
+    assert (cause.pool, cause.tensors, cause.proved) == ("l1", ("in_l1",), True)
+    assert cause.text.startswith("The peak is 0")
+    assert cause.text.index("'in_l1'") < cause.text.index("'in_l2'") < cause.text.index("'in_dram'")
+
+
 def test_too_much_at_one_time():
     tensors = [
         Tensor("table", 2, kind="constant"),

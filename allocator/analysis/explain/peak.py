@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from math import lcm
+from math import inf, lcm
 
 from allocator.analysis.explain.wording import largest_first, with_sizes
 from allocator.base.text import byte_count, shortened
@@ -15,22 +15,26 @@ _MOST_POOLS = 3
 
 
 def what_sets_peak(instance: Instance, plan: Plan) -> Explanation:
-    """The fields are about the pool that adds most to the peak. `proved` means that no peak is lower."""
+    """The fields are about the pool that adds most to the peak. `proved` means that no peak is lower.
+
+    If no pool adds to it, they are about the pool that is nearest to its capacity.
+    """
     used = [pool for pool in instance.pools if plan.pools.get(pool.name)]
     if not used:
         return Explanation(text="Nothing needs any memory.", proved=True)
     weighted = [pool for pool in used if pool.peak_weight]
-    if not weighted:
-        return Explanation(text="The peak is 0: only pools of weight 0 hold anything.", proved=True)
-    if len(weighted) > 1:
-        weighted.sort(key=lambda pool: pool.peak_weight * plan.pools[pool.name], reverse=True)
+    weighted.sort(key=lambda pool: pool.peak_weight * plan.pools[pool.name], reverse=True)
+    pools = weighted or sorted(used, key=lambda pool: -plan.pools[pool.name] / (pool.capacity or inf))
     occupancy = Occupancy(instance, plan.buffers, plan.commands)
-    causes = [what_sets_size(instance, plan, occupancy, pool.name) for pool in weighted[:_MOST_POOLS]]
+    causes = [what_sets_size(instance, plan, occupancy, pool.name) for pool in pools[:_MOST_POOLS]]
+    text = " ".join(cause.text for cause in causes)
+    if not weighted:
+        return replace(
+            causes[0], text=f"The peak is 0: only pools of weight 0 hold anything. {text}", proved=True
+        )
     no_trade = not plan.weights.cycles or (len(instance.pools) == 1 and not plan.cycles)
     return replace(
-        causes[0],
-        text=" ".join(cause.text for cause in causes),
-        proved=plan.status == "optimal" and bool(plan.weights.peak) and no_trade,
+        causes[0], text=text, proved=plan.status == "optimal" and bool(plan.weights.peak) and no_trade
     )
 
 
