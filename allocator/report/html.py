@@ -11,6 +11,7 @@ from string import Template
 from allocator.base.text import printable
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
+from allocator.report.causes import ExplainSize
 from allocator.report.scene import Scene, scene_of
 from allocator.report.theme import FONT, INKS, LABEL, OVERLAP_OPACITY, shade
 
@@ -18,19 +19,23 @@ _SCRIPTS = ("page_scene.js", "page_strips.js", "page_layout.js", "page_card.js",
 
 
 def render(
-    instance: Instance, plan: Plan, baseline: tuple[str, Plan] | None = None, title: str | None = None
+    instance: Instance,
+    plan: Plan,
+    baseline: tuple[str, Plan] | None = None,
+    title: str | None = None,
+    explain: ExplainSize | None = None,
 ) -> str:
     """`baseline` is a solver's name and its plan, to draw beside this one.
 
-    `title` takes the place of the instance's name.
+    `title` takes the place of the instance's name. With `explain`, each pool says what sets its size.
     """
-    scene = scene_of(instance, plan)
+    scene = scene_of(instance, plan, explain)
     columns = [_column("This plan" if plan.found else "No plan", scene)]
     if baseline and baseline[1].found:
         name, other = baseline
         if plan.bound is not None and other.weights == plan.weights:
             other = replace(other, bound=max(plan.bound, other.bound or 0))  # A bound holds for every plan.
-        columns.append(_column(f"Baseline: {printable(name)}", scene_of(instance, other)))
+        columns.append(_column(f"Baseline: {printable(name)}", scene_of(instance, other, explain)))
     conflicts = [[printable(t.name), *map(printable, t.conflicts)] for t in instance.tensors if t.conflicts]
     data = json.dumps({"columns": columns, "conflicts": conflicts}, separators=(",", ":"))
     script = "\n".join(map(_source, _SCRIPTS))

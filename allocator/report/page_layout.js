@@ -34,25 +34,53 @@ function captionOf(panel, top) {
   return element("div", "caption", element("h3", "", panel.name), element("span", "note", panel.note), ...marks);
 }
 
+/** Says what sets a pool's size. Its button highlights that, and lists the buffers in full. */
+function causeOf(panel, scene) {
+  if (!panel.cause) return "";
+  const [text, indices, commands] = panel.cause;
+  const buffers = indices.map((index) => scene.items[index]);
+  const button = Object.assign(element("button", "", "Highlight"), { ariaPressed: "false" });
+  button.ariaLabel = `Highlight what sets the size of ${panel.name}`;
+  const list = Object.assign(element("p", "all"), { hidden: true });
+  button.onclick = () => {
+    const wanted = list.hidden;
+    clearSearch();
+    if (!wanted) return;
+    showAll();
+    list.textContent = buffers.map(({ name, size }) => `${name} (${count(size)})`).join(", ");
+    highlight([...buffers, ...commands.map((index) => scene.commands[index])], (on) => {
+      button.ariaPressed = String(on);
+      list.hidden = !on;
+    });
+  };
+  return element("div", "cause", element("p", "", text), button, list);
+}
+
+/** The remarks, less the sentences that the pools already show. */
+function remarksOf(scene) {
+  const shown = scene.panels.flatMap((panel) => (panel.cause ? [panel.cause[0]] : []));
+  return shown.reduce((text, sentence) => text.replace(sentence, ""), scene.remarks.join(" "));
+}
+
 function layOut() {
   const panels = scenes.flatMap((scene) => scene.panels);
   const pools = [...new Set(panels.map((panel) => panel.name))];
   const major = new Set(panels.filter((panel) => !panel.minor).map((panel) => panel.name));
   const lanes = Math.min(scenes[0].lanes.length, 8);
-  const room = innerHeight - 290 - 27 * lanes - 30 * pools.length - 84 * (pools.length - major.size);
+  const room = innerHeight - 270 - 27 * lanes - 64 * pools.length - 84 * (pools.length - major.size);
   for (const scene of scenes) {
     const alike = scenes.filter((other) => other.unit === scene.unit);
     const across = sharedView(scene.unit, alike.map((s) => s.start), alike.map((s) => s.end));
     const fault = !["optimal", "feasible"].includes(scene.status);
     const since = scene.unit.includes(" ") ? ` The axis shows ${scene.unit}.` : "";
-    const remarks = element("p", fault ? "remarks fault" : "remarks", scene.remarks.join(" ") + since);
+    const remarks = element("p", fault ? "remarks fault" : "remarks", (fault ? scene.remarks.join(" ") : remarksOf(scene)) + since);
     const rows = [figuresOf(scene), fault ? remarks : element("div", "")];
     for (const name of pools) {
       const panel = scene.panels.find((own) => own.name === name);
       const up = sharedView(`pool ${name}`, [0], panels.filter((p) => p.name === name).map((p) => p.top));
       const height = major.has(name) || !major.size ? Math.max(110, room / (major.size || pools.length)) : 84;
       const strip = panel && new PoolStrip(scene, across, up, panel, Math.round(height));
-      rows.push(element("div", "pool", ...(panel ? [captionOf(panel, up.last), placed(strip)] : [])));
+      rows.push(element("div", "pool", ...(panel ? [captionOf(panel, up.last), causeOf(panel, scene), placed(strip)] : [])));
     }
     const below = scene.lanes.map((lane) => new LaneStrip(scene, across, lane));
     if (scene.unit) below.push(new AxisStrip(scene, across));

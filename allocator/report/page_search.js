@@ -1,6 +1,14 @@
 // Finds buffers and commands, and brings them into view.
 
-const search = { matches: null, inOrder: [], current: -1 };
+const search = { matches: null, inOrder: [], current: -1, notify: null };
+
+/** Dims all but `owners`, or nothing if that is null. `notify` hears when this starts and when it ends. */
+function highlight(owners, notify = null) {
+  search.notify?.(false);
+  Object.assign(search, { matches: owners && new Set(owners), notify });
+  notify?.(true);
+  redraw();
+}
 
 function find() {
   const typed = byId("search").value.toLowerCase();
@@ -13,11 +21,10 @@ function find() {
   ]);
   const exact = (owner) => [typed, wanted].includes(owner.name.toLowerCase());
   search.inOrder = wanted ? [...found[0].filter(exact), ...found[0].filter((owner) => !exact(owner))] : [];
-  search.matches = wanted ? new Set(found.flat()) : null;
   search.current = -1;
   const total = search.inOrder.length;
   byId("matches").value = wanted && `${count(total)} ${total === 1 ? "match" : "matches"}`;
-  redraw();
+  highlight(wanted ? found.flat() : null);
 }
 
 function clearSearch() {

@@ -15,6 +15,7 @@ from allocator.problem.instance import Instance
 from allocator.problem.occupancy import LiveInterval, Occupancy, stream_buffers, touched
 from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
 from allocator.problem.traffic import busy_shares
+from allocator.report.causes import Cause, ExplainSize, cause_of
 from allocator.report.columns import side_by_side
 from allocator.report.summary import overloads
 from allocator.report.tables import percent
@@ -85,6 +86,8 @@ class Panel:
     boxes: list[Box]
     overlaps: list[Box]
     """Where an op writes an output over an input, or two pins clash."""
+    cause: Cause | None
+    """What sets its size."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ class Scene:
     legend: list[tuple[str, Sequence[str]]]
 
 
-def scene_of(instance: Instance, plan: Plan) -> Scene:
+def scene_of(instance: Instance, plan: Plan, explain: ExplainSize | None = None) -> Scene:
     """A plan that was not found is drawn from its explanation."""
     fault = None if plan.found else plan.explanation or Explanation(text=plan.reason or "")
     drawn = plan if fault is None else fault.overflowing_plan or _sketch(instance, fault)
@@ -133,7 +136,9 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
         end += (end - start) / 4
     busy = busy_shares(instance, drawn)
     panels = [
-        _panel(instance, drawn, pool, occupancy, timeline, index, (timed_end, end), busy.get(pool.name))
+        _panel(
+            instance, drawn, pool, occupancy, timeline, index, (timed_end, end), busy.get(pool.name), explain
+        )
         for pool in instance.pools
         if drawn.pools.get(pool.name)
     ]
@@ -217,6 +222,7 @@ def _panel(
     index: dict[str, int],
     timeless: tuple[float, float],
     busy: float | None,
+    explain: ExplainSize | None,
 ) -> Panel:
     def boxed(intervals: Sequence[LiveInterval]) -> list[Box]:
         return [
@@ -250,6 +256,7 @@ def _panel(
     timed = plan.found and not static and not minor and not occupancy.timeless[pool.name]
     load = fullest.load if timed and bound is None else None
     offsets = {"peak": size, "bound": bound, "load": load, "capacity": pool.capacity}
+    explanation = explain(instance, plan, occupancy, pool.name) if explain and plan.found and boxes else None
     return Panel(
         name=printable(pool.name),
         note=", ".join(notes),
@@ -260,6 +267,7 @@ def _panel(
         fullest=timeline.at(fullest.moment) if fullest.load and not static else None,
         boxes=boxes,
         overlaps=overlaps,
+        cause=cause_of(plan, explanation, fullest) if explanation else None,
     )
 
 
@@ -323,7 +331,8 @@ def _figures(plan: Plan) -> list[tuple[str, str]]:
         known = plan.explanation or Explanation(text="")
         sizes = {"bytes short": known.bytes_short, "known to work": known.smallest_capacity}
         return [(name, number(size)) for name, size in sizes.items() if size is not None]
-    figures = [("peak", f"{number(plan.peak or 0)} B")]
+    unweighted = not plan.peak and any(plan.pools.values())  # "0 B" over full pools would mislead.
+    figures = [] if unweighted else [("peak", f"{number(plan.peak or 0)} B")]
     if plan.cycles:
         figures.append(("cycles", number(plan.cycles)))
     if plan.gap:

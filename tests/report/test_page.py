@@ -7,6 +7,7 @@ import pytest
 
 import allocator
 from allocator import Gap, Instance, Pool, Tensor
+from allocator.analysis.explain.peak import what_sets_size
 from allocator.base.text import printable
 from allocator.report import html, summary, svg
 from allocator.report.theme import FILLS, INKS
@@ -39,7 +40,7 @@ class Reader:
         self.browser, self.file = browser, folder / "a plan.html"
 
     def open(self, *drawn, **options):
-        self.file.write_text(html.render(*drawn, **options), encoding="utf-8")
+        self.file.write_text(html.render(*drawn, explain=what_sets_size, **options), encoding="utf-8")
         self.browser.get(self.file.as_uri())
         self.settle()
 
@@ -300,3 +301,29 @@ def test_the_command_that_is_waited_for_is_outlined(reader):
     assert outlined_copies() == [True, False]
     assert reader.hover(2, 2000, 0.5).startswith("Op conv[1]")
     assert outlined_copies() == [False, True]
+
+
+def test_each_pool_of_weight_0_names_and_highlights_what_sets_its_size(reader):
+    reader.open(*many_pools())
+    assert "peak" not in reader.element(".figures").text
+    assert reader.element("main").text.count("is set at time 1, with all its 64 bytes") == 8
+    button = reader.element(".cause button")
+
+    def bright_after_a_click():
+        button.click()
+        reader.settle()
+        points = [(0, 1.2, 4), (0, 1.2, 60), (0, 3.2, 4), (1, 1.2, 4)]
+        return [reader.colour(*point) in FILLS["tensor"] for point in points]
+
+    assert bright_after_a_click() == [True, True, False, False]
+    assert reader.element(".cause .all").text == ", ".join(f"p0.t{number} (8)" for number in range(8))
+    assert all(bright_after_a_click())
+
+
+def test_the_op_that_sets_a_size_is_highlighted(reader):
+    reader.open(*streamed())
+    assert "at op 'conv'" in reader.element(".cause").text
+    reader.element(".cause button").click()
+    reader.settle()
+    assert reader.colour(2, 900, 0.5) == FILLS["op"][0]
+    assert reader.colour(3, 100, 0.5) not in FILLS["double buffer"]

@@ -10,6 +10,7 @@ import pytest
 
 import allocator
 from allocator import Gap, Instance, Op, Plan, Pool, Tensor
+from allocator.analysis.explain.peak import what_sets_size
 from allocator.base.text import printable
 from allocator.problem.occupancy import Occupancy
 from allocator.report import html, scatter, trace
@@ -102,6 +103,16 @@ def test_a_gap_leaves_its_bytes_to_others():
     ]
 
 
+def test_a_pin_that_sets_the_size_is_among_its_causes():
+    tensors = [
+        Tensor("a", 8, live=(0, 1)),
+        Tensor("b", 2, live=(1, 2)),
+        Tensor("pin", 4, live=(2, 3), offset=32),
+    ]
+    [panel] = scene_of(*laid_out(Instance(tensors=tensors), [0, 0, 32]), what_sets_size).panels
+    assert panel.cause.buffers == [0, 2]
+
+
 def test_an_instance_that_does_not_fit_shows_where():
     tensors = [Tensor("a", 8, live=(0, 2)), Tensor("b", 4, live=(1, 3)), Tensor("c", 4, live=(2, 3))]
     instance = Instance(pools=[Pool("sram", capacity=10)], tensors=tensors)
@@ -132,7 +143,7 @@ def test_any_plan_is_drawn_truly(family):
         instance = random_graph(seed, family) if family else random_ranges(seed)
         plan = allocator.solve(instance, reproducible=True, time_limit=0.02)
         assert not re.search(r"\b(nan|inf)\b|=\"-\d", still.render(instance, plan))
-        assert html.render(instance, plan, ("itself", plan))
+        assert html.render(instance, plan, ("itself", plan), explain=what_sets_size)
         if not plan.found:
             continue
         for panel in scene_of(instance, plan).panels:

@@ -1,0 +1,36 @@
+"""The buffers and commands that an explanation of a pool's size speaks of."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from allocator.base.text import printable
+from allocator.problem.instance import Instance
+from allocator.problem.occupancy import Fullest, Occupancy
+from allocator.problem.plan import Explanation, OpCommand, Plan
+
+ExplainSize: TypeAlias = Callable[[Instance, Plan, Occupancy, str], Explanation]
+"""Says what sets the size of a pool. The caller passes it in, since pictures may not import the analysis."""
+
+
+class Cause(NamedTuple):
+    """`buffers` and `commands` are indices into the plan's. The largest buffer comes first."""
+
+    text: str
+    buffers: list[int]
+    commands: list[int]
+
+
+def cause_of(plan: Plan, explanation: Explanation, fullest: Fullest) -> Cause:
+    own = {i: b for i, b in enumerate(plan.buffers) if b.pool == explanation.pool and b.size}
+    # In a graph, a tensor may have other copies in the pool at other times.
+    names = set(explanation.tensors) if plan.commands is None else {e.buffer.name for e in fullest.intervals}
+    buffers = [index for index, buffer in own.items() if buffer.name in names]
+    # A pin or fragmentation may put a buffer of another time on top.
+    highest = max([*buffers, *own], key=lambda index: own[index].offset + own[index].size)
+    commands = [
+        index
+        for index, command in enumerate(plan.commands or ())
+        if isinstance(command, OpCommand) and command.op == explanation.op
+    ]
+    largest_first = sorted({*buffers, highest}, key=lambda index: (-own[index].size, index))
+    return Cause(printable(explanation.text), largest_first, commands)
