@@ -24,13 +24,14 @@ def cause_of(plan: Plan, explanation: Explanation, fullest: Fullest) -> Cause:
     own = {i: b for i, b in enumerate(plan.buffers) if b.pool == explanation.pool and b.size}
     # In a graph, a tensor may have other copies in the pool at other times.
     names = set(explanation.tensors) if plan.commands is None else {e.buffer.name for e in fullest.intervals}
-    buffers = [index for index, buffer in own.items() if buffer.name in names]
-    # A pin or fragmentation may put a buffer of another time on top.
-    highest = max([*buffers, *own], key=lambda index: own[index].offset + own[index].size)
+    buffers = {index for index, buffer in own.items() if buffer.name in names}
+    highest = max(own, key=lambda index: own[index].offset + own[index].size)
+    if fullest.load < own[highest].offset + own[highest].size:
+        buffers.add(highest)  # A pin or fragmentation may put a buffer of another time on top.
     commands = [
         index
         for index, command in enumerate(plan.commands or ())
         if isinstance(command, OpCommand) and command.op == explanation.op
     ]
-    largest_first = sorted({*buffers, highest}, key=lambda index: (-own[index].size, index))
+    largest_first = sorted(buffers, key=lambda index: (-own[index].size, index))
     return Cause(printable(explanation.text), largest_first, commands)

@@ -142,7 +142,10 @@ const KEYS = {
 byId("zoom-in").onclick = KEYS["+"];
 byId("zoom-out").onclick = KEYS["-"];
 byId("reset").onclick = showAll;
-byId("baseline").onchange = (event) => changeView(() => (scenes[1].node.hidden = !event.target.checked));
+byId("baseline").onchange = (event) => {
+  find(); // Ends a highlight, whose button may be about to go.
+  changeView(() => (scenes[1].node.hidden = !event.target.checked));
+};
 onkeydown = (event) => {
   const action = (event.shiftKey && KEYS[`Shift ${event.key}`]) || KEYS[event.key];
   if (event.target === byId("search") || event.ctrlKey || event.metaKey || event.altKey || !action) return;

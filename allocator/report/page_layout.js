@@ -34,7 +34,7 @@ function captionOf(panel, top) {
   return element("div", "caption", element("h3", "", panel.name), element("span", "note", panel.note), ...marks);
 }
 
-/** Says what sets a pool's size. Its button highlights that, and lists the buffers in full. */
+/** Says what sets a pool's size. Its button highlights that, and names every buffer. */
 function causeOf(panel, scene) {
   if (!panel.cause) return "";
   const [text, indices, commands] = panel.cause;
@@ -47,7 +47,7 @@ function causeOf(panel, scene) {
     clearSearch();
     if (!wanted) return;
     showAll();
-    list.textContent = buffers.map(({ name, size }) => `${name} (${count(size)})`).join(", ");
+    list.textContent = buffers.map((buffer) => buffer.name).join(", ");
     highlight([...buffers, ...commands.map((index) => scene.commands[index])], (on) => {
       button.ariaPressed = String(on);
       list.hidden = !on;

@@ -316,7 +316,7 @@ def test_each_pool_of_weight_0_names_and_highlights_what_sets_its_size(reader):
         return [reader.colour(*point) in FILLS["tensor"] for point in points]
 
     assert bright_after_a_click() == [True, True, False, False]
-    assert reader.element(".cause .all").text == ", ".join(f"p0.t{number} (8)" for number in range(8))
+    assert reader.element(".cause .all").text == ", ".join(f"p0.t{number}" for number in range(8))
     assert all(bright_after_a_click())
 
 
