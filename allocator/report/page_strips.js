@@ -323,7 +323,7 @@ class PoolStrip extends Strip {
   drawOrigin(pen) {
     const { origin } = this.offsetTicks(pen);
     if (!origin) return;
-    const [text, bottom] = [`offsets from ${count(origin)}`, this.inset + this.height];
+    const [text, bottom] = [`+0 is offset ${count(origin)}`, this.inset + this.height];
     pen.fillStyle = ink("paper");
     pen.fillRect(GUTTER, bottom - 16, pen.measureText(text).width + 10, 16);
     pen.fillStyle = ink("ink");

@@ -242,7 +242,7 @@ def test_offsets_deep_in_a_large_pool_are_exact_and_not_squeezed(reader):
     reader.search("small" + ENTER)
     written = dict(reader.run(WRITTEN))
     assert all(written.values())
-    origin = int(re.search(r"offsets from ([\d,]+)", " ".join(written))[1].replace(",", ""))
+    origin = int(re.search(r"\+0 is offset ([\d,]+)", " ".join(written))[1].replace(",", ""))
     assert f"+{2**33 - origin} B" in written
 
 
