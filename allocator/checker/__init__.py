@@ -1,7 +1,7 @@
-"""Judges a plan against its instance alone.
+"""Checks a plan against its instance.
 
-It shares only the data model and the cycle formulas with the solvers, so that a mistake in them cannot
-hide by being made twice.
+It works out precedence, liveness, hazards and times by itself. It shares `problem/` with the solvers, so
+it would not notice a mistake in the data model or the cycle formulas.
 """
 
 from collections.abc import Iterable

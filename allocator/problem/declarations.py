@@ -65,7 +65,10 @@ Real: TypeAlias = Annotated[
 Rate: TypeAlias = Annotated[
     int | float | Fraction, ValueType(fields.real(positive=True), {"type": "number", "exclusiveMinimum": 0})
 ]
-Meta: TypeAlias = Annotated[Any, "Anything. Importers keep notes here; no solver reads it."]
+Meta: TypeAlias = Annotated[
+    Any,
+    "Anything. The keys notes, unreliable, tflite, may_cascade and v1 have meanings: see docs/formats.md.",
+]
 
 _PLAIN: dict[object, ValueType] = {
     str: ValueType(fields.text, {"type": "string"}),
