@@ -8,6 +8,7 @@ import numpy as np
 
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
+from allocator.graph.candidates import is_free
 from allocator.graph.ranges import LiveRanges, Mask
 from allocator.packing.bounds.load import size_bound
 from allocator.packing.problem import UNPINNED, Packing
@@ -45,16 +46,16 @@ def lower_bounds(ranges: LiveRanges, deadline: Deadline) -> LowerBounds | None:
 
 
 def _groups(ranges: LiveRanges) -> list[Mask]:
-    """Sets of pools that some tensors cannot leave, and whose room is not both free and endless."""
+    """Sets of pools that some tensors cannot leave, and of which none is free."""
     choices = ranges.allowed[~ranges.forced]
     if not len(choices):
         return []
     bits = np.uint64(1) << np.arange(len(ranges.pools), dtype=np.uint64)
     codes = np.unique((choices * bits).sum(axis=1))
-    endless = np.array([pool.capacity is None and not pool.peak_weight for pool in ranges.pools])
-    unions = [np.bitwise_or.reduce(codes), bits[~endless].sum()]
+    free = np.array([is_free(pool) for pool in ranges.pools])
+    unions = [np.bitwise_or.reduce(codes), bits[~free].sum()]
     groups = [(code & bits) > 0 for code in dict.fromkeys([*unions, *codes])]
-    return [group for group in groups if not group[endless].any()][:_MOST_GROUPS]
+    return [group for group in groups if not group[free].any()][:_MOST_GROUPS]
 
 
 def _bytes_needed(ranges: LiveRanges, confined: Mask) -> int:

@@ -12,6 +12,7 @@ from allocator.base.budget import Budget, Deadline
 from allocator.cpsat.model import Model, Sum, Term, Values
 from allocator.cpsat.packing import PackingModel
 from allocator.cpsat.solver import METHOD, Search
+from allocator.graph.candidates import is_free
 from allocator.graph.ranges import Assignment, LiveRanges
 from allocator.native.arrays import IntArray
 from allocator.packing.layout import Layout
@@ -55,7 +56,7 @@ class RangesModel:
         model = PackingModel(self.model, Layout(packing), presences, self._bounds.sizes[pool], most)
         if everything.offsets is None:
             self.model.add_bool_or([])
-        elif (memory.capacity is not None or memory.peak_weight) and not ranges.forced[members].all():
+        elif not is_free(memory) and not ranges.forced[members].all():
             self._limit_loads(pool, model, presences)
         return model
 

@@ -8,8 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from allocator.graph.model import LifetimeGraph, Use
-from allocator.problem.occupancy import ALWAYS_LIVE
-from allocator.problem.workload import Op
+from allocator.problem.workload import ALWAYS_LIVE, Op
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from allocator.packing.problem import UNPINNED, Packing, reduced_base
 from allocator.problem import cost
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
-from allocator.problem.workload import Gap
+from allocator.problem.workload import ALWAYS_LIVE, Gap
 
 Mask: TypeAlias = NDArray[np.bool_]
 CycleTable: TypeAlias = NDArray[np.int64 | np.object_]
@@ -57,7 +57,7 @@ class LiveRanges:
         self.alignments = _array([tensor.alignment for tensor in tensors])
         self.pins = _array([UNPINNED if tensor.offset is None else tensor.offset for tensor in tensors])
         self.hints = _array([-1 if tensor.hint is None else tensor.hint for tensor in tensors])
-        self.always_live: Mask = np.array([t.kind in ("constant", "state") for t in tensors], dtype=bool)
+        self.always_live: Mask = np.array([t.kind in ALWAYS_LIVE for t in tensors], dtype=bool)
         self.gaps = {i: t.gaps for i, t in enumerate(tensors) if t.gaps and not self.always_live[i]}
         self.starts, self.ends = self._times([node["live"] or (0, 0) for node in nodes])
         if self.always_live.any():

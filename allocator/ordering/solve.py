@@ -6,6 +6,7 @@ from math import lcm
 
 from allocator.base.budget import Budget
 from allocator.base.timings import Seconds
+from allocator.graph.candidates import is_free
 from allocator.graph.model import LifetimeGraph
 from allocator.ordering.dataflow import Footprint, dataflow, round_up
 from allocator.ordering.search import OrderSearch
@@ -56,7 +57,7 @@ def improve_order(
 def _footprints(graph: LifetimeGraph) -> tuple[dict[str, Footprint], int | None]:
     """The tensors that count, and their most padding if their load bounds a pool's size."""
     instance, candidates = graph.instance, graph.candidates
-    counted = {pool.name: pool for pool in instance.pools if pool.peak_weight or pool.capacity is not None}
+    counted = {pool.name: pool for pool in instance.pools if not is_free(pool)}
     footprints: dict[str, Footprint] = {}
     pools: set[str] = set()
     for tensor in instance.tensors:

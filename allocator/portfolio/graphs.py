@@ -11,6 +11,7 @@ from allocator.base.budget import Budget
 from allocator.base.errors import InvalidPlanError
 from allocator.base.timings import Seconds
 from allocator.baselines.schedules import baseline_schedule
+from allocator.graph.candidates import is_free
 from allocator.graph.model import LifetimeGraph
 from allocator.native.arrays import IntArray
 from allocator.ordering.solve import improve_order
@@ -168,9 +169,7 @@ class GraphPortfolio:
     def _improve_order(self, budget: Budget) -> None:
         if budget.deadline.expired:
             return
-        counted = [
-            pool.name for pool in self._instance.pools if pool.peak_weight or pool.capacity is not None
-        ]
+        counted = [pool.name for pool in self._instance.pools if not is_free(pool)]
         enough = self.bounds.least_sizes[counted[0]] if len(counted) == 1 else 0
         ordering = improve_order(self._graph, budget, start=self._order, good_enough=enough)
         self._order = ordering.ops

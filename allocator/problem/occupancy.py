@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand, Plan
-
-ALWAYS_LIVE = ("constant", "state")
+from allocator.problem.workload import ALWAYS_LIVE
 
 
 class LiveInterval(NamedTuple):

@@ -7,7 +7,7 @@ from math import lcm
 
 from allocator.base.errors import InputError, suggestion
 from allocator.problem.hardware import Path, Pool
-from allocator.problem.workload import Op, Tensor
+from allocator.problem.workload import ALWAYS_LIVE, Op, Tensor
 
 MOST_TENSORS = 4_000_000
 MOST_OPS = 1_000_000
@@ -73,7 +73,7 @@ def check_live_ranges(tensors: Sequence[Tensor]) -> None:
         if tensor.keep or tensor.rows:
             field = "keep" if tensor.keep else "rows"
             raise InputError(f"{field!r} is only for instances with 'ops'", f"tensor {tensor.name!r}")
-        if tensor.live is None and tensor.conflicts is None and tensor.kind not in ("constant", "state"):
+        if tensor.live is None and tensor.conflicts is None and tensor.kind not in ALWAYS_LIVE:
             cause = "it needs 'live' or 'conflicts', since the instance has no 'ops'"
             raise InputError(cause, f"tensor {tensor.name!r}")
 

@@ -26,6 +26,7 @@ from allocator.problem.declarations import (
 )
 
 Kind: TypeAlias = Literal["input", "output", "intermediate", "constant", "state"]
+ALWAYS_LIVE = ("constant", "state")
 Way: TypeAlias = Literal["read", "write"]
 Time: TypeAlias = Annotated[int, integer(-(2**62), 2**62)]
 

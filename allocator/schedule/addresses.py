@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from allocator.base.budget import Budget
 from allocator.base.timings import Seconds
+from allocator.graph.candidates import is_free
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import Packing
 from allocator.packing.solve import pack
@@ -82,7 +83,7 @@ def just_in_time(instance: Instance, schedule: Schedule) -> Schedule:
         if isinstance(step, CopyStep):
             source = instance.pool_named[slots[step.source].pool]
             engine = instance.path_between[source.name, slots[step.destination].pool].engine
-            if source.capacity is None and not source.peak_weight:
+            if is_free(source):
                 needed_until.setdefault(step.source, finish)
             latest = min(next_use.get(step.destination, finish), needed_until.get(step.source, 0))
             start, end = times[position] = _latest_gap(booked[engine], start, end, latest)

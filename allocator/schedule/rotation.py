@@ -12,6 +12,7 @@ from math import inf
 
 import numpy as np
 
+from allocator.graph.candidates import is_free
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import UNPINNED, Packing
 from allocator.packing.solve import quick_pack
@@ -34,7 +35,7 @@ def _kind(slot: Slot) -> tuple[str, int, str]:
 def rotated(instance: Instance, schedule: Schedule, *, may_grow: bool) -> Schedule | None:
     """The same steps, with offsets only for the pools in which fewer will do. `None` if there are none."""
     kinds = list(map(_kind, schedule.slots))
-    bounded = {pool.name for pool in instance.pools if pool.capacity is not None or pool.peak_weight}
+    bounded = {pool.name for pool in instance.pools if not is_free(pool)}
     pools = {pool for (pool, _, _), count in Counter(kinds).items() if count >= _LEAST_REPEATS} & bounded
     if not pools:
         return None

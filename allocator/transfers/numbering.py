@@ -11,7 +11,7 @@ from allocator.graph.model import LifetimeGraph, Use
 from allocator.packing.problem import reduced_base
 from allocator.problem import cost
 from allocator.problem.hardware import Pool
-from allocator.problem.workload import Op, Tensor, Way
+from allocator.problem.workload import ALWAYS_LIVE, Op, Tensor, Way
 from allocator.transfers.kernels.tables import ScheduleTables
 
 UNLIMITED = 2**61
@@ -154,7 +154,7 @@ class Numbering:
             self.instance.kinds[tensor.name],
             self.candidates[tensor.name],
         )
-        fixed = kind in ("constant", "state")
+        fixed = kind in ALWAYS_LIVE
         arrays["size"].append(tensor.size)
         arrays["grain"] += [
             lcm(pool.alignment, self._alignments[tensor.name]) for pool in self.instance.pools

@@ -11,8 +11,9 @@ from allocator.graph.candidates import home_pools
 from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.loads import Load, least_load
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import ALWAYS_LIVE, Occupancy
+from allocator.problem.occupancy import Occupancy
 from allocator.problem.plan import Buffer, Explanation
+from allocator.problem.workload import ALWAYS_LIVE
 
 _MOST_GROUPS = 16
 

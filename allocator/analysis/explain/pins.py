@@ -7,8 +7,9 @@ from math import lcm
 
 from allocator.graph.candidates import home_pools
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import ALWAYS_LIVE, LiveInterval, Occupancy
+from allocator.problem.occupancy import LiveInterval, Occupancy
 from allocator.problem.plan import Buffer, Explanation
+from allocator.problem.workload import ALWAYS_LIVE
 
 
 def pinned_homes(instance: Instance) -> list[Buffer]:

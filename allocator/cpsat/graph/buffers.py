@@ -14,7 +14,7 @@ from allocator.cpsat.model import Expression, Model
 from allocator.graph.model import STREAMS, BufferNode, LifetimeGraph, Use
 from allocator.problem import cost
 from allocator.problem.hardware import Path
-from allocator.problem.workload import Op, Tensor
+from allocator.problem.workload import ALWAYS_LIVE, Op, Tensor
 
 
 class WholeCopies(NamedTuple):
@@ -98,7 +98,7 @@ class Buffers:
         if tensor.name not in self._instance.kept:
             return {}
         model, kind = self._model, self._instance.kinds[tensor.name]
-        finals = origins if kind in ("constant", "state") else self._choice(homes)
+        finals = origins if kind in ALWAYS_LIVE else self._choice(homes)
         model.add_exactly_one(finals.values())
         for buffer, chosen in finals.items():
             model.add(buffer.end == self._timeline.horizon + 1).only_enforce_if(chosen)
