@@ -64,17 +64,19 @@ def plan_memory(
     # The bodies of cond, map and while lie at the bottom of each arena.
     sizes = list(getattr(graph_module, "input_mem_buffer_sizes", None) or ())
     sizes += [0] * (max(ids) + 1 - len(sizes))
-    floors = {mem_id: -(-sizes[mem_id] // alignment) * alignment for mem_id in ids}
+    reserved = {mem_id: -(-sizes[mem_id] // alignment) * alignment for mem_id in ids}
     pools = [
         Pool(
             _pool_name(mem_id),
-            capacity=_room(mem_id, arenas.get(mem_id), floors[mem_id] + extra_padding),
+            capacity=_room(mem_id, arenas.get(mem_id), reserved[mem_id] + extra_padding),
             alignment=alignment,
             weight=rank,
         )
         for rank, mem_id in enumerate(ids, 1)
     ]
-    tensors = [_tensor(f"tensor {index}", group, list(arenas), floors) for index, group in enumerate(groups)]
+    tensors = [
+        _tensor(f"tensor {index}", group, list(arenas), reserved) for index, group in enumerate(groups)
+    ]
     plan = solve(Instance(pools=pools, tensors=tensors), time_limit=time_limit, reproducible=True)
     if not plan.found:
         raise InputError(f"no memory plan was found: {plan.reason}")
@@ -83,7 +85,7 @@ def plan_memory(
     for tensor, group in zip(tensors, groups, strict=True):
         buffer = placed[tensor.name]
         mem_id = id_of[buffer.pool]
-        offset = floors[mem_id] + buffer.offset
+        offset = reserved[mem_id] + buffer.offset
         sizes[mem_id] = max(sizes[mem_id], offset + buffer.size + extra_padding)
         for spec, start in group.items():
             spec.mem_id, spec.mem_offset, spec.mem_obj_id = mem_id, offset + start, None
@@ -120,16 +122,18 @@ def _in_place_groups(specs: Sequence[_Spec]) -> list[_Group]:
     return list(groups.values())
 
 
-def _tensor(name: str, group: _Group, arenas: Sequence[int], floors: Mapping[int, int]) -> Tensor:
+def _tensor(name: str, group: _Group, arenas: Sequence[int], reserved: Mapping[int, int]) -> Tensor:
     ids = {spec.mem_id for spec in group if spec.mem_id is not None}
     # An offset that comes with a `mem_obj_id` is left over from the stock planner, and is no pin.
     offsets = {s.mem_offset - group[s] for s in group if s.mem_offset is not None and s.mem_obj_id is None}
     if len(ids) > 1 or len(offsets) > 1:
         raise InputError("it is written in place over a tensor that is pinned elsewhere", name)
     allowed = list(ids) or (arenas[:1] if offsets else arenas)
-    offset = offsets.pop() - floors[allowed[0]] if offsets else None
+    offset = offsets.pop() - reserved[allowed[0]] if offsets else None
     if offset is not None and offset < 0:
-        raise InputError(f"it is pinned within the {floors[allowed[0]]:,} bytes that control flow uses", name)
+        raise InputError(
+            f"it is pinned within the {reserved[allowed[0]]:,} bytes that control flow uses", name
+        )
     return Tensor(
         name,
         max(start + spec.allocated_memory for spec, start in group.items()),

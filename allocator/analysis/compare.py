@@ -57,16 +57,16 @@ def compare(
     """
     if not isinstance(instances, Mapping) or not all(isinstance(i, Instance) for i in instances.values()):
         raise InputError("'instances' must map names to instances")
-    settings = SolveOptions(time_limit=time_limit, workers=workers, seed=seed, objective=objective)
-    return compared(instances, settings, executor)[0]
+    options = SolveOptions(time_limit=time_limit, workers=workers, seed=seed, objective=objective)
+    return compared(instances, options, executor)[0]
 
 
 def compared(
-    instances: Mapping[str, Instance], settings: SolveOptions, executor: Executor | None = None
+    instances: Mapping[str, Instance], options: SolveOptions, executor: Executor | None = None
 ) -> tuple[list[Row], bool]:
     """The rows, and whether Ctrl-C cut them short."""
     runs = [
-        (name, instance, replace(settings, solver=solver))
+        (name, instance, replace(options, solver=solver))
         for name, instance in instances.items()
         for solver in ("auto", *BASELINES)
         if solver in ("auto", *baselines.suited_to(instance))
@@ -84,15 +84,15 @@ def compared(
 
 
 def _run(run: tuple[str, Instance, SolveOptions]) -> tuple[Row, bool]:
-    name, instance, settings = run
+    name, instance, options = run
     started, interrupted = time.perf_counter(), False
     try:
-        plan = portfolio.solve(instance, settings)
+        plan = portfolio.solve(instance, options)
     except portfolio.Interrupted as stop:
         plan, interrupted = stop.plan, True
     row = Row(
         instance=name,
-        solver=settings.solver,
+        solver=options.solver,
         status=plan.status,
         peak=plan.peak,
         cycles=plan.cycles,

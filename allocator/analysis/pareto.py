@@ -1,4 +1,4 @@
-"""The front of peak against cycles: what each further byte of memory buys.
+"""The front of peak against cycles: the fewest cycles for each amount of memory.
 
 It finds the two ends, then probes the gaps between neighbouring points, each probe being the
 fewest cycles under smaller capacities. Time that is left goes to the points not yet proved.
@@ -54,7 +54,7 @@ class _Probe:
     capacities: Mapping[str, int] = field(default_factory=dict)
     weights: Weights | None = None
     again: bool = False
-    """Whether it looks once more where another has looked."""
+    """Whether it repeats an earlier probe, to improve or prove its point."""
 
 
 class _Point(NamedTuple):
@@ -91,12 +91,12 @@ def pareto(
     >>> [(plan.peak, plan.cycles) for plan in pareto(Instance(pools=pools, tensors=tensors))]
     [(0, 12), (4, 8), (8, 4), (12, 0)]
     """
-    settings = SolveOptions(time_limit=time_limit, workers=workers, seed=seed)
+    options = SolveOptions(time_limit=time_limit, workers=workers, seed=seed)
     points = _Arguments(instance, points, executor).points
-    whole = Deadline(settings.time_limit)
+    whole = Deadline(options.time_limit)
     items = len(instance.tensors) + sum(op.parts for op in instance.ops or ())
-    searching = whole.within(_SEARCH_SHARE * settings.time_limit - Seconds.FINISH_POINT_ITEM * items * points)
-    sweep = _Sweep(instance, settings, searching, points)
+    searching = whole.within(_SEARCH_SHARE * options.time_limit - Seconds.FINISH_POINT_ITEM * items * points)
+    sweep = _Sweep(instance, options, searching, points)
     try:
         sweep.run(executor)
     except KeyboardInterrupt:
@@ -104,27 +104,27 @@ def pareto(
             return [replace(sweep.failure, reason=portfolio.INTERRUPTED)]
     if front := sweep.front():
         return [sweep.finished(point) for point in _thinned(front, points)]
-    explanation = why_no_plan(instance, sweep.failure, replace(settings, time_limit=whole.remaining))
+    explanation = why_no_plan(instance, sweep.failure, replace(options, time_limit=whole.remaining))
     failure = replace(sweep.failure, reason=explanation.text, explanation=explanation)
     return [replace(failure, status="infeasible") if explanation.proved else failure]
 
 
-def _solve(instance: Instance, probe: _Probe, settings: SolveOptions) -> Plan:
+def _solve(instance: Instance, probe: _Probe, options: SolveOptions) -> Plan:
     """Runs on the executor, perhaps in another process."""
     if probe.capacities or probe.weights:
         pools = [replace(p, capacity=probe.capacities.get(p.name, p.capacity)) for p in instance.pools]
         instance = replace(instance, pools=pools, objective=probe.weights or instance.objective)
-    return portfolio.solve(instance, replace(settings, objective=probe.objective))
+    return portfolio.solve(instance, replace(options, objective=probe.objective))
 
 
 class _Sweep:
-    def __init__(self, instance: Instance, settings: SolveOptions, deadline: Deadline, points: int) -> None:
-        self._instance, self._settings, self._deadline, self._wanted = instance, settings, deadline, points
+    def __init__(self, instance: Instance, options: SolveOptions, deadline: Deadline, points: int) -> None:
+        self._instance, self._options, self._deadline, self._wanted = instance, options, deadline, points
         self._weighted = [pool for pool in instance.pools if pool.peak_weight]
         self._found: list[_Point] = []
         self._solved: list[tuple[_Probe, Plan]] = []
         self._probed_peaks: list[Fraction] = []
-        self._polished: set[Figures] = set()
+        self._repeated: set[Figures] = set()
         self.failure = Plan(status="unknown", weights=instance.objective)
 
     def run(self, executor: Executor | None) -> None:
@@ -139,7 +139,7 @@ class _Sweep:
                 self._run_batch(executor, list(filterfalse(self._is_answered, batch)), seconds)
             probes, later = list(self._next_probes()), 1
             if not probes:
-                probes, later = list(self._polishing()), 0
+                probes, later = list(self._repeat_probes()), 0
 
     def front(self) -> list[_Point]:
         front: list[_Point] = []
@@ -169,11 +169,11 @@ class _Sweep:
         runs: dict[Future[Plan], _Probe] = {}
         try:
             for probe in probes:
-                settings = replace(self._settings, time_limit=seconds, warm_start=self._start_for(probe))
+                options = replace(self._options, time_limit=seconds, warm_start=self._start_for(probe))
                 if executor:
-                    runs[executor.submit(_solve, self._instance, probe, settings)] = probe
+                    runs[executor.submit(_solve, self._instance, probe, options)] = probe
                 else:
-                    self._record_call(probe, partial(_solve, self._instance, probe, settings))
+                    self._record_call(probe, partial(_solve, self._instance, probe, options))
             # As in `solve`, a first plan is worth more than the time limit.
             wait(runs, self._deadline.remaining + _LATE_SECONDS if self._found else None)
         finally:
@@ -224,11 +224,11 @@ class _Sweep:
             probed = [peak for peak in self._probed_peaks if lean.figures.peak < peak < fast.figures.peak]
             low, high = max(probed, default=lean.figures.peak), fast.figures.peak - step
             if low < high:
-                gaps.append(_Gap(lean, fast, low, high, barren=bool(probed)))
+                gaps.append(_Gap(lean, fast, low, high, fruitless=bool(probed)))
         for _ in range(self._wanted - len(front) if gaps else 0):
-            max(gaps, key=_Gap.promise).probes += 1
+            max(gaps, key=_Gap.priority).probes += 1
         for gap in gaps:
-            if gap.probes and len(self._weighted) > 1 and not gap.barren:
+            if gap.probes and len(self._weighted) > 1 and not gap.fruitless:
                 yield gap.by_weights()
             for peak in gap.peaks(step):
                 self._probed_peaks.append(peak)
@@ -243,11 +243,11 @@ class _Sweep:
         }
         return {name: floor(first + share * (last - first)) for name, (first, last) in sizes.items()}
 
-    def _polishing(self) -> Iterator[_Probe]:
+    def _repeat_probes(self) -> Iterator[_Probe]:
         front = _thinned(self.front(), self._wanted)
         for point in front:
-            if point.figures not in self._polished and not self._is_proved(point):
-                self._polished.add(point.figures)
+            if point.figures not in self._repeated and not self._is_proved(point):
+                self._repeated.add(point.figures)
                 sizes = {pool.name: point.plan.pools[pool.name] for pool in self._weighted}
                 yield _Probe("cycles", {} if point is front[-1] else sizes, again=True)
 
@@ -269,17 +269,17 @@ class _Gap:
     fast: _Point
     low: Fraction
     high: Fraction
-    barren: bool
+    fruitless: bool
     """Whether a probe of it has already found nothing new."""
     probes: int = 0
 
-    def promise(self) -> Fraction:
+    def priority(self) -> Fraction:
         cycles = self.lean.figures.cycles - self.fast.figures.cycles
         return (self.high - self.low) * cycles / (self.probes + 1) ** 2
 
     def peaks(self, step: Fraction) -> list[Fraction]:
-        """Evenly spaced and falling. A barren gap is probed at its top, to find a point or close it."""
-        parts = self.probes + (not self.barren)
+        """Evenly spaced and falling. After a fruitless probe, the first is at the top of the gap."""
+        parts = self.probes + (not self.fruitless)
         spaced = (self.high - floor((self.high - self.low) * i / parts / step) * step for i in range(parts))
         return list(dict.fromkeys(islice(spaced, parts - self.probes, None)))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from math import ceil
 
-from allocator.checker.ordering import Ordering
+from allocator.checker.ordering import HappensBefore
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 from allocator.problem.traffic import busy_cycles, command_busy_cycles
@@ -13,7 +13,7 @@ from allocator.problem.traffic import busy_cycles, command_busy_cycles
 _TOLERANCE = Fraction(5, 100)
 
 
-def problems(instance: Instance, plan: Plan, order: Ordering) -> Iterator[str]:
+def problems(instance: Instance, plan: Plan, order: HappensBefore) -> Iterator[str]:
     """The format lets each tool time such a run its own way, within a tolerance."""
     if plan.cycles is None:
         return
@@ -24,7 +24,7 @@ def problems(instance: Instance, plan: Plan, order: Ordering) -> Iterator[str]:
         yield f"with its shared pools the plan takes {true} cycles, not {plan.cycles}"
 
 
-def cycles(instance: Instance, plan: Plan, order: Ordering) -> int:
+def cycles(instance: Instance, plan: Plan, order: HappensBefore) -> int:
     commands, last = plan.commands or (), dict[str, int]()
     waiting, waiters, loads = [], defaultdict(list), []
     for index, (command, engine) in enumerate(zip(commands, order.engines, strict=True)):

@@ -57,10 +57,10 @@ def _clashes(pool: str, holdings: list[Holding]) -> Iterator[str]:
             if not refused or due not in refused:
                 in_use.remove(due[3])
             due = next(releases, None)
-        if not in_use.add(low, high, name) and (rival := in_use.first_within(low, high)):
+        if not in_use.add(low, high, name) and (occupant := in_use.first_within(low, high)):
             refused.add(holding)
-            shared = f"[{max(low, rival[0])}, {min(high, rival[1])})"
-            yield f"buffers {rival[2]!r} and {name!r} share bytes {shared} of {pool!r} at time {start}"
+            shared = f"[{max(low, occupant[0])}, {min(high, occupant[1])})"
+            yield f"buffers {occupant[2]!r} and {name!r} share bytes {shared} of {pool!r} at time {start}"
 
 
 def _conflicts(tensors: Sequence[Tensor], buffers: Sequence[Buffer]) -> Iterator[str]:

@@ -9,7 +9,7 @@ _Clock: TypeAlias = Any
 """A tree of tuples with a leaf for each engine: a command's index, or -1."""
 
 
-class Ordering:
+class HappensBefore:
     """Each command has a vector clock: for every engine, the last command sure to have ended when it has.
 
     Clocks share the subtrees in which they agree, so that many engines do not make each one large.

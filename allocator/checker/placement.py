@@ -76,9 +76,9 @@ def _pairs_with_one_of(names: set[str], buffers: Sequence[Buffer]) -> Iterator[t
     furthest: dict[tuple[str, bool], Buffer] = {}
     for buffer in sorted((buffer for buffer in buffers if buffer.size), key=lambda buffer: buffer.offset):
         named = buffer.name in names
-        for rival in (furthest.get((buffer.pool, True)), furthest.get((buffer.pool, False))):
-            if rival and (named or rival.name in names) and intersect(rival, buffer):
-                yield rival, buffer
+        for occupant in (furthest.get((buffer.pool, True)), furthest.get((buffer.pool, False))):
+            if occupant and (named or occupant.name in names) and intersect(occupant, buffer):
+                yield occupant, buffer
         peer = furthest.get((buffer.pool, named))
         if peer is None or buffer.offset + buffer.size > peer.offset + peer.size:
             furthest[buffer.pool, named] = buffer

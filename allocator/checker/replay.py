@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from allocator.checker.memory import Memory
-from allocator.checker.ordering import Ordering
+from allocator.checker.ordering import HappensBefore
 from allocator.checker.steps import Access, Steps, StuckError, require
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Command, CopyCommand, Plan
@@ -18,7 +18,9 @@ class Replay:
         """Space v1 has none, even if the hardware model has since marked a pool as shared."""
         self._buffers = plan.buffer_named
         self._memories = {pool.name: Memory() for pool in instance.pools}
-        self.order = Ordering([p.engine for p in instance.paths] + [op.engine for op in instance.ops or ()])
+        self.order = HappensBefore(
+            [p.engine for p in instance.paths] + [op.engine for op in instance.ops or ()]
+        )
         self._live: dict[str, list[int]] = {}
         self._largest_write: Counter[str] = Counter()
 

@@ -58,7 +58,7 @@ class Search(cp_model.CpSolverSolutionCallback):
         ):
             return Outcome()
         solver.best_bound_callback = self._report_bound
-        # Its own thread leaves this one awake to Ctrl-C. A reproducible run may stop only itself.
+        # In its own thread, so that this one gets Ctrl-C. A reproducible run may stop only itself.
         run_in_threads(
             [lambda: statuses.append(solver.solve(model, self))],
             solver.stop_search,

@@ -41,7 +41,7 @@ class Candidates(NamedTuple):
     copies: Sequence[Path]
 
 
-class Need(NamedTuple):
+class OperandNeed(NamedTuple):
     """Where an op can read or write a tensor. `None` is anywhere."""
 
     way: Way
@@ -65,14 +65,14 @@ class CandidateFinder:
         self._free = [pool.name for pool in instance.pools if is_free(pool) and pool.name not in pinned]
         self._known: dict[object, Candidates] = {}
 
-    def candidates(self, tensor: Tensor, uses: Sequence[Need]) -> Candidates:
+    def candidates(self, tensor: Tensor, uses: Sequence[OperandNeed]) -> Candidates:
         kind, kept = self._instance.kinds[tensor.name], tensor.name in self._instance.kept
         alike = (kind, kept, tensor.home, tensor.pools, *uses)
         if alike not in self._known:
             self._known[alike] = self._work_out(tensor, uses)
         return self._known[alike]
 
-    def _work_out(self, tensor: Tensor, uses: Sequence[Need]) -> Candidates:
+    def _work_out(self, tensor: Tensor, uses: Sequence[OperandNeed]) -> Candidates:
         instance, kind = self._instance, self._instance.kinds[tensor.name]
         members = set(tensor.pools or instance.pool_named)
         allowed = [pool for pool in instance.pool_named if pool in members]

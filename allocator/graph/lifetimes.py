@@ -4,7 +4,7 @@ from itertools import pairwise, product
 
 import networkx as nx
 
-from allocator.graph.candidates import CandidateFinder, Candidates, Need, home_pools
+from allocator.graph.candidates import CandidateFinder, Candidates, OperandNeed, home_pools
 from allocator.graph.model import (
     STREAMS,
     BufferNode,
@@ -69,12 +69,12 @@ class _Builder:
         self._positions: dict[PartNode, int] = {}
         self._order = topological_order(instance.prerequisites)
         self._uses: dict[str, list[tuple[Op, int]]] = {tensor.name: [] for tensor in instance.tensors}
-        self._needs: dict[tuple[str, int], Need] = {}
+        self._needs: dict[tuple[str, int], OperandNeed] = {}
         for op in map(instance.op_named.__getitem__, self._order):
             for position, (way, operand) in enumerate(op.operands):
                 self._uses[operand.tensor].append((op, position))
                 shared = way == "read" and any(view.input == operand.tensor for view in op.views)
-                self._needs[op.name, position] = Need(way, operand.pools, overwritten=shared)
+                self._needs[op.name, position] = OperandNeed(way, operand.pools, overwritten=shared)
         self._finder, self._prerequisites = CandidateFinder(instance), dict(instance.prerequisites)
         self._blocked: set[str] = set()
         self._follow_accumulators()
@@ -95,7 +95,7 @@ class _Builder:
             for source, target in op.accumulators.items():
                 operand, origins = op.inputs[source], self._candidates(op.operands[target][1].tensor).origins
                 pools = tuple(pool for pool in origins if pool in (operand.pools or origins))
-                self._needs[op.name, source] = Need("read", pools, overwritten=True)
+                self._needs[op.name, source] = OperandNeed("read", pools, overwritten=True)
                 sources.append((operand.tensor, op.name))
         reordered = set()
         for tensor, name in sources:

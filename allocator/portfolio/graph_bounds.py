@@ -42,7 +42,7 @@ class GraphBounds:
         self._incumbent.prove("the loads that do not fit", cycles=capacity_bound(self._graph, jobs))
 
     def _prove_without_whole_tensors(self) -> None:
-        """The other bounds add up whole tensors and whole ops, which views and stripes defeat."""
+        """The other bounds add up whole tensors and whole ops, which is wrong with views or stripes."""
         graph, method = self._graph, "what one command needs"
         self.prove_sizes(method, {pool: least_load(graph, [pool]).size for pool in self.least_sizes})
         if weighted := {pool.name: pool.peak_weight for pool in self._instance.pools if pool.peak_weight}:

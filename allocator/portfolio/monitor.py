@@ -14,7 +14,7 @@ from allocator.schedule.lowering import to_plan
 
 _LOG = logging.getLogger("allocator")
 _PROGRESS = Fraction(99, 100)
-"""A bound that creeps up is progress only once the gap has shrunk to this share."""
+"""A higher bound counts as progress only once the gap has shrunk to this share."""
 
 
 def checked_plan(incumbent: Incumbent, best: Best) -> Plan:

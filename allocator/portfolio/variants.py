@@ -101,7 +101,9 @@ class _Variant:
         self._fusion, self.incumbent, self._solver = Fusion(costs, cascades), incumbent, solver
         self._graph, self._earlier = lifetime_graph(self._fusion.instance), earlier
         if self._fusion.instance.has_views:
-            self._graph = lifetime_graph(without_views(self._graph, hopeful=solver in ("auto", "cpsat")))
+            self._graph = lifetime_graph(
+                without_views(self._graph, assume_shared=solver in ("auto", "cpsat"))
+            )
         stripes = sum(
             -(-costs.rows(op) // height)
             for each in cascades

@@ -21,7 +21,7 @@ def figure(value: int | float | Fraction) -> Figure:
     return int(value) if value == int(value) else float(value)
 
 
-# A file need only hold values of the right types. The checker judges them, and names what is wrong.
+# A file need only hold values of the right types. The checker says which values are wrong.
 _integer = fields.whole(-(2**1000), 2**1000)
 _integers = fields.many(_integer)
 

@@ -1,4 +1,4 @@
-"""The buffers and commands that an explanation of a pool's size speaks of."""
+"""The buffers and commands that an explanation of a pool's size refers to."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias

@@ -1,4 +1,4 @@
-"""All that a picture of a plan shows, in the plan's own units. The page and the still both draw it."""
+"""All that a picture of a plan shows, in the plan's own units. The page and the SVG both draw it."""
 
 import re
 from collections import Counter

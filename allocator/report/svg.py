@@ -1,4 +1,4 @@
-"""A plan as a still SVG picture, of bounded size however large the plan is."""
+"""A plan as an SVG picture, of bounded size however large the plan is."""
 
 import textwrap
 from collections.abc import Sequence

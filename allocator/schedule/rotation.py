@@ -1,4 +1,4 @@
-"""Modulo variable expansion (Lam, 1988): each kind of tile takes turns among a few fixed offsets.
+"""Modulo variable expansion (Lam, 1988): each kind of tile rotates through a few fixed offsets.
 
 A plan whose addresses repeat can be rolled back into a loop.
 """

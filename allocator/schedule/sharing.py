@@ -20,8 +20,8 @@ from allocator.schedule.figures import measure
 from allocator.schedule.model import OpStep, Schedule
 
 
-def without_views(graph: LifetimeGraph, *, hopeful: bool) -> Instance:
-    """If `hopeful`, each op with views costs only what it would if all were shared."""
+def without_views(graph: LifetimeGraph, *, assume_shared: bool) -> Instance:
+    """If `assume_shared`, each op with views costs only what it would if all were shared."""
     instance = graph.instance
     if not instance.has_views:
         return instance
@@ -33,18 +33,22 @@ def without_views(graph: LifetimeGraph, *, hopeful: bool) -> Instance:
             and each.tensor in pool_of
         )
         return replace(
-            each, pools=[pool_of[each.tensor]] if pinned else each.pools, passes=each.passes * (not hopeful)
+            each,
+            pools=[pool_of[each.tensor]] if pinned else each.pools,
+            passes=each.passes * (not assume_shared),
         )
 
     def plain(op: Op) -> Op:
         whole = sum(instance.tensor_named[each.tensor].size for each in op.outputs)
-        shared = sum(high - low for low, high in (view_range(instance, view) for view in op.views)) * hopeful
+        shared = (
+            sum(high - low for low, high in (view_range(instance, view) for view in op.views)) * assume_shared
+        )
         return replace(
             op,
             inputs=[operand(op, each) for each in op.inputs],
             outputs=[operand(op, each) for each in op.outputs],
             cycles=op.cycles * (whole - shared) // whole,
-            overlaps=[Overlap(view.output, view.input, 0) for view in op.views if hopeful],
+            overlaps=[Overlap(view.output, view.input, 0) for view in op.views if assume_shared],
             views=(),
         )
 

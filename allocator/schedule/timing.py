@@ -16,7 +16,7 @@ from allocator.schedule.model import CopyStep, OpStep, Schedule, Step
 
 _ROUNDING = 1e-6
 _MOST_ENGINES_KNOWN = 32
-"""A step remembers only the engines that ran last. To forget one can only add a redundant wait."""
+"""Only the engines that ran last are tracked. Leaving one out can only add a redundant wait."""
 
 
 def step_work(instance: Instance, schedule: Schedule, step: Step) -> Work | None:

@@ -187,7 +187,7 @@ class ScheduleAnnealing:
         return Genome(ints(annealer.best_genes), ints(annealer.best_order))
 
     def _offer(self, genome: Genome, budget: Budget) -> None:
-        """Loads that fit may not pack. Less prefetching packs more easily, and failing that, a lower load."""
+        """A load within the capacity may not pack. Then it tries less prefetching, and then a lower load."""
         annealer, key = self._annealer, hash((bytes(genome.genes), bytes(genome.order)))
         if key in self._packed:
             return

@@ -11,7 +11,7 @@ import pytest
 import allocator
 from allocator import Gap, Instance, Op, Operand, Overlap, Path, Pool, Tensor
 from allocator.api import saving
-from allocator.checker.ordering import Ordering
+from allocator.checker.ordering import HappensBefore
 from allocator.graph.routes import quickest_routes
 
 
@@ -142,7 +142,7 @@ def test_among_too_many_pins_to_list_a_clash_is_still_found(offset, found):
 @pytest.mark.parametrize("engines", [1, 3, 8, 9, 70, 600])
 def test_the_checker_orders_just_the_commands_that_a_path_of_waits_joins(engines):
     rng, names = random.Random(engines), [f"e{i}" for i in range(engines)]
-    order, follows, latest = Ordering(names), nx.DiGraph(), {}
+    order, follows, latest = HappensBefore(names), nx.DiGraph(), {}
     for index in range(200):
         engine, waits = rng.choice(names), rng.sample(range(index), min(index, rng.randint(0, 3)))
         order.append(engine, waits, 1)

@@ -19,37 +19,37 @@ from allocator.problem.plan import Explanation, Plan
 _PROVED = "It is proved that there is no plan."
 
 
-def why_no_plan(instance: Instance, plan: Plan, settings: SolveOptions) -> Explanation:
-    """Explains a plan whose status is `infeasible` or `unknown`, within `settings.time_limit`.
+def why_no_plan(instance: Instance, plan: Plan, options: SolveOptions) -> Explanation:
+    """Explains a plan whose status is `infeasible` or `unknown`, within `options.time_limit`.
 
     `proved` says that there is no plan, which this may find out although the search did not.
     `bytes_short` is what takes `pool` to `smallest_capacity` or, if that is not known, a lower bound.
     """
-    trials = Trials(instance, settings)
+    trials = Trials(instance, options)
     if obstacle := stranded_tensor(instance) or impossible_pin(instance):
         return replace(obstacle, text=f"{obstacle.text} {_PROVED} More memory would not help.")
     needs = unmet_needs(instance)
     relaxation = trials.more_room([need.pools[0] for need in needs if len(need.pools) == 1])
     proved = plan.status == "infeasible" or bool(needs)
     if relaxation and relaxation.overflowing:
-        return _too_small(instance, needs, relaxation, settings, proved=proved)
+        return _too_small(instance, needs, relaxation, options, proved=proved)
     if relaxation and proved:
         raise FalseProofError("there is a plan, though it was proved that there is none")
     if relaxation:
-        text = f"{_search(settings)} found no plan, but there is one: {_advice(settings)}."
+        text = f"{_search(options)} found no plan, but there is one: {_advice(options)}."
         return Explanation(text=text, overflowing_plan=relaxation.plan)
-    if trials.hopeless:
+    if trials.never_fits:
         pins = tuple(trials.pins_to_blame())
         blame = f"No plan can keep the pin{'s' * (len(pins) > 1)} of {names(pins)}. " if pins else ""
         return Explanation(text=f"{blame}{_PROVED} More memory would not help.", proved=True, tensors=pins)
     cause = needs[0].explanation if needs else Explanation(text="", proved=proved)
     capped = any(pool.capacity is not None for pool in instance.pools)
-    sentences = [cause.text, _verdict(settings, proved=proved), "No capacity is known to work." * capped]
+    sentences = [cause.text, _verdict(options, proved=proved), "No capacity is known to work." * capped]
     return replace(cause, text=" ".join(filter(None, sentences)))
 
 
 def _too_small(
-    instance: Instance, needs: Sequence[Need], relaxation: Relaxation, settings: SolveOptions, *, proved: bool
+    instance: Instance, needs: Sequence[Need], relaxation: Relaxation, options: SolveOptions, *, proved: bool
 ) -> Explanation:
     sizes, over = relaxation.plan.pools, relaxation.overflowing
     capacities = {name: instance.pool_named[name].capacity or 0 for name in over}
@@ -74,7 +74,7 @@ def _too_small(
             remedy += ", and none smaller can."
         else:
             remedy += f"; it needs at least {least:,}." if least > capacity + 1 else "."
-    sentences = [_verdict(settings, proved=proved), remedy]
+    sentences = [_verdict(options, proved=proved), remedy]
     occupancy = Occupancy(instance, relaxation.plan.buffers, relaxation.plan.commands)
     seen = what_sets_size(instance, relaxation.plan, occupancy, pool)
     if (
@@ -97,15 +97,15 @@ def _too_small(
     )
 
 
-def _verdict(settings: SolveOptions, *, proved: bool) -> str:
+def _verdict(options: SolveOptions, *, proved: bool) -> str:
     if proved:
         return _PROVED
-    return f"{_search(settings)} found no plan, but it is not proved that there is none: {_advice(settings)}."
+    return f"{_search(options)} found no plan, but it is not proved that there is none: {_advice(options)}."
 
 
-def _search(settings: SolveOptions) -> str:
-    return f"The {settings.solver} baseline" if settings.solver in BASELINES else "The search"
+def _search(options: SolveOptions) -> str:
+    return f"The {options.solver} baseline" if options.solver in BASELINES else "The search"
 
 
-def _advice(settings: SolveOptions) -> str:
-    return "try the auto solver, or more time" if settings.solver in BASELINES else "allow it more time"
+def _advice(options: SolveOptions) -> str:
+    return "try the auto solver, or more time" if options.solver in BASELINES else "allow it more time"

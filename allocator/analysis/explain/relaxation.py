@@ -36,14 +36,14 @@ class Relaxation:
 class Trials:
     """The solves of one explanation, which share a small budget."""
 
-    def __init__(self, instance: Instance, settings: SolveOptions) -> None:
+    def __init__(self, instance: Instance, options: SolveOptions) -> None:
         self._instance = instance
-        self._settings = replace(settings, on_improvement=None, on_progress=None)
+        self._options = replace(options, on_improvement=None, on_progress=None)
         self._cost = Seconds.QUICKEST_PLAN_ITEM * (len(instance.tensors) + len(instance.op_named))
-        seconds = min(settings.time_limit, max(_MOST_SECONDS, 2 * self._cost))
-        self._deadline = Deadline(seconds, WorkClock() if settings.reproducible else None)
+        seconds = min(options.time_limit, max(_MOST_SECONDS, 2 * self._cost))
+        self._deadline = Deadline(seconds, WorkClock() if options.reproducible else None)
         self._capped = [pool.name for pool in instance.pools if pool.capacity is not None]
-        self.hopeless = False
+        self.never_fits = False
         """Whether it is proved that no capacities would do."""
 
     def more_room(self, lacking: Sequence[str]) -> Relaxation | None:
@@ -53,7 +53,7 @@ class Trials:
         several = len(self._capped) > 1
         plan = self._solve(self._enlarged(self._capped), "weighted" if len(self._capped) == 1 else "fit")
         if not plan.found:
-            self.hopeless = plan.status == "infeasible"
+            self.never_fits = plan.status == "infeasible"
             return None
         first = self._relaxation(plan, self._capped)
         for pools in self._smaller_sets(lacking, first.overflowing) if several else ():
@@ -65,7 +65,7 @@ class Trials:
         return first
 
     def pins_to_blame(self) -> list[str]:
-        """Once `hopeless`: pins that cannot all be kept, if there is a plan without any."""
+        """Once `never_fits`: pins that cannot all be kept, if there is a plan without any."""
         blamed = [tensor.name for tensor in self._instance.tensors if tensor.offset is not None]
         if not blamed or not self._solve(self._pinning(()), "fit").found:
             return []
@@ -103,9 +103,9 @@ class Trials:
         self, instance: Instance, objective: ObjectiveName, start: Plan | None = None, solver: str = "auto"
     ) -> Plan:
         seconds = self._deadline.remaining * _SHARE
-        settings = replace(self._settings, time_limit=seconds, objective=objective, warm_start=start)
+        options = replace(self._options, time_limit=seconds, objective=objective, warm_start=start)
         try:
-            plan = portfolio.solve(instance, replace(settings, solver=solver))
+            plan = portfolio.solve(instance, replace(options, solver=solver))
         except portfolio.Interrupted as interrupted:
             plan = interrupted.plan
             self._deadline.stop()

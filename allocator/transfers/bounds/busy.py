@@ -34,8 +34,8 @@ def busy_bound(graph: LifetimeGraph) -> int:
                 total[pool.name] += cost.busy_cycles(instance, pool, "write", size)
             elif candidates.origins == [pool.name] and (others := [use for use in uses if use not in forced]):
                 # They all read it here, or it is copied out at least once.
-                ways = [cost.busy_cycles(instance, pool, "read", size)]
+                choices = [cost.busy_cycles(instance, pool, "read", size)]
                 if all(pool.name in use.pools for use in others):
-                    ways.append(sum((in_place(use, pool) for use in others), Fraction(0)))
-                total[pool.name] += min(ways)
+                    choices.append(sum((in_place(use, pool) for use in others), Fraction(0)))
+                total[pool.name] += min(choices)
     return ceil(max(total.values(), default=0))
