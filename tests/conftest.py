@@ -1,10 +1,19 @@
 """Fixtures for any test file."""
 
+import signal
 from importlib.util import find_spec
 
 import pytest
 
 collect_ignore = [] if find_spec("executorch") else ["api/test_executorch_export.py"]
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_handler():
+    """A `CpSolver` with default parameters removes it, and a later test of Ctrl-C would then kill pytest."""
+    handler = signal.getsignal(signal.SIGINT)
+    yield
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture
