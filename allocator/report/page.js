@@ -28,9 +28,8 @@ function listenTo(strip) {
     if (!drag) {
       // Some browsers report a move when the page scrolls under a resting mouse.
       if (pointer.anchor && event.clientX === mouse[0] && event.clientY === mouse[1]) return;
-      mouse = [event.clientX, event.clientY];
       const time = across.at(strip.shares(x, y)[0]);
-      return pointAt(strip.shapeAt(x, y), { mouse, time, across });
+      return pointAt(strip.shapeAt(x, y), { mouse: [event.clientX, event.clientY], time, across });
     }
     const [width, height] = [x - drag.from[0], y - drag.from[1]];
     if (!drag.panning) {
@@ -154,5 +153,9 @@ onkeydown = (event) => {
 
 layOut();
 onscroll = afterMoving;
+// This runs after a strip's own handler, and between the strips too.
+onpointermove = (event) => {
+  mouse = [event.clientX, event.clientY];
+};
 new ResizeObserver(() => redraw()).observe(byId("columns"));
 matchMedia("(prefers-color-scheme: dark)").onchange = () => redraw();

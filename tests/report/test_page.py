@@ -224,6 +224,22 @@ def test_the_card_of_a_search_outlasts_a_resting_mouse_and_follows_its_buffer(re
     assert card_after_scrolling(-500) is None
 
 
+def test_the_card_of_a_search_outlasts_a_mouse_that_rests_between_charts(reader):
+    reader.resize(1200, 600)
+    reader.open(*many_pools())
+    rest = {"type": "mouseMoved", "x": 600, "y": 300}
+    reader.run("scrollBy(0, document.querySelectorAll('.cause')[2].getBoundingClientRect().top - 295)")
+    over_a_chart = "return !!document.elementFromPoint(600, 300).closest('.strip')"
+    assert not reader.run(over_a_chart)
+    reader.browser.execute_cdp_cmd("Input.dispatchMouseEvent", rest)
+    reader.search("p5.t3" + ENTER)
+    reader.run("scrollBy(0, strips[5].node.getBoundingClientRect().top - 280)")
+    assert reader.run(over_a_chart)
+    reader.browser.execute_cdp_cmd("Input.dispatchMouseEvent", rest)
+    reader.settle()
+    assert reader.element("#tip").text.startswith("p5.t3\n")
+
+
 def test_zooming_out_brings_back_the_offsets_and_a_sideways_drag_leaves_them(reader):
     reader.open(*bricks(1000))
     whole = reader.view()
