@@ -16,8 +16,8 @@ function element(tag, className, ...children) {
 /** Turns the rows of a scene into objects that point at each other. All that is drawn is a shape. */
 function unpack(scene, conflicts) {
   const items = scene.items.map(([name, tensor, look, offset, size]) => {
-    const [role, fill] = scene.looks[look];
-    return { name, tensor, role, fill, offset, size, shapes: [], related: [] };
+    const [role, fill, pool] = scene.looks[look];
+    return { name, tensor, role, fill, pool, offset, size, shapes: [], related: [] };
   });
   const relate = (one, other) => {
     one.related.push(other);
@@ -44,30 +44,70 @@ function unpack(scene, conflicts) {
       return shaped(items[index], start, end, low, high);
     });
   }
-  const blocks = [];
+  const [blocks, stalls, commands] = [[], [], []];
   for (const lane of scene.lanes) {
-    lane.shapes = lane.blocks.map(([start, end, name, kind, fill, details, touched]) => {
-      const block = { name, kind, fill, details, shapes: [], related: [] };
+    lane.shapes = lane.blocks.map(([start, end, name, kind, fill, details, touched, command, waits]) => {
+      const block = { name, kind, fill, details, waits, shapes: [], related: [] };
       for (const index of touched) relate(block, items[index]);
-      if (kind !== "stall") blocks.push(block);
+      (kind === "stall" ? stalls : blocks).push(block);
+      if (kind !== "stall") commands[command] = block;
       const inset = kind === "stall" ? 0.37 : 0.06;
       return shaped(block, start, end, inset, 1 - inset);
     });
   }
-  return { ...scene, named: [...items.filter((item) => item.shapes.length), ...blocks] };
+  const length = ({ shapes: [{ start, end }] }) => end - start;
+  stalls.sort((a, b) => length(b) - length(a));
+  return { ...scene, items, commands, stalls, named: [...items, ...blocks] };
 }
 
-function listed(owners) {
-  const names = [...new Set(owners.map((owner) => owner.name))];
-  const more = names.length > MOST_LISTED ? ` and ${count(names.length - MOST_LISTED)} more` : "";
-  return names.slice(0, MOST_LISTED).join(", ") + more;
+function listed(phrases) {
+  const all = [...new Set(phrases)];
+  const more = all.length > MOST_LISTED ? ` and ${count(all.length - MOST_LISTED)} more` : "";
+  return all.slice(0, MOST_LISTED).join(", ") + more;
 }
 
-/** What the tooltip says about a shape: a heading, and rows of a label and a value. */
-function describe(shape, scene) {
-  const { owner, start, end } = shape;
+const range = (from, to) => `${count(from)} to ${count(to)}`;
+
+/** The smallest shape that holds all those of a buffer or a command. */
+function extentOf({ shapes }) {
+  return shapes.reduce((all, { start, end, low, high }) => ({
+    ...all,
+    start: Math.min(all.start, start),
+    end: Math.max(all.end, end),
+    low: Math.min(all.low, low),
+    high: Math.max(all.high, high),
+  }));
+}
+
+/** The times within a buffer's life at which the number of bytes that it holds passes a test. */
+function timesHolding({ shapes }, test) {
+  const changes = new Map();
+  for (const { start, end, low, high } of shapes) {
+    changes.set(start, (changes.get(start) ?? 0) + high - low);
+    changes.set(end, (changes.get(end) ?? 0) - (high - low));
+  }
+  const times = [...changes.keys()].sort((a, b) => a - b);
+  const found = [];
+  let held = 0;
+  for (const [index, time] of times.slice(0, -1).entries()) {
+    held += changes.get(time);
+    if (test(held)) found.push([found.at(-1)?.[1] === time ? found.pop()[0] : time, times[index + 1]]);
+  }
+  return listed(found.map((ends) => range(...ends)));
+}
+
+/** What the card says about a shape: a heading, and rows of a label and a value. */
+function describe(shape) {
+  const { owner } = shape;
+  if (!shape.strip) {
+    const rows = ["role", "tensor", "pool"].map((key) => [key, owner[key]]);
+    const size = `${count(owner.size)} bytes`;
+    return { heading: owner.name, rows: [...rows, ["size", size], ["not drawn", "it holds no data"]] };
+  }
+  const { scene } = shape.strip;
+  const { start, end } = extentOf(owner);
   const timed = scene.unit && end <= scene.timed_end;
-  const when = [scene.unit, timed && `${count(start)} to ${count(end)} (${count(end - start)})`];
+  const when = [scene.unit, timed && `${range(start, end)} (${count(end - start)})`];
   if (owner.kind) {
     const heading = { op: "Op ", copy: "Copy of ", stall: "A " }[owner.kind] + owner.name;
     return { heading, rows: [when, ...Object.entries(owner.details)] };
@@ -75,21 +115,23 @@ function describe(shape, scene) {
   const power = Math.floor(Math.log2(owner.size) / 10);
   const rounded = power ? ` (${count(owner.size / 1024 ** power)} ${BYTE_UNITS[power]})` : "";
   const address = (offset) => `0x${(BigInt(owner.panel.base) + BigInt(offset)).toString(16)}`;
-  const part = shape.high - shape.low < owner.size;
-  const users = (kind) => listed(owner.related.filter((other) => other.kind === kind));
+  const part = shape.high - shape.low < owner.size && owner.shapes.includes(shape);
+  const names = (test) => listed(owner.related.filter(test).map((other) => other.name));
   const rows = [
     ["role", owner.role],
     ["tensor", owner.tensor],
     ["other half", owner.partner?.name],
-    ["pool", owner.panel.name],
+    ["pool", owner.pool],
     ["size", `${count(owner.size)} bytes${rounded}`],
-    ["offset", `${count(owner.offset)} to ${count(owner.offset + owner.size)}`],
+    ["offset", range(owner.offset, owner.offset + owner.size)],
     ["address", `${address(owner.offset)} to ${address(owner.offset + owner.size)}`],
-    ["in this gap", part && `holds only offsets ${count(shape.low)} to ${count(shape.high)}`],
     when,
+    ["holds nothing", timesHolding(owner, (held) => !held)],
+    ["holds a part", timesHolding(owner, (held) => held && held < owner.size)],
+    ["this box", part && `offsets ${range(shape.low, shape.high)}, from ${range(shape.start, shape.end)}`],
     ["slices", owner.refills && count(owner.refills.length + 1)],
-    ["ops", users("op")],
-    ["conflicts", listed(owner.related.filter((other) => !other.kind && other !== owner.partner))],
+    ["ops", names((other) => other.kind === "op")],
+    ["conflicts", names((other) => !other.kind && other !== owner.partner)],
   ];
   return { heading: owner.name, rows };
 }
@@ -102,14 +144,20 @@ function ticks(low, high, step, label) {
   });
 }
 
-/** Offsets at multiples of a power of two, with as many decimals as tell them apart. */
-function byteTicks(low, high, most) {
+/** Offsets at multiples of a power of two, in the largest unit that is exact and whose labels `fit`.
+ *  If there is none, the labels count from `origin`. */
+function byteTicks(low, high, most, fit) {
   const step = 2 ** Math.max(0, Math.ceil(Math.log2((high - low) / most)));
-  const largest = Math.max(0, Math.floor(Math.log2(high) / 10));
-  const power = 4 * step < 1024 ** largest && high < 64 * 1024 ** largest ? Math.max(0, largest - 1) : largest;
-  const maximumFractionDigits = Math.max(0, Math.ceil(Math.log10(1024 ** power / step))) + 1;
-  const scaled = (value) => (value / 1024 ** power).toLocaleString("en-US", { maximumFractionDigits });
-  return ticks(low, high, step, (value) => `${scaled(value)} ${BYTE_UNITS[power]}`);
+  const inUnits = (largest) => {
+    const power = Math.max(0, Math.floor(Math.log2(Math.min(largest, 4 * step)) / 10));
+    return (value) => `${count(value / 1024 ** power)} ${BYTE_UNITS[power]}`;
+  };
+  for (const label of [inUnits(high), count]) {
+    const marks = ticks(low, high, step, label);
+    if (marks.every(([, text]) => fit(text))) return { marks, origin: 0 };
+  }
+  const origin = Math.ceil(low / step) * step;
+  return { marks: ticks(low, high, step, (value) => `+${inUnits(high - origin)(value - origin)}`), origin };
 }
 
 /** Times at multiples of 1, 2 or 5 times a power of ten. */

@@ -30,6 +30,15 @@ class View {
     return this.low + share * (this.high - this.low);
   }
 
+  shareOf(value) {
+    return Math.min(Math.max((value - this.low) / (this.high - this.low), 0), 1);
+  }
+
+  /** How many times the whole axis is longer than the part in view. */
+  get scale() {
+    return (this.last - this.first) / (this.high - this.low);
+  }
+
   zoom(factor, share = 0.5) {
     if (factor < 1 && this.high - this.low <= this.narrowest) return;
     this.show(this.at(share - share * factor), this.at(share + (1 - share) * factor));
@@ -70,6 +79,17 @@ class Strip {
     return [(x - GUTTER) / this.width, 1 - (y - this.inset) / this.height];
   }
 
+  /** The point of the window for a time and an offset, or else the nearest one in the plot. */
+  inWindow(time, offset) {
+    const { left, top } = this.node.getBoundingClientRect();
+    const within = (value, first, length) => Math.min(Math.max(value, first + 1), first + length - 2);
+    return [left + within(this.x(time), GUTTER, this.width), top + within(this.y(offset), this.inset, this.height)];
+  }
+
+  shows(x, y) {
+    return this.node.contains(document.elementFromPoint(x, y));
+  }
+
   /** A shape's left, top, width and height, cut to just outside the plot; null if it is out of view. */
   frame({ start, end, low, high }) {
     const { across, up } = this;
@@ -80,9 +100,9 @@ class Strip {
     return [left, top, right - left, Math.min(this.y(low), this.inset + this.height + 3) - top];
   }
 
-  /** The shape under a point, or else the nearest within two pixels. */
-  shapeAt(x, y) {
-    let [found, nearest] = [null, 2];
+  /** The shape under a point, or else the nearest within `reach` pixels. */
+  shapeAt(x, y, reach = 2) {
+    let [found, nearest] = [null, reach];
     for (const shape of x >= GUTTER ? this.shapes : []) {
       const aside = Math.max(this.x(shape.start) - x, x - this.x(shape.end), 0);
       if (aside > nearest) continue;
@@ -217,18 +237,28 @@ class Strip {
 
   drawMarks() {}
 
-  /** Outlines what is pointed at and what it touches, and shows the pointer's time and any selection. */
-  drawPointer({ owner, related, time, across, selection }) {
-    const pen = this.cleared(1);
-    this.clip(pen);
-    pen.strokeStyle = pen.fillStyle = ink("ink");
-    for (const other of owner ? [owner, ...related] : []) {
-      pen.lineWidth = other === owner ? 2 : 1;
-      for (const shape of other.shapes) {
+  outline(pen, owners, colour, width) {
+    pen.strokeStyle = ink(colour);
+    pen.lineWidth = width;
+    for (const { shapes } of owners) {
+      for (const shape of shapes) {
         const frame = shape.strip === this && this.frame(shape);
         if (frame) pen.strokeRect(frame[0], frame[1], Math.max(frame[2], 1), Math.max(frame[3], 1));
       }
     }
+  }
+
+  /** Outlines what is pointed at, touched and waited for, and shows the pointer's time and any selection. */
+  drawPointer({ shape, time, across, selection }) {
+    const pen = this.cleared(1);
+    this.clip(pen);
+    if (shape?.strip?.scene === this.scene) {
+      const { owner } = shape;
+      this.outline(pen, owner.related, "ink", 1);
+      this.outline(pen, owner.waits?.map((command) => this.scene.commands[command]) ?? [], "bound", 3);
+      this.outline(pen, [owner], "ink", 2);
+    }
+    pen.fillStyle = ink("ink");
     pen.globalAlpha = 0.3;
     if (across === this.across && this.scene.unit) pen.fillRect(this.x(time), this.inset, 1, this.height);
     pen.globalAlpha = 0.15;
@@ -244,8 +274,13 @@ class PoolStrip extends Strip {
     this.node.role = "img";
   }
 
+  offsetTicks(pen) {
+    const fit = (label) => pen.measureText(label).width <= GUTTER - 8;
+    return byteTicks(this.up.low, this.up.high, Math.max(2, this.height / 36), fit);
+  }
+
   drawScale(pen) {
-    for (const [offset, label] of byteTicks(this.up.low, this.up.high, Math.max(2, this.height / 36))) {
+    for (const [offset, label] of this.offsetTicks(pen).marks) {
       pen.fillStyle = ink("grid");
       pen.fillRect(GUTTER - 4, Math.floor(this.y(offset)), this.width + 4, 1);
       this.gutter(pen, this.y(offset), label, "faint");
@@ -281,6 +316,19 @@ class PoolStrip extends Strip {
       pen.setLineDash(LINES[kind].dashes);
       pen.stroke(new Path2D(`M${GUTTER} ${this.y(offset)}h${this.width}`));
     }
+    this.drawOrigin(pen);
+  }
+
+  /** Says what labels such as `+128 B` are added to. */
+  drawOrigin(pen) {
+    const { origin } = this.offsetTicks(pen);
+    if (!origin) return;
+    const [text, bottom] = [`+0 is offset ${count(origin)}`, this.inset + this.height];
+    pen.fillStyle = ink("paper");
+    pen.fillRect(GUTTER, bottom - 16, pen.measureText(text).width + 10, 16);
+    pen.fillStyle = ink("ink");
+    pen.textAlign = "left";
+    pen.fillText(text, GUTTER + 5, bottom - 7);
   }
 }
 

@@ -1,4 +1,4 @@
-"""All that a picture of a plan shows, in the plan's own units. The page and the still both draw it."""
+"""All that a picture of a plan shows, in the plan's own units. The page and the SVG both draw it."""
 
 import re
 from collections import Counter
@@ -15,8 +15,10 @@ from allocator.problem.instance import Instance
 from allocator.problem.occupancy import LiveInterval, Occupancy, stream_buffers, touched
 from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
 from allocator.problem.traffic import busy_shares
+from allocator.report.causes import Cause, ExplainSize, cause_of
 from allocator.report.columns import side_by_side
 from allocator.report.summary import overloads
+from allocator.report.tables import percent
 from allocator.report.theme import FILLS, shade
 from allocator.report.timeline import Bar, Timeline
 
@@ -34,6 +36,7 @@ class Item(NamedTuple):
     tensor: str
     role: str
     fill: str
+    pool: str
     offset: int
     size: int
 
@@ -56,7 +59,7 @@ class Mark(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A command or a stall, with the items that it touches."""
+    """A command or the stall before it, with the items that it touches and the commands that it waits for."""
 
     start: int
     end: int
@@ -65,6 +68,8 @@ class Block(NamedTuple):
     fill: str
     details: dict[str, str]
     items: list[int]
+    command: int
+    waits: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,8 @@ class Panel:
     boxes: list[Box]
     overlaps: list[Box]
     """Where an op writes an output over an input, or two pins clash."""
+    cause: Cause | None
+    """What sets its size."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +117,7 @@ class Scene:
     legend: list[tuple[str, Sequence[str]]]
 
 
-def scene_of(instance: Instance, plan: Plan) -> Scene:
+def scene_of(instance: Instance, plan: Plan, explain: ExplainSize | None = None) -> Scene:
     """A plan that was not found is drawn from its explanation."""
     fault = None if plan.found else plan.explanation or Explanation(text=plan.reason or "")
     drawn = plan if fault is None else fault.overflowing_plan or _sketch(instance, fault)
@@ -129,7 +136,9 @@ def scene_of(instance: Instance, plan: Plan) -> Scene:
         end += (end - start) / 4
     busy = busy_shares(instance, drawn)
     panels = [
-        _panel(instance, drawn, pool, occupancy, timeline, index, (timed_end, end), busy.get(pool.name))
+        _panel(
+            instance, drawn, pool, occupancy, timeline, index, (timed_end, end), busy.get(pool.name), explain
+        )
         for pool in instance.pools
         if drawn.pools.get(pool.name)
     ]
@@ -191,9 +200,8 @@ def _items(
         else:
             tensor, role = printable(whole.name), "single buffer" if buffer.size < whole.size else "copy"
         role = "ring" if buffer.ring else role
-        items.append(
-            Item(printable(buffer.name), tensor, role, shade(role, turns[role]), buffer.offset, buffer.size)
-        )
+        name, fill = printable(buffer.name), shade(role, turns[role])
+        items.append(Item(name, tensor, role, fill, printable(buffer.pool), buffer.offset, buffer.size))
         turns[role] += 1
     for turn, half in enumerate(half for pair in pairs for half in pair):
         items[half] = items[half]._replace(role="double buffer", fill=shade("double buffer", turn))
@@ -214,6 +222,7 @@ def _panel(
     index: dict[str, int],
     timeless: tuple[float, float],
     busy: float | None,
+    explain: ExplainSize | None,
 ) -> Panel:
     def boxed(intervals: Sequence[LiveInterval]) -> list[Box]:
         return [
@@ -247,6 +256,7 @@ def _panel(
     timed = plan.found and not static and not minor and not occupancy.timeless[pool.name]
     load = fullest.load if timed and bound is None else None
     offsets = {"peak": size, "bound": bound, "load": load, "capacity": pool.capacity}
+    explanation = explain(instance, plan, occupancy, pool.name) if explain and plan.found and boxes else None
     return Panel(
         name=printable(pool.name),
         note=", ".join(notes),
@@ -257,6 +267,7 @@ def _panel(
         fullest=timeline.at(fullest.moment) if fullest.load and not static else None,
         boxes=boxes,
         overlaps=overlaps,
+        cause=cause_of(plan, explanation, fullest) if explanation else None,
     )
 
 
@@ -284,8 +295,10 @@ def _blocks(
     for bar in bars:
         command = timeline.commands[bar.command]
         name, buffers = printable(timeline.name(bar.command)), [index[name] for name in touched(command)]
+        waits = command.waits
         if bar.kind == "stall":
             name, fill, buffers = "stall", shade("stall", 0), []
+            waits = () if bar.cause is None else (bar.cause,)
         elif isinstance(command, OpCommand):
             turn = turns.setdefault(command.op, len(turns))
             fill = shade("at fault", 0) if fault and fault.op == command.op else shade("op", turn)
@@ -293,7 +306,7 @@ def _blocks(
             source, destination = (items[buffer] for buffer in buffers)
             fill = (destination if destination.tensor or not source.tensor else source).fill
         details = {key: printable(value) for key, value in timeline.details(bar).items()}
-        yield Block(bar.start, bar.end, name, bar.kind, fill, details, buffers)
+        yield Block(bar.start, bar.end, name, bar.kind, fill, details, buffers, bar.command, waits)
 
 
 def _refills(
@@ -318,11 +331,12 @@ def _figures(plan: Plan) -> list[tuple[str, str]]:
         known = plan.explanation or Explanation(text="")
         sizes = {"bytes short": known.bytes_short, "known to work": known.smallest_capacity}
         return [(name, number(size)) for name, size in sizes.items() if size is not None]
-    figures = [("peak", f"{number(plan.peak or 0)} B")]
+    unweighted = not plan.peak and any(plan.pools.values())  # "0 B" over full pools would mislead.
+    figures = [] if unweighted else [("peak", f"{number(plan.peak or 0)} B")]
     if plan.cycles:
         figures.append(("cycles", number(plan.cycles)))
     if plan.gap:
-        figures.append(("gap", f"{plan.gap:.2%}" if plan.gap >= 1e-4 else "<0.01%"))
+        figures.append(("gap", percent(plan.gap)))
     return [*figures, ("buffers", number(len(plan.buffers)))]
 
 
