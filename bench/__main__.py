@@ -2,11 +2,13 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import allocator
+from allocator.frontends.tflite.options import KERNEL_SETS
 from allocator.portfolio.options import BASELINES
-from bench import cascades, fit, minimise, scale, transfers
+from bench import cascades, firmware, fit, minimise, scale, transfers
 from bench.peers import PEERS
 from bench.results import Results
 from bench.runs import Options
@@ -17,6 +19,7 @@ MODES = {
     "scale": scale.run,
     "transfers": transfers.run,
     "cascades": cascades.run,
+    "firmware": firmware.run,
 }
 
 EXAMPLES = """examples:
@@ -56,14 +59,18 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     )
     add("--workers", type=int, metavar="N", help="our threads (one for each core)")
     add("--vela", metavar="FILE", help="Vela's points, for cascades: model, sram_bytes and cycles, with tabs")
+    add("--kernels", choices=KERNEL_SETS, default="cmsis-nn-dsp", help="for firmware (cmsis-nn-dsp)")
     add("--output", type=Path, default=Path("build/bench"), metavar="FOLDER", help="default: build/bench")
     return parser.parse_args(arguments)
 
 
+def files_in(paths: list[Path]) -> list[Path]:
+    return [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+
+
 def load_all(paths: list[Path], only: str) -> dict[str, allocator.Instance]:
-    files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
     instances = {}
-    for file in files:
+    for file in files_in(paths):
         if (
             file.suffix in (".csv", ".json", ".tflite")
             and not file.stem.endswith(".plan")
@@ -100,12 +107,15 @@ def main(arguments: list[str]) -> int:
         counts=given.counts,
         workers=given.workers,
         vela=given.vela,
+        kernels=given.kernels,
     )
     try:
         instances = load_all(given.paths, given.only)
     except allocator.InputError as error:
         print(error, file=sys.stderr)
         return 2
+    models = [str(f) for f in files_in(given.paths) if f.suffix == ".tflite" and f.stem in instances]
+    options = replace(options, models=models)
     results = Results(options)
     for mode in given.modes:
         MODES[mode](instances, options, results)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import allocator
 from allocator import Instance
+from allocator.frontends.tflite.options import Kernels
 from allocator.problem.objective import Figures, ObjectiveName
 from allocator.problem.plan import Buffer, Figure, Plan, figure
 from bench.peers import PEERS, Task
@@ -28,6 +29,9 @@ class Options:
     counts: Sequence[int]
     workers: int | None
     vela: str | None = None
+    kernels: Kernels = "cmsis-nn-dsp"
+    models: Sequence[str] = ()
+    """The `.tflite` files among the inputs."""
 
     def chosen(
         self, files: Mapping[str, Instance], generators: Sequence[Callable[[], Instance]]

@@ -85,11 +85,11 @@ def save(
     *,
     original: FileName | None = None,
     baseline: bool = False,
-) -> None:
+) -> Plan | None:
     """Writes a plan in the format that the ending names or, with no plan, the instance.
 
     An instance is written as `.json`, or as `.pbtxt` for its CP-SAT model in OR-Tools' text format.
-    The plan is checked first.
+    The plan is checked first. It is returned as written: for a TFLite `original`, with its `tflm` figures.
 
     Args:
         original: The file that the instance came from. A `.tflite`, `.c`, `.cc` or `.cpp` is made from
@@ -100,11 +100,13 @@ def save(
     if plan is None:
         check_output(path, [".json", saving.MODEL], [])
         write_atomically(path, saving.render_instance(path, instance))
-        return
+        return None
     _expect("plan", plan, Plan)
     if plan.found:
         checker.check(instance, plan)
-    saving.save(path, instance, plan, original=original, baseline=checked("baseline", fields.flag, baseline))
+    return saving.save(
+        path, instance, plan, original=original, baseline=checked("baseline", fields.flag, baseline)
+    )
 
 
 def solve(

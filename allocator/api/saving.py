@@ -129,8 +129,8 @@ def save(
     *,
     original: FileName | None = None,
     baseline: bool = False,
-) -> None:
-    """`original` is the file that the instance came from. A model needs it, and a `.csv` keeps its columns."""
+) -> Plan:
+    """`original` is the instance's file. A model needs it, and a `.csv` keeps its columns."""
     source, kind = None if original is None else read_source(original), format_of(path)
     check_output(path, FORMATS, [source.file] if source else [])
     check_form(path, instance, source)
@@ -144,3 +144,4 @@ def save(
     write_atomically(path, render(path, instance, result, greedy))
     for note in result.notes if kind in MODELS else ():
         warnings.warn(note, AllocatorWarning, stacklevel=3)
+    return result.plan

@@ -29,7 +29,8 @@ def declare(parser: ArgumentParser) -> _ArgumentGroup:
         action="append",
         type=values.named(values.size, name_needed=False),
         metavar="[POOL=]BYTES",
-        help="a pool's limit, such as 65536, 256K or sram=1MiB; may be repeated. For a .tflite it limits only the arena's head",
+        help="a pool's limit, such as 65536, 256K or sram=1MiB; may be repeated. "
+        "For a .tflite it limits only the arena's head",
     )
     add("--keep-order", action="store_true", help="keep the ops of each engine in file order")
     add("--target", metavar="NAME|FILE", help="the hardware model for an input that has no pools")

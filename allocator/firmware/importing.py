@@ -1,7 +1,7 @@
 """Imports a model for TFLite Micro itself, with no hardware model."""
 
-from allocator.firmware.loops.search import best_program, why_no_loops
 from allocator.firmware.program import Program
+from allocator.firmware.selection.trials import best_program, why_no_loops
 from allocator.firmware.subgraphs import Callees
 from allocator.formats.files import error_context
 from allocator.frontends.layout import with_notes

@@ -1,4 +1,4 @@
-"""A program: runs the model on standard input, and reports the least arena that it starts in and digests of its outputs."""
+"""A program: runs the model on standard input, and reports its least arena and digests of its outputs."""
 
 import hashlib
 import os

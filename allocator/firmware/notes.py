@@ -9,16 +9,19 @@ from allocator.frontends.tflite.notes import OVERLAP_WARNINGS
 from allocator.frontends.tflite.options import RuntimeOptions
 
 
-def why_no_gain(own: Arenas, stock: Arenas) -> str | None:
-    if own.planned_size >= stock.planned_size:
+def why_no_gain(own: Arenas, stock: Arenas, capacity: int | None = None) -> str | None:
+    """A smaller head in the same arena is a gain only if it is needed, to keep within a `capacity`."""
+    if own.planned_size >= stock.planned_size and not (
+        capacity is not None and own.head <= capacity < stock.head
+    ):
         return (
             f"Nothing to gain: this plan's head of {own.head:,} bytes gives no smaller an arena than TFLite "
             "Micro's own planner"
         )
     if build := own.larger_than(stock):
         return (
-            f"This plan would need {own.of[build].size - stock.of[build].size:,} bytes more than TFLite Micro's "
-            f"own with the kernels {build.kernels}; name yours with --kernels"
+            f"This plan would need {own.of[build].size - stock.of[build].size:,} bytes more than TFLite "
+            f"Micro's own with the kernels {build.kernels}; name yours with --kernels"
         )
     return None
 
@@ -46,7 +49,11 @@ def of_planned_model(program: Program, placed: Placed, growth: int) -> list[str]
 
 
 def _of_loops(program: Program, placed: Placed, growth: int) -> list[str]:
-    loops = [f"{loop.run.ops[0]} to {loop.run.ops[-1]} ({loop.body.passes} passes)" for loop in program.loops]
+    ends = [dict.fromkeys((loop.run.ops[0], loop.run.ops[-1])) for loop in program.loops]
+    loops = [
+        f"{' to '.join(ops)} ({loop.body.passes} passes)"
+        for ops, loop in zip(ends, program.loops, strict=True)
+    ]
     share = extra_share(program.original, program.graph.model, program.loops)
     kinds = {op.kind for op in placed.model.operators} - {op.kind for op in program.original.operators}
     calls = [
@@ -54,7 +61,7 @@ def _of_loops(program: Program, placed: Placed, growth: int) -> list[str]:
         for kind in sorted(kinds)
     ]
     return [
-        f"{counted(len(loops), 'loop')}: {listed(loops)}. By our estimate the model runs {abs(share):.0%} "
+        f"{counted(len(loops), 'loop')}: {listed(loops)}. The model runs roughly {abs(share):.0%} "
         f"{'fewer' if share < 0 else 'more'} instructions. The file grows by {growth:,} bytes.",
         "\n".join(
             [
@@ -71,9 +78,7 @@ def _of_loops(program: Program, placed: Placed, growth: int) -> list[str]:
 
 def of_estimate(options: RuntimeOptions) -> list[str]:
     if options.measures:
-        return [
-            "The arena was measured with the reference kernels on this 64-bit host; for a device, give --kernels."
-        ]
+        return ["The arena is this 64-bit host's, with the reference kernels. For CMSIS-NN, give --kernels."]
     if len(options.possible_kernels) > 1:
         return ["The arena is the largest that any of the known kernels need; name yours with --kernels."]
     return []
@@ -83,4 +88,4 @@ def of_small_arena(options: RuntimeOptions, needed: int, *, cascade: bool) -> st
     flags = ["--cascade"] * (not cascade) + ["--kernels"] * (options.kernels is None)
     flags += ["--overlap"] * (options.overlap == "none")
     advice = f" {listed(flags, 'or')} may help." if flags else ""
-    return f"The smallest arena that was found is {needed:,} bytes, which is more than {options.arena_size:,}.{advice}"
+    return f"The smallest arena found is {needed:,} bytes, more than {options.arena_size:,}.{advice}"

@@ -38,10 +38,11 @@ def planned_model(data: bytes, file: str, instance: Instance, plan: Plan) -> Pla
         if not plan.found:
             return PlannedModel(_claiming_no_more(plan, instance))
         check(instance, plan)
-        result = _better_model(data, program, plan)
+        capacity = next((pool.capacity for pool in instance.pools if pool.name == ARENA.name), None)
+        result = _better_model(data, program, plan, capacity)
         if program.options.verify:
             result = _verified(data, program, result)
-        if fault := _exceeded_limit(program, instance, result.plan):
+        if fault := _exceeded_limit(program, instance, result.plan, capacity):
             status = Plan(status="unknown", space=plan.space, weights=plan.weights, seconds=plan.seconds)
             return PlannedModel(
                 replace(status, reason=fault, tflm=result.plan.tflm), verification=result.verification
@@ -49,14 +50,14 @@ def planned_model(data: bytes, file: str, instance: Instance, plan: Plan) -> Pla
         return replace(result, plan=_claiming_no_more(result.plan, instance))
 
 
-def _better_model(data: bytes, program: Program, plan: Plan) -> PlannedModel:
+def _better_model(data: bytes, program: Program, plan: Plan, capacity: int | None) -> PlannedModel:
     original, options = program.original, program.options
     stock = Arenas(original, options, {})
     if reason := hazards.why_no_plan_is_safe(original):
         return _unplanned(data, program, plan, None, f"No plan is safe, since {reason}")
     placed = _safely_placed(program, plan)
     own = Arenas(placed.model, options, placed.offsets)
-    if not program.kept_inputs and (reason := notes.why_no_gain(own, stock)):
+    if not program.kept_inputs and (reason := notes.why_no_gain(own, stock, capacity)):
         return _unplanned(data, program, plan, stock, reason)
     if own.head > LARGEST_ARENA:
         raise InputError(f"the plan needs {own.head:,} bytes, and TFLite Micro addresses less than 2 GiB")
@@ -118,13 +119,12 @@ def _verified(data: bytes, program: Program, result: PlannedModel) -> PlannedMod
     return replace(result, plan=plan, notes=(*result.notes, found.text), verification=found)
 
 
-def _exceeded_limit(program: Program, instance: Instance, plan: Plan) -> str | None:
+def _exceeded_limit(program: Program, instance: Instance, plan: Plan, head: int | None) -> str | None:
     """The solver knows neither the tail nor where the runtime puts what is left to it."""
-    arena, pool = program.options.arena_size, instance.pool_named.get(ARENA.name)
-    head, figures = pool and pool.capacity, plan.tflm
+    arena, figures = program.options.arena_size, plan.tflm
     if figures is None:
         return None if arena is None and head is None else "The arena of this model cannot be worked out."
-    if isinstance(head, int) and figures.head > head:
+    if head is not None and figures.head > head:
         return (
             f"With what the runtime places itself, the arena's head is {figures.head:,} bytes, which is more "
             f"than the capacity of {head:,}."

@@ -7,8 +7,8 @@ from typing import Any
 
 from allocator.base.errors import InputError
 from allocator.firmware.loops.outline import Run
-from allocator.firmware.loops.search import why_no_loops
 from allocator.firmware.program import Program
+from allocator.firmware.selection.trials import why_no_loops
 from allocator.firmware.subgraphs import Callees
 from allocator.firmware.writing import written
 from allocator.formats.files import error_context
@@ -65,14 +65,17 @@ def _obstacle(model: Model, instance: Instance) -> str | None:
             f"take another plan; {hazards.BEFORE_VELA}, and write .json or .h"
         )
     if model.outside_data:
-        return "it stores data outside the flatbuffer, which TFLite Micro cannot read; export it without buffer offsets"
+        return (
+            "it stores data outside the flatbuffer, which TFLite Micro cannot read; "
+            "export it without buffer offsets"
+        )
     if instance.paths or sum(p.kind == "scratch" and p.name != VARIABLES.name for p in instance.pools) > 1:
         return (
             "a .tflite holds one arena and no copies, but this instance has several pools or paths between "
             "them; leave out --target, or write the plan as .json or .h"
         )
     if instance.has_windows:
-        return "TFLite Micro's kernels know nothing of stripes; leave out --target, or write the plan as .json or .h"
+        return "TFLite Micro's kernels know nothing of stripes; leave out --target, or write .json or .h"
     return None
 
 

@@ -79,10 +79,9 @@ def render(model: bytes, names: Names | None, stem: str, arena: int | None, note
     rows = (model[start : start + _PER_LINE] for start in range(0, len(model), _PER_LINE))
     return "".join(
         [
-            *map(
-                comment, ["A model, written by tensor-allocator. Plan again instead of editing it.", *notes]
-            ),
-            "#include <stddef.h>\n#include <stdint.h>\n#ifndef __cplusplus\n#include <stdalign.h>\n#endif\n\n",
+            *map(comment, ["Written by tensor-allocator. Plan again instead of editing it.", *notes]),
+            "#include <stddef.h>\n#include <stdint.h>\n",
+            "#ifndef __cplusplus\n#include <stdalign.h>\n#endif\n\n",
             f"alignas(16) extern const unsigned char {names.array}[];\n",
             *(f"extern const {each};\n" for each in numbers),
             *(f"\nconst {each} = {value};" for each, value in numbers.items()),

@@ -99,26 +99,19 @@ def _peak(instance: Instance, plan: Plan) -> str:
 
 
 def _arena(figures: TflmArena) -> list[tuple[str, str]]:
-    basis = "measured" if figures.measured else "an estimate"
-    stock = "TFLite Micro's own planner needs"
+    basis, stock = "measured" if figures.measured else "an estimate", "with the runtime's own planner"
     return [
-        (
-            "Arena",
-            f"{figures.arena:,} bytes to give the interpreter ({basis}); {stock} {figures.stock_arena:,}",
-        ),
-        (
-            "Head",
-            f"{figures.head:,} bytes of it, which is all that --capacity limits; {stock} {figures.stock_head:,}",
-        ),
+        ("Arena", f"{figures.arena:,} bytes for the interpreter ({basis}); {figures.stock_arena:,} {stock}"),
+        ("Head", f"{figures.head:,} bytes, the part that --capacity limits; {figures.stock_head:,} {stock}"),
     ]
 
 
 def objective_advice(instance: Instance, plan: Plan) -> list[str]:
-    """Where memory is limited anyway, the default weights trade cycles for bytes that nothing else can use."""
+    """Where memory is limited anyway, the default weights pay cycles for bytes that nothing else uses."""
     limited = any(pool.capacity is not None and pool.peak_weight for pool in instance.pools)
     advice = (
-        "The default objective makes a byte worth a cycle. For the fastest plan that fits the capacities, give "
-        "--objective cycles."
+        "The default objective makes a byte worth a cycle. For the fastest plan that fits the capacities, "
+        "give --objective cycles."
     )
     return [advice] * bool(limited and plan.cycles and instance.objective == DEFAULT_WEIGHTS)
 

@@ -1,10 +1,20 @@
 """Imports and plans TFLite models that are held in memory."""
 
+from contextlib import suppress
+
 import numpy as np
 
 import allocator
 from allocator import firmware
 from allocator.api import loading
+from allocator.firmware.loops.folding import folded
+from allocator.firmware.loops.outline import Run
+from allocator.firmware.program import Program
+from allocator.firmware.quick import quick_plan
+from allocator.firmware.subgraphs import Callees
+from allocator.firmware.writing import written
+from allocator.frontends.tflite.loading import load_model
+from allocator.frontends.tflite.options import RuntimeOptions
 from tests.builders.tflite_builder import unpack
 
 FILE = "model.tflite"
@@ -27,3 +37,27 @@ def offsets_in(data):
     model = unpack(data)
     (entry,) = (entry for entry in model.metadata if entry.name == b"OfflineMemoryAllocation")
     return np.frombuffer(model.buffers[entry.buffer].data, "<i4")[3:].tolist()
+
+
+def random_loops(data, seed, **options):
+    """A program with loops at random places, whether or not they save anything."""
+    model, options, random = load_model(data), RuntimeOptions(**options), np.random.default_rng(seed)
+    ops, runs, start = folded(model).main.operators, [], 0
+    callees = Callees(model, options)
+    while start < len(ops):
+        for end in range(min(len(ops), start + int(random.integers(1, 14))), start, -1):
+            run = Run(tuple(op.name for op in ops[start:end]), int(random.choice([1, 1, 2, 3, 4])))
+            with suppress(allocator.InputError):
+                Program(model, options, callees, [run])
+                runs.append(run)
+                break
+        start = end + int(random.random() < 0.2)
+    return Program(model, options, callees, runs)
+
+
+def placed(program):
+    return program.placed(quick_plan(program.graph.instance_with_views(), 0.02))
+
+
+def file_of(data, program, placement=None):
+    return written(data, program.original, placement or placed(program), rewrites=True)

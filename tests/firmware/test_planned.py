@@ -84,16 +84,17 @@ def test_with_nothing_to_gain_the_model_is_left_alone():
     assert "Nothing to gain" in planned.notes[0]
 
 
-def test_a_gain_that_padding_in_the_tail_might_undo_is_not_taken():
-    def model(last_op):
-        net = Net()
-        x = net.input([1, 1, 1, 4])
-        wide = [net.dense(x, 8) for _ in range(2)]
-        y = net.apply("ADD", *(net.dense(each, 1) for each in wide))
-        return net.build(net.apply(last_op, y))
-
-    assert plan_model(model("NEG")).data != model("NEG")
-    assert plan_model(model("CUMSUM")).data == model("CUMSUM")
+def test_a_smaller_head_is_no_gain_where_starting_takes_more_room(true_head):
+    net = Net()
+    x = net.input([1, 1, 1, 4])
+    wide = [net.dense(x, 8) for _ in range(2)]
+    data = net.build(net.apply("ADD", *(net.dense(each, 1) for each in wide)))
+    instance = import_model(data)
+    plan = solved(instance)
+    assert plan.peak < true_head(data)
+    assert firmware.planned_model(data, FILE, instance, plan).data == data
+    instance = replace(instance, pools=[replace(instance.pools[0], capacity=plan.peak), *instance.pools[1:]])
+    assert true_head(firmware.planned_model(data, FILE, instance, plan).data) == plan.peak
 
 
 def test_a_wasteful_plan_is_not_written():

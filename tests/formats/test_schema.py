@@ -14,7 +14,7 @@ from allocator.problem.declarations import declared
 from allocator.problem.hardware import Path as Route
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance, Weights
-from allocator.problem.plan import Plan, Traffic
+from allocator.problem.plan import Plan, TflmArena, Traffic
 from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor
 
 ROOT = Path(__file__).parents[2]
@@ -82,6 +82,7 @@ def test_the_plan_schema_knows_exactly_the_keys_that_are_written():
         found_by="a",
         bound_by="b",
         traffic=(Traffic("a", "b", 1, 8, 0),),
+        tflm=TflmArena(arena=2, head=1, stock_arena=4, stock_head=3),
     ).to_dict()
     validator("plan").validate(refusal)
     assert set().union(*objects_in(SCHEMAS["plan"]())) == keys_in([plan, refusal]) - set(plan["pools"]) | {

@@ -47,7 +47,7 @@ def test_tensors_get_the_runtimes_sizes_and_only_the_arena_counts():
 
 def test_overlaps_are_opt_in_and_come_with_a_warning():
     plain, reference = (import_model(example_model(), FILE, overlap=o) for o in ("none", "tflm-reference"))
-    assert not any(op.overlaps for op in plain.ops)
+    assert [op.name for op in plain.ops if op.overlaps] == ["RESHAPE#8"]
     assert all(op.overlaps for op in reference.ops)
     assert "CMSIS-NN" in reference.meta["notes"][0]
     with pytest.raises(InputError, match="did you mean 'tflm-reference'"):

@@ -12,6 +12,7 @@ from bench import peers, runs
 from bench.__main__ import main
 from bench.transfers import double_buffers
 from instances import generators
+from tests.builders.tflite_builder import example_model
 from tests.project.test_example_instances import FOLDER
 
 INSTANCE = generators.layer_chain(12)
@@ -61,6 +62,15 @@ def test_cascades_are_set_beside_velas_points(tmp_path):
     assert "| cascade | 10,752 | 21,504 | 50% | 17,280 | 900 | 14,080 | 700 |" in written
     assert "estimates differ" in written
     assert "Vela" in (tmp_path / "front-cascade.svg").read_text()
+
+
+def test_firmware_sets_arenas_beside_the_runtimes_own(tmp_path):
+    (tmp_path / "net.tflite").write_bytes(example_model())
+    assert main([str(tmp_path), "--modes", "firmware", "--time-limit", "1", "--output", str(tmp_path)]) == 0
+    (table,) = json.loads((tmp_path / "results.json").read_text())["tables"]
+    ((name, stock, *_, both, _),) = table["rows"]
+    assert name == "net"
+    assert int(both.replace(",", "")) < int(stock.replace(",", ""))
 
 
 def test_a_missing_folder_is_bad_usage(tmp_path):

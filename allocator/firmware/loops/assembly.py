@@ -78,7 +78,7 @@ class _Assembly:
     def _add_guard(self, block: str) -> None:
         """A WHILE that fails unless the plan is followed, for without it the loops would give wrong results.
 
-        It is given true and then false. If its two variables share a byte, as planned, the condition is false.
+        It is given true, then false. If its two variables share a byte, as planned, the condition is false.
         Otherwise it calls a body whose variables have the wrong size, which the runtime reports.
         """
         self._guarded, blocks = True, dict.fromkeys(("first", "second"), self._workspaces[block])
@@ -129,7 +129,7 @@ def _pass(loop: Loop) -> tuple[Subgraph, Tensors]:
         options={"Axis": 0, "BatchDims": 0},
     )
     operators, flag = (fetch, *(_with_tensors(op, final) for op in body.operators)), final(body.goes_on)
-    # The runtime takes a tensor that no op writes for live from the start of the model, unless it is an output.
+    # To the runtime, a tensor that no op writes is live from the model's start, unless it is an output.
     written = {t.index for t in (*state, flag, *(t for op in operators for t in op.outputs))}
     unwritten = (tensors.all[index] for index in tensors.places if index not in written)
     return Subgraph(

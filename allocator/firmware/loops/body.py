@@ -63,7 +63,7 @@ class Body:
             self._run(stage)
 
     def lead(self, source: ModelTensor) -> int | None:
-        """How far below an input the last output must start, if it is to overwrite rows that are done with."""
+        """How far below an input the last output must start, to overwrite only rows that are done with."""
         readers, output = self._readers.get(source.index, ()), self.stages[-1].output
         if (
             not readers
@@ -119,7 +119,7 @@ class Body:
         return stage.needs(*self.geometry.stripe(stage.output))
 
     def _stripe(self, tensor: ModelTensor) -> ModelTensor:
-        """Where the new rows of a tensor are made: in one of its readers' windows, if that has the same width."""
+        """Where the new rows of a tensor are made: in a reader's window, if one has the same width."""
         (first, end), groups = (
             self.geometry.stripe(tensor),
             dict[tuple[tuple[int, int], bytes], list[Stage]](),
@@ -213,7 +213,7 @@ class Body:
         self._copy(self._rows(window, window.step, window.halo), halo)
 
     def _mask(self, window: Window) -> None:
-        """A pass cannot skip the op. One that has no padding to write writes it to a block that nothing reads."""
+        """A pass cannot skip the op. With no padding to write, it writes to a block that nothing reads."""
         if not window.masks:
             return
         size, unused = window.mask_rows * window.row_size, f"block {len(self.sizes)}"
@@ -234,7 +234,7 @@ class Body:
         return self.tensors.plain("INT8", (0,), Place(WORKSPACE))
 
     def _stored_rows(self, output: ModelTensor) -> NDArray[np.int64]:
-        """Early passes write to the first rows, which a later one writes again. Late ones write after the last."""
+        """Early passes write the first rows, as a later one will again. Late ones write after the last."""
         first, rate, height = (
             self.geometry.first[output.index],
             self.geometry.rate[output.index],

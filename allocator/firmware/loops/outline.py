@@ -1,4 +1,4 @@
-"""Stands one op, with a workspace, in the place of each run of ops, so that the solvers can plan around it."""
+"""Puts one op, with a workspace, in the place of each run of ops, so that the solvers can plan it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace

@@ -14,7 +14,7 @@ class NoLoop(Exception):  # noqa: N818
 
 @dataclass
 class Window:
-    """In pass `i` it holds `rows` rows, from `first + i * step` on. The first `halo` come from the last pass."""
+    """In pass `i` it holds `rows` rows, from `first + i * step` on. The first `halo` are old."""
 
     tensor: ModelTensor
     block: str

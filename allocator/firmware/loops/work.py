@@ -7,6 +7,8 @@ from allocator.frontends.tflite.layers import layer_of
 from allocator.frontends.tflite.model import Model, Operator
 
 _CALL = 400
+_PER_CHANNEL = 60
+"""In each call, however few positions it has."""
 _PER_BYTE_MOVED = 0.5
 _PER_ELEMENT = 12
 """To rescale and store a result."""
@@ -20,7 +22,9 @@ def instructions(op: Operator) -> float:
     if not layer.window:
         return _CALL + _PER_BYTE_MOVED * sum(tensor.size for tensor in op.outputs)
     per_element = _PER_ELEMENT + _PER_PRODUCT[layer.kind] * layer.window * layer.depth
-    return _CALL + layer.positions * layer.channels * per_element
+    return _CALL + layer.channels * (
+        _PER_CHANNEL * (layer.kind != "elementwise") + layer.positions * per_element
+    )
 
 
 def loop_instructions(loop: Loop) -> float:

@@ -7,7 +7,7 @@ from allocator.frontends.tflite.scratch import KNOWN_CUSTOM_OPS
 
 OVERLAP_WARNINGS = {
     "tflm-reference": "Outputs may overwrite inputs in the order of TFLite Micro's reference kernels. This "
-    "plan is UNSAFE with optimised kernels; for CMSIS-NN use --overlap cmsis-nn, and for others --overlap none.",
+    "plan is UNSAFE with optimised kernels; for CMSIS-NN use --overlap cmsis-nn, and for others none.",
     "cmsis-nn": "Outputs may overwrite inputs in the order of CMSIS-NN and the reference kernels. This plan "
     "is UNSAFE with other kernels, such as ESP-NN or Xtensa's; for those, use --overlap none.",
 }
@@ -28,8 +28,8 @@ def import_notes(model: Model, options: RuntimeOptions, *, overlapping: bool) ->
         earlier := bytes(model.metadata.get(MARK_NAME, b"")).strip().decode(errors="replace")
     ) in OVERLAP_WARNINGS:
         notes.append(
-            f"This file already has a plan made with --overlap {earlier}, which is UNSAFE with other kernels. "
-            "A model written from it keeps nothing of that plan."
+            f"This file already has a plan made with --overlap {earlier}, which is UNSAFE with other "
+            "kernels. A model written from it keeps nothing of that plan."
         )
     if reason := hazards.why_no_plan_is_safe(model):
         notes.append(f"These figures cannot be relied on: {reason}.")

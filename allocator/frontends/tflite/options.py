@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from allocator.base.errors import InputError
 from allocator.frontends.tflite import cmsis_nn
 from allocator.problem import fields
 
 OVERLAP_MODES = ("none", "tflm-reference", "cmsis-nn")
-KERNEL_SETS = ("reference", *cmsis_nn.VARIANTS)
+Kernels: TypeAlias = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve"]
+KERNEL_SETS = get_args(Kernels)
 
 
 class Build(NamedTuple):

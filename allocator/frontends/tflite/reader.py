@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from hashlib import sha256
 from math import prod
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -51,9 +52,13 @@ OPTIONS = {
     "STRIDED_SLICE": ("StridedSliceOptions", ("BeginMask", "EllipsisMask", "NewAxisMask", "ShrinkAxisMask")),
     "TRANSPOSE_CONV": ("TransposeConvOptions", _WINDOW),
     "UNPACK": ("UnpackOptions", ("Axis",)),
+    "VAR_HANDLE": ("VarHandleOptions", ()),
 }
 """For each op, the type of its options and those of them that are read: all, if a loop may change any."""
-_CUSTOM_OPTIONS = {"TFLite_Detection_PostProcess": ("max_detections", "num_classes")}
+_CUSTOM_OPTIONS = {
+    "TFLite_Detection_PostProcess": ("max_detections", "num_classes"),
+    "SignalDelay": ("delay_length",),
+}
 
 # Positions in a vtable, of fields that the bindings lack or misread.
 _BUILTIN_CODE = 10
@@ -245,6 +250,7 @@ class _Reader:
         intermediates = self.numbers(table.IntermediatesAsNumpy, table.IntermediatesLength())
         if kind == "RESHAPE" and inputs and outputs:
             source, output = (_tensor_at(tensors, side[0]) for side in (inputs, outputs))
+            options = {"Stretches": 1} if -1 in output.shape else {}
             tensors[output.index] = _reshaped(output, source.elements)
         return Operator(
             kind=kind,
@@ -277,6 +283,9 @@ def _builtin_options(table: Table, kind: str) -> dict[str, int]:
         return {}
     options = getattr(tflite, name)()
     options.Init(stored.Bytes, stored.Pos)
+    if kind == "VAR_HANDLE":  # Handles with equal names have the same variable.
+        names = sha256(repr((options.Container(), options.SharedName())).encode())
+        return {"Variable": int.from_bytes(names.digest()[:8])}
     return {key: int(getattr(options, key)()) for key in keys}
 
 

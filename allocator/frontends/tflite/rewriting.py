@@ -51,7 +51,7 @@ class _Writer:
         return front.table(
             SUBGRAPH,
             like,
-            tensors=front.vector(list(map(self._tensor, subgraph.tensors))),
+            tensors=front.vector([self._tensor(tensor, in_main=bool(like)) for tensor in subgraph.tensors]),
             inputs=self._indices(subgraph.inputs),
             outputs=self._indices(subgraph.outputs),
             operators=front.vector(list(map(self._operator, subgraph.operators))),
@@ -87,15 +87,16 @@ class _Writer:
         other = self._original.tensors[tensor.origin]
         return (other.shape, other.type, other.stored) == (tensor.shape, tensor.type, tensor.stored)
 
-    def _tensor(self, tensor: ModelTensor) -> int:
+    def _tensor(self, tensor: ModelTensor, *, in_main: bool) -> int:
         front, fields = self.front, {"type": getattr(tflite.TensorType, tensor.type, 0)}
         if tensor.origin is not None:
-            if self._is_original(tensor):
+            # The stored shape of a RESHAPE's output may have a -1, which only that op resolves.
+            if self._is_original(tensor) and (in_main or tensor.constant):
                 return front.kept(self._tensors[tensor.origin])
             for name in ("name", "quantization"):
                 if cell := front.old.field(self._tensors[tensor.origin], TENSOR, name):
                     fields[name] = front.kept(front.old.follow(cell))
-        # Buffer 0 is empty only by convention.
+        # TFLite Micro takes a buffer of no bytes for none. Desktop LiteRT refuses it, and so the loops.
         buffer = self._buffer(bytes(tensor.data))
         return front.table(TENSOR, shape=front.numbers(tensor.shape), buffer=buffer, **fields)
 

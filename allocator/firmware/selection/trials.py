@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from allocator.base.budget import Deadline, WorkClock
 from allocator.firmware.arena import Arenas
-from allocator.firmware.loops.candidates import TIME_WEIGHT, Candidates
 from allocator.firmware.loops.outline import PACKING_SECONDS, Run
 from allocator.firmware.loops.work import extra_share
+from allocator.firmware.notes import why_no_gain
 from allocator.firmware.program import Program
 from allocator.firmware.quick import SECONDS, quick_plan
+from allocator.firmware.selection.candidates import TIME_WEIGHT, Candidates
 from allocator.firmware.subgraphs import Callees
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.model import Model
@@ -32,20 +33,21 @@ def why_no_loops(model: Model) -> str | None:
 def best_program(plain: Program, callees: Callees, seconds: float) -> Program:
     """With an `arena_size`, the one that fits with the least work. Otherwise it weighs arena against work."""
     deadline, options = Deadline(seconds, WorkClock()), plain.options
-    unlooped = _Trial(Program(plain.original, options, callees, ()), deadline)
+    stock = Arenas(plain.original, options, {})
+    unlooped = _Trial(Program(plain.original, options, callees, ()), stock, deadline)
     is_same = unlooped.program.graph.operators == plain.graph.operators
-    trials = [_Trial(plain, deadline), *[unlooped] * (not is_same)]
+    trials = [_Trial(plain, stock, deadline), *[unlooped] * (not is_same)]
     if options.arena_size is None or all(each.arena > options.arena_size for each in trials):
         file_order = tuple(op.name for op in unlooped.program.graph.operators)
         orders = dict.fromkeys([file_order, unlooped.order])
         choices = []
         for order in orders:
-            candidates = Candidates(unlooped.program, order, unlooped.arena - unlooped.head)
+            candidates = Candidates(unlooped.program, order, unlooped.tail)
             choices += candidates.choices(deadline.within(0.6 * seconds / len(orders)))
         for runs in _likeliest(choices):
             if len(trials) > 2 and deadline.expired:
                 break
-            trials.append(_Trial(Program(plain.original, options, callees, runs), deadline))
+            trials.append(_Trial(Program(plain.original, options, callees, runs), stock, deadline))
     return min(trials, key=lambda each: each.rank).program
 
 
@@ -56,7 +58,7 @@ def _likeliest(choices: Sequence[tuple[tuple[float, float], tuple[Run, ...]]]) -
 class _Trial:
     """A program with a quick plan, and the arena that the runtime would then need."""
 
-    def __init__(self, program: Program, deadline: Deadline) -> None:
+    def __init__(self, program: Program, stock: Arenas, deadline: Deadline) -> None:
         self.program, options, plan = (
             program,
             program.options,
@@ -66,11 +68,11 @@ class _Trial:
         self.order = tuple(command.op for command in plan.commands or () if isinstance(command, OpCommand))
         model, offsets, _ = program.placed(plan)
         arenas = Arenas(model, options, offsets)
+        self.tail = arenas.planned_size - arenas.head
+        if why_no_gain(arenas, stock) and not program.kept_inputs:  # The model would stay as it is.
+            arenas = stock
         self.arena = arenas.planned_size if options.arena_size is None else arenas.size
-        if program.runs is None:  # It may be left to the runtime's planner.
-            stock = Arenas(model, options, {})
-            self.arena = min(self.arena, stock.planned_size if options.arena_size is None else stock.size)
-        self.head, work = arenas.head, extra_share(program.original, program.graph.model, program.loops)
+        work = extra_share(program.original, program.graph.model, program.loops)
         if options.arena_size is None:
             self.rank = self.arena * (1 + TIME_WEIGHT * work + _LEAST_GAIN * bool(program.loops)), work
         else:

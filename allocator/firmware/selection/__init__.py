@@ -1,0 +1,1 @@
+"""Chooses the runs of ops to rewrite into loops."""

@@ -1,0 +1,131 @@
+"""Random networks of the ops that can run a few rows at a time, with a few among them that cannot."""
+
+from tests.builders.tflite_builder import SAME, VALID, Net, schema
+
+_KEEP_THE_ZERO_POINT = """AVERAGE_POOL_2D MAXIMUM MAX_POOL_2D PAD PADV2 RESHAPE RESIZE_NEAREST_NEIGHBOR SLICE
+    STRIDED_SLICE TRANSPOSE CONCATENATION"""
+
+
+def pad(net, x, sides, value=None):
+    shape = [length + sum(side) for length, side in zip(net.shape(x), sides, strict=True)]
+    inputs = [x, net.constant(sides), *([] if value is None else [net.constant([value], net.types[x])])]
+    return net.op("PAD" if value is None else "PADV2", inputs, [net.tensor(shape, net.types[x])])
+
+
+def upsampled(net, x, factor):
+    _, rows, columns, depth = net.shape(x)
+    size = [factor * rows, 2 * columns]
+    y = net.tensor([1, *size, depth], net.types[x])
+    half = bool(net.random.integers(2))
+    return net.op(
+        "RESIZE_NEAREST_NEIGHBOR",
+        [x, net.constant(size)],
+        [y],
+        "ResizeNearestNeighbor",
+        halfPixelCenters=half,
+    )
+
+
+def concatenated(net, parts, axis=3):
+    shape = list(net.shape(parts[0]))
+    shape[axis] = sum(net.shape(part)[axis] for part in parts)
+    return net.op(
+        "CONCATENATION", parts, [net.tensor(shape, net.types[parts[0]])], "Concatenation", axis=axis
+    )
+
+
+def _sliced(net, x):
+    shape = net.shape(x)
+    begin, y = net.constant([0, 0, 0, 1]), net.tensor([*shape[:3], shape[3] - 1], net.types[x])
+    if net.random.integers(2):
+        return net.op("SLICE", [x, begin, net.constant(net.shape(y))], [y], "Slice")
+    return net.op(
+        "STRIDED_SLICE", [x, begin, net.constant(shape), net.constant([1] * 4)], [y], "StridedSlice"
+    )
+
+
+def _window(net, x):
+    def pair(choices):
+        return (
+            [int(net.random.choice(choices))] * 2
+            if net.random.random() < 0.7
+            else list(map(int, net.random.choice(choices, 2)))
+        )
+
+    taps, stride, dilation = pair([1, 2, 3, 3, 3, 5]), pair([1, 1, 1, 1, 2, 2, 3]), pair([1] * 7 + [2])
+    fits = all((t - 1) * d + 4 < n for t, d, n in zip(taps, dilation, net.shape(x)[1:3], strict=True))
+    stride = [s if n > 8 else 1 for s, n in zip(stride, net.shape(x)[1:3], strict=True)]
+    return {
+        "taps": taps,
+        "stride": stride,
+        "dilation": dilation,
+        "padding": VALID if fits and net.random.random() < 0.3 else SAME,
+    }
+
+
+def _layer(net, x, made):
+    random, (_, rows, columns, depth) = net.random, net.shape(x)
+    twin = int(random.choice([other for other in made if net.shape(other) == net.shape(x)]))
+    window, kind = _window(net, x), random.integers(15)
+    if kind < 3:
+        return net.conv(x, int(random.choice([2, 3, 4, 8])), **window)
+    if kind < 5:
+        return net.depthwise(x, 2 if depth < 4 else 1, **window)
+    if kind == 5:
+        del window["dilation"]
+        return net.pool(str(random.choice(["MAX_POOL_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"])), x, **window)
+    if kind == 6:
+        return net.apply("ADD", net.conv(net.depthwise(x), depth, taps=(1, 1)), twin)
+    if kind == 7:
+        return net.apply(str(random.choice(["ADD", "MUL", "SUB", "MAXIMUM"])), x, twin)
+    if kind == 8:
+        sides = [[0, 0], *random.integers(0, 3, (2, 2)).tolist(), [0, int(random.integers(2))]]
+        return pad(net, x, sides, [None, None, 3][random.integers(3)])
+    if kind == 9:
+        sides = [[0, 0], *[[int(random.integers(2)), 1]] * 2, [0, 0]]
+        return net.depthwise(
+            pad(net, x, sides), stride=[1 + (rows > 8 and int(random.integers(2)))] * 2, padding=VALID
+        )
+    if kind == 10 and rows * columns < 200:
+        return upsampled(net, x, int(random.choice([2, 2, 3, 4])))
+    if kind == 11 and depth < 12:
+        return concatenated(net, [x, net.apply("RELU", twin)])
+    if kind == 12:
+        return net.apply("MUL", x, net.reshape(net.mean(twin), [1, 1, 1, depth]))
+    if kind == 13 and depth > 2:
+        return _sliced(net, x)
+    return net.apply(str(random.choice(["RELU", "RELU6"])), x)
+
+
+def _set_zero_points(net):
+    """One for the network where ops need equal ones, and otherwise one for each tensor."""
+    tensors, shared = net.graph.tensors, int(net.random.integers(-40, 40))
+    kinds = {getattr(schema.BuiltinOperator, kind) for kind in _KEEP_THE_ZERO_POINT.split()}
+    for tensor in tensors:
+        if tensor.type == schema.TensorType.INT8 and not tensor.buffer:
+            tensor.quantization.zeroPoint = [int(net.random.integers(-40, 40))]
+    for op in net.graph.operators:
+        if net.model.operatorCodes[op.opcodeIndex].builtinCode in kinds:
+            for tensor in (tensors[index] for index in (*op.inputs, *op.outputs)):
+                if tensor.type == schema.TensorType.INT8:
+                    tensor.quantization.zeroPoint = [shared]
+
+
+def row_network(seed, layers=7):
+    """Its outputs are whole feature maps."""
+    net = Net(seed)
+    random, type = net.random, ("INT8", "FLOAT32", "INT8", "INT16")[seed % 4]
+    rows, columns, depth = (int(random.integers(*span)) for span in ((9, 30), (5, 14), (1, 5)))
+    if type != "INT16" and random.random() < 0.15:
+        planes, x = net.input([1, depth, rows, columns], type), net.tensor([1, rows, columns, depth], type)
+        net.op("TRANSPOSE", [planes, net.constant([0, 2, 3, 1])], [x])
+    else:
+        x = net.input([1, rows, columns, depth], type)
+    made = [x]
+    for _ in range(layers):
+        made.append(
+            _layer(net, made[-1 if random.random() < 0.85 else int(random.integers(len(made)))], made)
+        )
+    _set_zero_points(net)
+    read = {index for op in net.graph.operators for index in op.inputs}
+    return net.build(*(each for each in made[1:] if each not in read or random.random() < 0.1))
