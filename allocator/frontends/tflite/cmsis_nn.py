@@ -1,7 +1,8 @@
 """How CMSIS-NN's kernels differ from the reference ones: their scratch, and the order in which they read.
 
-It follows CMSIS-NN 4ab83cc under TFLite Micro 90b983c, built by GCC or Clang with `OPTIMIZE_KERNELS_FOR=speed`,
-the default. Float32 ops, and all ops that are not named here, run the reference kernels.
+It follows CMSIS-NN 4ab83cc under TFLite Micro 90b983c, built with `OPTIMIZE_KERNELS_FOR=speed`, the default,
+and by any compiler but Arm's own, which changes two requests. Float32 ops, and all ops that are not named
+here, run the reference kernels.
 """
 
 from collections.abc import Callable
@@ -21,7 +22,11 @@ _REPLACED = """ADD AVERAGE_POOL_2D BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_
 def requests(op: Operator, kernels: str) -> list[int] | None:
     """`None` if they are those of the reference kernel."""
     rule, source = _SCRATCH.get(op.kind), op.input(2 if op.kind == "TRANSPOSE_CONV" else 0)
-    if kernels not in VARIANTS or not (rule and source and op.outputs) or source.type not in ("INT8", "INT16"):
+    if (
+        kernels not in VARIANTS
+        or not (rule and source and op.outputs)
+        or source.type not in ("INT8", "INT16")
+    ):
         return None
     return rule(op, source, kernels)
 
@@ -116,7 +121,8 @@ def _depthwise(op: Operator, source: ModelTensor, kernels: str) -> list[int]:
         return []
     weights, channels = op.given_inputs[1], op.outputs[0].shape[3]
     if kernels == MVE and weights.type == "INT8" and _becomes_convolution(op):
-        return [sum(_convolution(op, source, kernels)) + weights.elements]
+        # For a single row it may ask for less, by a stride that the runtime leaves uninitialised.
+        return [(0 if _is_pointwise(op) else _im2col(prod(taps), kernels)) + weights.elements]
     if source.shape[::3] != (1, channels) or not _is_undilated(op):
         return []
     if kernels == MVE:

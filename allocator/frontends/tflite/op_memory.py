@@ -83,7 +83,7 @@ _CMSIS_NN_STATE = _STATE | {
     "UNIDIRECTIONAL_SEQUENCE_LSTM": (912, 1008),
 }
 
-_MORE_IN_PACKAGE = {"ASSIGN_VARIABLE": 16, "CONCATENATION": 32, "FULLY_CONNECTED": 32, "TRANSPOSE_CONV": 16}
+_MORE_IN_PACKAGE = {"ASSIGN_VARIABLE": 16, "CONCATENATION": 32, "FULLY_CONNECTED": 36, "TRANSPOSE_CONV": 16}
 """The `tflite-micro` package keeps more, mostly because it is built to read compressed tensors."""
 
 
@@ -140,8 +140,8 @@ def _lstm(op: Operator, source: ModelTensor, output: ModelTensor, build: Build) 
 
 
 def _reshape(op: Operator, source: ModelTensor, output: ModelTensor, build: Build) -> list[int]:
-    """It copies a shape to fill in a length of -1, which only an op from a file can have."""
-    return [_shape(output)] * op.options.get("Stretches", op.origin is not None)
+    """It copies the shape to fill in a length of -1."""
+    return [_shape(output)] * op.options.get("Stretches", 0)
 
 
 def _decode(op: Operator, source: ModelTensor, output: ModelTensor, build: Build) -> list[int]:

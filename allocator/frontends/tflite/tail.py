@@ -48,8 +48,9 @@ def least_arena(model: Model, head: int, scratch: Scratch, build: Build) -> int:
     tail = _prepared_tail(model, build)
     preparing = tail + request_list + max((_temporaries(op, build) for op in model.operators), default=0)
 
-    variables = [tensor for each in model.subgraphs for tensor in each.tensors if tensor.variable]
-    tail += requests * build.pointer + sum(aligned(tensor.size) for tensor in variables)
+    tail += requests * build.pointer
+    for variable in (tensor for each in model.subgraphs for tensor in each.tensors if tensor.variable):
+        tail = aligned(tail + variable.size)
     planning = aligned(tail) + _planner_room(model, requests, request_list, build)
 
     for tensors in (model.main.inputs, model.main.outputs):
