@@ -36,7 +36,7 @@ def main(folder: Path) -> None:
     for name in ("randomly_wired", "keyword_spotting", "cascade"):
         print(f"   {(folder / f'{name}.html').resolve()}")
     print("\nNext: docs/first-plan.md for a graph, docs/tiled-kernels.md for a kernel,")
-    print("or docs/model-files.md for a .tflite model.")
+    print("or docs/firmware.md for a .tflite model.")
 
 
 def _solve(file: Path, folder: Path, baselines: Sequence[str], time_limit: float = 0.2) -> Plan:

@@ -17,7 +17,7 @@ from allocator.frontends.tflite.importer import ARENA
 from allocator.frontends.tflite.loading import LARGEST_ARENA
 from allocator.frontends.tflite.model import PLAN_NAME
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Plan, TflmArena
+from allocator.problem.plan import Plan, TflmArena, figure
 
 
 @dataclass(frozen=True)
@@ -144,5 +144,7 @@ def _claiming_no_more(plan: Plan, instance: Instance) -> Plan:
         explanation = plan.explanation and replace(plan.explanation, text=reason, proved=False)
         return replace(plan, status="unknown", reason=reason, explanation=explanation)
     if plan.found and record.get("cascade"):
-        return replace(plan, status="feasible", bound=0, bound_by=None)
+        inputs = sum(tensor.size for tensor in instance.tensors if tensor.kind == "input")
+        bound = min(plan.bound or 0, figure(plan.weights.peak * inputs))
+        return replace(plan, status="feasible", bound=bound, bound_by="the size of the inputs")
     return plan

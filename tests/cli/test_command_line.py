@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 import pytest
 
 import allocator
-from allocator import api
+from allocator import api, baselines
 from allocator.cli import main, solve_main, values
 from tests.builders import onnx_models, tflite_builder
 
@@ -316,3 +316,26 @@ def test_a_terminal_shows_progress_and_ctrl_c_writes_the_best_plan():
     os.close(screen)
     assert b"best" in shown
     assert main(["check", "hard.json", "plan.json"]) == 0
+
+
+def test_the_default_objective_with_a_capacity_points_to_cycles(run):
+    line = ["solve", "model.tflite", "--target", "ethos-u55-128", "--capacity", "1MiB", "--time-limit", "0.3"]
+    Path("model.tflite").write_bytes(tflite_builder.example_model())
+    assert "--objective cycles" in run(line).out
+    assert "--objective cycles" not in run([*line, "--objective", "weighted"]).out
+    assert "--objective cycles" not in run("solve in.csv --capacity 64").out
+
+
+def test_a_page_has_its_inputs_name_and_what_sets_each_pool(run):
+    run("solve in.csv -o plan.html")
+    page = Path("plan.html").read_text()
+    assert "<title>in.csv" in page
+    assert "Highlight" in page
+
+
+def test_the_library_draws_the_baseline_on_request():
+    instance = allocator.load("in.csv")
+    plan = allocator.solve(instance)
+    for baseline in (False, True):
+        allocator.save("plan.html", instance, plan, baseline=baseline)
+        assert any(name in Path("plan.html").read_text() for name in baselines.METHODS) == baseline

@@ -66,7 +66,7 @@ def test_the_arena_shrinks_to_less_than_half(type):
     assert planned.verification.identical
     assert figures.measured and figures.changed
     assert 2 * figures.arena < figures.stock_arena
-    assert (planned.plan.status, planned.plan.bound) == ("feasible", 0)
+    assert (planned.plan.status, planned.plan.bound) == ("feasible", load_model(data).main.inputs[0].size)
 
 
 def test_the_notes_say_what_the_firmware_needs(small):
@@ -131,6 +131,15 @@ def test_without_its_plan_the_model_fails_loudly(small):
         import_model(pack(model))
 
 
+def test_each_while_can_copy_its_inputs_to_a_body_that_it_never_runs(small):
+    """Runtimes from before 2026-07-20 do, and fail if a size differs."""
+    model = read_model(small.data)
+    calls = [(op, model.subgraphs[op.calls[1]]) for op in model.main.operators if op.calls]
+    assert len(calls) > 1
+    for op, body in calls:
+        assert [(t.type, t.size) for t in op.inputs] == [(t.type, t.size) for t in body.inputs]
+
+
 def test_a_file_with_unsafe_overlaps_says_so_when_it_is_planned_again(original):
     overlapping = plan_model(original, overlap="cmsis-nn").data
     assert any(
@@ -185,6 +194,19 @@ def test_a_loop_reads_a_reshape_whose_stored_shape_has_a_minus_one():
     data = net.build(y)
     program = Program(load_model(data), RuntimeOptions(), Callees(), [Run(("CONV_2D#1",), 1)])
     assert run(file_of(data, program)) == run(data)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [lambda net, x: net.conv(net.conv(x, 4), 2, taps=(1, 3)), lambda net, x: net.depthwise(x, 2, (1, 3))],
+)
+def test_no_stripe_has_a_shape_that_cmsis_nn_treats_apart(layer):
+    net = Net()
+    model = load_model(net.build(layer(net, net.input([1, 8, 8, 1], "INT8"))))
+    ops = (model.main.operators[-1].name,)
+    assert Program(model, RuntimeOptions(), Callees(), [Run(ops, 2)]).loops
+    with pytest.raises(InputError, match="cannot make"):
+        Program(model, RuntimeOptions(), Callees(), [Run(ops, 1)])
 
 
 def infinite_weight(net, x):

@@ -79,19 +79,16 @@ class _Assembly:
         """A WHILE that fails unless the plan is followed, for without it the loops would give wrong results.
 
         It is given true, then false. If its two variables share a byte, as planned, the condition is false.
-        Otherwise it calls a body whose variables have the wrong size, which the runtime reports.
+        Otherwise it calls a body whose outputs have the wrong size, which the runtime reports.
         """
         self._guarded, blocks = True, dict.fromkeys(("first", "second"), self._workspaces[block])
         test, wrong, flag = Tensors(), Tensors(), ModelTensor(index=0, type="BOOL", shape=())
         flags = tuple(test.plain("BOOL", (1,), Place(each)) for each in blocks)
-        pair = (wrong.plain("BOOL", (2,), Place("first")),) * 2
+        given, made = ((wrong.plain("BOOL", (length,), Place("first")),) * 2 for length in (1, 2))
+        body = Subgraph(tensors=tuple(wrong.all), inputs=given, outputs=made, operators=(), name=GUARD_NAME)
         calls = (
             self._add(Subgraph(tensors=flags, inputs=flags, outputs=flags[:1], operators=()), test, blocks),
-            self._add(
-                Subgraph(tensors=pair[:1], inputs=pair, outputs=pair, operators=(), name=GUARD_NAME),
-                wrong,
-                blocks,
-            ),
+            self._add(body, wrong, blocks),
         )
         values = tuple(self.tensors.constant(value, (1,), flag) for value in (b"\1", b"\0"))
         self.operators.append(_while(values, (self.tensors.plain("BOOL", (1,), Place(block)),) * 2, calls))

@@ -102,7 +102,7 @@ class Body:
             own = {"Padding": SAME, "StrideH": stage.rows} if self._pads_itself(stage) else {"Padding": VALID}
             options = {**options, **own}
         made = replace(op, inputs=tuple(inputs), outputs=(self._stripe(stage.output),), options=options)
-        if cmsis_nn.takes_row_kernel(made):  # It would get shapes that the whole op never gave it.
+        if cmsis_nn.is_unsafe_on_one_row(made):
             raise NoLoop
         self._add(made)
         if stage.output in self.geometry.outputs:

@@ -56,5 +56,5 @@ def _padding_itself(op: Operator, pad: Operator) -> Operator | None:
         own == given[0] and needed <= given[1]
         for (own, needed), given in zip(margins(same), sides[1:3], strict=True)
     )
-    exact = skips_or_multiplies_alike(same) and not cmsis_nn.takes_row_kernel(same)
+    exact = skips_or_multiplies_alike(same) and not cmsis_nn.is_unsafe_on_one_row(same)
     return same if fits and exact and not any(sides[0] + sides[3]) else None

@@ -64,6 +64,12 @@ def takes_row_kernel(op: Operator) -> bool:
     return suits and source.shape[1] == taps[0] == 1 and not _is_pointwise(op)
 
 
+def is_unsafe_on_one_row(op: Operator) -> bool:
+    """Whether it runs as `arm_convolve_1_x_n_s8`, or MVE sizes its scratch from an unset stride."""
+    taps = window_size(op) if op.kind == "DEPTHWISE_CONV_2D" and _becomes_convolution(op) else None
+    return takes_row_kernel(op) or bool(taps and op.given_inputs[0].shape[1] == taps[0] == 1)
+
+
 def _becomes_convolution(op: Operator) -> bool:
     """As a depthwise convolution of one channel does on MVE."""
     return op.kind == "DEPTHWISE_CONV_2D" and op.given_inputs[0].shape[3] == 1 < op.outputs[0].shape[-1]

@@ -103,6 +103,7 @@ _RULES: dict[str, Callable[[Operator, ModelTensor, ModelTensor], list[int]]] = {
     **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), _unpacked_weights),
     **dict.fromkeys(REDUCTIONS, _reduction),
     "ADD_N": lambda op, source, output: [_POINTER * len(op.inputs)],
+    "ethos-u": lambda op, source, output: [_POINTER * (len(op.inputs) + len(op.outputs))] * 2,
     "MIRROR_PAD": lambda op, source, output: [_INT * len(source.shape)] * 2,
     "SVDF": _svdf,
     "TRANSPOSE_CONV": _transpose_conv,
