@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from allocator.firmware.loops.body import CONTROL, WORKSPACE
+from allocator.firmware.loops.builder import CONTROL, WORKSPACE, gather
 from allocator.firmware.loops.outline import Loop
 from allocator.firmware.loops.tensors import Block, Place, Tensors
 from allocator.frontends.tflite.model import GUARD_NAME, Model, ModelTensor, Operator, Subgraph
@@ -117,14 +115,9 @@ def _pass(loop: Loop) -> tuple[Subgraph, Tensors]:
             return tensors.constant(bytes(tensor.data), tensor.shape, tensor)
         return state[0] if place.block == WORKSPACE else tensors.view(tensor, tensor.shape, place)
 
-    table = np.hstack([column(loop.offsets) for column in body.columns]).astype("<i4").tobytes()
     width = body.sizes[CONTROL]
-    fetch = Operator(
-        kind="GATHER",
-        inputs=(tensors.constant(table, (body.passes, width)), final(body.counter)),
-        outputs=(tensors.plain("INT8", (1, width), Place(CONTROL)),),
-        options={"Axis": 0, "BatchDims": 0},
-    )
+    table = tensors.constant(body.table(loop.offsets), (body.passes, width))
+    fetch = gather(table, final(body.counter), tensors.plain("INT8", (1, width), Place(CONTROL)), 0)
     operators, flag = (fetch, *(_with_tensors(op, final) for op in body.operators)), final(body.goes_on)
     # To the runtime, a tensor that no op writes is live from the model's start, unless it is an output.
     written = {t.index for t in (*state, flag, *(t for op in operators for t in op.outputs))}

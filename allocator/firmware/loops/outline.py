@@ -9,10 +9,10 @@ from typing import NamedTuple
 import networkx as nx
 
 from allocator.base.errors import InputError
-from allocator.firmware.loops.body import WORKSPACE, Body
+from allocator.firmware.loops.body import Body
+from allocator.firmware.loops.builder import WORKSPACE
 from allocator.firmware.loops.geometry import geometry_of
-from allocator.firmware.loops.stages import Stage, stage_of
-from allocator.firmware.loops.windows import NoLoop
+from allocator.firmware.loops.stages import NoLoopError, Stage, stage_of
 from allocator.firmware.quick import quick_plan
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.importer import ARENA, Room, scratch_size
@@ -43,7 +43,7 @@ class Loop:
             outputs=tuple(body.geometry.outputs),
         )
         self.scratch = max(scratch_size(model, op, options) for op in body.operators)
-        self.live = body.live | dict.fromkeys(body.carried, (0, len(body.operators)))
+        self.live = body.live
         self.leads = {t.index: lead for t in body.inputs if (lead := body.lead(t)) is not None}
         self.spare_sizes = {
             t.index: body.stored_sizes[t.index]
@@ -81,7 +81,7 @@ def loop_of(
         return None
     try:
         return Loop(model, options, Run(tuple(s.op.name for s in stages), height), Body(stages, geometry))
-    except NoLoop:
+    except NoLoopError:
         return None
 
 

@@ -16,6 +16,10 @@ _PADDED_TYPES = {"FLOAT32": "<f4", "INT8": "i1", "INT16": "<i2"}
 _TO_CHANNELS_LAST = (0, 2, 3, 1)
 
 
+class NoLoopError(Exception):
+    """These stages cannot run as a loop with stripes of this height."""
+
+
 @dataclass(frozen=True, slots=True)
 class Stage:
     """Output row `r` needs `rows` rows of each source, from `r * stride // repeat - above` on."""

@@ -59,11 +59,8 @@ class _Trial:
     """A program with a quick plan, and the arena that the runtime would then need."""
 
     def __init__(self, program: Program, stock: Arenas, deadline: Deadline) -> None:
-        self.program, options, plan = (
-            program,
-            program.options,
-            quick_plan(program.graph.instance_with_views()),
-        )
+        self.program, options = program, program.options
+        plan = quick_plan(program.graph.instance_with_views())
         deadline.spend(SECONDS + PACKING_SECONDS * len(program.loops))
         self.order = tuple(command.op for command in plan.commands or () if isinstance(command, OpCommand))
         model, offsets, _ = program.placed(plan)
