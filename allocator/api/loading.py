@@ -56,7 +56,7 @@ class Source:
     file: str
     format: str
     data: bytes = field(repr=False)
-    names: c_array.Names | None = None
+    declaration: c_array.Declaration | None = None
     """Of a model that came as a C array."""
 
 

@@ -1,14 +1,17 @@
 """Writes a plan to a file, in the format that its ending names."""
 
 import warnings
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from allocator.analysis.explain.peak import what_sets_size
 from allocator.api.baseline import best_baseline
 from allocator.api.loading import Source, read_source
 from allocator.base.errors import AllocatorWarning, InputError
+from allocator.base.text import listed
 from allocator.formats import c_array
 from allocator.formats.csv import minimalloc_csv
 from allocator.formats.files import FileName, check_output, ending, error_context, name_of, write_atomically
@@ -16,6 +19,9 @@ from allocator.formats.json import json_instance, json_plan
 from allocator.formats.notes import why_unreliable
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
+
+if TYPE_CHECKING:
+    from allocator.firmware import ModelWriter, PlannedModel
 
 TRACE, MODEL = ".trace.json", ".pbtxt"
 MODELS = (".tflite", *c_array.ENDINGS)
@@ -29,38 +35,46 @@ class Result(NamedTuple):
 
     plan: Plan
     source: Source | None = None
-    model: bytes = b""
-    """The TFLite model with the plan in it."""
-    notes: tuple[str, ...] = ()
-    """On that model."""
-    refuted: str | None = None
-    """How `--verify` found it wrong."""
+    model: "PlannedModel | None" = None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.model.warnings, *self.model.notes) if self.model else ()
 
 
-def result_of(instance: Instance, plan: Plan, source: Source | None) -> Result:
-    """For a model that can take the plan, only the finished file tells whether the plan keeps the limits."""
-    if source and source.format == ".tflite":
-        from allocator import firmware
+class Finisher:
+    """Refuses at once a file that could hold no plan of the instance, and later completes the plan."""
 
-        if firmware.is_rewritable(source.data, instance):
-            model = firmware.planned_model(source.data, source.file, instance, plan)
-            found = model.verification
-            return Result(
-                model.plan,
-                source,
-                model.data,
-                model.notes,
-                found.text if found and not found.identical else None,
-            )
-    return Result(plan, source)
+    def __init__(
+        self,
+        paths: Sequence[FileName],
+        instance: Instance,
+        source: Source | None,
+        *,
+        needs_model: bool = False,
+    ) -> None:
+        self._source = source
+        self._writer: ModelWriter | None = None
+        for path in paths:
+            _check_form(path, instance, source)
+        if source and source.format == ".tflite":
+            from allocator import firmware
+
+            needs_model |= any(format_of(path) in MODELS for path in paths)
+            with suppress(*[InputError] * (not needs_model)):
+                self._writer = firmware.ModelWriter(source.data, source.file, instance)
+
+    def result(self, plan: Plan) -> Result:
+        """For a model that can take the plan, only the finished file tells whether it keeps the limits."""
+        model = self._writer.planned(plan) if self._writer else None
+        return Result(model.plan if model else plan, self._source, model)
 
 
 def format_of(path: FileName) -> str:
     return TRACE if name_of(path).lower().endswith(TRACE) else ending(path)
 
 
-def check_form(path: FileName, instance: Instance, source: Source | None) -> None:
-    """Refuses now a file that could hold no plan of this instance."""
+def _check_form(path: FileName, instance: Instance, source: Source | None) -> None:
     with error_context(path):
         if format_of(path) == ".csv":
             minimalloc_csv.check_expressible(instance, planned=True)
@@ -68,12 +82,22 @@ def check_form(path: FileName, instance: Instance, source: Source | None) -> Non
             raise InputError(f"a header would not be safe, since {reason}")
         elif format_of(path) == TRACE and instance.ops is None:
             raise InputError("a trace shows commands, and live ranges have none; write .html instead")
-        elif format_of(path) in MODELS:
-            if source is None or source.format != ".tflite":
-                raise InputError("a planned model can only be made from the original .tflite file")
-            from allocator import firmware
+        elif format_of(path) in MODELS and not (source and source.format == ".tflite"):
+            raise InputError("a planned model can only be made from the original .tflite file")
 
-            firmware.check_rewritable(source.data, source.file, instance)
+
+def array_warnings(paths: Sequence[FileName], source: Source | None) -> list[str]:
+    """Where an output is not the drop-in replacement for a C array that its user may take it for."""
+    if not (source and source.declaration):
+        return []
+    kinds, found = set(map(format_of, paths)), []
+    if ".h" in kinds and kinds.isdisjoint(MODELS):
+        found.append(
+            "A .h output has the plan and the arena's size, but not the model; for that, write .cc or .c."
+        )
+    if source.declaration.dropped and not kinds.isdisjoint(c_array.ENDINGS):
+        found.append(f"The new array is declared without {listed(source.declaration.dropped)}.")
+    return found
 
 
 def render_instance(path: FileName, instance: Instance) -> str:
@@ -93,7 +117,7 @@ def render_instance(path: FileName, instance: Instance) -> str:
 def render(
     path: FileName, instance: Instance, result: Result, baseline: tuple[str, Plan] | None = None
 ) -> bytes | str:
-    """`path` has passed `check_output` and `check_form`. A page draws `baseline` beside the plan."""
+    """`path` has passed `check_output` and a `Finisher`. A page draws `baseline` beside the plan."""
     kind, plan, source = format_of(path), result.plan, result.source
     if not plan.found and kind not in FORMATS_WITHOUT_A_PLAN:
         cause = plan.reason if plan.tflm else f"the status is {plan.status!r}"
@@ -105,11 +129,11 @@ def render(
         text = minimalloc_csv.render(instance, plan, original)
         minimalloc_csv.warn_of_misreading(name_of(path), text, instance, planned=True)
         return text
-    if kind == ".tflite":
-        return result.model
-    if kind in c_array.ENDINGS:
-        names, arena = source.names if source else None, plan.tflm.arena if plan.tflm else None
-        return c_array.render(result.model, names, Path(path).stem, arena, result.notes)
+    if kind in MODELS and result.model and source:
+        if kind == ".tflite":
+            return result.model.data
+        arena = plan.tflm.arena if plan.tflm else None
+        return c_array.render(result.model.data, source.declaration, Path(path).stem, arena, result.notes)
     if kind == ".h":
         from allocator.formats import c_header
 
@@ -133,15 +157,15 @@ def save(
     """`original` is the instance's file. A model needs it, and a `.csv` keeps its columns."""
     source, kind = None if original is None else read_source(original), format_of(path)
     check_output(path, FORMATS, [source.file] if source else [])
-    check_form(path, instance, source)
+    finisher = Finisher([path], instance, source)
     if source and source.format == kind == ".csv":
         with error_context(source.file):
             minimalloc_csv.check_original(instance, source.data)
-    result = result_of(instance, plan, source)
+    result = finisher.result(plan)
     greedy = (
         best_baseline(replace(instance, objective=plan.weights)) if baseline and kind == ".html" else None
     )
     write_atomically(path, render(path, instance, result, greedy))
-    for note in result.notes if kind in MODELS else ():
+    for note in (*array_warnings([path], source), *result.notes * (kind in MODELS)):
         warnings.warn(note, AllocatorWarning, stacklevel=3)
     return result.plan

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from allocator import api
-from allocator.api import loading
+from allocator.api import loading, saving
 from allocator.base.errors import InputError, InvalidPlanError
 from allocator.base.text import printable
 from allocator.cli import inputs, terminal
@@ -11,7 +11,8 @@ from allocator.cli.terminal import Exit
 from allocator.report.summary import describe
 
 EXAMPLES = """\
-Give the same flags that the plan was made with, since they are part of the instance.
+Give the same flags that the plan was made with, since they are part of the instance. For a .tflite with
+--cascade and no --target, that includes --time-limit.
 
 examples:
   allocator check instance.json plan.json
@@ -26,17 +27,22 @@ def declare(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s INSTANCE PLAN [options]"
     parser.add_argument("file", metavar="INSTANCE", help=inputs.FILE_HELP)
     parser.add_argument("plan", metavar="PLAN", help="a .json or .csv file, or - likewise")
-    inputs.declare(parser)
+    inputs.declare_as_for_solve(parser)
 
 
 def run(options: Namespace) -> Exit:
     if options.file == options.plan == "-":
         raise InputError("only one of INSTANCE and PLAN can be standard input")
-    instance = inputs.Loader(options, [options.file]).load(inputs.read(options.file))
+    loader, source = inputs.Loader(options, [options.file]), inputs.read(options.file)
+    instance = loader.load(source)
     plan = loading.load_plan(inputs.read("-") if options.plan == "-" else options.plan, instance)
     name = "The plan" if options.plan == "-" else printable(options.plan)
     try:
         api.check(instance, plan)
+        if options.arena_size is not None:
+            result = saving.Finisher([], instance, source, needs_model=True).result(plan)
+            if not result.plan.found:
+                raise InvalidPlanError([result.plan.reason or ""])
     except InvalidPlanError as error:
         terminal.say("\n  ".join([f"{name} is invalid:", *map(printable, error.problems)]))
         return Exit.REFUTED

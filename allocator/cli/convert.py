@@ -20,7 +20,7 @@ def declare(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE [-o OUT]... [options]"
     parser.add_argument("file", metavar="FILE", help=inputs.FILE_HELP)
     outputs.declare(parser, "write the instance as .json or .csv, or its CP-SAT model as .pbtxt (default: -)")
-    inputs.declare(parser)
+    inputs.declare_as_for_solve(parser)
 
 
 def run(options: Namespace) -> Exit:

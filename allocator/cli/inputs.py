@@ -21,8 +21,8 @@ FILE_HELP = (
 _CONFIGURATION = ("system_config", "memory_mode", "accelerator")
 
 
-def declare(parser: ArgumentParser) -> _ArgumentGroup:
-    """Returns the group of flags for .tflite, to which a command may add."""
+def declare(parser: ArgumentParser, *, arena: bool = False) -> _ArgumentGroup:
+    """Returns the group of flags for .tflite, to which a command may add. `arena` adds `--arena-size`."""
     add = parser.add_argument_group("the instance").add_argument
     add(
         "--capacity",
@@ -51,7 +51,14 @@ def declare(parser: ArgumentParser) -> _ArgumentGroup:
         "(default: none)",
     )
     add("--kernels", choices=KERNEL_SETS, help="reserve their scratch, and report the arena that they need")
-    add("--arena-size", type=values.size, metavar="BYTES", help="a limit on the whole arena, head and tail")
+    parser.set_defaults(arena_size=None)
+    if arena:
+        add(
+            "--arena-size",
+            type=values.size,
+            metavar="BYTES",
+            help="a limit on the whole arena, head and tail",
+        )
     add("--keep-inputs", action="store_true", help="keep the model's inputs intact across an invocation")
     add(
         "--kernel-scratch",
@@ -71,6 +78,17 @@ def declare(parser: ArgumentParser) -> _ArgumentGroup:
     )
     add("--in-place", action="store_true", help="let elementwise ops and softmax write over their inputs")
     return for_tflite
+
+
+def declare_as_for_solve(parser: ArgumentParser) -> None:
+    """For a command that must arrive at the very instance that `solve` did, loops included."""
+    declare(parser, arena=True).add_argument(
+        "--time-limit",
+        type=values.seconds,
+        default=10.0,
+        metavar="S",
+        help="that of solve, on which loops depend",
+    )
 
 
 def declare_configuration(parser: ArgumentParser) -> None:

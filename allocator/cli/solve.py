@@ -35,7 +35,9 @@ def declare(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE [-o OUT]... [options]"
     parser.add_argument("file", nargs="?", metavar="FILE", help=inputs.FILE_HELP)
     outputs.declare(parser, f"write the plan, by ending: {', '.join(saving.FORMATS)} (for Perfetto)")
-    parser.add_argument("-q", "--quiet", action="store_true", help="print nothing unless there is no plan")
+    parser.add_argument(
+        "-q", "--quiet", action="store_true", help="print only warnings, and why there is no plan"
+    )
     group = searching.declare(parser, "the whole command")
     searching.declare_objective(group)
     group.add_argument(
@@ -61,7 +63,7 @@ def declare(parser: ArgumentParser) -> None:
         help="count work instead of time, so that the same input and seed give the same bytes",
     )
     group.add_argument("--warm-start", metavar="PLAN", help="an earlier .json or .csv plan to start from")
-    inputs.declare(parser).add_argument(
+    inputs.declare(parser, arena=True).add_argument(
         "--verify",
         action="store_true",
         help="run both models on TFLite Micro, compare their outputs and find the least arenas that start",
@@ -73,12 +75,8 @@ def run(options: Namespace) -> Exit:
     file = _checked_input(options)
     loader, source = inputs.Loader(options, [file]), inputs.read(file)
     instance = loader.load(source)
-    for output in options.outputs:
-        saving.check_form(output, instance, source)
-    if options.verify or options.arena_size is not None:
-        from allocator import firmware
-
-        firmware.check_rewritable(source.data, source.file, instance)
+    needs_model = options.verify or options.arena_size is not None
+    finisher = saving.Finisher(options.outputs, instance, source, needs_model=needs_model)
     warm_start = loading.load_plan(options.warm_start, instance) if options.warm_start else None
     formats = [saving.format_of(output) or ".json" for output in options.outputs]
     notes = notes_of(instance) + ([] if options.reproducible else searching.slow_loading(options))
@@ -108,7 +106,7 @@ def run(options: Namespace) -> Exit:
         )
     searching.stop_if_interrupted(plan)
     options.kept = instance, plan  # A process can then end without freeing them.
-    return _finish(options, instance, saving.result_of(instance, plan, source), baseline, notes)
+    return _finish(options, instance, finisher.result(plan), baseline, notes)
 
 
 def _checked_input(options: Namespace) -> str:
@@ -148,10 +146,11 @@ def _finish(
     baseline: tuple[str, Plan] | None,
     notes: list[str],
 ) -> Exit:
-    if result.refuted:
-        terminal.complain(*result.refuted.split("\n"), "Nothing was written.")
+    if result.model and (found := result.model.verification) and not found.identical:
+        terminal.complain(*found.text.split("\n"), "Nothing was written.")
         return Exit.REFUTED
-    plan, notes, contents = result.plan, [*notes, *result.notes], dict[str, bytes | str]()
+    warnings = saving.array_warnings(options.outputs, result.source)
+    plan, notes, contents = result.plan, [*notes, *result.notes, *warnings], dict[str, bytes | str]()
     for output in options.outputs:
         if output == outputs.STANDARD:
             contents[output] = json_plan.render(plan)
@@ -168,6 +167,8 @@ def _finish(
     notes = list(dict.fromkeys(notes))
     if options.quiet:
         outputs.deliver(contents, None)
+        warnings += result.model.warnings if result.model else ()
+        terminal.complain(*(f"warning: {each}" for each in warnings))
         terminal.complain(*[f"{plan.status}: {plan.reason}"] * (not plan.found))
     else:
         title = result.source.file if result.source else ""

@@ -18,17 +18,32 @@ class Arena(NamedTuple):
 class Arenas:
     def __init__(self, model: Model, options: RuntimeOptions, offsets: Offsets) -> None:
         scratch = {k: scratch_requests(model, options.kernel_scratch, k) for k in options.possible_kernels}
-        heads = {kernels: head_size(model, requests, offsets) for kernels, requests in scratch.items()}
-        self.of: dict[Build, Arena] = {
-            build: Arena(
-                least_arena(model, heads[build.kernels], scratch[build.kernels], build), heads[build.kernels]
-            )
-            for build in options.possible_builds
-        }
+        heads: dict[str, int] = {}
+        for kernels, requests in scratch.items():
+            alike = [heads[other] for other in heads if scratch[other] == requests]
+            heads[kernels] = alike[0] if alike else head_size(model, requests, offsets)
+        self.of: dict[Build, Arena] = {}
+        for build in options.possible_builds:
+            head = heads[build.kernels]
+            self.of[build] = Arena(least_arena(model, head, scratch[build.kernels], build), head)
         self.head = max(heads[kernels] for kernels in options.reserved_kernels)
         self.size = max(self.of[build].size for build in options.reported_builds)
         self.planned_size = max(self.of[build].size for build in options.planned_builds)
+        self.reported = Arena(self.size, self.head)
 
-    def larger_than(self, other: "Arenas") -> Build | None:
-        """A build on which it needs more."""
-        return next((build for build, own in self.of.items() if own.size > other.of[build].size), None)
+
+def why_no_gain(own: Arenas, stock: Arenas, capacity: int | None = None) -> str | None:
+    """A smaller head in the same arena is a gain only if it is needed, to keep within a `capacity`."""
+    is_needed = capacity is not None and own.head <= capacity < stock.head
+    if own.planned_size >= stock.planned_size and not is_needed:
+        return (
+            f"Nothing to gain: this plan's head of {own.head:,} bytes gives no smaller an arena than TFLite "
+            "Micro's own planner"
+        )
+    for build, arena in own.of.items():
+        if (more := arena.size - stock.of[build].size) > 0:
+            return (
+                f"This plan would need {more:,} bytes more than TFLite Micro's own with the kernels "
+                f"{build.kernels}; name yours with --kernels"
+            )
+    return None

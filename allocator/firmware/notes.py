@@ -9,32 +9,12 @@ from allocator.frontends.tflite.notes import OVERLAP_WARNINGS
 from allocator.frontends.tflite.options import RuntimeOptions
 
 
-def why_no_gain(own: Arenas, stock: Arenas, capacity: int | None = None) -> str | None:
-    """A smaller head in the same arena is a gain only if it is needed, to keep within a `capacity`."""
-    if own.planned_size >= stock.planned_size and not (
-        capacity is not None and own.head <= capacity < stock.head
-    ):
-        return (
-            f"Nothing to gain: this plan's head of {own.head:,} bytes gives no smaller an arena than TFLite "
-            "Micro's own planner"
-        )
-    if build := own.larger_than(stock):
-        return (
-            f"This plan would need {own.of[build].size - stock.of[build].size:,} bytes more than TFLite "
-            f"Micro's own with the kernels {build.kernels}; name yours with --kernels"
-        )
-    return None
-
-
 def of_planned_model(program: Program, placed: Placed, growth: int) -> list[str]:
     options, notes = program.options, []
     if program.loops:
         notes += _of_loops(program, placed, growth)
-    if (
-        removed := len(program.original.main.operators)
-        - len(program.graph.operators)
-        - sum(len(loop.run.ops) - 1 for loop in program.loops)
-    ):
+    left = len(program.graph.operators) + sum(len(loop.run.ops) - 1 for loop in program.loops)
+    if removed := len(program.original.main.operators) - left:
         notes.append(f"{counted(removed, 'PAD')} became the padding of the next convolution.")
     if PLAN_NAME in program.original.metadata:
         notes.append("This plan replaces the model's earlier one.")
@@ -80,12 +60,21 @@ def of_estimate(options: RuntimeOptions) -> list[str]:
     if options.measures:
         return ["The arena is this 64-bit host's, with the reference kernels. For CMSIS-NN, give --kernels."]
     if len(options.possible_kernels) > 1:
-        return ["The arena is the largest that any of the known kernels need; name yours with --kernels."]
+        head = ", and the head is the reference kernels'" * (len(options.reserved_kernels) == 1)
+        return [f"The arena is the largest that any known kernels need{head}; name yours with --kernels."]
     return []
 
 
-def of_small_arena(options: RuntimeOptions, needed: int, *, cascade: bool) -> str:
-    flags = ["--cascade"] * (not cascade) + ["--kernels"] * (options.kernels is None)
-    flags += ["--overlap"] * (options.overlap == "none")
-    advice = f" {listed(flags, 'or')} may help." if flags else ""
-    return f"The smallest arena found is {needed:,} bytes, more than {options.arena_size:,}.{advice}"
+def of_other_kernels(own: Arenas, options: RuntimeOptions, capacity: int | None) -> list[str]:
+    """Where a figure or a limit holds for the reference kernels, but no kernels were named."""
+    found = []
+    build, largest = max(own.of.items(), key=lambda each: each[1].size)
+    if options.measures and largest.size > own.size:
+        found.append(f"With the kernels {build.kernels} it needs an arena of about {largest.size:,} bytes.")
+    build, largest = max(own.of.items(), key=lambda each: each[1].head)
+    if capacity is not None and own.head <= capacity < largest.head:
+        found.append(
+            f"The head fits the capacity with the reference kernels, but is {largest.head:,} bytes with "
+            f"{build.kernels}; name yours with --kernels."
+        )
+    return found

@@ -10,8 +10,6 @@ from allocator.firmware.loops.outline import Run
 from allocator.firmware.program import Program
 from allocator.firmware.selection.trials import why_no_loops
 from allocator.firmware.subgraphs import Callees
-from allocator.firmware.writing import written
-from allocator.formats.files import error_context
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.importer import VARIABLES
 from allocator.frontends.tflite.loading import load_model
@@ -20,20 +18,6 @@ from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.problem.instance import Instance
 
 _NOT_IMPORTED = "the instance was not imported from this model; load the model and solve that"
-
-
-def check_rewritable(data: bytes, file: str, instance: Instance) -> None:
-    """Raises `InputError` unless plans for the instance can be written into this model."""
-    with error_context(file):
-        program_of(data, instance)
-
-
-def is_rewritable(data: bytes, instance: Instance) -> bool:
-    try:
-        program_of(data, instance)
-    except InputError:
-        return False
-    return True
 
 
 def program_of(data: bytes, instance: Instance) -> Program:
@@ -45,8 +29,6 @@ def program_of(data: bytes, instance: Instance) -> Program:
         raise InputError(f"{change} since the import; load the model again and solve that")
     if program.options.keep_inputs and (reason := _why_inputs_cannot_be_kept(program)):
         raise InputError(f"its inputs cannot be kept, since {reason}")
-    # Whether the bytes can be patched does not depend on the plan.
-    written(data, model)
     return program
 
 
@@ -88,6 +70,8 @@ def _as_imported(model: Model, digest: str, instance: Instance) -> Program:
             **{f.name: record[f.name] for f in fields(RuntimeOptions) if f.name in record}
         )
         options = replace(options, kernel_scratch={key: int(n) for key, n in options.kernel_scratch.items()})
+        if "kernels" not in record:  # Releases without that key reserved only the reference kernels' scratch.
+            options = replace(options, kernels="reference")
         loops = record.get("loops")
         runs = (
             None

@@ -28,9 +28,13 @@ def solved(instance):
     return allocator.solve(instance, time_limit=0.5, workers=1, reproducible=True)
 
 
+def planned_model(data, instance, plan):
+    return firmware.ModelWriter(data, FILE, instance).planned(plan)
+
+
 def plan_model(data, **options):
     instance = import_model(data, **options)
-    return firmware.planned_model(data, FILE, instance, solved(instance))
+    return planned_model(data, instance, solved(instance))
 
 
 def offsets_in(data):

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from allocator.cli import main
 from allocator.formats import c_array
 from tests.builders import tflite_networks as networks
 from tests.builders.tflite_builder import Net, example_model, run, runtime
-from tests.builders.tflite_plans import import_model, plan_model
+from tests.builders.tflite_plans import import_model, plan_model, planned_model, solved
 
 MODEL = networks.branches()
 
@@ -191,3 +192,56 @@ def test_a_written_array_compiles_and_links(solve, compiler, ending):
 def test_a_bad_array_gets_one_message(solve, change, message):
     Path("in.cc").write_text(change(array_text(MODEL, "xxd")))
     assert message in solve("in.cc", 2).err
+
+
+def test_a_section_is_kept_and_a_macro_is_reported(solve):
+    text = array_text(MODEL, "xxd").replace("g_net[]", 'g_net[] __attribute__((section(".ospi"))) MY_PLACE')
+    Path("in.cc").write_text(text.replace(f"g_net_len = {len(MODEL)}", f"kBytes = {hex(len(MODEL))}"))
+    assert solve("in.cc -q -o out.cc").err == "warning: The new array is declared without MY_PLACE.\n"
+    declaration = c_array.parse(Path("out.cc").read_bytes())[1]
+    assert (declaration.section, declaration.length, declaration.dropped) == (".ospi", "kBytes", ())
+    assert "not the model" in solve("in.cc -q -o out.h").err
+
+
+def test_a_limit_that_holds_only_for_the_reference_kernels_gets_a_warning(solve):
+    Path("model.tflite").write_bytes(example_model())
+    solve("model.tflite -o plan.json")
+    assert "with cmsis-nn-mve" in solve(f"model.tflite -q --capacity {figures()['head']}").err
+    assert "With the kernels cmsis-nn-mve" in solve("model.tflite -q --verify").err
+
+
+def test_nothing_is_proved_that_the_runtimes_own_planner_beats(solve):
+    """The runtime frees an input that nothing reads before the first op, and the instance after it."""
+    net = Net()
+    net.input([1024])
+    Path("model.tflite").write_bytes(net.build(net.apply("NEG", net.input([256]))))
+    solve("model.tflite -o plan.json")
+    assert json.loads(Path("plan.json").read_text())["status"] == "feasible"
+    assert "the model does as it is" in solve(f"model.tflite --capacity {figures()['stock_head']}", 3).out
+
+
+def test_no_proof_covers_other_plans_of_subgraphs(solve):
+    Path("model.tflite").write_bytes(networks.with_if())
+    assert "Status     feasible" in solve("model.tflite").out
+    assert "proved" not in solve("model.tflite --capacity 1024", 3).out
+
+
+def test_a_plan_with_loops_checks_with_the_same_flags(solve, capsys):
+    Path("model.tflite").write_bytes(example_model())
+    solve("model.tflite --cascade -o plan.json")
+    arena = figures()["arena"]
+    solve(f"model.tflite --cascade --arena-size {arena} -o plan.json")
+    line = f"check model.tflite plan.json --time-limit 2 --cascade --arena-size {arena}"
+    assert main(line.split()) == 0
+    solve("model.tflite -o plan.json")
+    assert main(["check", "model.tflite", "plan.json", "--arena-size", "1K"]) == 1
+
+
+def test_an_instance_from_before_there_were_kernels_can_be_written(solve):
+    data = example_model()
+    instance = import_model(data, keep_inputs=True, kernels="reference")
+    record = {
+        key: instance.meta["tflite"][key] for key in ("sha256", "overlap", "keep_inputs", "kernel_scratch")
+    }
+    earlier = replace(instance, meta={"tflite": record})
+    assert run(planned_model(data, earlier, solved(earlier)).data) == run(data)

@@ -19,7 +19,16 @@ from allocator.frontends.tflite.runtime_planner import head_size
 from allocator.frontends.tflite.scratch import scratch_requests
 from tests.builders import tflite_networks as networks
 from tests.builders.tflite_builder import SAME, VALID, Net, interpreter_for, pack, run, schema, unpack
-from tests.builders.tflite_plans import FILE, file_of, import_model, placed, plan_model, random_loops, solved
+from tests.builders.tflite_plans import (
+    FILE,
+    file_of,
+    import_model,
+    placed,
+    plan_model,
+    planned_model,
+    random_loops,
+    solved,
+)
 from tests.builders.tflite_row_networks import pad, row_network, upsampled
 
 
@@ -80,7 +89,7 @@ def test_the_notes_say_what_the_firmware_needs(small):
 def test_an_arena_size_gets_only_the_loops_that_it_needs(original, small):
     def looped_ops(size):
         instance = import_model(original, cascade=True, kernels="reference", arena_size=size)
-        assert firmware.planned_model(original, FILE, instance, solved(instance)).plan.tflm.arena <= size
+        assert planned_model(original, instance, solved(instance)).plan.tflm.arena <= size
         return sum(len(loop["ops"]) for loop in instance.meta["tflite"]["loops"] or ())
 
     figures = small.plan.tflm
@@ -209,6 +218,30 @@ def test_no_stripe_has_a_shape_that_cmsis_nn_treats_apart(layer):
         Program(model, RuntimeOptions(), Callees(), [Run(ops, 1)])
 
 
+def int4_depthwise(net, x):
+    y = net.depthwise(x)
+    net.graph.tensors[net.graph.operators[-1].inputs[1]].type = schema.TensorType.INT4
+    return y
+
+
+def test_a_strided_slice_gets_no_stripe_taller_than_itself():
+    net = Net()
+    x, y = net.input([1, 3, 4, 4]), net.tensor([1, 3, 4, 2])
+    bounds = [net.constant(each) for each in ([0] * 4, [1, 3, 4, 2], [1] * 4)]
+    net.op("STRIDED_SLICE", [x, *bounds], [y], "StridedSlice")
+    data = net.build(pad(net, y, [[0, 0], [2, 2], [0, 0], [0, 0]]))
+    model, ops = load_model(data), ("STRIDED_SLICE#0", "PAD#1")
+    assert run(file_of(data, Program(model, RuntimeOptions(), Callees(), [Run(ops, 3)]))) == run(data)
+    with pytest.raises(InputError, match="cannot make"):
+        Program(model, RuntimeOptions(), Callees(), [Run(ops, 4)])
+
+
+def test_a_model_with_no_ops_gets_no_loops():
+    net = Net()
+    data = net.build(net.input([4]))
+    assert plan_model(data, cascade=True).data == data
+
+
 def infinite_weight(net, x):
     y = net.conv(x, 2)
     net.model.buffers[1].data = np.frombuffer(np.full(2 * 9 * 4, np.inf, "<f4").tobytes(), np.uint8)
@@ -223,6 +256,7 @@ def infinite_weight(net, x):
         lambda net, x: net.apply("ADD", x, net.weights([8, 8, 4])),
         lambda net, x: net.apply("RSQRT", net.op("QUANTIZE", [x], [net.tensor(net.shape(x), "INT8")])),
         infinite_weight,
+        lambda net, x: int4_depthwise(net, net.op("QUANTIZE", [x], [net.tensor(net.shape(x), "INT8")])),
     ],
 )
 def test_what_would_not_be_exact_is_left_alone(layer):
@@ -255,7 +289,7 @@ def test_edited_loops_are_refused(original, change):
     record = instance.meta["tflite"]
     edited = replace(instance, meta={"tflite": {**record, "loops": change(record["loops"])}})
     with pytest.raises(InputError, match="load the model"):
-        firmware.check_rewritable(original, FILE, edited)
+        firmware.ModelWriter(original, FILE, edited)
 
 
 def test_a_model_that_refers_to_positions_gets_no_loops():

@@ -8,6 +8,7 @@ import pytest
 import allocator
 from allocator import firmware
 from allocator.base.errors import InputError, InvalidPlanError
+from allocator.firmware.verification import verify
 from allocator.formats.targets import load_target
 from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.options import OVERLAP_MODES
@@ -18,7 +19,7 @@ from allocator.problem.hardware import Pool
 from allocator.problem.workload import Op, Overlap
 from tests.builders import tflite_networks as networks
 from tests.builders.tflite_builder import Net, example_model, interpreter_for, random_array, run, unpack
-from tests.builders.tflite_plans import FILE, import_model, offsets_in, plan_model, solved
+from tests.builders.tflite_plans import FILE, import_model, offsets_in, plan_model, planned_model, solved
 
 
 def promised_head(planned):
@@ -92,9 +93,9 @@ def test_a_smaller_head_is_no_gain_where_starting_takes_more_room(true_head):
     instance = import_model(data)
     plan = solved(instance)
     assert plan.peak < true_head(data)
-    assert firmware.planned_model(data, FILE, instance, plan).data == data
+    assert planned_model(data, instance, plan).data == data
     instance = replace(instance, pools=[replace(instance.pools[0], capacity=plan.peak), *instance.pools[1:]])
-    assert true_head(firmware.planned_model(data, FILE, instance, plan).data) == plan.peak
+    assert true_head(planned_model(data, instance, plan).data) == plan.peak
 
 
 def test_a_wasteful_plan_is_not_written():
@@ -102,7 +103,7 @@ def test_a_wasteful_plan_is_not_written():
     instance = import_model(data, FILE)
     hoarding = [replace(t, keep=t.kind != "constant") for t in instance.tensors]
     instance = replace(instance, tensors=hoarding)
-    assert firmware.planned_model(data, FILE, instance, solved(instance)).data == data
+    assert planned_model(data, instance, solved(instance)).data == data
 
 
 def test_planning_again_replaces_the_plan():
@@ -142,7 +143,7 @@ def test_kept_inputs_survive_even_the_scratch_that_the_runtime_places(overlap):
     # The lowest bytes are the first that the runtime would reuse.
     instance = replace(instance, tensors=[replace(instance.tensors[0], offset=0), *instance.tensors[1:]])
     plan = solved(instance)
-    planned = firmware.planned_model(data, FILE, instance, plan)
+    planned = planned_model(data, instance, plan)
     assert input_survives(planned.data)
     assert run(planned.data) == run(data)
     assert promised_head(planned) <= plan.peak
@@ -151,7 +152,7 @@ def test_kept_inputs_survive_even_the_scratch_that_the_runtime_places(overlap):
 def test_an_input_that_cannot_be_kept_is_refused():
     data = networks.with_variable_in_branch(4)
     with pytest.raises(InputError, match="inputs cannot be kept"):
-        firmware.check_rewritable(data, FILE, import_model(data, FILE, keep_inputs=True))
+        firmware.ModelWriter(data, FILE, import_model(data, FILE, keep_inputs=True))
 
 
 def test_own_scratch_counts_on_both_sides():
@@ -190,7 +191,7 @@ def test_where_no_plan_is_safe_the_model_is_left_alone(build, cause):
     data = net.build(build(net), networks.expansion(net, net.input([1, 32, 32, 2])))
     planned = plan_model(data, overlap="tflm-reference")
     assert planned.data == data
-    assert cause in planned.notes[0]
+    assert cause in planned.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -216,7 +217,7 @@ def test_ethos_u_is_imported_but_not_rewritten():
     instance = import_model(data, FILE)
     assert "Ethos-U" in instance.meta["notes"][0]
     with pytest.raises(InputError, match=r"model\.tflite: it is compiled for Ethos-U"):
-        firmware.check_rewritable(data, FILE, instance)
+        firmware.ModelWriter(data, FILE, instance)
 
 
 @pytest.mark.parametrize("target", [None, "ethos-u55-128"])
@@ -234,7 +235,7 @@ def test_a_target_with_copies_is_refused_before_solving():
     data = example_model()
     instance = import_model(data, FILE, target=load_target("ethos-u55-128"))
     with pytest.raises(InputError, match="one arena and no copies"):
-        firmware.check_rewritable(data, FILE, instance)
+        firmware.ModelWriter(data, FILE, instance)
 
 
 def test_constants_in_the_same_pool_take_no_room_in_the_arena(true_head):
@@ -242,7 +243,7 @@ def test_constants_in_the_same_pool_take_no_room_in_the_arena(true_head):
     instance = import_model(data, FILE, overlap="tflm-reference")
     tensors = [replace(tensor, home=None) for tensor in instance.tensors]
     instance = replace(instance, pools=[Pool("sram", base=8, alignment=16)], tensors=tensors)
-    planned = firmware.planned_model(data, FILE, instance, solved(instance))
+    planned = planned_model(data, instance, solved(instance))
     assert true_head(planned.data) < true_head(data)
     assert run(planned.data) == run(data)
 
@@ -252,22 +253,22 @@ def test_plans_for_anything_else_are_refused():
     instance = import_model(data, FILE)
     overlapping = solved(import_model(data, FILE, overlap="tflm-reference"))
     with pytest.raises(InvalidPlanError):
-        firmware.planned_model(data, FILE, instance, overlapping)
+        planned_model(data, instance, overlapping)
     with pytest.raises(InputError, match="not imported from this model"):
-        firmware.planned_model(example_model(), FILE, instance, solved(instance))
+        planned_model(example_model(), instance, solved(instance))
     loosened = [
         replace(instance, ops=[Op("TANH#0", ["t0"], ["t1"], overlaps=[Overlap("t1", "t0")])]),
         replace(instance, tensors=[replace(tensor, size=16) for tensor in instance.tensors]),
     ]
     for other in loosened:
         with pytest.raises(InputError, match="has changed since the import"):
-            firmware.planned_model(data, FILE, other, solved(other))
+            planned_model(data, other, solved(other))
 
 
 def test_verification_reports_the_true_arenas(true_head):
     data = example_model()
     planned = plan_model(data, overlap="tflm-reference").data
-    found = firmware.verify(data, planned)
+    found = verify(data, planned)
     assert found.identical
     assert (found.original.head, found.planned.head) == (true_head(data), true_head(planned))
     assert f"{found.planned.size:,}" in found.text
@@ -279,11 +280,11 @@ def test_verification_catches_a_wrong_plan_and_survives_a_crash():
     model = load_model(data)
     offsets = [-1] * model.tensor_count
     offsets[4] = 0  # Leaves the branch's variable with no memory.
-    crashed = firmware.verify(data, patched(data, {}, offsets))
+    crashed = verify(data, patched(data, {}, offsets))
     assert (crashed.identical, crashed.planned) == (False, None)
     data = example_model()
     model = load_model(data)
-    wrong = firmware.verify(data, patched(data, {}, [0] * model.tensor_count))
+    wrong = verify(data, patched(data, {}, [0] * model.tensor_count))
     assert not wrong.identical
     assert "DIFFER" in wrong.text
 
@@ -292,11 +293,11 @@ def test_verification_says_when_it_shows_little():
     net = Net()
     x = net.input([4])
     data = net.build(net.apply("SUB", x, x))
-    assert "shows little" in firmware.verify(data, data).text
+    assert "shows little" in verify(data, data).text
 
 
 def test_verification_says_when_the_original_cannot_run():
     net = Net()
     data = net.build(net.apply("MY_OP", net.input([4])))
     with pytest.raises(InputError, match="cannot run the original model"):
-        firmware.verify(data, data)
+        verify(data, data)

@@ -10,7 +10,7 @@ import flatbuffers
 import pytest
 
 from allocator.base.errors import InputError
-from allocator.firmware import check_rewritable
+from allocator.firmware import ModelWriter
 from allocator.formats.targets import load_target
 from allocator.frontends.estimate import Layer
 from allocator.frontends.tflite.layers import layer_of
@@ -207,7 +207,7 @@ def test_mutated_models_are_imported_or_refused():
                 data, FILE, overlap="tflm-reference", target=None if attempt % 4 else target
             )
             if attempt % 4 == 1:
-                check_rewritable(data, FILE, instance)
+                ModelWriter(data, FILE, instance)
         except InputError as error:
             assert error.file == FILE
             refused += 1

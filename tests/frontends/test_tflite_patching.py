@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from allocator.base.errors import InputError
-from allocator.firmware import check_rewritable
+from allocator.firmware import ModelWriter
 from allocator.frontends.tflite.patching import patched
 from tests.builders.tflite_builder import example_net, pack, schema, unpack
 from tests.builders.tflite_plans import import_model
@@ -122,4 +122,4 @@ def test_weights_found_by_file_position_are_imported_but_not_moved():
     instance = import_model(data, "model.tflite")
     assert (instance.tensors[1].kind, instance.tensors[1].size) == ("constant", buffer.size)
     with pytest.raises(InputError, match="outside the flatbuffer"):
-        check_rewritable(data, "model.tflite", instance)
+        ModelWriter(data, "model.tflite", instance)

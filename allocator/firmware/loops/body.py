@@ -86,6 +86,8 @@ class Body(PassBuilder):
             return {1: integers([self.geometry.rate[stage.output.index], shape[2]])}
         if op.kind == "SLICE" and (begin := op.given_inputs[1].values):
             return {1: integers([0, 0, *begin[2:]]), 2: integers([-1, -1, *shape[2:]])}
+        if op.kind == "STRIDED_SLICE" and self.geometry.rate[stage.output.index] > shape[1]:
+            raise NoLoopError  # Its own bounds take all the rows of any shorter stripe.
         return {}
 
     def _pads_itself(self, stage: Stage) -> bool:

@@ -39,6 +39,11 @@ def skips_or_multiplies_alike(op: Operator) -> bool:
     )
 
 
+def depends_on_shape(op: Operator) -> bool:
+    """CMSIS-NN's int4 depthwise convolution gives other results for the same window in another image."""
+    return op.kind == "DEPTHWISE_CONV_2D" and any(tensor.type == "INT4" for tensor in op.given_inputs)
+
+
 def _padding_itself(op: Operator, pad: Operator) -> Operator | None:
     sides, source, padded = paddings(pad), pad.input(0), pad.outputs[0]
     if not (sides and source and op.kind in CONVOLUTIONS and op.options.get("Padding") == VALID):
@@ -56,5 +61,7 @@ def _padding_itself(op: Operator, pad: Operator) -> Operator | None:
         own == given[0] and needed <= given[1]
         for (own, needed), given in zip(margins(same), sides[1:3], strict=True)
     )
-    exact = skips_or_multiplies_alike(same) and not cmsis_nn.is_unsafe_on_one_row(same)
+    exact = skips_or_multiplies_alike(same) and not (
+        depends_on_shape(op) or cmsis_nn.is_unsafe_on_one_row(same)
+    )
     return same if fits and exact and not any(sides[0] + sides[3]) else None

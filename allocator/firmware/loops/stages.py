@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from allocator.firmware.loops.folding import skips_or_multiplies_alike
+from allocator.firmware.loops.folding import depends_on_shape, skips_or_multiplies_alike
 from allocator.frontends.tflite.model import ModelTensor, Operator
 from allocator.frontends.tflite.rows import CONVOLUTIONS, POOLS, paddings, rows_of, windows_of
 from allocator.frontends.tflite.windows import margins, slides
@@ -58,7 +58,11 @@ def zero_of(tensor: ModelTensor) -> bytes:
 
 def stage_of(op: Operator) -> Stage | None:
     source, operands = op.input(0), (*op.given_inputs, *op.outputs)
-    if not (source and len(op.outputs) == 1 and rows_of(op.outputs[0])) or op.intermediates:
+    if (
+        not (source and len(op.outputs) == 1 and rows_of(op.outputs[0]))
+        or op.intermediates
+        or depends_on_shape(op)
+    ):
         return None
     if any(t.variable or not t.size for t in operands) or (
         op.kind in _FLOAT_ONLY and source.type != "FLOAT32"

@@ -28,6 +28,12 @@ _MOST_OPS = 32
 _MOST_ROUTES = 12
 
 
+class Choice(NamedTuple):
+    rank: tuple[float, float]
+    """The lower, the likelier."""
+    runs: tuple[Run, ...]
+
+
 class _Cost(NamedTuple):
     tail: int
     work: float
@@ -49,24 +55,20 @@ class Candidates:
         }
         self._ends |= dict.fromkeys(self._graph.kept, len(order) + 1)
         self._build = max(self._options.planned_builds, key=lambda build: build.pointer)
+        self._tried: set[tuple[int, int]] = set()
         self._costs: dict[tuple[int, Edge], _Cost] = {}
         """By each edge of a loop, and the position at which it ends."""
 
-    def choices(self, deadline: Deadline) -> list[tuple[tuple[float, float], tuple[Run, ...]]]:
-        """Each with a rank: the lower, the likelier."""
-        self._add_loops(deadline)
-        target, found = self._options.arena_size, []
+    def choices(self, deadline: Deadline, target: int | None) -> list[Choice]:
+        """For the least arena, or for the least work in an arena of the `target` size."""
+        self._add_loops(deadline, None if target is None else target - self._tail)
+        found = []
         for weight, lead_cost in product((TIME_WEIGHT, 0.01, *[100] * (target is not None)), (1, inf)):
             paths = self._paths(weight, lead_cost)
-            least = paths.least_limit()
-            # A higher limit can gain no more than all that the loops cost at the lowest.
-            limit = max(
-                least + sum(edge.cycles for _, edge in paths.shortest(least) or ()),
-                (target or 0) - self._tail,
-            )
-            for limit in np.linspace(limit, least, _MOST_ROUTES):  # noqa: B020
+            least, most = _useful_limits(paths)
+            for limit in np.linspace(max(most, (target or 0) - self._tail), least, _MOST_ROUTES):
                 if route := paths.shortest(limit):
-                    found.append((self._rank(route), self._runs(route)))
+                    found.append(Choice(self._rank(route, target), self._runs(route)))
             deadline.spend(Seconds.LOOP_PATH_OP * len(self._order))
         return found
 
@@ -79,10 +81,10 @@ class Candidates:
             )
         return Paths(edges, lead_cost)
 
-    def _rank(self, route: Route) -> tuple[float, float]:
+    def _rank(self, route: Route, target: int | None) -> tuple[float, float]:
         costs = [self._costs[end, edge._replace(cycles=0)] for end, edge in route if edge.height]
         arena = max(edge.memory for _, edge in route) + self._tail + sum(cost.tail for cost in costs)
-        work, target = sum(cost.work for cost in costs), self._options.arena_size
+        work = sum(cost.work for cost in costs)
         return arena * (1 + TIME_WEIGHT * work) if target is None else max(arena, target), work
 
     def _runs(self, route: Route) -> tuple[Run, ...]:
@@ -90,33 +92,23 @@ class Candidates:
             Run(tuple(self._order[edge.start : end + 1]), edge.height) for end, edge in route if edge.height
         )
 
-    def _add_loops(self, deadline: Deadline) -> None:
+    def _add_loops(self, deadline: Deadline, head: int | None) -> None:
         """Around the op that needs most memory, then the next, until the rest need less than those loops."""
-        cuts, fixed = (
-            self._whole.entering,
-            (n for n, stage in zip(self._needs, self._stages, strict=True) if not stage),
-        )
-        enough = max(cuts[0], *fixed, 0.9 * ((self._options.arena_size or 0) - self._tail))
-        ceiling, tried = max(self._needs, default=0), set[tuple[int, int]]()
-        for largest in sorted(range(len(self._order)), key=lambda position: -self._needs[position]):
-            if self._needs[largest] <= enough:
+        cuts, needs = self._whole.entering, self._needs
+        fixed = [need for need, stage in zip(needs, self._stages, strict=True) if not stage]
+        enough, ceiling = max(cuts[0], *fixed, 0.9 * (head or 0)), head or max(needs)
+        for largest in sorted(range(len(needs)), key=lambda position: -needs[position]):
+            if needs[largest] <= enough:
                 return
-            spans = {
-                span: max(cuts[span[0]], cuts[span[1] + 1])
-                for span in self._spans(largest)
-                if span not in tried
-            }
-            tried.update(spans)
-            for start, end in sorted(spans, key=lambda span: (spans[span], span[1] - span[0])):
-                if spans[start, end] < min(ceiling, self._needs[largest]) and not (
-                    deadline.expired and self._costs
-                ):
-                    self._add(start, end, self._needs[largest], deadline)
-            paths = self._paths(TIME_WEIGHT, 1)
-            least = paths.least_limit()
-            if self._options.arena_size is None:
-                ceiling = least + sum(edge.cycles for _, edge in paths.shortest(least) or ())
-            if deadline.expired or least >= self._needs[largest]:
+            # A loop needs at least what is live before it, and what is live after it.
+            spans = sorted((max(cuts[a], cuts[b + 1]), b - a, a, b) for a, b in self._spans(largest))
+            for bound, _, start, end in spans:
+                is_late = deadline.expired and self._costs
+                if bound < min(ceiling, needs[largest]) and (start, end) not in self._tried and not is_late:
+                    self._add(start, end, deadline)
+            least, most = _useful_limits(self._paths(TIME_WEIGHT, 1))
+            ceiling = head or most
+            if deadline.expired or least >= needs[largest]:
                 return
 
     def _spans(self, position: int) -> Iterator[tuple[int, int]]:
@@ -128,7 +120,9 @@ class Candidates:
         spans = product(range(low, position + 1), range(position, high + 1))
         return (span for span in spans if span[1] - span[0] < _MOST_OPS)
 
-    def _add(self, start: int, end: int, most: float, deadline: Deadline) -> None:
+    def _add(self, start: int, end: int, deadline: Deadline) -> None:
+        self._tried.add((start, end))
+        most, whole = max(self._needs[start : end + 1]), sum(self._instructions[start : end + 1])
         stages = [stage for stage in self._stages[start : end + 1] if stage]
         needed = {stage.output.index for stage in stages if self._ends.get(stage.output.index, 0) > end + 1}
         for height in _HEIGHTS:
@@ -136,10 +130,7 @@ class Candidates:
                 continue
             deadline.spend(Seconds.LOOP_OP * len(loop.body.operators))
             edges = [edge for edge in self._edges(loop, start, end) if edge.memory < most]
-            work = (loop_instructions(loop) - sum(self._instructions[start : end + 1])) / sum(
-                self._instructions
-            )
-            cost = _Cost(self._tail_of(loop), work)
+            cost = _Cost(self._tail_of(loop), (loop_instructions(loop) - whole) / sum(self._instructions))
             self._costs |= {(end, edge): cost for edge in edges}
             if not edges:  # Taller stripes need more.
                 return
@@ -164,3 +155,9 @@ class Candidates:
         new = [loop.op, loop.op, loop.op, *(op for op in body.operators if op.origin is None)]
         tensors = len(body.tensors.all) - moved + 2 * variables + 4
         return tensor_tail(self._build) * tensors + sum(op_tail(op, self._build) for op in new)
+
+
+def _useful_limits(paths: Paths) -> tuple[float, float]:
+    """On the head. One above the least can gain no more than all that the loops cost at the least."""
+    least = paths.least_limit()
+    return least, least + sum(edge.cycles for _, edge in paths.shortest(least) or ())

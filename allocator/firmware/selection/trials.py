@@ -1,12 +1,13 @@
 """Chooses the runs to rewrite: shortest paths by the estimates, and then a trial of the likeliest."""
 
-from collections.abc import Sequence
+from functools import cached_property
 
 from allocator.base.budget import Deadline, WorkClock
-from allocator.firmware.arena import Arenas
+from allocator.base.timings import Seconds
+from allocator.firmware.arena import Arenas, why_no_gain
 from allocator.firmware.loops.outline import PACKING_SECONDS, Run
+from allocator.firmware.loops.stages import stage_of
 from allocator.firmware.loops.work import extra_share
-from allocator.firmware.notes import why_no_gain
 from allocator.firmware.program import Program
 from allocator.firmware.quick import SECONDS, quick_plan
 from allocator.firmware.selection.candidates import TIME_WEIGHT, Candidates
@@ -16,6 +17,7 @@ from allocator.frontends.tflite.model import Model
 from allocator.problem.plan import OpCommand
 
 _MOST_TRIALS = 8
+_ESTIMATING_SHARE, _TARGET_SHARE = 0.6, 0.4
 _LEAST_GAIN = 0.03
 """Of the arena, since a file with loops runs nowhere else."""
 
@@ -32,36 +34,61 @@ def why_no_loops(model: Model) -> str | None:
 
 def best_program(plain: Program, callees: Callees, seconds: float) -> Program:
     """With an `arena_size`, the one that fits with the least work. Otherwise it weighs arena against work."""
-    deadline, options = Deadline(seconds, WorkClock()), plain.options
-    stock = Arenas(plain.original, options, {})
-    unlooped = _Trial(Program(plain.original, options, callees, ()), stock, deadline)
-    is_same = unlooped.program.graph.operators == plain.graph.operators
-    trials = [_Trial(plain, stock, deadline), *[unlooped] * (not is_same)]
-    if options.arena_size is None or all(each.arena > options.arena_size for each in trials):
-        file_order = tuple(op.name for op in unlooped.program.graph.operators)
-        orders = dict.fromkeys([file_order, unlooped.order])
-        choices = []
-        for order in orders:
-            candidates = Candidates(unlooped.program, order, unlooped.tail)
-            choices += candidates.choices(deadline.within(0.6 * seconds / len(orders)))
-        for runs in _likeliest(choices):
-            if len(trials) > 2 and deadline.expired:
-                break
-            trials.append(_Trial(Program(plain.original, options, callees, runs), stock, deadline))
-    return min(trials, key=lambda each: each.rank).program
+    if not any(map(stage_of, plain.graph.operators)):
+        return plain
+    search, target = _Search(plain, callees), plain.options.arena_size
+    if target is None or search.best.arena > target:
+        # This goes first even with a target, so that any size that it reaches can be asked for.
+        search.try_loops(None, seconds)
+        if target is not None and search.best.arena <= target:
+            search.try_loops(target, seconds * _TARGET_SHARE)
+    return search.best.program
 
 
-def _likeliest(choices: Sequence[tuple[tuple[float, float], tuple[Run, ...]]]) -> list[tuple[Run, ...]]:
-    return list(dict.fromkeys(runs for _, runs in sorted(choices) if runs))[:_MOST_TRIALS]
+class _Search:
+    def __init__(self, plain: Program, callees: Callees) -> None:
+        self._plain, self._callees = plain, callees
+        self._stock = Arenas(plain.original, plain.options, {})
+        self._trials: dict[tuple[Run, ...] | None, _Trial] = {None: _Trial(plain, self._stock)}
+        self._folded = self._trial(())
+        if self._folded.program.graph.operators != plain.graph.operators:
+            self._trials[()] = self._folded
+
+    @property
+    def best(self) -> "_Trial":
+        return min(self._trials.values(), key=lambda each: each.rank)
+
+    @cached_property
+    def _candidates(self) -> list[Candidates]:
+        program = self._folded.program
+        orders = dict.fromkeys([tuple(op.name for op in program.graph.operators), self._folded.order])
+        return [Candidates(program, order, self._folded.tail) for order in orders]
+
+    def try_loops(self, target: int | None, seconds: float) -> None:
+        deadline = Deadline(seconds - 2 * SECONDS, WorkClock())
+        share = _ESTIMATING_SHARE * seconds / len(self._candidates)
+        choices = sorted(c for each in self._candidates for c in each.choices(deadline.within(share), target))
+        new = dict.fromkeys(runs for _, runs in choices if runs and runs not in self._trials)
+        for runs in list(new)[:_MOST_TRIALS]:
+            self._trials[runs] = self._trial(runs)
+            deadline.spend(
+                SECONDS
+                + PACKING_SECONDS * len(runs)
+                + Seconds.LOOP_TRIAL_OP * len(self._plain.graph.operators)
+            )
+            if deadline.expired:
+                return
+
+    def _trial(self, runs: tuple[Run, ...]) -> "_Trial":
+        return _Trial(Program(self._plain.original, self._plain.options, self._callees, runs), self._stock)
 
 
 class _Trial:
     """A program with a quick plan, and the arena that the runtime would then need."""
 
-    def __init__(self, program: Program, stock: Arenas, deadline: Deadline) -> None:
+    def __init__(self, program: Program, stock: Arenas) -> None:
         self.program, options = program, program.options
         plan = quick_plan(program.graph.instance_with_views())
-        deadline.spend(SECONDS + PACKING_SECONDS * len(program.loops))
         self.order = tuple(command.op for command in plan.commands or () if isinstance(command, OpCommand))
         model, offsets, _ = program.placed(plan)
         arenas = Arenas(model, options, offsets)
