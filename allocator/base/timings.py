@@ -49,7 +49,7 @@ class Seconds:
 
     # Loops for TFLite Micro.
     LOOP_OP = 6e-5  # To make and price one op of a loop's body.
-    LOOP_PATH_OP, LOOP_TRIAL_OP = 1e-3, 1e-3  # For each op of the model.
+    LOOP_PATH_OP, LOOP_TRIAL_OP = 4e-4, 1e-3  # For each op of the model.
 
     # CP-SAT.
     IMPORT_CPSAT = 0.6

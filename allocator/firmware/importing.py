@@ -27,7 +27,7 @@ def import_model(
         model, options = load_model(data), options or RuntimeOptions()
         check_given(model, options.kernel_scratch)
         callees = Callees() if hazards.why_unreliable(model) else Callees(model, options)
-        program, obstacle = Program(model, options, callees), cascade and why_no_loops(model)
+        program, obstacle = Program(model, options, callees), cascade and why_no_loops(model, seconds)
         if cascade and not obstacle:
             program = best_program(program, callees, seconds)
         runs = [{"ops": list(run.ops), "rows": run.height} for run in program.runs or ()]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from allocator.firmware.loops.assembly import assembled
 from allocator.firmware.loops.folding import folded
-from allocator.firmware.loops.outline import Loop, Run, outlined
+from allocator.firmware.loops.outline import Loop, LoopOps, outlined
 from allocator.firmware.subgraphs import Callees, Layout
 from allocator.frontends.tflite.importer import ModelGraph
 from allocator.frontends.tflite.model import Model, aligned
@@ -28,7 +28,11 @@ class Program:
     """With `runs`, even none, the model is rewritten: its PADs are folded, and each run becomes a loop."""
 
     def __init__(
-        self, original: Model, options: RuntimeOptions, callees: Callees, runs: Sequence[Run] | None = None
+        self,
+        original: Model,
+        options: RuntimeOptions,
+        callees: Callees,
+        runs: Sequence[LoopOps] | None = None,
     ) -> None:
         self.original, self.options, self.runs, self._callees = original, options, runs, callees
         self.loops: list[Loop] = []

@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from allocator.base.errors import InputError
-from allocator.firmware.loops.outline import Run
+from allocator.firmware.loops.outline import LoopOps
 from allocator.firmware.program import Program
 from allocator.firmware.selection.trials import why_no_loops
 from allocator.firmware.subgraphs import Callees
@@ -76,7 +76,7 @@ def _as_imported(model: Model, digest: str, instance: Instance) -> Program:
         runs = (
             None
             if loops is None
-            else [Run(tuple(map(str, each["ops"])), int(each["rows"])) for each in loops]
+            else [LoopOps(tuple(map(str, each["ops"])), int(each["rows"])) for each in loops]
         )
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(_NOT_IMPORTED) from None

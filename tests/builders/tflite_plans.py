@@ -8,7 +8,7 @@ import allocator
 from allocator import firmware
 from allocator.api import loading
 from allocator.firmware.loops.folding import folded
-from allocator.firmware.loops.outline import Run
+from allocator.firmware.loops.outline import LoopOps
 from allocator.firmware.program import Program
 from allocator.firmware.quick import quick_plan
 from allocator.firmware.subgraphs import Callees
@@ -50,7 +50,7 @@ def random_loops(data, seed, **options):
     callees = Callees(model, options)
     while start < len(ops):
         for end in range(min(len(ops), start + int(random.integers(1, 14))), start, -1):
-            run = Run(tuple(op.name for op in ops[start:end]), int(random.choice([1, 1, 2, 3, 4])))
+            run = LoopOps(tuple(op.name for op in ops[start:end]), int(random.choice([1, 1, 2, 3, 4])))
             with suppress(allocator.InputError):
                 Program(model, options, callees, [run])
                 runs.append(run)

@@ -7,7 +7,7 @@ import pytest
 
 from allocator import InputError, firmware
 from allocator.firmware.loops.folding import folded
-from allocator.firmware.loops.outline import Run
+from allocator.firmware.loops.outline import LoopOps
 from allocator.firmware.loops.protection import unprotected
 from allocator.firmware.loops.stages import stage_of
 from allocator.firmware.program import Program
@@ -115,7 +115,7 @@ def test_scratch_spoils_a_loop_without_the_protection_and_the_check_says_so():
         x = net.conv(x, 4, padding=VALID, type="INT4")
     data = net.build(x)
     model, options = load_model(data), RuntimeOptions()
-    program = Program(model, options, Callees(), [Run(tuple(op.name for op in model.main.operators), 1)])
+    program = Program(model, options, Callees(), [LoopOps(tuple(op.name for op in model.main.operators), 1)])
     safe = placed(program)
     assert unprotected(safe.model, safe.offsets) is None
     assert run(file_of(data, program, safe)) == run(data)
@@ -201,7 +201,7 @@ def test_a_loop_reads_a_reshape_whose_stored_shape_has_a_minus_one():
     y = net.conv(x, 2)
     net.graph.tensors[x].shape = [1, -1, 8, 4]
     data = net.build(y)
-    program = Program(load_model(data), RuntimeOptions(), Callees(), [Run(("CONV_2D#1",), 1)])
+    program = Program(load_model(data), RuntimeOptions(), Callees(), [LoopOps(("CONV_2D#1",), 1)])
     assert run(file_of(data, program)) == run(data)
 
 
@@ -213,9 +213,9 @@ def test_no_stripe_has_a_shape_that_cmsis_nn_treats_apart(layer):
     net = Net()
     model = load_model(net.build(layer(net, net.input([1, 8, 8, 1], "INT8"))))
     ops = (model.main.operators[-1].name,)
-    assert Program(model, RuntimeOptions(), Callees(), [Run(ops, 2)]).loops
+    assert Program(model, RuntimeOptions(), Callees(), [LoopOps(ops, 2)]).loops
     with pytest.raises(InputError, match="cannot make"):
-        Program(model, RuntimeOptions(), Callees(), [Run(ops, 1)])
+        Program(model, RuntimeOptions(), Callees(), [LoopOps(ops, 1)])
 
 
 def int4_depthwise(net, x):
@@ -231,9 +231,9 @@ def test_a_strided_slice_gets_no_stripe_taller_than_itself():
     net.op("STRIDED_SLICE", [x, *bounds], [y], "StridedSlice")
     data = net.build(pad(net, y, [[0, 0], [2, 2], [0, 0], [0, 0]]))
     model, ops = load_model(data), ("STRIDED_SLICE#0", "PAD#1")
-    assert run(file_of(data, Program(model, RuntimeOptions(), Callees(), [Run(ops, 3)]))) == run(data)
+    assert run(file_of(data, Program(model, RuntimeOptions(), Callees(), [LoopOps(ops, 3)]))) == run(data)
     with pytest.raises(InputError, match="cannot make"):
-        Program(model, RuntimeOptions(), Callees(), [Run(ops, 4)])
+        Program(model, RuntimeOptions(), Callees(), [LoopOps(ops, 4)])
 
 
 def test_a_model_with_no_ops_gets_no_loops():

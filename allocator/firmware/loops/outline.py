@@ -24,7 +24,7 @@ from allocator.problem.workload import Tensor
 PACKING_SECONDS = 0.05
 
 
-class Run(NamedTuple):
+class LoopOps(NamedTuple):
     ops: tuple[str, ...]
     height: int
     """The rows of its last output that a pass makes."""
@@ -33,7 +33,7 @@ class Run(NamedTuple):
 class Loop:
     """Its workspace has the blocks of its body, and above them room for the scratch of any one op."""
 
-    def __init__(self, model: Model, options: RuntimeOptions, run: Run, body: Body) -> None:
+    def __init__(self, model: Model, options: RuntimeOptions, run: LoopOps, body: Body) -> None:
         self.run, self.body = run, body
         ends = (name.rpartition("#")[2] for name in (run.ops[0], run.ops[-1]))
         self.op = Operator(
@@ -80,12 +80,12 @@ def loop_of(
     if not (geometry := geometry_of(stages, needed, height)):
         return None
     try:
-        return Loop(model, options, Run(tuple(s.op.name for s in stages), height), Body(stages, geometry))
+        return Loop(model, options, LoopOps(tuple(s.op.name for s in stages), height), Body(stages, geometry))
     except NoLoopError:
         return None
 
 
-def outlined(model: Model, options: RuntimeOptions, runs: Sequence[Run]) -> tuple[Model, list[Loop]]:
+def outlined(model: Model, options: RuntimeOptions, runs: Sequence[LoopOps]) -> tuple[Model, list[Loop]]:
     loops = [_checked_loop(model, options, run) for run in runs]
     standing_for = {name: loop.op for loop in loops for name in loop.run.ops}
     ops = list(
@@ -117,7 +117,7 @@ def outlined(model: Model, options: RuntimeOptions, runs: Sequence[Run]) -> tupl
     return replace(model, subgraphs=(main, *model.subgraphs[1:])), loops
 
 
-def _checked_loop(model: Model, options: RuntimeOptions, run: Run) -> Loop:
+def _checked_loop(model: Model, options: RuntimeOptions, run: LoopOps) -> Loop:
     """A run may come from a file that someone has edited."""
     named = {op.name: op for op in model.main.operators}
     stages = [stage for name in run.ops if name in named and (stage := stage_of(named[name]))]

@@ -12,7 +12,7 @@ from allocator.base.timings import Seconds
 from allocator.cascade.costs import Costs
 from allocator.cascade.paths import Edge, Paths, Route
 from allocator.cascade.whole_ops import WholeOps
-from allocator.firmware.loops.outline import Loop, Run, loop_of
+from allocator.firmware.loops.outline import Loop, LoopOps, loop_of
 from allocator.firmware.loops.stages import stage_of
 from allocator.firmware.loops.work import instructions, loop_instructions
 from allocator.firmware.program import Program
@@ -26,12 +26,13 @@ TIME_WEIGHT = 0.2
 _HEIGHTS = (1, 2, 4, 8)
 _MOST_OPS = 32
 _MOST_ROUTES = 12
+_MOST_OPS_FOR_ALL_PATHS = 300
 
 
 class Choice(NamedTuple):
     rank: tuple[float, float]
     """The lower, the likelier."""
-    runs: tuple[Run, ...]
+    runs: tuple[LoopOps, ...]
 
 
 class _Cost(NamedTuple):
@@ -70,6 +71,8 @@ class Candidates:
                 if route := paths.shortest(limit):
                     found.append(Choice(self._rank(route, target), self._runs(route)))
             deadline.spend(Seconds.LOOP_PATH_OP * len(self._order))
+            if deadline.expired and len(self._order) > _MOST_OPS_FOR_ALL_PATHS:
+                break
         return found
 
     def _paths(self, weight: float, lead_cost: float) -> Paths:
@@ -87,9 +90,11 @@ class Candidates:
         work = sum(cost.work for cost in costs)
         return arena * (1 + TIME_WEIGHT * work) if target is None else max(arena, target), work
 
-    def _runs(self, route: Route) -> tuple[Run, ...]:
+    def _runs(self, route: Route) -> tuple[LoopOps, ...]:
         return tuple(
-            Run(tuple(self._order[edge.start : end + 1]), edge.height) for end, edge in route if edge.height
+            LoopOps(tuple(self._order[edge.start : end + 1]), edge.height)
+            for end, edge in route
+            if edge.height
         )
 
     def _add_loops(self, deadline: Deadline, head: int | None) -> None:

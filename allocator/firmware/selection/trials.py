@@ -1,11 +1,12 @@
 """Chooses the runs to rewrite: shortest paths by the estimates, and then a trial of the likeliest."""
 
 from functools import cached_property
+from math import inf
 
 from allocator.base.budget import Deadline, WorkClock
 from allocator.base.timings import Seconds
 from allocator.firmware.arena import Arenas, why_no_gain
-from allocator.firmware.loops.outline import PACKING_SECONDS, Run
+from allocator.firmware.loops.outline import PACKING_SECONDS, LoopOps
 from allocator.firmware.loops.stages import stage_of
 from allocator.firmware.loops.work import extra_share
 from allocator.firmware.program import Program
@@ -22,7 +23,9 @@ _LEAST_GAIN = 0.03
 """Of the arena, since a file with loops runs nowhere else."""
 
 
-def why_no_loops(model: Model) -> str | None:
+def why_no_loops(model: Model, seconds: float = inf) -> str | None:
+    if seconds < 2 * Seconds.LOOP_TRIAL_OP * len(model.main.operators):
+        return "the time limit is too short to choose loops for so many ops"
     if hazards.compiled_for_ethos_u(model) or model.outside_data or hazards.why_no_plan_is_safe(model):
         return "the model can take no plan"
     if "COMPRESSION_METADATA" in model.metadata:
@@ -49,7 +52,7 @@ class _Search:
     def __init__(self, plain: Program, callees: Callees) -> None:
         self._plain, self._callees = plain, callees
         self._stock = Arenas(plain.original, plain.options, {})
-        self._trials: dict[tuple[Run, ...] | None, _Trial] = {None: _Trial(plain, self._stock)}
+        self._trials: dict[tuple[LoopOps, ...] | None, _Trial] = {None: _Trial(plain, self._stock)}
         self._folded = self._trial(())
         if self._folded.program.graph.operators != plain.graph.operators:
             self._trials[()] = self._folded
@@ -79,7 +82,7 @@ class _Search:
             if deadline.expired:
                 return
 
-    def _trial(self, runs: tuple[Run, ...]) -> "_Trial":
+    def _trial(self, runs: tuple[LoopOps, ...]) -> "_Trial":
         return _Trial(Program(self._plain.original, self._plain.options, self._callees, runs), self._stock)
 
 
