@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from allocator.base.budget import Budget
+from allocator.base.timings import Seconds
 from allocator.graph.loads import least_load
 from allocator.graph.model import LifetimeGraph
 from allocator.ordering.bounds import exceeds_capacities, peak_bound
@@ -32,14 +33,26 @@ class GraphBounds:
         if self._instance.has_views or self._instance.has_windows:
             self._prove_without_whole_tensors()
             return
+        if (
+            self._incumbent.objective.weights.peak
+            or self._incumbent.best is None
+            or not self._is_large(budget)
+        ):
+            self._prove_peak(budget)
+        jobs = op_jobs(self._graph)
+        self._incumbent.prove("the one-machine bound", cycles=cycles_bound(self._graph, jobs))
+        self._incumbent.prove("the loads that do not fit", cycles=capacity_bound(self._graph, jobs))
+
+    def _is_large(self, budget: Budget) -> bool:
+        """Whether a bound on the peak, which is no part of the objective, would take time that counts."""
+        return Seconds.PEAK_BOUND_TENSOR * len(self._instance.tensors) > budget.deadline.remaining / 2
+
+    def _prove_peak(self, budget: Budget) -> None:
         bound, method = peak_bound(self._graph, budget.share(0.8).deadline), "the minimum cut"
         self.prove_sizes(method, bound.pools)
         if self._incumbent.best is None and exceeds_capacities(self._graph, budget.deadline):
             self._incumbent.prove_infeasible(method)
         self._incumbent.prove(method, peak=bound.peak)
-        jobs = op_jobs(self._graph)
-        self._incumbent.prove("the one-machine bound", cycles=cycles_bound(self._graph, jobs))
-        self._incumbent.prove("the loads that do not fit", cycles=capacity_bound(self._graph, jobs))
 
     def _prove_without_whole_tensors(self) -> None:
         """The other bounds add up whole tensors and whole ops, which is wrong with views or stripes."""

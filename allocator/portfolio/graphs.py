@@ -198,7 +198,9 @@ class GraphPortfolio:
 
     def _search_schedules(self, budget: Budget) -> None:
         incumbent, orders = self._incumbent, [self._order]
-        self._baselines(budget.share(0.1))
+        # Where one baseline would overrun its share, trying other orders gains more.
+        if incumbent.best is None or budget.deadline.remaining > 10 * Seconds.LOWER_STEP * len(self._order):
+            self._baselines(budget.share(0.1))
         bound = self.bounds.prove_streaming_bound(budget.share(0.2))
         if budget.deadline.expired:
             return
