@@ -141,6 +141,8 @@ def render(
     from allocator.report import html, svg, trace
 
     if kind == ".html":
+        if baseline and plan.tflm and plan.status == "feasible":  # The instance's own bound may not hold.
+            baseline = baseline[0], replace(baseline[1], status="feasible", bound=plan.bound)
         title = Path(source.file).name if source else ""
         return html.render(instance, plan, baseline, title=title, explain=what_sets_size)
     return svg.render(instance, plan) if kind == ".svg" else trace.render(instance, plan)

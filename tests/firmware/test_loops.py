@@ -1,6 +1,8 @@
 """Rewritten models on the real interpreter: the same feature maps, and safe from any kernel's scratch."""
 
+from contextlib import suppress
 from dataclasses import replace
+from random import Random
 
 import numpy as np
 import pytest
@@ -298,3 +300,25 @@ def test_a_model_that_refers_to_positions_gets_no_loops():
     data = pack(net.model)
     assert "--cascade does nothing" in import_model(data, cascade=True).meta["notes"][-1]
     assert len(read_model(plan_model(data, cascade=True).data).subgraphs) == 1
+
+
+def test_malformed_ops_are_refused_or_left_whole():
+    def spoil(graph, random):
+        op, tensor = random.choice(graph.operators), random.choice(graph.tensors)
+        match random.randrange(4):
+            case 0:
+                op.inputs = op.inputs[: random.randrange(3)]
+            case 1:
+                op.inputs = [random.randrange(-1, len(graph.tensors)), *op.inputs[1:]]
+            case 2:
+                tensor.shape = tensor.shape[: random.randrange(4)]
+            case 3:
+                op.builtinOptions, op.builtinOptionsType = None, 0
+
+    planned = 0
+    for seed in range(40):
+        model = unpack(row_network(seed, layers=3))
+        spoil(model.subgraphs[0], Random(seed))
+        with suppress(InputError):
+            planned += plan_model(pack(model), cascade=True, kernels="cmsis-nn-mve").plan.found
+    assert planned > 20

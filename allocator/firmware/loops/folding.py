@@ -48,6 +48,8 @@ def _padding_itself(op: Operator, pad: Operator) -> Operator | None:
     sides, source, padded = paddings(pad), pad.input(0), pad.outputs[0]
     if not (sides and source and op.kind in CONVOLUTIONS and op.options.get("Padding") == VALID):
         return None
+    if len(op.outputs) != 1 or len(op.outputs[0].shape) != 4:
+        return None
     if op.inputs[0] != padded or padded in op.inputs[1:] or len(pad.inputs) != 2 or source.variable:
         return None
     if (source.type, source.scale, source.zero_point) != (padded.type, padded.scale, padded.zero_point):

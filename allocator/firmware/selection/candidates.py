@@ -17,7 +17,7 @@ from allocator.firmware.loops.stages import stage_of
 from allocator.firmware.loops.work import instructions, loop_instructions
 from allocator.firmware.program import Program
 from allocator.frontends.tflite.importer import ARENA
-from allocator.frontends.tflite.model import aligned
+from allocator.frontends.tflite.model import Operator, aligned
 from allocator.frontends.tflite.tail import op_tail, tensor_tail
 from allocator.graph.lifetimes import lifetime_graph
 
@@ -48,7 +48,7 @@ class Candidates:
         self._graph, self._options, self._order, self._tail = program.graph, program.options, order, tail
         self._whole = WholeOps(Costs(lifetime_graph(program.graph.instance_with_views())), order)
         named = {op.name: op for op in self._graph.operators}
-        self._stages = [stage_of(named[name]) for name in order]
+        self._stages = [stage_of(named[name]) if self._is_in_arena(named[name]) else None for name in order]
         self._instructions = [instructions(named[name]) for name in order]
         self._needs = [min(edge.memory for edge in edges) for edges in self._whole.edges]
         self._ends = {
@@ -59,6 +59,9 @@ class Candidates:
         self._tried: set[tuple[int, int]] = set()
         self._costs: dict[tuple[int, Edge], _Cost] = {}
         """By each edge of a loop, and the position at which it ends."""
+
+    def _is_in_arena(self, op: Operator) -> bool:
+        return all(t.constant or t.index in self._graph.in_arena for t in op.given_inputs)
 
     def choices(self, deadline: Deadline, target: int | None) -> list[Choice]:
         """For the least arena, or for the least work in an arena of the `target` size."""
