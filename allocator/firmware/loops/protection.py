@@ -7,17 +7,16 @@ share bytes, and from one pass to the next. So all of its tensors must count as 
 
 from collections.abc import Sequence
 
-from allocator.frontends.tflite.model import ARENA_ALIGNMENT, GUARD_NAME, Model, Subgraph
+from allocator.frontends.tflite.model import ARENA_ALIGNMENT, GUARD_NAME, Model
 from allocator.frontends.tflite.runtime_planner import Offsets, occupied
 
 
 def unprotected(model: Model, offsets: Offsets) -> str | None:
     """What is at risk, if anything."""
-    if all(subgraph.name != GUARD_NAME for subgraph in model.subgraphs):
+    names = [subgraph.name for subgraph in model.subgraphs]
+    if GUARD_NAME not in names:
         return None
-    loops = {
-        index for index, subgraph in enumerate(model.subgraphs) if index and _passes_data_by_address(subgraph)
-    }
+    loops = range(names.index(GUARD_NAME) + 1, len(names))  # The model's own subgraphs come before it.
     for index, position, live in occupied(model, offsets):
         spans, where = _merged(live), f"op {position} of subgraph {index}"
         if any(end % ARENA_ALIGNMENT for _, end in spans):
@@ -27,12 +26,6 @@ def unprotected(model: Model, offsets: Offsets) -> str | None:
             if start is None or not any(low <= start and start + tensor.size <= end for low, end in spans):
                 return f"the scratch of {where} could overwrite its tensor {tensor.index}"
     return None
-
-
-def _passes_data_by_address(subgraph: Subgraph) -> bool:
-    named = {t.index for t in (*subgraph.inputs, *(t for op in subgraph.operators for t in op.outputs))}
-    read = {t.index for op in subgraph.operators for t in op.given_inputs}
-    return any(tensor.index in read - named for tensor in subgraph.arena_tensors)
 
 
 def _merged(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
