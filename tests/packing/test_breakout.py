@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import allocator
 from allocator.base.budget import Deadline, WorkClock
+from allocator.native.arrays import ints, to_array
 from allocator.packing.breakout.search import BreakoutSearch
+from allocator.packing.breakout.slack import Slack
 from allocator.packing.solve import first_packing
 from instances import planted
 from tests.oracles.packing_cases import faults, optimum, random_packing
@@ -24,6 +27,23 @@ def test_its_offsets_are_valid_and_nearly_always_the_best():
                 gained += 1
                 missed += best.size > optimum(packing)
     assert gained >= 30 and missed <= gained / 10
+
+
+def test_buffers_that_slide_to_either_end_of_their_slack_stay_valid():
+    slid = 0
+    for seed in range(200):
+        packing = replace(random_packing(seed, 8), sharings=(), capacity=None)
+        if best := first_packing(packing, Deadline(0)):
+            absent, target = seed % len(packing), best.size + seed % 7
+            others = np.delete(np.arange(len(packing)), absent)
+            slack, rest = Slack(packing, best.layout.separations), packing.select(others)
+            slack.measure(ints(best.offsets), target, absent)
+            lowest, highest = to_array(slack.lowest)[others], to_array(slack.highest)[others]
+            assert (lowest <= best.offsets[others]).all() and (best.offsets[others] <= highest).all(), seed
+            assert not faults(rest, lowest) and not faults(rest, highest), seed
+            assert rest.size(highest) <= target, seed
+            slid += (lowest < best.offsets[others]).any() and (best.offsets[others] < highest).any()
+    assert slid >= 30
 
 
 @pytest.mark.parametrize("seed", [1, 2])

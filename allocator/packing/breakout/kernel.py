@@ -1,19 +1,21 @@
 """Min-conflicts moves with constraint weighting: the breakout method (Morris, 1993).
 
 All buffers lie within a target size, and some overlap. One of those moves to where its overlaps weigh
-least, and an overlap that remains grows heavier.
+least, and an overlap that remains grows heavier. At times the others slide aside for it.
 """
 
 import cython
 import numpy as np
 
-from allocator.native.arrays import IntArray, filled, ints
+from allocator.native.arrays import IntArray, Ints, filled, ints
 from allocator.native.rng import Rng
+from allocator.packing.breakout.slack import Slack
 from allocator.packing.problem import Packing
-from allocator.packing.separations.lists import Separations, aligned
+from allocator.packing.separations.lists import Separations, aligned, aligned_down
 
-FIRST_WEIGHT, INCREMENT = 1024, 100
+FIRST_WEIGHT, INCREMENT = 1024, 512
 MOVES_BETWEEN_DECAYS, DECAY = 20_000, 128
+INSERTIONS = 4  # In as many steps as there are buffers, since one visits them all.
 
 
 class Breakout:
@@ -32,7 +34,7 @@ class Breakout:
         self.by_low, self.by_high = ints(np.arange(len(pairs))), ints(np.arange(len(pairs)))
         self.lows, self.highs = filled(separations.most_neighbours), filled(separations.most_neighbours)
         self.overlapping, self.listed_at = filled(separations.entries), filled(separations.entries, -1)
-        self.offsets = filled(len(packing))
+        self.offsets, self.slack = filled(len(packing)), Slack(packing, separations)
         self.overlaps = self.target = self.work = self.moves = 0
 
     def aim(self, target: int, offsets: IntArray) -> None:
@@ -59,30 +61,48 @@ class Breakout:
         buffer, other = self.owner[entry], self.separations.other[entry]
         if self.pin[buffer] >= 0 or (self.pin[other] < 0 and self.rng.below(2)):
             buffer = other
-        self.move(buffer)
-        first, end = self.separations.first[buffer], self.separations.first[buffer + 1]
-        for entry in range(first, end):
+        if self.rng.below(self.count) < INSERTIONS:
+            self.insert(buffer)
+        else:
+            self.move(buffer)
+        for entry in range(self.separations.first[buffer], self.separations.first[buffer + 1]):
             if self.listed_at[self.pair[entry]] >= 0:
                 self.weight[self.pair[entry]] += INCREMENT
-        # A neighbour moves too, mostly at no cost, which shifts the free space about.
-        self.move(self.separations.other[first + self.rng.below(end - first)])
         self.moves += 1
         for entry in range(self.separations.entries if self.moves % MOVES_BETWEEN_DECAYS == 0 else 0):
             self.weight[entry] -= (self.weight[entry] - FIRST_WEIGHT) // DECAY
 
     def floor(self, buffer: int, offset: int) -> int:
         """The highest aligned offset up to this one."""
-        return aligned(offset + 1 - self.alignment[buffer], self.base, self.alignment[buffer])
+        return aligned_down(offset, self.base, self.alignment[buffer])
 
     def move(self, buffer: int) -> None:
-        """Sweeps the offsets for the lightest stretch, and takes either end of it."""
+        offset = self.lightest(buffer, self.offsets, self.offsets)
+        if offset != self.offsets[buffer]:
+            self.offsets[buffer] = offset
+            self.list_overlaps(buffer)
+
+    def insert(self, buffer: int) -> None:
+        """A move for which all other buffers slide down or up as far as they can, to make room."""
+        self.slack.measure(self.offsets, self.target, buffer)
+        offset = self.lightest(buffer, self.slack.lowest, self.slack.highest)
+        for other in range(self.count):
+            below = self.slack.lowest[other] + self.size[other] <= offset
+            self.offsets[other] = self.slack.lowest[other] if below else self.slack.highest[other]
+        self.offsets[buffer] = offset
+        for other in range(self.count):
+            self.list_overlaps(other)
+        self.work += self.separations.entries // 2
+
+    def lightest(self, buffer: int, lowest: Ints, highest: Ints) -> int:
+        """Sweeps the offsets for the stretch where overlaps weigh least, and takes either end of it.
+
+        Another buffer counts only if it overlaps wherever it lies from its lowest offset to its highest.
+        """
         first = self.separations.first[buffer]
         count = self.separations.first[buffer + 1] - first
         self.work += 10 + count
-        if self.pin[buffer] >= 0:
-            return
-        self.sort(first, count, False)
-        self.sort(first, count, True)
+        self.sort(first, count, lowest, highest)
         top, best = self.target - self.size[buffer], self.offsets[buffer]
         offset, least = aligned(0, self.base, self.alignment[buffer]), -1
         begun = ended = weight = ties = 0
@@ -102,31 +122,20 @@ class Breakout:
             if ended == count:
                 break
             offset = aligned(self.highs[ended], self.base, self.alignment[buffer])
-        if best != self.offsets[buffer]:
-            self.offsets[buffer] = best
-            self.list_overlaps(buffer)
+        return best
 
-    def sort(self, first: int, count: int, by_high: bool) -> None:
-        """Insertion sort, of the entries and of the ends of the ranges that they forbid."""
+    def sort(self, first: int, count: int, lowest: Ints, highest: Ints) -> None:
+        """Orders the entries by the ends of the ranges that they forbid, some of which are empty."""
         for index in range(count):
-            at = index
-            if by_high:
-                entry = self.by_high[first + index]
-                key = self.offsets[self.separations.other[entry]] + self.separations.high[entry]
-                while at and self.highs[at - 1] > key:
-                    self.highs[at], self.by_high[first + at] = (
-                        self.highs[at - 1],
-                        self.by_high[first + at - 1],
-                    )
-                    at -= 1
-                self.highs[at], self.by_high[first + at] = key, entry
-            else:
-                entry = self.by_low[first + index]
-                key = self.offsets[self.separations.other[entry]] + self.separations.low[entry]
-                while at and self.lows[at - 1] > key:
-                    self.lows[at], self.by_low[first + at] = self.lows[at - 1], self.by_low[first + at - 1]
-                    at -= 1
-                self.lows[at], self.by_low[first + at] = key, entry
+            entry = self.by_low[first + index]
+            low = highest[self.separations.other[entry]] + self.separations.low[entry]
+            sort_in(self.lows, self.by_low, first, index, low)
+        for index in range(count):
+            entry = self.by_high[first + index]
+            other = self.separations.other[entry]
+            low = highest[other] + self.separations.low[entry]
+            high = max(low, lowest[other] + self.separations.high[entry])
+            sort_in(self.highs, self.by_high, first, index, high)
 
     def list_overlaps(self, buffer: int) -> None:
         for entry in range(self.separations.first[buffer], self.separations.first[buffer + 1]):
@@ -140,3 +149,12 @@ class Breakout:
                 last = self.overlapping[self.overlaps]
                 self.overlapping[self.listed_at[pair]], self.listed_at[last] = last, self.listed_at[pair]
                 self.listed_at[pair] = -1
+
+
+def sort_in(keys: Ints, entries: Ints, first: int, at: int, key: int) -> None:
+    """One step of an insertion sort, for the entry at `first + at`. Its key goes in `keys`, from 0."""
+    entry = entries[first + at]
+    while at and keys[at - 1] > key:
+        keys[at], entries[first + at] = keys[at - 1], entries[first + at - 1]
+        at -= 1
+    keys[at], entries[first + at] = key, entry

@@ -25,3 +25,4 @@ cdef class Obstacles:
 
 
 cpdef int64_t aligned(int64_t offset, int64_t base, int64_t alignment) noexcept nogil
+cpdef int64_t aligned_down(int64_t offset, int64_t base, int64_t alignment) noexcept nogil

@@ -73,3 +73,8 @@ def aligned(offset: int, base: int, alignment: int) -> int:
     if alignment & (alignment - 1) == 0:
         return offset + (-(base + offset) & (alignment - 1))
     return offset + (alignment - (base + offset) % alignment) % alignment
+
+
+def aligned_down(offset: int, base: int, alignment: int) -> int:
+    """The last such offset up to this one."""
+    return aligned(offset + 1 - alignment, base, alignment)
