@@ -81,11 +81,17 @@ class _Portfolio:
                 before = best.size
                 if method(self._budget.share(1, min(seconds, longest) * share)):
                     del shares[method]
-                elif best.size < before:
-                    shares[method], last_gain = min(2 * share, 2), deadline.now() - began
+                elif best.size < before and self._gains_compare:
+                    shares[method] = min(2 * share, 2)
                 else:
                     shares[method] = max(share / 2, self._least_share(method))
+                last_gain = deadline.now() - began if best.size < before else last_gain
             seconds *= 2
+
+    @property
+    def _gains_compare(self) -> bool:
+        """Among pins, the breakout search aims at the capacity, and has no gain to show until it fits."""
+        return not len(self._layout.pinned) or self._layout.packing.fits(self._best.size)
 
     def _least_share(self, method: _Method) -> float:
         """Far from the target or among pins, the exact search is unlikely to be the one that gains."""
