@@ -17,7 +17,7 @@ from allocator.transfers.numbering import Numbering, usable_bytes
 _POOL, _STREAM, _VIA, _EARLY = range(GENES_PER_USE)
 _ROLES = ("copy", "stream", "half0", "half1")
 """By the kernel's numbers. That of a use's first slot is also how many buffers it streams through."""
-_PREFETCH_DISTANCES = (0, 0, 0, 0, 1, 1, 2, 3, 4, 6, 10)
+_PREFETCH_DISTANCES = (0, 0, 0, 0, 0, 1, 1, 2, 3, 4, 6, 10, 16, 25)
 
 POLICY = ((9, range(13)), (6, range(1, 12)), (4, range(16)), (6, range(20)), (0, range(6)))
 """Each of the list scheduler's policy genes, with its default and its range."""

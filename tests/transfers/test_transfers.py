@@ -9,6 +9,9 @@ from allocator import CopyCommand, Instance, Op, Operand, Path, Pool, Tensor, We
 from allocator.base.budget import Deadline
 from allocator.transfers.bounds.cycles import cycles_bound, op_jobs
 from allocator.transfers.bounds.streaming import StreamingBound
+from allocator.transfers.encoding import Encoding
+from allocator.transfers.greedy import GreedyScheduler
+from allocator.transfers.kernels.annealer import Annealer
 from instances import generators
 from tests.builders.random_graphs import random_graph
 
@@ -40,6 +43,26 @@ def test_the_memory_decides_how_slices_are_read(solver, capacity, cycles, sizes)
     plan = solve(streaming(capacity, [20, 80, 30, 60]), solver=solver, time_limit=60)
     assert (plan.status, plan.cycles) == ("optimal", cycles)
     assert [buffer.size for buffer in plan.buffers if buffer.pool == "sram"] == sizes
+
+
+def test_the_annealer_prefetches_a_later_tensor_in_place_of_an_earlier_one():
+    """Beside `big` there is room for one of them. `far` is the larger, and is read 13 ops after `near`."""
+    reads = {2: [Operand("near", passes=10)], 15: [Operand("far", passes=10)]}
+    ops = [Op("op0", cycles=200), Op("op1", [], ["big"], cycles=1, after=["op0"])]
+    ops += [Op(f"op{i}", reads.get(i, []), cycles=1, after=[f"op{i - 1}"]) for i in range(2, 16)]
+    constants = [
+        Tensor(name, size, kind="constant", home="flash") for name, size in [("near", 60), ("far", 100)]
+    ]
+    instance = replace(
+        streaming(200, [1]), tensors=[Tensor("big", 100, kind="intermediate"), *constants], ops=ops
+    )
+    encoding = Encoding(lifetime_graph(instance))
+    start = GreedyScheduler(encoding, [op.name for op in ops]).prefetching()
+    annealer = Annealer(encoding.numbering.tables, encoding.mutations(), 0, False)
+    annealer.set_prices(1 / encoding.numbering.tables.ticks_per_cycle, [0, 0], 1000, 0)
+    annealer.start_from(start.genes, start.order)
+    annealer.anneal(2000, 1.0)
+    assert annealer.best == pytest.approx(200 + 60 + 15)
 
 
 def spilling(idle_ops=0, **big):
