@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from allocator import baselines, portfolio
+from allocator import portfolio
 from allocator.base.errors import InputError
 from allocator.base.pickling import public
 from allocator.portfolio.options import BASELINES, SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Figure, Plan, Status
+from allocator.search import baselines
 
 
 @public

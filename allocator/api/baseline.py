@@ -2,11 +2,12 @@
 
 import time
 
-from allocator import baselines, portfolio
+from allocator import portfolio
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Plan
+from allocator.search import baselines
 
 _SHARE = 0.1
 _MOST_TENSORS_PER_SECOND = 10_000

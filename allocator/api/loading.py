@@ -114,7 +114,7 @@ def load(
             if given[option] and source.format not in kinds:
                 raise InputError(f"{option!r} is only for {' and '.join(kinds)} files")
         if source.format == ".tflite":
-            from allocator import firmware
+            from allocator.backends import tflm
             from allocator.frontends.tflite.importer import import_for_target
             from allocator.frontends.tflite.options import RuntimeOptions
 
@@ -132,7 +132,7 @@ def load(
                     source.data, source.file, target, options, views=views, cascade=cascade
                 )
             seconds = _CHOOSING_SHARE * time_limit
-            return firmware.import_model(
+            return tflm.import_model(
                 source.data, source.file, options, views=views, cascade=cascade, seconds=seconds
             )
         if source.format == ".onnx":

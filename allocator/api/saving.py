@@ -21,7 +21,7 @@ from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 
 if TYPE_CHECKING:
-    from allocator.firmware import ModelWriter, PlannedModel
+    from allocator.backends.tflm import ModelWriter, PlannedModel
 
 TRACE, MODEL = ".trace.json", ".pbtxt"
 MODELS = (".tflite", *c_array.ENDINGS)
@@ -58,11 +58,11 @@ class Finisher:
         for path in paths:
             _check_form(path, instance, source)
         if source and source.format == ".tflite":
-            from allocator import firmware
+            from allocator.backends import tflm
 
             needs_model |= any(format_of(path) in MODELS for path in paths)
             with suppress(*[InputError] * (not needs_model)):
-                self._writer = firmware.ModelWriter(source.data, source.file, instance)
+                self._writer = tflm.ModelWriter(source.data, source.file, instance)
 
     def result(self, plan: Plan) -> Result:
         """For a model that can take the plan, only the finished file tells whether it keeps the limits."""
@@ -135,9 +135,9 @@ def render(
         arena = plan.tflm.arena if plan.tflm else None
         return c_array.render(result.model.data, source.declaration, Path(path).stem, arena, result.notes)
     if kind == ".h":
-        from allocator.formats import c_header
+        from allocator.backends.c import header
 
-        return c_header.render(instance, plan, prefix=Path(path).stem, notes=result.notes)
+        return header.render(instance, plan, prefix=Path(path).stem, notes=result.notes)
     from allocator.report import html, svg, trace
 
     if kind == ".html":

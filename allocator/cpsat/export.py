@@ -2,7 +2,6 @@
 
 from math import inf
 
-from allocator.assignment.bounds import lower_bounds
 from allocator.base.budget import Deadline
 from allocator.base.errors import InputError
 from allocator.cpsat import NotBuiltError
@@ -11,6 +10,7 @@ from allocator.cpsat.ranges import RangesModel
 from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.ranges import LiveRanges
 from allocator.problem.instance import Instance
+from allocator.search.assignment.bounds import lower_bounds
 
 _NO_PLAN = "constraints { bool_or {} }\n"
 

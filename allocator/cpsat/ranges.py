@@ -6,8 +6,6 @@ from fractions import Fraction
 import numpy as np
 from ortools.sat.python.cp_model import IntVar, LinearExpr
 
-from allocator.assignment.bounds import LowerBounds
-from allocator.assignment.cliques import find_cliques
 from allocator.base.budget import Budget, Deadline
 from allocator.cpsat.model import Model, Sum, Term, Values
 from allocator.cpsat.packing import PackingModel
@@ -19,6 +17,8 @@ from allocator.packing.layout import Layout
 from allocator.packing.solve import quick_pack
 from allocator.problem.instance import Weights
 from allocator.schedule.incumbent import Best, Incumbent
+from allocator.search.assignment.bounds import LowerBounds
+from allocator.search.assignment.cliques import find_cliques
 
 _MOST_LOAD_TERMS = 500_000
 

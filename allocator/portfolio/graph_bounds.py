@@ -7,13 +7,13 @@ from allocator.base.budget import Budget
 from allocator.base.timings import Seconds
 from allocator.graph.loads import least_load
 from allocator.graph.model import LifetimeGraph
-from allocator.ordering.bounds import exceeds_capacities, peak_bound
 from allocator.schedule.figures import peak_of
 from allocator.schedule.incumbent import Incumbent
-from allocator.transfers.bounds.busy import busy_bound
-from allocator.transfers.bounds.capacities import capacity_bound
-from allocator.transfers.bounds.cycles import cycles_bound, op_jobs, work_bound
-from allocator.transfers.bounds.streaming import StreamingBound
+from allocator.search.ordering.bounds import exceeds_capacities, peak_bound
+from allocator.search.transfers.bounds.busy import busy_bound
+from allocator.search.transfers.bounds.capacities import capacity_bound
+from allocator.search.transfers.bounds.cycles import cycles_bound, op_jobs, work_bound
+from allocator.search.transfers.bounds.streaming import StreamingBound
 
 _FEW_OPS = 100
 """The bounds of so few take too little time to notice, so they are proved even when none is left."""

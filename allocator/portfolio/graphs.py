@@ -6,15 +6,13 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property, partial
 
-from allocator import baselines, checker, cpsat
+from allocator import checker, cpsat
 from allocator.base.budget import Budget
 from allocator.base.errors import InvalidPlanError
 from allocator.base.timings import Seconds
-from allocator.baselines.schedules import baseline_schedule
 from allocator.graph.candidates import is_free
 from allocator.graph.model import LifetimeGraph
 from allocator.native.arrays import IntArray
-from allocator.ordering.solve import improve_order
 from allocator.packing.portfolio import improve
 from allocator.packing.problem import Packing
 from allocator.packing.solve import first_packing, pack
@@ -28,11 +26,14 @@ from allocator.schedule.incumbent import Incumbent
 from allocator.schedule.lowering import schedule_of, to_plan
 from allocator.schedule.model import Schedule
 from allocator.schedule.rotation import rotated
-from allocator.transfers import list_scheduling
-from allocator.transfers.encoding import Encoding, Genome
-from allocator.transfers.greedy import GreedyScheduler
-from allocator.transfers.search import ScheduleAnnealing
-from allocator.transfers.solve import annealers, starting_genomes
+from allocator.search import baselines
+from allocator.search.baselines.schedules import baseline_schedule
+from allocator.search.ordering.solve import improve_order
+from allocator.search.transfers import list_scheduling
+from allocator.search.transfers.encoding import Encoding, Genome
+from allocator.search.transfers.greedy import GreedyScheduler
+from allocator.search.transfers.search import ScheduleAnnealing
+from allocator.search.transfers.solve import annealers, starting_genomes
 
 _MOST_BUFFERS_FOR_WHOLE_MODEL = 260
 _HEAD_START_PER_BUFFER = 0.003

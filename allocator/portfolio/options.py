@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from math import inf
 from typing import TypeAlias, get_args
 
-from allocator import baselines
 from allocator.problem import fields
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Figure, Plan
+from allocator.search import baselines
 
 BASELINES = tuple(baselines.METHODS)
 SOLVERS = ("auto", "cpsat", *BASELINES)

@@ -5,10 +5,7 @@ from math import inf
 
 import numpy as np
 
-from allocator import baselines, cpsat
-from allocator.assignment.bounds import LowerBounds, lower_bounds
-from allocator.assignment.packer import PoolPacker
-from allocator.assignment.solve import PoolSearch
+from allocator import cpsat
 from allocator.base.budget import Budget, Deadline
 from allocator.base.timings import Seconds
 from allocator.graph.model import LifetimeGraph
@@ -16,6 +13,10 @@ from allocator.graph.ranges import Assignment, LiveRanges
 from allocator.packing.best import BestPacking
 from allocator.problem.plan import Plan
 from allocator.schedule.incumbent import Incumbent
+from allocator.search import baselines
+from allocator.search.assignment.bounds import LowerBounds, lower_bounds
+from allocator.search.assignment.packer import PoolPacker
+from allocator.search.assignment.solve import PoolSearch
 
 _FEW_TENSORS = 60
 """CP-SAT is likely to prove the best plan of so few."""

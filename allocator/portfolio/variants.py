@@ -11,10 +11,6 @@ from math import inf
 from allocator import cpsat
 from allocator.base.budget import Budget
 from allocator.base.timings import Seconds
-from allocator.cascade.costs import Costs
-from allocator.cascade.fusion import Fusion
-from allocator.cascade.runs import Cascade
-from allocator.cascade.selection import Selection
 from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.model import LifetimeGraph
 from allocator.portfolio import graphs
@@ -24,6 +20,10 @@ from allocator.schedule.incumbent import Incumbent
 from allocator.schedule.lowering import to_plan
 from allocator.schedule.model import Schedule
 from allocator.schedule.sharing import with_views, without_views
+from allocator.transforms.stripes.costs import Costs
+from allocator.transforms.stripes.fusion import Fusion
+from allocator.transforms.stripes.runs import Cascade
+from allocator.transforms.stripes.selection import Selection
 
 _TRIAL_SHARE, _LONGEST_TRIAL = 0.1, 0.6
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 from allocator.base.text import printable
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import Fullest, Occupancy
 from allocator.problem.plan import Explanation, OpCommand, Plan
+from allocator.program.occupancy import Fullest, Occupancy
 
 ExplainSize: TypeAlias = Callable[[Instance, Plan, Occupancy, str], Explanation]
 """Says what sets the size of a pool. The caller passes it in, since pictures may not import the analysis."""

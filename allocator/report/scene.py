@@ -12,9 +12,9 @@ from typing import NamedTuple
 from allocator.base.text import number, printable
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import LiveInterval, Occupancy, stream_buffers, touched
 from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
 from allocator.problem.traffic import busy_shares
+from allocator.program.occupancy import LiveInterval, Occupancy, stream_buffers, touched
 from allocator.report.causes import Cause, ExplainSize, cause_of
 from allocator.report.columns import side_by_side
 from allocator.report.summary import overloads

@@ -8,9 +8,9 @@ from allocator.base.text import counted, listed, number, printable, shortened
 from allocator.problem.accesses import command_work
 from allocator.problem.cost import compute_cycles
 from allocator.problem.instance import DEFAULT_WEIGHTS, Instance
-from allocator.problem.occupancy import stream_buffers
 from allocator.problem.plan import OpCommand, Plan, TflmArena, Traffic
 from allocator.problem.traffic import busy_shares, traffic
+from allocator.program.occupancy import stream_buffers
 from allocator.report.tables import aligned, percent
 
 _WIDTH = 100

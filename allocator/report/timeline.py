@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import Occupancy, cycle_spans
 from allocator.problem.plan import Command, OpCommand, Plan
+from allocator.program.occupancy import Occupancy, cycle_spans
 
 _EXACT_IN_A_FLOAT = 2**48
 

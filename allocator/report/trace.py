@@ -10,8 +10,8 @@ from typing import TypeAlias
 from allocator.base.errors import InputError
 from allocator.base.text import printable
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import Occupancy
 from allocator.problem.plan import Plan
+from allocator.program.occupancy import Occupancy
 from allocator.report.timeline import Timeline
 
 _Event: TypeAlias = dict[str, object]

@@ -5,14 +5,14 @@ from contextlib import suppress
 import numpy as np
 
 import allocator
-from allocator import firmware
 from allocator.api import loading
-from allocator.firmware.loops.folding import folded
-from allocator.firmware.loops.outline import LoopOps
-from allocator.firmware.program import Program
-from allocator.firmware.quick import quick_plan
-from allocator.firmware.subgraphs import Callees
-from allocator.firmware.writing import written
+from allocator.backends import tflm
+from allocator.backends.tflm.loops.folding import folded
+from allocator.backends.tflm.loops.outline import LoopOps
+from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.quick import quick_plan
+from allocator.backends.tflm.subgraphs import Callees
+from allocator.backends.tflm.writing import written
 from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.options import RuntimeOptions
 from tests.builders.tflite_builder import unpack
@@ -29,7 +29,7 @@ def solved(instance):
 
 
 def planned_model(data, instance, plan):
-    return firmware.ModelWriter(data, FILE, instance).planned(plan)
+    return tflm.ModelWriter(data, FILE, instance).planned(plan)
 
 
 def plan_model(data, **options):

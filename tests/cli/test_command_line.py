@@ -15,8 +15,9 @@ from xml.etree import ElementTree
 import pytest
 
 import allocator
-from allocator import api, baselines
+from allocator import api
 from allocator.cli import main, solve_main, values
+from allocator.search import baselines
 from tests.builders import onnx_models, tflite_builder
 
 ROOT = Path(__file__).parents[2]

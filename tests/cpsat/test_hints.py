@@ -7,7 +7,6 @@ from ortools.sat.python import cp_model
 
 import allocator
 from allocator import Weights
-from allocator.assignment.bounds import lower_bounds
 from allocator.base.budget import Deadline
 from allocator.cpsat.graph.model import GraphModel
 from allocator.cpsat.model import Values
@@ -18,6 +17,7 @@ from allocator.problem.plan import figure
 from allocator.schedule.figures import measure
 from allocator.schedule.incumbent import Best
 from allocator.schedule.lowering import schedule_of, to_plan
+from allocator.search.assignment.bounds import lower_bounds
 from instances import generators
 from tests.builders.random_graphs import FAMILIES, random_graph
 from tests.oracles.ranges_oracle import random_ranges

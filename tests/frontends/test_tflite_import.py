@@ -9,8 +9,8 @@ from math import ceil, prod
 import flatbuffers
 import pytest
 
+from allocator.backends.tflm import ModelWriter
 from allocator.base.errors import InputError
-from allocator.firmware import ModelWriter
 from allocator.formats.targets import load_target
 from allocator.frontends.estimate import Layer
 from allocator.frontends.tflite.layers import layer_of
@@ -215,7 +215,7 @@ def test_mutated_models_are_imported_or_refused():
 
 
 def test_a_missing_extra_is_named():
-    program = "import sys; sys.modules['tflite'] = None; from allocator import firmware as t; "
+    program = "import sys; sys.modules['tflite'] = None; from allocator.backends import tflm as t; "
     done = subprocess.run([sys.executable, "-c", program + "t.import_model(b'', 'm')"], capture_output=True)
     assert b"MissingExtraError: a .tflite model needs the 'tflite' extra" in done.stderr
 

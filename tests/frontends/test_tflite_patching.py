@@ -8,8 +8,8 @@ import flatbuffers
 import numpy as np
 import pytest
 
+from allocator.backends.tflm import ModelWriter
 from allocator.base.errors import InputError
-from allocator.firmware import ModelWriter
 from allocator.frontends.tflite.patching import patched
 from tests.builders.tflite_builder import example_net, pack, schema, unpack
 from tests.builders.tflite_plans import import_model

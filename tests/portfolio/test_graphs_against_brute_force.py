@@ -12,9 +12,9 @@ import allocator
 from allocator import Op, Operand, Overlap, Path, Pool, Tensor
 from allocator.base.budget import Deadline
 from allocator.formats.json import json_plan
-from allocator.ordering.bounds import peak_bound
 from allocator.portfolio.options import BASELINES
 from allocator.problem.plan import figure
+from allocator.search.ordering.bounds import peak_bound
 from tests.builders.random_graphs import FAMILIES, enlarged, random_graph
 from tests.oracles.graph_brute_force import TooLargeError, true_front
 

@@ -12,7 +12,7 @@ import allocator
 from allocator import Gap, Instance, Op, Plan, Pool, Tensor
 from allocator.analysis.explain.peak import what_sets_size
 from allocator.base.text import printable
-from allocator.problem.occupancy import Occupancy
+from allocator.program.occupancy import Occupancy
 from allocator.report import html, scatter, trace
 from allocator.report import svg as still
 from allocator.report.scene import scene_of

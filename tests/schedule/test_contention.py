@@ -11,9 +11,9 @@ from allocator.formats.json import json_plan
 from allocator.report import html, summary
 from allocator.schedule.lowering import schedule_of
 from allocator.schedule.timing import Timing
-from allocator.transfers.encoding import Encoding
-from allocator.transfers.greedy import GreedyScheduler
-from allocator.transfers.kernels.annealer import Annealer, Mutations
+from allocator.search.transfers.encoding import Encoding
+from allocator.search.transfers.greedy import GreedyScheduler
+from allocator.search.transfers.kernels.annealer import Annealer, Mutations
 from instances import generators
 from tests.builders.random_graphs import random_graph, with_shared_pools
 from tests.oracles.exact_replay import replayed_cycles

@@ -11,9 +11,9 @@ from allocator.graph.candidates import home_pools
 from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.loads import Load, least_load
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import Occupancy
 from allocator.problem.plan import Buffer, Explanation
 from allocator.problem.workload import ALWAYS_LIVE
+from allocator.program.occupancy import Occupancy
 
 _MOST_GROUPS = 16
 

@@ -13,8 +13,8 @@ from allocator.base.errors import FalseProofError
 from allocator.base.text import byte_count, listed
 from allocator.portfolio.options import BASELINES, SolveOptions
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import Occupancy
 from allocator.problem.plan import Explanation, Plan
+from allocator.program.occupancy import Occupancy
 
 _PROVED = "It is proved that there is no plan."
 

@@ -8,9 +8,9 @@ from math import inf, lcm
 from allocator.analysis.explain.wording import largest_first, with_sizes
 from allocator.base.text import byte_count, shortened
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import Fullest, Occupancy
 from allocator.problem.plan import Buffer, Explanation, OpCommand, Plan
 from allocator.problem.workload import ALWAYS_LIVE
+from allocator.program.occupancy import Fullest, Occupancy
 
 _MOST_POOLS = 3
 

@@ -7,9 +7,9 @@ from math import lcm
 
 from allocator.graph.candidates import home_pools
 from allocator.problem.instance import Instance
-from allocator.problem.occupancy import LiveInterval, Occupancy
 from allocator.problem.plan import Buffer, Explanation
 from allocator.problem.workload import ALWAYS_LIVE
+from allocator.program.occupancy import LiveInterval, Occupancy
 
 
 def pinned_homes(instance: Instance) -> list[Buffer]:

@@ -1,0 +1,1 @@
+"""Back ends: what turns a plan into something that a toolchain runs."""

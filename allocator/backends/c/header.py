@@ -1,0 +1,251 @@
+"""A plan as a header for C99 and C++: macros for what a linker needs, and tables for a runtime.
+
+A name always comes last in a macro, after words that begin no other macro, so two kinds of macro
+cannot collide. The names themselves appear only escaped, in string literals and comments.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from math import lcm
+from string import Template
+from zlib import crc32
+
+from allocator.base.errors import InputError
+from allocator.formats.c_text import comment, identifier, prefix_from, string
+from allocator.formats.notes import notes_of
+from allocator.problem.accesses import command_work, located_in
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Buffer, Command, CopyCommand, Plan
+from allocator.program.occupancy import touched
+
+_PREAMBLE = "A memory plan, written by tensor-allocator. Plan again instead of editing it."
+
+_DECLARATIONS = Template("""\
+#include <stdint.h>
+
+#if defined(__GNUC__) || defined(__clang__)
+#define ${P}_TABLE static const __attribute__((unused))
+#else
+#define ${P}_TABLE static const
+#endif
+
+typedef uint${bits}_t ${p}_bytes_t;
+
+/* A region that the runtime provides. Its address must equal `base` modulo `alignment`. */
+typedef struct {
+    ${p}_bytes_t size;
+    ${p}_bytes_t alignment;
+    ${p}_bytes_t base;
+    uint8_t is_constant; /* 1: read-only. 0: scratch. */
+} ${p}_pool_t;
+
+/* Inputs, constants and state must be in their buffers before the first command. */
+typedef enum {
+    ${P}_KIND_INPUT,
+    ${P}_KIND_OUTPUT,
+    ${P}_KIND_INTERMEDIATE,
+    ${P}_KIND_CONSTANT,
+    ${P}_KIND_STATE,
+    ${P}_KIND_COPY /* Not its tensor's home. */
+} ${p}_kind_t;
+
+typedef struct {
+    uint32_t pool;
+    ${p}_bytes_t offset;
+    ${p}_bytes_t size;
+    ${p}_kind_t kind;
+    uint32_t ring; /* If not 0, it has room for that many rows, and row i lies in place i % ring. */
+} ${p}_buffer_t;
+
+/* The bytes that a command reads or writes: a whole buffer, or a slice or some rows of a tensor. */
+typedef struct {
+    uint32_t buffer;
+    uint32_t pool;
+    ${p}_bytes_t offset; /* From the start of the pool. */
+    ${p}_bytes_t size;
+    ${p}_bytes_t wrapped; /* In a ring, so many further bytes follow from the start of the buffer. */
+} ${p}_operand_t;
+
+/* Run the commands in order, or let each engine run its own in order, starting one only when
+   all that it waits for have ended. A copy has one input and one output. */
+#define ${P}_COPY (-1)
+#define ${P}_ALL_PARTS 0xFFFFFFFFu /* The part of a stripe that reads its sliced inputs whole. */
+typedef struct {
+    int32_t op; /* Or ${P}_COPY. */
+    uint32_t part;
+    uint32_t engine;
+    uint32_t first_operand; /* In ${p}_operands: its inputs, then its outputs. */
+    uint32_t input_count;
+    uint32_t output_count;
+    uint32_t first_wait; /* In ${p}_waits, which holds the indices of earlier commands. */
+    uint32_t wait_count;
+    uint32_t first_row; /* A stripe makes its output's rows [first_row, end_row). Otherwise both are 0. */
+    uint32_t end_row;
+} ${p}_command_t;
+""")
+
+
+def render(instance: Instance, plan: Plan, *, prefix: str, notes: Sequence[str] = ()) -> str:
+    """`prefix` starts every identifier; any text will do."""
+    if not plan.found:
+        raise InputError(f"a plan whose status is {plan.status!r} cannot be written as a header")
+    return _Header(instance, plan, prefix_from(prefix)).text(notes)
+
+
+class _Header:
+    def __init__(self, instance: Instance, plan: Plan, prefix: str) -> None:
+        self._instance, self._plan = instance, plan
+        self._prefix, self._lower = prefix, prefix.lower()
+        self._commands = plan.commands or ()
+        self._pool_ids = _numbered(instance.pool_named)
+        self._buffer_ids = _numbered(buffer.name for buffer in plan.buffers)
+        self._op_ids = _numbered(instance.op_named)
+        self._engine_ids = _numbered(map(self._engine, self._commands))
+        self._alignments = {pool.name: pool.alignment for pool in instance.pools}
+        for buffer in plan.buffers:
+            wanted = instance.tensor_named[buffer.tensor].alignment
+            self._alignments[buffer.pool] = lcm(self._alignments[buffer.pool], wanted)
+
+    def text(self, notes: Sequence[str]) -> str:
+        ends = [buffer.offset + buffer.size for buffer in self._plan.buffers]
+        largest = max([*ends, *self._plan.pools.values(), *self._alignments.values()])
+        if largest >= 2**64:
+            raise InputError("a pool's size or alignment does not fit in 64 bits, so C cannot hold it")
+        bits = 32 if largest < 2**32 else 64
+        sections = [
+            _DECLARATIONS.substitute(P=self._prefix, p=self._lower, bits=bits),
+            *self._arena(),
+            *self._pools(),
+            *self._buffers(),
+            *self._names("OP", list(self._op_ids)),
+            *self._names("ENGINE", list(self._engine_ids)),
+            *self._schedule(),
+        ]
+        body = "\n".join(sections)
+        # By content, so that a second plan under the same name fails to compile and is not skipped.
+        guard = f"{self._prefix}_MEMORY_PLAN_{crc32(body.encode()):08X}_H"
+        comments = "".join(map(comment, dict.fromkeys([_PREAMBLE, *notes_of(self._instance), *notes])))
+        return f"{comments}#ifndef {guard}\n#define {guard}\n\n{body}\n#endif\n"
+
+    def _arena(self) -> list[str]:
+        if not (figures := self._plan.tflm):
+            return []
+        basis = "Measured on the host" if figures.measured else "An estimate"
+        text = comment(f"What TFLite Micro's interpreter must be given, aligned to 16. {basis}.")
+        return [f"{text}#define {self._prefix}_ARENA_SIZE {figures.arena}u\n"]
+
+    def _pools(self) -> list[str]:
+        pools = self._instance.pools
+        sizes = [f"{self._plan.pools.get(pool.name, 0)}u" for pool in pools]
+        alignments = [self._alignments[pool.name] for pool in pools]
+        rows = [
+            f"{{{size}, {alignment}u, {pool.base % alignment}u, {int(pool.kind == 'constant')}}}"
+            for pool, size, alignment in zip(pools, sizes, alignments, strict=True)
+        ]
+        macros = self._names("POOL", list(self._pool_ids), SIZE=sizes, ALIGNMENT=alignments)
+        return [*macros, self._table(f"{self._lower}_pool_t", "pools", rows, "")]
+
+    def _buffers(self) -> list[str]:
+        buffers, kind = self._plan.buffers, f"{self._prefix}_KIND_"
+        pools = [self._pool_ids[buffer.pool] for buffer in buffers]
+        offsets, sizes = [f"{b.offset}u" for b in buffers], [f"{b.size}u" for b in buffers]
+        rows = [
+            f"{{{pool}, {offset}, {size}, {kind}{self._kind(buffer).upper()}, {buffer.ring or 0}}}"
+            for buffer, pool, offset, size in zip(buffers, pools, offsets, sizes, strict=True)
+        ]
+        macros = self._names("BUFFER", list(self._buffer_ids), POOL=pools, OFFSET=offsets, SIZE=sizes)
+        return [
+            *macros,
+            self._table(f"{self._lower}_buffer_t", "buffers", rows, f"{{0, 0, 0, {kind}COPY, 0}}"),
+        ]
+
+    def _kind(self, buffer: Buffer) -> str:
+        if buffer.name != buffer.tensor:
+            return "copy"
+        if self._instance.ops is None:
+            return self._instance.tensor_named[buffer.tensor].kind or "intermediate"
+        return self._instance.kinds[buffer.tensor]
+
+    def _schedule(self) -> list[str]:
+        operands: list[str] = []
+        waits: list[str] = []
+        rows = []
+        for command in self._commands:
+            inputs, outputs = self._operands(command)
+            if isinstance(command, CopyCommand):
+                work, (first, end) = f"{self._prefix}_COPY, 0", (0, 0)
+            else:
+                unsliced = command.rows and self._instance.op_named[command.op].parts > 1
+                part = f"{self._prefix}_ALL_PARTS" if unsliced and command.part is None else command.part or 0
+                work, (first, end) = f"{self._op_ids[command.op]}, {part}", command.rows or (0, 0)
+            rows.append(
+                f"{{{work}, {self._engine_ids[self._engine(command)]}, "
+                f"{len(operands)}, {len(inputs)}, {len(outputs)}, {len(waits)}, {len(command.waits)}, "
+                f"{first}, {end}}}"
+            )
+            operands += [*inputs, *outputs]
+            waits += map(str, command.waits)
+        return [
+            f"#define {self._prefix}_COMMAND_COUNT {len(rows)}\n",
+            self._table(f"{self._lower}_command_t", "commands", rows, "{0, 0, 0, 0, 0, 0, 0, 0, 0, 0}"),
+            self._table(f"{self._lower}_operand_t", "operands", operands, "{0, 0, 0, 0, 0}"),
+            self._table("uint32_t", "waits", waits, "0"),
+        ]
+
+    def _operands(self, command: Command) -> tuple[list[str], list[str]]:
+        if isinstance(command, CopyCommand):
+            span = command.slice
+            return [self._operand(command.source, span)], [self._operand(command.destination, span)]
+        accesses = zip(
+            touched(command), command_work(self._instance, self._plan, command).accesses, strict=True
+        )
+        operands = [self._operand(name, (each.low, each.high)) for name, each in accesses]
+        return operands[: len(command.inputs)], operands[len(command.inputs) :]
+
+    def _operand(self, name: str, span: tuple[int, int] | None) -> str:
+        buffer = self._buffer(name)
+        whole = 0, self._instance.tensor_named[buffer.tensor].size
+        (low, high), *rest = located_in(self._instance, buffer, *(span or whole))
+        place = f"{self._buffer_ids[name]}, {self._pool_ids[buffer.pool]}"
+        return f"{{{place}, {buffer.offset + low}u, {high - low}u, {sum(end for _, end in rest)}u}}"
+
+    def _buffer(self, name: str) -> Buffer:
+        return self._plan.buffers[self._buffer_ids[name]]
+
+    def _engine(self, command: Command) -> str:
+        if isinstance(command, CopyCommand):
+            ends = self._buffer(command.source).pool, self._buffer(command.destination).pool
+            return self._instance.path_between[ends].engine
+        return self._instance.op_named[command.op].engine
+
+    def _names(self, what: str, names: Sequence[str], **figures: Sequence[int | str]) -> list[str]:
+        """A count, the macros of each name, and a table of the names."""
+        lines = [f"#define {self._prefix}_{what}_COUNT {len(names)}\n"]
+        for index, word in enumerate(_identifiers(names)):
+            values = {"ID": index, **{figure: column[index] for figure, column in figures.items()}}
+            lines += [
+                f"#define {self._prefix}_{what}_{key}_{word} {value}\n" for key, value in values.items()
+            ]
+        table = self._table("char *const", f"{what.lower()}_names", list(map(string, names)), '""')
+        return ["".join(lines), table]
+
+    def _table(self, kind: str, name: str, rows: Sequence[str], filler: str) -> str:
+        body = "".join(f"    {row},\n" for row in rows) or f"    {filler} /* C has no empty arrays. */\n"
+        return f"{self._prefix}_TABLE {kind} {self._lower}_{name}[] = {{\n{body}}};\n"
+
+
+def _numbered(names: Iterable[str]) -> dict[str, int]:
+    return {name: index for index, name in enumerate(dict.fromkeys(names))}
+
+
+def _identifiers(names: Sequence[str]) -> list[str]:
+    """Names that would look alike all get their index, so that none passes for another."""
+    words = [identifier(name) for name in names]
+    counts, unique = Counter(words), []
+    for index, word in enumerate(words):
+        if not word or counts[word] > 1:
+            word = f"{word}_{index}".lstrip("_")
+            while word in counts:
+                word += f"_{index}"
+        unique.append(word)
+    return unique

@@ -1,0 +1,165 @@
+"""The ops of one pass of a loop.
+
+The runtime has no views and no computed addresses. But an offline plan may give several tensors the same
+bytes, so a range of rows costs no op, and all that varies between passes is a row of a constant table:
+
+- GATHER fetches rows of what was made before the loop, and DYNAMIC_UPDATE_SLICE stores those of its outputs.
+- RESHAPE carries a window's last rows, its halo, over to the next pass.
+- PAD adds the columns of padding, and DYNAMIC_UPDATE_SLICE writes the rows of padding, as a mask.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from allocator.backends.tflm.loops.buffers import RollingBuffer
+from allocator.backends.tflm.loops.builder import PassBuilder
+from allocator.backends.tflm.loops.geometry import Geometry
+from allocator.backends.tflm.loops.stages import NoLoopError, Stage
+from allocator.backends.tflm.loops.tensors import Place
+from allocator.frontends.tflite import cmsis_nn
+from allocator.frontends.tflite.model import SAME, VALID, ModelTensor
+from allocator.frontends.tflite.rows import paddings
+
+_NO_SIDES = (0, 0)
+
+
+class Body(PassBuilder):
+    """Raises `NoLoopError`."""
+
+    def __init__(self, stages: Sequence[Stage], geometry: Geometry) -> None:
+        super().__init__(geometry.passes)
+        self.stages, self.geometry = stages, geometry
+        made = {stage.output.index for stage in stages}
+        read = {t.index: t for stage in stages for t in (*stage.sources, *stage.whole_inputs)}
+        self.inputs = [tensor for index, tensor in read.items() if index not in made]
+        self.stored_sizes: dict[int, int] = {}
+        """Of each output, with the spare rows that the last passes write."""
+        self._readers: dict[int, list[Stage]] = {}
+        self._stripes: dict[int, ModelTensor] = {}
+        self._buffers: dict[tuple[str, int], RollingBuffer] = {}
+        """By reader and tensor."""
+        for stage in stages:
+            for source in stage.sources:
+                self._readers.setdefault(source.index, []).append(stage)
+        for stage in stages:
+            self._run(stage)
+
+    def lead(self, source: ModelTensor) -> int | None:
+        """How far below an input the last output must start, to overwrite only rows that are done with."""
+        readers, output = self._readers.get(source.index, ()), self.stages[-1].output
+        if any(each.axis != 1 for each in readers) or any(source in s.whole_inputs for s in self.stages):
+            return None
+        buffers = [self._buffers[each.op.name, source.index] for each in readers]
+        unread = np.min([each.rows.start + self.numbers[1:] * each.step for each in buffers], axis=0).clip(0)
+        written = self._stored_rows(output)[:-1] + self.geometry.rate[output.index]
+        distances = written * _row_size(output) - unread * _row_size(source)
+        return int(distances[unread < source.shape[1]].max(initial=0))
+
+    def _run(self, stage: Stage) -> None:
+        op, options = stage.op, dict(stage.op.options)
+        given = {source.index: self._read(stage, source) for source in stage.sources}
+        shapes = self._striped_shapes(stage)
+        inputs = tuple(
+            t and (shapes.get(position) or given.get(t.index) or self.tensors.kept(t))
+            for position, t in enumerate(op.inputs)
+        )
+        if "Padding" in options:
+            options |= (
+                {"Padding": SAME, "StrideH": stage.rows} if self._pads_itself(stage) else {"Padding": VALID}
+            )
+        striped = replace(op, inputs=inputs, outputs=(self._stripe(stage.output),), options=options)
+        if cmsis_nn.is_unsafe_on_one_row(striped):
+            raise NoLoopError
+        self.add(striped)
+        if stage.output in self.geometry.outputs:
+            self._store(stage.output)
+
+    def _striped_shapes(self, stage: Stage) -> dict[int, ModelTensor]:
+        """By position, new constants for the inputs that say how many rows to make."""
+        op, shape, integers = stage.op, stage.output.shape, self.tensors.integers
+        if sides := paddings(op):
+            return {1: integers([sides[0], _NO_SIDES, *sides[2:]])}
+        if op.kind == "RESIZE_NEAREST_NEIGHBOR":
+            return {1: integers([self.geometry.rate[stage.output.index], shape[2]])}
+        if op.kind == "SLICE" and (begin := op.given_inputs[1].values):
+            return {1: integers([0, 0, *begin[2:]]), 2: integers([-1, -1, *shape[2:]])}
+        if op.kind == "STRIDED_SLICE" and self.geometry.rate[stage.output.index] > shape[1]:
+            raise NoLoopError  # Its own bounds take all the rows of any shorter stripe.
+        return {}
+
+    def _pads_itself(self, stage: Stage) -> bool:
+        """For one output row, a stride as long as the window makes `SAME` pad only the sides."""
+        return any(stage.sides) and self.geometry.rate[stage.output.index] == 1
+
+    def _sides(self, stage: Stage) -> tuple[int, int]:
+        return _NO_SIDES if self._pads_itself(stage) else stage.sides
+
+    def _needs(self, stage: Stage) -> tuple[int, int]:
+        return stage.needs(*self.geometry.stripe(stage.output))
+
+    def _stripe(self, tensor: ModelTensor) -> ModelTensor:
+        """Where the new rows of a tensor are made: in a buffer of its readers, if one has the same width."""
+        first, end = self.geometry.stripe(tensor)
+        for (sides, _), readers in self._sharing_buffers(tensor).items():
+            top = min(first, *(self._needs(reader)[0] for reader in readers))
+            buffer = RollingBuffer(
+                self, tensor, readers, rows=range(top, end), step=end - first, halo=first - top, sides=sides
+            )
+            self._buffers |= {(reader.op.name, tensor.index): buffer for reader in readers}
+            if sides == _NO_SIDES and tensor.index not in self._stripes:
+                self._stripes[tensor.index] = buffer.new_rows
+        if tensor.index not in self._stripes:
+            self._stripes[tensor.index] = self.fresh(tensor, end - first)
+        return self._stripes[tensor.index]
+
+    def _sharing_buffers(self, tensor: ModelTensor) -> dict[tuple[tuple[int, int], bytes], list[Stage]]:
+        """Its readers, by their padding. One with none never uses the rows that another's masks change."""
+        groups: dict[tuple[tuple[int, int], bytes], list[Stage]] = {}
+        for reader in sorted(self._readers.get(tensor.index, ()), key=lambda each: not each.fill):
+            unpadded = next((key for key in groups if key[0] == _NO_SIDES), (_NO_SIDES, b""))
+            key = (self._sides(reader), reader.fill) if reader.fill else unpadded
+            groups.setdefault(key, []).append(reader)
+        return groups
+
+    def _read(self, stage: Stage, source: ModelTensor) -> ModelTensor:
+        if source.index not in self._stripes:
+            return self._fetched(stage, source)
+        buffer = self._buffers[stage.op.name, source.index]
+        if not buffer.is_filled:
+            buffer.fill(self._stripes[source.index])
+        return buffer.view(*self._needs(stage))
+
+    def _fetched(self, stage: Stage, source: ModelTensor) -> ModelTensor:
+        """The whole window anew in each pass, which needs no halo."""
+        rows, sides, last = range(*self._needs(stage)), self._sides(stage), source.shape[stage.axis] - 1
+        step = self.geometry.rate[stage.output.index] * stage.stride // stage.repeat
+        index = self.index(len(rows), lambda _: (np.array(rows) + self.numbers * step).clip(0, last))
+        if stage.axis != 1:
+            stripe = self.fresh(source, len(rows), stage.axis)
+            self.gather(self.tensors.kept(source), index, stripe, stage.axis)
+            return stripe
+        buffer = RollingBuffer(self, source, [stage], rows=rows, step=step, halo=0, sides=sides)
+        self._buffers[stage.op.name, source.index] = buffer
+        stripe = self.fresh(source, len(rows)) if any(sides) else buffer.new_rows
+        self.gather(self.tensors.kept(source), index, stripe, 1)
+        buffer.fill(stripe)
+        return buffer.new_rows
+
+    def _stored_rows(self, output: ModelTensor) -> NDArray[np.int64]:
+        """Early passes write the first rows, as a later one will again. Late ones write after the last."""
+        (first, end), height = self.geometry.stripe(output), output.shape[1]
+        return (first + self.numbers * (end - first)).clip(0, height + -height % (end - first))
+
+    def _store(self, output: ModelTensor) -> None:
+        """As flat bytes it is one `memcpy`, and not one for each pixel."""
+        stripe, starts = self._stripes[output.index], self._stored_rows(output) * _row_size(output)
+        size = self.stored_sizes[output.index] = int(starts.max()) + stripe.size
+        whole = self.tensors.plain("INT8", (size,), Place(output.index))
+        self.update(whole, self.as_bytes(stripe), self.index(1, lambda _: starts))
+
+
+def _row_size(tensor: ModelTensor) -> int:
+    return tensor.size // tensor.shape[1]

@@ -1,0 +1,78 @@
+"""Which rows of each tensor a loop makes in each pass."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from math import lcm
+
+from allocator.backends.tflm.loops.stages import Stage
+from allocator.frontends.tflite.model import ModelTensor
+
+MOST_PASSES = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Geometry:
+    """Pass `i` makes `rate[t]` rows of tensor `t`, from `first[t] + i * rate[t]` on.
+
+    No row is made twice. The passes that fill and drain the pipeline make rows outside the image, which are
+    never used.
+    """
+
+    rate: dict[int, int]
+    first: dict[int, int]
+    passes: int
+    outputs: list[ModelTensor]
+
+    def stripe(self, tensor: ModelTensor) -> tuple[int, int]:
+        """The rows of pass 0."""
+        return self.first[tensor.index], self.first[tensor.index] + self.rate[tensor.index]
+
+
+def geometry_of(stages: Sequence[Stage], needed: Collection[int], height: int) -> Geometry | None:
+    """With `height` rows of the last output in each pass. `needed` has the tensors that outlive the loop."""
+    made = {stage.output.index for stage in stages}
+    read = {source.index for stage in stages for source in stage.sources}
+    for stage in stages:
+        if any(t.index in made for t in (*stage.whole_inputs, *stage.sources * (stage.axis != 1))):
+            return None
+    if height >= stages[-1].output.shape[1] or not (rate := _rates(stages, made, height)):
+        return None
+    outputs = [
+        stage.output for stage in stages if stage.output.index in needed or stage.output.index not in read
+    ]
+    stored, ends = {output.index for output in outputs}, dict[int, int]()
+    for stage in reversed(stages):
+        index = stage.output.index
+        # A stored stripe must not straddle row 0, and a repeated row must not straddle two stripes.
+        end, step = ends.get(index, rate[index]), lcm(stage.repeat, rate[index] if index in stored else 1)
+        ends[index] = end = end + -end % step
+        for source in stage.sources:
+            wanted = stage.needs(end - 1, end)[1]
+            ends[source.index] = max(ends.get(source.index, wanted), wanted)
+    start = min((rate[index] - ends[index]) // rate[index] for index in made)
+    passes = 1 - start + max(-((ends[t.index] - t.shape[1]) // rate[t.index]) for t in outputs)
+    first = {index: ends[index] + (start - 1) * rate[index] for index in made}
+    return Geometry(rate, first, passes, outputs) if passes <= MOST_PASSES else None
+
+
+def _rates(stages: Sequence[Stage], made: Collection[int], height: int) -> dict[int, int] | None:
+    """From readers to what they read, and from there to the branches that end in other outputs."""
+    rate, pending = {stages[-1].output.index: height}, list(reversed(stages))
+    while pending:
+        waiting = []
+        for stage in pending:
+            known = (rate[t.index] * stage.repeat // stage.stride for t in stage.sources if t.index in rate)
+            if (own := rate.get(stage.output.index) or next(known, None)) is None:
+                waiting.append(stage)
+                continue
+            rate[stage.output.index], (each, rest) = own, divmod(own * stage.stride, stage.repeat)
+            if (
+                not own
+                or rest
+                or any(rate.setdefault(t.index, each) != each and t.index in made for t in stage.sources)
+            ):
+                return None
+        if len(waiting) == len(pending):
+            return None
+        pending = waiting
+    return rate

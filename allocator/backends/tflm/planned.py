@@ -1,0 +1,112 @@
+"""Writes a plan into its model, if that is safe and beats the runtime's own planner, and sizes the arena."""
+
+from dataclasses import dataclass, replace
+
+from allocator.backends.tflm import notes
+from allocator.backends.tflm.arena import Arena, Arenas, why_no_gain
+from allocator.backends.tflm.claims import capacity_of, judged
+from allocator.backends.tflm.loops.protection import unprotected
+from allocator.backends.tflm.program import Placed
+from allocator.backends.tflm.recovery import program_of
+from allocator.backends.tflm.verification import Verification, verify
+from allocator.backends.tflm.writing import written
+from allocator.base.errors import AllocatorError, InputError
+from allocator.checker import check
+from allocator.formats.files import error_context
+from allocator.frontends.tflite import hazards
+from allocator.frontends.tflite.loading import LARGEST_ARENA
+from allocator.frontends.tflite.model import PLAN_NAME
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Plan, TflmArena
+
+
+@dataclass(frozen=True)
+class PlannedModel:
+    """The bytes of a `.tflite` file, and what its user should know."""
+
+    plan: Plan
+    """With its `tflm` figures. If those exceed a limit there is no plan, and no `data`."""
+    data: bytes = b""
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """Notes that even a quiet build must show."""
+    verification: Verification | None = None
+
+
+class ModelWriter:
+    """Raises `InputError` unless plans for the instance can be written into this model."""
+
+    def __init__(self, data: bytes, file: str, instance: Instance) -> None:
+        self._data, self._file, self._instance = data, file, instance
+        with error_context(file):
+            self._program = program_of(data, instance)
+            self._original, self._options = self._program.original, self._program.options
+            # Whether the bytes can be patched does not depend on the plan.
+            cleared = written(data, self._original)
+        # An earlier plan may rest on other kernels than this one does.
+        self._unplanned = cleared if PLAN_NAME in self._original.metadata else data
+        self._stock = Arenas(self._original, self._options, {})
+
+    def planned(self, plan: Plan) -> PlannedModel:
+        """The model with the plan's order and offsets."""
+        result = PlannedModel(plan)
+        if plan.found:
+            with error_context(self._file):
+                check(self._instance, plan)
+                result = self._better_model(plan)
+                result = self._verified(result) if self._options.verify else result
+        plan = judged(result.plan, self._instance, self._options, self._stock.head)
+        return (
+            replace(result, plan=plan) if plan.found else PlannedModel(plan, verification=result.verification)
+        )
+
+    def _better_model(self, plan: Plan) -> PlannedModel:
+        program, options = self._program, self._options
+        outcome = "The model is left unchanged."
+        if self._unplanned != self._data:
+            outcome = "Its earlier plan is cleared, so the runtime plans it."
+        if reason := hazards.why_no_plan_is_safe(self._original):
+            return PlannedModel(
+                plan, self._unplanned, warnings=(f"No plan is safe, since {reason}. {outcome}",)
+            )
+        placed, capacity = self._safely_placed(plan), capacity_of(self._instance)
+        own = Arenas(placed.model, options, placed.offsets)
+        if not program.kept_inputs and (reason := why_no_gain(own, self._stock, capacity)):
+            data, own, said = self._unplanned, self._stock, [f"{reason}. {outcome}"]
+        elif own.head > LARGEST_ARENA:
+            raise InputError(f"the plan needs {own.head:,} bytes, and TFLite Micro addresses less than 2 GiB")
+        else:
+            rewrites = program.runs is not None
+            data = written(self._data, self._original, placed, overlap=options.overlap, rewrites=rewrites)
+            said = notes.of_planned_model(program, placed, len(data) - len(self._data))
+        plan = self._with_figures(plan, data, own.reported, self._stock.reported)
+        warnings = notes.of_other_kernels(own, options, capacity)
+        return PlannedModel(plan, data, (*said, *notes.of_estimate(options)), tuple(warnings))
+
+    def _safely_placed(self, plan: Plan) -> Placed:
+        placed = self._program.placed(plan)
+        reordered = any(order != sorted(order) for order in placed.orders.values())
+        if reordered and (reason := hazards.why_order_is_fixed(self._original)):
+            raise InputError(f"the plan reorders the operators, but {reason}; solve with --keep-order")
+        if fault := unprotected(placed.model, placed.offsets):
+            raise AllocatorError(f"the rewritten model is not safe: {fault}")
+        return placed
+
+    def _verified(self, result: PlannedModel) -> PlannedModel:
+        found, plan = verify(self._unplanned, result.data), result.plan
+        if found.planned and self._options.measures:
+            plan = self._with_figures(plan, result.data, found.planned, found.original, measured=True)
+        return replace(result, plan=plan, notes=(*result.notes, found.text), verification=found)
+
+    def _with_figures(
+        self, plan: Plan, data: bytes, own: Arena, stock: Arena, *, measured: bool = False
+    ) -> Plan:
+        figures = TflmArena(
+            arena=own.size,
+            head=own.head,
+            stock_arena=stock.size,
+            stock_head=stock.head,
+            measured=measured,
+            changed=data != self._data,
+        )
+        return replace(plan, tflm=figures)

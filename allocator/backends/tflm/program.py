@@ -1,0 +1,77 @@
+"""A model as it will run: the instance to solve, and the model and offsets that a plan of it means."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from allocator.backends.tflm.loops.assembly import assembled
+from allocator.backends.tflm.loops.folding import folded
+from allocator.backends.tflm.loops.outline import Loop, LoopOps, outlined
+from allocator.backends.tflm.subgraphs import Callees, Layout
+from allocator.frontends.tflite.importer import ModelGraph
+from allocator.frontends.tflite.model import Model, aligned
+from allocator.frontends.tflite.options import RuntimeOptions
+from allocator.frontends.tflite.runtime_planner import Offsets, head_size
+from allocator.frontends.tflite.scratch import scratch_requests
+from allocator.problem.plan import Plan
+
+
+class Placed(NamedTuple):
+    model: Model
+    """With its ops in the plan's order."""
+    offsets: Offsets
+    orders: dict[int, list[int]]
+    """What is left to permute, once a model that is rewritten has been."""
+
+
+class Program:
+    """With `runs`, even none, the model is rewritten: its PADs are folded, and each run becomes a loop."""
+
+    def __init__(
+        self,
+        original: Model,
+        options: RuntimeOptions,
+        callees: Callees,
+        runs: Sequence[LoopOps] | None = None,
+    ) -> None:
+        self.original, self.options, self.runs, self._callees = original, options, runs, callees
+        self.loops: list[Loop] = []
+        model = original
+        if runs is not None:
+            model, self.loops = outlined(folded(original), options, runs)
+        rooms = callees.rooms | {loop.op.name: loop.room for loop in self.loops}
+        self.graph = ModelGraph(model, options, 0, rooms)
+
+    @property
+    def kept_inputs(self) -> list[int]:
+        """Those that the runtime thinks it may reuse: it already keeps an input that is also an output."""
+        return sorted(self.graph.in_arena & self.graph.kept - self.graph.outputs)
+
+    def placed(self, plan: Plan) -> Placed:
+        layout, kept = Layout(), self.kept_inputs
+        self._callees.lay_out(self.graph, plan, layout, without=kept)
+        # The runtime takes an input for dead after its last reader, and may put scratch there. So kept
+        # inputs go above all that it will place, which is found with them out of the way, below zero.
+        sizes = {index: aligned(self.original.main.tensors[index].size) for index in kept}
+        if kept:
+            layout.offsets |= {(0, index): -size for index, size in sizes.items()}
+            model, offsets, _ = self._placed(layout)
+            top = max(
+                head_size(model, scratch_requests(model, self.options.kernel_scratch, kernels), offsets)
+                for kernels in self.options.reserved_kernels
+            )
+            for index, size in sizes.items():
+                layout.offsets[0, index], top = top, top + size
+        return self._placed(layout)
+
+    def _placed(self, layout: Layout) -> Placed:
+        subgraphs = list(self.graph.model.subgraphs)
+        for index, order in layout.orders.items():
+            subgraphs[index] = replace(
+                subgraphs[index], operators=tuple(subgraphs[index].operators[i] for i in order)
+            )
+        model = replace(self.graph.model, subgraphs=tuple(subgraphs))
+        if self.runs is None:
+            return Placed(model, layout.offsets, layout.orders)
+        model, offsets = assembled(model, self.loops, layout.offsets, layout.workspaces)
+        return Placed(model, offsets, {index: order for index, order in layout.orders.items() if index})

@@ -1,0 +1,76 @@
+"""Runs a model and its planned copy on the real TFLite Micro interpreter, and compares them."""
+
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from allocator.backends.tflm.arena import Arena
+from allocator.base.errors import InputError, MissingExtraError
+
+INVOCATIONS = 5
+"""In a row on one interpreter, so that state counts."""
+_PATIENCE = 600
+"""Seconds for one model: on random inputs, a WHILE may never end."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    """`text` says it all in words. `planned` is `None` if that model did not run."""
+
+    identical: bool
+    text: str
+    original: Arena
+    planned: Arena | None
+
+
+class _RunError(Exception):
+    """The interpreter refused a model, crashed or did not finish."""
+
+
+def verify(original: bytes, planned: bytes) -> Verification:
+    """Raises `InputError` if the interpreter cannot run even the original."""
+    if find_spec("tflite_micro") is None:
+        raise MissingExtraError("running a model on TFLite Micro", "tflm")
+    try:
+        before, expected = _run(original)
+    except _RunError as error:
+        cause = f"the tflite-micro package cannot run the original model ({error})"
+        raise InputError(f"{cause}; compare the two models on your own build of the runtime") from None
+    try:
+        after, outputs = (before, expected) if planned == original else _run(planned)
+    except _RunError as error:
+        text = f"On TFLite Micro, the planned model FAILED to run ({error}). Do not use it."
+        return Verification(identical=False, text=text, original=before, planned=None)
+    identical = outputs == expected
+    verdict = "are identical, bit for bit" if identical else "DIFFER; do not use the planned model"
+    lines = [f"On TFLite Micro's reference kernels, the outputs of {INVOCATIONS} invocations {verdict}."]
+    lines += [
+        f"  {name + ':':<9} starts in an arena of {arena.size:,} bytes, with a head of {arena.head:,}"
+        for name, arena in (("original", before), ("planned", after))
+    ]
+    if identical and len(set(outputs)) == 1:
+        lines.append("  The outputs were the same for every random input, so this comparison shows little.")
+    return Verification(identical=identical, text="\n".join(lines), original=before, planned=after)
+
+
+def _run(model: bytes) -> tuple[Arena, list[str]]:
+    """In a process of its own, because the interpreter prints from C and can crash."""
+    # -P keeps this folder, with its `model.py`, off the child's import path.
+    command = [sys.executable, "-P", str(Path(__file__).with_name("interpreter.py")), str(INVOCATIONS)]
+    try:
+        done = subprocess.run(command, input=model, capture_output=True, timeout=_PATIENCE, check=False)
+    except subprocess.TimeoutExpired:
+        raise _RunError(f"it did not finish in {_PATIENCE} s") from None
+    report = (done.stderr + done.stdout).decode(errors="replace")
+    figures = dict(re.findall(r"Arena allocation (least|head) (\d+)", report))
+    digests = re.findall(r"^digest (\w+)", report, re.MULTILINE)
+    if done.returncode or len(figures) < 2 or len(digests) != INVOCATIONS:
+        said = [
+            line.strip() for line in report.splitlines() if line.strip() and not line.startswith("digest ")
+        ]
+        crash = [f"it crashed with signal {-done.returncode}"] if done.returncode < 0 else []
+        raise _RunError("; ".join([*said[:2], *crash])[:400] or "it gave no reason")
+    return Arena(int(figures["least"]), int(figures["head"])), digests

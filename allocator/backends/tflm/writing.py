@@ -1,0 +1,37 @@
+"""Turns a placed model into the bytes of a file, and reads them back."""
+
+import struct
+from dataclasses import replace
+
+from allocator.backends.tflm.program import Placed
+from allocator.base.errors import InputError
+from allocator.frontends.tflite.model import LEFT_TO_RUNTIME, Model
+
+
+def written(
+    data: bytes,
+    original: Model,
+    placed: Placed | None = None,
+    *,
+    overlap: str = "none",
+    rewrites: bool = False,
+) -> bytes:
+    """Without `placed`, the plan leaves everything to the runtime."""
+    from allocator.frontends.tflite import patching, reader, rewriting  # They need the extra.
+
+    model, offsets, orders = placed or Placed(original, {}, {})
+    table = [
+        offsets.get((index, tensor.index), LEFT_TO_RUNTIME)
+        for index, subgraph in enumerate(model.subgraphs)
+        for tensor in subgraph.tensors
+    ]
+    try:
+        result = patching.patched(
+            rewriting.rewritten(data, original, model) if rewrites else data, orders, table, overlap
+        )
+    except (struct.error, AssertionError, IndexError, OverflowError, TypeError):
+        result = None
+    # Tables in a hand-made or damaged file may share the bytes that are patched.
+    if result is None or replace(reader.read_model(result), metadata=model.metadata) != model:
+        raise InputError("its tables are damaged or share bytes, so it cannot take a plan; export it again")
+    return result

@@ -1,0 +1,1 @@
+"""A plan lowered to the bytes that each command touches, and what follows from those."""

@@ -1,0 +1,67 @@
+"""The allocators that compilers use today, to measure against. None of them proves anything."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from allocator.base.budget import Budget
+from allocator.graph.ranges import NO_POOL, Assignment, LiveRanges
+from allocator.native.arrays import IntArray
+from allocator.packing.problem import Packing
+from allocator.problem.instance import Instance
+from allocator.search.assignment.filling import Filled, Filler
+from allocator.search.baselines import greedy
+from allocator.search.baselines.greedy import Problem
+from allocator.search.baselines.hill_climb import hill_climb
+
+
+class Baseline(NamedTuple):
+    fill: Callable[[Problem, Budget], Filled | None]
+    priority: int
+    """Where time is short, the lowest runs first: the quickest of those likely to do best."""
+    one_pass: bool = True
+    needs_paths: bool = False
+
+
+METHODS = {
+    "greedy-by-size": Baseline(greedy.by_size, 3),
+    "greedy-by-conflicts": Baseline(greedy.by_conflicts, 4),
+    "first-fit": Baseline(greedy.first_fit, 1),
+    "best-fit": Baseline(greedy.best_fit, 2),
+    "hill-climb": Baseline(hill_climb, 5, one_pass=False),
+    "greedy-prefetch": Baseline(greedy.first_fit, 0, needs_paths=True),
+    "greedy-evict": Baseline(greedy.first_fit, 6, needs_paths=True),
+}
+
+
+def suited_to(instance: Instance) -> list[str]:
+    """The names of those that apply, by priority."""
+    copies = instance.ops is not None and instance.paths
+    names = [name for name, baseline in METHODS.items() if copies or not baseline.needs_paths]
+    return sorted(names, key=lambda name: METHODS[name].priority)
+
+
+def place(name: str, packing: Packing, budget: Budget) -> IntArray | None:
+    """Offsets in one pool, which may exceed its capacity. `None` if the pins clash or time runs out.
+
+    Where TVM breaks a tie by name, this goes by index.
+    """
+    filler = Filler([replace(packing, capacity=None)])
+    problem = Problem(filler, np.zeros((len(packing), 1)), range(len(packing)))
+    filled = METHODS[name].fill(problem, budget)
+    return filled.offsets if filled else None
+
+
+def assign(name: str, ranges: LiveRanges, budget: Budget) -> Assignment | None:
+    """Each tensor goes to the first of its candidate pools in which it fits. `None` if one has none."""
+    members = np.flatnonzero(ranges.sizes)
+    preferences = ranges.preferences[members]
+    ranks = np.full(preferences.shape, np.inf)
+    buffers, columns = np.nonzero(preferences != NO_POOL)
+    ranks[buffers, preferences[buffers, columns]] = columns
+    ranks[~ranges.allowed[members]] = np.inf
+    names = [tensor.name for tensor in ranges.instance.tensors if tensor.size]
+    filled = METHODS[name].fill(Problem(Filler.of(ranges), ranks, names), budget)
+    return filled.assignment(ranges) if filled and filled.complete else None
