@@ -24,9 +24,10 @@ if TYPE_CHECKING:
     from allocator.formats.networkx import from_networkx
     from allocator.formats.targets import Engine, Target, load_target
     from allocator.graph.lifetimes import lifetime_graph
-    from allocator.graph.model import BufferNode, PartNode
+    from allocator.graph.nodes import BufferNode, PartNode
     from allocator.problem.hardware import Path, Pool
-    from allocator.problem.instance import Instance, Weights
+    from allocator.problem.instance import Instance
+    from allocator.problem.objective import Weights
     from allocator.problem.plan import (
         Buffer,
         Command,
@@ -86,8 +87,8 @@ __all__ = [
 ]
 
 _MODULES = (
-    "base.errors problem.workload problem.hardware problem.instance problem.plan formats.targets"
-    " graph.lifetimes formats.networkx api analysis.compare analysis.pareto"
+    "base.errors problem.workload problem.hardware problem.objective problem.instance problem.plan formats.targets"
+    " graph.nodes graph.lifetimes formats.networkx api analysis.compare analysis.pareto"
 )
 """A public name is taken from the first of these that has it."""
 

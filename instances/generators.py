@@ -10,7 +10,8 @@ import networkx as nx
 
 from allocator.formats.targets import load_target
 from allocator.problem.hardware import Path, Pool
-from allocator.problem.instance import Instance, Weights
+from allocator.problem.instance import Instance
+from allocator.problem.objective import Weights
 from allocator.problem.workload import Op, Operand, Overlap, Tensor
 
 KIB = 1024

@@ -70,7 +70,7 @@ def compared(
         (name, instance, replace(options, solver=solver))
         for name, instance in instances.items()
         for solver in ("auto", *BASELINES)
-        if solver in ("auto", *baselines.suited_to(instance))
+        if solver in ("auto", *baselines.suited_to(copies=instance.ops is not None and bool(instance.paths)))
     ]
     rows, interrupted = [], False
     try:

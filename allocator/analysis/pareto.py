@@ -20,10 +20,9 @@ from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
 from allocator.portfolio.options import SolveOptions
 from allocator.problem import fields
-from allocator.problem.instance import Instance, Weights
-from allocator.problem.objective import Figures, ObjectiveName
+from allocator.problem.instance import Instance
+from allocator.problem.objective import Figures, ObjectiveName, Weights
 from allocator.problem.plan import Plan
-from allocator.schedule.figures import peak_of
 
 _SEARCH_SHARE = 0.95
 _LEAST_SECONDS = 0.02
@@ -162,7 +161,7 @@ class _Sweep:
     def _bound(self, plan: Plan) -> Fraction:
         """The plan's own may have been rounded up to a float."""
         if plan.status == "optimal":
-            return Figures(peak_of(self._instance, plan.pools), plan.cycles or 0).weighted(plan.weights)
+            return Figures(self._instance.chip.peak(plan.pools), plan.cycles or 0).weighted(plan.weights)
         return Fraction(nextafter(plan.bound, 0) if isinstance(plan.bound, float) else plan.bound or 0)
 
     def _run_batch(self, executor: Executor | None, probes: Sequence[_Probe], seconds: float) -> None:
@@ -193,7 +192,7 @@ class _Sweep:
     def _record(self, probe: _Probe, plan: Plan) -> None:
         self._solved.append((probe, plan))
         if plan.found:
-            self._found.append(_Point(Figures(peak_of(self._instance, plan.pools), plan.cycles or 0), plan))
+            self._found.append(_Point(Figures(self._instance.chip.peak(plan.pools), plan.cycles or 0), plan))
         elif plan.status == "infeasible" and not probe.capacities:
             self.failure = replace(self.failure, status="infeasible")
 

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from allocator import checker, portfolio
 from allocator.analysis.explain import what_sets_peak, why_no_plan
@@ -13,6 +13,7 @@ from allocator.api import loading, saving
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats.files import FileName, check_output, write_atomically
 from allocator.formats.targets import Target, load_target
+from allocator.graph.removals import Removals
 from allocator.native.rng import COMPILED
 from allocator.portfolio.options import OnImprovement, SolveOptions
 from allocator.problem import fields
@@ -21,10 +22,11 @@ from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Figure, Plan
 
-_EXPLAINING_SHARE = 0.03
-"""Of the time limit, kept back in case there is no plan and that has to be explained."""
+if TYPE_CHECKING:
+    import networkx as nx
 
-
+_EXPLAINING_SHARE, _EXPLAINING_SHARE_WITH_WINDOWS = 0.03, 0.35
+"""The share of the time limit that is kept back while there is no plan, to find out what would give one."""
 _DrawablePlan = Plan
 """The class that the first release's pickles of plans name."""
 
@@ -110,7 +112,7 @@ def save(
 
 
 def solve(
-    instance: Instance,
+    instance: "Instance | nx.DiGraph[Any]",
     *,
     time_limit: float = 10,
     workers: int | None = None,
@@ -130,6 +132,7 @@ def solve(
     Ctrl-C ends the search early, and the best plan so far is returned.
 
     Args:
+        instance: An instance, or its `lifetime_graph`, from which you may have removed buffers.
         time_limit: Seconds for the whole call. If that is too short for any search, the quickest
             valid plan is returned.
         workers: Threads. The default is one for each core, up to 8.
@@ -151,7 +154,8 @@ def solve(
     ('optimal', 12)
     """
     started = time.monotonic()
-    _expect("instance", instance, Instance)
+    instance, removals = _instance_and_removals(instance)
+    share = _EXPLAINING_SHARE_WITH_WINDOWS if instance.has_windows else _EXPLAINING_SHARE
     settings = SolveOptions(
         time_limit=time_limit,
         workers=workers,
@@ -164,22 +168,40 @@ def solve(
         warm_start=warm_start,
         on_improvement=on_improvement,
         on_progress=on_progress,
+        removals=removals,
+        explaining_share=share if any(pool.capacity is not None for pool in instance.pools) else 0,
     )
     if not COMPILED:
         message = "the kernels are not compiled, so searches are far slower; reinstall with a C compiler"
         warnings.warn(message, AllocatorWarning, stacklevel=2)
-    bounded = any(pool.capacity is not None for pool in instance.pools)
-    kept_back = settings.time_limit * _EXPLAINING_SHARE * bounded
-    searching = replace(settings, time_limit=settings.time_limit - kept_back)
-    plan = portfolio.solve(instance, searching, interruptible=True)
+    plan = portfolio.solve(instance, settings, interruptible=True)
     if not plan.found and plan.reason != portfolio.INTERRUPTED:
-        left = kept_back if reproducible else max(0.0, settings.time_limit - (time.monotonic() - started))
-        plan = _explained_failure(instance, plan, replace(settings, time_limit=left))
+        spent = (
+            (1 - settings.explaining_share) * settings.time_limit
+            if reproducible
+            else time.monotonic() - started
+        )
+        left = max(0.0, settings.time_limit - spent)
+        plan = _explained_failure(instance, plan, replace(settings, time_limit=left, explaining_share=0))
     if plan.found:
         plan = replace(plan, explanation=what_sets_peak(instance, plan))
     drawable = replace(plan, seconds=None if reproducible else round(time.monotonic() - started, 3))
     object.__setattr__(drawable, "_repr_svg_", partial(_draw, instance, plan))  # For notebooks.
     return drawable
+
+
+def _instance_and_removals(given: object) -> tuple[Instance, Removals]:
+    if isinstance(given, Instance):
+        return given, Removals()
+    import networkx as nx
+
+    from allocator.graph.building import removals_from
+
+    if not isinstance(given, nx.DiGraph):
+        raise InputError(
+            f"'instance' must be of type Instance, or a lifetime graph, not {type(given).__name__}"
+        )
+    return removals_from(given)
 
 
 def _draw(instance: Instance, plan: Plan) -> str:

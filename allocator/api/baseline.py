@@ -25,7 +25,11 @@ def best_baseline(
     """Of those that need no search, as many as a small share of the time allows."""
     if len(instance.tensors) > time_limit * _MOST_TENSORS_PER_SECOND:
         return None
-    names = [name for name in baselines.suited_to(instance) if baselines.METHODS[name].one_pass]
+    names = [
+        name
+        for name in baselines.suited_to(copies=instance.ops is not None and bool(instance.paths))
+        if baselines.METHODS[name].one_pass
+    ]
     if reproducible and len(instance.tensors) > _MOST_TENSORS_FOR_ALL:
         del names[1:]
     share, started, found = time_limit * _SHARE, time.monotonic(), []

@@ -105,8 +105,12 @@ def render_instance(path: FileName, instance: Instance) -> str:
     with error_context(path):
         if ending(path) == MODEL:
             from allocator.cpsat.export import model_text
+            from allocator.graph.building import graph_tables
+            from allocator.graph.ranges import LiveRanges
 
-            return model_text(instance)
+            if instance.ops is None:
+                return model_text(LiveRanges(instance.chip, instance.tensors), instance.objective)
+            return model_text(graph_tables(instance), instance.objective)
         if ending(path) != ".csv":
             return json_instance.render(instance)
         text = minimalloc_csv.render(instance)

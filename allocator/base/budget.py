@@ -43,7 +43,7 @@ class Deadline:
         self._clock = clock or Clock()
         self._end = self._clock.now() + seconds
         self._parent = parent
-        self._stop_at = inf
+        self._stop_at, self._kept_back = inf, 0.0
 
     @property
     def reproducible(self) -> bool:
@@ -52,7 +52,7 @@ class Deadline:
     @property
     def remaining(self) -> float:
         now = self._clock.now()
-        own = 0.0 if now >= self._stop_at else max(self._end - now, 0.0)
+        own = 0.0 if now >= self._stop_at else max(self._end - self._kept_back - now, 0.0)
         return own if self._parent is None else min(own, self._parent.remaining)
 
     @property
@@ -70,6 +70,10 @@ class Deadline:
         """A deadline that ends after `seconds` or with this one, and can be stopped alone."""
         return Deadline(seconds, self._clock, self)
 
+    def keep_back(self, seconds: float) -> None:
+        """Ends that much early, to leave time for what follows. This replaces any earlier figure."""
+        self._kept_back = seconds
+
     def stop(self) -> None:
         self._stop_at = -inf
 
@@ -86,19 +90,19 @@ class Budget:
     deadline: Deadline
     workers: int = 1
     seed: int = 0
+    without: frozenset[str] = frozenset()
+    """The names of the methods that are switched off."""
 
     def share(self, fraction: float, at_most: float = inf) -> "Budget":
-        """The same, for a fraction of the time that remains."""
+        """The same budget, for a fraction of the time that remains."""
         seconds = min(self.deadline.remaining * fraction, at_most)
         return replace(self, deadline=self.deadline.within(seconds))
 
     def at_least(self, seconds: float) -> "Budget":
-        """For a moment's work that is worth overrunning the time limit for."""
-        return (
-            self
-            if self.deadline.remaining >= seconds
-            else Budget(Deadline(seconds, WorkClock()), 1, self.seed)
-        )
+        """This budget, or one of that much work if less is left: for what is worth overrunning the limit for."""
+        if self.deadline.remaining >= seconds:
+            return self
+        return replace(self, deadline=Deadline(seconds, WorkClock()), workers=1)
 
     def side_by_side(self, searches: "Sequence[Callable[[Budget], object]]") -> None:
         """Runs searches with a seed each, in threads if there are workers enough, else in turn.
@@ -111,5 +115,5 @@ class Budget:
                 search(replace(self.share(1 / (len(searches) - index)), seed=seed))
             return
         deadline, workers = self.share(1).deadline, self.workers // len(searches)
-        budgets = [Budget(deadline, workers, seed) for seed in seeds]
+        budgets = [replace(self, deadline=deadline, workers=workers, seed=seed) for seed in seeds]
         run_in_threads(list(map(partial, searches, budgets)), deadline.stop)

@@ -59,7 +59,7 @@ class Seconds:
 
     # Finishing a solve.
     FINISH_TENSOR = 1.4e-5
-    FINISH_PART = 2e-4  # To lower, check and explain a plan.
+    FINISH_STEP = 1e-4  # To lower, check and explain a plan.
 
     # Explanations and Pareto fronts, for each tensor and op.
     QUICKEST_PLAN_ITEM = 4e-5

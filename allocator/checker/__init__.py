@@ -46,10 +46,8 @@ def _check(instance: Instance, plan: Plan) -> None:
         _refuse(replay.problems())
         cycles = replay.cycles
         if replay.has_contention:
-            _refuse(contention.problems(instance, plan, replay.order))
-            cycles = (
-                contention.cycles(instance, plan, replay.order) if plan.cycles is None else int(plan.cycles)
-            )
+            _refuse(contention.problems(instance, plan, replay))
+            cycles = contention.cycles(instance, plan, replay) if plan.cycles is None else int(plan.cycles)
     _refuse(figures.problems(instance, plan, sizes, cycles))
 
 

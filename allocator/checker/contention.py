@@ -5,27 +5,26 @@ from collections.abc import Iterator
 from fractions import Fraction
 from math import ceil
 
-from allocator.checker.ordering import HappensBefore
+from allocator.checker.replay import Replay
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
-from allocator.problem.traffic import busy_cycles, command_busy_cycles
 
 _TOLERANCE = Fraction(5, 100)
 
 
-def problems(instance: Instance, plan: Plan, order: HappensBefore) -> Iterator[str]:
+def problems(instance: Instance, plan: Plan, replay: Replay) -> Iterator[str]:
     """The format lets each tool time such a run its own way, within a tolerance."""
     if plan.cycles is None:
         return
-    for name, busy in busy_cycles(instance, plan).items():
-        if instance.pool_named[name].shared and busy > plan.cycles:
+    for name in (pool.name for pool in instance.pools if pool.shared):
+        if (busy := sum(each.get(name, 0) for each in replay.busy)) > plan.cycles:
             yield f"the shared pool {name!r} is busy for {ceil(busy)} cycles, longer than the whole run"
-    if abs(plan.cycles - (true := cycles(instance, plan, order))) > _TOLERANCE * true:
+    if abs(plan.cycles - (true := cycles(instance, plan, replay))) > _TOLERANCE * true:
         yield f"with its shared pools the plan takes {true} cycles, not {plan.cycles}"
 
 
-def cycles(instance: Instance, plan: Plan, order: HappensBefore) -> int:
-    commands, last = plan.commands or (), dict[str, int]()
+def cycles(instance: Instance, plan: Plan, replay: Replay) -> int:
+    commands, order, last = plan.commands or (), replay.order, dict[str, int]()
     waiting, waiters, loads = [], defaultdict(list), []
     for index, (command, engine) in enumerate(zip(commands, order.engines, strict=True)):
         earlier = {*command.waits, last.get(engine, -1)} - {-1}
@@ -33,8 +32,8 @@ def cycles(instance: Instance, plan: Plan, order: HappensBefore) -> int:
         waiting.append(len(earlier))
         for other in earlier:
             waiters[other].append(index)
-        busy, alone = command_busy_cycles(instance, plan, command), order.ends[index] - order.starts[index]
-        loads.append({p: float(busy[p]) / alone for p in busy if instance.pool_named[p].shared})
+        busy, alone = replay.busy[index], order.ends[index] - order.starts[index]
+        loads.append({p: float(busy[p]) / alone for p in busy if busy[p] and instance.pool_named[p].shared})
     left = {index: float(order.ends[index]) for index, count in enumerate(waiting) if not count}
     now = 0.0
     while left:

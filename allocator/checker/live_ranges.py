@@ -90,7 +90,8 @@ def cycles(instance: Instance, buffers: Sequence[Buffer]) -> int:
         reads[access] += 1 if tensor.reads is None else tensor.reads
         writes[access] += int(tensor.kind != "constant") if tensor.writes is None else tensor.writes
     return sum(
-        reads[pool, size, run] * access_cycles(instance, instance.pool_named[pool], "read", size, run)
-        + writes[pool, size, run] * access_cycles(instance, instance.pool_named[pool], "write", size, run)
+        reads[pool, size, run] * access_cycles(instance.chip, instance.pool_named[pool], "read", size, run)
+        + writes[pool, size, run]
+        * access_cycles(instance.chip, instance.pool_named[pool], "write", size, run)
         for pool, size, run in reads
     )

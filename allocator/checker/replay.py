@@ -1,7 +1,8 @@
 """The graph form: runs the commands in list order on a model of every byte."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
 
 from allocator.checker.memory import Memory
 from allocator.checker.ordering import HappensBefore
@@ -14,13 +15,15 @@ class Replay:
     def __init__(self, instance: Instance, plan: Plan) -> None:
         self._instance, self._steps = instance, Steps(instance, plan)
         self._commands = plan.commands or ()
-        self.has_contention = instance.has_contention and plan.space != "v1"
+        self.has_contention = instance.chip.has_contention and plan.space != "v1"
         """Space v1 has none, even if the hardware model has since marked a pool as shared."""
         self._buffers = plan.buffer_named
         self._memories = {pool.name: Memory() for pool in instance.pools}
         self.order = HappensBefore(
             [p.engine for p in instance.paths] + [op.engine for op in instance.ops or ()]
         )
+        self.busy: list[Mapping[str, Fraction]] = []
+        """For each command, the time for which it keeps each shared pool busy."""
         self._live: dict[str, list[int]] = {}
         self._largest_write: Counter[str] = Counter()
 
@@ -74,6 +77,7 @@ class Replay:
             self._steps.copy(command) if isinstance(command, CopyCommand) else self._steps.op(index, command)
         )
         self.order.append(step.engine, command.waits, step.cycles)
+        self.busy.append(step.busy)
         races = {earlier: why for earlier, why in step.after if not self.order.follows(index, earlier)}
         for access in step.accesses:
             for earlier, address in self._perform(access, index, step.engine):

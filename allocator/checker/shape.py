@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from math import isfinite
 
-from allocator.problem.instance import Weights
+from allocator.problem.objective import Weights
 from allocator.problem.plan import Buffer, CopyCommand, OpCommand, Plan
 
 

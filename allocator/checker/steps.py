@@ -1,16 +1,15 @@
 """What one command does: the bytes that it touches, its time, and whether it may run yet."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from itertools import pairwise
 from math import ceil, floor
 from typing import NamedTuple
 
 from allocator.checker.dataflow import Dataflow
 from allocator.checker.memory import Data
 from allocator.checker.placement import intersect, sharing
-from allocator.problem.cost import access_cycles, copy_cycles
+from allocator.problem.cost import access_cycles, busy_cycles, copy_busy_cycles, copy_cycles
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, CopyCommand, OpCommand, Plan
 from allocator.problem.workload import Op, Operand
@@ -37,6 +36,8 @@ class Step(NamedTuple):
     engine: str
     cycles: int
     accesses: Sequence[Access]
+    busy: Mapping[str, Fraction]
+    """If commands contend for pools, the time for which it keeps each busy."""
     after: Sequence[tuple[int, str]] = ()
     """Commands that must have ended, whatever bytes they touch, and why."""
 
@@ -55,6 +56,7 @@ class Steps:
 
     def __init__(self, instance: Instance, plan: Plan) -> None:
         self._instance, self._buffers, self.flow = instance, plan.buffer_named, Dataflow(instance)
+        self._chip = instance.chip
         self._turns: dict[str, _Turn] = {}
         self._ended: dict[str, int] = {}
         self._outputs: dict[str, Sequence[str]] = {}
@@ -97,7 +99,7 @@ class Steps:
         reads = self.accesses("read", command.source, tensor, command.slice)
         writes = self.accesses("write", command.destination, tensor, command.slice)
         source, destination = reads[0].buffer, writes[0].buffer
-        if (path := self._instance.path_between.get((source.pool, destination.pool))) is None:
+        if (path := self._chip.path_between.get((source.pool, destination.pool))) is None:
             raise StuckError(f"there is no path from {source.pool!r} to {destination.pool!r}")
         if intersect(source, destination):
             raise StuckError(sharing(source, destination))
@@ -105,7 +107,8 @@ class Steps:
         require(writable, f"it writes the read-only pool {destination.pool!r}")
         require(tensor not in self.flow.state, f"{tensor!r} is state, which is never copied")
         size = sum(each.high - each.low for each in reads)
-        return Step(path.engine, copy_cycles(self._instance, path, size), reads + writes)
+        busy = copy_busy_cycles(self._chip, path, size) if self._chip.has_contention else {}
+        return Step(path.engine, copy_cycles(self._chip, path, size), reads + writes, busy)
 
     def op(self, index: int, command: OpCommand) -> Step:
         if (op := self._instance.op_named.get(command.op)) is None:
@@ -122,7 +125,7 @@ class Steps:
         outputs = tuple(command.outputs)
         require(self._outputs.setdefault(op.name, outputs) == outputs, "its parts write different buffers")
         after = [] if op.name in self._turns else self._prerequisites(op, striped=turn.striped)
-        accesses, cycles = self._operands(
+        accesses, cycles, busy = self._operands(
             op, command, part, parts, Fraction(end - first, height) if command.rows else 1
         )
         last_part = part == parts - 1
@@ -135,7 +138,7 @@ class Steps:
             self._finished[name] = (
                 self._instance.tensor_named[name].size // height * (end if last_part else first)
             )
-        return Step(op.engine, cycles, accesses, after)
+        return Step(op.engine, cycles, accesses, busy, after)
 
     def _rows(self, op: Op, command: OpCommand) -> tuple[int, int, int]:
         """Those that it makes, and how many there are. An op that runs whole counts as having one."""
@@ -161,9 +164,10 @@ class Steps:
 
     def _operands(
         self, op: Op, command: OpCommand, part: int, parts: int, share: Fraction | int
-    ) -> tuple[list[Access], int]:
-        """One command's accesses, reads first, and its cycles."""
+    ) -> tuple[list[Access], int, dict[str, Fraction]]:
+        """One command's accesses, reads first, its cycles, and those for which it keeps shared pools busy."""
         accesses, traffic, shared = [], defaultdict[str, int](int), self._shared(op, command)
+        busy = defaultdict[str, Fraction](Fraction)
         moved: dict[tuple[str, str], list[Access]] = {}
         for position, ((way, operand), name) in enumerate(
             zip(op.operands, (*command.inputs, *command.outputs), strict=True)
@@ -188,7 +192,9 @@ class Steps:
                 else [a for each in rest for a in self.accesses(way, name, tensor, each)]
             )
             size = sum(each.high - each.low for each in own)
-            traffic[pool.name] += access_cycles(self._instance, pool, way, size, operand.run, passes)
+            traffic[pool.name] += access_cycles(self._chip, pool, way, size, operand.run, passes)
+            if pool.shared:
+                busy[pool.name] += busy_cycles(self._chip, pool, way, size, operand.run, passes)
             if way == "read" or part:  # What the earlier parts wrote must still be there.
                 accesses += [each._replace(way="read") for each in whole] if way == "write" else whole
             if way == "write":
@@ -211,7 +217,7 @@ class Steps:
             else Fraction(sum(op.part_cycles or [op.cycles]), parts)
         )
         compute = ceil(share * cycles) + (op.stripe_cycles if command.rows and share < 1 else 0)
-        return sorted(accesses, key=lambda each: each.way != "read"), max([compute, *traffic.values()])
+        return sorted(accesses, key=lambda each: each.way != "read"), max([compute, *traffic.values()]), busy
 
     def _span(
         self, operand: Operand, way: str, rows: Span | None, share: Fraction | int
@@ -231,10 +237,11 @@ class Steps:
     def _shared(self, op: Op, command: OpCommand) -> dict[tuple[str, str], list[Span]]:
         """By way and buffer, the bytes that the op's views need not move."""
         found = defaultdict[tuple[str, str], list[Span]](list)
+        reads, writes = _first_buffers(op, command) if op.views else ({}, {})
         for view in op.views:
             source, target = (
-                self._buffer((*command.inputs, *command.outputs)[at], op.operands[at][1].tensor)
-                for at in op.positions(view)
+                self._buffer(reads[view.input], view.input),
+                self._buffer(writes[view.output], view.output),
             )
             lined_up = (source.pool, source.offset) == (target.pool, target.offset + view.offset)
             if lined_up and not (command.rows or source.ring or target.ring):
@@ -246,8 +253,10 @@ class Steps:
         return dict(found)
 
     def _check_accumulators(self, op: Op, command: OpCommand) -> None:
-        for positions in op.accumulators.items() if op.overlaps else ():
-            old, new = (self._buffers[(*command.inputs, *command.outputs)[at]] for at in positions)
+        required = [each for each in op.overlaps if each.required and each.input != each.output]
+        reads, writes = _first_buffers(op, command) if required else ({}, {})
+        for overlap in required:
+            old, new = self._buffers[reads[overlap.input]], self._buffers[writes[overlap.output]]
             in_place = (old.pool, old.offset, old.size) == (new.pool, new.offset, new.size)
             require(in_place, f"{new.name!r} must lie on {old.name!r}, since their overlap is required")
 
@@ -271,29 +280,45 @@ class Steps:
             below.append(buffer)
 
 
+def _first_buffers(op: Op, command: OpCommand) -> tuple[dict[str, str], dict[str, str]]:
+    """The buffer of each input and of each output. If a tensor is named twice, it is that of the first."""
+    reads = {
+        operand.tensor: name for operand, name in zip(op.inputs[::-1], command.inputs[::-1], strict=True)
+    }
+    writes = {
+        operand.tensor: name for operand, name in zip(op.outputs[::-1], command.outputs[::-1], strict=True)
+    }
+    return reads, writes
+
+
 def _check_moved_bytes(op: Op, moved: dict[tuple[str, str], list[Access]]) -> None:
-    """What a stripe or a view writes is apart from all else that it moves, or exactly an overlap."""
-    for output, writes in ((name, each) for (way, name), each in moved.items() if way == "write"):
-        for others in (each for (_, name), each in moved.items() if name != output):
-            clashes = (
-                (a.buffer, b.buffer)
-                for a in writes
-                for b in others
-                if a.buffer.pool == b.buffer.pool and max(a.low, b.low) < min(a.high, b.high)
+    """Requires what a stripe or a view writes to be apart from all else that it moves, or exactly an overlap."""
+    exact = {(each.output, each.input) for each in op.overlaps if each.lead is None}
+    accesses = [access for own in moved.values() for access in own if access.low < access.high]
+    below: list[Access] = []
+    for access in sorted(accesses, key=lambda each: (each.buffer.pool, each.low)):
+        below = [
+            other for other in below if other.buffer.pool == access.buffer.pool and other.high > access.low
+        ]
+        for other in below:
+            write, read = (access, other) if access.way == "write" else (other, access)
+            if write.way != "write" or write.buffer is read.buffer:
+                continue
+            spans = [[each[2:4] for each in moved[one.way, one.buffer.name]] for one in (write, read)]
+            allowed = read.way == "read" and (write.buffer.tensor, read.buffer.tensor) in exact
+            require(
+                allowed and spans[0] == spans[1],
+                f"it writes bytes of {write.buffer.name!r} that it also needs for {read.buffer.name!r}",
             )
-            if pair := next(clashes, None):
-                same = [("read", a.low, a.high) for a in writes] == [(b.way, b.low, b.high) for b in others]
-                allowed = any(
-                    (o.output, o.input, o.lead) == (pair[0].tensor, pair[1].tensor, None) for o in op.overlaps
-                )
-                require(
-                    same and allowed, f"it writes bytes of {output!r} that it also needs for {pair[1].name!r}"
-                )
+        below.append(access)
 
 
 def _without(span: Span, holes: Sequence[Span]) -> list[Span]:
-    edges = sorted({*span, *(edge for hole in holes for edge in hole)})
-    return [(a, b) for a, b in pairwise(edges) if not any(low <= a < high for low, high in holes)]
+    starts, ends = [span[0]], []
+    for low, high in sorted(holes):
+        ends.append(low)
+        starts.append(max(starts[-1], high))
+    return [(low, high) for low, high in zip(starts, [*ends, span[1]], strict=True) if low < high]
 
 
 def require(holds: bool, otherwise: str) -> None:

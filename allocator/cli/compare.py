@@ -7,11 +7,11 @@ from itertools import groupby
 from allocator.analysis.compare import Row, compared
 from allocator.base.errors import InputError, MissingExtraError
 from allocator.base.text import number, printable
+from allocator.base.version import FORMAT_VERSION
 from allocator.cli import inputs, outputs, searching, terminal
 from allocator.cli.terminal import Exit
 from allocator.formats.json import json_text
 from allocator.portfolio.options import SolveOptions
-from allocator.problem.instance import FORMAT_VERSION
 from allocator.report.tables import aligned, percent, spreadsheet
 
 EXAMPLES = """\

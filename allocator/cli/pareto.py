@@ -9,12 +9,13 @@ from pathlib import Path
 from allocator.analysis.pareto import pareto
 from allocator.base.errors import InputError
 from allocator.base.text import listed
+from allocator.base.version import FORMAT_VERSION
 from allocator.cli import inputs, outputs, searching, values
 from allocator.cli.terminal import Exit
 from allocator.formats import files
 from allocator.formats.json import json_plan, json_text
 from allocator.formats.notes import notes_of
-from allocator.problem.instance import FORMAT_VERSION, Instance
+from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 from allocator.report import scatter, summary, tables
 

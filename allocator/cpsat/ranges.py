@@ -10,12 +10,12 @@ from allocator.base.budget import Budget, Deadline
 from allocator.cpsat.model import Model, Sum, Term, Values
 from allocator.cpsat.packing import PackingModel
 from allocator.cpsat.solver import METHOD, Search
-from allocator.graph.candidates import is_free
 from allocator.graph.ranges import Assignment, LiveRanges
 from allocator.native.arrays import IntArray
 from allocator.packing.layout import Layout
 from allocator.packing.solve import quick_pack
-from allocator.problem.instance import Weights
+from allocator.problem.hardware import is_free
+from allocator.problem.objective import Weights
 from allocator.schedule.incumbent import Best, Incumbent
 from allocator.search.assignment.bounds import LowerBounds
 from allocator.search.assignment.cliques import find_cliques
@@ -36,7 +36,7 @@ class RangesModel:
         for tensor in np.flatnonzero(~ranges.forced).tolist():
             pools, name = (
                 np.flatnonzero(ranges.allowed[tensor]).tolist(),
-                ranges.instance.tensors[tensor].name,
+                ranges.tensors[tensor].name,
             )
             literals = {(tensor, p): self.model.boolean(f"{name} in {ranges.pools[p].name}") for p in pools}
             self.model.add_exactly_one(literals.values())

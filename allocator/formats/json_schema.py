@@ -3,10 +3,11 @@
 They describe each value by itself. Only loading a file checks how its parts agree.
 """
 
+from allocator.base.version import FORMAT_VERSION
 from allocator.formats.json.json_objects import required_keys
 from allocator.formats.targets.model_file import VARIANT_LISTS
 from allocator.problem.declarations import Schema, declared
-from allocator.problem.instance import FORMAT_VERSION, Instance
+from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 from allocator.problem.target import Target
 

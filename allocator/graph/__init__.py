@@ -1,1 +1,1 @@
-"""The lifetime graph, and the decisions that solvers make on it."""
+"""The lifetime graph, and the tables that every search, bound and model reads from it."""

@@ -1,30 +1,48 @@
-"""Builds the lifetime graph: a node for each candidate buffer, with what fills it and what reads it."""
+"""Builds the lifetime graph: a node for each candidate buffer, with what fills it and what reads it.
 
+w in flash --copies--> w in sram --------reads--> conv, parts 0, 1 and 2 --writes--> y in sram
+      |------copies--> half0 in sram ----reads--> conv, parts 0 and 2
+      '------copies--> half1 in sram ----reads--> conv, part 1
+"""
+
+from collections.abc import Sequence
 from itertools import pairwise, product
+from typing import Any, NamedTuple, TypeAlias
 
 import networkx as nx
 
-from allocator.graph.candidates import CandidateFinder, Candidates, OperandNeed, home_pools
-from allocator.graph.model import (
+from allocator.graph.candidates import CandidateFinder, OperandNeed, UsefulPools
+from allocator.graph.nodes import (
+    RING,
     STREAMS,
     BufferNode,
     LifetimeGraph,
+    Node,
     PartNode,
-    live_interval,
-    topological_order,
+    TensorSpec,
+    stream_sizes,
 )
+from allocator.graph.orders import live_range, topological_order
+from allocator.problem.accesses import OpSpec
+from allocator.problem.homes import home_pools
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Op, Tensor
 
+_Attributes: TypeAlias = dict[str, Any]
+_PRECEDES, _COPIES = {"kind": "precedes"}, {"kind": "copies"}
+_AFTER = {"kind": "precedes", "after": True}
+
 
 def lifetime_graph(instance: Instance) -> LifetimeGraph:
-    """Builds the graph that every solver works from. Its size is linear in the instance's.
+    """Builds the `networkx.DiGraph` that every solver works from. Its size is linear in the instance's.
 
     Every buffer has `size` and `live`. For live ranges it also has its candidate `pools`, and
     the only edges are the listed `conflicts`. In a graph, `live` counts parts in the default
     order (each part's `position`), from the first that needs the buffer to the last, and `fills`
     is how many times the tensor may have to be brought there. An edge's `kind` is `precedes`,
-    `writes`, `reads`, `copies` or, between buffers that may share bytes, `views`.
+    `writes`, `reads`, `copies` or, between buffers that may share bytes, `views` or `overlaps`.
+
+    `solve` takes the graph in place of the instance, and does without any buffer that you remove.
 
     >>> from allocator import Op, Operand, Path, Pool, Tensor
     >>> graph = lifetime_graph(Instance(
@@ -36,21 +54,21 @@ def lifetime_graph(instance: Instance) -> LifetimeGraph:
     >>> graph.nodes[BufferNode("w", "sram", "conv", 0, "half1")]
     {'size': 30, 'live': (1, 2)}
     """
-    graph = LifetimeGraph(instance=instance)
+    graph: LifetimeGraph = nx.DiGraph(instance=instance, chip=instance.chip)
     if instance.ops is None:
         _add_live_ranges(graph, instance)
     else:
-        _Builder(graph, instance).add_tensors()
+        builder = _Builder(instance)
+        graph.graph.update(tensors=builder.tensors, reorder=instance.reorder)
+        graph.add_nodes_from(builder.nodes)
+        graph.add_edges_from(builder.edges)
     return graph
 
 
 def _add_live_ranges(graph: LifetimeGraph, instance: Instance) -> None:
-    shared: dict[object, tuple[str, ...]] = {}
     for tensor in instance.tensors:
-        key = (tensor.home, tensor.pools, tensor.kind)
-        if key not in shared:
-            shared[key] = home_pools(instance, tensor)
-        graph.add_node(BufferNode(tensor.name), size=tensor.size, live=tensor.live, pools=shared[key])
+        pools = home_pools(instance.chip, tensor)
+        graph.add_node(BufferNode(tensor.name), size=tensor.size, live=tensor.live, pools=pools)
     graph.add_edges_from(
         (
             (BufferNode(tensor.name), BufferNode(other))
@@ -62,114 +80,134 @@ def _add_live_ranges(graph: LifetimeGraph, instance: Instance) -> None:
     )
 
 
+class _Use(NamedTuple):
+    """An operand of an op, with the op's parts and the position of the first of them in the default order."""
+
+    spec: OpSpec
+    operand: int
+    need: OperandNeed
+    parts: Sequence[PartNode]
+    position: int
+
+    @property
+    def least_rows(self) -> int | None:
+        """The rows of the tensor that the thinnest stripe needs. `None` if it needs them all."""
+        if window := self.spec.operands[self.operand].window:
+            return window.rows
+        return 1 if self.need.way == "write" and any(each.window for each in self.spec.operands) else None
+
+
 class _Builder:
-    def __init__(self, graph: LifetimeGraph, instance: Instance) -> None:
-        self._graph, self._instance = graph, instance
-        self._parts: dict[str, list[PartNode]] = {}
-        self._positions: dict[PartNode, int] = {}
-        self._order = topological_order(instance.prerequisites)
-        self._uses: dict[str, list[tuple[Op, int]]] = {tensor.name: [] for tensor in instance.tensors}
-        self._needs: dict[tuple[str, int], OperandNeed] = {}
-        for op in map(instance.op_named.__getitem__, self._order):
-            for position, (way, operand) in enumerate(op.operands):
-                self._uses[operand.tensor].append((op, position))
-                shared = way == "read" and any(view.input == operand.tensor for view in op.views)
-                self._needs[op.name, position] = OperandNeed(way, operand.pools, overwritten=shared)
-        self._finder, self._prerequisites = CandidateFinder(instance), dict(instance.prerequisites)
-        self._blocked: set[str] = set()
-        self._follow_accumulators()
-        for name in self._order:
-            self._add_op(instance.op_named[name])
+    """Lists the nodes and edges of a graph's lifetime graph: first the ops, and then each tensor."""
 
-    def _candidates(self, tensor: str) -> Candidates:
-        if tensor in self._blocked:
-            return Candidates([], [], {}, [])
-        needs = [self._needs[op.name, position] for op, position in self._uses[tensor]]
-        return self._finder.candidates(self._instance.tensor_named[tensor], needs)
-
-    def _follow_accumulators(self) -> None:
-        """Such an input is read where its output is made. With no copies, its other readers come first."""
-        instance, ops = self._instance, map(self._instance.op_named.__getitem__, reversed(self._order))
-        sources = []
-        for op in (op for op in ops if op.overlaps):
-            for source, target in op.accumulators.items():
-                operand, origins = op.inputs[source], self._candidates(op.operands[target][1].tensor).origins
-                pools = tuple(pool for pool in origins if pool in (operand.pools or origins))
-                self._needs[op.name, source] = OperandNeed("read", pools, overwritten=True)
-                sources.append((operand.tensor, op.name))
-        reordered = set()
-        for tensor, name in sources:
-            if not self._candidates(tensor).copies:
-                others = [op.name for op, _ in self._uses[tensor] if op.name != name]
-                if new := [
-                    other for other in dict.fromkeys(others) if other not in self._prerequisites[name]
-                ]:
-                    self._prerequisites[name] += tuple(new)
-                    reordered.add(tensor)
-                self._blocked |= {tensor} & instance.kept
-        try:
-            self._order = topological_order(self._prerequisites) if reordered else self._order
-        except nx.NetworkXUnfeasible:
-            self._blocked |= reordered
-            self._prerequisites = dict(instance.prerequisites)
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self.nodes: list[tuple[Node, _Attributes]] = []
+        self.edges: list[tuple[Node, Node, _Attributes]] = []
+        self.tensors: dict[str, TensorSpec] = {}
+        self._last_parts: dict[str, PartNode] = {}
+        self._uses: dict[str, list[_Use]] = {tensor.name: [] for tensor in instance.tensors}
+        self._wholes: dict[str, dict[str, BufferNode]] = {}
+        ops = [instance.op_named[name] for name in topological_order(instance.prerequisites)]
+        for op in ops:
+            self._add_op(op)
+        self._end, finder = len(self.nodes), CandidateFinder(instance)
+        for tensor in instance.tensors:
+            self._add_tensor(
+                tensor, finder.useful_pools(tensor, [use.need for use in self._uses[tensor.name]])
+            )
+        for op in ops:
+            self._add_sharings(op, instance.op_specs[op.name])
 
     def _add_op(self, op: Op) -> None:
-        parts = self._parts[op.name] = [PartNode(op.name, part) for part in range(op.parts)]
-        for part in parts:
-            self._positions[part] = len(self._positions)
-            self._graph.add_node(part, engine=op.engine, position=self._positions[part])
-        earlier = [(self._parts[name][-1], parts[0]) for name in self._prerequisites[op.name]]
-        self._graph.add_edges_from([*pairwise(parts), *earlier], kind="precedes")
+        spec = self._instance.op_specs[op.name]
+        parts, first = [PartNode(op.name, part) for part in range(op.parts)], len(self.nodes)
+        operands = (*op.inputs, *op.outputs)
+        tensors = tuple([operand.tensor for operand in operands])
+        for position, part in enumerate(parts, first):
+            self.nodes.append(
+                (part, {"engine": op.engine, "position": position, "spec": spec, "tensors": tensors})
+            )
+        self.edges += [(earlier, later, _PRECEDES) for earlier, later in pairwise(parts)]
+        after = set(op.after)
+        for name in self._instance.prerequisites[op.name]:
+            self.edges.append((self._last_parts[name], parts[0], _AFTER if name in after else _PRECEDES))
+        self._last_parts[op.name] = parts[-1]
+        shared = {each.input for each in spec.sharings if each.required or not each.overwrites}
+        for index, operand in enumerate(operands):
+            need = OperandNeed(spec.operands[index].way, operand.pools, index in shared)
+            self._uses[operand.tensor].append(_Use(spec, index, need, parts, first))
 
-    def add_tensors(self) -> None:
-        for tensor in self._instance.tensors:
-            candidates = self._candidates(tensor.name)
-            nodes = self._add_whole_buffers(tensor, candidates)
-            for op, position in self._uses[tensor.name]:
-                (way, pools, _), parts = self._needs[op.name, position], self._parts[op.name]
-                reached = {pool: node for pool, node in nodes.items() if pools is None or pool in pools}
-                if way == "write":
-                    edges = [(part, nodes[pool]) for pool in candidates.origins for part in parts]
-                    self._graph.add_edges_from(edges, kind="writes")
-                    continue
-                self._graph.add_edges_from(
-                    [(node, p) for node in reached.values() for p in parts], kind="reads"
+    def _add_tensor(self, tensor: Tensor, useful: UsefulPools) -> None:
+        instance, name, uses = self._instance, tensor.name, self._uses[tensor.name]
+        kind, kept = instance.kinds[name], name in instance.kept
+        self.tensors[name] = TensorSpec(
+            tensor.size, tensor.alignment, tensor.offset, tensor.rows, kind, kept, useful.preference
+        )
+        ends = [end for use in uses for end in (use.position, use.position + len(use.parts) - 1)]
+        live = live_range(ends, self._end, at_start=instance.held_at_start(name), kept=kept)
+        wholes = self._wholes[name] = {pool: BufferNode(name, pool) for pool in useful.fills}
+        rings = self._rings(tensor, useful)
+        for pool, fills in useful.fills.items():
+            origin, home = pool in useful.origins, pool in useful.homes
+            attributes = {"size": tensor.size, "live": live, "fills": fills, "origin": origin, "home": home}
+            self.nodes.append((wholes[pool], attributes))
+            if pool in rings:
+                rows = min(filter(None, (use.least_rows for use in uses)))
+                self.nodes.append(
+                    (rings[pool], attributes | {"size": min(tensor.size, rows * tensor.row_size)})
                 )
-                for path in candidates.copies if len(op.inputs[position].slices or ()) > 1 else ():
-                    if path.destination in reached:
-                        self._add_streams(op, position, nodes[path.source], path.destination)
+        for sources, targets in product((wholes, rings), repeat=2) if rings else [(wholes, wholes)]:
+            hops = [(a, b) for a, b in useful.copies if a in sources and b in targets]
+            self.edges += [(sources[a], targets[b], _COPIES) for a, b in hops]
+        self._add_uses(uses, [*wholes.values(), *rings.values()], useful)
+        for use in uses:
+            if len(use.parts) > 1 and use.spec.operands[use.operand].cuts:
+                self._add_streams(use, wholes, useful)
 
-        self._add_views()
+    def _rings(self, tensor: Tensor, useful: UsefulPools) -> dict[str, BufferNode]:
+        """A ring may be the home of an intermediate, the target of a copy, or where an output is made."""
+        if not (tensor.rows and tensor.size and any(use.least_rows for use in self._uses[tensor.name])):
+            return {}
+        pools = {destination for _, destination in useful.copies}
+        if not self._instance.held_at_start(tensor.name):
+            pools.update(useful.origins)
+        return {pool: BufferNode(tensor.name, pool, stream=RING) for pool in useful.fills if pool in pools}
 
-    def _add_views(self) -> None:
-        for op in self._instance.ops or ():
-            for view, pool in product(op.views, self._instance.pool_named):
-                ends = BufferNode(view.input, pool), BufferNode(view.output, pool)
-                if all(end in self._graph for end in ends):
-                    self._graph.add_edge(*ends, kind="views")
+    def _add_uses(self, uses: Sequence[_Use], buffers: Sequence[BufferNode], useful: UsefulPools) -> None:
+        """An edge's `operands` says which of the op's operands the buffer can be."""
+        edges: dict[tuple[Node, Node], _Attributes] = {}
+        for use in uses:
+            way, pools, _ = use.need
+            reached = useful.origins if way == "write" else pools or useful.fills
+            for buffer in buffers:
+                if buffer.pool in reached and (buffer.stream is None or use.least_rows):
+                    for part in use.parts:
+                        ends = (part, buffer) if way == "write" else (buffer, part)
+                        edges.setdefault(ends, {"kind": f"{way}s", "operands": ()})["operands"] += (
+                            use.operand,
+                        )
+        self.edges += [(*ends, attributes) for ends, attributes in edges.items()]
 
-    def _add_whole_buffers(self, tensor: Tensor, candidates: Candidates) -> dict[str, BufferNode]:
-        ends = [
-            self._positions[self._parts[op.name][end]] for op, _ in self._uses[tensor.name] for end in (0, -1)
-        ]
-        live = live_interval(self._instance, tensor.name, ends, len(self._positions))
-        nodes = {pool: BufferNode(tensor.name, pool) for pool in candidates.fills}
-        for pool, fills in candidates.fills.items():
-            origin, home = pool in candidates.origins, pool in candidates.homes
-            self._graph.add_node(
-                nodes[pool], size=tensor.size, live=live, fills=fills, origin=origin, home=home
-            )
-        for path in candidates.copies:
-            self._graph.add_edge(nodes[path.source], nodes[path.destination], kind="copies")
-        return nodes
+    def _add_streams(self, use: _Use, wholes: dict[str, BufferNode], useful: UsefulPools) -> None:
+        """Adds each buffer of each stream as a node of its own, which is live only for its own parts."""
+        slices, reads = use.spec.operands[use.operand].slices, {"kind": "reads", "operands": (use.operand,)}
+        hops = [hop for hop in useful.copies if hop[1] in (use.need.pools or hop)]
+        for count, names in STREAMS.items():
+            sizes = stream_sizes(slices, count)
+            for (turn, name), pool in product(enumerate(names), dict.fromkeys(pool for _, pool in hops)):
+                node = BufferNode(wholes[pool].tensor, pool, use.parts[0].op, use.operand, name)
+                parts = use.parts[turn::count]
+                live = use.position + parts[0].part, use.position + parts[-1].part + 1
+                self.nodes.append((node, {"size": sizes[turn], "live": live}))
+                self.edges += [(wholes[source], node, _COPIES) for source, end in hops if end == pool]
+                self.edges += [(node, part, reads) for part in parts]
 
-    def _add_streams(self, op: Op, position: int, source: BufferNode, pool: str) -> None:
-        for stream, served in STREAMS.items():
-            node, parts = (
-                BufferNode(source.tensor, pool, op.name, position, stream),
-                self._parts[op.name][served],
-            )
-            live = (self._positions[parts[0]], self._positions[parts[-1]] + 1)
-            self._graph.add_node(node, size=max((op.inputs[position].slices or ())[served]), live=live)
-            self._graph.add_edge(source, node, kind="copies")
-            self._graph.add_edges_from([(node, part) for part in parts], kind="reads")
+    def _add_sharings(self, op: Op, spec: OpSpec) -> None:
+        operands = (*op.inputs, *op.outputs) if spec.sharings else ()
+        for sharing in spec.sharings:
+            sources, targets = (self._wholes[operands[at].tensor] for at in (sharing.input, sharing.output))
+            attributes = {"kind": "overlaps" if sharing.overwrites else "views"}
+            self.edges += [
+                (node, targets[pool], attributes) for pool, node in sources.items() if pool in targets
+            ]

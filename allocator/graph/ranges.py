@@ -1,6 +1,6 @@
 """The lifetime graph of a live-range instance, as arrays with one row for each tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -8,13 +8,13 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from allocator.graph.model import LifetimeGraph
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import UNPINNED, Packing, reduced_base
 from allocator.problem import cost
-from allocator.problem.hardware import Pool
-from allocator.problem.instance import Instance
-from allocator.problem.workload import ALWAYS_LIVE, Gap
+from allocator.problem.hardware import Chip, Pool
+from allocator.problem.homes import home_pools
+from allocator.problem.plan import Buffer
+from allocator.problem.workload import ALWAYS_LIVE, Gap, Tensor
 
 Mask: TypeAlias = NDArray[np.bool_]
 CycleTable: TypeAlias = NDArray[np.int64 | np.object_]
@@ -41,6 +41,13 @@ class Assignment:
     def cycles(self) -> int:
         return int(self.ranges.cycles[np.arange(len(self.pools)), self.pools].sum())
 
+    def buffers(self) -> tuple[Buffer, ...]:
+        names = [pool.name for pool in self.ranges.pools]
+        places = zip(self.ranges.tensors, self.pools.tolist(), self.offsets.tolist(), strict=True)
+        return tuple(
+            Buffer(t.name, t.name, names[pool], offset, t.size, t.live) for t, pool, offset in places
+        )
+
 
 class LiveRanges:
     """Times here keep the instance's order but not its values.
@@ -49,21 +56,20 @@ class LiveRanges:
     is never live, so each of those then gets a moment of its own after the end.
     """
 
-    def __init__(self, graph: LifetimeGraph) -> None:
-        self.instance = graph.instance
-        self.pools, tensors = self.instance.pools, self.instance.tensors
-        nodes = [node for _, node in graph.nodes(data=True)]
-        self.sizes = _array([node["size"] for node in nodes])
+    def __init__(self, chip: Chip, tensors: Sequence[Tensor], removed: Collection[object] = ()) -> None:
+        """`removed` has the pairs of a tensor's name and a pool's that are no longer candidates."""
+        self.chip, self.pools, self.tensors = chip, chip.pools, tensors
+        self.sizes = _array([tensor.size for tensor in tensors])
         self.alignments = _array([tensor.alignment for tensor in tensors])
         self.pins = _array([UNPINNED if tensor.offset is None else tensor.offset for tensor in tensors])
         self.hints = _array([-1 if tensor.hint is None else tensor.hint for tensor in tensors])
         self.always_live: Mask = np.array([t.kind in ALWAYS_LIVE for t in tensors], dtype=bool)
         self.gaps = {i: t.gaps for i, t in enumerate(tensors) if t.gaps and not self.always_live[i]}
-        self.starts, self.ends = self._times([node["live"] or (0, 0) for node in nodes])
+        self.starts, self.ends = self._times([tensor.live or (0, 0) for tensor in tensors])
         if self.always_live.any():
             self._span_everything()
-        self.conflicts = self._conflicts(graph)
-        self.preferences = self._preferences([node["pools"] for node in nodes])
+        self.conflicts = self._conflicts()
+        self.preferences = self._preferences(_candidates(chip, tensors, removed))
         """Each row lists a tensor's candidate pools, first choice first, and then `NO_POOL`."""
         self.allowed: Mask = np.stack([self._can_hold(pool) for pool in range(len(self.pools))], axis=1)
         """Whether each pool is a candidate that could hold the tensor if it held nothing else."""
@@ -73,7 +79,7 @@ class LiveRanges:
 
     @cached_property
     def cycles(self) -> CycleTable:
-        columns = [_residence_cycles(self.instance, pool) for pool in self.pools]
+        columns = [_residence_cycles(self.chip, self.tensors, pool) for pool in self.pools]
         fits = sum(map(sum, columns)) < 2**62
         return np.array(columns, dtype=np.int64 if fits else object).T
 
@@ -149,16 +155,18 @@ class LiveRanges:
         self.ends[timeless] = self.starts[timeless] + 1
         self.starts[self.always_live], self.ends[self.always_live] = 0, max(end + len(timeless), 1)
 
-    def _conflicts(self, graph: LifetimeGraph) -> IntArray:
+    def _conflicts(self) -> IntArray:
         """Each pair once, without those that other rules keep apart or that take no room."""
-        if not any(tensor.conflicts for tensor in self.instance.tensors):
+        if not any(tensor.conflicts for tensor in self.tensors):
             return np.zeros((0, 2), dtype=np.int64)
-        index = {node: i for i, node in enumerate(graph)}
-        listed = [others for _, others in graph.adjacency()]
+        index = {tensor.name: i for i, tensor in enumerate(self.tensors)}
+        listed = [tensor.conflicts or () for tensor in self.tensors]
         one = np.repeat(np.arange(len(self)), [len(others) for others in listed])
-        other = _array([index[node] for others in listed for node in others])
+        other = _array([index[name] for others in listed for name in others])
         matters = (self.sizes > 0) & ~self.always_live
-        keys = (np.minimum(one, other) * len(self) + np.maximum(one, other))[matters[one] & matters[other]]
+        keys = (np.minimum(one, other) * len(self) + np.maximum(one, other))[
+            matters[one] & matters[other] & (one != other)
+        ]
         return np.stack(np.divmod(np.unique(keys), len(self)), axis=1)
 
     def _preferences(self, candidates: Sequence[tuple[str, ...]]) -> IntArray:
@@ -180,14 +188,25 @@ class LiveRanges:
         return np.asarray((self.preferences == pool).any(axis=1) & (fits | (self.sizes == 0)))
 
 
-def _residence_cycles(instance: Instance, pool: Pool) -> list[int]:
+def _candidates(chip: Chip, tensors: Sequence[Tensor], removed: Collection[object]) -> list[tuple[str, ...]]:
+    """Each tensor's candidate pools, first choice first."""
+    keys = [(tensor.home, tensor.pools, tensor.kind) for tensor in tensors]
+    known = {key: home_pools(chip, tensor) for key, tensor in dict(zip(keys, tensors, strict=True)).items()}
+    if not removed:
+        return [known[key] for key in keys]
+    return [
+        tuple(pool for pool in known[key] if (tensor.name, pool) not in removed)
+        for key, tensor in zip(keys, tensors, strict=True)
+    ]
+
+
+def _residence_cycles(chip: Chip, tensors: Sequence[Tensor], pool: Pool) -> list[int]:
     """What each tensor's accesses would take in the pool, worked out once for tensors that are alike."""
-    tensors = instance.tensors
-    if not cost.access_cycles(instance, pool, "read", 1) + cost.access_cycles(instance, pool, "write", 1):
+    if not cost.access_cycles(chip, pool, "read", 1) + cost.access_cycles(chip, pool, "write", 1):
         return [0] * len(tensors)
     keys = [(t.size, t.reads, t.writes, t.run, t.kind) for t in tensors]
     samples = dict(zip(keys, tensors, strict=True))
-    known = {key: cost.residence_cycles(instance, tensor, pool) for key, tensor in samples.items()}
+    known = {key: cost.residence_cycles(chip, tensor, pool) for key, tensor in samples.items()}
     return [known[key] for key in keys]
 
 

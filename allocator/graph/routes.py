@@ -1,21 +1,44 @@
-"""The quickest sequence of copies between each pair of pools."""
+"""Which pools a tensor's copies can reach, and the quickest sequence of copies between each pair."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+T = TypeVar("T", bound=Hashable)
+
 
 class Route(NamedTuple):
-    """Its cost, and the pool that it reaches first."""
+    """A sequence of copies: its cycles, and the pool that it reaches first."""
 
     cycles: int
-    next_hop: str
+    next_hop: int
 
 
-def quickest_routes(costs: Mapping[tuple[str, str], int]) -> dict[tuple[str, str], Route]:
-    """For each pair of different pools that paths with these costs connect (Floyd and Warshall)."""
+def successors(hops: Iterable[tuple[T, T]]) -> defaultdict[T, set[T]]:
+    """For each pool, those that one of these hops leads to."""
+    found = defaultdict(set)
+    for source, destination in hops:
+        found[source].add(destination)
+    return found
+
+
+def reachable(pools: Iterable[T], onward: Mapping[T, set[T]]) -> set[T]:
+    """These pools, and all that any number of hops lead to from them."""
+    reached, latest = set[T](), set(pools)
+    while latest:
+        reached |= latest
+        latest = set[T]().union(*(onward.get(pool, ()) for pool in latest)) - reached
+    return reached
+
+
+def quickest_routes(costs: Mapping[tuple[int, int], int]) -> dict[tuple[int, int], Route]:
+    """The route between each pair of different pools that hops with these costs connect.
+
+    This is Floyd and Warshall's algorithm. With 64 pools, NetworkX's searches take 20 times as long.
+    """
     # A hop costs a little more than its cycles, so that of equally quick routes the shortest is taken.
     scale = len(costs) + 1
     costs = {ends: cycles * scale + 1 for ends, cycles in costs.items()}

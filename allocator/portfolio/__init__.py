@@ -1,13 +1,14 @@
-"""One call of the solver: its budget, its searches, and the checked plan that comes of them."""
+"""One call of the solver: its budget, its methods, and the checked plan that comes of them."""
 
 from dataclasses import replace
+from functools import partial
 
 from allocator.base.budget import Budget, Clock, Deadline, WorkClock
-from allocator.base.timings import Seconds
-from allocator.graph.lifetimes import lifetime_graph
-from allocator.portfolio import graphs, ranges, variants
-from allocator.portfolio.monitor import Monitor, checked_plan
+from allocator.graph.ranges import LiveRanges
+from allocator.portfolio import range_methods
+from allocator.portfolio.monitor import Monitor, checked_plan, space_of
 from allocator.portfolio.options import SolveOptions
+from allocator.portfolio.range_searches import LOAD, RangesState
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Objective
 from allocator.problem.plan import Plan, figure
@@ -27,30 +28,47 @@ class Interrupted(KeyboardInterrupt):
 
 def solve(instance: Instance, options: SolveOptions, *, interruptible: bool = False) -> Plan:
     """The best plan found, checked. If it is `interruptible`, Ctrl-C only ends the search."""
-    finishing = Seconds.FINISH_TENSOR * len(instance.tensors)
-    finishing += Seconds.FINISH_PART * sum(op.parts for op in instance.ops or ())
-    deadline = Deadline(options.time_limit - finishing, WorkClock() if options.reproducible else Clock())
-    incumbent = Incumbent(
-        instance, Objective.of(instance, options.objective), deadline, Monitor(options, deadline)
-    )
-    search = ranges.search if instance.ops is None else graphs.search
-    search = variants.search if instance.has_views or instance.has_windows else search
+    deadline = Deadline(options.time_limit, WorkClock() if options.reproducible else Clock())
+    objective = Objective.of(instance.objective, options.objective)
+    incumbent = Incumbent(instance.chip, objective, deadline, Monitor(instance, options, deadline))
+    budget = Budget(deadline, options.threads, options.seed % 2**24, options.without)
     try:
-        budget = Budget(deadline, options.threads, options.seed % 2**24)
-        search(lifetime_graph(instance), incumbent, budget, options.solver, options.warm_start)
+        (_solve_ranges if instance.ops is None else _solve_graph)(instance, options, incumbent, budget)
     except KeyboardInterrupt:
+        plan = _result(instance, options, incumbent, INTERRUPTED)
         if interruptible:
-            return _result(incumbent, INTERRUPTED)
-        raise Interrupted(_result(incumbent, INTERRUPTED)) from None
-    return _result(incumbent, "no plan was found in time")
+            return plan
+        raise Interrupted(plan) from None
+    return _result(instance, options, incumbent, "no plan was found in time")
 
 
-def _result(incumbent: Incumbent, reason: str) -> Plan:
+def _solve_ranges(instance: Instance, options: SolveOptions, incumbent: Incumbent, budget: Budget) -> None:
+    ranges = LiveRanges(instance.chip, instance.tensors, options.removals.tensors_and_pools)
+    if ranges.allowed.any(axis=1).all():
+        range_methods.solve(options.solver, RangesState(ranges, incumbent, options.warm_start), budget)
+    else:
+        incumbent.prove_infeasible(LOAD)
+
+
+def _solve_graph(instance: Instance, options: SolveOptions, incumbent: Incumbent, budget: Budget) -> None:
+    # Live ranges need none of this, and a small solve should not wait for it to load.
+    from allocator.graph.building import graph_tables
+    from allocator.portfolio import graph_methods
+    from allocator.portfolio.graph_state import GraphState
+    from allocator.portfolio.warm_start import started_from
+
+    tables = graph_tables(instance, options.removals)
+    starts = [started_from(instance, tables, options, incumbent)] if options.warm_start else []
+    state = GraphState(tables, incumbent, partial(graph_methods.solve, options.solver), starts)
+    state.solve(state, budget)
+
+
+def _result(instance: Instance, options: SolveOptions, incumbent: Incumbent, reason: str) -> Plan:
     if incumbent.best is not None:
-        return checked_plan(incumbent, incumbent.best)
+        return checked_plan(instance, options, incumbent, incumbent.best)
     plan = Plan(
         status="unknown",
-        space=incumbent.instance.space,
+        space=space_of(instance, options),
         weights=incumbent.objective.weights,
         reason=reason,
         bound_by=incumbent.bound_method,

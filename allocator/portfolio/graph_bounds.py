@@ -1,90 +1,80 @@
-"""Hands a graph's lower bounds to the incumbent, and remembers each pool's least size."""
+"""The methods that prove lower bounds on a graph."""
 
-from collections.abc import Mapping
 from fractions import Fraction
 
 from allocator.base.budget import Budget
 from allocator.base.timings import Seconds
-from allocator.graph.loads import least_load
-from allocator.graph.model import LifetimeGraph
-from allocator.schedule.figures import peak_of
-from allocator.schedule.incumbent import Incumbent
+from allocator.portfolio.graph_state import GraphState
+from allocator.search.least_load import LeastLoads
 from allocator.search.ordering.bounds import exceeds_capacities, peak_bound
 from allocator.search.transfers.bounds.busy import busy_bound
 from allocator.search.transfers.bounds.capacities import capacity_bound
-from allocator.search.transfers.bounds.cycles import cycles_bound, op_jobs, work_bound
+from allocator.search.transfers.bounds.cycles import cycles_bound, work_bound
 from allocator.search.transfers.bounds.streaming import StreamingBound
 
-_FEW_OPS = 100
-"""The bounds of so few take too little time to notice, so they are proved even when none is left."""
+BUSY, ONE_COMMAND, WORK = "the busiest shared pool", "what one command needs", "the busiest engine"
+CUT, ONE_MACHINE, CAPACITIES = "the minimum cut", "the one-machine bound", "the copies that do not fit"
+STREAMING = "dynamic programming"
 
 
-class GraphBounds:
-    def __init__(self, graph: LifetimeGraph, incumbent: Incumbent) -> None:
-        self._graph, self._instance, self._incumbent = graph, graph.instance, incumbent
-        self.least_sizes = dict.fromkeys(self._instance.pool_named, 0)
+def prove_busy(state: GraphState, _: Budget) -> None:
+    state.incumbent.prove(BUSY, cycles=busy_bound(state.tables))
 
-    def prove_quick_bounds(self, budget: Budget) -> None:
-        if len(self._graph.op_order) <= _FEW_OPS and not self._incumbent.done:
-            budget = budget.at_least(0.05)
-        if budget.deadline.expired:
-            return
-        self._incumbent.prove("the busiest shared pool", cycles=busy_bound(self._graph))
-        if self._instance.has_views or self._instance.has_windows:
-            self._prove_without_whole_tensors()
-            return
-        if (
-            self._incumbent.objective.weights.peak
-            or self._incumbent.best is None
-            or not self._is_large(budget)
-        ):
-            self._prove_peak(budget)
-        jobs = op_jobs(self._graph)
-        self._incumbent.prove("the one-machine bound", cycles=cycles_bound(self._graph, jobs))
-        self._incumbent.prove("the loads that do not fit", cycles=capacity_bound(self._graph, jobs))
 
-    def _is_large(self, budget: Budget) -> bool:
-        """Whether a bound on the peak, which is no part of the objective, would take time that counts."""
-        return Seconds.PEAK_BOUND_TENSOR * len(self._instance.tensors) > budget.deadline.remaining / 2
+def prove_one_command(state: GraphState, _: Budget) -> None:
+    pools, loads = state.tables.pools, LeastLoads(state.tables)
+    for pool in range(len(pools)):
+        state.prove_size(ONE_COMMAND, pool, loads.of([pool]).size)
+    if weights := {index: pool.peak_weight for index, pool in enumerate(pools) if pool.peak_weight}:
+        state.incumbent.prove(ONE_COMMAND, peak=min(weights.values()) * loads.of(weights).size)
 
-    def _prove_peak(self, budget: Budget) -> None:
-        bound, method = peak_bound(self._graph, budget.share(0.8).deadline), "the minimum cut"
-        self.prove_sizes(method, bound.pools)
-        if self._incumbent.best is None and exceeds_capacities(self._graph, budget.deadline):
-            self._incumbent.prove_infeasible(method)
-        self._incumbent.prove(method, peak=bound.peak)
 
-    def _prove_without_whole_tensors(self) -> None:
-        """The other bounds add up whole tensors and whole ops, which is wrong with views or stripes."""
-        graph, method = self._graph, "what one command needs"
-        self.prove_sizes(method, {pool: least_load(graph, [pool]).size for pool in self.least_sizes})
-        if weighted := {pool.name: pool.peak_weight for pool in self._instance.pools if pool.peak_weight}:
-            self._incumbent.prove(method, peak=min(weighted.values()) * least_load(graph, weighted).size)
-        self._incumbent.prove("the busiest engine", cycles=work_bound(graph))
+def prove_work(state: GraphState, _: Budget) -> None:
+    state.incumbent.prove(WORK, cycles=work_bound(state.tables))
 
-    def prove_sizes(self, method: str, sizes: Mapping[str, int]) -> None:
-        """Records that no plan has these pools any smaller."""
-        for name, size in sizes.items():
-            self.least_sizes[name] = max(size, self.least_sizes[name])
-            if (capacity := self._instance.pool_named[name].capacity) is not None and size > capacity:
-                self._incumbent.prove_infeasible(method)
-        self._incumbent.prove(method, peak=peak_of(self._instance, self.least_sizes))
 
-    def prove_streaming_bound(self, budget: Budget) -> StreamingBound | None:
-        """Returns it, if it applies, since its choices are a good start for the search."""
-        incumbent, weights, method = self._incumbent, self._incumbent.objective.weights, "dynamic programming"
-        if not (bound := StreamingBound.of(self._graph, budget.share(0.6).deadline)):
-            return None
-        if (cycles := bound.cycles(bound.pool.capacity)) is None:
-            incumbent.prove_infeasible(method)
-            return None
-        incumbent.prove(method, cycles=cycles)
-        if incumbent.best and weights.peak and weights.cycles and bound.pool.peak_weight:
-            sizes = dict(self.least_sizes)
-            least = sizes.pop(bound.pool.name)
-            others = Fraction(weights.peak) * peak_of(self._instance, sizes)
-            ours = bound.objective(
-                weights, least, incumbent.best.objective - others, budget.share(0.5).deadline
-            )
-            incumbent.prove(method, objective=others + ours)
-        return bound
+def is_cut_worth_its_time(state: GraphState, budget: Budget) -> bool:
+    """A bound on a peak that is no part of the objective is worth only time that does not count."""
+    is_quick = Seconds.PEAK_BOUND_TENSOR * len(state.tables.values) < budget.deadline.remaining / 20
+    return is_quick or bool(state.incumbent.objective.weights.peak) or state.incumbent.best is None
+
+
+def prove_cut(state: GraphState, budget: Budget) -> None:
+    bound = peak_bound(state.tables, budget.share(0.8).deadline)
+    for pool, size in enumerate(bound.sizes):
+        state.prove_size(CUT, pool, size)
+    if state.incumbent.best is None and exceeds_capacities(state.tables, budget.deadline):
+        state.incumbent.prove_infeasible(CUT)
+    state.incumbent.prove(CUT, peak=bound.peak)
+
+
+def prove_one_machine(state: GraphState, _: Budget) -> None:
+    state.incumbent.prove(ONE_MACHINE, cycles=cycles_bound(state.tables, state.jobs))
+
+
+def prove_capacities(state: GraphState, _: Budget) -> None:
+    state.incumbent.prove(CAPACITIES, cycles=capacity_bound(state.tables, state.jobs))
+
+
+def has_one_engine_to_schedule(state: GraphState, budget: Budget) -> bool:
+    return (
+        bool(state.tables.tasks) and not state.tables.has_several_engines and state.needs_scheduling(budget)
+    )
+
+
+def prove_streaming(state: GraphState, budget: Budget) -> None:
+    """Proves the streaming bound, and keeps it, since its choices are a good start for the search."""
+    incumbent, weights = state.incumbent, state.incumbent.objective.weights
+    if not (bound := StreamingBound.of(state.tables, budget.share(0.6).deadline)):
+        return
+    if (cycles := bound.cycles(bound.memory.capacity)) is None:
+        incumbent.prove_infeasible(STREAMING)
+        return
+    state.streaming = bound
+    incumbent.prove(STREAMING, cycles=cycles)
+    if incumbent.best and weights.peak and weights.cycles and bound.memory.peak_weight:
+        sizes = {pool.name: size for pool, size in zip(state.tables.pools, state.least_sizes, strict=True)}
+        least = sizes.pop(bound.memory.name)
+        others = Fraction(weights.peak) * state.tables.chip.peak(sizes)
+        ours = bound.objective(weights, least, incumbent.best.objective - others, budget.share(0.5).deadline)
+        incumbent.prove(STREAMING, objective=others + ours)

@@ -7,30 +7,63 @@ from fractions import Fraction
 from allocator import checker
 from allocator.base.budget import Deadline
 from allocator.base.text import number
+from allocator.base.timings import Seconds
 from allocator.portfolio.options import SolveOptions
+from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan, figure
+from allocator.program.traffic import traffic
 from allocator.schedule.incumbent import Best, Incumbent
 from allocator.schedule.lowering import to_plan
+from allocator.schedule.model import Schedule
 
 _LOG = logging.getLogger("allocator")
 _PROGRESS = Fraction(99, 100)
 """A higher bound counts as progress only once the gap has shrunk to this share."""
 
 
-def checked_plan(incumbent: Incumbent, best: Best) -> Plan:
-    plan = to_plan(incumbent.instance, best.solution, incumbent.objective.weights, incumbent.bound)
-    checker.check(incumbent.instance, plan)
-    return replace(plan, found_by=best.method, bound_by=incumbent.bound_method)
+def space_of(instance: Instance, options: SolveOptions) -> str:
+    """The name of the plans that a proof covers."""
+    return f"{instance.space}-restricted" if options.removals else instance.space
+
+
+def checked_plan(instance: Instance, options: SolveOptions, incumbent: Incumbent, best: Best) -> Plan:
+    """The plan of a solution, once the checker has passed it."""
+    plan = to_plan(instance.chip, best.solution, incumbent.objective.weights, incumbent.bound)
+    plan = replace(plan, space=space_of(instance, options))
+    checker.check(instance, plan)
+    for buffer in plan.buffers if options.removals else ():
+        if options.removals.forbid(buffer, instance.tensor_named[buffer.tensor].size):
+            raise AssertionError(f"buffer {buffer.name!r} was removed from the graph")
+    return replace(
+        plan,
+        traffic=(traffic(instance, plan) or None) if plan.commands and instance.paths else None,
+        found_by=best.method,
+        bound_by=incumbent.bound_method,
+    )
+
+
+def _finishing(buffers: int, steps: int) -> float:
+    """The seconds that it takes to lower, check and explain a plan."""
+    return Seconds.FINISH_TENSOR * buffers + Seconds.FINISH_STEP * steps
 
 
 class Monitor:
-    """The incumbent calls it after each change, one thread at a time."""
+    """Follows one search. The incumbent calls it after each change, one thread at a time."""
 
-    def __init__(self, options: SolveOptions, deadline: Deadline) -> None:
-        self._options, self._deadline, self._started = options, deadline, deadline.now()
+    def __init__(self, instance: Instance, options: SolveOptions, deadline: Deadline) -> None:
+        self._instance, self._options, self._deadline, self._started = (
+            instance,
+            options,
+            deadline,
+            deadline.now(),
+        )
         self._best: Best | None = None
         self._bound = self._gap = Fraction(-1)
         self._stopped = False
+        steps = sum(op.parts for op in instance.ops or ())
+        deadline.keep_back(
+            _finishing(len(instance.tensors), steps) + options.explaining_share * options.time_limit
+        )
 
     def __call__(self, incumbent: Incumbent) -> None:
         best, bound, options = incumbent.best, incumbent.bound, self._options
@@ -50,8 +83,14 @@ class Monitor:
         self._best, self._bound = best, bound
         if best is None:
             return
+        if better and isinstance(best.solution, Schedule):
+            self._deadline.keep_back(_finishing(len(best.solution.slots), len(best.solution.steps)))
+        elif better:
+            self._deadline.keep_back(_finishing(len(self._instance.tensors), 0))
         if options.on_improvement and better and not self._stopped:
-            self._stopped = bool(options.on_improvement(checked_plan(incumbent, best)))
+            self._stopped = bool(
+                options.on_improvement(checked_plan(self._instance, options, incumbent, best))
+            )
         if self._stopped or (options.gap and best.objective - bound <= options.gap * best.objective):
             self._deadline.stop()
         elif options.patience is not None and (better or best.objective - bound < _PROGRESS * self._gap):

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 from typing import TypeAlias, get_args
 
+from allocator.graph.removals import Removals
 from allocator.problem import fields
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Figure, Plan
@@ -47,6 +48,12 @@ class SolveOptions:
     on_improvement: OnImprovement | None = None
     on_progress: Callable[[Figure | None, Figure], None] | None = None
     """Gets the best objective and the bound as either improves, at no cost to the search."""
+    removals: Removals = field(default=Removals())
+    """What the caller has removed from the lifetime graph."""
+    explaining_share: float = 0
+    """The share of the time limit that is kept back for as long as there is no plan."""
+    without: frozenset[str] = frozenset()
+    """The names of methods to leave out, to measure what they are worth."""
 
     def __post_init__(self) -> None:
         fields.normalise(self, "", _RULES)

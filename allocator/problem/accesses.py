@@ -1,18 +1,72 @@
-"""The bytes that one command of an op reads and writes, and what they cost, with stripes and views."""
+"""The bytes that one command of an op reads and writes, and what that costs, with stripes and views."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from fractions import Fraction
+from itertools import accumulate, pairwise
 from math import ceil
 from typing import NamedTuple
 
 from allocator.problem import cost
 from allocator.problem.declarations import Real
-from allocator.problem.instance import Instance
-from allocator.problem.plan import Buffer, OpCommand, Plan
-from allocator.problem.workload import Op, Operand, View, Way
+from allocator.problem.hardware import Chip, Pool
+from allocator.problem.sharing import Sharing, sharings_of
+from allocator.problem.workload import Op, Operand, Tensor, Way, Window
 
 Range = tuple[int, int]
+
+
+class OperandSpec(NamedTuple):
+    """How an op moves one tensor, without the names of either."""
+
+    way: Way
+    size: int
+    rows: int | None
+    passes: Real
+    run: int | None
+    cuts: tuple[int, ...]
+    """Where its slices start and end. It is empty if the operand is not sliced."""
+    window: Window | None
+
+    @staticmethod
+    def of(way: Way, operand: Operand, tensor: Tensor) -> "OperandSpec":
+        cuts = (0, *accumulate(operand.slices)) if operand.slices else ()
+        return OperandSpec(way, tensor.size, tensor.rows, operand.passes, operand.run, cuts, operand.window)
+
+    @property
+    def slices(self) -> list[int]:
+        return [high - low for low, high in pairwise(self.cuts)]
+
+    @property
+    def row_size(self) -> int:
+        return self.size // (self.rows or 1)
+
+
+class OpSpec(NamedTuple):
+    """What an op does, without any names. Ops that repeat have equal specs, and are priced only once."""
+
+    operands: tuple[OperandSpec, ...]
+    """The inputs, then the outputs."""
+    parts: int
+    cycles: int
+    part_cycles: Sequence[int] | None
+    stripe_cycles: int
+    sharings: tuple[Sharing, ...]
+
+    @staticmethod
+    def of(op: Op, tensors: Mapping[str, Tensor]) -> "OpSpec":
+        operands = [OperandSpec.of(way, each, tensors[each.tensor]) for way, each in op.operands]
+        cycles = sum(op.part_cycles) if op.part_cycles else op.cycles
+        sharings = sharings_of(op, tensors)
+        return OpSpec(tuple(operands), op.parts, cycles, op.part_cycles, op.stripe_cycles, sharings)
+
+    @property
+    def is_sliced(self) -> bool:
+        return self.parts > 1 or any(operand.cuts for operand in self.operands)
+
+    @property
+    def views(self) -> tuple[Sharing, ...]:
+        return self.sharings if self.sharings and not self.sharings[0].overwrites else ()
 
 
 class Stripe(NamedTuple):
@@ -24,20 +78,18 @@ class Stripe(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Where a buffer lies, and whether it has room for its whole tensor."""
+    """Where a buffer lies. Unless it is a ring, it holds its tensor from the first byte on."""
 
-    pool: str
+    pool: Hashable
     offset: int
-    whole: bool
+    is_ring: bool
 
 
-class Access(NamedTuple):
-    """The bytes `[low, high)` of an operand's tensor, of which those that it shares are not `moved`."""
+class Transfer(NamedTuple):
+    """A command's use of the bytes `span` of one operand. It does not move those that a view shares."""
 
-    way: Way
-    operand: Operand
-    low: int
-    high: int
+    operand: OperandSpec
+    span: Range
     moved: Sequence[Range]
     passes: Real
 
@@ -45,105 +97,86 @@ class Access(NamedTuple):
     def size(self) -> int:
         return sum(high - low for low, high in self.moved)
 
+    def cycles(self, chip: Chip, pool: Pool) -> int:
+        return cost.access_cycles(chip, pool, self.operand.way, self.size, self.operand.run, self.passes)
+
+    def busy_cycles(self, chip: Chip, pool: Pool) -> Fraction:
+        return cost.busy_cycles(chip, pool, self.operand.way, self.size, self.operand.run, self.passes)
+
 
 class Work(NamedTuple):
+    """One command of an op: its compute time, and a transfer for each operand."""
+
     compute: int
-    accesses: Sequence[Access]
-
-    def cycles(self, instance: Instance, pools: Sequence[str]) -> int:
-        traffic = defaultdict[str, int](int)
-        for each, name in zip(self.accesses, pools, strict=True):
-            pool = instance.pool_named[name]
-            traffic[name] += cost.access_cycles(
-                instance, pool, each.way, each.size, each.operand.run, each.passes
-            )
-        return max([self.compute, *traffic.values()])
-
-    def busy_cycles(self, instance: Instance, pools: Sequence[str]) -> dict[str, Fraction]:
-        return cost.by_pool(
-            (
-                name,
-                cost.busy_cycles(instance, instance.pool_named[name], a.way, a.size, a.operand.run, a.passes),
-            )
-            for a, name in zip(self.accesses, pools, strict=True)
-        )
+    transfers: Sequence[Transfer]
 
 
-def view_range(instance: Instance, view: View) -> Range:
-    """The bytes of its output that are also its input's."""
-    source, target = (instance.tensor_named[name].size for name in (view.input, view.output))
-    return max(view.offset, 0), min(target, view.offset + source)
+def command_cycles(compute: int, traffic: Iterable[tuple[Hashable, int]]) -> int:
+    """The length of a command, given each operand's pool and cycles: its compute, or its busiest pool."""
+    totals: dict[Hashable, int] = {}
+    for pool, cycles in traffic:
+        totals[pool] = totals.get(pool, 0) + cycles
+    return max([compute, *totals.values()])
 
 
-def work_at(instance: Instance, op: Op, part: int, places: Sequence[Place]) -> Work:
-    """Of a command that is no stripe. Its views are shared if their buffers lie so."""
-    shared = []
-    for view in op.views:
-        x, y = (places[at] for at in op.positions(view))
-        if x.whole and y.whole and (x.pool, x.offset) == (y.pool, y.offset + view.offset):
-            shared.append(view)
-    return work_of(instance, op, part, None, shared, places)
+def shared_views(spec: OpSpec, places: Sequence[Place]) -> list[Sharing]:
+    """The views whose buffers lie so that they share their bytes."""
+    return [
+        view
+        for view in spec.views
+        for source, target in [(places[view.input], places[view.output])]
+        if source.pool == target.pool
+        and view.allows(source.offset - target.offset)
+        and not (source.is_ring or target.is_ring)
+    ]
 
 
 def work_of(
-    instance: Instance,
-    op: Op,
-    part: int,
+    spec: OpSpec,
+    part: int = 0,
     stripe: Stripe | None = None,
-    shared: Sequence[View] = (),
-    places: Sequence[Place] = (),
+    shared: Sequence[Sharing] = (),
+    buffers: Sequence[Hashable] = (),
 ) -> Work:
-    """Without `places`, a tensor that is named twice is taken to be read from one buffer."""
-    parts = op.parts if stripe is None or stripe.in_parts else 1
-    height = instance.tensor_named[op.outputs[0].tensor].rows if stripe else None
-    share = Fraction(stripe.end - stripe.first, height) if stripe and height else Fraction(1)
-    holes = defaultdict[object, list[Range]](list)
-    buffers = [(way, each.tensor, places and places[at]) for at, (way, each) in enumerate(op.operands)]
+    """The work of one part or stripe of an op, whose `shared` views move nothing.
+
+    `buffers` says which operands are read from one buffer. By default each has its own.
+    """
+    parts = spec.parts if stripe is None or stripe.in_parts else 1
+    share = Fraction(stripe.end - stripe.first, spec.operands[-1].rows) if stripe else Fraction(1)
+    buffers = buffers or range(len(spec.operands))
+    holes = defaultdict[Hashable, list[Range]](list)
     for view in shared:
-        (low, high), (source, target) = view_range(instance, view), op.positions(view)
-        holes[buffers[source]].append((low - view.offset, high - view.offset))
-        holes[buffers[target]].append((low, high))
-    accesses = []
-    for position, (way, operand) in enumerate(op.operands):
-        tensor = instance.tensor_named[operand.tensor]
-        passes = Fraction(operand.passes) if stripe else operand.passes
-        low, high = 0, tensor.size
-        if stripe and (way == "write" or operand.window):
-            rows = (
-                operand.window.rows_for(stripe.first, stripe.end, tensor.rows or 1)
-                if operand.window
-                else stripe[:2]
-            )
-            low, high = (row * tensor.row_size for row in rows)
-        elif stripe:
-            passes = max(passes * share, min(passes, 1))
-        if operand.slices and parts > 1:
-            low, high = operand.cuts[part : part + 2]
+        holes[buffers[view.input]].append(view.in_input)
+        holes[buffers[view.output]].append(view.in_output)
+    transfers = []
+    for operand, buffer in zip(spec.operands, buffers, strict=True):
+        span, passes = _stripe_span(operand, stripe, share) if stripe else ((0, operand.size), operand.passes)
+        if operand.cuts and parts > 1:
+            span = operand.cuts[part], operand.cuts[part + 1]
         elif parts > 1:
             passes = Fraction(passes) / parts
-        moved = without((low, high), holes[buffers[position]]) if shared else [(low, high)]
-        accesses.append(Access(way, operand, low, high, moved, passes))
+        transfers.append(Transfer(operand, span, without(span, holes[buffer]) if shared else [span], passes))
     if shared:
-        written = accesses[len(op.inputs) :]
-        share = Fraction(sum(each.size for each in written), sum(each.high for each in written))
-    own = (
-        op.part_cycles[part]
-        if op.part_cycles and parts > 1
-        else Fraction(sum(op.part_cycles or [op.cycles]), parts)
-    )
-    compute = ceil(share * own)
-    return Work(compute + op.stripe_cycles * bool(stripe and share < 1), accesses)
+        written = [each for each in transfers if each.operand.way == "write"]
+        share = Fraction(sum(each.size for each in written), sum(each.operand.size for each in written))
+    own = spec.part_cycles[part] if spec.part_cycles and parts > 1 else Fraction(spec.cycles, parts)
+    return Work(ceil(share * own) + (spec.stripe_cycles if stripe and share < 1 else 0), transfers)
 
 
-def command_work(instance: Instance, plan: Plan, command: OpCommand) -> Work:
-    op = instance.op_named[command.op]
-    if command.rows:
-        return work_of(instance, op, command.part or 0, Stripe(*command.rows, command.part is not None))
-    buffers = [plan.buffer_named[name] for name in (*command.inputs, *command.outputs)] if op.views else []
-    return work_at(instance, op, command.part or 0, [Place(b.pool, b.offset, not b.ring) for b in buffers])
+def _stripe_span(operand: OperandSpec, stripe: Stripe, share: Fraction) -> tuple[Range, Real]:
+    """The bytes of an operand that a stripe needs, and its passes over them."""
+    if operand.window:
+        first, end = operand.window.rows_for(stripe.first, stripe.end, operand.rows or 1)
+    elif operand.way == "write":
+        first, end = stripe.first, stripe.end
+    else:
+        return (0, operand.size), max(Fraction(operand.passes) * share, min(operand.passes, 1))
+    return (first * operand.row_size, end * operand.row_size), operand.passes
 
 
 def without(whole: Range, holes: Iterable[Range]) -> list[Range]:
+    """What is left of a range once the holes, which lie inside it, are taken out."""
     left, at = [], whole[0]
     for low, high in sorted(holes):
         left.append((at, low))
@@ -151,12 +184,11 @@ def without(whole: Range, holes: Iterable[Range]) -> list[Range]:
     return [(low, high) for low, high in [*left, (at, whole[1])] if low < high]
 
 
-def located(size: int, whole: int, is_ring: bool, low: int, high: int) -> list[Range]:
-    """Where a buffer of some size holds a tensor's bytes `[low, high)`: in two pieces, if a ring wraps."""
-    start = low % size if is_ring else low if size >= whole else 0
+def located(size: int, whole: int, is_ring: bool, span: Range) -> list[Range]:
+    """Where a buffer of some size holds a span of a tensor of `whole` bytes: in two pieces if it wraps."""
+    low, high = span
+    if not is_ring:
+        return [span if size >= whole else (0, high - low)]
+    start = low % size if size else 0
     end = start + high - low
-    return [(start, size), (0, end - size)] if is_ring and end > size else [(start, end)]
-
-
-def located_in(instance: Instance, buffer: Buffer, low: int, high: int) -> list[Range]:
-    return located(buffer.size, instance.tensor_named[buffer.tensor].size, bool(buffer.ring), low, high)
+    return [(start, size), (0, end - size)] if end > size else [(start, end)]

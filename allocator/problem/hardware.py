@@ -1,7 +1,9 @@
 """A chip's memories, and the paths along which data can be copied between them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import Annotated, Literal
 
 from allocator.base.pickling import public
@@ -63,3 +65,39 @@ class Path:
 
     def __post_init__(self) -> None:
         validate(self, f"path {self.source!r} -> {self.destination!r}")
+
+
+@dataclass(frozen=True, eq=False)
+class Chip:
+    """The hardware of an instance: all that the cycle formulas need to know."""
+
+    pools: Sequence[Pool]
+    paths: Sequence[Path]
+    clock_hz: Real | None
+
+    @cached_property
+    def pool_named(self) -> Mapping[str, Pool]:
+        return {pool.name: pool for pool in self.pools}
+
+    @cached_property
+    def path_between(self) -> Mapping[tuple[str, str], Path]:
+        return {(path.source, path.destination): path for path in self.paths}
+
+    @cached_property
+    def has_contention(self) -> bool:
+        """Whether a command can slow another down."""
+        return any(pool.shared and (pool.read_bandwidth or pool.write_bandwidth) for pool in self.pools)
+
+    def peak(self, sizes: Mapping[str, int]) -> Fraction:
+        """The weighted sum of the pools' sizes, which are given by name."""
+        return sum((pool.peak_weight * sizes.get(pool.name, 0) for pool in self.pools), Fraction())
+
+
+def is_free(pool: Pool) -> bool:
+    """Whether a pool's bytes cost nothing, since it has neither a weight nor a capacity."""
+    return pool.capacity is None and not pool.peak_weight
+
+
+def roominess(pool: Pool) -> tuple[bool, Fraction, int]:
+    """A key that is larger for pools in which it costs less to keep data."""
+    return pool.capacity is None, -pool.peak_weight, pool.capacity or 0

@@ -11,28 +11,13 @@ from typing import Annotated
 
 from allocator.base.pickling import public
 from allocator.problem import validation
-from allocator.problem.declarations import Meta, NonEmpty, Rate, Real, validate
-from allocator.problem.hardware import Path, Pool
+from allocator.problem.accesses import OpSpec
+from allocator.problem.declarations import Meta, NonEmpty, Rate, validate
+from allocator.problem.hardware import Chip, Path, Pool
+from allocator.problem.objective import DEFAULT_WEIGHTS, Weights
 from allocator.problem.workload import Kind, Op, Tensor
 
-FORMAT_VERSION = 1
 DEFAULT_POOLS = (Pool("scratch"),)
-
-
-@public
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Weights:
-    """The coefficients of the objective."""
-
-    peak: Annotated[Real, "For each byte of peak."] = 0
-    cycles: Annotated[Real, "For each cycle."] = 0
-    meta: Meta = field(default=None, hash=False, repr=False)
-
-    def __post_init__(self) -> None:
-        validate(self, "objective")
-
-
-DEFAULT_WEIGHTS = Weights(peak=1, cycles=1)
 
 
 @public
@@ -62,8 +47,12 @@ class Instance:
             validation.check_acyclic(self.prerequisites, reorder=self.reorder)
 
     @cached_property
+    def chip(self) -> Chip:
+        return Chip(self.pools, self.paths, self.clock_hz)
+
+    @cached_property
     def pool_named(self) -> Mapping[str, Pool]:
-        return {pool.name: pool for pool in self.pools}
+        return self.chip.pool_named
 
     @cached_property
     def tensor_named(self) -> Mapping[str, Tensor]:
@@ -74,13 +63,11 @@ class Instance:
         return {op.name: op for op in self.ops or ()}
 
     @cached_property
-    def path_between(self) -> Mapping[tuple[str, str], Path]:
-        return {(path.source, path.destination): path for path in self.paths}
-
-    @cached_property
-    def has_contention(self) -> bool:
-        """Whether a command can slow another down."""
-        return any(pool.shared and (pool.read_bandwidth or pool.write_bandwidth) for pool in self.pools)
+    def op_specs(self) -> Mapping[str, OpSpec]:
+        """What each op does, without its names. Ops that are alike have the same object."""
+        known: dict[OpSpec, OpSpec] = {}
+        specs = ((op.name, OpSpec.of(op, self.tensor_named)) for op in self.ops or ())
+        return {name: known.setdefault(spec, spec) for name, spec in specs}
 
     @cached_property
     def has_views(self) -> bool:

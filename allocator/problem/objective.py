@@ -1,15 +1,32 @@
 """What a search is asked for, and how two plans compare under it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
+from allocator.base.pickling import public
+from allocator.problem.declarations import Meta, Real, validate
 from allocator.problem.hardware import Pool
-from allocator.problem.instance import Instance, Weights
 
 ObjectiveName: TypeAlias = Literal["weighted", "peak", "cycles", "fit"]
 
 ANY_SIZE = 2**62
+
+
+@public
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Weights:
+    """The coefficients of the objective."""
+
+    peak: Annotated[Real, "For each byte of peak."] = 0
+    cycles: Annotated[Real, "For each cycle."] = 0
+    meta: Meta = field(default=None, hash=False, repr=False)
+
+    def __post_init__(self) -> None:
+        validate(self, "objective")
+
+
+DEFAULT_WEIGHTS = Weights(peak=1, cycles=1)
 
 
 class Figures(NamedTuple):
@@ -29,13 +46,14 @@ class Objective:
     """Whether any plan within the capacities ends the search."""
 
     @staticmethod
-    def of(instance: Instance, objective: ObjectiveName) -> "Objective":
+    def of(own: Weights, objective: ObjectiveName) -> "Objective":
+        """The objective of that name, for an instance whose `own` weights are these."""
         peak, cycles = Weights(peak=1), Weights(cycles=1)
         if objective == "peak":
             return Objective(peak, tie_break=cycles)
         if objective == "cycles":
             return Objective(cycles, tie_break=peak)
-        weights = Weights(peak=instance.objective.peak, cycles=instance.objective.cycles)
+        weights = Weights(peak=own.peak, cycles=own.cycles)
         return Objective(weights, first_fit=objective == "fit")
 
     @property

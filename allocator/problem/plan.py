@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from allocator.base.errors import InputError
 from allocator.base.pickling import public
+from allocator.base.version import FORMAT_VERSION
 from allocator.problem import fields
 from allocator.problem.declarations import JsonKey, Name, ValueType, declared
-from allocator.problem.instance import DEFAULT_WEIGHTS, FORMAT_VERSION, Weights
+from allocator.problem.objective import DEFAULT_WEIGHTS, Weights
 
 Status: TypeAlias = Literal["optimal", "feasible", "infeasible", "unknown"]
 Figure: TypeAlias = int | float

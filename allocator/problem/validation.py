@@ -100,10 +100,9 @@ def check_graph(tensors: Mapping[str, Tensor], ops: Sequence[Op], pools: Collect
             writers[written.name] = op.name
         _check_windows(op, tensors, place)
         _check_views(op, tensors, place)
-        for source, target in op.accumulators.items() if op.overlaps else ():
-            _check_accumulator(
-                tensors[op.inputs[source].tensor], tensors[op.operands[target][1].tensor], place
-            )
+        for overlap in op.overlaps:
+            if overlap.required and overlap.input != overlap.output:
+                _check_accumulator(tensors[overlap.input], tensors[overlap.output], place)
     for tensor in tensors.values():
         _check_graph_tensor(tensor, written=tensor.name in writers)
 

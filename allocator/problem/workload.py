@@ -1,9 +1,9 @@
 """Tensors and the ops that use them. Each object checks its own fields when it is made."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Annotated, Literal, TypeAlias
 
 from allocator.base.errors import InputError
@@ -132,11 +132,6 @@ class Operand:
     def __post_init__(self) -> None:
         validate(self, f"operand {self.tensor!r}")
 
-    @property
-    def cuts(self) -> list[int]:
-        """Where its slices start and end."""
-        return [0, *accumulate(self.slices or ())]
-
 
 @public
 @dataclass(frozen=True, slots=True)
@@ -221,18 +216,6 @@ class Op(_OpArguments):
     def operands(self) -> list[tuple[Way, Operand]]:
         """The inputs, then the outputs."""
         return [*(("read", o) for o in self.inputs), *(("write", o) for o in self.outputs)]
-
-    @cached_property
-    def accumulators(self) -> Mapping[int, int]:
-        """For each input that an output must lie on, its position and the output's, among the `operands`."""
-        return dict(
-            self.positions(each) for each in self.overlaps if each.required and each.input != each.output
-        )
-
-    def positions(self, pair: Overlap | View) -> tuple[int, int]:
-        """Of its input and its output among the `operands`: the first of each, if a tensor is named twice."""
-        inputs, outputs = ([o.tensor for o in side] for side in (self.inputs, self.outputs))
-        return inputs.index(pair.input), len(inputs) + outputs.index(pair.output)
 
     @property
     def has_windows(self) -> bool:

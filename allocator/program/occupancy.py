@@ -1,18 +1,19 @@
 """Which bytes a plan's buffers hold, and when: what explanations and pictures are made from."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import accumulate, groupby, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand, Plan
 from allocator.problem.workload import ALWAYS_LIVE
+from allocator.program.lowered import Program, touched
 
 
 class LiveInterval(NamedTuple):
@@ -32,9 +33,10 @@ class Fullest(NamedTuple):
 
 
 class Occupancy:
-    """For live ranges a moment is a time. In a graph, moments number the starts and ends of commands.
+    """The bytes that each buffer holds at each moment.
 
-    Cycles alone would not do, since a command may take none.
+    For live ranges a moment is a time. In a graph, moments number the starts and ends of commands. Cycles
+    alone would not do, since a command may take none.
     """
 
     def __init__(
@@ -48,15 +50,14 @@ class Occupancy:
         self.shared: defaultdict[str, list[LiveInterval]] = defaultdict(list)
         """By pool, where an op writes an output over an input, or views share bytes."""
         self._commands = commands or ()
-        occupying = [buffer for buffer in buffers if buffer.size]
         if commands is None:
             ranges = [t.live for t in instance.tensors if t.live and t.live[0] < t.live[1]] or [(0, 1)]
             starts, ends = zip(*ranges, strict=True)
             self.horizon: tuple[int, int] = (min(starts), max(ends))
-            self._add_live_ranges(instance, occupying)
+            self._add_live_ranges(instance, [buffer for buffer in buffers if buffer.size])
         else:
             self.horizon = (0, max(2 * len(commands) - 1, 1))
-            self._add_graph(instance, {buffer.name: buffer for buffer in occupying})
+            self._add_graph(Program(instance, buffers, commands))
 
     def loads(self, pool: str) -> tuple[list[int], list[int]]:
         """The moments at which the pool's load may change, and the load from each on.
@@ -115,7 +116,11 @@ class Occupancy:
                     if since < until and first < last
                 ]
 
-    def _add_graph(self, instance: Instance, buffers: dict[str, Buffer]) -> None:
+    def _add_graph(self, program: Program) -> None:
+        instance, buffers = (
+            program.instance,
+            {name: each for name, each in program.buffers.items() if each.size},
+        )
         held = {name: [0, 0] for name, kind in instance.kinds.items() if kind in ("input", *ALWAYS_LIVE)}
         over: list[tuple[str, list[int]]] = []
         for command, (start, end) in zip(self._commands, self.spans, strict=True):
@@ -131,11 +136,13 @@ class Occupancy:
                 span[1] = max(span[1], end)
         for name in instance.kept & held.keys():
             held[name][1] = self.horizon[1]
-        by_rows = self._row_times(instance, buffers) if instance.has_windows else {}
+        striped = self._stripe_uses(program) if instance.has_windows else {}
         for name, (start, end) in [*over, *held.items()]:
-            if (found := buffers.get(name)) and name in by_rows and held[name] == [start, end]:
-                kept = name in instance.kept
-                self.intervals[found.pool] += _row_intervals(found, by_rows[name], end if kept else None)
+            if (found := buffers.get(name)) and name in striped and held[name] == [start, end]:
+                at_start = name == found.tensor and instance.held_at_start(name) and start == 0
+                since, until = 0 if at_start else None, end if name in instance.kept else None
+                uses = [use for use in striped[name] if use[2] >= start]
+                self.intervals[found.pool] += _striped_intervals(found, uses, since, until)
             elif found and start < end:
                 self.intervals[found.pool].append(
                     LiveInterval(found, start, end, found.offset, found.offset + found.size)
@@ -148,72 +155,59 @@ class Occupancy:
                 [each for each in intervals if each.buffer.tensor in viewed], self.shared[pool]
             )
 
-    def _row_times(self, instance: Instance, buffers: dict[str, Buffer]) -> dict[str, NDArray[np.int64]]:
-        """For each whole buffer that stripes use, when each row is first written and last used."""
-        striped = {name for c in self._commands if isinstance(c, OpCommand) and c.rows for name in touched(c)}
-        tensors = {name: instance.tensor_named[buffers[name].tensor] for name in striped & buffers.keys()}
-        times = {
-            name: np.full((2, tensor.rows), 0 if name == tensor.name and instance.held_at_start(name) else -1)
-            for name, tensor in tensors.items()
-            if tensor.rows
-            and buffers[name].size == tensor.size
-            and instance.kinds[tensor.name] not in ALWAYS_LIVE
+    def _stripe_uses(self, program: Program) -> dict[str, list[tuple[int, int, int, int]]]:
+        """For each whole buffer that stripes use, the bytes and the moments of each of its uses."""
+        instance, commands = program.instance, self._commands
+        striped = {
+            name for each in commands if isinstance(each, OpCommand) and each.rows for name in touched(each)
         }
-        for command, (start, end) in zip(self._commands, self.spans, strict=True):
-            for name, rows in zip(touched(command), _rows_touched(instance, command), strict=True):
-                if name in times:
-                    born, used = times[name][:, rows]
-                    born[born < 0], used[used < end] = start, end
-        return times
+        uses: dict[str, list[tuple[int, int, int, int]]] = {}
+        for name in striped:
+            buffer = program.buffers[name]
+            tensor = instance.tensor_named[buffer.tensor]
+            if tensor.rows and buffer.size == tensor.size and tensor.kind not in ALWAYS_LIVE:
+                uses[name] = []
+        for command, moments in zip(commands, self.spans, strict=True):
+            for access in program.accesses(command) if not uses.keys().isdisjoint(touched(command)) else ():
+                if access.buffer.name in uses:
+                    uses[access.buffer.name].append((*access.span, *moments))
+        return uses
 
 
-def _rows_touched(instance: Instance, command: Command) -> list[slice]:
-    if isinstance(command, CopyCommand):
-        size = instance.tensor_named[command.tensor].row_size or 1
-        return [
-            slice(command.slice[0] // size, -(-command.slice[1] // size)) if command.slice else slice(None)
-        ] * 2
-    op = instance.op_named[command.op]
-    if not command.rows:
-        return [slice(None)] * len(op.operands)
-    heights = (instance.tensor_named[operand.tensor].rows or 0 for operand in op.inputs)
-    reads = [
-        slice(*o.window.rows_for(*command.rows, h)) if o.window else slice(None)
-        for o, h in zip(op.inputs, heights, strict=True)
-    ]
-    return [*reads, slice(*command.rows)]
-
-
-def _row_intervals(
-    buffer: Buffer, times: NDArray[np.int64], kept_until: int | None
+def _striped_intervals(
+    buffer: Buffer, uses: Sequence[tuple[int, int, int, int]], since: int | None, until: int | None
 ) -> Iterator[LiveInterval]:
-    size, low = buffer.size // times.shape[1], buffer.offset
-    for (born, used), rows in groupby(
-        zip(*times.tolist(), strict=True), lambda row: (row[0], kept_until or row[1])
-    ):
-        high = low + size * len(list(rows))
-        if 0 <= born < used:
-            yield LiveInterval(buffer, born, used, low, high)
-        low = high
+    """A whole buffer's bytes, each live from its first use to its last, or else `since` and `until`."""
+    edges = np.unique([0, buffer.size, *(edge for use in uses for edge in use[:2])])
+    born, used = np.full((2, len(edges) - 1), -1 if since is None else since)
+    for low, high, start, end in uses:
+        cells = slice(*edges.searchsorted([low, high]))
+        born[cells][born[cells] < 0] = start
+        np.maximum(used[cells], end, out=used[cells])
+    times = zip(born.tolist(), used.tolist() if until is None else [until] * len(born), strict=True)
+    for (start, end), run in groupby(zip(times, pairwise(edges.tolist()), strict=True), key=itemgetter(0)):
+        spans = [span for _, span in run]
+        if 0 <= start < end:
+            yield LiveInterval(buffer, start, end, buffer.offset + spans[0][0], buffer.offset + spans[-1][1])
 
 
 def _aliased(intervals: Sequence[LiveInterval], overlaps: Sequence[LiveInterval]) -> list[LiveInterval]:
     """Where and when a buffer holds bytes that an earlier one holds too, other than by an overlap."""
     found, counted = [], {(each.start, each.low) for each in overlaps}
+    waiting, covering = sorted(intervals, key=lambda each: each.low, reverse=True), list[LiveInterval]()
     for low, high in pairwise(sorted({edge for each in intervals for edge in (each.low, each.high)})):
-        until = -1
-        for each in sorted((i for i in intervals if i.low <= low < i.high), key=lambda each: each.start):
-            if each.start < until and not any((each.start, edge) in counted for edge in (low, each.low)):
+        covering, until = [each for each in covering if each.high > low], -1
+        while waiting and waiting[-1].low <= low:
+            insort(covering, waiting.pop(), key=lambda each: each.start)
+        for each in covering:
+            if (
+                each.start < until
+                and (each.start, low) not in counted
+                and (each.start, each.low) not in counted
+            ):
                 found.append(LiveInterval(each.buffer, each.start, min(each.end, until), low, high))
             until = max(until, each.end)
     return found
-
-
-def touched(command: Command) -> tuple[str, ...]:
-    """The names of the buffers that a command reads or writes."""
-    if isinstance(command, CopyCommand):
-        return command.source, command.destination
-    return (*command.inputs, *command.outputs)
 
 
 def stream_buffers(plan: Plan) -> dict[tuple[str, int], list[Buffer]]:

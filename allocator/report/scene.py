@@ -13,8 +13,9 @@ from allocator.base.text import number, printable
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
-from allocator.problem.traffic import busy_shares
-from allocator.program.occupancy import LiveInterval, Occupancy, stream_buffers, touched
+from allocator.program.lowered import touched
+from allocator.program.occupancy import LiveInterval, Occupancy, stream_buffers
+from allocator.program.traffic import busy_shares
 from allocator.report.causes import Cause, ExplainSize, cause_of
 from allocator.report.columns import side_by_side
 from allocator.report.summary import overloads

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from allocator.base.text import counted, listed, number, printable, shortened
-from allocator.problem.accesses import command_work
-from allocator.problem.cost import compute_cycles
-from allocator.problem.instance import DEFAULT_WEIGHTS, Instance
+from allocator.problem.instance import Instance
+from allocator.problem.objective import DEFAULT_WEIGHTS
 from allocator.problem.plan import OpCommand, Plan, TflmArena, Traffic
-from allocator.problem.traffic import busy_shares, traffic
+from allocator.program.lowered import Program
 from allocator.program.occupancy import stream_buffers
+from allocator.program.traffic import busy_shares, traffic
 from allocator.report.tables import aligned, percent
 
 _WIDTH = 100
@@ -154,7 +154,7 @@ def _time_and_traffic(instance: Instance, plan: Plan) -> Iterator[tuple[str, str
         clock = instance.clock_hz
         duration = f" ({number(1000 * cycles / clock)} ms at {number(clock / 10**6)} MHz)" if clock else ""
         yield "Cycles", f"{cycles:,} {split}{duration}"
-    if paths := traffic(instance, plan):
+    if paths := plan.traffic or traffic(instance, plan):
         yield "Copies", "; ".join(map(_copies, paths))
     if any(operand.slices for op in instance.ops or () for operand in op.inputs):
         double: list[str] = []
@@ -182,27 +182,25 @@ def _stripes_and_views(instance: Instance, plan: Plan) -> Iterator[tuple[str, st
         if rings:
             yield "Rings", listed(rings)
     if instance.has_views:
+        program = Program.of(instance, plan)
         accesses = (
-            a for c in ops if instance.op_named[c.op].views for a in command_work(instance, plan, c).accesses
+            each
+            for command in ops
+            if instance.op_named[command.op].views
+            for each in program.accesses(command)
         )
-        shared = {a.operand.tensor: a.high - a.low - a.size for a in accesses if a.way == "write"}
+        shared = {each.buffer.tensor: each.shared for each in accesses if each.way == "write"}
         sizes = (f"{shortened(name)} ({counted(size, 'byte')})" for name, size in shared.items() if size)
         yield "Shared", listed(sizes) or "nothing"
 
 
 def _computing(instance: Instance, plan: Plan) -> int:
     """The cycles during which some engine computes. In the others, all wait for memory."""
-    total = until = 0
-    for command in plan.commands or ():
+    total, until, program = 0, 0, Program.of(instance, plan)
+    for command in program.commands:
         if isinstance(command, OpCommand):
             start = command.start or 0
-            op = instance.op_named[command.op]
-            plain = not (command.rows or op.views)
-            end = start + (
-                compute_cycles(op, command.part or 0)
-                if plain
-                else command_work(instance, plan, command).compute
-            )
+            end = start + program.work(command).compute
             total += max(end - max(start, until), 0)
             until = max(until, end)
     return total

@@ -105,7 +105,7 @@ class Timeline:
         if isinstance(command, OpCommand):
             return self._instance.op_named[command.op].engine
         pools = self._pool_of[command.source], self._pool_of[command.destination]
-        return self._instance.path_between[pools].engine
+        return self._instance.chip.path_between[pools].engine
 
 
 def _cycle_at(commands: Sequence[Command], spans: Sequence[tuple[int, int]]) -> dict[int, int]:

@@ -1,183 +1,165 @@
-"""Groups the slots that must lie at fixed distances: the steps of an accumulator, and views that share."""
+"""Groups the slots of one pool that must lie at fixed distances: accumulators, and views that are shared."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from bisect import bisect_right, insort
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import count
 from math import lcm
 from typing import NamedTuple
 
-import numpy as np
-
-from allocator.problem.accesses import view_range
-from allocator.problem.instance import Instance
+from allocator.problem.accesses import without
+from allocator.problem.sharing import Sharing
 from allocator.problem.validation import MOST_BYTES
-from allocator.problem.workload import Gap, View
-from allocator.schedule.model import OpStep, Schedule
+from allocator.schedule.groups import Extent, Group, Piece, clash
+from allocator.schedule.model import Schedule
+from allocator.schedule.steps import OpStep
 
-Extent = tuple[int, int]
-_MOST_PIECES = 1500
-"""Past this, a group takes in no more optional views, since each is checked against every piece."""
+_MOST_TRIES = 32
+"""How many sets of one op's views are tried, if they cannot all be shared."""
 
 
-class _Piece(NamedTuple):
-    """Bytes that hold one write's data for a time."""
+class _Data(NamedTuple):
+    """Bytes `[low, high)` of a slot, and the write from which they come."""
 
-    start: int
-    end: int
     low: int
     high: int
-    data: int
+    write: int
 
 
-class _Share(NamedTuple):
-    view: View
-    source: int
-    target: int
+class _Union(NamedTuple):
+    """Groups that are to become one: how far each moves to join the first, and what the result is like."""
 
-
-@dataclass(eq=False)
-class Group:
-    """One buffer to the packer. `shifts` has each slot's offset within it."""
-
-    shifts: dict[int, int]
-    pieces: list[_Piece]
-    size: int
+    moves: dict[Group, int]
+    pieces: list[Piece]
+    """Those of all but the first, once moved."""
+    low: int
+    high: int
     alignment: int
     pin: int | None
 
-    @property
-    def live(self) -> Extent:
-        return min(piece.start for piece in self.pieces), max(piece.end for piece in self.pieces)
-
-    def gaps(self) -> list[Gap]:
-        """The times at which it holds fewer bytes. It holds all between its lowest and highest."""
-        if len(self.pieces) == 1:
-            return []
-        windows: list[tuple[Extent, Extent | None]] = []
-        waiting, held = sorted(self.pieces, reverse=True), list[_Piece]()
-        for start, end in pairwise(sorted({time for piece in self.pieces for time in piece[:2]})):
-            while waiting and waiting[-1].start <= start:
-                held.append(waiting.pop())
-            held = [piece for piece in held if piece.end > start]
-            window = (min(p.low for p in held), max(p.high for p in held)) if held else None
-            begun = windows.pop()[0][0] if windows and windows[-1][1] == window else start
-            windows.append(((begun, end), window))
-        return [Gap(live, window) for live, window in windows if window != (0, self.size)]
-
 
 class Coalescer:
-    """`extents` has the times at which each slot is live. An overwritten one ends as its op starts."""
+    """Joins groups step by step. `extents` has the times at which each of the pool's slots is live."""
 
-    def __init__(self, instance: Instance, schedule: Schedule, extents: Sequence[Sequence[Extent]]) -> None:
-        self._instance, self._schedule, self._extents = instance, schedule, extents
+    def __init__(self, schedule: Schedule, pool: int, extents: Mapping[int, Sequence[Extent]]) -> None:
+        self._extents, writes = extents, count()
         self.group_of: dict[int, Group] = {}
-        self._data: dict[int, list[tuple[int, int, int]]] = {}
-        """By slot, for each range of its bytes, the write that it comes from."""
-        writes = 0
-        for index, (name, pool, size, role, _) in enumerate(schedule.slots):
-            if size:
-                tensor = instance.tensor_named[name]
-                pieces = [_Piece(*extent, 0, size, writes + at) for at, extent in enumerate(extents[index])]
-                alignment = lcm(instance.pool_named[pool].alignment, tensor.alignment)
-                pin = tensor.offset if role == "home" else None
-                self.group_of[index] = Group({index: 0}, pieces, size, alignment, pin)
-                self._data[index] = [(0, size, writes)] * (len(pieces) == 1)
-                writes += len(pieces)
+        self._data: dict[tuple[int, Extent], list[_Data]] = {}
+        for index, own in extents.items():
+            slot = schedule.slots[index]
+            for extent in own:
+                self._data[index, extent] = [_Data(0, slot.size, next(writes))]
+            alignment = lcm(schedule.tables.pools[pool].alignment, slot.value.alignment)
+            self.group_of[index] = Group(
+                {index: 0}, self._pieces(index, {}), 0, slot.size, alignment, slot.pin
+            )
 
-    def groups(self, pools: Collection[str]) -> list[Group] | None:
-        """Those of some pools. `None` if something that is required cannot be."""
-        slots, ops = self._schedule.slots, self._instance.op_named
-        for step in (each for each in self._schedule.steps if isinstance(each, OpStep)):
-            op = ops[step.op]
-            for source, target in op.accumulators.items() if op.overlaps else ():
-                old, new = step.slots[source], step.slots[target]
-                if slots[new].pool in pools and not self._join(old, new, 0, self.group_of[new]):
-                    return None
-            wanted = [view for view in op.views if view.required or (op.name, view) in self._schedule.views]
-            shares = [_Share(view, *(step.slots[at] for at in op.positions(view))) for view in wanted]
-            for share in shares:
-                if (
-                    slots[share.target].pool in pools
-                    and not self._share(share, shares)
-                    and share.view.required
-                ):
-                    return None
-        return [
-            group
-            for slot, group in self.group_of.items()
-            if slots[slot].pool in pools and slot == min(group.shifts)
-        ]
-
-    def _share(self, share: _Share, all_of_op: Sequence[_Share]) -> bool:
-        (view, source, target), slots = share, self._schedule.slots
-        group, sources = self.group_of[target], self.group_of[source]
-        large = len(group.pieces) + len(sources.pieces) > _MOST_PIECES and not view.required
-        if (
-            large
-            or slots[source].pool != slots[target].pool
-            or not (self._data[source] and self._data[target])
-        ):
+    def join(self, step: OpStep, time: int, required: Sequence[Sharing], optional: Sequence[Sharing]) -> bool:
+        """Shares the required, and as many of the optional as it can. False if the required cannot be."""
+        chosen, best, untried = list(required), None, [list(optional)] if optional else []
+        for _ in range(_MOST_TRIES):
+            if not untried:
+                break
+            more = untried.pop()
+            if found := self._tried(step, time, chosen + more):
+                chosen, best = chosen + more, found
+            elif len(more) > 1:
+                untried += [more[len(more) // 2 :], more[: len(more) // 2]]
+        if not (best := best or self._tried(step, time, chosen)):
             return False
-        data, start = self._data[target], sources.shifts[source] - view.offset
-        # Inputs that lie side by side already, as after a split, can be shared only all at once.
-        for each in all_of_op:
-            if each.target == target and sources.shifts.get(each.source) == start + each.view.offset:
-                data = self._with_view(data, each)
-        old = self._pieces_of(target, self._data[target], group.shifts[target])
-        pieces = [each for each in group.pieces if each not in old] + self._pieces_of(
-            target, data, group.shifts[target]
-        )
-        if joined := self._join(source, target, view.offset, replace(group, pieces=pieces)):
-            self._data[target] = data
-        return joined
-
-    def _with_view(self, data: Sequence[tuple[int, int, int]], share: _Share) -> list[tuple[int, int, int]]:
-        (low, high), by = view_range(self._instance, share.view), share.view.offset
-        ranges = [(first, min(end, low), write) for first, end, write in data]
-        ranges += [(max(first, high), end, write) for first, end, write in data]
-        ranges += [
-            (max(first + by, low), min(end + by, high), write)
-            for first, end, write in self._data[share.source]
-        ]
-        return [(first, end, write) for first, end, write in ranges if first < end]
-
-    def _pieces_of(self, slot: int, data: Sequence[tuple[int, int, int]], shift: int) -> list[_Piece]:
-        return [
-            _Piece(*self._extents[slot][0], low + shift, high + shift, write) for low, high, write in data
-        ]
-
-    def _join(self, source: int, target: int, distance: int, other: Group) -> bool:
-        """Puts the source `distance` bytes above the target, in its new group `other`, if it can."""
-        own = self.group_of[source]
-        rise = other.shifts[target] + distance - own.shifts[source]
-        if own is self.group_of[target]:
-            parts = [] if rise else [(other, 0)]
-        else:
-            parts = [(own, max(rise, 0)), (other, max(-rise, 0))]
-        pins = {group.pin - shift for group, shift in parts if group.pin is not None}
-        alignment = lcm(own.alignment, other.alignment)
-        if (
-            not parts
-            or any(shift % g.alignment for g, shift in parts)
-            or len(pins) > 1
-            or min(pins, default=0) < 0
-        ):
-            return False
-        pieces = [
-            [p._replace(low=p.low + by, high=p.high + by) if by else p for p in g.pieces] for g, by in parts
-        ]
-        if alignment > MOST_BYTES or _clash(pieces[0], pieces[-1]):
-            return False
-        shifts = {slot: shift + by for group, by in parts for slot, shift in group.shifts.items()}
-        size = max(group.size + by for group, by in parts)
-        joined = Group(
-            shifts, [piece for each in pieces for piece in each], size, alignment, min(pins, default=None)
-        )
-        self.group_of.update(dict.fromkeys(shifts, joined))
+        unions, data = best
+        for slot, own in data.items():
+            self._data[slot, self._extents[slot][0]] = own
+        for union in unions:
+            self._unite(union)
         return True
 
+    def _tried(
+        self, step: OpStep, time: int, sharings: Sequence[Sharing]
+    ) -> tuple[list[_Union], dict[int, list[_Data]]] | None:
+        """The unions that these sharings make, and what their outputs then hold. `None` if they cannot be."""
+        slots, links = step.slots, defaultdict[Group, list[tuple[Group, int]]](list)
+        for sharing in sharings:
+            source, target = slots[sharing.input], slots[sharing.output]
+            one, other = self.group_of[source], self.group_of[target]
+            rise = other.places[target] + sharing.distance - one.places[source]
+            links[other].append((one, rise))
+            links[one].append((other, -rise))
+        data, unions = self._viewed(slots, time, [each for each in sharings if not each.overwrites]), []
+        outputs = {self.group_of[slot]: self._pieces(slot, data) for slot in data}
+        placed: set[Group] = set()
+        # The largest group of each union stays where it is. An output is never the largest.
+        for first in sorted(links, key=lambda group: 0 if group in outputs else -len(group.pieces)):
+            if first not in placed:
+                moves = _moves(first, links)
+                if not (moves and (union := _union(moves, outputs))):
+                    return None
+                placed.update(moves)
+                unions.append(union)
+        return unions, data
 
-def _clash(ones: Sequence[_Piece], others: Sequence[_Piece]) -> bool:
-    """Whether some byte would hold two writes' data at once."""
-    a, b = np.array(ones).T[:, :, None], np.array(others).T[:, None, :]
-    return bool(((a[0] < b[1]) & (b[0] < a[1]) & (a[2] < b[3]) & (b[2] < a[3]) & (a[4] != b[4])).any())
+    def _viewed(self, slots: Sequence[int], time: int, views: Sequence[Sharing]) -> dict[int, list[_Data]]:
+        """What each output of these views holds: its inputs' data, and between those its own."""
+        found = defaultdict[int, list[_Data]](list)
+        for view in views:
+            source, (low, high), by = slots[view.input], view.in_input, view.distance
+            held = self._data[source, max(extent for extent in self._extents[source] if extent[0] <= time)]
+            at = bisect_right(held, low, key=lambda each: each.high)
+            while at < len(held) and held[at].low < high:
+                found[slots[view.output]].append(
+                    _Data(max(held[at].low, low) + by, min(held[at].high, high) + by, held[at].write)
+                )
+                at += 1
+        for target, viewed in found.items():
+            (own,) = self._data[target, self._extents[target][0]]
+            viewed += [_Data(*span, own.write) for span in without(own[:2], [each[:2] for each in viewed])]
+            viewed.sort()
+        return found
+
+    def _pieces(self, slot: int, first_data: Mapping[int, list[_Data]]) -> list[Piece]:
+        """A slot's pieces. If it is in `first_data`, that is what it holds at first."""
+        return [
+            Piece(end, start, *each, slot)
+            for index, (start, end) in enumerate(self._extents[slot])
+            for each in (not index and first_data.get(slot)) or self._data[slot, (start, end)]
+        ]
+
+    def _unite(self, union: _Union) -> None:
+        first, *others = union.moves
+        for piece in sorted(union.pieces):
+            insort(first.pieces, piece)
+        for group in others:
+            for slot, place in group.places.items():
+                first.places[slot], self.group_of[slot] = place + union.moves[group], first
+        first.low, first.high, first.alignment, first.pin = union.low, union.high, union.alignment, union.pin
+
+
+def _moves(first: Group, links: Mapping[Group, Sequence[tuple[Group, int]]]) -> dict[Group, int] | None:
+    """How far each group that is linked to the first must move. `None` if two links disagree."""
+    moves, waiting = {first: 0}, [first]
+    while waiting:
+        group = waiting.pop()
+        for other, rise in links[group]:
+            if other not in moves:
+                moves[other] = moves[group] + rise
+                waiting.append(other)
+            elif moves[other] != moves[group] + rise:
+                return None
+    return moves
+
+
+def _union(moves: dict[Group, int], outputs: Mapping[Group, list[Piece]]) -> _Union | None:
+    """`None` if the groups' alignments, pins or data do not allow it."""
+    low, high = min(g.low + by for g, by in moves.items()), max(g.high + by for g, by in moves.items())
+    shifts = {group: group.low + by - low for group, by in moves.items()}
+    pins = {group.pin - shift for group, shift in shifts.items() if group.pin is not None}
+    alignment = lcm(*{group.alignment for group in moves})
+    misaligned = any(shift % group.alignment for group, shift in shifts.items())
+    if misaligned or alignment > MOST_BYTES or len(pins) > 1 or min(pins, default=0) < 0:
+        return None
+    first, *others = moves
+    pieces = [piece.moved(moves[group]) for group in others for piece in outputs.get(group, group.pieces)]
+    since = bisect_right(first.pieces, min(piece.start for piece in pieces), key=lambda piece: piece.end)
+    if clash([*first.pieces[since:], *pieces]):
+        return None
+    return _Union(moves, pieces, low, high, alignment, min(pins, default=None))

@@ -5,13 +5,13 @@ from math import inf
 
 
 def shared_times(
-    engines: Sequence[str],
+    engines: Sequence[int],
     durations: Sequence[int],
     hazards: Sequence[Collection[int]],
-    loads: Sequence[Sequence[tuple[str, float]]],
+    shares: Sequence[Sequence[tuple[int, float]]],
 ) -> list[tuple[float, float]]:
-    """When each step starts and ends. `loads` has the share of each pool's time that it takes alone."""
-    waiting, waiters, previous = [], [list[int]() for _ in engines], dict[str, int]()
+    """When each step starts and ends. `shares` has the share of each pool's time that it takes alone."""
+    waiting, waiters, previous = [], [list[int]() for _ in engines], dict[int, int]()
     for step, engine in enumerate(engines):
         earlier = {*hazards[step], previous[engine]} if engine in previous else hazards[step]
         previous[engine] = step
@@ -21,7 +21,7 @@ def shared_times(
     starts, ends, now = [0.0] * len(engines), [0.0] * len(engines), 0.0
     left = {step: float(durations[step]) for step, count in enumerate(waiting) if not count}
     while left:
-        slowdowns = _slowdowns(left, loads)
+        slowdowns = _slowdowns(left, shares)
         length, first = inf, 0
         for step, work in left.items():
             if work * slowdowns[step] < length:
@@ -37,9 +37,11 @@ def shared_times(
     return list(zip(starts, ends, strict=True))
 
 
-def _slowdowns(running: Collection[int], loads: Sequence[Sequence[tuple[str, float]]]) -> Mapping[int, float]:
-    total: dict[str, float] = {}
+def _slowdowns(
+    running: Collection[int], shares: Sequence[Sequence[tuple[int, float]]]
+) -> Mapping[int, float]:
+    total: dict[int, float] = {}
     for step in running:
-        for pool, load in loads[step]:
-            total[pool] = total.get(pool, 0.0) + load
-    return {step: max([1.0, *(total[pool] for pool, _ in loads[step])]) for step in running}
+        for pool, share in shares[step]:
+            total[pool] = total.get(pool, 0.0) + share
+    return {step: max([1.0, *(total[pool] for pool, _ in shares[step])]) for step in running}

@@ -1,87 +1,97 @@
 """Which earlier steps each step of a schedule must follow, whatever the real timing is."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from allocator.graph.records import Task
 from allocator.problem.accesses import Range, Work, located
-from allocator.problem.instance import Instance
-from allocator.schedule.model import OpStep, Schedule
+from allocator.schedule.steps import OpStep, Slot, Step
+
+_NOBODY = -1
 
 
 class _Bytes:
     """For each range of one pool, its last writer, and each engine's last step to use it since."""
 
     def __init__(self) -> None:
-        self._starts, self._writers, self._users = [0], [-1], [dict[str, int]()]
+        self._starts, self._writers, self._users = [0], [_NOBODY], [dict[int, int]()]
 
-    def _span(self, low: int, high: int) -> range:
-        for edge in (low, high):
-            at = bisect_right(self._starts, edge)
-            if self._starts[at - 1] != edge:
-                self._starts.insert(at, edge)
-                self._writers.insert(at, self._writers[at - 1])
-                self._users.insert(at, dict(self._users[at - 1]))
-        return range(bisect_left(self._starts, low), bisect_left(self._starts, high))
+    def _cut_at(self, edge: int) -> int:
+        """Makes a range start at that address, and returns its index."""
+        at = bisect_right(self._starts, edge)
+        if self._starts[at - 1] == edge:
+            return at - 1
+        self._starts.insert(at, edge)
+        self._writers.insert(at, self._writers[at - 1])
+        self._users.insert(at, dict(self._users[at - 1]))
+        return at
 
-    def read(self, low: int, high: int, step: int, engine: str) -> list[int]:
-        span = self._span(low, high)
-        for at in span:
-            self._users[at][engine] = step
-        return self._writers[span.start : span.stop]
+    def read(self, low: int, high: int, step: int, engine: int) -> list[int]:
+        """Records a read, and returns the steps that wrote those bytes."""
+        first, end = self._cut_at(low), self._cut_at(high)
+        for users in self._users[first:end]:
+            users[engine] = step
+        return self._writers[first:end]
 
-    def write(self, low: int, high: int, step: int, engine: str) -> list[int]:
-        span = self._span(low, high)
-        users = [user for at in span for user in self._users[at].values()]
-        if span:
-            cells = slice(span.start, span.stop)
+    def write(self, low: int, high: int, step: int, engine: int) -> list[int]:
+        """Records a write, and returns the steps that used the old bytes."""
+        cells = slice(self._cut_at(low), self._cut_at(high))
+        users = [user for each in self._users[cells] for user in each.values()]
+        if low < high:
             self._starts[cells], self._writers[cells], self._users[cells] = [low], [step], [{engine: step}]
         return users
 
 
 def hazards(
-    instance: Instance, schedule: Schedule, engines: Sequence[str], works: Sequence[Work | None]
+    slots: Sequence[Slot],
+    steps: Sequence[Step],
+    offsets: Mapping[int, int],
+    engines: Sequence[int],
+    works: Mapping[int, Work],
 ) -> Iterator[set[int]]:
     """For each step, the steps that fill what it reads, still use what it writes, or must precede it.
 
-    `works` has those of stripes and of ops that share bytes. All other steps count as touching the whole of
-    each buffer, since a buffer owns its bytes throughout, even where a short slice leaves some alone.
+    `works` has, by position, those of stripes and of ops that have views. All other steps count as touching
+    the whole of each buffer, since a buffer owns its bytes throughout, even where a short slice leaves some.
     """
-    slots, offsets = schedule.slots, schedule.offsets
-    memory: defaultdict[str | int, _Bytes] = defaultdict(_Bytes)  # By pool, or by slot if that is empty.
-    has_stripes = any(isinstance(step, OpStep) and step.stripe for step in schedule.steps)
-    writer, last_step, begun = dict[int, int](), dict[str, int](), set[str]()
-    final = {step.op: position for position, step in enumerate(schedule.steps) if isinstance(step, OpStep)}
+    pools: defaultdict[int, _Bytes] = defaultdict(_Bytes)
+    # A buffer of no bytes still orders its writer and readers, so it gets one byte of a pool of its own.
+    memories = [pools[slot.pool] if slot.size else _Bytes() for slot in slots]
+    has_stripes = any(isinstance(step, OpStep) and step.stripe for step in steps)
+    final = {step.task: position for position, step in enumerate(steps) if isinstance(step, OpStep)}
+    writers, ended, begun = [_NOBODY] * len(slots), dict[Task, int](), set[Task]()
 
-    def ranges(slot: int, spans: Sequence[Range] | None) -> list[Range]:
-        tensor, _, size, _, ring = slots[slot]
-        whole = instance.tensor_named[tensor].size
-        if spans is None or (size < whole and not ring):
-            return [(offsets[slot], offsets[slot] + size)]
-        pieces = (piece for span in spans for piece in located(size, whole, bool(ring), *span))
-        return [(offsets[slot] + low, offsets[slot] + high) for low, high in pieces]
-
-    for position, (step, work) in enumerate(zip(schedule.steps, works, strict=True)):
+    for position, (step, engine) in enumerate(zip(steps, engines, strict=True)):
         earlier: set[int] = set()
-        spans: Sequence[Sequence[Range] | None] = [None] * len(step.slots)
+        spans: Sequence[Sequence[Range]] | None = None
         if isinstance(step, OpStep):
-            if work:
+            if work := works.get(position):
                 spans = [
-                    each.moved if each.way == "write" else [(each.low, each.high)] for each in work.accesses
+                    each.moved if each.operand.way == "write" else [each.span] for each in work.transfers
                 ]
-            if step.op not in begun:
-                begun.add(step.op)
-                earlier.update(last_step.get(name, -1) for name in instance.prerequisites[step.op])
-            if final[step.op] == position:
-                last_step[step.op] = position
+            if step.task not in begun:
+                begun.add(step.task)
+                earlier.update([ended.get(task, _NOBODY) for task in step.task.prerequisites])
+            if final[step.task] == position:
+                ended[step.task] = position
         elif step.slice and has_stripes:
             spans = [[step.slice]] * 2
-        for at, (slot, span) in enumerate(zip(step.slots, spans, strict=True)):
-            pool, reads = memory[slots[slot].pool if slots[slot].size else slot], at < len(step.inputs)
-            for low, high in ranges(slot, span) if slots[slot].size else [(0, 1)]:
-                earlier.update((pool.read if reads else pool.write)(low, high, position, engines[position]))
-            if not reads:
-                writer[slot] = position
-            elif span is None:  # A view is there only once its op has run, although that wrote nothing.
-                earlier.add(writer.get(slot, -1))
-        yield earlier - {-1, position}
+        reads = len(step.inputs)
+        for at, slot in enumerate(step.slots):
+            touch = memories[slot].read if at < reads else memories[slot].write
+            for low, high in _addresses(slots[slot], offsets[slot], spans[at] if spans else None):
+                earlier.update(touch(low, high, position, engine))
+            if at >= reads:
+                writers[slot] = position
+            elif spans is None:  # A view is there only once its op has run, although that wrote nothing.
+                earlier.add(writers[slot])
+        yield earlier - {_NOBODY, position}
+
+
+def _addresses(slot: Slot, offset: int, spans: Sequence[Range] | None) -> list[Range]:
+    """The offsets in its pool at which a slot holds these spans of its value, or else all of the slot."""
+    if spans is None or not slot.size or (slot.size < slot.value.size and not slot.ring):
+        return [(offset, offset + (slot.size or 1))]
+    pieces = (piece for span in spans for piece in located(slot.size, slot.value.size, bool(slot.ring), span))
+    return [(offset + low, offset + high) for low, high in pieces]

@@ -7,14 +7,23 @@ from threading import RLock
 
 from allocator.base.budget import Deadline
 from allocator.base.errors import FalseProofError
-from allocator.problem.instance import Instance
+from allocator.problem.hardware import Chip
 from allocator.problem.objective import Figures, Objective
-from allocator.schedule.figures import measure
 from allocator.schedule.model import Solution
+
+
+def measure(chip: Chip, solution: Solution) -> Figures | None:
+    """The peak and cycles of a solution. `None` if a pool is over its capacity."""
+    sizes = solution.sizes
+    if any(pool.capacity is not None and sizes[pool.name] > pool.capacity for pool in chip.pools):
+        return None
+    return Figures(chip.peak(sizes), solution.cycles)
 
 
 @dataclass(frozen=True)
 class Best:
+    """A solution with its figures, and the name of the method that found it."""
+
     solution: Solution
     figures: Figures
     objective: Fraction
@@ -23,19 +32,20 @@ class Best:
 
 
 class Incumbent:
-    """Stops the deadline as soon as nothing is left to search for. Safe from several threads.
+    """The best solution so far and the best bounds. It is safe from several threads.
 
-    Raises `FalseProofError` as soon as a plan and a proof contradict each other.
+    It stops the deadline as soon as nothing is left to search for, and raises `FalseProofError`
+    as soon as a plan and a proof contradict each other.
     """
 
     def __init__(
         self,
-        instance: Instance,
+        chip: Chip,
         objective: Objective,
         deadline: Deadline,
         on_change: "Callable[[Incumbent], None] | None" = None,
     ) -> None:
-        self.instance, self.objective = instance, objective
+        self.chip, self.objective = chip, objective
         self.best: Best | None = None
         self.lower_bounds = Figures(Fraction(0), 0)
         """No plan has a lower peak, and none has fewer cycles."""
@@ -50,7 +60,7 @@ class Incumbent:
 
     @property
     def bound(self) -> Fraction:
-        """At most the best objective, which only a warm start from outside the plan space can lower."""
+        """The proved bound, or the best objective if a warm start from outside the plan space is lower."""
         return min(self._proved[0], self.best.objective) if self.best else self._proved[0]
 
     @property
@@ -79,14 +89,12 @@ class Incumbent:
         *,
         in_space: bool = True,
         wins_ties: bool = False,
-        figures: Figures | None = None,
     ) -> bool:
         """Keeps a solution that fits the capacities and beats the best, and says whether it did.
 
         A user's plan may lie outside the plan space, and so beat a true proof.
         """
-        figures = figures or measure(self.instance, solution)
-        if figures is None:
+        if (figures := measure(self.chip, solution)) is None:
             return False
         rank = self.objective.rank(figures)
         with self._lock:

@@ -1,71 +1,102 @@
-"""Lowers a solution to a plan, and reads a schedule back from a plan."""
+"""Lowers a solution to a plan: named buffers, and commands with their waits and times."""
 
-from dataclasses import replace
+from collections import Counter
 from fractions import Fraction
 
 from allocator.base.errors import FalseProofError
 from allocator.graph.ranges import Assignment
-from allocator.problem.accesses import Stripe
-from allocator.problem.instance import Instance, Weights
-from allocator.problem.objective import Figures
-from allocator.problem.plan import OpCommand, Plan, figure
-from allocator.problem.traffic import traffic
-from allocator.schedule import ranges
-from allocator.schedule.commands import buffers_and_commands
-from allocator.schedule.figures import peak_of, pool_sizes
-from allocator.schedule.model import CopyStep, OpStep, Schedule, Slot, Solution, Step
+from allocator.problem.hardware import Chip
+from allocator.problem.objective import Figures, Weights
+from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand, Plan, figure
+from allocator.schedule.liveness import live_intervals
+from allocator.schedule.model import Schedule, Solution
+from allocator.schedule.steps import COPY, HOME, OpStep
 
 
-def to_plan(instance: Instance, solution: Solution, weights: Weights, bound: Fraction) -> Plan:
-    """The plan is not yet checked."""
+def to_plan(chip: Chip, solution: Solution, weights: Weights, bound: Fraction) -> Plan:
+    """The plan of a solution, which is not yet checked."""
     if isinstance(solution, Assignment):
-        sizes, cycles = solution.sizes, solution.cycles
-        buffers, commands = ranges.buffers(instance, solution), None
+        buffers, commands = solution.buffers(), None
     else:
-        buffers, commands = buffers_and_commands(instance, solution)
-        sizes, cycles = pool_sizes(instance, solution), max((c.end or 0 for c in commands), default=0)
-    peak = peak_of(instance, sizes)
-    objective = Figures(peak, cycles).weighted(weights)
+        buffers, commands = _buffers_and_commands(solution)
+    figures = Figures(chip.peak(solution.sizes), solution.cycles)
+    objective = figures.weighted(weights)
     FalseProofError.unless_below("objective", bound, objective)
-    plan = Plan(
+    return Plan(
         status="optimal" if bound == objective else "feasible",
-        space=instance.space,
         weights=weights,
         objective=figure(objective),
         bound=figure(bound),
-        peak=figure(peak),
-        cycles=cycles,
-        pools={pool.name: sizes.get(pool.name, 0) for pool in instance.pools},
+        peak=figure(figures.peak),
+        cycles=figures.cycles,
+        pools=dict(solution.sizes),
         buffers=buffers,
         commands=commands,
     )
-    return replace(plan, traffic=traffic(instance, plan) or None) if commands and instance.paths else plan
 
 
-def schedule_of(plan: Plan) -> Schedule:
-    """Anyone's plan of a graph. Raises `KeyError` if a command names a buffer that is not there."""
-    index = {buffer.name: position for position, buffer in enumerate(plan.buffers)}
-    steps: list[Step] = [
-        OpStep(
-            c.op,
-            c.part or 0,
-            tuple(index[b] for b in c.inputs),
-            tuple(index[b] for b in c.outputs),
-            c.rows and Stripe(*c.rows, c.part is not None),
+def _buffers_and_commands(schedule: Schedule) -> tuple[tuple[Buffer, ...], tuple[Command, ...]]:
+    tables, timing = schedule.tables, schedule.timing
+    # The sort is stable, so steps that start together keep an order that is safe.
+    order = sorted(range(len(schedule.steps)), key=[start for start, _ in timing.times].__getitem__)
+    rank = {position: index for index, position in enumerate(order)}
+    names, waits = _names(schedule), timing.waits()
+
+    def command(position: int) -> Command:
+        step, engine = schedule.steps[position], tables.engines[timing.engines[position]]
+        start, end = timing.times[position]
+        after = tuple(sorted([rank[other] for other in waits[position]]))
+        if isinstance(step, OpStep):
+            in_parts = step.task.spec.is_sliced and (not step.stripe or step.stripe.in_parts)
+            return OpCommand(
+                op=step.task.name,
+                part=step.part if in_parts else None,
+                rows=step.stripe and (step.stripe.first, step.stripe.end),
+                inputs=tuple([names[slot] for slot in step.inputs]),
+                outputs=tuple([names[slot] for slot in step.outputs]),
+                waits=after,
+                engine=engine,
+                start=start,
+                end=end,
+            )
+        return CopyCommand(
+            tensor=schedule.slots[step.source].value.name,
+            source=names[step.source],
+            destination=names[step.destination],
+            slice=step.slice,
+            waits=after,
+            engine=engine,
+            start=start,
+            end=end,
         )
-        if isinstance(c, OpCommand)
-        else CopyStep(index[c.source], index[c.destination], c.slice)
-        for c in plan.commands or ()
-    ]
-    roles = {index[b.name]: "home" for b in plan.buffers if b.name == b.tensor}
-    streams = {step.destination for step in steps if isinstance(step, CopyStep) and step.slice} - roles.keys()
-    first_parts = {step.op: step.inputs for step in steps if isinstance(step, OpStep) and step.part == 0}
-    for step in (step for step in steps if isinstance(step, OpStep) and step.part == 1):
-        for even, odd in zip(first_parts.get(step.op, ()), step.inputs, strict=False):
-            if even in streams and odd in streams and not plan.buffers[even].ring:
-                roles |= {even: "stream"} if even == odd else {even: "half0", odd: "half1"}
-    slots = [
-        Slot(b.tensor, b.pool, b.size, roles.get(at, "copy"), b.ring or 0)
-        for at, b in enumerate(plan.buffers)
-    ]
-    return Schedule(slots, steps, offsets={at: buffer.offset for at, buffer in enumerate(plan.buffers)})
+
+    buffers = []
+    for index, intervals in enumerate(live_intervals(schedule)):
+        touches = [rank[position] for interval in intervals for position in interval.steps]
+        first = 0 if intervals[0].from_start else min(touches)
+        live = first, len(order) if intervals[-1].to_end else max(touches, default=-1) + 1
+        value, pool, size, role, ring = schedule.slots[index]
+        place = tables.pools[pool].name, schedule.offsets[index], size
+        buffers.append(
+            ((value.index, role != HOME, live), Buffer(names[index], value.name, *place, live, ring or None))
+        )
+    buffers.sort(key=lambda each: each[0])
+    return tuple([buffer for _, buffer in buffers]), tuple(map(command, order))
+
+
+def _names(schedule: Schedule) -> list[str]:
+    """The slots' names. A home has its tensor's; the others add their pool or role, and a number if need be."""
+    taken, names = {value.name for value in schedule.tables.values}, []
+    tried: Counter[str] = Counter()
+    for slot in schedule.slots:
+        name = slot.value.name
+        if slot.role != HOME:
+            name = stem = (
+                f"{name}.{schedule.tables.pools[slot.pool].name if slot.role == COPY else slot.role}"
+            )
+            while name in taken:
+                tried[stem] += 1
+                name = f"{stem}.{tried[stem] + 1}"
+            taken.add(name)
+        names.append(name)
+    return names

@@ -2,74 +2,30 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from functools import cached_property
+from typing import TypeAlias
 
 from allocator.graph.ranges import Assignment
-from allocator.problem.accesses import Stripe
-from allocator.problem.workload import View
-
-
-class Slot(NamedTuple):
-    """A buffer of a graph, without its name or offset."""
-
-    tensor: str
-    pool: str
-    size: int
-    role: str
-    """`home`, `copy`, `stream` (a single buffer for slices), `half0` or `half1`."""
-    ring: int = 0
-    """If it is a ring, how many rows it holds."""
-
-
-class OpStep(NamedTuple):
-    """One part of an op, with a slot for each operand."""
-
-    op: str
-    part: int
-    inputs: tuple[int, ...]
-    outputs: tuple[int, ...]
-    stripe: Stripe | None = None
-
-    @property
-    def slots(self) -> tuple[int, ...]:
-        return self.inputs + self.outputs
-
-
-class CopyStep(NamedTuple):
-    """A copy between two slots, of the whole tensor or of a byte range."""
-
-    source: int
-    destination: int
-    slice: tuple[int, int] | None = None
-
-    @property
-    def inputs(self) -> tuple[int]:
-        return (self.source,)
-
-    @property
-    def outputs(self) -> tuple[int]:
-        return (self.destination,)
-
-    @property
-    def slots(self) -> tuple[int, int]:
-        return self.source, self.destination
-
-
-Step: TypeAlias = OpStep | CopyStep
+from allocator.graph.records import Task
+from allocator.graph.tables import Tables
+from allocator.problem.sharing import Sharing
+from allocator.schedule.steps import OpStep, Slot, Step
+from allocator.schedule.timing import Timing
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
     """The solution of a graph: its buffers, and steps that give the right result when run one at a time."""
 
+    tables: Tables
     slots: Sequence[Slot]
     steps: Sequence[Step]
     times: Sequence[tuple[int, int]] | None = None
     """When each step is meant to run, in any unit, which guides the packer. `None` is one at a time."""
     offsets: Mapping[int, int] = field(default_factory=dict)
     """By slot, for the pools that are packed. A plan needs them all."""
-    views: Collection[tuple[str, View]] = ()
-    """The ops and views that the packer is to share, where it can. In the end only the offsets say."""
+    views: Collection[tuple[Task, Sharing]] = ()
+    """The optional views that the packer is to share, where it can. In the end only the offsets say."""
 
     def ordered_by(self, times: Sequence[tuple[int, int]]) -> "Schedule":
         """The same steps, listed by these times."""
@@ -77,8 +33,38 @@ class Schedule:
         return replace(self, steps=[self.steps[at] for at in order], times=[times[at] for at in order])
 
     @property
-    def op_order(self) -> list[str]:
-        return list(dict.fromkeys(step.op for step in self.steps if isinstance(step, OpStep)))
+    def order(self) -> list[Task]:
+        """The tasks, in the order in which they begin."""
+        return list(dict.fromkeys(step.task for step in self.steps if isinstance(step, OpStep)))
+
+    @cached_property
+    def timing(self) -> Timing:
+        return Timing(self.tables, self.slots, self.steps, self.offsets)
+
+    @property
+    def cycles(self) -> int:
+        return self.timing.cycles
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """Each pool's size, by name."""
+        sizes = [0] * len(self.tables.pools)
+        for index, slot in enumerate(self.slots):
+            if slot.size:
+                sizes[slot.pool] = max(sizes[slot.pool], self.offsets[index] + slot.size)
+        return {pool.name: size for pool, size in zip(self.tables.pools, sizes, strict=True)}
+
+    def with_true_times(self) -> "Schedule":
+        """The same, with the times that its offsets give it, so that packing it again delays no step."""
+        ticks = len(self.steps)  # A step of no cycles gets a tick, so that time also gives order.
+        if (self.cycles + 2) * ticks >= 2**62:
+            return replace(self, times=None)
+        return self.ordered_by(self.timing.earliest([max(1, each * ticks) for each in self.timing.durations]))
+
+    def unpacked(self, pools: Collection[int]) -> "Schedule":
+        """The same, without the offsets in these pools."""
+        kept = {slot: offset for slot, offset in self.offsets.items() if self.slots[slot].pool not in pools}
+        return replace(self, offsets=kept)
 
 
 Solution: TypeAlias = Assignment | Schedule

@@ -3,7 +3,6 @@
 A plan whose addresses repeat can be rolled back into a loop.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -12,62 +11,53 @@ from math import inf
 
 import numpy as np
 
-from allocator.graph.candidates import is_free
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import UNPINNED, Packing
 from allocator.packing.solve import quick_pack
-from allocator.problem.instance import Instance
+from allocator.problem.hardware import is_free
 from allocator.problem.workload import Gap
-from allocator.schedule.addresses import just_in_time, slot_offsets
-from allocator.schedule.figures import pool_sizes
-from allocator.schedule.liveness import pool_packings
-from allocator.schedule.model import Schedule, Slot
-from allocator.schedule.timing import Timing
+from allocator.schedule.just_in_time import just_in_time
+from allocator.schedule.model import Schedule
+from allocator.schedule.packings import Packings
+from allocator.schedule.steps import Slot
 
 _LEAST_REPEATS, _MOST_PLACES = 4, 64
 
 
-def _kind(slot: Slot) -> tuple[str, int, str]:
-    """Tiles of one kind differ only in the digits of their names."""
-    return slot.pool, slot.size, re.sub(r"\d+", "", slot.tensor)
+def _kind(slot: Slot) -> tuple[int, Hashable]:
+    """A slot's pool and its kind. Tiles of one kind are first used by like ops, as the same operand."""
+    use = next(iter(slot.value.uses), None)
+    return slot.pool, (slot.size, use and (use.task.engine, id(use.task.spec), use.position))
 
 
-def rotated(instance: Instance, schedule: Schedule, *, may_grow: bool) -> Schedule | None:
+def rotated(schedule: Schedule, *, may_grow: bool) -> Schedule | None:
     """The same steps, with offsets only for the pools in which fewer will do. `None` if there are none."""
-    kinds = list(map(_kind, schedule.slots))
-    bounded = {pool.name for pool in instance.pools if not is_free(pool)}
-    pools = {pool for (pool, _, _), count in Counter(kinds).items() if count >= _LEAST_REPEATS} & bounded
-    if not pools:
+    memories, kinds = schedule.tables.pools, list(map(_kind, schedule.slots))
+    repeating = {pool for (pool, _), count in Counter(kinds).items() if count >= _LEAST_REPEATS}
+    if not (pools := sorted(pool for pool in repeating if not is_free(memories[pool]))):
         return None
-    # A step of no cycles gets a tick, so that time also gives order.
-    timing, ticks = Timing(instance, schedule), len(schedule.steps)
-    if (timing.cycles + 2) * ticks >= 2**62:
-        return None
-    times = timing.earliest([max(1, cycles * ticks) for cycles in timing.durations])
-    late, offsets = just_in_time(instance, replace(schedule, times=times)), dict(schedule.offsets)
-    sizes, changed = pool_sizes(instance, schedule), set()
-    for name, (groups, packing) in (pool_packings(instance, late, pools) or {}).items():
-        if (packing.pins != UNPINNED).any():
+    late, offsets = just_in_time(schedule.with_true_times()), dict[int, int]()
+    packings = Packings(late)
+    for pool in (each for each in pools if packings.members[each]):
+        if not (problem := packings.of(pool)) or (problem.packing.pins != UNPINNED).any():
             continue
-        free = may_grow or not instance.pool_named[name].peak_weight
-        room = (packing.capacity or inf) if free else sizes[name]
-        firsts = [next(iter(group.shifts)) for group in groups]
+        memory, packing = memories[pool], problem.packing
+        room = (
+            (packing.capacity or inf) if may_grow or not memory.peak_weight else schedule.sizes[memory.name]
+        )
+        firsts = [min(group.places) for group in problem.groups]
         own = [kinds[slot] for slot in firsts]
         tried = (
-            _coloured(packing, sharing, in_turn=in_turn)
-            for sharing in (own, packing.sizes.tolist())
+            _coloured(packing, alike, in_turn=in_turn)
+            for alike in (own, packing.sizes.tolist())
             for in_turn in (True, False)
         )
         fitting = [each.tolist() for each in tried if each is not None and packing.size(each) <= room]
-        before = [offsets[slot] for slot in firsts]
+        before = [schedule.offsets[slot] for slot in firsts]
         best = min([before, *fitting], key=lambda each: len(set(zip(own, each, strict=True))))
         if best is not before:
-            offsets.update(slot_offsets(groups, best))
-            changed.add(name)
-    if not changed:
-        return None
-    kept = {s: at for s, at in offsets.items() if schedule.slots[s].pool in changed}
-    return replace(late, offsets=kept)
+            offsets.update(problem.slot_offsets(best))
+    return replace(late, offsets=offsets) if offsets else None
 
 
 def _coloured(packing: Packing, kinds: Sequence[Hashable], *, in_turn: bool) -> IntArray | None:

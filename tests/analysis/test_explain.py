@@ -11,7 +11,6 @@ from allocator.analysis.explain.needs import unmet_needs
 from allocator.analysis.explain.pins import impossible_pin
 from allocator.analysis.explain.routes import stranded_tensor
 from allocator.portfolio.options import SolveOptions
-from allocator.schedule.figures import peak_of
 from tests.builders.drawn_plans import laid_out
 from tests.builders.random_graphs import FAMILIES, random_graph
 from tests.oracles.graph_brute_force import TooLargeError, true_front
@@ -220,7 +219,7 @@ def test_explanations_agree_with_brute_force():
             plan, capacity = cause.overflowing_plan, instance.pool_named[cause.pool].capacity
             over = [p for p in instance.pools if p.capacity is not None and plan.pools[p.name] > p.capacity]
             allocator.check(with_capacities(instance, {p.name: plan.pools[p.name] for p in over}), plan)
-            assert plan.peak == pytest.approx(float(peak_of(instance, plan.pools)))
+            assert plan.peak == pytest.approx(float(instance.chip.peak(plan.pools)))
             assert plan.pools[cause.pool] == cause.smallest_capacity == capacity + cause.bytes_short
             if "none smaller can" in cause.text:
                 assert not has_plan(with_capacities(instance, {cause.pool: cause.smallest_capacity - 1}))

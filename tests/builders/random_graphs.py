@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from allocator.problem.hardware import Path, Pool
-from allocator.problem.instance import Instance, Weights
+from allocator.problem.instance import Instance
+from allocator.problem.objective import Weights
 from allocator.problem.workload import Op, Operand, Overlap, Tensor
 
 

@@ -10,7 +10,7 @@ import pytest
 import allocator
 from allocator.base.errors import InputError
 from allocator.cli import inputs, minimalloc
-from allocator.portfolio import ranges
+from allocator.portfolio import range_methods
 from tests.cli.test_command_line import folder, read, run  # noqa: F401
 
 # ruff: noqa: F811
@@ -21,13 +21,13 @@ def interrupt(monkeypatch):
     """Makes Ctrl-C arrive in the first search, before or after it has found a plan."""
 
     def arrange(*, found):
-        search, calls = ranges.search, []
+        search, calls = range_methods.solve, []
 
         def interrupted(*arguments):
             calls.append(search(*arguments) if found else None)
             raise KeyboardInterrupt
 
-        monkeypatch.setattr(ranges, "search", interrupted)
+        monkeypatch.setattr(range_methods, "solve", interrupted)
         return calls
 
     return arrange

@@ -11,12 +11,13 @@ from allocator.base.budget import Deadline
 from allocator.cpsat.graph.model import GraphModel
 from allocator.cpsat.model import Values
 from allocator.cpsat.ranges import RangesModel
+from allocator.graph.building import graph_tables
 from allocator.graph.ranges import LiveRanges
 from allocator.problem.objective import Figures
 from allocator.problem.plan import figure
-from allocator.schedule.figures import measure
-from allocator.schedule.incumbent import Best
-from allocator.schedule.lowering import schedule_of, to_plan
+from allocator.schedule.incumbent import Best, measure
+from allocator.schedule.lifting import schedule_of
+from allocator.schedule.lowering import to_plan
 from allocator.search.assignment.bounds import lower_bounds
 from instances import generators
 from tests.builders.random_graphs import FAMILIES, random_graph
@@ -35,10 +36,10 @@ def fixed(model, values):
 
 
 def assert_round_trip(instance, plan, weights):
-    schedule = schedule_of(plan)
-    objective = measure(instance, schedule).weighted(weights)
-    graph = allocator.lifetime_graph(instance)
-    model = GraphModel(graph, weights, Deadline(inf), {weights: objective}, start=schedule, spare_fills=1)
+    tables = graph_tables(instance)
+    schedule = schedule_of(tables, plan)
+    objective = measure(instance.chip, schedule).weighted(weights)
+    model = GraphModel(tables, weights, Deadline(inf), {weights: objective}, start=schedule, spare_fills=1)
     fixed(model.model, model.hint(schedule))
     model.place()
     values = fixed(model.model, model.hint(schedule))
@@ -46,9 +47,9 @@ def assert_round_trip(instance, plan, weights):
     read = model.schedule(values)
     if all(slot in read.offsets or not each.size for slot, each in enumerate(read.slots)):
         read.offsets.update({slot: 0 for slot in range(len(read.slots)) if slot not in read.offsets})
-        assert Figures(*measure(instance, read)).weighted(weights) <= objective
+        assert Figures(*measure(instance.chip, read)).weighted(weights) <= objective
         if all(tensor.offset is None for tensor in instance.tensors):
-            allocator.check(instance, to_plan(instance, read, weights, 0))
+            allocator.check(instance, to_plan(instance.chip, read, weights, 0))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -84,7 +85,7 @@ def test_every_assignment_of_live_ranges():
     for seed in range(80):
         instance = random_ranges(seed, most_tensors=8)
         if (plan := allocator.solve(instance, solver="best-fit")).found:
-            ranges, pools = LiveRanges(allocator.lifetime_graph(instance)), list(instance.pool_named)
+            ranges, pools = LiveRanges(instance.chip, instance.tensors), list(instance.pool_named)
             chosen, offsets = [pools.index(b.pool) for b in plan.buffers], [b.offset for b in plan.buffers]
             start = Best(ranges.assignment(chosen, offsets), None, 0, 0, "")
             model = RangesModel(ranges, lower_bounds(ranges, Deadline(inf)), Deadline(inf), start)

@@ -8,7 +8,8 @@ import pytest
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats.networkx import from_networkx
 from allocator.problem.hardware import Pool
-from allocator.problem.instance import Instance, Weights
+from allocator.problem.instance import Instance
+from allocator.problem.objective import Weights
 from allocator.problem.workload import Op, Operand, Tensor
 
 

@@ -13,7 +13,8 @@ from allocator.formats.targets.model_file import VARIANT_LISTS
 from allocator.problem.declarations import declared
 from allocator.problem.hardware import Path as Route
 from allocator.problem.hardware import Pool
-from allocator.problem.instance import Instance, Weights
+from allocator.problem.instance import Instance
+from allocator.problem.objective import Weights
 from allocator.problem.plan import Plan, TflmArena, Traffic
 from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor
 

@@ -1,13 +1,6 @@
-from dataclasses import replace
-
 import networkx as nx
-import pytest
 
 from allocator import BufferNode, Instance, Op, Operand, PartNode, Path, Pool, Tensor, lifetime_graph
-from allocator.base.budget import Budget, Deadline, WorkClock
-from allocator.portfolio import graphs
-from allocator.problem.objective import Objective
-from allocator.schedule.incumbent import Incumbent
 
 
 def streamed(slices):
@@ -55,21 +48,3 @@ def test_live_ranges_list_only_the_conflicts_that_were_given():
     graph = lifetime_graph(Instance(tensors=tensors))
     assert list(graph.edges) == [(BufferNode("c"), BufferNode("t0"))]
     assert graph.nodes[BufferNode("t7")] == {"size": 4, "live": (0, 9), "pools": ("scratch",)}
-
-
-def solved(graph, solver):
-    deadline = Deadline(2, WorkClock())
-    incumbent = Incumbent(graph.instance, Objective.of(graph.instance, "cycles"), deadline)
-    graphs.search(graph, incumbent, Budget(deadline), solver, None)
-    return incumbent.best.solution
-
-
-@pytest.mark.parametrize("solver", ["auto", "cpsat", "greedy-prefetch"])
-def test_solvers_use_only_the_buffers_that_the_graph_has(solver):
-    sram, flash = Pool("sram", capacity=100), Pool("flash", kind="constant", read_bandwidth=1)
-    conv = Op("conv", ["x", Operand("w", passes=9, slices=[30] * 4)], ["y"], cycles=200)
-    instance = replace(streamed([30] * 4), pools=[sram, flash], ops=[conv])
-    assert "half1" in {slot.role for slot in solved(lifetime_graph(instance), solver).slots}
-    graph = lifetime_graph(instance)
-    graph.remove_nodes_from([node for node in graph if node[:2] == ("w", "sram")])
-    assert {slot.role for slot in solved(graph, solver).slots} == {"home"}

@@ -59,7 +59,7 @@ class Machine:
     def engine(self, command):
         if isinstance(command, CopyCommand):
             ends = self.buffers[command.source].pool, self.buffers[command.destination].pool
-            return self.instance.path_between[ends].engine
+            return self.instance.chip.path_between[ends].engine
         return self.instance.op_named[command.op].engine
 
     def accesses(self, command):

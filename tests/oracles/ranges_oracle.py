@@ -7,7 +7,8 @@ from math import ceil, inf, lcm
 from random import Random
 
 from allocator.problem.hardware import Pool
-from allocator.problem.instance import Instance, Weights
+from allocator.problem.instance import Instance
+from allocator.problem.objective import Weights
 from allocator.problem.workload import Gap, Tensor
 
 

@@ -12,6 +12,7 @@ import allocator
 from allocator import Op, Operand, Overlap, Path, Pool, Tensor
 from allocator.base.budget import Deadline
 from allocator.formats.json import json_plan
+from allocator.graph.building import graph_tables
 from allocator.portfolio.options import BASELINES
 from allocator.problem.plan import figure
 from allocator.search.ordering.bounds import peak_bound
@@ -73,9 +74,9 @@ def assert_is_honest(instance, front, solver, time_limit=0.05):
 
 def assert_floors_hold(instance):
     """With one byte less than its floor in any pool, the instance has no plan."""
-    floor = peak_bound(allocator.lifetime_graph(instance), Deadline(NO_HURRY))
-    for pool in instance.pools:
-        if size := floor.pools[pool.name]:
+    floor = peak_bound(graph_tables(instance), Deadline(NO_HURRY))
+    for pool, size in zip(instance.pools, floor.sizes, strict=True):
+        if size:
             short = replace(pool, capacity=min(size - 1, size if pool.capacity is None else pool.capacity))
             pools = [short if each is pool else each for each in instance.pools]
             assert not true_front(replace(instance, pools=pools), 20_000)
@@ -156,7 +157,7 @@ def test_baselines_and_hurried_searches_claim_nothing_false(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_floors_are_below_every_plan(family):
     for _, instance, front in cases(family):
-        floor = peak_bound(allocator.lifetime_graph(instance), Deadline(NO_HURRY))
+        floor = peak_bound(graph_tables(instance), Deadline(NO_HURRY))
         assert all(floor.peak <= point.peak for point in front)
         assert_floors_hold(instance)
 
@@ -168,7 +169,10 @@ def relaxations(instance):
             roomier = replace(pool, capacity=pool.capacity + 3)
             yield replace(instance, pools=[roomier if each is pool else each for each in instance.pools])
     for source, destination in permutations(instance.pools, 2):
-        if destination.kind == "scratch" and (source.name, destination.name) not in instance.path_between:
+        if (
+            destination.kind == "scratch"
+            and (source.name, destination.name) not in instance.chip.path_between
+        ):
             yield replace(instance, paths=[*instance.paths, Path(source.name, destination.name)])
             return
 

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from allocator.problem import cost
+from allocator.problem.accesses import command_cycles, work_of
 from allocator.problem.hardware import Path, Pool
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Op, Operand, Tensor
@@ -32,22 +33,22 @@ CHIP = Instance(pools=[SRAM, FLASH], clock_hz=1000)
     ],
 )
 def test_an_access(way, size, run, passes, cycles):
-    assert cost.access_cycles(CHIP, SRAM, way, size, run, passes) == cycles
+    assert cost.access_cycles(CHIP.chip, SRAM, way, size, run, passes) == cycles
 
 
 def test_unlimited_bandwidth_leaves_the_latency():
-    assert cost.access_cycles(CHIP, Pool("p", read_latency=7), "read", 10**9) == 7
-    assert cost.access_cycles(CHIP, Pool("p", read_latency=7), "write", 10**9) == 0
+    assert cost.access_cycles(CHIP.chip, Pool("p", read_latency=7), "read", 10**9) == 7
+    assert cost.access_cycles(CHIP.chip, Pool("p", read_latency=7), "write", 10**9) == 0
 
 
 def test_a_pool_on_its_own_clock_is_rounded_once():
     slow = Pool("p", read_bandwidth=4, read_latency=2, clock_hz=300)
-    assert cost.access_cycles(CHIP, slow, "read", 10) == 15  # (2 + 2.5) * 1000 / 300
+    assert cost.access_cycles(CHIP.chip, slow, "read", 10) == 15  # (2 + 2.5) * 1000 / 300
 
 
 def test_fractions_are_exact():
-    assert cost.access_cycles(CHIP, Pool("p", read_bandwidth=0.7), "read", 21) == 30  # Floats give 31.
-    assert cost.access_cycles(CHIP, Pool("p", read_bandwidth=3.75), "read", 15 * 2**50 + 1) == 2**52 + 1
+    assert cost.access_cycles(CHIP.chip, Pool("p", read_bandwidth=0.7), "read", 21) == 30  # Floats give 31.
+    assert cost.access_cycles(CHIP.chip, Pool("p", read_bandwidth=3.75), "read", 15 * 2**50 + 1) == 2**52 + 1
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,7 @@ def test_fractions_are_exact():
     ],
 )
 def test_a_copy_takes_its_slowest_stage(path, cycles):
-    assert cost.copy_cycles(CHIP, path, 1000) == cycles
+    assert cost.copy_cycles(CHIP.chip, path, 1000) == cycles
 
 
 def convolution(**timing):
@@ -69,26 +70,36 @@ def convolution(**timing):
     return replace(CHIP, tensors=tensors, ops=[op]), op
 
 
+def part_cycles(instance, op, part, pools):
+    work = work_of(instance.op_specs[op.name], part)
+    operands = zip(pools, work.transfers, strict=True)
+    traffic = [(pool, each.cycles(instance.chip, instance.pool_named[pool])) for pool, each in operands]
+    return command_cycles(work.compute, traffic)
+
+
 def test_a_part_adds_up_its_accesses_pool_by_pool():
     instance, op = convolution()
     x, y = 10 + 120, 20 + 32  # One pass over x, and a third of one over y.
-    assert cost.part_cycles(instance, op, 0, ["sram", "sram", "sram"]) == x + (10 + 64) + y
-    assert cost.part_cycles(instance, op, 0, ["sram", "flash", "sram"]) == 64 + 1024
-    assert cost.part_cycles(instance, op, 2, ["sram", "flash", "sram"]) == 64 + 512
+    assert part_cycles(instance, op, 0, ["sram", "sram", "sram"]) == x + (10 + 64) + y
+    assert part_cycles(instance, op, 0, ["sram", "flash", "sram"]) == 64 + 1024
+    assert part_cycles(instance, op, 2, ["sram", "flash", "sram"]) == 64 + 512
 
 
 def test_compute_hides_accesses():
     instance, op = convolution(cycles=1000)
-    assert cost.part_cycles(instance, op, 1, ["sram", "sram", "sram"]) == 334
+    assert part_cycles(instance, op, 1, ["sram", "sram", "sram"]) == 334
     instance, op = convolution(part_cycles=[900, 1, 500])
-    parts = [cost.part_cycles(instance, op, part, ["sram", "sram", "sram"]) for part in range(3)]
+    parts = [part_cycles(instance, op, part, ["sram", "sram", "sram"]) for part in range(3)]
     assert parts == [900, 130 + 42 + 52, 500]
 
 
 def test_a_live_range_pays_for_each_read_and_write():
-    assert cost.residence_cycles(CHIP, Tensor("t", 256), SRAM) == 42 + 84
-    assert cost.residence_cycles(CHIP, Tensor("t", 256, kind="constant"), SRAM) == 42
-    assert cost.residence_cycles(CHIP, Tensor("t", 256, reads=3, writes=2, run=16), SRAM) == 3 * 74 + 2 * 148
+    assert cost.residence_cycles(CHIP.chip, Tensor("t", 256), SRAM) == 42 + 84
+    assert cost.residence_cycles(CHIP.chip, Tensor("t", 256, kind="constant"), SRAM) == 42
+    assert (
+        cost.residence_cycles(CHIP.chip, Tensor("t", 256, reads=3, writes=2, run=16), SRAM)
+        == 3 * 74 + 2 * 148
+    )
 
 
 @pytest.mark.parametrize("faster", ["read_bandwidth", "write_bandwidth", "bandwidth"])
@@ -103,9 +114,9 @@ def test_more_bandwidth_never_costs_more(faster):
         instance = replace(instance, pools=[pool])
         tensor = Tensor("t", random.randrange(5000), run=random.randint(1, 300))
         return (
-            cost.copy_cycles(instance, path, tensor.size),
-            cost.part_cycles(instance, op, 0, ["sram", "sram", "sram"]),
-            cost.residence_cycles(instance, tensor, pool),
+            cost.copy_cycles(instance.chip, path, tensor.size),
+            part_cycles(instance, op, 0, ["sram", "sram", "sram"]),
+            cost.residence_cycles(instance.chip, tensor, pool),
         )
 
     for seed in range(40):

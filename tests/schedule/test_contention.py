@@ -8,9 +8,9 @@ import pytest
 import allocator
 from allocator import Instance, InvalidPlanError, Op, Path, Pool, Tensor, Weights
 from allocator.formats.json import json_plan
+from allocator.graph.building import graph_tables
 from allocator.report import html, summary
-from allocator.schedule.lowering import schedule_of
-from allocator.schedule.timing import Timing
+from allocator.schedule.lifting import schedule_of
 from allocator.search.transfers.encoding import Encoding
 from allocator.search.transfers.greedy import GreedyScheduler
 from allocator.search.transfers.kernels.annealer import Annealer, Mutations
@@ -23,7 +23,7 @@ FAMILIES = ["copies", "slices", "hops", "engines", "mixed"]
 
 
 def replayed(instance, plan):
-    timing = Timing(instance, schedule_of(plan))
+    timing = schedule_of(graph_tables(instance), plan).timing
     return replayed_cycles(instance, plan, timing.engines, timing.durations)
 
 
@@ -72,7 +72,7 @@ def test_cycles_are_those_of_an_exact_replay(family):
         instance = replace(with_shared_pools(random_graph(seed, family, ops=10)), objective=Weights(cycles=1))
         if (plan := allocator.solve(instance, time_limit=0.05, reproducible=True)).found:
             assert plan.cycles == replayed(instance, plan), seed
-            alone = Timing(instance, schedule_of(plan)).durations
+            alone = schedule_of(graph_tables(instance), plan).timing.durations
             slowed += any(c.end - c.start > cycles for c, cycles in zip(plan.commands, alone, strict=True))
     assert slowed
 
@@ -91,10 +91,10 @@ def test_no_proof_is_beaten_by_a_plan_of_the_brute_force(family, solver):
 
 def test_the_annealers_estimate_is_near_the_replay():
     instance = with_shared_pools(generators.weight_streaming(20))
-    encoding = Encoding(allocator.lifetime_graph(instance))
+    encoding = Encoding(tables := graph_tables(instance))
     plan = allocator.solve(instance, objective="cycles", time_limit=0.5, reproducible=True)
-    genome = encoding.encode(schedule_of(plan), GreedyScheduler(encoding, encoding.graph.op_order).genome)
-    annealer = Annealer(encoding.numbering.tables, Mutations([], 0), 0, False)
+    genome = encoding.encode(schedule_of(tables, plan), GreedyScheduler(encoding, tables.tasks).genome)
+    annealer = Annealer(encoding.flat.arrays, Mutations([], 0), 0, False)
     assert annealer.start_from(genome.genes, genome.order)
     assert annealer.ticks > annealer.timer.makespan
-    assert annealer.ticks / encoding.numbering.tables.ticks_per_cycle == pytest.approx(plan.cycles, rel=0.03)
+    assert annealer.ticks / encoding.flat.arrays.ticks_per_cycle == pytest.approx(plan.cycles, rel=0.03)

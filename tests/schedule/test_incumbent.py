@@ -17,8 +17,8 @@ ONE_TENSOR = Instance(pools=[Pool("p", read_bandwidth=2)], tensors=[Tensor("a", 
 
 
 def incumbent_and_plan():
-    ranges = LiveRanges(allocator.lifetime_graph(ONE_TENSOR))
-    incumbent = Incumbent(ONE_TENSOR, Objective.of(ONE_TENSOR, "peak"), Deadline(1))
+    ranges = LiveRanges(ONE_TENSOR.chip, ONE_TENSOR.tensors)
+    incumbent = Incumbent(ONE_TENSOR.chip, Objective.of(ONE_TENSOR.objective, "peak"), Deadline(1))
     return incumbent, ranges.assignment(np.array([0]), np.array([0]))
 
 

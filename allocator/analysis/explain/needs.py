@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from allocator.analysis.explain.pins import pinned_homes
+from allocator.analysis.explain.pins import whole_pinned_homes
 from allocator.analysis.explain.wording import largest_first, names, with_sizes
 from allocator.base.text import byte_count
-from allocator.graph.candidates import home_pools
-from allocator.graph.lifetimes import lifetime_graph
-from allocator.graph.loads import Load, least_load
+from allocator.graph.tables import Tables
+from allocator.problem.homes import home_pools
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, Explanation
 from allocator.problem.workload import ALWAYS_LIVE
 from allocator.program.occupancy import Occupancy
+from allocator.search.least_load import LeastLoads, Load
 
 _MOST_GROUPS = 16
 
@@ -30,10 +30,10 @@ class Need:
     explanation: Explanation
 
 
-def unmet_needs(instance: Instance) -> list[Need]:
+def unmet_needs(instance: Instance, tables: Tables | None) -> list[Need]:
     """The largest need of each pool or group that lacks room: single pools first, the worst first."""
-    loads = _range_loads(instance) if instance.ops is None else _graph_loads(instance)
-    needs = [*(_need(instance, group, load) for group, load in loads), *_pin_needs(instance)]
+    loads = _graph_loads(instance, tables) if tables else _range_loads(instance)
+    needs = [*(_need(instance, group, load) for group, load in loads), *_pin_needs(instance, tables)]
     short = [need for need in needs if need.size > _room(instance, need.pools)]
     short.sort(key=lambda need: (len(need.pools), _room(instance, need.pools) - need.size))
     worst: dict[tuple[str, ...], Need] = {}
@@ -70,8 +70,8 @@ def _need(instance: Instance, group: Group, load: Load) -> Need:
     return Need(pools, load.size, explanation)
 
 
-def _pin_needs(instance: Instance) -> Iterator[Need]:
-    for buffer in pinned_homes(instance):
+def _pin_needs(instance: Instance, tables: Tables | None) -> Iterator[Need]:
+    for buffer in whole_pinned_homes(instance, tables):
         capacity, end = instance.pool_named[buffer.pool].capacity, buffer.offset + buffer.size
         if capacity is not None and end > capacity:
             text = (
@@ -83,7 +83,7 @@ def _pin_needs(instance: Instance) -> Iterator[Need]:
 
 
 def _range_loads(instance: Instance) -> Iterator[tuple[Group, Load]]:
-    choices = [frozenset(home_pools(instance, tensor)) for tensor in instance.tensors]
+    choices = [frozenset(home_pools(instance.chip, tensor)) for tensor in instance.tensors]
     for group in _capped(instance, choices):
         confined = [tensor for tensor, pools in zip(instance.tensors, choices, strict=True) if pools <= group]
         occupancy = Occupancy(instance, (Buffer(t.name, t.name, "", 0, t.size) for t in confined))
@@ -99,8 +99,11 @@ def _range_loads(instance: Instance) -> Iterator[tuple[Group, Load]]:
             yield group, Load(sum(held.values()), held, "Even if no tensors conflicted")
 
 
-def _graph_loads(instance: Instance) -> Iterator[tuple[Group, Load]]:
-    graph = lifetime_graph(instance)
-    groups = [frozenset(found.homes) for found in graph.candidates.values()]
-    groups += [frozenset(use.pools) for uses in graph.operands.values() for use in uses]
-    return ((group, least_load(graph, group)) for group in _capped(instance, groups))
+def _graph_loads(instance: Instance, tables: Tables) -> Iterator[tuple[Group, Load]]:
+    choices = [value.candidates.homes for value in tables.values]
+    choices += [use.pools for task in tables.tasks for use in task.uses]
+    numbers = {
+        frozenset(tables.pools[pool].name for pool in pools): pools for pools in dict.fromkeys(choices)
+    }
+    loads = LeastLoads(tables)
+    return ((group, loads.of(numbers[group])) for group in _capped(instance, numbers))

@@ -11,12 +11,17 @@ from allocator.analysis.explain.routes import stranded_tensor
 from allocator.analysis.explain.wording import names
 from allocator.base.errors import FalseProofError
 from allocator.base.text import byte_count, listed
+from allocator.graph.features import STRIPED_OPS
+from allocator.graph.tables import Tables
 from allocator.portfolio.options import BASELINES, SolveOptions
+from allocator.problem.homes import home_pools
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Explanation, Plan
 from allocator.program.occupancy import Occupancy
 
 _PROVED = "It is proved that there is no plan."
+_PROVERS_SUPPORT = STRIPED_OPS
+"""The features that the proofs from pins and loads know. They decline a graph that has any other."""
 
 
 def why_no_plan(instance: Instance, plan: Plan, options: SolveOptions) -> Explanation:
@@ -25,10 +30,17 @@ def why_no_plan(instance: Instance, plan: Plan, options: SolveOptions) -> Explan
     `proved` says that there is no plan, which this may find out although the search did not.
     `bytes_short` is what takes `pool` to `smallest_capacity` or, if that is not known, a lower bound.
     """
+    from allocator.graph.building import graph_tables  # NetworkX is slow to import.
+
     trials = Trials(instance, options)
-    if obstacle := stranded_tensor(instance) or impossible_pin(instance):
+    tables = None if instance.ops is None else graph_tables(instance, options.removals)
+    if obstacle := stranded_tensor(instance, tables) or _removed_tensor(instance, tables, options):
         return replace(obstacle, text=f"{obstacle.text} {_PROVED} More memory would not help.")
-    needs = unmet_needs(instance)
+    needs = []
+    if tables is None or tables.features in _PROVERS_SUPPORT:
+        if obstacle := impossible_pin(instance, tables):
+            return replace(obstacle, text=f"{obstacle.text} {_PROVED} More memory would not help.")
+        needs = unmet_needs(instance, tables)
     relaxation = trials.more_room([need.pools[0] for need in needs if len(need.pools) == 1])
     proved = plan.status == "infeasible" or bool(needs)
     if relaxation and relaxation.overflowing:
@@ -46,6 +58,20 @@ def why_no_plan(instance: Instance, plan: Plan, options: SolveOptions) -> Explan
     capped = any(pool.capacity is not None for pool in instance.pools)
     sentences = [cause.text, _verdict(options, proved=proved), "No capacity is known to work." * capped]
     return replace(cause, text=" ".join(filter(None, sentences)))
+
+
+def _removed_tensor(instance: Instance, tables: Tables | None, options: SolveOptions) -> Explanation | None:
+    """A tensor that cannot do without the buffers that the caller removed from the graph."""
+    if tables:
+        stranded = [value.name for value in tables.values if not value.candidates.origins]
+    else:
+        removed = options.removals.tensors_and_pools
+        pools = ((tensor.name, home_pools(instance.chip, tensor)) for tensor in instance.tensors if removed)
+        stranded = [name for name, own in pools if all((name, pool) in removed for pool in own)]
+    if not stranded:
+        return None
+    text = f"The buffers that are left in the graph cannot get {names(stranded)} to where it is needed."
+    return Explanation(text=text, proved=True, tensors=tuple(stranded))
 
 
 def _too_small(

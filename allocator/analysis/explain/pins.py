@@ -1,29 +1,39 @@
 """Finds a pin that no plan can keep, whatever the capacities."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from math import lcm
 
-from allocator.graph.candidates import home_pools
+from allocator.graph.aliases import alias_sets
+from allocator.graph.records import Value
+from allocator.graph.tables import Tables
+from allocator.problem.homes import home_pools
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, Explanation
 from allocator.problem.workload import ALWAYS_LIVE
 from allocator.program.occupancy import LiveInterval, Occupancy
 
 
-def pinned_homes(instance: Instance) -> list[Buffer]:
-    """Those that have bytes. Every tensor must have a possible home."""
+def _pinned_homes(instance: Instance) -> list[Buffer]:
+    """The pinned homes that have bytes. Every tensor must have a possible home."""
     return [
-        Buffer(tensor.name, tensor.name, home_pools(instance, tensor)[0], tensor.offset, tensor.size)
+        Buffer(tensor.name, tensor.name, home_pools(instance.chip, tensor)[0], tensor.offset, tensor.size)
         for tensor in instance.tensors
         if tensor.offset is not None and tensor.size
     ]
 
 
-def impossible_pin(instance: Instance) -> Explanation | None:
-    pinned = pinned_homes(instance)
-    for buffer in pinned:
+def whole_pinned_homes(instance: Instance, tables: Tables | None) -> list[Buffer]:
+    """The pinned homes whose bytes are known, which those that may be rings are not."""
+    values = tables.values if tables else ()
+    rings = {value.name for value in values if value.candidates.rings and value.kind == "intermediate"}
+    return [buffer for buffer in _pinned_homes(instance) if buffer.name not in rings]
+
+
+def impossible_pin(instance: Instance, tables: Tables | None) -> Explanation | None:
+    """A pin that is misaligned, or two that would hold different data in the same bytes at once."""
+    for buffer in _pinned_homes(instance):
         pool = instance.pool_named[buffer.pool]
         alignment = lcm(pool.alignment, instance.tensor_named[buffer.name].alignment)
         if (pool.base + buffer.offset) % alignment:
@@ -33,10 +43,11 @@ def impossible_pin(instance: Instance) -> Explanation | None:
                 f"but must be aligned to {alignment:,} bytes."
             )
             return Explanation(text=text, proved=True, pool=pool.name, tensors=(buffer.name,))
-    if not pinned:
+    if not (pinned := {buffer.name: buffer for buffer in whole_pinned_homes(instance, tables)}):
         return None
-    clashes = _range_clashes if instance.ops is None else _graph_clashes
-    return next(clashes(instance, {buffer.name: buffer for buffer in pinned}), None)
+    return next(
+        _graph_clashes(instance, tables, pinned) if tables else _range_clashes(instance, pinned), None
+    )
 
 
 def _range_clashes(instance: Instance, pinned: Mapping[str, Buffer]) -> Iterator[Explanation]:
@@ -51,18 +62,24 @@ def _range_clashes(instance: Instance, pinned: Mapping[str, Buffer]) -> Iterator
                 yield _clash(*found, "they are listed as conflicts")
 
 
-def _graph_clashes(instance: Instance, pinned: Mapping[str, Buffer]) -> Iterator[Explanation]:
+def _graph_clashes(instance: Instance, tables: Tables, pinned: Mapping[str, Buffer]) -> Iterator[Explanation]:
+    aliases = alias_sets(tables)
+
+    def clashing(values: Iterable[Value]) -> tuple[Buffer, Buffer] | None:
+        """Two of these values whose pins meet. Of those that may share bytes as views, only one is tried."""
+        distinct = {aliases.get(value, value): value for value in values if value.name in pinned}
+        return _sharing([pinned[value.name] for value in distinct.values()])
+
     yield from _always_live_clashes(instance, pinned)
-    if pair := _sharing([buffer for name, buffer in pinned.items() if instance.kinds[name] == "input"]):
+    if pair := clashing(value for value in tables.values if value.kind == "input"):
         yield _clash(*pair, "both hold data at the start")
-    if pair := _sharing([buffer for name, buffer in pinned.items() if name in instance.kept]):
+    if pair := clashing(value for value in tables.values if value.kept):
         yield _clash(*pair, "both must hold data at the end")
-    if instance.paths:  # An op might then use a copy in place of a home.
-        return
-    for op in instance.op_named.values():
-        operands = dict.fromkeys(operand.tensor for _, operand in op.operands)
-        if not op.overlaps and (pair := _sharing([pinned[name] for name in operands if name in pinned])):
-            yield _clash(*pair, f"op {op.name!r} needs both", op=op.name)
+    for task in tables.tasks:
+        # A copy could stand in for a home, and a stripe needs only some rows of it.
+        homes = [use.value for use in task.uses if not use.value.candidates.copies]
+        if not (task.spec.sharings or task.has_windows) and (pair := clashing(homes)):
+            yield _clash(*pair, f"op {task.name!r} needs both", op=task.name)
 
 
 def _always_live_clashes(instance: Instance, pinned: Mapping[str, Buffer]) -> Iterator[Explanation]:

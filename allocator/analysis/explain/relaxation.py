@@ -10,12 +10,11 @@ from allocator.base.budget import Deadline, WorkClock
 from allocator.base.errors import FalseProofError
 from allocator.base.timings import Seconds
 from allocator.portfolio.options import SolveOptions
-from allocator.problem.instance import Instance, Weights
-from allocator.problem.objective import Figures, ObjectiveName
+from allocator.problem.instance import Instance
+from allocator.problem.objective import Figures, ObjectiveName, Weights
 from allocator.problem.plan import Plan, figure
-from allocator.schedule.figures import peak_of
 
-_MOST_SECONDS = 1.5
+_MOST_SECONDS, _MOST_SECONDS_WITH_WINDOWS = 1.5, 6
 _SHARE = 0.75
 """Of the time left, for one solve. Most end much sooner, and leave it for the next."""
 _GRACE_SECONDS = 0.25
@@ -38,9 +37,10 @@ class Trials:
 
     def __init__(self, instance: Instance, options: SolveOptions) -> None:
         self._instance = instance
-        self._options = replace(options, on_improvement=None, on_progress=None)
+        self._options = replace(options, on_improvement=None, on_progress=None, explaining_share=0)
         self._cost = Seconds.QUICKEST_PLAN_ITEM * (len(instance.tensors) + len(instance.op_named))
-        seconds = min(options.time_limit, max(_MOST_SECONDS, 2 * self._cost))
+        most = _MOST_SECONDS_WITH_WINDOWS if instance.has_windows else _MOST_SECONDS
+        seconds = min(options.time_limit, max(most, 2 * self._cost))
         self._deadline = Deadline(seconds, WorkClock() if options.reproducible else None)
         self._capped = [pool.name for pool in instance.pools if pool.capacity is not None]
         self.never_fits = False
@@ -121,7 +121,7 @@ class Trials:
 
 def restated(instance: Instance, plan: Plan, weights: Weights, bound: Fraction) -> Plan:
     """A plan of an altered instance, with the figures that it has in this one. `bound` must hold here."""
-    figures = Figures(peak_of(instance, plan.pools), plan.cycles or 0)
+    figures = Figures(instance.chip.peak(plan.pools), plan.cycles or 0)
     objective = figures.weighted(weights)
     FalseProofError.unless_below("objective", bound, objective)
     return replace(

@@ -2,53 +2,48 @@
 
 from collections.abc import Sequence
 
-import networkx as nx
-
 from allocator.analysis.explain.wording import names
-from allocator.graph.candidates import home_pools
-from allocator.graph.lifetimes import lifetime_graph
-from allocator.graph.model import Use
+from allocator.graph.records import Use, Value
+from allocator.graph.routes import reachable, successors
+from allocator.graph.tables import Tables
+from allocator.problem.homes import home_pools
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Explanation
 from allocator.problem.workload import Tensor
 
 
-def stranded_tensor(instance: Instance) -> Explanation | None:
+def stranded_tensor(instance: Instance, tables: Tables | None) -> Explanation | None:
+    """A tensor that no choice of pools and copies gets to where it is needed."""
     for tensor in instance.tensors:
-        if tensor.pools and not home_pools(instance, tensor):
+        if tensor.pools and not home_pools(instance.chip, tensor):
             return _read_only(tensor, tensor.pools)
     if all(pool.kind == "constant" for pool in instance.pools):
         for tensor in instance.tensors:
             if tensor.kind != "constant":
                 return _read_only(tensor, list(instance.pool_named))
-    if instance.ops is None:
-        return None
-    graph = lifetime_graph(instance)
-    stranded = {name: uses for name, uses in graph.uses.items() if not graph.candidates[name].origins}
-    for name, uses in stranded.items():
-        if found := _blame(instance, instance.tensor_named[name], uses):
+    stranded = [value for value in tables.values if not value.candidates.origins] if tables else []
+    for value in stranded:
+        if found := _blame(instance, instance.tensor_named[value.name], value.uses):
             return found
-    overwritten = {
-        (use.op.name, use.position): use
-        for uses in stranded.values()
-        for use in uses
-        if use.position in use.op.accumulators
-    }
-    ordered = (
-        overwritten.get((op, at))
-        for op in reversed(graph.op_order)
-        for at in instance.op_named[op].accumulators
-    )
-    return next((_not_in_place(use) for use in ordered if use), None)
+    # A required sharing strands its input if its output is stranded, so the last is the cause.
+    return next(filter(None, map(_not_in_place, reversed(stranded))), None)
 
 
-def _not_in_place(use: Use) -> Explanation:
-    old, new = use.operand.tensor, use.op.operands[use.op.accumulators[use.position]][1].tensor
-    text = (
-        f"Op {use.op.name!r} must write {new!r} on {old!r}, but either {old!r} cannot get to a pool in which "
-        f"{new!r} can be made, or it is needed afterwards and cannot be copied."
-    )
-    return Explanation(text=text, proved=True, op=use.op.name, tensors=(old, new))
+def _not_in_place(value: Value) -> Explanation | None:
+    for task in dict.fromkeys(use.task for use in value.uses):
+        for sharing in (each for each in task.sharings if each.required):
+            old, new = task.uses[sharing.input].value.name, task.uses[sharing.output].value.name
+            if value.name not in (old, new):
+                continue
+            cause = f"{old!r} cannot get to a pool in which {new!r} can be made"
+            if sharing.overwrites:
+                text = f"must write {new!r} on {old!r}, but either {cause}, or it is needed afterwards and cannot be copied"
+            else:
+                text = f"must share the bytes of {old!r} with {new!r}, but {cause}"
+            return Explanation(
+                text=f"Op {task.name!r} {text}.", proved=True, op=task.name, tensors=(old, new)
+            )
+    return None
 
 
 def _read_only(tensor: Tensor, pools: Sequence[str]) -> Explanation:
@@ -60,21 +55,22 @@ def _blame(instance: Instance, tensor: Tensor, uses: Sequence[Use]) -> Explanati
     """Narrows down where the tensor can start, use by use, until nowhere is left."""
     kind = instance.kinds[tensor.name]
     allowed = list(dict.fromkeys(tensor.pools or instance.pool_named))
-    homes = list(home_pools(instance, tensor))
+    homes = list(home_pools(instance.chip, tensor))
     writable = [pool for pool in allowed if instance.pool_named[pool].kind == "scratch"]
-    copies: nx.DiGraph[str] = nx.DiGraph()
-    copies.add_nodes_from(allowed)
-    if kind != "state":
-        copies.add_edges_from(
-            (source, end) for source, end in instance.path_between if source in allowed and end in writable
-        )
+    hops = [
+        hop
+        for hop in instance.chip.path_between
+        if hop[0] in allowed and hop[1] in writable and kind != "state"
+    ]
+    backward = successors((destination, source) for source, destination in hops)
 
     def leading_to(starts: list[str], ends: Sequence[str]) -> list[str]:
-        return [start for start in starts if any(nx.has_path(copies, start, end) for end in ends)]
+        return [start for start in starts if start in reachable(ends, backward)]
 
     starts = writable if kind == "output" else homes
     for use in sorted(uses, key=lambda use: use.way == "read"):
-        reach = list(use.operand.pools or instance.pool_named)
+        op = instance.op_named[use.task.name]
+        reach = list(op.operands[use.position][1].pools or instance.pool_named)
         ends = [pool for pool in reach if pool in allowed]
         left = leading_to(starts, ends) if use.way == "read" else [pool for pool in starts if pool in ends]
         if left:
@@ -88,13 +84,13 @@ def _blame(instance: Instance, tensor: Tensor, uses: Sequence[Use]) -> Explanati
             cause = f"the tensor is a state in {names(starts, 'or')}, and a state is never copied"
         else:
             cause = _missing_path(instance, starts, ends, allowed)
-        text = f"Op {use.op.name!r} can {use.way} {tensor.name!r} only in {names(reach, 'or')}, but {cause}."
-        return Explanation(text=text, proved=True, pool=reach[0], op=use.op.name, tensors=(tensor.name,))
+        text = f"Op {op.name!r} can {use.way} {tensor.name!r} only in {names(reach, 'or')}, but {cause}."
+        return Explanation(text=text, proved=True, pool=reach[0], op=op.name, tensors=(tensor.name,))
     if kind != "output" or leading_to(starts, homes):
         return None
     cause = _missing_path(instance, starts, homes, allowed)
     text = f"Output {tensor.name!r} must end in {names(homes, 'or')}, but {cause}."
-    writer = next((use.op.name for use in uses if use.way == "write"), None)
+    writer = next((use.task.name for use in uses if use.way == "write"), None)
     return Explanation(text=text, proved=True, pool=homes[0], op=writer, tensors=(tensor.name,))
 
 

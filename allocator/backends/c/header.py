@@ -13,10 +13,9 @@ from zlib import crc32
 from allocator.base.errors import InputError
 from allocator.formats.c_text import comment, identifier, prefix_from, string
 from allocator.formats.notes import notes_of
-from allocator.problem.accesses import command_work, located_in
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Buffer, Command, CopyCommand, Plan
-from allocator.program.occupancy import touched
+from allocator.problem.plan import Buffer, CopyCommand, Plan
+from allocator.program.lowered import Access, Program
 
 _PREAMBLE = "A memory plan, written by tensor-allocator. Plan again instead of editing it."
 
@@ -96,11 +95,11 @@ class _Header:
     def __init__(self, instance: Instance, plan: Plan, prefix: str) -> None:
         self._instance, self._plan = instance, plan
         self._prefix, self._lower = prefix, prefix.lower()
-        self._commands = plan.commands or ()
+        self._program, self._commands = Program.of(instance, plan), plan.commands or ()
         self._pool_ids = _numbered(instance.pool_named)
         self._buffer_ids = _numbered(buffer.name for buffer in plan.buffers)
         self._op_ids = _numbered(instance.op_named)
-        self._engine_ids = _numbered(map(self._engine, self._commands))
+        self._engine_ids = _numbered(map(self._program.engine, self._commands))
         self._alignments = {pool.name: pool.alignment for pool in instance.pools}
         for buffer in plan.buffers:
             wanted = instance.tensor_named[buffer.tensor].alignment
@@ -171,7 +170,9 @@ class _Header:
         waits: list[str] = []
         rows = []
         for command in self._commands:
-            inputs, outputs = self._operands(command)
+            accesses = self._program.accesses(command)
+            inputs = [self._operand(access) for access in accesses if access.way == "read"]
+            outputs = [self._operand(access) for access in accesses if access.way == "write"]
             if isinstance(command, CopyCommand):
                 work, (first, end) = f"{self._prefix}_COPY, 0", (0, 0)
             else:
@@ -179,7 +180,7 @@ class _Header:
                 part = f"{self._prefix}_ALL_PARTS" if unsliced and command.part is None else command.part or 0
                 work, (first, end) = f"{self._op_ids[command.op]}, {part}", command.rows or (0, 0)
             rows.append(
-                f"{{{work}, {self._engine_ids[self._engine(command)]}, "
+                f"{{{work}, {self._engine_ids[self._program.engine(command)]}, "
                 f"{len(operands)}, {len(inputs)}, {len(outputs)}, {len(waits)}, {len(command.waits)}, "
                 f"{first}, {end}}}"
             )
@@ -192,31 +193,10 @@ class _Header:
             self._table("uint32_t", "waits", waits, "0"),
         ]
 
-    def _operands(self, command: Command) -> tuple[list[str], list[str]]:
-        if isinstance(command, CopyCommand):
-            span = command.slice
-            return [self._operand(command.source, span)], [self._operand(command.destination, span)]
-        accesses = zip(
-            touched(command), command_work(self._instance, self._plan, command).accesses, strict=True
-        )
-        operands = [self._operand(name, (each.low, each.high)) for name, each in accesses]
-        return operands[: len(command.inputs)], operands[len(command.inputs) :]
-
-    def _operand(self, name: str, span: tuple[int, int] | None) -> str:
-        buffer = self._buffer(name)
-        whole = 0, self._instance.tensor_named[buffer.tensor].size
-        (low, high), *rest = located_in(self._instance, buffer, *(span or whole))
-        place = f"{self._buffer_ids[name]}, {self._pool_ids[buffer.pool]}"
-        return f"{{{place}, {buffer.offset + low}u, {high - low}u, {sum(end for _, end in rest)}u}}"
-
-    def _buffer(self, name: str) -> Buffer:
-        return self._plan.buffers[self._buffer_ids[name]]
-
-    def _engine(self, command: Command) -> str:
-        if isinstance(command, CopyCommand):
-            ends = self._buffer(command.source).pool, self._buffer(command.destination).pool
-            return self._instance.path_between[ends].engine
-        return self._instance.op_named[command.op].engine
+    def _operand(self, access: Access) -> str:
+        buffer, ((low, high), *wrapped) = access.buffer, access.addresses
+        place = f"{self._buffer_ids[buffer.name]}, {self._pool_ids[buffer.pool]}"
+        return f"{{{place}, {low}u, {high - low}u, {sum(end - start for start, end in wrapped)}u}}"
 
     def _names(self, what: str, names: Sequence[str], **figures: Sequence[int | str]) -> list[str]:
         """A count, the macros of each name, and a table of the names."""

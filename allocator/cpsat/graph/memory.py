@@ -8,33 +8,35 @@ from math import lcm
 from ortools.sat.python.cp_model import IntVar
 
 from allocator.cpsat.addresses import Addresses, Block, Grid
-from allocator.cpsat.graph.buffers import Buffers, Overwrite
+from allocator.cpsat.graph.buffers import Buffers
 from allocator.cpsat.graph.optional import OptionalBuffer
+from allocator.cpsat.graph.sharings import Share
 from allocator.cpsat.graph.timeline import Span, Timeline
 from allocator.cpsat.graph.views import Segment, segments
 from allocator.cpsat.model import Model, Values
 from allocator.problem.hardware import Pool
-from allocator.problem.instance import Instance
 
 
 class PoolMemory:
-    """Until `place` it limits only the load, which gives a lower bound."""
+    """One pool's constraints. Until `place` they limit only its load, which gives a lower bound."""
 
-    def __init__(
-        self, model: Model, instance: Instance, pool: Pool, buffers: Buffers, timeline: Timeline
-    ) -> None:
-        self._model, self._instance, self._copies, self._timeline = model, instance, buffers.copies, timeline
+    def __init__(self, model: Model, number: int, pool: Pool, buffers: Buffers, timeline: Timeline) -> None:
+        self._model, self._copies, self._timeline = model, buffers.copies, timeline
         self._alignments = {
-            b: lcm(pool.alignment, b.tensor.alignment) for b in buffers.all if b.pool == pool.name and b.size
+            b: lcm(pool.alignment, b.value.alignment) for b in buffers.all if b.pool == number and b.size
         }
-        self._overwrites = [each for each in buffers.overwrites if each.input.pool == pool.name]
-        sizes, leads = [b.size for b in self._alignments], [each.lead or 0 for each in self._overwrites]
-        pins = [b.tensor.offset for b in self._alignments if b.tensor.offset is not None]
-        self._shares = [each for each in buffers.shares if each.input.pool == pool.name]
-        cut = segments(model, timeline, self._alignments, self._shares)
+        self._shares = [share for share in buffers.shares if share.input.pool == number]
+        self._overwrites = [share for share in self._shares if share.sharing.overwrites]
+        views = [share for share in self._shares if not share.sharing.overwrites]
+        sizes, leads = (
+            [b.size for b in self._alignments],
+            [each.sharing.distance for each in self._overwrites],
+        )
+        pins = [b.value.pin for b in self._alignments if b.value.pin is not None]
+        cut = segments(model, timeline, self._alignments, views)
         self._segments = {b: cut.get(b) or [Segment(0, b.size, b.present, b.end)] for b in self._alignments}
         starts = {each.low for own in cut.values() for each in own} | {
-            abs(s.view.offset) for s in self._shares
+            abs(each.sharing.distance) for each in views
         }
         grid = Grid.of(pool.base, set(self._alignments.values()), sizes + leads, pins, starts)
         most = max(pins, default=0) + sum(
@@ -64,10 +66,10 @@ class PoolMemory:
             for each in own
         ]
         for each in self._overwrites:
-            rest = grid.rows(each.lead or 0) + grid.rows(each.input.size) - grid.rows(each.output.size)
+            rest = grid.rows(each.sharing.distance) + grid.rows(each.input.size) - grid.rows(each.output.size)
             if rest > 0:
-                self._demands.append((self._timeline.span(each.op), each.chosen, rest))
-                times.append(self._timeline.interval(self._timeline.span(each.op), each.chosen))
+                self._demands.append((self._timeline.span(each.task), each.chosen, rest))
+                times.append(self._timeline.interval(self._timeline.span(each.task), each.chosen))
         load = self._model.integer(
             0, grid.rows(self.addresses.most), "load", lambda values: self.fullest(values)[0]
         )
@@ -91,44 +93,42 @@ class PoolMemory:
         """Gives each buffer an address that no other has at the same time."""
         for buffer, alignment in self._alignments.items():
             self._blocks[buffer] = self.addresses.add_block(
-                buffer.tensor.name, buffer.size, alignment, [buffer.present]
+                buffer.value.name, buffer.size, alignment, [buffer.present]
             )
             for each in self._segments[buffer]:
                 self.addresses.occupy(
                     self._times[each], self._blocks[buffer]._replace(when=[each.own]), each.low, each.high
                 )
         for share in self._shares:
-            rise = self._blocks[share.input].row - self._blocks[share.output].row
-            self._model.add(rise == share.view.offset // self.addresses.grid.row).only_enforce_if(
-                share.chosen
-            )
+            self._keep_distance(share)
         for overwrite in self._overwrites:
             self._add_overwrite(overwrite)
         self._pin_homes()
         self.addresses.forbid_overlaps(self._timeline.horizon)
 
-    def _add_overwrite(self, overwrite: Overwrite) -> None:
-        """While the op runs, the output's own rectangle covers the input, but for what sticks out above."""
+    def _keep_distance(self, share: Share) -> None:
+        rise = self._blocks[share.input].row - self._blocks[share.output].row
+        rows = self.addresses.grid.rows(share.sharing.distance)
+        self._model.add(rise == rows if share.sharing.exact else rise >= rows).only_enforce_if(share.chosen)
+
+    def _add_overwrite(self, overwrite: Share) -> None:
+        """While the task runs, the output's own rectangle covers the input, but for what sticks out above."""
         model, chosen, rows = self._model, overwrite.chosen, self.addresses.grid.rows
         output, input_ = self._blocks[overwrite.output], self._blocks[overwrite.input]
-        if overwrite.lead is None:
-            model.add(output.row == input_.row).only_enforce_if(chosen)
-        else:
-            model.add(output.row + rows(overwrite.lead) <= input_.row).only_enforce_if(chosen)
         low, high = output.row + rows(output.size), input_.row + rows(input_.size)
         sticks_out = model.boolean(rule=lambda values: values[chosen] and values[high - low] > 0)
         model.add_implication(sticks_out, chosen)
         model.add(high <= low).only_enforce_if([chosen, ~sticks_out])
         height = model.integer(1, rows(input_.size), rule=lambda v: v[high - low] if v[sticks_out] else 1)
-        time = self._timeline.interval(self._timeline.span(overwrite.op), sticks_out)
+        time = self._timeline.interval(self._timeline.span(overwrite.task), sticks_out)
         self.addresses.add_rectangle(
             time, model.new_optional_interval_var(low, height, high, sticks_out, ""), [sticks_out]
         )
 
     def _pin_homes(self) -> None:
         """A home lies at its pin, and at the same offset again if the tensor leaves and comes back."""
-        for name, copies in self._copies.items():
-            pin, is_output = self._instance.tensor_named[name].offset, self._instance.kinds[name] == "output"
+        for value, copies in self._copies.items():
+            pin, is_output = value.pin, value.kind == "output"
             for buffer, chosen in (copies.finals if is_output else copies.origins).items():
                 if pin is not None and buffer in self._blocks:
                     self.addresses.pin(self._blocks[buffer], pin, [chosen])

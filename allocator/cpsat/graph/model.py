@@ -11,16 +11,14 @@ from allocator.cpsat.graph.memory import PoolMemory
 from allocator.cpsat.graph.schedules import hint_buffers, read_schedule, whole_copies
 from allocator.cpsat.graph.timeline import Timeline
 from allocator.cpsat.model import Model, Sum, Term, Values
-from allocator.graph.candidates import pinned_pools
-from allocator.graph.model import LifetimeGraph
-from allocator.problem.instance import Weights
-from allocator.problem.objective import Figures
-from allocator.schedule.figures import pool_sizes
+from allocator.graph.records import Value
+from allocator.graph.tables import Tables
+from allocator.problem.objective import Figures, Weights
 from allocator.schedule.model import Schedule
 
 
 class GraphModel:
-    """Until `place` it is a relaxation, in which a pool only has to hold its load.
+    """The model of a graph. Until `place` it is a relaxation, in which a pool only has to hold its load.
 
     `limits` caps weighted sums of peak and cycles. The model has buffers enough for the `start` schedule.
     With `spare_fills` it has only that many more for each tensor and pool, and so proves nothing.
@@ -28,7 +26,7 @@ class GraphModel:
 
     def __init__(
         self,
-        graph: LifetimeGraph,
+        tables: Tables,
         weights: Weights,
         deadline: Deadline,
         limits: Mapping[Weights, Fraction] | None = None,
@@ -36,8 +34,8 @@ class GraphModel:
         start: Schedule | None = None,
         spare_fills: float = math.inf,
     ) -> None:
-        self.model, self._instance = Model(deadline), graph.instance
-        instance, limits, least = graph.instance, limits or {}, lower_bounds or Figures(Fraction(0), 0)
+        self.model, self._tables = Model(deadline), tables
+        limits, least = limits or {}, lower_bounds or Figures(Fraction(0), 0)
         cycles_count, peak_counts = (
             any(getattr(w, key) for w in (weights, *limits)) for key in ("cycles", "peak")
         )
@@ -46,35 +44,34 @@ class GraphModel:
             for w, most in limits.items()
             if w.cycles
         ]
-        fills = _fills(graph, start, spare_fills)
+        fills = _fills(tables, start, spare_fills)
         self.timeline = Timeline(
-            self.model, graph, fills, cycles_count=cycles_count, most_cycles=min(most_cycles, default=None)
+            self.model, tables, fills, cycles_count=cycles_count, most_cycles=min(most_cycles, default=None)
         )
-        self._buffers = Buffers(self.model, graph, self.timeline)
-        self.op_variables: dict[str, list[int]] = {op: [] for op in graph.op_order}
-        self.tensor_variables: dict[str, list[int]] = {}
-        """With `op_variables`, the indices of the variables that belong to each."""
-        for op in graph.op_order:
-            self.op_variables[op] += self._made_by(partial(self.timeline.add_op, instance.op_named[op]))
-        for t in instance.tensors:
-            self.tensor_variables[t.name] = self._made_by(partial(self._buffers.add_tensor, t, fills[t.name]))
-        for op in graph.op_order:
-            self.op_variables[op] += self._made_by(partial(self._buffers.add_op, instance.op_named[op]))
+        self._buffers = Buffers(self.model, tables, self.timeline)
+        self.task_variables = {
+            task: self._made_by(partial(self.timeline.add_task, task)) for task in tables.tasks
+        }
+        self.value_variables = {
+            value: self._made_by(partial(self._buffers.add_value, value, fills[value]))
+            for value in tables.values
+        }
+        """With `task_variables`, the indices of the variables that belong to each."""
+        for task in tables.tasks:
+            self.task_variables[task] += self._made_by(partial(self._buffers.add_task, task))
         self._buffers.forbid_unused_copies()
         self.timeline.share_engines()
         self.timeline.share_pools()
-        pinned = pinned_pools(instance)
-        pinned |= {
-            p
-            for op in instance.ops or ()
-            for at in op.accumulators
-            for p in graph.operands[op.name][at].pools
+        # Even where bytes cost nothing, pins and exact distances can rule a plan out.
+        strict = {pool for value in tables.values if value.pin is not None for pool in value.candidates.homes}
+        shares = self._buffers.shares
+        strict |= {
+            share.input.pool for share in shares if share.sharing.required or not share.sharing.overwrites
         }
-        pinned |= {share.input.pool for share in self._buffers.shares}
         self.memories = {
-            pool.name: PoolMemory(self.model, instance, pool, self._buffers, self.timeline)
-            for pool in instance.pools
-            if pool.capacity is not None or pool.name in pinned or (peak_counts and pool.peak_weight)
+            number: PoolMemory(self.model, number, pool, self._buffers, self.timeline)
+            for number, pool in enumerate(tables.pools)
+            if pool.capacity is not None or number in strict or (peak_counts and pool.peak_weight)
         }
         for limited, limit in limits.items():
             total = self.sum(limited)
@@ -91,10 +88,10 @@ class GraphModel:
         return list(range(first, len(self.model.defaults)))
 
     def sum(self, weights: Weights) -> Sum:
-        pools = self._instance.pool_named
+        pools = self._tables.pools
         terms = [
-            m.addresses.term(Fraction(weights.peak) * pools[name].peak_weight)
-            for name, m in self.memories.items()
+            m.addresses.term(Fraction(weights.peak) * pools[number].peak_weight)
+            for number, m in self.memories.items()
         ]
         return Sum([Term(Fraction(weights.cycles), self.timeline.cycles, self.timeline.most_cycles), *terms])
 
@@ -107,30 +104,27 @@ class GraphModel:
         values = Values(self.model)
         times = self.timeline.hint(schedule, values)
         try:
-            offsets = hint_buffers(
-                self._instance, self._buffers, schedule, times, self.timeline.horizon + 1, values
-            )
+            offsets = hint_buffers(self._buffers, schedule, times, self.timeline.horizon + 1, values)
         except LookupError:
             return None
-        sizes = pool_sizes(self._instance, schedule)
-        for name, memory in self.memories.items():
-            memory.addresses.hint_size(sizes[name], values)
+        for number, memory in self.memories.items():
+            memory.addresses.hint_size(schedule.sizes[self._tables.pools[number].name], values)
             memory.hint(offsets, values)
         return values
 
     def schedule(self, values: Values) -> Schedule:
         """Reads a solution. Pools that the model did not place are left for the packer."""
         offsets = {b: at for memory in self.memories.values() for b, at in memory.offsets(values).items()}
-        return read_schedule(self._instance, self._buffers, self.timeline, offsets, values)
+        return read_schedule(self._tables, self._buffers, self.timeline, offsets, values)
 
 
-def _fills(graph: LifetimeGraph, start: Schedule | None, spare: float) -> dict[str, dict[str, int]]:
-    """How many whole buffers the model has for each tensor in each pool."""
-    used = {key: len(each) for key, each in whole_copies(graph.instance, start).items()} if start else {}
+def _fills(tables: Tables, start: Schedule | None, spare: float) -> dict[Value, dict[int, int]]:
+    """How many whole buffers the model has for each value in each pool."""
+    used = {key: len(each) for key, each in whole_copies(start).items()} if start else {}
     return {
-        name: {
-            pool: max(count := used.get((name, pool), 0), int(min(most, count + spare)))
-            for pool, most in candidates.fills.items()
+        value: {
+            pool: max(count := used.get((value, pool), 0), int(min(most, count + spare)))
+            for pool, most in value.candidates.fills.items()
         }
-        for name, candidates in graph.candidates.items()
+        for value in tables.values
     }

@@ -6,7 +6,8 @@ from typing import TypeAlias
 from ortools.sat.python.cp_model import IntVar
 
 from allocator.cpsat.model import Expression
-from allocator.problem.workload import Tensor
+from allocator.graph.records import Value
+from allocator.schedule.steps import COPY
 
 Choice: TypeAlias = dict["OptionalBuffer", IntVar]
 """A literal for each buffer that might be the one."""
@@ -14,15 +15,15 @@ Choice: TypeAlias = dict["OptionalBuffer", IntVar]
 
 @dataclass(eq=False)
 class OptionalBuffer:
-    """If `present`, it owns its bytes from `start` to `end`."""
+    """A candidate buffer. If `present`, it owns its bytes from `start` to `end`."""
 
-    tensor: Tensor
-    pool: str
+    value: Value
+    pool: int
     size: int
     present: IntVar
     start: IntVar
     end: Expression
-    role: str = "copy"
+    role: str = COPY
     ready: Expression = 0
     """When a whole copy is complete."""
     sources: Choice = field(default_factory=dict)

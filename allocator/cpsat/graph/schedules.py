@@ -2,49 +2,49 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from allocator.cpsat.graph.buffers import Buffers
 from allocator.cpsat.graph.optional import Choice, OptionalBuffer
 from allocator.cpsat.graph.timeline import Timeline
 from allocator.cpsat.model import Values
-from allocator.problem import cost
-from allocator.problem.instance import Instance
+from allocator.graph.records import Value
+from allocator.graph.tables import Tables
 from allocator.schedule.liveness import LiveInterval, live_intervals
-from allocator.schedule.model import CopyStep, OpStep, Schedule, Slot, Step
+from allocator.schedule.model import Schedule
+from allocator.schedule.steps import COPY, HOME, CopyStep, OpStep, Slot, Step
 
 
-def whole_copies(instance: Instance, schedule: Schedule) -> dict[tuple[str, str], list[LiveInterval]]:
+def whole_copies(schedule: Schedule) -> dict[tuple[Value, int], list[LiveInterval]]:
     """The live intervals of each tensor in each pool, without the copies that nothing needs."""
     steps, found = schedule.steps, defaultdict(list)
-    intervals = [interval for each in live_intervals(instance, schedule) for interval in each]
+    intervals = [interval for each in live_intervals(schedule) for interval in each]
     unused: set[int] = set()
     for interval in sorted(
         intervals, key=lambda each: -1 if each.from_start else each.steps[0], reverse=True
     ):
-        tensor, pool, _, role, _ = schedule.slots[interval.slot]
+        value, pool, _, role, _ = schedule.slots[interval.slot]
         copied = not interval.from_start and isinstance(steps[interval.steps[0]], CopyStep)
         if copied and not interval.to_end and unused.issuperset(interval.steps[1:]):
             unused.add(interval.steps[0])
-        elif role in ("home", "copy"):
-            found[tensor, pool].append(interval)
+        elif role in (HOME, COPY):
+            found[value, pool].append(interval)
     return {key: each[::-1] for key, each in found.items()}
 
 
 def hint_buffers(
-    instance: Instance,
     buffers: Buffers,
     schedule: Schedule,
     times: Sequence[tuple[int, int]],
     end: int,
     values: Values,
 ) -> dict[OptionalBuffer, int]:
-    """Returns the buffers' offsets. Raises `LookupError` if the model has no place for some step."""
+    """Sets the buffers' values, and returns their offsets. Raises `LookupError` if the model lacks a step."""
     steps, offsets = schedule.steps, dict[OptionalBuffer, int]()
     whole: dict[tuple[int, int], OptionalBuffer] = {}  # By slot and step.
     fills: list[tuple[int, OptionalBuffer]] = []
-    for (tensor, pool), intervals in whole_copies(instance, schedule).items():
-        copies = buffers.copies[tensor]
+    for (value, pool), intervals in whole_copies(schedule).items():
+        copies = buffers.copies[value]
         for index, interval in enumerate(sorted(intervals, key=lambda each: each.extent(times, end))):
             buffer = copies.in_pool[pool][index]
             offsets[buffer] = schedule.offsets[interval.slot]
@@ -67,7 +67,7 @@ def hint_buffers(
         if isinstance(step, CopyStep):
             last_copy[step.destination] = at
             continue
-        for choice, slot in zip(buffers.inputs[step.op], step.inputs, strict=True):
+        for choice, slot in zip(buffers.inputs[step.task], step.inputs, strict=True):
             if (slot, at) in whole:
                 values[choice.whole[whole[slot, at]]] = 1
                 continue
@@ -75,34 +75,31 @@ def hint_buffers(
             stream = {(each.pool, each.role): each for each in choice.streams}[pool, role]
             values[stream.present] = values[choice.sources[pool][whole[steps[copy].inputs[0], copy]]] = 1
             values[choice.copy_starts[step.part]], offsets[stream] = times[copy][0], schedule.offsets[slot]
-    _hint_overwrites(buffers, offsets, values)
-    _hint_shares(instance, buffers, offsets, values)
+    _hint_shares(buffers, offsets, values)
     return offsets
 
 
-def _hint_overwrites(buffers: Buffers, offsets: Mapping[OptionalBuffer, int], values: Values) -> None:
-    for _, output, input_, lead, chosen in buffers.overwrites:
-        if (
-            output in offsets
-            and input_ in offsets
-            and values[input_.start] < values[output.start] < values[input_.end]
-        ):
-            rise = offsets[input_] - offsets[output]
-            if rise == 0 if lead is None else lead <= rise < output.size:
-                values[chosen], values[input_.end] = 1, values[output.start]
-
-
-def _hint_shares(
-    instance: Instance, buffers: Buffers, offsets: Mapping[OptionalBuffer, int], values: Values
-) -> None:
-    for op, view, source, target, chosen in buffers.shares:
-        read = buffers.inputs[op][instance.op_named[op].positions(view)[0]].whole[source]
-        if values[read] and values[buffers.copies[view.output].origins[target]]:
-            values[chosen] = offsets[source] == offsets[target] + view.offset
+def _hint_shares(buffers: Buffers, offsets: Mapping[OptionalBuffer, int], values: Values) -> None:
+    overwritten = set()
+    for task, sharing, source, target, chosen in sorted(
+        buffers.shares, key=lambda share: not share.sharing.required
+    ):
+        read, written = (
+            buffers.inputs[task][sharing.input].whole[source],
+            buffers.copies[target.value].origins[target],
+        )
+        if not (values[read] and values[written]) or (task, source) in overwritten:
+            continue
+        distance = offsets[source] - offsets[target]
+        if sharing.allows(distance) and distance < target.size:
+            values[chosen] = 1
+            if sharing.overwrites:
+                values[source.end] = values[target.start]
+                overwritten.add((task, source))
 
 
 def read_schedule(
-    instance: Instance,
+    tables: Tables,
     buffers: Buffers,
     timeline: Timeline,
     offsets: Mapping[OptionalBuffer, int],
@@ -113,40 +110,39 @@ def read_schedule(
 
     slots: list[Slot] = []
     slot_of: dict[OptionalBuffer, int] = {}
-    for name, copies in buffers.copies.items():
-        homes = [
-            chosen(each)
-            for each in (copies.finals, instance.kinds[name] != "output" and copies.origins)
-            if each
-        ]
+    for value, copies in buffers.copies.items():
+        homes = [chosen(copies.finals)] if copies.finals else []
+        if value.kind != "output":
+            homes.append(chosen(copies.origins))
         slot_of.update(dict.fromkeys(homes, len(slots)))
-        slots.append(Slot(name, homes[0].pool, homes[0].size, "home"))
+        slots.append(Slot(value, homes[0].pool, value.size, HOME))
     present = [buffer for buffer in buffers.all if values[buffer.present]]
     for buffer in present:
         if slot_of.setdefault(buffer, len(slots)) == len(slots):
-            slots.append(Slot(buffer.tensor.name, buffer.pool, buffer.size, buffer.role))
+            slots.append(Slot(buffer.value, buffer.pool, buffer.size, buffer.role))
     steps: list[Step] = []
     times: list[tuple[int, int]] = []
     for buffer in present:
         if any(values[literal] for literal in buffer.sources.values()):
             steps.append(CopyStep(slot_of[chosen(buffer.sources)], slot_of[buffer]))
             times.append((values[buffer.start], values[buffer.ready]))
-    for op in instance.ops or ():
+    for task in tables.tasks:
         inputs = []  # For each, the slots that the parts take turns to read.
-        for operand, choice in zip(op.inputs, buffers.inputs[op.name], strict=True):
+        for use, choice in zip(task.inputs, buffers.inputs[task], strict=True):
             streams = [buffer for buffer in choice.streams if buffer in slot_of]
             inputs.append([slot_of[buffer] for buffer in streams or [chosen(choice.whole)]])
-            for at, span in enumerate(pairwise([0, *accumulate(operand.slices or ())]) if streams else ()):
+            for at, span in enumerate(pairwise(use.spec.cuts) if streams else ()):
                 source, start = chosen(choice.sources[streams[0].pool]), values[choice.copy_starts[at]]
                 steps.append(CopyStep(slot_of[source], inputs[-1][at % len(streams)], span))
-                cycles = cost.copy_cycles(
-                    instance, instance.path_between[source.pool, streams[0].pool], span[1] - span[0]
-                )
+                cycles = tables.copy_cycles(tables.links[source.pool, streams[0].pool], span[1] - span[0])
                 times.append((start, start + timeline.ticks(cycles)))
-        outputs = tuple(slot_of[chosen(buffers.copies[operand.tensor].origins)] for operand in op.outputs)
-        for at, part in enumerate(timeline.parts[op.name]):
-            steps.append(OpStep(op.name, at, tuple(each[at % len(each)] for each in inputs), outputs))
+        outputs = tuple(slot_of[chosen(buffers.copies[use.value].origins)] for use in task.outputs)
+        for at, part in enumerate(timeline.parts[task]):
+            steps.append(OpStep(task, at, tuple(each[at % len(each)] for each in inputs), outputs))
             times.append((values[part.start], values[part.end]))
     placed = {slot: offsets[buffer] for buffer, slot in slot_of.items() if buffer in offsets}
-    views = {(share.op, share.view) for share in buffers.shares if values[share.chosen]}
-    return Schedule(slots, steps, offsets=placed, views=views).ordered_by(times)
+    optional_views = (
+        share for share in buffers.shares if not (share.sharing.overwrites or share.sharing.required)
+    )
+    views = {(share.task, share.sharing) for share in optional_views if values[share.chosen]}
+    return Schedule(tables, slots, steps, offsets=placed, views=views).ordered_by(times)

@@ -9,8 +9,8 @@ from allocator.base.budget import Budget
 from allocator.cpsat.graph.model import GraphModel
 from allocator.cpsat.model import Values
 from allocator.cpsat.solver import METHOD, Outcome, Search
-from allocator.graph.model import LifetimeGraph
-from allocator.problem.instance import Weights
+from allocator.graph.tables import Tables
+from allocator.problem.objective import Weights
 from allocator.schedule.addresses import pack_and_offer
 from allocator.schedule.incumbent import Incumbent
 from allocator.schedule.model import Schedule
@@ -20,19 +20,19 @@ _ONE_WORKER = {"linearization_level": 0, "search_branching": cp_model.PORTFOLIO_
 _MORE_WORKERS = {"subsolvers": ["quick_restart_no_lp", "default_lp", "no_lp", "quick_restart"]}
 
 
-def search_whole(graph: LifetimeGraph, incumbent: Incumbent, budget: Budget, *, use_packer: bool) -> None:
+def search_whole(tables: Tables, incumbent: Incumbent, budget: Budget, *, use_packer: bool) -> None:
     """Settles the objective, and then any tie-break. Without the packer, CP-SAT chooses every offset."""
     objective, best = incumbent.objective, incumbent.best
     if not incumbent.optimal:
         limits = {objective.weights: best.objective} if best else {}
-        _minimise(graph, incumbent, objective.weights, limits, budget, use_packer=use_packer)
+        _minimise(tables, incumbent, objective.weights, limits, budget, use_packer=use_packer)
     if objective.tie_break and (best := incumbent.best) and incumbent.optimal and not incumbent.done:
         limits = {objective.weights: best.objective, objective.tie_break: best.tie}
-        _minimise(graph, incumbent, objective.tie_break, limits, budget, use_packer=use_packer)
+        _minimise(tables, incumbent, objective.tie_break, limits, budget, use_packer=use_packer)
 
 
 def _minimise(
-    graph: LifetimeGraph,
+    tables: Tables,
     incumbent: Incumbent,
     weights: Weights,
     limits: dict[Weights, Fraction],
@@ -43,7 +43,7 @@ def _minimise(
     """Loads come before addresses: that is much quicker, and the best loads nearly always pack."""
     breaks_tie, best = weights is incumbent.objective.tie_break, incumbent.best
     start = best.solution if best and isinstance(best.solution, Schedule) else None
-    model = GraphModel(graph, weights, budget.deadline, limits, incumbent.lower_bounds, start)
+    model = GraphModel(tables, weights, budget.deadline, limits, incumbent.lower_bounds, start)
 
     def prove(bound: Fraction) -> None:
         incumbent.prove(METHOD, objective=0 if breaks_tie else bound, tie=bound if breaks_tie else 0)

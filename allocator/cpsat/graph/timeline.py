@@ -11,12 +11,10 @@ from ortools.sat.python.cp_model import Constraint, IntervalVar, IntVar, LinearE
 
 from allocator.cpsat import NotBuiltError
 from allocator.cpsat.model import Expression, Model, Values
-from allocator.graph.model import LifetimeGraph
-from allocator.problem import cost
-from allocator.problem.hardware import Path
-from allocator.problem.workload import Op
-from allocator.schedule.model import OpStep, Schedule
-from allocator.schedule.timing import Timing
+from allocator.graph.records import Link, Task, Value
+from allocator.graph.tables import Tables
+from allocator.schedule.model import Schedule
+from allocator.schedule.steps import OpStep
 
 _LONGEST_HORIZON = 2**56
 
@@ -34,7 +32,7 @@ class Part(Span):
 
 
 class Timeline:
-    """Time runs in ticks, and every command takes at least one, so that time also gives order.
+    """The model's commands. Time runs in ticks, and each takes at least one, so that time also gives order.
 
     If the model is `timed`, a cycle has more ticks than there are commands of no cycles, so these
     never add up to one. Otherwise each command takes one tick, which is exact when cycles do not
@@ -44,15 +42,15 @@ class Timeline:
     def __init__(
         self,
         model: Model,
-        graph: LifetimeGraph,
-        fills: Mapping[str, Mapping[str, int]],
+        tables: Tables,
+        fills: Mapping[Value, Mapping[int, int]],
         *,
         cycles_count: bool,
         most_cycles: int | None,
     ) -> None:
-        self._model, self._graph, self._instance = model, graph, graph.instance
+        self._model, self._tables = model, tables
         self._ranges = {
-            op.name: [self._cycle_range(op, at) for at in range(op.parts)] for op in graph.instance.ops or ()
+            task: [_cycle_range(task, part) for part in range(task.parts)] for task in tables.tasks
         }
         commands = self._possible_commands(fills)
         self.timed = cycles_count and len({engine for engine, _, _, _ in commands}) > 1
@@ -67,40 +65,24 @@ class Timeline:
         if max(self.horizon, self.most_cycles, longest, self.ticks(longest)) > _LONGEST_HORIZON:
             raise NotBuiltError
         self.cycles = model.integer(0, self.most_cycles, "cycles")
-        self.parts: dict[str, list[Part]] = {}
+        self.parts: dict[Task, list[Part]] = {}
         self.instants: set[int] = set()
         """The indices of the variables that are points in time."""
-        self._intervals: defaultdict[str, list[IntervalVar]] = defaultdict(list)
-        self._busy: defaultdict[str, list[Expression]] = defaultdict(list)
-        self._work: defaultdict[str, list[Expression]] = defaultdict(list)
+        self._intervals: defaultdict[int, list[IntervalVar]] = defaultdict(list)
+        self._busy: defaultdict[int, list[Expression]] = defaultdict(list)
+        self._work: defaultdict[int, list[Expression]] = defaultdict(list)
 
-    def _possible_commands(self, fills: Mapping[str, Mapping[str, int]]) -> list[tuple[str, int, int, int]]:
+    def _possible_commands(self, fills: Mapping[Value, Mapping[int, int]]) -> list[tuple[int, int, int, int]]:
         """The engine, least cycles, most cycles and largest count of each kind of command."""
-        graph, instance = self._graph, self._instance
-        commands = [(op.engine, *each, 1) for op in instance.ops or () for each in self._ranges[op.name]]
-        for name, uses in graph.uses.items():
-            copies = [
-                (p, instance.tensor_named[name].size, fills[name][p.destination])
-                for p in graph.candidates[name].copies
-            ]
-            copies += [
-                (p, size, 1) for use in uses for p in use.last_hops for size in use.operand.slices or ()
-            ]
-            for path, size, count in copies:
-                cycles = cost.copy_cycles(instance, path, size)
-                commands.append((path.engine, cycles, cycles, count))
-        return commands or [("", 0, 0, 0)]
-
-    def _cycle_range(self, op: Op, part: int) -> tuple[int, int]:
-        instance, compute = self._instance, cost.compute_cycles(op, part)
-        options = [
-            [
-                cost.operand_cycles(instance, op, use.operand, use.way, part, instance.pool_named[p])
-                for p in use.pools
-            ]
-            for use in self._graph.operands[op.name]
-        ]
-        return 0 if op.views else max([compute, *map(min, options)]), max(compute, sum(map(max, options)))
+        commands = [(task.engine, *each, 1) for task, own in self._ranges.items() for each in own]
+        for value in self._tables.values:
+            copies = [(link, value.size, fills[value][link.destination]) for link in value.candidates.copies]
+            for use in value.uses:
+                copies += [(link, size, 1) for link in use.stream_links for size in use.spec.slices]
+            for link, size, count in copies:
+                cycles = self._tables.copy_cycles(link, size)
+                commands.append((link.engine, cycles, cycles, count))
+        return commands or [(0, 0, 0, 0)]
 
     def ticks(self, cycles: int) -> int:
         return max(cycles * self._ticks_per_cycle, 1) if self.timed else 1
@@ -114,16 +96,16 @@ class Timeline:
         length = self._model.integer(1, self.horizon + 2, rule=lambda v: max(1, v[span.end] - v[span.start]))
         return self._model.new_optional_interval_var(span.start, length, span.end, present, "")
 
-    def add_op(self, op: Op) -> None:
-        """Call it in a valid order. `set_cycles` ties the parts' lengths to the operands' pools."""
-        parts = self.parts[op.name] = [self._add_part(op, *each) for each in self._ranges[op.name]]
-        earlier = [(self.parts[name][-1], parts[0]) for name in self._graph.prerequisites[op.name]]
+    def add_task(self, task: Task) -> None:
+        """Adds a task after its prerequisites. `set_cycles` ties the parts' lengths to the operands' pools."""
+        parts = self.parts[task] = [self._add_part(task, *each) for each in self._ranges[task]]
+        earlier = [(self.parts[each][-1], parts[0]) for each in task.prerequisites]
         for first, second in [*earlier, *pairwise(parts)]:
             self._model.add(first.end <= second.start)
 
-    def _add_part(self, op: Op, least: int, most: int) -> Part:
-        model, start = self._model, self.instant(f"start of {op.name}")
-        cycles = least if least == most else model.integer(least, most, f"cycles of {op.name}")
+    def _add_part(self, task: Task, least: int, most: int) -> Part:
+        model, start = self._model, self.instant(f"start of {task.name}")
+        cycles = least if least == most else model.integer(least, most, f"cycles of {task.name}")
         length: Expression = self.ticks(least)
         end = start + length
         if self.timed and least < most:
@@ -132,31 +114,30 @@ class Timeline:
                 length = model.integer(1, self.ticks(most), rule=lambda values: self.ticks(values[cycles]))
                 model.add_max_equality(length, [cycles * self._ticks_per_cycle, 1])
             end = model.integer(0, self.horizon, rule=lambda values: values[start + length])
-        self._occupy(op.engine, model.new_interval_var(start, length, end, ""), cycles)
+        self._occupy(task.engine, model.new_interval_var(start, length, end, ""), cycles)
         self._ends_in_time(end)
         return Part(start, end, cycles)
 
-    def span(self, op: str) -> Span:
-        return Span(self.parts[op][0].start, self.parts[op][-1].end)
+    def span(self, task: Task) -> Span:
+        return Span(self.parts[task][0].start, self.parts[task][-1].end)
 
-    def set_cycles(self, op: Op, part: int, each: Sequence[Expression]) -> None:
+    def set_cycles(self, task: Task, part: int, each: Sequence[Expression]) -> None:
         """A part lasts as long as the longest of these."""
-        cycles = self.parts[op.name][part].cycles
+        cycles = self.parts[task][part].cycles
         if not isinstance(cycles, int):
             self._model.add_max_equality(cycles, each)
             self._model.rules[cycles.index] = lambda values: max(values[one] for one in each)
 
-    def add_copy(self, path: Path, size: int, start: Expression, made: IntVar) -> Span:
-        cycles = cost.copy_cycles(self._instance, path, size)
+    def add_copy(self, link: Link, size: int, start: Expression, made: IntVar) -> Span:
+        cycles = self._tables.copy_cycles(link, size)
         interval = self._model.new_optional_fixed_size_interval_var(start, self.ticks(cycles), made, "")
-        self._occupy(path.engine, interval, cycles * made)
-        for pool, busy in cost.copy_busy_cycles(self._instance, path, size).items():
-            if self._instance.pool_named[pool].shared:
-                self.keep_busy(pool, busy, made)
+        self._occupy(link.engine, interval, cycles * made)
+        for pool, busy in self._tables.copy_busy_cycles(link, size).items():
+            self.keep_busy(pool, busy, made)
         self._ends_in_time(start + self.ticks(cycles)).only_enforce_if(made)
         return Span(start, start + self.ticks(cycles))
 
-    def _occupy(self, engine: str, interval: IntervalVar, cycles: Expression) -> None:
+    def _occupy(self, engine: int, interval: IntervalVar, cycles: Expression) -> None:
         self._intervals[engine].append(interval)
         self._work[engine].append(cycles)
 
@@ -169,11 +150,11 @@ class Timeline:
         for engine, intervals in self._intervals.items():
             self._model.add_no_overlap(intervals)
             self._model.add(self.cycles >= LinearExpr.sum(self._work[engine]))
-            ops = [op for op in self._instance.ops or () if op.engine == engine]
-            if any(op.parts > 1 for op in ops):
-                self._model.add_no_overlap([self.interval(self.span(op.name)) for op in ops])
+            tasks = [task for task in self._tables.tasks if task.engine == engine]
+            if any(task.parts > 1 for task in tasks):
+                self._model.add_no_overlap([self.interval(self.span(task)) for task in tasks])
 
-    def keep_busy(self, pool: str, cycles: Fraction, chosen: IntVar) -> None:
+    def keep_busy(self, pool: int, cycles: Fraction, chosen: IntVar) -> None:
         self._busy[pool].append(floor(cycles) * chosen)
 
     def share_pools(self) -> None:
@@ -183,11 +164,18 @@ class Timeline:
 
     def hint(self, schedule: Schedule, values: Values) -> list[tuple[int, int]]:
         """Returns when each step starts and ends, in ticks."""
-        timing, times = Timing(self._instance, schedule), [(at, at + 1) for at in range(len(schedule.steps))]
+        timing, times = schedule.timing, [(at, at + 1) for at in range(len(schedule.steps))]
         if self.timed:
             times = timing.earliest([self.ticks(cycles) for cycles in timing.durations])
         values[self.cycles] = timing.cycles
         for step, (start, _) in zip(schedule.steps, times, strict=True):
             if isinstance(step, OpStep):
-                values[self.parts[step.op][step.part].start] = start
+                values[self.parts[step.task][step.part].start] = start
         return times
+
+
+def _cycle_range(task: Task, part: int) -> tuple[int, int]:
+    """The least and the most cycles of one part."""
+    options = [[use.cycles[pool][part] for pool in use.pools] for use in task.uses]
+    least = 0 if task.spec.views else max([task.compute[part], *map(min, options)])
+    return least, max(task.compute[part], sum(map(max, options)))

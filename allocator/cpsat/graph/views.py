@@ -3,31 +3,21 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product
-from typing import NamedTuple
+from itertools import compress, pairwise, product
 
 from ortools.sat.python.cp_model import IntVar, LinearExpr
 
 from allocator.cpsat import NotBuiltError
 from allocator.cpsat.graph.optional import Choice, OptionalBuffer
+from allocator.cpsat.graph.sharings import Share
 from allocator.cpsat.graph.timeline import Timeline
 from allocator.cpsat.model import Expression, Model
-from allocator.problem import cost
-from allocator.problem.accesses import view_range, work_of
-from allocator.problem.instance import Instance
-from allocator.problem.workload import Op, View
+from allocator.graph.records import Task, Value
+from allocator.problem.accesses import work_of
+from allocator.problem.hardware import Chip
+from allocator.problem.sharing import Sharing
 
 _MOST_VIEWS_TABULATED, _MOST_CUTS = 4, 400
-
-
-class Share(NamedTuple):
-    """If `chosen`, `output` has those bytes of `input` that the view names."""
-
-    op: str
-    view: View
-    input: OptionalBuffer
-    output: OptionalBuffer
-    chosen: IntVar
 
 
 @dataclass(eq=False)
@@ -40,51 +30,31 @@ class Segment:
     until: Expression
 
 
-def add_shares(model: Model, op: Op, places: Sequence[Choice]) -> list[Share]:
-    """`places` has the choice of buffer for each operand."""
-    shares = []
-    for view in op.views:
-        sources, targets = (places[at] for at in op.positions(view))
-        own = [
-            Share(op.name, view, x, y, model.boolean())
-            for x, y in product(sources, targets)
-            if x.pool == y.pool
-        ]
-        for share in own:
-            model.add_bool_and(sources[share.input], targets[share.output]).only_enforce_if(share.chosen)
-        if view.required:
-            model.add_exactly_one(share.chosen for share in own)
-        shares += own
-    return shares
-
-
 def shared_cycles(
-    model: Model, instance: Instance, op: Op, places: Sequence[Choice], shares: Sequence[Share]
+    model: Model, chip: Chip, task: Task, places: Sequence[Choice], shares: Sequence[Share]
 ) -> list[Expression]:
-    """The op's compute and its traffic with each pool. With many views, it relaxes the traffic to none."""
-    shared = {
-        view: LinearExpr.sum([each.chosen for each in shares if each.view is view]) for view in op.views
-    }
-    whole = sum(instance.tensor_named[operand.tensor].size for operand in op.outputs)
-    lengths = {view: high - low for view in op.views for low, high in [view_range(instance, view)]}
-    work = op.cycles * (whole - LinearExpr.sum([lengths[view] * shared[view] for view in op.views]))
-    if op.cycles * whole > 2**56:
+    """A task's compute and its traffic with each pool. With many views, it relaxes the traffic to none."""
+    views, cycles = task.views, task.spec.cycles
+    literals: dict[Sharing, list[IntVar]] = {view: [] for view in views}
+    for share in shares:
+        literals[share.sharing].append(share.chosen)
+    shared = [LinearExpr.sum(literals[view]) for view in views]
+    whole = sum(use.value.size for use in task.outputs)
+    if cycles * whole > 2**56:
         raise NotBuiltError
-    compute = model.integer(0, op.cycles, rule=lambda values: -(-values[work] // whole))
+    work = cycles * (whole - LinearExpr.weighted_sum(shared, [view.saved for view in views]))
+    compute = model.integer(0, cycles, rule=lambda values: -(-values[work] // whole))
     model.add_linear_constraint(whole * compute - work, 0, whole - 1)
-    traffic = defaultdict[str, list[Expression]](list)
-    for flags in product((0, 1), repeat=len(op.views)) if len(op.views) <= _MOST_VIEWS_TABULATED else ():
-        conditions = [
-            shared[view] if flag else 1 - shared[view] for view, flag in zip(op.views, flags, strict=True)
-        ]
-        accesses = work_of(
-            instance, op, 0, None, [v for v, flag in zip(op.views, flags, strict=True) if flag]
-        ).accesses
-        for access, place in zip(accesses, places, strict=True):
+    traffic = defaultdict[int, list[Expression]](list)
+    # An input that is named twice is taken to be read from one buffer, which can only save more.
+    buffers = [use.value for use in task.uses]
+    for flags in product((0, 1), repeat=len(views)) if len(views) <= _MOST_VIEWS_TABULATED else ():
+        conditions = [each if flag else 1 - each for each, flag in zip(shared, flags, strict=True)]
+        transfers = work_of(task.spec, shared=list(compress(views, flags)), buffers=buffers).transfers
+        for transfer, place in zip(transfers, places, strict=True):
             for buffer, chosen in place.items():
-                pool, run = instance.pool_named[buffer.pool], access.operand.run
-                if cycles := cost.access_cycles(instance, pool, access.way, access.size, run, access.passes):
-                    traffic[buffer.pool].append(cycles * _all_of(model, [*conditions, chosen]))
+                if price := transfer.cycles(chip, chip.pools[buffer.pool]):
+                    traffic[buffer.pool].append(price * _all_of(model, [*conditions, chosen]))
     return [compute, *map(LinearExpr.sum, traffic.values())]
 
 
@@ -102,10 +72,10 @@ def segments(
     found = {
         buffer: {
             low: Segment(low, high, model.boolean(), timeline.instant(""))
-            for low, high in pairwise(cuts[buffer.tensor.name])
+            for low, high in pairwise(cuts[buffer.value])
         }
         for buffer in buffers
-        if buffer.tensor.name in cuts
+        if buffer.value in cuts
     }
     sources, sharers = (
         defaultdict[Segment, list[IntVar]](list),
@@ -113,7 +83,7 @@ def segments(
     )
     for share in shares:
         for low, segment in found[share.output].items():
-            if source := found[share.input].get(low - share.view.offset):
+            if source := found[share.input].get(low - share.sharing.distance):
                 sources[segment].append(share.chosen)
                 sharers[source].append((segment, share.chosen))
     for buffer, own in found.items():
@@ -135,16 +105,14 @@ def _keep_until(
     )
 
 
-def _cuts(shares: Sequence[Share]) -> Mapping[str, list[int]]:
-    """Each tensor's ends, and those of all that views connect it to, wherever they fall inside it."""
-    sizes = {b.tensor.name: b.size for share in shares for b in (share.input, share.output)}
-    cuts = {name: {0, size} for name, size in sizes.items()}
-    links = {(s.view.input, s.view.output, s.view.offset) for s in shares}
-    links |= {(output, source, -offset) for source, output, offset in links}
-    count = 0
+def _cuts(shares: Sequence[Share]) -> Mapping[Value, list[int]]:
+    """Each value's ends, and those of all that views connect it to, wherever they fall inside it."""
+    links = {(share.input.value, share.output.value, share.sharing.distance) for share in shares}
+    links |= {(target, source, -distance) for source, target, distance in links}
+    cuts, count = {value: {0, value.size} for value, _, _ in links}, 0
     while count != (count := sum(map(len, cuts.values()))):
         if count > _MOST_CUTS:
             raise NotBuiltError
-        for source, target, offset in links:
-            cuts[target] |= {cut + offset for cut in cuts[source] if 0 < cut + offset < sizes[target]}
-    return {name: sorted(each) for name, each in cuts.items()}
+        for source, target, distance in links:
+            cuts[target] |= {cut + distance for cut in cuts[source] if 0 < cut + distance < target.size}
+    return {value: sorted(each) for value, each in cuts.items()}

@@ -4,11 +4,12 @@ from fractions import Fraction
 from typing import Any
 
 from allocator.base.errors import InputError
+from allocator.base.version import FORMAT_VERSION
 from allocator.formats.files import error_context
 from allocator.formats.json import json_text
 from allocator.formats.json.json_objects import HEADING, check_version, read, read_object
 from allocator.problem.declarations import declared
-from allocator.problem.instance import FORMAT_VERSION, Instance
+from allocator.problem.instance import Instance
 from allocator.problem.validation import MOST_ITEMS, check_count
 from allocator.problem.workload import Operand
 

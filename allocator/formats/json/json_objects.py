@@ -7,10 +7,10 @@ from numbers import Number
 from typing import Any, TypeVar
 
 from allocator.base.errors import InputError, suggestion
+from allocator.base.version import FORMAT_VERSION
 from allocator.formats.json.json_text import MOST_DEPTH
 from allocator.problem.declarations import Field, declared
 from allocator.problem.fields import checked
-from allocator.problem.instance import FORMAT_VERSION
 from allocator.problem.workload import Operand
 
 T = TypeVar("T")

@@ -8,11 +8,10 @@ import numpy as np
 
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
-from allocator.graph.candidates import is_free
 from allocator.graph.ranges import LiveRanges, Mask
 from allocator.packing.bounds.load import size_bound
 from allocator.packing.problem import UNPINNED, Packing
-from allocator.problem.hardware import Pool
+from allocator.problem.hardware import Pool, is_free
 
 _MOST_GROUPS = 16
 

@@ -17,7 +17,7 @@ from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
 from allocator.graph.ranges import LiveRanges
 from allocator.packing.pieces import Pieces
-from allocator.problem.instance import Weights
+from allocator.problem.objective import Weights
 from allocator.search.assignment.bounds import LowerBounds
 
 Floats: TypeAlias = NDArray[np.float64]

@@ -10,7 +10,6 @@ from allocator.base.budget import Budget
 from allocator.graph.ranges import NO_POOL, Assignment, LiveRanges
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import Packing
-from allocator.problem.instance import Instance
 from allocator.search.assignment.filling import Filled, Filler
 from allocator.search.baselines import greedy
 from allocator.search.baselines.greedy import Problem
@@ -36,9 +35,8 @@ METHODS = {
 }
 
 
-def suited_to(instance: Instance) -> list[str]:
-    """The names of those that apply, by priority."""
-    copies = instance.ops is not None and instance.paths
+def suited_to(*, copies: bool) -> list[str]:
+    """The names of those that apply, by priority, given whether tensors can be copied."""
     names = [name for name, baseline in METHODS.items() if copies or not baseline.needs_paths]
     return sorted(names, key=lambda name: METHODS[name].priority)
 
@@ -62,6 +60,6 @@ def assign(name: str, ranges: LiveRanges, budget: Budget) -> Assignment | None:
     buffers, columns = np.nonzero(preferences != NO_POOL)
     ranks[buffers, preferences[buffers, columns]] = columns
     ranks[~ranges.allowed[members]] = np.inf
-    names = [tensor.name for tensor in ranges.instance.tensors if tensor.size]
+    names = [tensor.name for tensor in ranges.tensors if tensor.size]
     filled = METHODS[name].fill(Problem(Filler.of(ranges), ranks, names), budget)
     return filled.assignment(ranges) if filled and filled.complete else None

@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 
 from allocator.base.budget import Budget
+from allocator.graph.records import Use
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import Packing
 from allocator.problem.hardware import Pool
 from allocator.schedule.addresses import lay_out
-from allocator.schedule.model import CopyStep, Schedule
+from allocator.schedule.model import Schedule
+from allocator.schedule.steps import HOME, CopyStep
 from allocator.search.baselines import place
+from allocator.search.transfers.decoding import decode
 from allocator.search.transfers.encoding import Encoding
 from allocator.search.transfers.greedy import GreedyScheduler
 from allocator.search.transfers.list_scheduling import first_schedule
@@ -18,7 +22,7 @@ _MOST_ATTEMPTS = 12
 
 
 def baseline_schedule(name: str, encoding: Encoding, budget: Budget) -> Schedule | None:
-    """Where gaps between buffers push a pool over, it tries again with that much less in it."""
+    """The named baseline's schedule. Where gaps push a pool over, it tries again with that much less in it."""
     prefetch = name == "greedy-prefetch"
     margins: Counter[str] = Counter()
 
@@ -33,31 +37,33 @@ def baseline_schedule(name: str, encoding: Encoding, budget: Budget) -> Schedule
         return offsets
 
     if name == "greedy-evict":
-        listed = first_schedule(encoding, encoding.graph.op_order)
-        return listed and lay_out(encoding.graph.instance, listed, packer)
+        listed = first_schedule(encoding, encoding.tables.tasks)
+        return listed and lay_out(replace(listed, views=()), packer)
     for _ in range(_MOST_ATTEMPTS):
-        scheduler = GreedyScheduler(encoding, encoding.graph.op_order, margins)
-        if not (schedule := encoding.decode(scheduler.prefetching() if prefetch else scheduler.genome)):
+        scheduler = GreedyScheduler(encoding, encoding.tables.tasks, margins)
+        if not (schedule := decode(encoding, scheduler.prefetching() if prefetch else scheduler.genome)):
             break
         schedule = _prefetched(schedule, scheduler.early_reads() if prefetch else ())
-        placed = lay_out(encoding.graph.instance, schedule, packer)
+        placed = lay_out(schedule, packer)
         if placed or not margins.total() or budget.deadline.expired:
             return placed
     return None
 
 
-def _prefetched(schedule: Schedule, early_reads: Collection[tuple[str, int]]) -> Schedule:
+def _prefetched(schedule: Schedule, early_reads: Collection[Use]) -> Schedule:
     """Lists the first copy for each of these operands before the last part of the previous op."""
     steps, places = schedule.steps, [float(position) for position in range(len(schedule.steps))]
     filled_at: dict[int, int] = {}
     last_run = -1
     for position, step in enumerate(steps):
         if isinstance(step, CopyStep):
-            if schedule.slots[step.source].role == "home":
+            if schedule.slots[step.source].role == HOME:
                 filled_at[step.destination] = position
             continue
-        for index, slot in enumerate(step.inputs):
-            if step.part == 0 and (step.op, index) in early_reads and filled_at.get(slot, -1) > last_run:
+        for use, slot in zip(step.task.uses, step.inputs, strict=False):
+            if step.part == 0 and use in early_reads and filled_at.get(slot, -1) > last_run:
                 places[filled_at[slot]] = last_run - 0.5
         last_run = position
-    return Schedule(schedule.slots, [steps[i] for i in sorted(range(len(steps)), key=places.__getitem__)])
+    return Schedule(
+        schedule.tables, schedule.slots, [steps[i] for i in sorted(range(len(steps)), key=places.__getitem__)]
+    )

@@ -1,6 +1,6 @@
-"""Turns a graph and the bytes that its tensors take into the order kernels' tables, and cuts them."""
+"""Turns a graph and the bytes that its values take into the order kernels' tables, and cuts them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
-from allocator.graph.model import LifetimeGraph
+from allocator.graph.aliases import Segment, alias_sets, segments
+from allocator.graph.records import Task, Value
+from allocator.graph.tables import Tables
 from allocator.native.batches import SLOWDOWN
-from allocator.problem.instance import Instance
-from allocator.problem.workload import Op
 from allocator.search.ordering.min_cut import Cutter
 from allocator.search.ordering.tables import Dataflow, Demand, Held, Profile
 
@@ -21,20 +21,17 @@ FRUITLESS_STEPS = 30_000_000
 
 
 class Footprint(NamedTuple):
-    """The least that a tensor adds to a load between ops, and how it can share those bytes."""
+    """What a value adds to a load between tasks: at least its size, rounded up to `unit`, times `price`."""
 
-    idle: int
-    padding: int = 0
-    unit: int = 1
+    price: int
+    unit: int
     """Its offsets are multiples of this, apart from the pool's base."""
-    copied: bool = False
-    """Whether an op can overwrite a copy of it while it is still needed."""
 
 
 class Operands(NamedTuple):
-    """The least that each of an op's tensors takes in its fullest part, and their most padding."""
+    """The least that each of a task's values takes in its fullest part, and their most padding."""
 
-    sizes: Mapping[str, int]
+    sizes: Mapping[Value, int]
     padding: int = 0
 
 
@@ -42,67 +39,106 @@ def round_up(size: int, unit: int) -> int:
     return -(-size // unit) * unit
 
 
-def dataflow(
-    graph: LifetimeGraph,
-    order: Sequence[str],
-    footprints: Mapping[str, Footprint],
-    operands: Callable[[Op], Operands] | None = None,
-) -> Dataflow:
-    """Ops are numbered by their place in `order`. Tensors with no footprint take nothing.
+class _Holdings:
+    """The data that takes bytes between tasks. Views are taken to be shared, so their data counts once."""
 
-    By default an op's tensors take no more while it runs than they do between ops.
+    def __init__(
+        self, tables: Tables, number: Mapping[Task, int], footprints: Mapping[Value, Footprint]
+    ) -> None:
+        self.held: list[Held] = []
+        self.of_value: dict[Value, list[int]] = {}
+        """The indices in `held` of each value's data."""
+        self.aliased = alias_sets(tables)
+        self._number, self._footprints = number, footprints
+        for value in footprints:
+            if value not in self.aliased:
+                self._add(Segment(value, 0, value.size), [value])
+        holders = defaultdict[Segment, list[Value]](list)
+        for value, own in (segments(tables) or {}).items():
+            for segment in own:
+                holders[segment].append(value)
+        for segment, values in holders.items():
+            if all(value in footprints for value in values):
+                self._add(segment, values)
+
+    def _add(self, segment: Segment, values: Sequence[Value]) -> None:
+        size, kept = segment.high - segment.low, any(value.kept for value in values)
+        footprints = [self._footprints[value] for value in values]
+        is_whole = all(value.size == size for value in values)
+        rounded = min(round_up(size, footprint.unit) for footprint in footprints) if is_whole else size
+        idle, producer = rounded * min(footprint.price for footprint in footprints), segment.origin.producer
+        if idle and (kept or any(use.way == "read" for value in values for use in value.uses)):
+            for value in values:
+                self.of_value.setdefault(value, []).append(len(self.held))
+            self.held.append(Held(idle, rounded - size, self._number[producer] if producer else -1, kept))
+
+    def size(self, value: Value) -> int:
+        """What a value's data takes between tasks."""
+        return sum([self.held[index].size for index in self.of_value.get(value, ())])
+
+
+def dataflow(
+    tables: Tables,
+    order: Sequence[Task],
+    footprints: Mapping[Value, Footprint],
+    operands: Callable[[Task], Operands] | None = None,
+) -> Dataflow:
+    """The order kernels' tables. Tasks are numbered by their place in `order`.
+
+    Values with no footprint take nothing. By default a task's values take no more while it runs than they
+    do between tasks.
     """
-    instance, number = graph.instance, {name: index for index, name in enumerate(order)}
-    ops, kept = [instance.op_named[name] for name in order], instance.kept
-    writers = {tensor: number[op] for tensor, op in graph.producers.items()}
-    lasting = kept | {operand.tensor for op in ops for operand in op.inputs}
-    held = [
-        Held(name, footprint.idle, footprint.padding, writers.get(name, -1), name in kept)
-        for name, footprint in footprints.items()
-        if footprint.idle and name in lasting
-    ]
-    index = {tensor.name: index for index, tensor in enumerate(held)}
-    demands = []
-    for op in ops:
-        idle = {o.tensor: footprints[o.tensor].idle for o in op.inputs + op.outputs if o.tensor in footprints}
-        sizes, padding = operands(op) if operands else Operands(idle)
-        extra = sum([size - idle[name] * (name in index) for name, size in sizes.items()])
-        savings, most_saved = _savings(instance, op, footprints, sizes) if op.overlaps else ({}, 0)
-        if any(footprints[name].copied for name in savings):
+    number = {task: index for index, task in enumerate(order)}
+    holdings, demands = _Holdings(tables, number, footprints), []
+    for task in order:
+        own = {use.value: footprints[use.value] for use in task.uses if use.value in footprints}
+        least = {value: price * round_up(value.size, unit) for value, (price, unit) in own.items()}
+        running, padding = operands(task) if operands else Operands(least)
+        idle = {value: holdings.size(value) for value in own}
+        sizes = {value: idle[value] if value in holdings.aliased else running[value] for value in own}
+        extra = sum(sizes.values()) - sum(idle.values())
+        savings, most_saved = _savings(task, own, sizes) if task.overlaps else ({}, 0)
+        if any(
+            value.candidates.copies for value in savings
+        ):  # It may overwrite a copy of what is still needed.
             extra, most_saved = extra - most_saved, 0
-        inputs = {index[o.tensor]: savings.get(o.tensor, 0) for o in op.inputs if o.tensor in index}
-        before = [number[name] for name in graph.prerequisites[op.name]]
+        inputs: dict[int, int] = {}
+        for use in task.inputs:
+            for index in holdings.of_value.get(use.value, ()):
+                saving = min(savings.get(use.value, 0), holdings.held[index].size)
+                inputs[index] = max(inputs.get(index, 0), saving)
+        before = [number[earlier] for earlier in task.prerequisites]
         demands.append(Demand(before, inputs, most_saved, extra, padding))
-    return Dataflow(demands, held)
+    return Dataflow(demands, holdings.held)
 
 
 def _savings(
-    instance: Instance, op: Op, footprints: Mapping[str, Footprint], sizes: Mapping[str, int]
-) -> tuple[dict[str, int], int]:
+    task: Task, footprints: Mapping[Value, Footprint], sizes: Mapping[Value, int]
+) -> tuple[dict[Value, int], int]:
     """The most that overlaps can save on each input, and on all together.
 
-    A tensor shares its offset with one other at most, but with leads it can straddle several.
+    A value shares its offset with one other at most, but with leads it can straddle several.
     """
-    flush: Counter[str] = Counter()
-    straddled: Counter[str] = Counter()
-    spans: dict[str, int] = {}
-    for overlap in op.overlaps:
-        pair = (overlap.output, overlap.input)
-        if any(name not in footprints or instance.kinds[name] == "state" for name in pair):
+    flush: Counter[Value] = Counter()
+    straddled: Counter[Value] = Counter()
+    spans: dict[Value, int] = {}
+    for overlap in task.overlaps:
+        source, target = pair = task.uses[overlap.input].value, task.uses[overlap.output].value
+        if source not in footprints or target not in footprints:
             continue
-        unit = footprints[overlap.input].unit
-        spans |= {name: round_up(instance.tensor_named[name].size, unit) for name in pair}
-        shared = min(spans[overlap.input], spans[overlap.output] - round_up(overlap.lead or 0, unit))
-        for name in pair if shared > 0 else ():
-            if overlap.lead is None:
-                flush[name] = max(flush[name], shared)
+        unit = footprints[source].unit
+        spans |= {value: round_up(value.size, unit) for value in pair}
+        shared = min(spans[source], spans[target] - round_up(overlap.distance, unit))
+        for value in pair if shared > 0 else ():
+            if overlap.exact:
+                flush[value] = max(flush[value], shared)
             else:
-                straddled[name] += shared
+                straddled[value] += shared
     saved = {
-        name: -(-sizes[name] * min(shared, spans[name]) // spans[name])
-        for name, shared in (flush + straddled).items()
+        value: -(-sizes[value] * min(shared, spans[value]) // spans[value])
+        for value, shared in (flush + straddled).items()
     }
-    on_outputs = sum(saved.pop(operand.tensor, 0) for operand in op.outputs)
+    on_outputs = sum(saved.pop(use.value, 0) for use in task.outputs)
     return saved, min(on_outputs, sum(saved.values()))
 
 

@@ -12,7 +12,6 @@ from allocator.native.arrays import Ints, filled, ints
 class Held(NamedTuple):
     """A tensor that takes bytes between ops. `writer` is -1 if it is there from the start."""
 
-    name: str
     size: int
     padding: int
     writer: int

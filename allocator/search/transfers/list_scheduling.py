@@ -6,10 +6,12 @@ from math import inf
 
 from allocator.base.budget import Budget, Deadline
 from allocator.base.timings import Seconds
+from allocator.graph.records import Task
 from allocator.native.arrays import ints
 from allocator.native.batches import SLOWDOWN
 from allocator.schedule.incumbent import Incumbent
 from allocator.schedule.model import Schedule
+from allocator.search.transfers.decoding import decode
 from allocator.search.transfers.encoding import POLICY, Encoding, Genome
 from allocator.search.transfers.evaluation import Evaluator
 from allocator.search.transfers.greedy import GreedyScheduler, lean_genome
@@ -17,22 +19,21 @@ from allocator.search.transfers.kernels.annealer import Mutations
 from allocator.search.transfers.orders import Pipeliner, Tiling
 
 METHOD = "list scheduling"
-_WINDOWS = (3, 5, 8, 10, 12, 14, 16, 20, 24, 32, 48, 64, 96, 128)
-_MOST_WINDOWS_WITHOUT_GAIN = 4
+_LOOKAHEADS = (3, 5, 8, 10, 12, 14, 16, 20, 24, 32, 48, 64, 96, 128)
+_MOST_LOOKAHEADS_WITHOUT_GAIN = 4
 _ORDERS_TUNED = 4
 
 
-def first_schedule(encoding: Encoding, order: Sequence[str]) -> Schedule | None:
-    """There is one whenever each op's operands fit, and whatever else is live can be evicted."""
-    return next(
-        filter(None, (encoding.decode(each, at_addresses=True) for each in _genomes(encoding, order))), None
-    )
+def first_schedule(encoding: Encoding, order: Sequence[Task]) -> Schedule | None:
+    """A schedule at addresses. There is one whenever each task's operands fit, and all else can be evicted."""
+    schedules = (decode(encoding, genome, at_addresses=True) for genome in _genomes(encoding, order))
+    return next(filter(None, schedules), None)
 
 
-def _genomes(encoding: Encoding, order: Sequence[str]) -> Iterator[Genome]:
+def _genomes(encoding: Encoding, order: Sequence[Task]) -> Iterator[Genome]:
     yield GreedyScheduler(encoding, order).genome
     yield (lean := lean_genome(encoding, order))
-    yield encoding.with_budgets(lean, [0] * len(encoding.graph.instance.pools))
+    yield encoding.with_budgets(lean, [0] * len(encoding.tables.pools))
 
 
 class OrderSweep:
@@ -43,12 +44,12 @@ class OrderSweep:
         self._evaluator = Evaluator(encoding, incumbent, Mutations([], 0.0), 0, at_addresses=True)
 
     def best(self, starts: Sequence[Genome], least_sizes: Sequence[int]) -> Genome | None:
-        """`None` if no order has a schedule."""
-        encoding, graph = self._encoding, self._encoding.graph
-        lean = lean_genome(encoding, graph.op_order)
+        """The best genome found from these starts. `None` if no order has a schedule."""
+        encoding, tables = self._encoding, self._encoding.tables
+        lean = lean_genome(encoding, tables.tasks)
         tight = [encoding.with_budgets(each, least_sizes) for each in (*starts[:1], lean)]
         ranked = [min([*starts, lean, *tight], key=self._cost)]
-        if graph.can_reorder and not self._deadline.expired:
+        if tables.can_reorder and not self._deadline.expired:
             ranked = [genome for _, genome in sorted(self._reordered(ranked[0]), key=lambda found: found[0])]
         cost, best = min(map(self._tuned, ranked[:_ORDERS_TUNED]), key=lambda found: found[0])
         return best if cost < inf else None
@@ -62,18 +63,18 @@ class OrderSweep:
         return cost if self._evaluator.valid else inf
 
     def _reordered(self, start: Genome) -> Iterator[tuple[float, Genome]]:
-        graph, pipeliner, seen = self._encoding.graph, Pipeliner(self._encoding.numbering), set()
-        orders = (self._encoding.with_order(start, order).order for order in Tiling(graph).orders())
+        tables, pipeliner, seen = self._encoding.tables, Pipeliner(self._encoding), set()
+        orders = (self._encoding.with_order(start, order).order for order in Tiling(tables).orders())
         for order in chain([start.order], orders):
             self._deadline.spend(Seconds.ORDER_OP * len(order))
             if bytes(order) in seen:
                 continue
             seen.add(bytes(order))
             best, failures = (self._cost(Genome(start.genes, order)), Genome(start.genes, order)), 0
-            for window in _WINDOWS:
-                if failures >= _MOST_WINDOWS_WITHOUT_GAIN or self._deadline.expired:
+            for lookahead in _LOOKAHEADS:
+                if failures >= _MOST_LOOKAHEADS_WITHOUT_GAIN or self._deadline.expired:
                     break
-                genome = Genome(start.genes, pipeliner.pipelined(order, window))
+                genome = Genome(start.genes, pipeliner.pipelined(order, lookahead))
                 cost = self._cost(genome)
                 failures = 0 if cost < best[0] else failures + (1 if cost < 2 * best[0] else 4)
                 best = min(best, (cost, genome), key=lambda found: found[0])
@@ -82,7 +83,7 @@ class OrderSweep:
                 return
 
     def _tuned(self, genome: Genome) -> tuple[float, Genome]:
-        """Coordinate descent."""
+        """The genome with its policy genes tuned by coordinate descent, and its cost."""
         least, before = self._cost(genome), inf
         while least < before:
             before = least

@@ -8,11 +8,16 @@ from allocator.base.budget import Budget, Deadline
 from allocator.base.timings import Seconds
 from allocator.native.arrays import ints
 from allocator.native.batches import BATCH_SECONDS, SLOWDOWN
-from allocator.schedule.addresses import just_in_time, pack_and_offer
+from allocator.schedule.addresses import pack_and_offer
 from allocator.schedule.incumbent import Best, Incumbent
+from allocator.schedule.just_in_time import just_in_time
 from allocator.schedule.model import Schedule
+from allocator.search.transfers.decoding import last_schedule
 from allocator.search.transfers.encoding import Encoding, Genome
 from allocator.search.transfers.evaluation import Evaluator
+from allocator.search.transfers.mutations import mutations
+
+METHOD = "simulated annealing"
 
 
 class _Parameters:
@@ -43,17 +48,15 @@ class ScheduleAnnealing:
         incumbent: Incumbent,
         seed: int,
         *,
-        at_addresses: bool = False,
         pattern: Genome | None = None,
     ) -> None:
-        self._encoding, self._incumbent, self._tables = encoding, incumbent, encoding.numbering.tables
-        mutations = encoding.mutations(at_addresses=at_addresses)
-        self._evaluator = Evaluator(encoding, incumbent, mutations, seed, at_addresses=at_addresses)
+        self._encoding, self._incumbent, self._arrays = encoding, incumbent, encoding.flat.arrays
+        changes = mutations(encoding)
+        self._evaluator = Evaluator(encoding, incumbent, changes, seed, at_addresses=False)
         self._annealer, self._cost = self._evaluator.annealer, self._evaluator.cost
-        self._step_seconds = SLOWDOWN * (Seconds.LIST_STEP if at_addresses else Seconds.ANNEAL_STEP)
-        self._step_seconds += SLOWDOWN * Seconds.CONTENTION_STEP * bool(self._tables.shared_pools)
-        self._choices = mutations.sites + self._tables.ops * encoding.graph.can_reorder + 1
-        self.method = "simulated annealing" + " at addresses" * at_addresses
+        contention = Seconds.CONTENTION_STEP if self._arrays.shared_pools else 0
+        self._step_seconds = SLOWDOWN * (Seconds.ANNEAL_STEP + contention)
+        self._choices = 1 + changes.sites + (self._arrays.ops if encoding.tables.can_reorder else 0)
         self._pattern = pattern
         """A regular schedule, from which to differ only where that pays."""
         self._rounds = seed % 2
@@ -83,7 +86,7 @@ class ScheduleAnnealing:
             best
             and best is not self._adopted
             and isinstance(best.solution, Schedule)
-            and best.method != self.method
+            and best.method != METHOD
         ):
             self._adopted = best
             self._best = min(self._best, self._encoding.encode(best.solution, self._best), key=self._cost)
@@ -112,7 +115,7 @@ class ScheduleAnnealing:
         return genome
 
     def _without_idle_copies(self, genome: Genome, deadline: Deadline) -> Genome:
-        """Annealing leaves behind copies that gain nothing, since they cost nothing either."""
+        """Drops the copies that gain nothing, which annealing leaves behind since they cost nothing either."""
         cost, steps = self._cost(genome), self._annealer.steps.steps
         for gene, value in self._encoding.simplifications(genome):
             if deadline.expired:
@@ -132,9 +135,9 @@ class ScheduleAnnealing:
         )
 
     def _at_another_size(self, factor: float, moves: int, budget: Budget) -> Genome:
-        """A pool shrinks only if all its fullest moments do, which single moves cannot bring about.
+        """Fixes a pool's size, anneals to fit that, and then lets the size go again.
 
-        So this fixes its size, anneals to fit that, and then lets the size go again.
+        A pool shrinks only if all its fullest moments do, which single moves cannot bring about.
         """
         self._cost(self._best)
         limit, used = self._annealer.timer.limit, list(self._annealer.timer.memory.used)
@@ -146,7 +149,7 @@ class ScheduleAnnealing:
         if len(priced) == 1:
             size = max(
                 size,
-                ceil(self._incumbent.lower_bounds.peak / self._incumbent.instance.pools[pool].peak_weight),
+                ceil(self._incumbent.lower_bounds.peak / self._incumbent.chip.pools[pool].peak_weight),
             )
         if size == used[pool]:
             return self._best
@@ -164,7 +167,7 @@ class ScheduleAnnealing:
     def _anneal(
         self, start: Genome, moves: float, budget: Budget, temperature: float | None = None
     ) -> Genome:
-        """Cools once."""
+        """Cools once from a genome, and returns the best that it met."""
         annealer, deadline = self._annealer, budget.deadline
         self._cost(start)
         move_seconds, scale = self._step_seconds * (annealer.steps.steps + 10), self._evaluator.scale
@@ -176,7 +179,7 @@ class ScheduleAnnealing:
         ) * min(1, moves / (_Parameters.MOVES_PER_CHOICE_TO_MELT * self._choices))
         self._evaluator.set_prices(excess=scale * _Parameters.EXCESS_PENALTIES[self._rounds // 2 % 3])
         self._cost(start)
-        hottest = temperature * scale / (self._tables.ops + 1)
+        hottest = temperature * scale / (self._arrays.ops + 1)
         batch = max(1, min(round(moves / 50), round(BATCH_SECONDS * SLOWDOWN / move_seconds)))
         seconds, done = cooling.remaining, 0
         while done < moves and not cooling.expired:
@@ -187,14 +190,11 @@ class ScheduleAnnealing:
         return Genome(ints(annealer.best_genes), ints(annealer.best_order))
 
     def _offer(self, genome: Genome, budget: Budget) -> None:
-        """A load within the capacity may not pack. Then it tries less prefetching, and then a lower load."""
+        """Packs and offers a genome. If it does not pack, it tries less prefetching, and then a lower load."""
         annealer, key = self._annealer, hash((bytes(genome.genes), bytes(genome.order)))
         if key in self._packed:
             return
         self._packed.add(key)
-        if annealer.at_addresses:
-            self._evaluator.offer_at_addresses(genome, budget, self.method)
-            return
         self._cost(genome)
         used = list(annealer.timer.memory.used)
         for slack in _Parameters.SLACK_SHARES:
@@ -202,15 +202,15 @@ class ScheduleAnnealing:
                 self._cost(self._encoding.with_budgets(genome, [round(size * (1 - slack)) for size in used]))
             if not self._evaluator.promising or (slack and budget.deadline.expired):
                 return
-            schedule = just_in_time(self._incumbent.instance, self._encoding.schedule(annealer))
+            schedule = just_in_time(last_schedule(self._encoding, annealer))
             packing = budget.share(0.5, at_most=6 * Seconds.LOWER_STEP * (len(schedule.steps) + 70))
-            if pack_and_offer(schedule, self._incumbent, packing, self.method):
+            if pack_and_offer(schedule, self._incumbent, packing, METHOD):
                 return
         if not annealer.timer.over_capacity:
             self._tighten(used)
 
     def _tighten(self, used: Sequence[int]) -> None:
-        limit, pools = self._annealer.timer.limit, self._incumbent.instance.pools
+        limit, pools = self._annealer.timer.limit, self._incumbent.chip.pools
         for index, pool in enumerate(pools):
             if pool.capacity is not None and used[index] > 0.7 * limit[index]:
                 limit[index] = min(limit[index], used[index]) * 63 // 64

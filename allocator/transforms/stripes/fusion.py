@@ -1,203 +1,220 @@
-"""An instance in which each cascade is one op, for the other solvers, and the stripes that it stands for."""
+"""The tables in which each cascade is one task, for the other searches, and the stripes that it stands for."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from math import ceil
+from typing import NamedTuple
 
-from allocator.problem import cost
-from allocator.problem.accesses import Stripe
-from allocator.problem.instance import Instance
-from allocator.problem.workload import Op, Operand, Overlap, Tensor
-from allocator.schedule.model import CopyStep, OpStep, Schedule, Slot, Step
-from allocator.transforms.stripes.costs import Costs
-from allocator.transforms.stripes.interleaving import stripe_edges
+from allocator.graph.nodes import STREAMS, stream_sizes
+from allocator.graph.records import Candidates, Task, Use, Value
+from allocator.graph.tables import Tables
+from allocator.problem.accesses import OperandSpec, OpSpec, Stripe
+from allocator.problem.sharing import Sharing
+from allocator.problem.workload import Way
+from allocator.schedule.model import Schedule
+from allocator.schedule.steps import COPY, HOME, CopyStep, OpStep, Slot, Step
+from allocator.transforms.stripes.costs import Costs, is_weight, may_be_ring, rows_of
 from allocator.transforms.stripes.runs import Cascade, Run, Tiles
 
-Key = tuple[str, str, str]
-"""A buffer of a cascade: a tensor, a pool, and a role if it streams slices."""
+
+class _Key(NamedTuple):
+    """A buffer of a cascade. Only those of a stream have a role."""
+
+    value: Value
+    pool: int
+    role: str = ""
 
 
-class _FusedOp:
-    """Its rings are outputs that nothing reads, and its output may lie over its input's dead rows."""
+class _Fused:
+    """One cascade as a task. Its rings are outputs that nothing reads, and its output may have a lead."""
 
-    def __init__(self, costs: Costs, cascade: Cascade, taken: set[str]) -> None:
-        run, instance = Run.of(costs, cascade), costs.instance
+    def __init__(self, costs: Costs, cascade: Cascade) -> None:
+        run = Run.of(costs, cascade)
         assert run
-        self._costs, self._cascade, self.run, self._loads = costs, cascade, run, run.loads()
-        self._pools = {op: run.pools(op, resident=op in cascade.resident) for op in cascade.ops}
-        self._own: dict[Key, Slot] = {}
+        self._costs, self._cascade, self.run, self._fetches = costs, cascade, run, run.fetches()
+        self._pools = {task: run.pools(task, resident=task in cascade.resident) for task in cascade.tasks}
+        self._inputs = dict.fromkeys(_Key(value, run.pool_of_input(value)) for value in run.inputs)
+        self._outputs = [_Key(value, pool) for value, pool in run.outputs.items()]
+        self._own: dict[_Key, Slot] = {}
         """The buffers that exist only while it runs."""
-        self._inputs: dict[Key, None] = {(name, run.pool_of_input(name), ""): None for name in run.inputs}
-        self._outputs: list[Key] = [(name, pool, "") for name, pool in run.outputs.items()]
-        for name, (pool, rows) in run.rings.items():
-            self._add_ring(name, pool, rows, "home")
-        for name, tiles in (*self._loads.items(), *run.stores.items()):
+        for value, (pool, rows) in run.rings.items():
+            self._add_ring(value, pool, rows, HOME)
+        for value, tiles in (*self._fetches.items(), *run.stores.items()):
             for pool, rows in tiles.rings.items():
-                written_there = name in run.stores and pool == tiles.route[0].source
-                self._add_ring(
-                    name, pool, rows, "home" if written_there and costs.may_be_ring(name) else "copy"
-                )
-        self._streams: dict[str, str] = {}
-        """For each streamed tensor, the pool that its slices come from."""
-        for op in cascade.ops:
-            self._add_weights(op)
-        names = [_unused(f"{tensor}.{pool}{role}", taken) for tensor, pool, role in self._own]
-        self.tensors = [
-            Tensor(
-                name,
-                slot.size,
-                alignment=instance.tensor_named[slot.tensor].alignment,
-                pools=[slot.pool],
-                kind="intermediate",
-            )
-            for name, slot in zip(names, self._own.values(), strict=True)
+                is_home = value in run.stores and pool == tiles.route[0].source and may_be_ring(value)
+                self._add_ring(value, pool, rows, HOME if is_home else COPY)
+        self._streams: dict[Use, int] = {}
+        """For each weight that is streamed, the pool that its slices come from."""
+        for task in cascade.tasks:
+            self._add_weights(task)
+        self.values = [
+            Value(slot.value.name, slot.size, slot.value.alignment, None, None, "intermediate", False, only)
+            for slot in self._own.values()
+            for only in [Candidates((slot.pool,), (slot.pool,), {slot.pool: 1}, ())]
         ]
-        self.op = self._op(
-            [*self._outputs, *((name, key[1], "") for name, key in zip(names, self._own, strict=True))]
-        )
 
-    def _add_ring(self, name: str, pool: str, rows: int, role: str) -> None:
-        tensor = self._costs.instance.tensor_named[name]
-        rows *= rows < (tensor.rows or 0)
-        self._own[name, pool, ""] = Slot(name, pool, rows * tensor.row_size or tensor.size, role, rows)
+    @property
+    def steps(self) -> int:
+        """About how many stripes and copies it stands for."""
+        tiles = (*self._fetches.values(), *self.run.stores.values())
+        stripes = len(self.run.order) * (2 * self._cascade.tasks[0].parts if self._streams else 1)
+        return stripes + sum(len(each.route) * len(each.edges) for each in tiles)
 
-    def _add_weights(self, op: str) -> None:
-        costs, roles = self._costs, self._roles()
-        for use, pool in zip(costs.graph.operands[op], self._pools[op], strict=True):
-            name, slices = use.operand.tensor, use.operand.slices
-            if not costs.is_constant(use):
-                continue
-            route = costs.route(name, costs.home(name), pool)
-            if self._cascade.style.streamed and slices and route:
-                for turn, role in enumerate(roles):
-                    self._own[name, pool, role] = Slot(name, pool, max(slices[turn :: len(roles)]), role)
-                pool = self._streams[name] = route[-1].source
-            self._inputs[name, pool, ""] = None
+    def _add_ring(self, value: Value, pool: int, rows: int, role: str) -> None:
+        ring = rows if rows < (value.rows or 0) else 0
+        self._own[_Key(value, pool)] = Slot(value, pool, ring * value.row_size or value.size, role, ring)
 
-    def _roles(self) -> tuple[str, ...]:
-        return ("half0", "half1") if self._cascade.style.double else ("stream",)
+    def _add_weights(self, task: Task) -> None:
+        costs, buffers = self._costs, self._cascade.style.buffers
+        for use, pool in zip(task.uses, self._pools[task], strict=True):
+            if is_weight(use) and self.run.streams(use, pool):
+                for role, size in zip(STREAMS[buffers], stream_sizes(use.spec.slices, buffers), strict=True):
+                    self._own[_Key(use.value, pool, role)] = Slot(use.value, pool, size, role)
+                self._streams[use] = (costs.route(use.value, costs.home(use.value), pool) or ())[-1].source
+            if is_weight(use):
+                self._inputs[_Key(use.value, self._streams.get(use, pool))] = None
 
-    def _op(self, outputs: Sequence[Key]) -> Op:
-        costs, run, instance, ops = self._costs, self.run, self._costs.instance, self._cascade.ops
-        each = [costs.of_op(op, run.heights[op], self._pools[op], self._cascade.style.streamed) for op in ops]
-        busy = cost.by_pool(pair for one in each for pair in one.busy.items())
+    def task(self, inner: Mapping[Value, Value]) -> Task:
+        """The task that stands for it, given the values that stand for the graph's."""
+        run, cascade = self.run, self._cascade
+        costs = [
+            self._costs.of_task(task, run.heights[task], self._pools[task], in_parts=cascade.style.streamed)
+            for task in cascade.tasks
+        ]
+        cycles = ceil(run.with_copies(sum(each.cycles for each in costs), self._fetches))
+        busy = defaultdict[int, Fraction](Fraction)
+        for pool, time in (pair for each in costs for pair in each.busy.items()):
+            busy[pool] += time
 
-        def operand(key: Key) -> Operand:
-            """One input in each pool stands for all the time that the stripes keep that pool busy."""
-            name, pool, _ = key
-            once = cost.busy_cycles(
-                instance, instance.pool_named[pool], "read", instance.tensor_named[name].size
-            )
-            passes = Fraction(int(1000 * busy.pop(pool, Fraction(0)) / once), 1000) if once else 0
-            return Operand(name, pools=[pool], passes=passes)
+        def use(way: Way, value: Value, pool: int) -> Use:
+            """The first operand in each pool carries all the time for which the stripes keep it busy."""
+            time, spec = busy.pop(pool, Fraction()), OperandSpec(way, value.size, None, 1, None, (), None)
+            return Use(value, spec, (pool,), (), {pool: [ceil(time)]}, {pool: [time]})
 
-        return Op(
-            ops[0],
-            list(map(operand, self._inputs)),
-            [Operand(name, pools=[pool], passes=0) for name, pool, _ in outputs],
-            cycles=ceil(run.with_copies(sum(one.cycles for one in each), self._loads)),
-            engine=instance.op_named[ops[0]].engine,
-            after=[earlier for op in ops for earlier in instance.op_named[op].after],
-            overlaps=[Overlap(*pair) for pair in run.leads(run.inputs.keys() - instance.kept)],
-        )
+        uses = [use("read", inner[key.value], key.pool) for key in self._inputs]
+        uses += [use("write", inner[key.value], key.pool) for key in self._outputs]
+        uses += [use("write", value, key.pool) for value, key in zip(self.values, self._own, strict=True)]
+        sharings, keys = [], [*self._inputs, *self._outputs]
+        for output, source, lead in run.leads([value for value in run.inputs if not value.kept]):
+            pool, saved = run.outputs[output], min(output.size - lead, source.size)
+            ends = keys.index(_Key(source, pool)), keys.index(_Key(output, pool))
+            sharings.append(Sharing(*ends, lead, False, False, True, saved, frozenset([pool])))
+        spec = OpSpec(tuple(each.spec for each in uses), 1, cycles, None, 0, tuple(sharings))
+        return Task(cascade.tasks[0].name, cascade.tasks[0].engine, spec, [cycles], uses, sharings, [])
 
     def expand(self, step: OpStep, slots: list[Slot]) -> Iterator[Step]:
-        """Also gives the slots of its rings their true tensors and roles."""
-        run, instance = self.run, self._costs.instance
-        slot_of = dict(zip([*self._inputs, *self._outputs, *self._own], step.slots, strict=True))
+        """Yields its stripes and copies. It also gives the slots of its rings their true values and roles."""
+        run, slot_of = (
+            self.run,
+            dict(zip([*self._inputs, *self._outputs, *self._own], step.slots, strict=True)),
+        )
         for key, own in self._own.items():
-            if own.role == "home" and own.tensor in run.outputs:
-                for index, slot in enumerate(slots):
-                    if (slot.tensor, slot.role) == (own.tensor, "home"):
-                        slots[index] = slot._replace(role="copy")
+            if own.role == HOME and own.value in run.outputs:  # What is stored is then only a copy.
+                stored = slot_of[_Key(own.value, run.outputs[own.value])]
+                slots[stored] = slots[stored]._replace(role=COPY)
             slots[slot_of[key]] = own
 
-        def copies(name: str, tiles: Tiles, first: int, end: int) -> list[Step]:
-            span = first * instance.tensor_named[name].row_size, end * instance.tensor_named[name].row_size
+        def copies(value: Value, tiles: Tiles, first: int, end: int) -> list[Step]:
+            span = first * value.row_size, end * value.row_size
             return [
-                CopyStep(slot_of[name, p.source, ""], slot_of[name, p.destination, ""], span)
-                for p in tiles.route
+                CopyStep(slot_of[_Key(value, a)], slot_of[_Key(value, b)], span) for a, b, _ in tiles.route
             ]
 
         at_position = defaultdict[int, list[Step]](list)
-        for name, tiles in self._loads.items():
+        for value, tiles in self._fetches.items():
             assert tiles.due is not None
             for rows, due in zip(pairwise(tiles.edges.tolist()), tiles.due.tolist(), strict=True):
-                at_position[due] += copies(name, tiles, *rows)
-        for op in self._cascade.ops:
-            name = instance.op_named[op].outputs[0].tensor
-            edges = stripe_edges(self._costs.rows(op), run.heights[op]).tolist()
-            for rows, position in zip(pairwise(edges), run.order.positions(op).tolist(), strict=True):
-                stripe = Stripe(*rows, self._cascade.style.streamed)
-                at_position[position] += self._stripe(instance.op_named[op], stripe, slot_of)
-                at_position[position] += copies(name, run.stores[name], *rows) if name in run.stores else []
-        for position in range(len(run.order)):  # Past these are only the loads that nothing needs.
+                at_position[due] += copies(value, tiles, *rows)
+        for task in self._cascade.tasks:
+            output, edges = task.uses[-1].value, self._costs.edges(rows_of(task), run.heights[task]).tolist()
+            for rows, position in zip(pairwise(edges), run.order.positions(task).tolist(), strict=True):
+                at_position[position] += self._stripe(
+                    task, Stripe(*rows, self._cascade.style.streamed), slot_of
+                )
+                if output in run.stores:
+                    at_position[position] += copies(output, run.stores[output], *rows)
+        for position in range(len(run.order)):  # Past these are only the fetches that nothing needs.
             yield from at_position[position]
 
-    def _stripe(self, op: Op, stripe: Stripe, slot_of: dict[Key, int]) -> Iterator[Step]:
-        roles = self._roles()
-        for part in range(op.parts if stripe.in_parts else 1):
+    def _stripe(self, task: Task, stripe: Stripe, slot_of: Mapping[_Key, int]) -> Iterator[Step]:
+        roles = STREAMS[self._cascade.style.buffers]
+        for part in range(task.parts if stripe.in_parts else 1):
             slots = []
-            for (_, operand), pool in zip(op.operands, self._pools[op.name], strict=True):
-                name = operand.tensor
-                role = roles[part % len(roles)] if name in self._streams and operand.slices else ""
-                slots.append(slot_of[name, pool, role])
-                if role:
-                    low, high = operand.cuts[part : part + 2]
-                    yield CopyStep(slot_of[name, self._streams[name], ""], slots[-1], (low, high))
-            yield OpStep(op.name, part, tuple(slots[:-1]), (slots[-1],), stripe)
+            for use, pool in zip(task.uses, self._pools[task], strict=True):
+                slots.append(
+                    slot_of[_Key(use.value, pool, roles[part % len(roles)] if use in self._streams else "")]
+                )
+                if use in self._streams:
+                    span = use.spec.cuts[part], use.spec.cuts[part + 1]
+                    yield CopyStep(slot_of[_Key(use.value, self._streams[use])], slots[-1], span)
+            yield OpStep(task, part, tuple(slots[:-1]), (slots[-1],), stripe)
 
 
 class Fusion:
-    """`instance` has no windows."""
+    """A choice of cascades, applied. In its `tables` every task runs whole, and `order` is the default."""
 
-    def __init__(self, costs: Costs, cascades: Sequence[Cascade]) -> None:
-        real, taken = costs.instance, set(costs.instance.tensor_named)
-        self._fused = {cascade.ops[0]: _FusedOp(costs, cascade, taken) for cascade in cascades}
-        first_of = {op: cascade.ops[0] for cascade in cascades for op in cascade.ops}
-        ops = [
-            self._fused[op.name].op if op.name in first_of else op
-            for op in real.ops or ()
-            if first_of.get(op.name, op.name) == op.name
-        ]
-        ops = [
-            replace(
-                op,
-                inputs=[replace(o, window=None) for o in op.inputs],
-                after=[first_of.get(n, n) for n in op.after],
+    def __init__(self, costs: Costs, order: Sequence[Task], cascades: Sequence[Cascade]) -> None:
+        outer, fused = costs.tables, [_Fused(costs, cascade) for cascade in cascades]
+        self._outer = outer
+        rings = {value for each in fused for value in each.run.rings}
+        stored = {value: each.run.outputs[value] for each in fused for value in each.run.stores}
+        whole: dict[Candidates, Candidates] = {}
+        values = {}
+        for value in (each for each in outer.values if each not in rings):
+            candidates = whole.get(value.candidates) or replace(value.candidates, rings=frozenset())
+            whole[value.candidates] = candidates
+            if value in stored:
+                homes = (stored[value],) if may_be_ring(value) else candidates.homes
+                candidates = replace(candidates, origins=(stored[value],), homes=homes)
+            values[value] = Value(
+                value.name,
+                value.size,
+                value.alignment,
+                value.pin,
+                value.rows,
+                value.kind,
+                value.kept,
+                candidates,
             )
-            for op in ops
-        ]
-        stored = {
-            name for each in self._fused.values() for name in each.run.stores if costs.may_be_ring(name)
-        }
-        inner = {name for each in self._fused.values() for name in each.run.rings}
-        tensors = [
-            replace(
-                t,
-                kind=real.kinds[t.name],
-                home=None if t.name in stored else t.home,
-                keep=t.name in real.kept,
-            )
-            for t in real.tensors
-            if t.name not in inner
-        ]
-        tensors += [tensor for each in self._fused.values() for tensor in each.tensors]
-        self.instance: Instance = replace(real, tensors=tensors, ops=ops)
+        tasks: dict[Task, Task] = {}
+        self._fused: dict[Task, _Fused] = {}
+        for cascade, each in zip(cascades, fused, strict=True):
+            tasks |= dict.fromkeys(cascade.tasks, task := each.task(values))
+            self._fused[task] = each
+        tasks |= {task: _whole(task, values) for task in order if task not in tasks}
+        for task in order:
+            earlier = (tasks[each] for each in task.prerequisites if tasks[each] is not tasks[task])
+            tasks[task].prerequisites = list(dict.fromkeys([*tasks[task].prerequisites, *earlier]))
+        self._outer_values = {inner: value for value, inner in values.items()}
+        self._outer_tasks = {inner: task for task, inner in tasks.items()}
+        all_values = [*values.values(), *(value for each in fused for value in each.values)]
+        all_tasks = list(dict.fromkeys(map(tasks.__getitem__, order)))
+        self.tables = Tables(outer.chip, outer.engines, all_values, all_tasks, keeps_order=outer.keeps_order)
+        self.steps = len(all_tasks) + sum(each.steps for each in fused)
 
-    def expanded(self, schedule: Schedule) -> Schedule:
-        slots, steps = list(schedule.slots), list[Step]()
+    def expand(self, schedule: Schedule) -> Schedule:
+        """A schedule of the graph, from one of these tables."""
+        slots = [
+            slot._replace(value=self._outer_values.get(slot.value, slot.value)) for slot in schedule.slots
+        ]
+        steps: list[Step] = []
         for step in schedule.steps:
-            fused = self._fused.get(step.op) if isinstance(step, OpStep) else None
-            steps += fused.expand(step, slots) if fused and isinstance(step, OpStep) else [step]
-        return Schedule(slots, steps, offsets=schedule.offsets)
+            if not isinstance(step, OpStep):
+                steps.append(step)
+            elif step.task in self._fused:
+                steps += self._fused[step.task].expand(step, slots)
+            else:
+                steps.append(step._replace(task=self._outer_tasks[step.task]))
+        return Schedule(self._outer, slots, steps, offsets=schedule.offsets)
 
 
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken:
-        name += "'"
-    taken.add(name)
-    return name
+def _whole(task: Task, values: Mapping[Value, Value]) -> Task:
+    """A task that is in no cascade, without its windows."""
+    uses = [
+        Use(values[use.value], use.spec._replace(window=None), use.pools, use.streams, use.cycles, use.busy)
+        for use in task.uses
+    ]
+    return Task(task.name, task.engine, task.spec, task.compute, uses, task.sharings, [])

@@ -1,221 +1,279 @@
 """One cascade: its rings, the lead at which its output may follow its input, its memory and its cycles."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
-from allocator.graph.model import Use
+from allocator.graph.records import Link, Task, Use, Value
 from allocator.native.arrays import IntArray
-from allocator.problem.hardware import Path
-from allocator.transforms.stripes.costs import Costs
-from allocator.transforms.stripes.interleaving import Interleaving, Reader, stripe_edges
+from allocator.transforms.stripes.costs import Costs, Reader, is_weight, may_be_ring, rows_of
+from allocator.transforms.stripes.interleaving import Interleaving
+
+Held: TypeAlias = list[int]
+"""Bytes, by pool."""
 
 
 class Style(NamedTuple):
-    """How a cascade reaches the tensors that enter and leave it."""
+    """How a cascade reaches the values that enter and leave it."""
 
     tiled: bool = False
-    """Whether those that have a far pool stay there, and pass through rings if the ops cannot reach it."""
+    """Whether those that have a far pool stay there, and pass through rings if the tasks cannot reach it."""
     double: bool = False
-    """Whether such rings have room for one more stripe, so that copies run beside the ops."""
+    """Whether such rings have room for one more stripe, so that copies run beside the tasks."""
     streamed: bool = False
     """Whether each stripe runs in parts, with its sliced weights copied again for each."""
+
+    @property
+    def buffers(self) -> int:
+        return 2 if self.double else 1
 
 
 @dataclass(frozen=True)
 class Cascade:
-    ops: tuple[str, ...]
+    """Tasks whose stripes alternate, with the height of each one's."""
+
+    tasks: tuple[Task, ...]
     heights: tuple[int, ...]
-    resident: frozenset[str] = frozenset()
-    """The ops whose weights are copied near, although they could be read where they are."""
-    style: Style = Style()  # noqa: RUF009
+    resident: frozenset[Task] = frozenset()
+    """The tasks whose weights are copied near, although they could be read where they are."""
+    style: Style = field(default=Style())
 
 
 class Tiles(NamedTuple):
-    """Copies of a tensor's rows along a route. `rings` has the rows that each pool but the far one holds."""
+    """Copies of a value's rows along a route. `rings` has the rows that each pool but the far one holds."""
 
-    route: Sequence[Path]
-    rings: Mapping[str, int]
+    route: Sequence[Link]
+    rings: Mapping[int, int]
     edges: IntArray
     due: IntArray | None
-    """For loads, the position before which each is made. A store follows its stripe."""
+    """For a fetch, the position before which each copy is made. A store follows its stripe."""
+
+
+class Lead(NamedTuple):
+    """How far below an input the output must start, to cover only rows that are no longer needed."""
+
+    output: Value
+    input: Value
+    distance: int
 
 
 def overlapped(cycles: float, copying: float) -> float:
-    """An op with the copies of its weights, taking half of the shorter to be hidden behind other work."""
+    """The time of a task and of its weights' copies, if half of the shorter is hidden behind other work."""
     return max(cycles, copying) + min(cycles, copying) / 2
 
 
 class Run:
-    """Grows toward the start of an order, so that all the cascades that end at one op cost one pass."""
+    """A cascade that grows toward the start of an order, so that all that end at one task cost one pass."""
 
     def __init__(self, costs: Costs, style: Style) -> None:
-        self.costs, self.style, self._graph, self._instance = costs, style, costs.graph, costs.instance
-        self.order, self.heights = Interleaving(), dict[str, int]()
-        self.inputs: dict[str, list[Use]] = {}
-        """The tensors that it reads and does not make, apart from weights."""
-        self.rings: dict[str, tuple[str, int]] = {}
-        """The pool and the rows of each tensor that only it makes and reads."""
-        self.outputs: dict[str, str] = {}
+        self.costs, self.style = costs, style
+        self.order, self.heights = Interleaving(), dict[Task, int]()
+        self.inputs: dict[Value, list[Use]] = {}
+        """The values that it reads and does not make, apart from weights."""
+        self.rings: dict[Value, tuple[int, int]] = {}
+        """The pool and the rows of each value that only it makes and reads."""
+        self.outputs: dict[Value, int] = {}
         """The pool in which each of the others lies."""
-        self.stores: dict[str, Tiles] = {}
-        self._held = Counter[str]()
+        self.stores: dict[Value, Tiles] = {}
+        self.own: Held = [0] * len(costs.tables.pools)
+        """The bytes of its rings and outputs, to which more tasks can only add."""
 
     @staticmethod
     def of(costs: Costs, cascade: Cascade) -> "Run | None":
         run = Run(costs, cascade.style)
-        built = all(run.prepend(*each) for each in zip(cascade.ops[::-1], cascade.heights[::-1], strict=True))
-        return run if built else None
+        built = all(
+            run.prepend(*each) for each in zip(cascade.tasks[::-1], cascade.heights[::-1], strict=True)
+        )
+        return run if built and run.is_possible else None
 
-    def prepend(self, name: str, height: int) -> bool:
-        """False, with nothing more to be done, if the op cannot join."""
-        costs, op = self.costs, self._instance.op_named[name]
-        if not costs.can_stripe(op) or not self._admits(name):
+    def prepend(self, task: Task, height: int) -> bool:
+        """Adds a task at the front. False, with nothing more to be done, if it cannot join."""
+        costs, write = self.costs, task.uses[-1]
+        if not costs.can_stripe(task) or not self._admits(task):
             return False
-        *reads, write = self._graph.operands[name]
-        tensor, pool, edges = write.operand.tensor, costs.near(write), stripe_edges(costs.rows(name), height)
-        uses = self.inputs.pop(tensor, [])
+        edges, uses = costs.edges(rows_of(task), height), self.inputs.pop(write.value, [])
         readers = self._readers(uses)
         due = self.order.due(edges, readers)
-        if not self._instance.reorder and len(self.order) and due[0]:
+        if costs.tables.keeps_order and len(self.order) and due[0]:
             return False
-        rows, far = self.order.ring_rows(edges, due, readers), costs.far(tensor) if self.style.tiled else None
-        if costs.may_be_ring(tensor) and len(uses) == len(self._graph.uses[tensor]) - 1:
-            self.rings[tensor] = pool, rows
-            self._held[pool] += costs.size(tensor, pool, rows)
-        elif far and far not in write.pools:
-            route = costs.route(tensor, pool, far)
-            rings = {path.source: height * (1 + self.style.double) for path in route}
-            rings[pool] += rows - height
-            self.outputs[tensor], self.stores[tensor] = far, Tiles(route, rings, edges, None)
-            self._held.update({each: costs.size(tensor, each, count) for each, count in rings.items()})
-        else:
-            self.outputs[tensor] = far if far and all(far in use.pools for use in uses) else pool
-            self._held[self.outputs[tensor]] += costs.size(tensor, self.outputs[tensor])
-        self.order.insert(name, due)
-        self.heights[name] = height
-        for use in (each for each in reads if not costs.is_constant(each)):
-            self.inputs.setdefault(use.operand.tensor, []).append(use)
+        if not self._add_output(write, uses, edges, self.order.ring_rows(edges, due, readers)):
+            return False
+        self.order.insert(task, due)
+        self.heights[task] = height
+        for use in task.uses[:-1]:
+            if not is_weight(use):
+                self.inputs.setdefault(use.value, []).append(use)
         return True
 
-    def _admits(self, name: str) -> bool:
-        """Its ops share an engine and one pool, and depend on each other only through windows."""
+    def _add_output(self, write: Use, readers: Sequence[Use], edges: IntArray, rows: int) -> bool:
+        """Puts a task's output in a ring, in tiles that are stored, or whole. False if the graph lacks that buffer."""
+        costs, value, height = self.costs, write.value, int(edges[1])
+        pool, far = costs.near(write), costs.far(value) if self.style.tiled else None
+        if may_be_ring(value) and len(readers) == len(value.uses) - 1 and _can_hold(value, pool, rows):
+            self.rings[value], buffers = (pool, rows), {pool: rows}
+        elif far is not None and far not in write.pools:
+            route = costs.route(value, pool, far) or ()
+            buffers = {link.source: height * self.style.buffers for link in route}
+            buffers[pool] += rows - height
+            self.outputs[value], self.stores[value] = far, Tiles(route, buffers, edges, None)
+        else:
+            is_far = far is not None and all(far in use.pools for use in readers)
+            self.outputs[value] = far if far is not None and is_far else pool
+            buffers = {self.outputs[value]: value.rows or 1}
+        for each, count in buffers.items():
+            self.own[each] += costs.size(value, each, count)
+        return all(_can_hold(value, *each) for each in buffers.items())
+
+    def _admits(self, task: Task) -> bool:
+        """Whether a task shares the run's engine and pool, and those that follow need it only through windows."""
         if not self.heights:
             return True
-        costs, ops, (*reads, write) = self.costs, self._instance.op_named, self._graph.operands[name]
-        last = self._graph.operands[next(iter(self.heights))]
-        uses = self.inputs.get(write.operand.tensor, [])
-        pools = {costs.near(use) for use in (*reads, write, *last) if not costs.is_constant(use)}
-        later = (ops[each] for each in self._graph.dependants[name] if each in self.heights)
-        states = any(name in op.after for op in later) or not all(use.operand.window for use in uses)
-        return (
-            len(pools) == 1 and ops[name].engine == last[0].op.engine and not (states or self.style.streamed)
-        )
+        last, output = next(iter(self.heights)), task.uses[-1].value
+        if self.style.streamed or task.engine != last.engine:
+            return False
+        if len({self.costs.near(use) for use in (*task.uses, *last.uses) if not is_weight(use)}) > 1:
+            return False
+        waiting = any(later in self.heights and task in later.follows for later in task.dependants)
+        return not waiting and all(use.spec.window for use in self.inputs.get(output, ()))
 
     def _readers(self, uses: Sequence[Use]) -> list[Reader]:
-        return [self.costs.reader(use.op.name, use.position, self.heights[use.op.name]) for use in uses]
+        return [self.costs.reader(use, self.heights[use.task]) for use in uses]
 
-    def pool_of_input(self, tensor: str) -> str:
-        """Where it lies whole."""
-        uses, far = self.inputs[tensor], self.costs.far(tensor) if self.style.tiled else None
-        near = {self.costs.near(use) for use in uses}
-        if far and (
-            all(far in use.pools for use in uses) or (len(near) == 1 and all(u.operand.window for u in uses))
+    def pool_of_input(self, value: Value) -> int:
+        """The pool in which an input lies whole."""
+        uses, far = self.inputs[value], self.costs.far(value) if self.style.tiled else None
+        if far is not None and (
+            all(far in use.pools for use in uses) or all(use.spec.window for use in uses)
         ):
             return far
         return self.costs.near(uses[0])
 
-    def loads(self) -> dict[str, Tiles]:
+    def fetches(self) -> dict[Value, Tiles]:
+        """The inputs that are copied in from their far pools, some rows at a time."""
         found = {}
-        for tensor, uses in self.inputs.items():
-            if any((far := self.pool_of_input(tensor)) not in use.pools for use in uses):
-                readers, rows = self._readers(uses), self._instance.tensor_named[tensor].rows or 1
+        for value, uses in self.inputs.items() if self.style.tiled else ():
+            far = self.pool_of_input(value)
+            if any(far not in use.pools for use in uses):
+                readers, rows = self._readers(uses), value.rows or 1
                 height = max(-(-rows // len(reader.lows)) for reader in readers)
-                edges = stripe_edges(rows, height)
-                route = self.costs.route(tensor, far, self.costs.near(uses[0]))
-                due = self.order.due(edges, readers)
-                rings = {path.destination: height * (1 + self.style.double) for path in route}
+                edges, route = (
+                    self.costs.edges(rows, height),
+                    self.costs.route(value, far, self.costs.near(uses[0])),
+                )
+                assert route
+                due, rings = (
+                    self.order.due(edges, readers),
+                    {link.destination: height * self.style.buffers for link in route},
+                )
                 rings[route[-1].destination] += self.order.ring_rows(edges, due, readers) - height
-                found[tensor] = Tiles(route, rings, edges, due)
+                found[value] = Tiles(route, rings, edges, due)
         return found
 
     @property
     def is_possible(self) -> bool:
-        """Whether each input is loaded in tiles, or else all its readers can reach one copy of it."""
-        return all(len({self.costs.near(use) for use in uses}) == 1 for uses in self.inputs.values())
-
-    def leads(self, ending: Collection[str]) -> list[tuple[str, str, int]]:
-        """How far below each `ending` input the last op's output must start, to cover only dead rows."""
-        last = next(iter(self.heights))
-        output = self._instance.tensor_named[self._instance.op_named[last].outputs[0].tensor]
-        if output.name in self.stores or output.name not in self.outputs:
-            return []
-        found, written = [], stripe_edges(output.rows or 1, self.heights[last])[1:] * output.row_size
-        for name, uses in self.inputs.items():
+        """Whether all the readers of each input can reach one buffer of it, which the graph has."""
+        for value, uses in self.inputs.items():
             if (
-                name in ending
-                and self.pool_of_input(name) == self.outputs[output.name]
-                and all(u.operand.window for u in uses)
+                len({self.costs.near(use) for use in uses}) > 1
+                or not value.candidates.fills[self.pool_of_input(value)]
             ):
-                tensor = self._instance.tensor_named[name]
-                oldest = self.order.oldest(self.order.positions(last), self._readers(uses), tensor.rows or 0)
-                lead = int((written - oldest * tensor.row_size)[oldest < (tensor.rows or 0)].max(initial=0))
-                found += [(output.name, name, lead)] * (lead < output.size)
+                return False
+        return True
+
+    def allows(self, fetches: Mapping[Value, Tiles]) -> bool:
+        """Whether the graph has the rings of these fetches."""
+        return all(
+            _can_hold(value, *ring) for value, tiles in fetches.items() for ring in tiles.rings.items()
+        )
+
+    def leads(self, ending: Collection[Value]) -> list[Lead]:
+        """The leads at which the last task's output may lie over those of its inputs that are `ending`."""
+        last = next(iter(self.heights))
+        output, found = last.uses[-1].value, []
+        if output in self.stores or output not in self.outputs:
+            return []
+        for value in ending:
+            uses, rows = self.inputs[value], value.rows or 0
+            if self.pool_of_input(value) == self.outputs[output] and all(use.spec.window for use in uses):
+                written = self.costs.edges(output.rows or 1, self.heights[last])[1:] * output.row_size
+                oldest = self.order.oldest(self.order.positions(last), self._readers(uses), rows)
+                distance = int((written - oldest * value.row_size)[oldest < rows].max(initial=0))
+                if distance < output.size:
+                    found.append(Lead(output, value, distance))
         return found
 
-    def pools(self, op: str, *, resident: bool) -> tuple[str, ...]:
-        """Where an op finds each operand."""
+    def pools(self, task: Task, *, resident: bool) -> tuple[int, ...]:
+        """Where a task finds each operand."""
+        costs = self.costs
+        return tuple(
+            [
+                costs.weight_pool(use, resident=resident) if is_weight(use) else self._pool(use)
+                for use in task.uses
+            ]
+        )
 
-        def pool(use: Use) -> str:
-            tensor = use.operand.tensor
-            if self.costs.is_constant(use):
-                at_home = not resident and self.costs.home(tensor) in use.pools
-                return self.costs.home(tensor) if at_home else self.costs.near(use)
-            whole = self.pool_of_input(tensor) if tensor in self.inputs else self.outputs.get(tensor)
-            reached = tensor not in self.stores and all(
-                whole in each.pools for each in self.inputs.get(tensor, [use])
-            )
-            return whole if whole and reached else self.costs.near(use)
+    def _pool(self, use: Use) -> int:
+        value = use.value
+        if not self.style.tiled or value in self.stores:
+            return self.costs.near(use)
+        whole = self.pool_of_input(value) if value in self.inputs else self.outputs.get(value)
+        if whole is not None and all(whole in each.pools for each in self.inputs.get(value, [use])):
+            return whole
+        return self.costs.near(use)
 
-        return tuple(map(pool, self._graph.operands[op]))
+    def streams(self, use: Use, pool: int) -> bool:
+        """Whether each stripe copies the slices of a weight again, to that pool."""
+        wanted = (pool, self.style.buffers)
+        return (
+            self.style.streamed
+            and pool != self.costs.home(use.value)
+            and any((stream.link.destination, len(stream.sizes)) == wanted for stream in use.streams)
+        )
 
-    def op_cost(self, op: str, *, resident: bool) -> tuple[float, Counter[str]]:
-        """An op's cycles with the copies of its weights, and the bytes that those take."""
-        costs, pools, height = self.costs, self.pools(op, resident=resident), self.heights[op]
-        cycles, held = float(costs.of_op(op, height, pools, self.style.streamed).cycles), Counter[str]()
-        copying = 0
-        for use, pool in zip(self._graph.operands[op], pools, strict=True):
-            tensor, slices = use.operand.tensor, use.operand.slices
-            if costs.is_constant(use) and (route := costs.route(tensor, costs.home(tensor), pool)):
-                copies = costs.copy_cycles(route, self._instance.tensor_named[tensor].size)
-                if self.style.streamed and slices:
-                    streaming = copies.pop() * -(-costs.rows(op) // height)
+    def task_cost(self, task: Task, *, resident: bool) -> tuple[float, Held]:
+        """A task's cycles with the copies of its weights, and the bytes that those take."""
+        costs, pools, height = self.costs, self.pools(task, resident=resident), self.heights[task]
+        cycles = float(costs.of_task(task, height, pools, in_parts=self.style.streamed).cycles)
+        held, copying = [0] * len(self.own), 0
+        for use, pool in zip(task.uses, pools, strict=True):
+            value = use.value
+            if is_weight(use) and (route := costs.route(value, costs.home(value), pool)):
+                copies = [costs.tables.copy_cycles(link, value.size) for link in route]
+                if self.streams(use, pool):
+                    streaming = copies.pop() * -(-rows_of(task) // height)
                     cycles = max(cycles, streaming) if self.style.double else cycles + streaming
-                    held[pool] += max(slices) * (1 + self.style.double)
+                    held[pool] += max(use.spec.slices) * self.style.buffers
                     pool = route[-1].source
-                held[pool] += costs.size(tensor, pool) * bool(copies)
+                if copies:
+                    held[pool] += costs.size(value, pool)
                 copying += sum(copies)
         return overlapped(cycles, copying), held
 
-    def held(self, loads: Mapping[str, Tiles]) -> Counter[str]:
+    def held(self, fetches: Mapping[Value, Tiles]) -> Held:
         """The bytes of its rings and outputs, and of those inputs that could have waited in a far pool."""
-        held = self._held.copy()
-        for tensor in self.inputs:
-            if tensor in loads:
-                held.update(
-                    {pool: self.costs.size(tensor, pool, rows) for pool, rows in loads[tensor].rings.items()}
-                )
-            elif self.costs.far(tensor):
-                held[self.pool_of_input(tensor)] += self.costs.size(tensor, self.pool_of_input(tensor))
+        costs, held = self.costs, self.own.copy()
+        for value in self.inputs:
+            if value in fetches:
+                for pool, rows in fetches[value].rings.items():
+                    held[pool] += costs.size(value, pool, rows)
+            elif costs.far(value) is not None:
+                held[self.pool_of_input(value)] += costs.size(value, self.pool_of_input(value))
         return held
 
-    def with_copies(self, cycles: float, loads: Mapping[str, Tiles]) -> float:
-        """The time of the ops, with that of its loads and stores."""
-        work, first = defaultdict[str, float](float), 0
-        for tensor, tiles in (*loads.items(), *self.stores.items()):
-            size = int(tiles.edges[1]) * self._instance.tensor_named[tensor].row_size
-            for path, each in zip(tiles.route, self.costs.copy_cycles(list(tiles.route), size), strict=True):
-                work[path.engine] += each * (len(tiles.edges) - 1)
+    def with_copies(self, cycles: float, fetches: Mapping[Value, Tiles]) -> float:
+        """The time of the tasks, with that of its fetches and stores."""
+        if not (fetches or self.stores):
+            return cycles
+        work, first = defaultdict[int, float](float), 0
+        for value, tiles in (*fetches.items(), *self.stores.items()):
+            for link in tiles.route:
+                each = self.costs.tables.copy_cycles(link, int(tiles.edges[1]) * value.row_size)
+                work[link.engine] += each * (len(tiles.edges) - 1)
                 first += each
         return max([cycles, *work.values()]) + first if self.style.double else cycles + sum(work.values())
+
+
+def _can_hold(value: Value, pool: int, rows: int) -> bool:
+    """Whether the graph has a buffer for that many of a value's rows in a pool."""
+    return pool in value.candidates.rings if rows < (value.rows or 0) else value.candidates.fills[pool] > 0

@@ -1,77 +1,89 @@
-"""An order of ops with no cascade: the memory that is live at each op, and the ways to run it whole."""
+"""An order of tasks with no cascade: the memory that is live at each, and the ways to run it whole."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from math import inf
+from operator import mul
 
-from allocator.graph.candidates import is_free
-from allocator.transforms.stripes.costs import Costs
+from allocator.graph.records import Task, Use
+from allocator.problem.hardware import is_free
+from allocator.transforms.stripes.costs import Costs, is_weight
 from allocator.transforms.stripes.paths import UNFIT, Edge
-from allocator.transforms.stripes.runs import overlapped
+from allocator.transforms.stripes.runs import Held, overlapped
 
 
 class WholeOps:
-    def __init__(self, costs: Costs, order: Sequence[str]) -> None:
-        self.costs, self.order, instance = costs, order, costs.instance
-        self.live = costs.graph.live_intervals(order)
-        # A byte of a pool that only has a capacity counts a little, so that limits can leave room there.
-        self.prices = {p.name: float(p.peak_weight) or 1e-3 * (not is_free(p)) for p in instance.pools}
-        changes = [0] * (len(order) + 2)
-        for name, (first, end) in self.live.items():
-            near = (
-                costs.home(name) == costs.main if instance.kinds[name] == "constant" else not costs.far(name)
-            )
-            if near:
-                changes[first + (not instance.held_at_start(name))] += costs.size(name, costs.main)
-                changes[end] -= costs.size(name, costs.main)
-        self.entering = list(accumulate(changes))
-        """At each op, the bytes that are live already and cannot leave the main pool."""
-        self.near = [list(self._whole(position, far=False)) for position in range(len(order))]
-        self.edges = [[*near, *self._whole(position, far=True)] for position, near in enumerate(self.near)]
-        """For each op, the edges that end at it."""
+    """Estimates the memory and cycles of each task of an order, if it runs whole."""
 
-    def memory(self, start: int, held: Mapping[str, int]) -> float:
-        """In weighted bytes; infinite if a capacity is exceeded."""
-        main, pools = self.costs.main, self.costs.instance.pool_named
-        sizes = {**held, main: held.get(main, 0) + self.entering[start]}
-        if any(
-            pools[name].capacity is not None and size > (pools[name].capacity or 0)
-            for name, size in sizes.items()
-        ):
-            return inf
-        return sum(self.prices[name] * size for name, size in sizes.items())
+    def __init__(self, costs: Costs, order: Sequence[Task]) -> None:
+        self.costs, self.order, tables = costs, order, costs.tables
+        self.live = tables.live_ranges(order)
+        # A byte of a pool that only has a capacity counts a little, so that limits can leave room there.
+        self.prices = [0.0 if is_free(pool) else float(pool.peak_weight) or 1e-3 for pool in tables.pools]
+        self._capacities = [
+            (at, pool.capacity) for at, pool in enumerate(tables.pools) if pool.capacity is not None
+        ]
+        changes = [0] * (len(order) + 2)
+        for value, (first, end) in zip(tables.values, self.live, strict=True):
+            if costs.home(value) == costs.main if value.kind == "constant" else costs.far(value) is None:
+                changes[first if value.at_start else first + 1] += costs.size(value, costs.main)
+                changes[end] -= costs.size(value, costs.main)
+        self.entering = list(accumulate(changes))
+        """At each task, the bytes that are live already and cannot leave the main pool."""
+        self.near = [list(self._whole(position, far=False)) for position in range(len(order))]
+        self.edges = [
+            [*dict.fromkeys([*near, *self._whole(at, far=True)])] for at, near in enumerate(self.near)
+        ]
+        """For each task, the edges that end at it."""
+
+    def fits(self, held: Held) -> bool:
+        return all(held[pool] <= capacity for pool, capacity in self._capacities)
+
+    def memory(self, start: int, held: Held) -> float:
+        """The weighted bytes of these and of those live at a position. It is infinite if they do not fit."""
+        main, entering = self.costs.main, self.entering[start]
+        for pool, capacity in self._capacities:
+            if held[pool] + (entering if pool == main else 0) > capacity:
+                return inf
+        return float(sum(map(mul, self.prices, held)) + self.prices[main] * entering)
 
     def _whole(self, position: int, *, far: bool) -> Iterator[Edge]:
-        """With `far`, the op uses its activations in their far pools, if it can reach those."""
-        costs, name = self.costs, self.order[position]
-        uses, op = costs.graph.operands[name], costs.instance.op_named[name]
-        for buffers in (None, 0, 2, 1):
-            held, pools, copying = Counter[str](), [], 0
-            for use in uses:
-                tensor, pool, slices = use.operand.tensor, costs.near(use), use.operand.slices
-                if costs.is_constant(use):
-                    pool = costs.home(tensor) if buffers is None and costs.home(tensor) in use.pools else pool
-                    if route := costs.route(tensor, costs.home(tensor), pool):
-                        held[pool] += (
-                            buffers * max(slices) if buffers and slices else costs.size(tensor, pool)
-                        )
-                        copying += sum(costs.copy_cycles(route, costs.instance.tensor_named[tensor].size))
-                elif use.way == "write" or costs.far(tensor):
-                    pool = (costs.far(tensor) or pool) if far and costs.far(tensor) in use.pools else pool
-                    held[pool] += costs.size(tensor, pool)
-                pools.append(pool)
-            ending = [o for o in op.overlaps if self.live[o.input][1] == position + 1]
-            savings = [
-                min(costs.size(o.output, pools[-1]) - (o.lead or 0), costs.size(o.input, pools[-1]))
-                for o in ending
-            ]
-            shared = sum(
-                min(costs.size(v.input, pools[-1]), costs.size(v.output, pools[-1])) for v in op.views
-            )
-            if uses:
-                held[pools[-1]] -= max([shared, *savings])
-            cycles = costs.of_op(name, None, tuple(pools), False).cycles
-            total = cycles + copying if buffers == 1 else overlapped(cycles, copying)
-            memory = self.memory(position, held)
-            yield Edge(position, 0, UNFIT) if memory == inf else Edge(position, memory, total)
+        """The edges of one task. With `far`, it uses its activations in their far pools, if it can reach those."""
+        costs, task = self.costs, self.order[position]
+        # Its weights are read in place, copied whole, or streamed through two buffers or one.
+        for buffers in (None, 0, 2, 1) if any(map(is_weight, task.uses)) else (None,):
+            held, copying = [0] * len(self.prices), 0
+            pools = tuple(self._pool(use, far=far, resident=buffers is not None) for use in task.uses)
+            for use, pool in zip(task.uses, pools, strict=True):
+                value = use.value
+                if not is_weight(use):
+                    if use.way == "write" or costs.far(value) is not None:
+                        held[pool] += costs.size(value, pool)
+                elif route := costs.route(value, costs.home(value), pool):
+                    held[pool] += (
+                        buffers * max(use.spec.slices) if buffers and use.streams else costs.size(value, pool)
+                    )
+                    copying += sum(costs.tables.copy_cycles(link, value.size) for link in route)
+            if task.sharings:
+                held[pools[-1]] -= self._saved(task, position)
+            cycles, memory = costs.of_task(task, None, pools).cycles, self.memory(position, held)
+            activations = (each for each in zip(task.uses, pools, strict=True) if not is_weight(each[0]))
+            if memory == inf or not all(use.value.candidates.fills[pool] for use, pool in activations):
+                yield Edge(position, 0, UNFIT)
+            else:
+                yield Edge(
+                    position, memory, cycles + copying if buffers == 1 else overlapped(cycles, copying)
+                )
+
+    def _pool(self, use: Use, *, far: bool, resident: bool) -> int:
+        if is_weight(use):
+            return self.costs.weight_pool(use, resident=resident)
+        pool = self.costs.far(use.value) if far else None
+        return pool if pool is not None and pool in use.pools else self.costs.near(use)
+
+    def _saved(self, task: Task, position: int) -> int:
+        """The bytes that a task's views save, or the best of its overlaps whose input ends there."""
+        ending = (
+            each for each in task.overlaps if self.live[task.uses[each.input].value.index][1] == position + 1
+        )
+        return max([sum(view.saved for view in task.views), *(overlap.saved for overlap in ending)])

@@ -11,7 +11,6 @@ from allocator import Instance, Pool, Tensor, portfolio
 from allocator.base.budget import Budget, Deadline
 from allocator.cpsat import packing as packing_model
 from allocator.cpsat.addresses import Addresses
-from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.ranges import LiveRanges
 from allocator.packing.best import BestPacking
 from allocator.packing.layout import Layout
@@ -107,7 +106,7 @@ def test_the_lagrangian_bound_holds_and_often_beats_the_floors():
     gains = 0
     for seed in SEEDS:
         instance = random_ranges(seed)
-        figures, ranges = all_figures(instance), LiveRanges(lifetime_graph(instance))
+        figures, ranges = all_figures(instance), LiveRanges(instance.chip, instance.tensors)
         if not figures or ranges.forced.all():
             continue
         floors = lower_bounds(ranges, Deadline(inf))

@@ -9,7 +9,6 @@ import pytest
 
 import allocator
 from allocator import Gap, InputError, Instance, Pool, Tensor, Weights
-from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.ranges import LiveRanges
 from allocator.portfolio.options import BASELINES
 from allocator.problem.cost import residence_cycles
@@ -127,7 +126,7 @@ def test_a_base_that_cannot_be_reduced_is_refused():
 
 def test_an_assignment_has_the_sizes_and_cycles_of_the_cost_model():
     instance = generators.tiered_ranges(30)
-    ranges = LiveRanges(lifetime_graph(instance))
+    ranges = LiveRanges(instance.chip, instance.tensors)
     assignment = ranges.assignment(ranges.sizes // 64 % 3, ranges.sizes.cumsum())
     sizes, cycles = dict.fromkeys(instance.pool_named, 0), 0
     for tensor, index, offset in zip(instance.tensors, assignment.pools, assignment.offsets, strict=True):

@@ -10,7 +10,6 @@ import pytest
 import allocator
 from allocator import Gap, Instance, Pool, Tensor
 from allocator.base.budget import Budget, Deadline, WorkClock
-from allocator.graph.lifetimes import lifetime_graph
 from allocator.graph.ranges import LiveRanges
 from allocator.portfolio.options import BASELINES
 from allocator.search import baselines
@@ -146,8 +145,8 @@ def test_another_tensor_can_use_a_gap(solver):
 
 def test_prefetching_applies_only_where_there_are_copies_and_then_goes_first():
     plain = ["first-fit", "best-fit", "greedy-by-size", "greedy-by-conflicts", "hill-climb"]
-    assert baselines.suited_to(generators.tiered_ranges(5)) == plain
-    assert baselines.suited_to(generators.weight_streaming(3)) == ["greedy-prefetch", *plain, "greedy-evict"]
+    assert baselines.suited_to(copies=False) == plain
+    assert baselines.suited_to(copies=True) == ["greedy-prefetch", *plain, "greedy-evict"]
 
 
 def test_a_baseline_that_cannot_fit_proves_nothing():
@@ -164,13 +163,13 @@ def test_hill_climbing_improves_on_its_first_pass():
 
 @pytest.mark.parametrize("solver", BASELINES)
 def test_baselines_stop_at_the_deadline(solver):
-    ranges = LiveRanges(lifetime_graph(generators.live_ranges(3000)))
+    ranges = LiveRanges(Instance().chip, generators.live_ranges(3000).tensors)
     packing, deadline = ranges.packing(0, np.arange(len(ranges))), Deadline(1e-3, WorkClock())
     assert baselines.place(solver, packing, Budget(deadline)) is None
     assert deadline.now() < 5e-3
 
 
 def test_offsets_for_one_pool_may_exceed_its_capacity():
-    ranges = LiveRanges(lifetime_graph(generators.live_ranges(20)))
+    ranges = LiveRanges(Instance().chip, generators.live_ranges(20).tensors)
     packing = replace(ranges.packing(0, np.arange(20)), capacity=1)
     assert packing.size(baselines.place("first-fit", packing, Budget(Deadline(inf)))) > 1

@@ -3,14 +3,15 @@
 import random
 from fractions import Fraction
 
-from allocator import Instance, Op, Operand, Overlap, Path, Pool, Tensor, lifetime_graph
+from allocator import Instance, Op, Operand, Overlap, Path, Pool, Tensor
 from allocator.base.budget import Deadline, WorkClock
+from allocator.graph.building import graph_tables
 from allocator.search.ordering.bounds import peak_bound
 from tests.oracles.graph_brute_force import true_front
 
 
 def floor_of(seconds=10, **fields):
-    return peak_bound(lifetime_graph(Instance(**fields)), Deadline(seconds, WorkClock()))
+    return peak_bound(graph_tables(Instance(**fields)), Deadline(seconds, WorkClock()))
 
 
 def chain(sizes, **op_fields):
@@ -63,7 +64,7 @@ def test_only_the_largest_slice_of_a_streamed_input_counts():
         tensors=[Tensor("w", 60, kind="constant", home="flash"), Tensor("y", 5)],
         ops=[Op("f", [Operand("w", pools=["sram"], slices=[10, 30, 20])], ["y"])],
     )
-    assert (floor.peak, floor.pools) == (35, {"sram": 35, "flash": 60})
+    assert (floor.peak, floor.sizes) == (35, [35, 60])
 
 
 def test_an_idle_tensor_counts_only_if_it_cannot_leave_and_come_back():
@@ -83,7 +84,7 @@ def test_an_idle_tensor_counts_only_if_it_cannot_leave_and_come_back():
 
 def test_a_choice_of_pools_counts_at_the_lightest_weight():
     floor = floor_of(**chain([10, 20]), pools=[Pool("a", weight=3), Pool("b", weight=Fraction(1, 3))])
-    assert (floor.peak, floor.pools) == (10, {"a": 0, "b": 0})
+    assert (floor.peak, floor.sizes) == (10, [0, 0])
 
 
 def test_a_pin_raises_its_pool():

@@ -6,8 +6,9 @@ from functools import cache
 
 import pytest
 
-from allocator import Instance, Op, Overlap, Path, Pool, Tensor, lifetime_graph
+from allocator import Instance, Op, Overlap, Path, Pool, Tensor
 from allocator.base.budget import Budget, Deadline, WorkClock
+from allocator.graph.building import graph_tables
 from allocator.search.ordering.search import OrderSearch
 from allocator.search.ordering.solve import improve_order
 from tests.builders.random_graphs import random_graph
@@ -81,10 +82,15 @@ class Loads:
         return after(frozenset())
 
 
-def ordered(instance, seconds=1.0, seed=0, **options):
-    return improve_order(
-        lifetime_graph(instance), Budget(Deadline(seconds, WorkClock()), seed=seed), **options
-    )
+def ordered(instance, seconds=1.0, seed=0, start=None):
+    tables = graph_tables(instance)
+    tasks = {task.name: task for task in tables.tasks}
+    budget = Budget(Deadline(seconds, WorkClock()), seed=seed)
+    return improve_order(tables, budget, start=start and [tasks[name] for name in names(start)])
+
+
+def names(ordering):
+    return [task.name for task in ordering.tasks]
 
 
 @pytest.mark.parametrize("reach", [2, 4, 8])
@@ -92,7 +98,7 @@ def test_small_graphs_get_their_best_order_and_a_proof(reach):
     for seed in range(40):
         loads = Loads(wired(seed, 2 + seed % 12, reach))
         ordering = ordered(loads.instance)
-        assert ordering.load == loads.of(ordering.ops) == loads.least() == ordering.bound
+        assert ordering.load == loads.of(names(ordering)) == loads.least() == ordering.bound
 
 
 def test_annealing_and_cuts_alone_enclose_the_optimum(monkeypatch):
@@ -101,7 +107,7 @@ def test_annealing_and_cuts_alone_enclose_the_optimum(monkeypatch):
     for seed in range(40):
         loads = Loads(wired(seed, 13))
         ordering = ordered(loads.instance)
-        assert ordering.bound <= loads.least() == ordering.load == loads.of(ordering.ops)
+        assert ordering.bound <= loads.least() == ordering.load == loads.of(names(ordering))
 
 
 def test_the_size_bound_holds_for_every_plan():
@@ -136,22 +142,22 @@ def test_the_size_bound_leaves_out_padding_and_is_void_where_tensors_can_move():
 def test_it_is_never_worse_than_its_start(seconds):
     loads = Loads(wired(1, 120, reach=30))
     start = ordered(loads.instance, 0.1)
-    ordering = ordered(loads.instance, seconds, seed=5, start=start.ops)
-    assert ordering.bound <= ordering.load == loads.of(ordering.ops) <= start.load
+    ordering = ordered(loads.instance, seconds, seed=5, start=start)
+    assert ordering.bound <= ordering.load == loads.of(names(ordering)) <= start.load
 
 
 def test_it_stops_when_the_order_is_good_enough():
     instance = branches(20)
     in_file_order = Loads(instance).of(list(instance.op_named))
     deadline = Deadline(100, WorkClock())
-    improve_order(lifetime_graph(instance), Budget(deadline), good_enough=in_file_order)
+    improve_order(graph_tables(instance), Budget(deadline), good_enough=in_file_order)
     assert deadline.now() < 0.01
 
 
 def test_threads_give_a_valid_order():
     loads = Loads(wired(2, 100, reach=40))
-    ordering = improve_order(lifetime_graph(loads.instance), Budget(Deadline(0.2), workers=3))
-    assert ordering.bound <= ordering.load == loads.of(ordering.ops)
+    ordering = improve_order(graph_tables(loads.instance), Budget(Deadline(0.2), workers=3))
+    assert ordering.bound <= ordering.load == loads.of(names(ordering))
 
 
 def test_the_same_work_gives_the_same_order():
@@ -165,4 +171,4 @@ def test_thousands_of_branches_are_run_one_by_one():
 
 def test_a_graph_without_ops_holds_its_inputs():
     ordering = ordered(Instance(tensors=[Tensor("x", 5)], ops=[]))
-    assert (ordering.ops, ordering.load, ordering.bound) == ([], 5, 5)
+    assert (names(ordering), ordering.load, ordering.bound) == ([], 5, 5)

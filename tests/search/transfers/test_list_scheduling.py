@@ -22,14 +22,17 @@ from allocator import (
     Traffic,
     Weights,
 )
+from allocator.graph.building import graph_tables
 from allocator.packing.solve import quick_pack
 from allocator.schedule.addresses import lay_out
 from allocator.schedule.lowering import to_plan
 from allocator.search.transfers.bounds.capacities import capacity_bound
-from allocator.search.transfers.bounds.cycles import cycles_bound, op_jobs
-from allocator.search.transfers.encoding import Encoding
+from allocator.search.transfers.bounds.cycles import cycles_bound, task_jobs
+from allocator.search.transfers.decoding import decode
+from allocator.search.transfers.encoding import POLICY, Encoding
 from allocator.search.transfers.greedy import GreedyScheduler
 from allocator.search.transfers.kernels.steps import GENES_PER_USE
+from allocator.search.transfers.mutations import sites
 from instances import generators
 from tests.builders.random_graphs import FAMILIES, random_graph
 from tests.oracles.byte_machine import Machine, expected_results
@@ -73,19 +76,20 @@ def test_whatever_the_genes_its_schedules_are_valid(family):
     valid = 0
     for seed in range(40):
         instance, rng = random_graph(seed, family, ops=None if seed % 2 else 12), random.Random(seed)
-        graph = allocator.lifetime_graph(instance)
-        if not all(each.origins for each in graph.candidates.values()):
+        tables = graph_tables(instance)
+        if not tables.is_reachable:
             continue
-        encoding = Encoding(graph)
-        genome = GreedyScheduler(encoding, graph.op_order).genome
+        encoding = Encoding(tables)
+        genome = GreedyScheduler(encoding, tables.tasks).genome
         for _ in range(6):
-            schedule = encoding.decode(genome, at_addresses=True)
-            if placed := schedule and lay_out(
-                instance, schedule, lambda _, packing: quick_pack(packing).offsets
-            ):
-                allocator.check(instance, to_plan(instance, placed, instance.objective, Fraction(0)))
+            schedule = decode(encoding, genome, at_addresses=True)
+            if placed := schedule and lay_out(schedule, lambda _, packing: quick_pack(packing).offsets):
+                allocator.check(instance, to_plan(instance.chip, placed, instance.objective, Fraction(0)))
                 valid += 1
-            for gene, options in encoding.sites(at_addresses=True):
+            policy = [
+                (gene, [[v] for v in values]) for gene, (_, values) in enumerate(POLICY, encoding.policy_at)
+            ]
+            for gene, options in [*sites(encoding), *policy]:
                 for index, value in enumerate(rng.choice(options) if rng.random() < 0.3 else ()):
                     genome.genes[gene + index] = value
     assert valid >= 30
@@ -170,11 +174,11 @@ def test_the_bound_that_sees_capacities_never_exceeds_the_optimum():
         ]
         instance = two_levels(rng.randint(12, 18), tensors, ops)
         instance = replace(instance, paths=instance.paths[1:])
-        graph = allocator.lifetime_graph(instance)
+        tables = graph_tables(instance)
         best = allocator.solve(instance, solver="cpsat", workers=1, time_limit=60)
-        bound = capacity_bound(graph, op_jobs(graph))
+        bound = capacity_bound(tables, task_jobs(tables))
         assert best.status == "optimal" and bound <= best.cycles, seed
-        stronger += bound > cycles_bound(graph, op_jobs(graph))
+        stronger += bound > cycles_bound(tables, task_jobs(tables))
     assert stronger >= 5
 
 
@@ -182,11 +186,11 @@ def test_a_copy_may_be_asked_for_any_number_of_ops_ahead():
     """Another search's schedule can prefetch much further ahead than the annealer's own moves do."""
     tensors = [Tensor(name, 10, home="dram") for name in "wxy"]
     instance = two_levels(20, tensors, [Op(name, near(name), cycles=50) for name in "wxy"])
-    encoding = Encoding(graph := allocator.lifetime_graph(instance))
-    genome = GreedyScheduler(encoding, graph.op_order).genome
+    encoding = Encoding(tables := graph_tables(instance))
+    genome = GreedyScheduler(encoding, tables.tasks).genome
     for lead_time in (0, 5):
         genome.genes[-1] = lead_time
         for ahead in range(130):
             for use in range(3):
                 genome.genes[GENES_PER_USE * use + 3] = ahead
-            assert encoding.decode(genome, at_addresses=True).op_order == list("wxy")
+            assert decode(encoding, genome, at_addresses=True).order == tables.tasks

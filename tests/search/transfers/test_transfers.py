@@ -5,13 +5,15 @@ from fractions import Fraction
 
 import pytest
 
-from allocator import CopyCommand, Instance, Op, Operand, Path, Pool, Tensor, Weights, lifetime_graph, solve
+from allocator import CopyCommand, Instance, Op, Operand, Path, Pool, Tensor, Weights, solve
 from allocator.base.budget import Deadline
-from allocator.search.transfers.bounds.cycles import cycles_bound, op_jobs
+from allocator.graph.building import graph_tables
+from allocator.search.transfers.bounds.cycles import cycles_bound, task_jobs
 from allocator.search.transfers.bounds.streaming import StreamingBound
 from allocator.search.transfers.encoding import Encoding
 from allocator.search.transfers.greedy import GreedyScheduler
 from allocator.search.transfers.kernels.annealer import Annealer
+from allocator.search.transfers.mutations import mutations
 from instances import generators
 from tests.builders.random_graphs import random_graph
 
@@ -56,10 +58,10 @@ def test_the_annealer_prefetches_a_later_tensor_in_place_of_an_earlier_one():
     instance = replace(
         streaming(200, [1]), tensors=[Tensor("big", 100, kind="intermediate"), *constants], ops=ops
     )
-    encoding = Encoding(lifetime_graph(instance))
-    start = GreedyScheduler(encoding, [op.name for op in ops]).prefetching()
-    annealer = Annealer(encoding.numbering.tables, encoding.mutations(), 0, False)
-    annealer.set_prices(1 / encoding.numbering.tables.ticks_per_cycle, [0, 0], 1000, 0)
+    encoding = Encoding(graph_tables(instance))
+    start = GreedyScheduler(encoding, encoding.tables.tasks).prefetching()
+    annealer = Annealer(encoding.flat.arrays, mutations(encoding), 0, False)
+    annealer.set_prices(1 / encoding.flat.arrays.ticks_per_cycle, [0, 0], 1000, 0)
     annealer.start_from(start.genes, start.order)
     annealer.anneal(2000, 1.0)
     assert annealer.best == pytest.approx(200 + 60 + 15)
@@ -132,12 +134,12 @@ def test_no_bound_on_cycles_exceeds_the_optimum_of_the_whole_model(family):
         instance = replace(random_graph(seed, family), objective=FASTEST)
         best = solve(instance, solver="cpsat", workers=1, time_limit=60)
         if best.found:
-            graph = lifetime_graph(instance)
-            bound = StreamingBound.of(graph, Deadline(60))
-            assert cycles_bound(graph, op_jobs(graph)) <= best.cycles, seed
+            tables = graph_tables(instance)
+            bound = not tables.has_several_engines and StreamingBound.of(tables, Deadline(60))
+            assert cycles_bound(tables, task_jobs(tables)) <= best.cycles, seed
             compared += 1
             if bound:
-                assert bound.cycles(bound.pool.capacity) <= best.cycles, seed
+                assert bound.cycles(bound.memory.capacity) <= best.cycles, seed
                 streamed += 1
     assert compared >= 6
     assert streamed >= 6 or family == "engines"
@@ -145,5 +147,5 @@ def test_no_bound_on_cycles_exceeds_the_optimum_of_the_whole_model(family):
 
 @pytest.mark.parametrize(("capacity", "cycles"), [(110, 420), (109, 590), (79, 1900)])
 def test_the_streaming_bound_sees_the_capacity(capacity, cycles):
-    graph = lifetime_graph(streaming(capacity, [20, 80, 30, 60]))
-    assert StreamingBound.of(graph, Deadline(60)).cycles(capacity) == cycles
+    tables = graph_tables(streaming(capacity, [20, 80, 30, 60]))
+    assert StreamingBound.of(tables, Deadline(60)).cycles(capacity) == cycles

@@ -13,10 +13,9 @@ from allocator.backends.tflm.loops.work import instructions, loop_instructions
 from allocator.backends.tflm.program import Program
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
-from allocator.frontends.tflite.importer import ARENA
 from allocator.frontends.tflite.model import Operator, aligned
 from allocator.frontends.tflite.tail import op_tail, tensor_tail
-from allocator.graph.lifetimes import lifetime_graph
+from allocator.graph.building import graph_tables
 from allocator.transforms.stripes.costs import Costs
 from allocator.transforms.stripes.paths import Edge, Paths, Route
 from allocator.transforms.stripes.whole_ops import WholeOps
@@ -46,14 +45,15 @@ class Candidates:
 
     def __init__(self, program: Program, order: Sequence[str], tail: int) -> None:
         self._graph, self._options, self._order, self._tail = program.graph, program.options, order, tail
-        self._whole = WholeOps(Costs(lifetime_graph(program.graph.instance_with_views())), order)
+        tables = graph_tables(program.graph.instance_with_views())
+        tasks = {task.name: task for task in tables.tasks}
+        self._whole = WholeOps(Costs(tables), [tasks[name] for name in order])
+        ends = {value.name: end for value, (_, end) in zip(tables.values, self._whole.live, strict=True)}
         named = {op.name: op for op in self._graph.operators}
         self._stages = [stage_of(named[name]) if self._is_in_arena(named[name]) else None for name in order]
         self._instructions = [instructions(named[name]) for name in order]
         self._needs = [min(edge.memory for edge in edges) for edges in self._whole.edges]
-        self._ends = {
-            index: self._whole.live.get(self._graph.names[index], (0, 0))[1] for index in self._graph.in_arena
-        }
+        self._ends = {index: ends.get(self._graph.names[index], 0) for index in self._graph.in_arena}
         self._ends |= dict.fromkeys(self._graph.kept, len(order) + 1)
         self._build = max(self._options.planned_builds, key=lambda build: build.pointer)
         self._tried: set[tuple[int, int]] = set()
@@ -68,24 +68,24 @@ class Candidates:
         self._add_loops(deadline, None if target is None else target - self._tail)
         found = []
         for weight, lead_cost in product((TIME_WEIGHT, 0.01, *[100] * (target is not None)), (1, inf)):
-            paths = self._paths(weight, lead_cost)
-            least, most = _useful_limits(paths)
+            paths = self._paths(weight)
+            least, most = _useful_limits(paths, lead_cost)
             for limit in np.linspace(max(most, (target or 0) - self._tail), least, _MOST_ROUTES):
-                if route := paths.shortest(limit):
+                if route := paths.shortest(limit, lead_cost):
                     found.append(Choice(self._rank(route, target), self._runs(route)))
             deadline.spend(Seconds.LOOP_PATH_OP * len(self._order))
             if deadline.expired and len(self._order) > _MOST_OPS_FOR_ALL_PATHS:
                 break
         return found
 
-    def _paths(self, weight: float, lead_cost: float) -> Paths:
+    def _paths(self, weight: float) -> Paths:
         """An edge's length is in bytes: what it adds to the tail, and the price of its time."""
         edges = [[Edge(position, need, 0)] for position, need in enumerate(self._needs)]
         for (end, edge), cost in self._costs.items():
             edges[end].append(
                 edge._replace(cycles=cost.tail + weight * cost.work * (edge.memory + self._tail))
             )
-        return Paths(edges, lead_cost)
+        return Paths(edges)
 
     def _rank(self, route: Route, target: int | None) -> tuple[float, float]:
         costs = [self._costs[end, edge._replace(cycles=0)] for end, edge in route if edge.height]
@@ -114,7 +114,7 @@ class Candidates:
                 is_late = deadline.expired and self._costs
                 if bound < min(ceiling, needs[largest]) and (start, end) not in self._tried and not is_late:
                     self._add(start, end, deadline)
-            least, most = _useful_limits(self._paths(TIME_WEIGHT, 1))
+            least, most = _useful_limits(self._paths(TIME_WEIGHT), 1)
             ceiling = head or most
             if deadline.expired or least >= needs[largest]:
                 return
@@ -148,13 +148,16 @@ class Candidates:
         for block, (first, last) in loop.live.items():
             loads[first:last] += aligned(body.sizes[block])
         held = int(loads.max()) + loop.scratch + sum(map(aligned, body.stored_sizes.values()))
-        yield Edge(start, self._whole.memory(start, {ARENA.name: held}), 0, height=loop.run.height)
+        yield Edge(start, self._memory(start, held), 0, height=loop.run.height)
         output = body.stored_sizes[loop.op.outputs[-1].index]
         for source in loop.op.given_inputs:
             if source.index in loop.leads and self._ends[source.index] <= end + 1:
                 lead = aligned(loop.leads[source.index])
-                memory = self._whole.memory(start, {ARENA.name: held - min(output - lead, source.size)})
+                memory = self._memory(start, held - min(output - lead, source.size))
                 yield from [Edge(start, memory, 0, lead, loop.run.height)] * (output > lead)
+
+    def _memory(self, start: int, held: int) -> int:
+        return self._whole.entering[start] + held
 
     def _tail_of(self, loop: Loop) -> int:
         """The tensors that only its ops named leave the main subgraph."""
@@ -165,7 +168,7 @@ class Candidates:
         return tensor_tail(self._build) * tensors + sum(op_tail(op, self._build) for op in new)
 
 
-def _useful_limits(paths: Paths) -> tuple[float, float]:
+def _useful_limits(paths: Paths, lead_cost: float) -> tuple[float, float]:
     """On the head. One above the least can gain no more than all that the loops cost at the least."""
-    least = paths.least_limit()
-    return least, least + sum(edge.cycles for _, edge in paths.shortest(least) or ())
+    least = paths.least_limit(lead_cost)
+    return least, least + sum(edge.cycles for _, edge in paths.shortest(least, lead_cost) or ())

@@ -5,37 +5,43 @@ from dataclasses import replace
 from fractions import Fraction
 from math import ceil
 
-from allocator.graph.model import LifetimeGraph, Use
+from allocator.graph.records import Use, Value
+from allocator.graph.tables import Tables
 from allocator.problem import cost
-from allocator.problem.hardware import Pool
 
 
-def busy_bound(graph: LifetimeGraph) -> int:
-    instance, total = graph.instance, defaultdict[str, Fraction](Fraction)
+def busy_bound(tables: Tables) -> int:
+    """The least time for which the busiest shared pool is busy."""
+    totals = defaultdict[int, Fraction](Fraction)
+    for value in tables.values:
+        for pool in value.candidates.fills:
+            if tables.pools[pool].shared:
+                totals[pool] += _least_busy(tables, value, pool)
+    return ceil(max(totals.values(), default=0))
 
-    def in_place(use: Use, pool: Pool) -> Fraction:
-        if use.op.views or use.operand.window:
-            return Fraction(0)
-        if use.op.has_windows:  # Stripes move at least as many bytes, but may waste less of their bursts.
-            size, exact = instance.tensor_named[use.operand.tensor].size, replace(pool, burst=1)
-            return cost.busy_cycles(instance, exact, use.way, size, passes=use.operand.passes)
-        parts = range(use.op.parts)
-        each = (cost.operand_busy_cycles(instance, use.op, use.operand, use.way, at, pool) for at in parts)
-        return sum(each, Fraction(0))
 
-    for name, uses in graph.uses.items() if instance.has_contention else ():
-        candidates, size = graph.candidates[name], instance.tensor_named[name].size
-        for pool in (p for p in map(instance.pool_named.__getitem__, candidates.fills) if p.shared):
-            forced = [use for use in uses if use.pools == [pool.name]]
-            total[pool.name] += sum(in_place(use, pool) for use in forced)
-            if any(use.operand.window for use in uses):  # Rows that no window needs are never copied.
-                continue
-            if pool.name not in candidates.origins and forced:
-                total[pool.name] += cost.busy_cycles(instance, pool, "write", size)
-            elif candidates.origins == [pool.name] and (others := [use for use in uses if use not in forced]):
-                # They all read it here, or it is copied out at least once.
-                choices = [cost.busy_cycles(instance, pool, "read", size)]
-                if all(pool.name in use.pools for use in others):
-                    choices.append(sum((in_place(use, pool) for use in others), Fraction(0)))
-                total[pool.name] += min(choices)
-    return ceil(max(total.values(), default=0))
+def _least_busy(tables: Tables, value: Value, pool: int) -> Fraction:
+    """The accesses to a value that must be made in a pool, and one copy into it or out of it if need be."""
+    forced = [use for use in value.uses if use.pools == (pool,)]
+    others = [use for use in value.uses if use.pools != (pool,)]
+    busy = sum((_in_place(tables, use, pool) for use in forced), Fraction())
+    if any(use.spec.window for use in value.uses):  # Rows that no window needs are never copied.
+        return busy
+    if forced and pool not in value.candidates.origins:
+        return busy + cost.busy_cycles(tables.chip, tables.pools[pool], "write", value.size)
+    if others and value.candidates.origins == (pool,):
+        choices = [cost.busy_cycles(tables.chip, tables.pools[pool], "read", value.size)]
+        if all(pool in use.pools for use in others):
+            choices.append(sum((_in_place(tables, use, pool) for use in others), Fraction()))
+        return busy + min(choices)
+    return busy
+
+
+def _in_place(tables: Tables, use: Use, pool: int) -> Fraction:
+    """The least time for which a task's own accesses to an operand keep its pool busy."""
+    if use.task.spec.views or use.spec.window:
+        return Fraction()
+    if use.task.has_windows:  # Stripes move at least as many bytes, but may waste less of their bursts.
+        exact = replace(tables.pools[pool], burst=1)
+        return cost.busy_cycles(tables.chip, exact, use.way, use.value.size, passes=use.spec.passes)
+    return sum(use.busy[pool], Fraction())

@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
-from allocator.graph.model import LifetimeGraph, Use
-from allocator.problem import cost
-from allocator.problem.instance import Instance
-from allocator.problem.workload import Op
+from allocator.graph.records import Task, Use, Value
+from allocator.graph.tables import Tables
+from allocator.problem.accesses import work_of
 
 _MOST_COPY_ENGINES = 8
-"""For each tensor. Each costs a search of all routes, and to leave one out only weakens the bound."""
+"""For each value. Each costs a search of all routes, and to leave one out only weakens the bound."""
 
 
 class Job(NamedTuple):
@@ -22,95 +21,84 @@ class Job(NamedTuple):
     tail: int
 
 
-def least_part_cycles(instance: Instance, op: Op, pools: Sequence[Sequence[str]]) -> list[int]:
+def least_part_cycles(task: Task, pools: Sequence[Sequence[int]] | None = None) -> list[int]:
     """For each part, a time that it cannot beat when each operand lies in one of its `pools`."""
-    least: list[int] = []
-    known: dict[tuple[int, ...], int] = {}
-    for part in range(op.parts):
-        alike = (cost.compute_cycles(op, part), *(o.slices[part] for o in op.inputs if o.slices))
-        if alike in known:
-            least.append(known[alike])
-            continue
-        forced: defaultdict[str, int] = defaultdict(int)
-        options = []
-        for (way, operand), names in zip(op.operands, pools, strict=True):
-            each = {
-                n: cost.operand_cycles(instance, op, operand, way, part, instance.pool_named[n])
-                for n in names
-            }
-            if len(each) == 1:
-                forced[names[0]] += each[names[0]]
-            else:
-                options.append(each)
-        free = [min(forced[name] + cycles for name, cycles in each.items()) for each in options]
-        known[alike] = max([cost.compute_cycles(op, part), *forced.values(), *free])
-        least.append(known[alike])
+    if task.spec.views:
+        return [work_of(task.spec, shared=task.spec.views).compute]
+    operands = list(zip(task.uses, pools or [use.pools for use in task.uses], strict=True))
+    least = []
+    for part, compute in enumerate(task.compute):
+        forced: defaultdict[int, int] = defaultdict(int)
+        for use, own in operands:
+            if len(own) == 1:
+                forced[own[0]] += use.cycles[own[0]][part]
+        free = [
+            min(forced[pool] + use.cycles[pool][part] for pool in own)
+            for use, own in operands
+            if len(own) > 1
+        ]
+        least.append(max([compute, *forced.values(), *free]))
     return least
 
 
-def op_jobs(graph: LifetimeGraph) -> dict[str, Job]:
-    """Holds for every plan of an instance in which every tensor has an origin."""
-    instance, producers = graph.instance, graph.producers
-    lengths = {
-        op: sum(least_part_cycles(instance, instance.op_named[op], [use.pools for use in uses]))
-        for op, uses in graph.operands.items()
-    }
-    heads: dict[str, int] = {}
-
-    def written(tensor: str) -> int:
-        return heads[producers[tensor]] + lengths[producers[tensor]] if tensor in producers else 0
-
-    reads = {
-        op: [(u.operand.tensor, least_delay(graph, u)) for u in uses if u.way == "read"]
-        for op, uses in graph.operands.items()
-    }
-    for op in graph.op_order:
-        arrivals = [written(tensor) + delay for tensor, delay in reads[op]]
-        arrivals += [] if graph.prerequisites[op] else _first_loads(graph, op)
-        heads[op] = max([0, *arrivals, *(heads[o] + lengths[o] for o in graph.prerequisites[op])])
-    tails = dict.fromkeys(lengths, 0)
-    for tensor, op in producers.items():
-        tails[op] = max(tails[op], _least_copying(graph, tensor, graph.candidates[tensor].homes))
-    for op in reversed(graph.op_order):
-        delays = [(earlier, 0) for earlier in graph.prerequisites[op]]
-        delays += [(producers[tensor], delay) for tensor, delay in reads[op] if tensor in producers]
-        for earlier, delay in delays:
-            tails[earlier] = max(tails[earlier], delay + lengths[op] + tails[op])
-    return {op: Job(heads[op], lengths[op], tails[op]) for op in graph.op_order}
+def task_jobs(tables: Tables) -> dict[Task, Job]:
+    """Each task's least head, length and tail in any plan."""
+    lengths = [sum(least_part_cycles(task)) for task in tables.tasks]
+    # For each task: what must end before it, or -1 for the start, and the copying that must come between.
+    delays = []
+    for task in tables.tasks:
+        own = [(earlier.index, 0) for earlier in task.prerequisites] or _first_copies(tables, task)
+        for use in task.inputs:
+            producer = use.value.producer
+            own.append((producer.index if producer else -1, least_delay(tables, use)))
+        delays.append(own)
+    heads, tails = [0] * len(lengths), [0] * len(lengths)
+    for index, own in enumerate(delays):
+        ends = [delay if earlier < 0 else heads[earlier] + lengths[earlier] + delay for earlier, delay in own]
+        heads[index] = max(ends, default=0)
+    for value in tables.values:
+        if producer := value.producer:
+            going_home = _least_copying(tables, value, value.candidates.homes)
+            tails[producer.index] = max(tails[producer.index], going_home)
+    for index in reversed(range(len(delays))):
+        for earlier, delay in delays[index]:
+            if earlier >= 0:
+                tails[earlier] = max(tails[earlier], delay + lengths[index] + tails[index])
+    return {task: Job(heads[task.index], lengths[task.index], tails[task.index]) for task in tables.tasks}
 
 
-def _first_loads(graph: LifetimeGraph, op: str) -> Iterable[int]:
-    """What each engine must copy before an op can start."""
-    work = Counter[str]()
-    for name, use in {u.operand.tensor: u for u in graph.operands[op] if u.way == "read"}.items():
-        for engine in () if use.operand.slices else _copy_engines(graph, name):
-            work[engine] += _least_copying(graph, name, use.pools, engine)
-    return work.values()
+def _first_copies(tables: Tables, task: Task) -> list[tuple[int, int]]:
+    """What each engine must copy between the start and a task."""
+    work = Counter[int]()
+    for value, use in {use.value: use for use in task.inputs}.items():
+        for engine in () if use.spec.cuts else _copy_engines(value):
+            work[engine] += _least_copying(tables, value, use.pools, engine)
+    return [(-1, cycles) for cycles in work.values()]
 
 
-def _copy_engines(graph: LifetimeGraph, tensor: str) -> Iterable[str]:
-    return islice(dict.fromkeys(path.engine for path in graph.candidates[tensor].copies), _MOST_COPY_ENGINES)
+def _copy_engines(value: Value) -> Iterable[int]:
+    return islice(dict.fromkeys(link.engine for link in value.candidates.copies), _MOST_COPY_ENGINES)
 
 
-def cycles_bound(graph: LifetimeGraph, ops: Mapping[str, Job]) -> int:
-    instance, producers = graph.instance, graph.producers
-    jobs: defaultdict[str, list[Job]] = defaultdict(list)
-    for op, job in ops.items():
-        jobs[instance.op_named[op].engine].append(job)
-    for name, uses in graph.uses.items():
+def cycles_bound(tables: Tables, tasks: Mapping[Task, Job]) -> int:
+    """The one-machine bound of the busiest engine, with the copies that it must make among its jobs."""
+    jobs: defaultdict[int, list[Job]] = defaultdict(list)
+    for task, job in tasks.items():
+        jobs[task.engine].append(job)
+    for value in tables.values:
         needs = [
-            (use.pools, ops[use.op.name].tail + (0 if use.operand.slices else ops[use.op.name].work))
-            for use in uses
+            (use.pools, tasks[use.task].tail + (0 if use.spec.cuts else tasks[use.task].work))
+            for use in value.uses
             if use.way == "read"
         ]
-        if instance.kinds[name] == "output":
-            needs.append((graph.candidates[name].homes, 0))
-        for engine in _copy_engines(graph, name):
-            # One copy may serve all of a tensor's readers, so only the dearest counts.
-            copies = ((_least_copying(graph, name, pools, engine), tail) for pools, tail in needs)
+        if value.kind == "output":
+            needs.append((value.candidates.homes, 0))
+        for engine in _copy_engines(value):
+            # One copy may serve all of a value's readers, so only the dearest counts.
+            copies = ((_least_copying(tables, value, pools, engine), tail) for pools, tail in needs)
             work, tail = max(copies, default=(0, 0))
             if work:
-                producer = ops[producers[name]] if name in producers else Job(0, 0, 0)
+                producer = tasks[value.producer] if value.producer else Job(0, 0, 0)
                 jobs[engine].append(Job(producer.head + producer.work, work, tail))
     return max(map(_one_machine_bound, jobs.values()), default=0)
 
@@ -129,36 +117,28 @@ def _one_machine_bound(jobs: Collection[Job]) -> int:
     return max(from_heads(jobs), from_heads(Job(job.tail, job.work, job.head) for job in jobs))
 
 
-def least_delay(graph: LifetimeGraph, use: Use) -> int:
-    """The least copying before an op's first part can read an input."""
-    return _least_copying(
-        graph, use.operand.tensor, use.pools, size=use.operand.slices[0] if use.operand.slices else None
-    )
+def least_delay(tables: Tables, use: Use) -> int:
+    """The least copying before a task's first part can read an input."""
+    return _least_copying(tables, use.value, use.pools, size=use.spec.cuts[1] if use.spec.cuts else None)
 
 
 def _least_copying(
-    graph: LifetimeGraph,
-    tensor: str,
-    pools: Sequence[str],
-    engine: str | None = None,
-    size: int | None = None,
+    tables: Tables, value: Value, pools: Sequence[int], engine: int | None = None, size: int | None = None
 ) -> int:
-    """What it takes one engine, or all together, to get a tensor from an origin to one of these pools."""
-    origins = graph.candidates[tensor].origins
+    """What it takes one engine, or all together, to get a value from an origin to one of these pools."""
+    origins = value.candidates.origins
     if any(pool in origins for pool in pools):
         return 0
-    routes = graph.routes(tensor, graph.instance.tensor_named[tensor].size if size is None else size, engine)
+    routes = tables.routes(value, value.size if size is None else size, engine)
     return min(routes[ends].cycles for ends in product(origins, pools) if ends in routes)
 
 
-def work_bound(graph: LifetimeGraph) -> int:
-    """The busiest engine's work. Unlike the others, it holds if ops share bytes or run as stripes."""
-    instance, work = graph.instance, Counter[str]()
-    for op in instance.ops or ():
-        if not (op.views or op.has_windows):
-            work[op.engine] += sum(
-                least_part_cycles(instance, op, [use.pools for use in graph.operands[op.name]])
-            )
-        elif not op.views:
-            work[op.engine] += sum(op.part_cycles or [op.cycles])
+def work_bound(tables: Tables) -> int:
+    """The busiest engine's work. Unlike the other bounds, it holds if tasks run as stripes."""
+    work = Counter[int]()
+    for task in tables.tasks:
+        if not task.has_windows:
+            work[task.engine] += sum(least_part_cycles(task))
+        elif not task.spec.views:
+            work[task.engine] += task.spec.cycles
     return max(work.values(), default=0)

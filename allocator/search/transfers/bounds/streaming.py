@@ -17,9 +17,9 @@ from typing import NamedTuple, TypeAlias
 
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
-from allocator.graph.model import LifetimeGraph
-from allocator.problem.instance import Weights
-from allocator.search.transfers.bounds.modes import Mode, OpModes, Read
+from allocator.graph.tables import Tables
+from allocator.problem.objective import Weights
+from allocator.search.transfers.bounds.modes import Mode, Read, TaskModes
 
 _MOST_LABELS = 24
 
@@ -42,34 +42,32 @@ class _Stage:
 
 
 class StreamingBound:
-    def __init__(self, op_modes: OpModes, stages: Sequence[_Stage]) -> None:
-        self.pool, self._stages = op_modes.pool, stages
+    """Bounds the cycles for any size of the fast pool, whose number is `pool`."""
+
+    def __init__(self, tables: Tables, task_modes: TaskModes, stages: Sequence[_Stage]) -> None:
+        self.pool, self.memory, self._stages = task_modes.pool, tables.pools[task_modes.pool], stages
         # Empty copies take no room; of the others, the dearest per byte would be made first.
         dearest = sorted(
-            op_modes.pieces.values(), key=lambda piece: -piece[1] / piece[0] if piece[0] else -inf
+            task_modes.pieces.values(), key=lambda piece: -piece[1] / piece[0] if piece[0] else -inf
         )
         self._bytes_ahead = [0, *accumulate(size for size, _ in dearest)]
         self._cycles_ahead = [0, *accumulate(cycles for _, cycles in dearest)]
 
     @staticmethod
-    def of(graph: LifetimeGraph, deadline: Deadline) -> "StreamingBound | None":
-        """`None` unless one engine runs every op, or if time runs out."""
-        instance = graph.instance
-        engines = {op.engine for op in instance.ops or ()}
-        if len(engines) != 1:
-            return None
-        op_modes, order = OpModes(graph, engines.pop()), graph.op_order
-        cuts, resident = [op in graph.cut_ops for op in order], _resident(graph, op_modes.pool.name)
+    def of(tables: Tables, deadline: Deadline) -> "StreamingBound | None":
+        """The bound of a graph in which one engine runs every task. `None` if time runs out."""
+        task_modes, order = TaskModes(tables, tables.tasks[0].engine), tables.tasks
+        cuts, resident = [task in tables.cut_tasks for task in order], _resident(tables, task_modes.pool)
         stages = []
         for is_cut, positions in groupby(range(len(order)), key=cuts.__getitem__):
             modes = []
             for position in positions:
                 if deadline.expired:
                     return None
-                modes.append(op_modes.of(instance.op_named[order[position]], resident[position] * is_cut))
+                modes.append(task_modes.of(order[position], resident[position] if is_cut else 0))
                 deadline.spend(Seconds.LIST_MODE * len(modes[-1]))
             stages += [_Stage([each], True) for each in modes] if is_cut else [_Stage(modes, False)]
-        return StreamingBound(op_modes, stages)
+        return StreamingBound(tables, task_modes, stages)
 
     def _most_ahead(self, free: int) -> int:
         """The most copying that this many bytes can hold."""
@@ -81,7 +79,7 @@ class StreamingBound:
         return self._cycles_ahead[whole] + cycles * (free - self._bytes_ahead[whole]) // size
 
     def cycles(self, capacity: int | None) -> int | None:
-        """For plans that use at most this much of the pool. `None` if there is no such plan."""
+        """The least cycles of plans that use at most this much of the pool. `None` if there are none."""
         best = self._best(capacity)
         return None if best is None else best[0]
 
@@ -110,7 +108,7 @@ class StreamingBound:
 
     def objective(self, weights: Weights, least_size: int, to_beat: Fraction, deadline: Deadline) -> Fraction:
         """Bounds the pool's share of the peak and the cycles together, by halving ranges of its size."""
-        per_byte, per_cycle = Fraction(weights.peak) * self.pool.peak_weight, Fraction(weights.cycles)
+        per_byte, per_cycle = Fraction(weights.peak) * self.memory.peak_weight, Fraction(weights.cycles)
         ranges: list[tuple[Fraction, int, int, int]] = []
 
         count = sum(len(modes) for stage in self._stages for modes in stage.ops)
@@ -120,7 +118,7 @@ class StreamingBound:
             if cycles is not None:
                 heappush(ranges, (per_byte * low + per_cycle * cycles, low, high, cycles))
 
-        most = min(ceil(to_beat / per_byte), inf if self.pool.capacity is None else self.pool.capacity)
+        most = min(ceil(to_beat / per_byte), inf if self.memory.capacity is None else self.memory.capacity)
         add(least_size, int(most), self.cycles(int(most)))
         while ranges and not deadline.expired and (ranges[0][2] - ranges[0][1]) * per_byte > to_beat / 2000:
             _, low, high, cycles = heappop(ranges)
@@ -129,13 +127,13 @@ class StreamingBound:
         return min(ranges[0][0], to_beat) if ranges else to_beat
 
 
-def _resident(graph: LifetimeGraph, pool: str) -> list[int]:
-    """For each op, if it is a cut, the bytes of the live tensors that can never leave a pool."""
-    changes = [0] * (len(graph.op_order) + 2)
-    for name, (first, end) in graph.live_intervals(graph.op_order).items():
-        if list(graph.candidates[name].fills) == [pool]:
-            changes[first] += graph.instance.tensor_named[name].size
-            changes[end] -= graph.instance.tensor_named[name].size
+def _resident(tables: Tables, pool: int) -> list[int]:
+    """For each task, if it is a cut, the bytes of the live values that can never leave a pool."""
+    changes = [0] * (len(tables.tasks) + 2)
+    for value, (first, end) in zip(tables.values, tables.live_ranges(tables.tasks), strict=True):
+        if list(value.candidates.fills) == [pool]:
+            changes[first] += value.size
+            changes[end] -= value.size
     return list(accumulate(changes))
 
 
@@ -159,7 +157,7 @@ def _reads(previous: _Backpointer | None) -> tuple[Read, ...]:
 
 
 def _non_dominated(labels: Iterable[_Label]) -> list[_Label]:
-    """Those that no other beats in both figures. Past a count, neighbours merge into their best."""
+    """The labels that no other beats in both figures. Past a count, neighbours merge into their best."""
     front: list[_Label] = []
     for label in sorted(labels, key=itemgetter(0, 1)):
         if not front or label[1] < front[-1][1]:

@@ -18,7 +18,7 @@ cdef class ListScheduler:
     cdef AddressSpace space
     cdef EvictionPolicy policy
     cdef readonly int64_t[::1] offset
-    cdef int64_t[::1] extent, filling
+    cdef int64_t[::1] extent, covered, filling
     cdef int64_t timed, slots, needed_at, lead_time, lead
 
     cdef bint run(self) noexcept nogil
@@ -51,11 +51,11 @@ cdef class ListScheduler:
     @cython.locals(at_home=bint, required=bint, wanted=bint)
     cdef bint add_output(self, int64_t op, int64_t use, int64_t ready) noexcept nogil
     @cython.locals(placed=bint)
-    cdef bint overwrite(self, int64_t slot, int64_t source, int64_t lead, int64_t pin) noexcept nogil
+    cdef bint overwrite(self, int64_t slot, int64_t source, int64_t sharing, int64_t pin) noexcept nogil
     @cython.locals(is_state=bint)
     cdef void unlock(self, int64_t op) noexcept nogil
-    @cython.locals(is_output=bint)
     cdef void make_way(self, int64_t op) noexcept nogil
+    cdef void uncover(self, int64_t slot) noexcept nogil
     @cython.locals(home=int64_t)
     cdef void retire(self, int64_t tensor) noexcept nogil
     cdef bint return_home(self, bint fixed) noexcept nogil

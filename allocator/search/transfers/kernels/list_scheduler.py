@@ -19,9 +19,10 @@ MOST_DOUBLINGS = 40  # Of a lead time, which must fit in 64 bits.
 class ListScheduler:
     def __init__(self, tables: ScheduleTables, steps: StepBuilder, timer: StepTimer) -> None:
         self.tables, self.steps, self.timer = tables, steps, timer
-        self.space = AddressSpace(tables.pools, 2 * tables.most_slots)
+        self.space = AddressSpace(tables.pools, 3 * tables.most_slots)
         self.policy = EvictionPolicy(tables, steps, timer, self.space)
         self.offset, self.extent = filled(tables.most_slots), filled(tables.most_slots)
+        self.covered = filled(tables.most_slots)  # By slot: whether an output has taken some of its bytes.
         # By pool: whether room is being made there, so that no spill may go there.
         self.filling = filled(tables.pools)
         self.timed = self.slots = self.needed_at = 0
@@ -76,6 +77,7 @@ class ListScheduler:
         while self.slots < self.steps.slots:
             self.timer.clear_slot(self.slots, 0, 0)
             self.offset[self.slots], self.extent[self.slots], self.policy.locked[self.slots] = 0, UNPLACED, 0
+            self.covered[self.slots] = 0
             self.slots += 1
 
     def time_steps(self) -> None:
@@ -93,11 +95,11 @@ class ListScheduler:
         if self.filling[pool] or not self.policy.allows(slot, offset):
             return False
         self.filling[pool], at, time = 1, offset, 0
-        while at < offset + size:
+        while at < offset + size:  # Each turn moves up, or frees the extent there and so leaves one fewer.
             extent = self.space.extent_at(pool, at)
             victim = self.space.slot[extent]
             if victim >= 0 and victim != self.policy.overwritten:
-                if not self.evict(victim):
+                if self.extent[victim] != extent or not self.evict(victim):
                     self.filling[pool] = 0
                     return False
                 continue
@@ -304,38 +306,32 @@ class ListScheduler:
         pool, end_use = self.steps.slot_pool[slot], self.tables.end_use[tensor]
         at_home = end_use < 0 or self.steps.home(end_use) == pool
         pin = self.tables.pin[tensor] if at_home else ANYWHERE
-        for index in range(self.tables.first_overlap[op], self.tables.first_overlap[op + 1]):
-            read, lead = self.tables.overlaps[3 * index + 1], self.tables.overlaps[3 * index + 2]
-            if self.tables.overlaps[3 * index] != use:
+        for sharing in range(self.tables.first_sharing[op], self.tables.first_sharing[op + 1]):
+            read = self.tables.sharing_input[sharing]
+            if self.tables.sharing_output[sharing] != use:
                 continue
             required, source = self.tables.consumed_by[read] == use, self.steps.use_slot[read]
-            wanted = self.steps.genes[self.steps.sharing_at + op] and self.steps.ends_at(op, read)
-            if required and self.extent[source] == UNPLACED:
-                return self.steps.slot_pool[source] == pool and (
-                    self.tables.capacity[pool] < 0 or not self.tables.size[tensor]
-                )
-            if (required or wanted) and self.overwrite(slot, source, lead, pin):
+            if required and self.tables.capacity[pool] < 0:
+                return self.steps.slot_pool[source] == pool
+            wanted = self.steps.shares(op, sharing) and (required or self.steps.ends_at(op, read))
+            if wanted and self.overwrite(slot, source, sharing, pin):
                 return True
             if required:
                 return False
         return self.place(slot, pin, ready)
 
-    def overwrite(self, slot: int, source: int, lead: int, pin: int) -> bool:
-        pool, extent, offset = self.steps.slot_pool[slot], self.extent[source], self.offset[source] - lead
-        if (
-            extent == UNPLACED
-            or self.steps.slot_pool[source] != pool
-            or offset < 0
-            or self.space.start[extent] != self.offset[source]
-        ):
+    def overwrite(self, slot: int, source: int, sharing: int, pin: int) -> bool:
+        """Places an output over an input, from whose first byte on it takes what it needs."""
+        pool, distance = self.steps.slot_pool[slot], self.tables.sharing_distance[sharing]
+        offset = self.offset[source] - distance
+        if self.extent[source] == UNPLACED or self.covered[source] or distance < 0 or offset < 0:
             return False
-        if lead:
-            offset -= (self.tables.base[pool] + offset) % self.tables.grain[
-                self.steps.slot_tensor[slot] * self.tables.pools + pool
-            ]
+        if not self.tables.sharing_exact[sharing]:
+            grain = self.tables.grain[self.steps.slot_tensor[slot] * self.tables.pools + pool]
+            offset -= (self.tables.base[pool] + offset) % grain
         self.policy.overwritten = source
         placed = offset >= 0 and (pin < 0 or pin == offset) and self.place(slot, offset, 0)
-        self.policy.overwritten = -1
+        self.policy.overwritten, self.covered[source] = -1, placed
         return placed
 
     def unlock(self, op: int) -> None:
@@ -352,22 +348,30 @@ class ListScheduler:
     def make_way(self, op: int) -> None:
         """Takes the operands out again, since they may be what splits the room into pieces."""
         self.unlock(op)
-        for use in range(self.tables.first_use[op], self.tables.first_use[op + 1]):
-            slot, is_output = self.steps.use_slot[use], use >= self.tables.first_output[op]
-            if is_output and not self.tables.at_start[self.tables.use_tensor[use]]:
-                self.vacate(slot)
-                self.policy.locked[slot] = 1
-            elif self.steps.use_source[use] != -1:
-                self.vacate(slot)
+        for use in range(self.tables.first_output[op], self.tables.first_use[op + 1]):
+            if not self.tables.at_start[self.tables.use_tensor[use]]:
+                self.vacate(self.steps.use_slot[use])
+                self.policy.locked[self.steps.use_slot[use]] = 1
+        for use in range(self.tables.first_use[op], self.tables.first_output[op]):
+            slot = self.steps.use_slot[use]
+            if slot >= 0 and self.covered[slot]:
+                self.uncover(slot)
+        for use in range(self.tables.first_use[op], self.tables.first_output[op]):
+            if self.steps.use_source[use] != -1:
+                self.vacate(self.steps.use_slot[use])
                 self.vacate(self.steps.slot_of(use, 1))
                 self.steps.use_source[use] = -2
-            elif not is_output:
-                self.steps.use_slot[use] = -1
-                slot = self.steps.held[
-                    self.tables.use_tensor[use] * self.tables.pools + self.steps.pool_for(use)
-                ]
-                if slot >= 0 and self.extent[slot] != UNPLACED and self.policy.evictable(slot):
-                    self.evict(slot)
+                continue
+            self.steps.use_slot[use] = -1
+            slot = self.steps.held[self.tables.use_tensor[use] * self.tables.pools + self.steps.pool_for(use)]
+            if slot >= 0 and self.extent[slot] != UNPLACED and self.policy.evictable(slot):
+                self.evict(slot)
+
+    def uncover(self, slot: int) -> None:
+        """Gives an input back the bytes of an output that has been taken out again."""
+        self.vacate(slot)
+        pool, size = self.steps.slot_pool[slot], self.steps.slot_size[slot]
+        self.extent[slot], self.covered[slot] = self.space.claim(pool, self.offset[slot], size, slot), 0
 
     def retire(self, tensor: int) -> None:
         """Frees the copies of a tensor that no op needs again, once it is in its home if it is kept."""

@@ -12,7 +12,8 @@ cdef class StepBuilder:
     cdef readonly int64_t origins_at, sharing_at, budgets_at, policy_at, slots, steps
     cdef readonly int64_t[::1] genes, order, slot_tensor, slot_pool, slot_role, use_slot, first_slot, final_slot
     cdef readonly int64_t[::1] step_op, step_part, step_from, step_to, step_engine
-    cdef int64_t[::1] slot_bytes, slot_size, slot_last, step_bytes, step_cycles, use_source
+    cdef readonly int64_t[::1] slot_size
+    cdef int64_t[::1] slot_bytes, slot_last, step_bytes, step_cycles, use_source
     cdef int64_t[::1] held, next_use, upcoming, use_position, first_early, next_early, pool_traffic
 
     cdef void begin(self) noexcept nogil
@@ -45,7 +46,11 @@ cdef class StepBuilder:
     cdef bint add_op(self, int64_t op, int64_t position) noexcept nogil
     cdef bint give_up(self, int64_t op, int64_t use) noexcept nogil
     cdef void add_output(self, int64_t op, int64_t use) noexcept nogil
+    cdef int64_t buffers(self, int64_t use, int64_t pool) noexcept nogil
+    cdef bint shares(self, int64_t op, int64_t sharing) noexcept nogil
     cdef bint streams(self, int64_t use, int64_t pool) noexcept nogil
     cdef bint provide(self, int64_t use) noexcept nogil
     cdef void add_stream(self, int64_t use, int64_t pool) noexcept nogil
     cdef void add_part(self, int64_t op, int64_t part) noexcept nogil
+    @cython.locals(copied=double, total=double)
+    cdef int64_t cycles_with_views(self, int64_t op, int64_t cycles) noexcept nogil

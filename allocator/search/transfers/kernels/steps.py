@@ -8,9 +8,11 @@ Each use has four genes, at `GENES * use` plus:
             eviction and a reload, or a detour on the way.
     EARLY   how many ops ahead its whole copy claims memory and its engine
 
-After those come each tensor's first pool, whether each op uses its overlaps, each pool's budget,
+After those come each tensor's first pool, whether each op uses its overlaps or views, each pool's budget,
 and the list scheduler's policy.
 """
+
+import cython
 
 from allocator.native.arrays import filled
 from allocator.search.transfers.kernels.tables import ScheduleTables
@@ -122,10 +124,10 @@ class StepBuilder:
 
     def fetch_early(self, use: int) -> bool:
         tensor = self.tables.use_tensor[use]
-        slot = self.fetch(
-            tensor, self.home(use) if use == self.tables.end_use[tensor] else self.pool_for(use)
-        )
-        if slot >= 0 and use == self.tables.end_use[tensor]:
+        if use != self.tables.end_use[tensor]:
+            return self.buffers(use, self.pool_for(use)) > 0 or self.fetch(tensor, self.pool_for(use)) >= 0
+        slot = self.fetch(tensor, self.home(use))
+        if slot >= 0:
             self.final_slot[tensor], self.slot_last[slot] = slot, NEVER
         return slot >= 0
 
@@ -153,6 +155,10 @@ class StepBuilder:
 
     def pool_for(self, use: int) -> int:
         tensor, pools = self.tables.use_tensor[use], self.tables.pools
+        if self.tables.lies_with[use] >= 0:
+            best = self.pool_for(self.tables.lies_with[use])  # That is an earlier use, so this ends.
+            if self.tables.traffic_at[use * pools + best] >= 0:
+                return best
         if self.genes[GENES * use + POOL] >= 0:
             return self.genes[GENES * use + POOL]
         best, least = self.tables.fetch_to[use], NEVER
@@ -290,19 +296,34 @@ class StepBuilder:
     def add_output(self, op: int, use: int) -> None:
         tensor = self.tables.use_tensor[use]
         if not self.tables.at_start[tensor]:
-            pool = self.origin(tensor)
-            for index in range(self.tables.first_overlap[op], self.tables.first_overlap[op + 1]):
-                read = self.tables.overlaps[3 * index + 1]
-                if self.tables.consumed_by[read] == use:
-                    slot = self.use_slot[read]
-                    pool = self.slot_pool[slot] if slot >= 0 else self.pool_for(read)
+            pool, read = self.origin(tensor), self.tables.lies_with[use]
+            if read >= 0:
+                pool = (
+                    self.slot_pool[self.use_slot[read]] if self.use_slot[read] >= 0 else self.pool_for(read)
+                )
             self.first_slot[tensor] = self.add_whole(tensor, pool)
         self.use_slot[use] = self.first_slot[tensor]
 
+    def buffers(self, use: int, pool: int) -> int:
+        """How many buffers a use streams through in a pool: what its gene asks, or else the most that it can."""
+        modes, wanted = self.tables.modes[use * self.tables.pools + pool], self.genes[GENES * use + STREAM]
+        if modes >> wanted & 1:
+            return wanted
+        return 2 if modes & 4 else 1 if modes & 2 else 0
+
     def streams(self, use: int, pool: int) -> bool:
         return (
-            self.genes[GENES * use + STREAM] > 0
-            and self.held[self.tables.use_tensor[use] * self.tables.pools + pool] < 0
+            self.held[self.tables.use_tensor[use] * self.tables.pools + pool] < 0
+            and self.buffers(use, pool) > 0
+        )
+
+    def shares(self, op: int, sharing: int) -> bool:
+        """Whether a sharing is wanted, and its operands lie in one pool that allows it."""
+        pool = self.slot_pool[self.use_slot[self.tables.sharing_output[sharing]]]
+        return (
+            (self.genes[self.sharing_at + op] > 0 or self.tables.sharing_required[sharing] > 0)
+            and self.slot_pool[self.use_slot[self.tables.sharing_input[sharing]]] == pool
+            and self.tables.sharing_allowed[sharing * self.tables.pools + pool] > 0
         )
 
     def provide(self, use: int) -> bool:
@@ -316,12 +337,11 @@ class StepBuilder:
 
     def add_stream(self, use: int, pool: int) -> None:
         tensor, at = self.tables.use_tensor[use], self.tables.streams_at[use]
-        even, odd = self.tables.streams[at], self.tables.streams[at + 1]
-        if self.genes[GENES * use + STREAM] == 1:
-            self.use_slot[use] = self.add_slot(tensor, pool, SINGLE, max(even, odd))
+        if self.buffers(use, pool) == 1:
+            self.use_slot[use] = self.add_slot(tensor, pool, SINGLE, self.tables.streams[at])
         else:
-            self.use_slot[use] = self.add_slot(tensor, pool, HALF0, even)
-            self.add_slot(tensor, pool, HALF1, odd)
+            self.use_slot[use] = self.add_slot(tensor, pool, HALF0, self.tables.streams[at + 1])
+            self.add_slot(tensor, pool, HALF1, self.tables.streams[at + 2])
 
     def add_part(self, op: int, part: int) -> None:
         pools, parts = self.tables.pools, self.tables.first_part[op + 1] - self.tables.first_part[op]
@@ -331,9 +351,9 @@ class StepBuilder:
             if self.slot_role[slot] != WHOLE:
                 path = self.slot_pool[self.use_source[use]] * pools + self.slot_pool[slot]
                 at = self.tables.streams_at[use]
-                cycles = self.tables.stream_cycles[self.tables.streams[at + 2] + path * parts + part]
+                cycles = self.tables.stream_cycles[self.tables.streams[at + 3] + path * parts + part]
                 self.add_copy(self.use_source[use], slot, part, cycles)
-                self.step_bytes[self.steps - 1] = self.tables.streams[at + 3 + part]
+                self.step_bytes[self.steps - 1] = self.tables.streams[at + 4 + part]
         cycles = self.tables.compute[self.tables.first_part[op] + part]
         for use in range(self.tables.first_use[op], self.tables.first_use[op + 1]):
             slot = self.slot_of(use, part)
@@ -341,4 +361,20 @@ class StepBuilder:
             self.touch(slot)
             self.pool_traffic[pool] += self.tables.traffic[self.tables.traffic_at[use * pools + pool] + part]
             cycles = max(cycles, self.pool_traffic[pool])
+        if self.tables.shared_cycles[op] >= 0:
+            cycles = self.cycles_with_views(op, cycles)
         self.add_step(op, part, self.tables.op_engine[op], cycles)
+
+    def cycles_with_views(self, op: int, cycles: int) -> int:
+        """An estimate between an op's `cycles` with no view shared and with all, by the bytes that are."""
+        copied = total = 0.0
+        for sharing in range(self.tables.first_sharing[op], self.tables.first_sharing[op + 1]):
+            total += self.tables.sharing_saved[sharing]
+            if not self.shares(op, sharing):
+                copied += self.tables.sharing_saved[sharing]
+        least = self.tables.shared_cycles[op]
+        return (
+            cycles
+            if copied == total
+            else least + cython.cast(cython.longlong, (cycles - least) * copied / total)
+        )

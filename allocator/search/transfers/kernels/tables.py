@@ -44,8 +44,17 @@ class ScheduleTables:
         self.before = ints(arrays["before"])  # the ops that must precede each op
         self.first_after = ints(arrays["first_after"])
         self.after = ints(arrays["after"])
-        self.first_overlap = ints(arrays["first_overlap"])
-        self.overlaps = ints(arrays["overlaps"])  # triples: output use, input use, lead
+        # By op: its cycles if all its views are shared; -1 if its sharings are not views.
+        self.shared_cycles = ints(arrays["shared_cycles"])
+
+        self.first_sharing = ints(arrays["first_sharing"])
+        self.sharing_input = ints(arrays["sharing_input"])  # a use
+        self.sharing_output = ints(arrays["sharing_output"])
+        self.sharing_distance = ints(arrays["sharing_distance"])
+        self.sharing_saved = ints(arrays["sharing_saved"])
+        self.sharing_exact = ints(arrays["sharing_exact"])
+        self.sharing_required = ints(arrays["sharing_required"])
+        self.sharing_allowed = ints(arrays["sharing_allowed"])  # by sharing and pool
 
         self.size = ints(arrays["size"])  # by tensor
         self.grain = ints(arrays["grain"])  # by tensor and pool: what sizes round up to
@@ -66,6 +75,9 @@ class ScheduleTables:
 
         self.use_tensor = ints(arrays["use_tensor"])
         self.consumed_by = ints(arrays["consumed_by"])  # by use: the output that must overwrite it, or -1
+        self.lies_with = ints(arrays["lies_with"])  # by use: an earlier one whose pool it must take, or -1
+        # By use and pool: bit n says that it can stream through n buffers there, and bit 0 that it can be whole.
+        self.modes = ints(arrays["modes"])
         # By use and pool: where its parts begin in `traffic`; -1 if out of reach.
         self.traffic_at = ints(arrays["traffic_at"])
         self.traffic = ints(arrays["traffic"])
@@ -75,6 +87,6 @@ class ScheduleTables:
         self.fetch_to = ints(arrays["fetch_to"])
         # By use: where its entries begin in `streams`; -1 if it is not sliced.
         self.streams_at = ints(arrays["streams_at"])
-        # The sizes of both halves, where its entries begin in `stream_cycles`, and each slice's size.
+        # The sizes of a single buffer and of both halves, where its entries begin in `stream_cycles`, and each slice's size.
         self.streams = ints(arrays["streams"])
         self.stream_cycles = ints(arrays["stream_cycles"])  # by pool, pool and slice

@@ -27,5 +27,7 @@ cdef class StepTimer:
     cdef void time_copy(self, int64_t step, int64_t length) noexcept nogil
     cdef void time_part(self, int64_t step, int64_t length) noexcept nogil
     cdef int64_t room_for_outputs(self, int64_t op, int64_t step) noexcept nogil
-    @cython.locals(usable=bint, wanted=bint)
+    @cython.locals(usable=bint)
     cdef int64_t overwrite(self, int64_t op, int64_t use, int64_t step) noexcept nogil
+    @cython.locals(handed=int64_t)
+    cdef void share_views(self, int64_t op, int64_t use) noexcept nogil

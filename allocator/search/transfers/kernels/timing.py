@@ -121,7 +121,10 @@ class StepTimer:
             if self.in_use[slot] < 0:
                 pool = self.steps.slot_pool[slot]
                 self.wanted[pool] += self.owned[slot]
-                ready = max(ready, self.overwrite(op, use, step))
+                if self.tables.shared_cycles[op] >= 0:
+                    self.share_views(op, use)
+                else:
+                    ready = max(ready, self.overwrite(op, use, step))
                 ready = max(ready, self.memory.earliest(pool, self.wanted[pool]))
         return ready
 
@@ -129,14 +132,27 @@ class StepTimer:
         """Hands an output the bytes of an input that ends here, and returns when its other readers end."""
         output = self.steps.use_slot[use]
         pool = self.steps.slot_pool[output]
-        for index in range(self.tables.first_overlap[op], self.tables.first_overlap[op + 1]):
-            read = self.tables.overlaps[3 * index + 1]
-            slot = self.steps.use_slot[read]
-            shared = min(self.owned[slot], self.owned[output] - self.tables.overlaps[3 * index + 2])
-            usable = self.steps.slot_last[slot] == step and self.steps.slot_pool[slot] == pool
-            wanted = self.steps.genes[self.steps.sharing_at + op] or self.tables.consumed_by[read] == use
-            if self.tables.overlaps[3 * index] == use and wanted and usable and shared > 0:
+        for sharing in range(self.tables.first_sharing[op], self.tables.first_sharing[op + 1]):
+            slot = self.steps.use_slot[self.tables.sharing_input[sharing]]
+            shared = min(self.owned[slot], self.owned[output] - self.tables.sharing_distance[sharing])
+            usable = self.steps.slot_last[slot] == step and self.steps.shares(op, sharing)
+            if self.tables.sharing_output[sharing] == use and usable and shared > 0:
                 self.owned[slot] -= shared
                 self.wanted[pool] -= shared
                 return self.in_use[slot]
         return 0
+
+    def share_views(self, op: int, use: int) -> None:
+        """Lets an output do without the bytes that it shares. Whichever buffer lasts longer then owns them."""
+        output = self.steps.use_slot[use]
+        pool, left = self.steps.slot_pool[output], self.owned[output]
+        for sharing in range(self.tables.first_sharing[op], self.tables.first_sharing[op + 1]):
+            if self.tables.sharing_output[sharing] == use and self.steps.shares(op, sharing):
+                slot = self.steps.use_slot[self.tables.sharing_input[sharing]]
+                shared, handed = min(self.tables.sharing_saved[sharing], left), 0
+                if self.steps.slot_last[slot] < self.steps.slot_last[output]:
+                    handed = min(shared, self.owned[slot])
+                left -= shared
+                self.wanted[pool] -= shared
+                self.owned[slot] -= handed
+                self.owned[output] -= shared - handed

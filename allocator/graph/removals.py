@@ -1,0 +1,29 @@
+"""What a caller has removed from a lifetime graph."""
+
+from dataclasses import dataclass
+
+from allocator.graph.nodes import RING, BufferNode, Node
+from allocator.problem.plan import Buffer
+
+
+@dataclass(frozen=True)
+class Removals:
+    """Buffers, and edges between buffers that may share bytes.
+
+    For live ranges, a buffer here is a tensor and a pool that it may no longer lie in.
+    """
+
+    buffers: frozenset[Node] = frozenset()
+    sharings: frozenset[tuple[Node, Node]] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.buffers or self.sharings)
+
+    @property
+    def tensors_and_pools(self) -> set[object]:
+        return {node[:2] for node in self.buffers}
+
+    def forbid(self, buffer: Buffer, whole: int) -> bool:
+        """Whether a plan's buffer is a ring or a whole copy, of that many bytes, that was removed."""
+        node = BufferNode(buffer.tensor, buffer.pool, stream=RING if buffer.ring else None)
+        return node in self.buffers and bool(buffer.ring or buffer.size == whole)

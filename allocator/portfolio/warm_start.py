@@ -1,0 +1,31 @@
+"""Starts a graph's search from an earlier plan."""
+
+from contextlib import suppress
+from fractions import Fraction
+
+from allocator import checker
+from allocator.base.errors import InvalidPlanError
+from allocator.graph.tables import Tables
+from allocator.packing.solve import quick_pack
+from allocator.portfolio.options import SolveOptions
+from allocator.problem.instance import Instance
+from allocator.schedule.addresses import lay_out
+from allocator.schedule.incumbent import Incumbent
+from allocator.schedule.lifting import schedule_of
+from allocator.schedule.lowering import to_plan
+from allocator.schedule.model import Schedule
+
+
+def started_from(instance: Instance, tables: Tables, options: SolveOptions, incumbent: Incumbent) -> Schedule:
+    """The warm start's schedule, which is offered if it is safe. Otherwise it only guides the search."""
+    assert options.warm_start
+    schedule = schedule_of(tables, options.warm_start)
+    if not options.removals:
+        with suppress(InvalidPlanError):
+            checker.check(instance, options.warm_start)
+            timed = schedule.with_true_times()
+            placed = lay_out(timed, lambda _, packing: quick_pack(packing).offsets) or timed
+            # A safe plan may share bytes more finely than our waits allow for.
+            checker.check(instance, to_plan(tables.chip, placed, incumbent.objective.weights, Fraction(0)))
+            incumbent.offer(placed, "the warm start", in_space=False)
+    return schedule

@@ -1,0 +1,59 @@
+"""Reads a schedule back from a plan, or from a schedule of other tables, to start a search from."""
+
+from allocator.graph.nodes import STREAMS
+from allocator.graph.tables import Tables
+from allocator.problem.accesses import Stripe
+from allocator.problem.plan import OpCommand, Plan
+from allocator.schedule.model import Schedule
+from allocator.schedule.steps import COPY, HOME, CopyStep, OpStep, Slot, Step
+
+
+def schedule_of(tables: Tables, plan: Plan) -> Schedule:
+    """As much of anyone's plan as speaks of these tables. It is a true schedule only if the plan is valid."""
+    values, tasks = {each.name: each for each in tables.values}, {each.name: each for each in tables.tasks}
+    pools = {pool.name: index for index, pool in enumerate(tables.pools)}
+    buffers = [buffer for buffer in plan.buffers if buffer.tensor in values and buffer.pool in pools]
+    index = {buffer.name: position for position, buffer in enumerate(buffers)}
+    steps: list[Step] = []
+    for command in plan.commands or ():
+        if not isinstance(command, OpCommand):
+            if command.source in index and command.destination in index:
+                steps.append(CopyStep(index[command.source], index[command.destination], command.slice))
+        elif command.op in tasks:
+            inputs, outputs = (
+                tuple(index[name] for name in names if name in index)
+                for names in (command.inputs, command.outputs)
+            )
+            stripe = command.rows and Stripe(*command.rows, command.part is not None)
+            steps.append(OpStep(tasks[command.op], command.part or 0, inputs, outputs, stripe))
+    roles = {position: HOME for position, buffer in enumerate(buffers) if buffer.name == buffer.tensor}
+    streamed = {step.destination for step in steps if isinstance(step, CopyStep) and step.slice}
+    streamed = {slot for slot in streamed if slot not in roles and not buffers[slot].ring}
+    first_parts = {step.task: step.inputs for step in steps if isinstance(step, OpStep) and step.part == 0}
+    for step in (step for step in steps if isinstance(step, OpStep) and step.part == 1):
+        for turns in zip(first_parts.get(step.task, ()), step.inputs, strict=False):
+            if streamed.issuperset(turns):
+                roles.update(zip(turns, STREAMS[len(set(turns))], strict=False))
+    slots = [
+        Slot(
+            values[buffer.tensor],
+            pools[buffer.pool],
+            buffer.size,
+            roles.get(position, COPY),
+            buffer.ring or 0,
+        )
+        for position, buffer in enumerate(buffers)
+    ]
+    return Schedule(tables, slots, steps, offsets={at: buffer.offset for at, buffer in enumerate(buffers)})
+
+
+def translated(schedule: Schedule, tables: Tables) -> Schedule:
+    """A guide to a search of other tables: the steps of the tasks that they have too, by name."""
+    values, tasks = {each.name: each for each in tables.values}, {each.name: each for each in tables.tasks}
+    slots = [slot._replace(value=values.get(slot.value.name, slot.value)) for slot in schedule.slots]
+    steps = [
+        step._replace(task=tasks[step.task.name]) if isinstance(step, OpStep) else step
+        for step in schedule.steps
+        if not isinstance(step, OpStep) or step.task.name in tasks
+    ]
+    return Schedule(tables, slots, steps)

@@ -1,0 +1,61 @@
+"""What a schedule is made of: slots, and the steps that fill and read them."""
+
+from typing import NamedTuple, TypeAlias
+
+from allocator.graph.records import Task, Value
+from allocator.problem.accesses import Stripe
+
+HOME, COPY = "home", "copy"
+
+
+class Slot(NamedTuple):
+    """A buffer of a graph, without its name or offset."""
+
+    value: Value
+    pool: int
+    size: int
+    role: str
+    """`HOME`, `COPY`, or the name of one of a stream's buffers."""
+    ring: int = 0
+    """If it is a ring, how many rows it holds."""
+
+    @property
+    def pin(self) -> int | None:
+        return self.value.pin if self.role == HOME else None
+
+
+class OpStep(NamedTuple):
+    """One part or stripe of a task, with a slot for each operand."""
+
+    task: Task
+    part: int
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    stripe: Stripe | None = None
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return self.inputs + self.outputs
+
+
+class CopyStep(NamedTuple):
+    """A copy between two slots, of the whole value or of a range of its bytes."""
+
+    source: int
+    destination: int
+    slice: tuple[int, int] | None = None
+
+    @property
+    def inputs(self) -> tuple[int]:
+        return (self.source,)
+
+    @property
+    def outputs(self) -> tuple[int]:
+        return (self.destination,)
+
+    @property
+    def slots(self) -> tuple[int, int]:
+        return self.source, self.destination
+
+
+Step: TypeAlias = OpStep | CopyStep

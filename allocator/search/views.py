@@ -1,0 +1,48 @@
+"""Local search over which views share their bytes. A shared view saves a copy, but ties two buffers together."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from allocator.base.budget import Budget
+from allocator.graph.records import Task
+from allocator.problem.sharing import Sharing
+from allocator.schedule.addresses import pack_and_offer
+from allocator.schedule.incumbent import Incumbent
+from allocator.schedule.model import Schedule
+from allocator.schedule.steps import OpStep
+
+METHOD = "choosing views"
+_SHARE_OF_ALL, _SHARE_OF_ONE = 0.2, 0.05
+
+
+def choose(schedule: Schedule, incumbent: Incumbent, budget: Budget) -> None:
+    """Packs a schedule again with all views shared and with none, and then changes one op or view at a time."""
+    steps = [step for step in schedule.steps if isinstance(step, OpStep) and step.task.views]
+    pools = {schedule.slots[slot].pool for step in steps for slot in step.slots}
+    by_op = [[(step.task, view) for view in step.task.views if not view.required] for step in steps]
+    # Without their times, steps pack best. With them, no step is delayed by another's bytes.
+    timed = (
+        schedule.with_true_times()
+        if incumbent.objective.weights.cycles and schedule.tables.links
+        else schedule
+    )
+    unpacked, chosen = timed.unpacked(pools), frozenset(schedule.views)
+
+    def gains(views: frozenset[tuple[Task, Sharing]], share: float) -> bool:
+        before = incumbent.best
+        if not budget.deadline.expired:
+            pack_and_offer(replace(unpacked, views=views), incumbent, budget.share(share), METHOD)
+        return incumbent.best is not before
+
+    for views in dict.fromkeys([frozenset(view for own in by_op for view in own), frozenset()]):
+        chosen = views if gains(views, _SHARE_OF_ALL) else chosen
+    for change in _changes(by_op):
+        if budget.deadline.expired:
+            return
+        views = chosen - change if chosen & change else chosen | change
+        chosen = views if gains(views, _SHARE_OF_ONE) else chosen
+
+
+def _changes(by_op: list[list[tuple[Task, Sharing]]]) -> Iterator[frozenset[tuple[Task, Sharing]]]:
+    yield from (frozenset(own) for own in by_op if own)
+    yield from (frozenset([view]) for own in by_op if len(own) > 1 for view in own)
