@@ -93,7 +93,7 @@ def pack_the_order(state: GraphState, budget: Budget) -> None:
         _pack_thoroughly(state, schedule, budget.share(0.4), method, proves=False)
         _pack_thoroughly(state, replace(schedule, views=()), budget.share(0.6), method, proves=False)
     else:
-        is_all = not state.tables.can_reorder and not any(task.spec.views for task in state.tables.tasks)
+        is_all = not state.tables.can_reorder and not any(task.views for task in state.tables.tasks)
         _pack_thoroughly(state, schedule, budget, method, proves=is_all)
 
 

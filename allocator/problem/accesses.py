@@ -119,11 +119,11 @@ def command_cycles(compute: int, traffic: Iterable[tuple[Hashable, int]]) -> int
     return max([compute, *totals.values()])
 
 
-def shared_views(spec: OpSpec, places: Sequence[Place]) -> list[Sharing]:
-    """The views whose buffers lie so that they share their bytes."""
+def shared_views(views: Iterable[Sharing], places: Sequence[Place]) -> list[Sharing]:
+    """Those of an op's views that share their bytes, given the place of each of its operands."""
     return [
         view
-        for view in spec.views
+        for view in views
         for source, target in [(places[view.input], places[view.output])]
         if source.pool == target.pool
         and view.allows(source.offset - target.offset)

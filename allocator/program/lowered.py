@@ -62,7 +62,7 @@ class Program:
         if spec.views:
             buffers = [self.buffers[name] for name in touched(command)]
             places = [Place(buffer.pool, buffer.offset, bool(buffer.ring)) for buffer in buffers]
-            return work_of(spec, shared=shared_views(spec, places), buffers=touched(command))
+            return work_of(spec, shared=shared_views(spec.views, places), buffers=touched(command))
         if (work := self._plain.get((id(spec), part))) is None:
             work = self._plain[id(spec), part] = work_of(spec, part)
         return work

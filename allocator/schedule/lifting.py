@@ -2,7 +2,7 @@
 
 from allocator.graph.nodes import STREAMS
 from allocator.graph.tables import Tables
-from allocator.problem.accesses import Stripe
+from allocator.problem.accesses import Place, Stripe, shared_views
 from allocator.problem.plan import OpCommand, Plan
 from allocator.schedule.model import Schedule
 from allocator.schedule.steps import COPY, HOME, CopyStep, OpStep, Slot, Step
@@ -44,7 +44,15 @@ def schedule_of(tables: Tables, plan: Plan) -> Schedule:
         )
         for position, buffer in enumerate(buffers)
     ]
-    return Schedule(tables, slots, steps, offsets={at: buffer.offset for at, buffer in enumerate(buffers)})
+    places = [Place(buffer.pool, buffer.offset, bool(buffer.ring)) for buffer in buffers]
+    views = {
+        (step.task, view)
+        for step in steps
+        if isinstance(step, OpStep) and not step.stripe and len(step.slots) == len(step.task.uses)
+        for view in shared_views(step.task.views, [places[slot] for slot in step.slots])
+    }
+    offsets = {position: buffer.offset for position, buffer in enumerate(buffers)}
+    return Schedule(tables, slots, steps, offsets=offsets, views=views)
 
 
 def translated(schedule: Schedule, tables: Tables) -> Schedule:

@@ -54,7 +54,9 @@ class Packings:
             here = [each for each in task.sharings if slots[each.output] in extents]
             possible = {each for each in here if slots[each.input] in extents and pool in each.pools}
             required = [each for each in here if each.required]
-            optional = [each for each in here if each in possible and (task, each) in wanted]
+            optional = [
+                each for each in here if not each.required and each in possible and (task, each) in wanted
+            ]
             if not possible.issuperset(required):
                 return None
             if (required or optional) and not coalescer.join(

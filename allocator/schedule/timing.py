@@ -126,4 +126,4 @@ def _work(step: OpStep, slots: Sequence[Slot], offsets: Mapping[int, int]) -> Wo
     if step.stripe:
         return work_of(spec, step.part, step.stripe)
     places = [Place(slots[slot].pool, offsets[slot], bool(slots[slot].ring)) for slot in step.slots]
-    return work_of(spec, shared=shared_views(spec, places), buffers=step.slots)
+    return work_of(spec, shared=shared_views(spec.views, places), buffers=step.slots)

@@ -10,6 +10,7 @@ from allocator.analysis.explain import what_sets_peak, why_no_plan
 from allocator.analysis.explain.needs import unmet_needs
 from allocator.analysis.explain.pins import impossible_pin
 from allocator.analysis.explain.routes import stranded_tensor
+from allocator.graph.building import graph_tables
 from allocator.portfolio.options import SolveOptions
 from tests.builders.drawn_plans import laid_out
 from tests.builders.random_graphs import FAMILIES, random_graph
@@ -198,7 +199,9 @@ def test_what_is_proved_without_a_search_is_true():
         plan = allocator.solve(instance, reproducible=True, objective="peak", time_limit=0.02)
         if plan.found:
             tight = with_capacities(instance, plan.pools)
-            assert (stranded_tensor(tight), impossible_pin(tight), unmet_needs(tight)) == (None, None, [])
+            tables = None if tight.ops is None else graph_tables(tight)
+            proofs = [prove(tight, tables) for prove in (stranded_tensor, impossible_pin, unmet_needs)]
+            assert proofs == [None, None, []]
             tried += 1
     assert tried > 80
 

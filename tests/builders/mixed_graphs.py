@@ -18,9 +18,10 @@ CHIPS = [
 
 def mixed_graph(seed, most_ops=5):
     """Features that contradict each other are drawn again."""
-    for attempt in count():
+    attempts = count()
+    while True:
         try:
-            return _Mixer(Random(f"{seed} {attempt}")).instance(most_ops)
+            return _Mixer(Random(f"{seed} {next(attempts)}")).instance(most_ops)
         except InputError:
             continue
 

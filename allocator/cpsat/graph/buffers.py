@@ -136,7 +136,7 @@ class Buffers:
                 ]
                 model.add(buffer.ready <= span.start).only_enforce_if(chosen)
                 model.add(span.end <= buffer.end).only_enforce_if([chosen, *spared])
-        if task.spec.views:
+        if task.views:
             self._timeline.set_cycles(task, 0, shared_cycles(model, self._tables.chip, task, places, shares))
         else:
             for part in range(task.parts):

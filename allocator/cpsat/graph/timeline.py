@@ -177,5 +177,5 @@ class Timeline:
 def _cycle_range(task: Task, part: int) -> tuple[int, int]:
     """The least and the most cycles of one part."""
     options = [[use.cycles[pool][part] for pool in use.pools] for use in task.uses]
-    least = 0 if task.spec.views else max([task.compute[part], *map(min, options)])
+    least = 0 if task.views else max([task.compute[part], *map(min, options)])
     return least, max(task.compute[part], sum(map(max, options)))

@@ -20,8 +20,10 @@ class WholeOps:
         self.live = tables.live_ranges(order)
         # A byte of a pool that only has a capacity counts a little, so that limits can leave room there.
         self.prices = [0.0 if is_free(pool) else float(pool.peak_weight) or 1e-3 for pool in tables.pools]
-        self._capacities = [
-            (at, pool.capacity) for at, pool in enumerate(tables.pools) if pool.capacity is not None
+        self._capacities = [  # Sizes are rounded up, which the topmost buffer need not be.
+            (index, pool.capacity + pool.alignment - 1)
+            for index, pool in enumerate(tables.pools)
+            if pool.capacity is not None
         ]
         changes = [0] * (len(order) + 2)
         for value, (first, end) in zip(tables.values, self.live, strict=True):

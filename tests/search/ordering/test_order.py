@@ -162,7 +162,7 @@ def test_threads_give_a_valid_order():
 
 def test_the_same_work_gives_the_same_order():
     instance = wired(4, 300, reach=40)
-    assert ordered(instance, 0.1) == ordered(instance, 0.1)
+    assert names(ordered(instance, 0.1)) == names(ordered(instance, 0.1))
 
 
 def test_thousands_of_branches_are_run_one_by_one():

@@ -39,7 +39,7 @@ def _least_busy(tables: Tables, value: Value, pool: int) -> Fraction:
 
 def _in_place(tables: Tables, use: Use, pool: int) -> Fraction:
     """The least time for which a task's own accesses to an operand keep its pool busy."""
-    if use.task.spec.views or use.spec.window:
+    if use.task.views or use.spec.window:
         return Fraction()
     if use.task.has_windows:  # Stripes move at least as many bytes, but may waste less of their bursts.
         exact = replace(tables.pools[pool], burst=1)

@@ -23,8 +23,8 @@ class Job(NamedTuple):
 
 def least_part_cycles(task: Task, pools: Sequence[Sequence[int]] | None = None) -> list[int]:
     """For each part, a time that it cannot beat when each operand lies in one of its `pools`."""
-    if task.spec.views:
-        return [work_of(task.spec, shared=task.spec.views).compute]
+    if task.views:
+        return [work_of(task.spec, shared=task.views).compute]
     operands = list(zip(task.uses, pools or [use.pools for use in task.uses], strict=True))
     least = []
     for part, compute in enumerate(task.compute):
@@ -139,6 +139,6 @@ def work_bound(tables: Tables) -> int:
     for task in tables.tasks:
         if not task.has_windows:
             work[task.engine] += sum(least_part_cycles(task))
-        elif not task.spec.views:
+        elif not task.views:
             work[task.engine] += task.spec.cycles
     return max(work.values(), default=0)
