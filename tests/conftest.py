@@ -10,10 +10,13 @@ collect_ignore = [] if find_spec("executorch") else ["api/test_executorch_export
 
 @pytest.fixture(autouse=True)
 def ctrl_c_handler():
-    """A `CpSolver` with default parameters removes it, and a later test of Ctrl-C would then kill pytest."""
-    handler = signal.getsignal(signal.SIGINT)
+    """Gives each test, and the processes that it starts, the usual response to Ctrl-C.
+
+    A background job inherits an ignored SIGINT, and a `CpSolver` with default parameters removes the handler.
+    """
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
-    signal.signal(signal.SIGINT, handler)
+    signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.fixture

@@ -302,12 +302,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_writes_the_best_plan():
     tensors = [{"name": n, "size": rng.randint(50, 99), "conflicts": rng.sample(names, 50)} for n in names]
     Path("hard.json").write_text(json.dumps({"tensors": tensors}))
     words = [*MODULE, "solve", "hard.json", "--time-limit", "300", "-o", "plan.json"]
-    with subprocess.Popen(
-        words,
-        stdout=subprocess.DEVNULL,
-        stderr=terminal,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
-    ) as process:
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=terminal) as process:
         os.close(terminal)
         shown = b""
         while b"gap" not in shown:

@@ -90,7 +90,6 @@ def test_running_out_of_memory_is_neither_a_fault_nor_a_proof(monkeypatch, capsy
 def test_ctrl_c_during_imports_prints_one_line(module, start, words):
     script = (
         "import signal, sys\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "class Finder:\n"
         "    def find_spec(name, *_):\n"
         f"        if name == {module!r}: signal.raise_signal(signal.SIGINT)\n"
