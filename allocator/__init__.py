@@ -4,7 +4,6 @@ The names listed here are the whole public interface. Everything in the submodul
 apart from `allocator.executorch`.
 """
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -90,10 +89,6 @@ _MODULES = (
     " graph.lifetimes formats.networkx api analysis.compare analysis.pareto"
 )
 """A public name is taken from the first of these that has it."""
-
-# The first release's pickles name these modules.
-for _old in ("comparison", "errors", "hardware", "instance", "plan", "targets", "targets.target", "workload"):
-    sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]
 
 if not TYPE_CHECKING:
 

@@ -25,10 +25,6 @@ _EXPLAINING_SHARE = 0.03
 """Of the time limit, kept back in case there is no plan and that has to be explained."""
 
 
-_DrawablePlan = Plan
-"""The class that the first release's pickles of plans name."""
-
-
 def load(
     path: FileName,
     *,

@@ -1,6 +1,7 @@
 """The `allocator` and `solve` commands. Little is imported until they are ready for Ctrl-C."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -31,6 +32,8 @@ def _enter(name: str, arguments: Sequence[str] | None) -> int:
     options.started -= time.process_time()  # The imports so far count toward the time limit.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would reserve memory for threads never used.
     gc.set_threshold(100_000, 50, 100)  # By default, the collector takes a third of a large load.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack the letters of a name.
     status = program.run(sys.argv[1:], options, release_interrupt)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Freeing a large instance is slow. A frozen cycle is never freed, nor is what a command left in it.

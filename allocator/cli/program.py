@@ -21,8 +21,7 @@ examples:
   allocator pareto model.tflite --target ethos-u55-128
   allocator solve --help
 """
-_NO_MEMORY = ("failed to map segment", "cannot map zero-fill pages", "can't start new thread", "bad_alloc")
-"""How the dynamic loader, `threading` and C++ report that memory has run out."""
+_OUT_OF_MEMORY = "error: out of memory; allow it more, or use fewer workers or a smaller input"
 
 
 def run(words: Sequence[str], options: Namespace, release_interrupt: Callable[[], None]) -> int:
@@ -48,17 +47,12 @@ def _unplanned_end(error: BaseException) -> tuple[Exit, str]:
         if isinstance(each, KeyboardInterrupt):
             return Exit.INTERRUPTED, "interrupted"
         if _is_out_of_memory(each):
-            return (
-                Exit.UNKNOWN,
-                "error: out of memory; allow it more, or use fewer workers or a smaller input",
-            )
+            return Exit.UNKNOWN, _OUT_OF_MEMORY
     traceback.print_exception(error)
     return Exit.FAULT, f"this is a fault in tensor-allocator {VERSION}; please report it"
 
 
 def _is_out_of_memory(error: BaseException) -> bool:
-    if isinstance(error, ImportError | RuntimeError):
-        return any(words in str(error) for words in _NO_MEMORY)
     return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
 
 
@@ -102,9 +96,8 @@ def _parse(parser: ArgumentParser, words: Sequence[str], options: Namespace) -> 
     try:
         parser.parse_args(words, options)
     except SystemExit as stop:
-        terminal.write(
-            ""
-        )  # Flushes what the parser printed, since a failure at exit would change the status.
+        # Flushes what the parser printed, since a failure at exit would change the status.
+        terminal.write("")
         terminal.complain()
         return Exit.BAD_INPUT if stop.code else Exit.DONE
     return None

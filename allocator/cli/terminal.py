@@ -55,9 +55,8 @@ def complain(*lines: str) -> None:
 def _write(stream: TextIO | None, text: str) -> None:
     if stream is None:
         return
-    encoding = stream.encoding or "utf-8"
     try:
-        stream.write(text if text.isascii() else text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.write(text)
         stream.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Or the flush at exit fails too.

@@ -157,6 +157,20 @@ def test_a_plan_survives_saving_and_pickling(tmp_path):
         allocator.save(tmp_path / "wrong.h", instance, replace(plan, buffers=plan.buffers[1:]))
 
 
+def test_what_an_executor_passes_on_survives_pickling():
+    instance = HARD["transfers"]
+    too_small = Instance(pools=[allocator.Pool("sram", capacity=4)], tensors=[Tensor("x", 8, live=(0, 1))])
+    things = [
+        instance,
+        quickly(too_small).explanation,
+        allocator.load_target("ethos-u55-128"),
+        *allocator.lifetime_graph(instance),
+    ]
+    assert pickle.loads(pickle.dumps(things)) == things
+    error = pickle.loads(pickle.dumps(InputError("cause", "place", "file")))
+    assert (type(error), str(error)) == (InputError, "file: place: cause")
+
+
 @pytest.mark.parametrize(
     "options",
     [{"time_limit": -1}, {"workers": 0}, {"solver": "greedy"}, {"objective": "size"}, {"seed": 0.5}],

@@ -285,6 +285,13 @@ def test_help_that_cannot_be_written_is_no_traceback():
     assert "Traceback" not in done.stderr
 
 
+def test_a_name_that_the_console_cannot_show_is_spelt_out():
+    Path("重み.csv").write_text(ROWS)
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run([*MODULE, "solve", "重み.csv"], capture_output=True, env=environment, check=True)
+    assert rb"\u91cd\u307f.csv" in done.stdout
+
+
 def test_a_closed_pipe_is_quiet():
     reader, writer = os.pipe()
     os.close(reader)

@@ -59,15 +59,7 @@ def test_too_long_a_list_is_refused_before_any_item_is_read(tmp_path, key, most)
         allocator.load(tmp_path / "in.json")
 
 
-@pytest.mark.parametrize(
-    "error",
-    [
-        MemoryError(),
-        OSError(errno.ENOMEM, "Cannot allocate memory"),
-        RuntimeError("can't start new thread"),
-        ImportError("libortools.so: failed to map segment from shared object"),
-    ],
-)
+@pytest.mark.parametrize("error", [MemoryError(), OSError(errno.ENOMEM, "Cannot allocate memory")])
 def test_running_out_of_memory_is_neither_a_fault_nor_a_proof(monkeypatch, capsys, error):
     def solve(*_, **__):
         raise error

@@ -1,7 +1,6 @@
 """Files of version 1 must open whole for ever. Add to `tests/data`; never edit what is there."""
 
 import json
-import pickle
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -50,12 +49,6 @@ def test_no_field_of_a_saved_hardware_model_is_dropped():
     assert [(p.source, p.destination, p.engine) for p in target.paths] == [("flash", "sram", "mover")]
     assert (target.name, target.clock_hz) == ("large", 400_000_000)
     assert (target.capacity_pool, target.constant_pool, target.io_pool) == ("sram", "flash", "sram")
-
-
-def test_a_pickle_of_the_first_release_opens():
-    instance, plan = pickle.loads((SAVED / "graph.pickle").read_bytes())
-    assert (instance, plan) == (load(SAVED / "graph.json"), load_plan(SAVED / "graph.plan.json"))
-    check(instance, plan)
 
 
 @pytest.mark.parametrize("name", ["ascend-a5", "ethos-u55-128"])
