@@ -4,8 +4,16 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from fractions import Fraction
 from itertools import islice
+from typing import Literal, TypeAlias
 
 from allocator.base.pickling import public
+
+Verdict: TypeAlias = Literal["unsafe", "mistimed", "misreported"]
+VERDICT_IN_WORDS: dict[Verdict, str] = {
+    "unsafe": "unsafe",
+    "mistimed": "safe to run, but mistimed",
+    "misreported": "safe to run, but misreports a figure",
+}
 
 
 @public
@@ -32,14 +40,17 @@ class InputError(AllocatorError, ValueError):
 
 @public
 class InvalidPlanError(AllocatorError):
-    """A plan is unsafe or misreports its figures. `problems` has one sentence for each fault."""
+    """A plan failed its check. `problems` has one sentence for each fault.
 
-    def __init__(self, problems: Sequence[str]) -> None:
-        super().__init__(tuple(problems))
-        self.problems = tuple(problems)
+    `verdict` is `unsafe` or, for a plan that is safe to run, `mistimed` or `misreported`.
+    """
+
+    def __init__(self, problems: Sequence[str], verdict: Verdict = "unsafe") -> None:
+        super().__init__(tuple(problems), verdict)
+        self.problems, self.verdict = tuple(problems), verdict
 
     def __str__(self) -> str:
-        return "\n".join(self.problems)
+        return "\n  ".join([f"the plan is {VERDICT_IN_WORDS[self.verdict]}:", *self.problems])
 
 
 @public

@@ -7,27 +7,36 @@ from allocator.problem.instance import Instance
 from allocator.problem.plan import Figure, Plan
 
 
-def problems(instance: Instance, plan: Plan, sizes: Mapping[str, int], cycles: int) -> Iterator[str]:
+def size_problems(plan: Plan, sizes: Mapping[str, int]) -> Iterator[str]:
     for name in plan.pools:
         if name not in sizes:
             yield f"the plan gives a size for the unknown pool {name!r}"
     for name, size in sizes.items() if plan.pools else ():
         if plan.pools.get(name, 0) != size:
             yield f"the size of pool {name!r} is {size}, not {plan.pools.get(name, 0)}"
+
+
+def cycle_problems(plan: Plan, cycles: int) -> Iterator[str]:
+    return _misstated("cycles", plan.cycles, Fraction(cycles))
+
+
+def objective_problems(
+    instance: Instance, plan: Plan, sizes: Mapping[str, int], cycles: int
+) -> Iterator[str]:
     peak = sum((pool.peak_weight * sizes[pool.name] for pool in instance.pools), Fraction(0))
     objective = Fraction(plan.weights.peak) * peak + Fraction(plan.weights.cycles) * cycles
-    for key, stated, true in (
-        ("peak", plan.peak, peak),
-        ("cycles", plan.cycles, Fraction(cycles)),
-        ("objective", plan.objective, objective),
-    ):
-        if stated is not None and not _agrees(stated, true):
-            yield f"the plan's {key!r} is {_shown(true)}, not {stated}"
+    yield from _misstated("peak", plan.peak, peak)
+    yield from _misstated("objective", plan.objective, objective)
     if plan.bound is not None and plan.bound > objective and not _agrees(plan.bound, objective):
         yield f"the bound {plan.bound} is above the plan's own objective, {_shown(objective)}"
     met = plan.bound is not None and plan.objective in (None, plan.bound) and _agrees(plan.bound, objective)
     if plan.status == "optimal" and not met:
         yield f"the status is 'optimal', but the bound is {plan.bound} and the objective {_shown(objective)}"
+
+
+def _misstated(key: str, stated: Figure | None, true: Fraction) -> Iterator[str]:
+    if stated is not None and not _agrees(stated, true):
+        yield f"the plan's {key!r} is {_shown(true)}, not {stated}"
 
 
 def _agrees(stated: Figure, true: Fraction) -> bool:

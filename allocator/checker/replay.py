@@ -14,8 +14,6 @@ class Replay:
     def __init__(self, instance: Instance, plan: Plan) -> None:
         self._instance, self._steps = instance, Steps(instance, plan)
         self._commands = plan.commands or ()
-        self.has_contention = instance.has_contention and plan.space != "v1"
-        """Space v1 has none, even if the hardware model has since marked a pool as shared."""
         self._buffers = plan.buffer_named
         self._memories = {pool.name: Memory() for pool in instance.pools}
         self.order = HappensBefore(
@@ -29,6 +27,7 @@ class Replay:
         return max(self.order.ends, default=0)
 
     def problems(self) -> Iterator[str]:
+        """Runs the plan, and yields what makes it unsafe."""
         moment: int | str = "at the start"
         try:
             self._start()
@@ -40,7 +39,22 @@ class Replay:
             yield f"{self._label(moment) if isinstance(moment, int) else moment}: {error}"
             return
         yield from self._buffer_problems()
-        yield from self._timing_problems()
+
+    def timing_problems(self) -> Iterator[str]:
+        """Yields the times that the plan misstates, once `problems` has run it and found none."""
+        order, contended = self.order, self._instance.has_contention
+        # With contention, each tool may time its commands by a rule of its own.
+        starts = [command.start or 0 for command in self._commands] if contended else order.starts
+        for index, command in enumerate(self._commands):
+            if not contended:
+                yield from self._misstated(index, "start", command.start, order.starts[index])
+                yield from self._misstated(index, "end", command.end, order.ends[index])
+            if index and command.start is not None and starts[index] < starts[index - 1]:
+                yield f"{self._label(index)} starts before the command above it; list them by start"
+
+    def _misstated(self, index: int, key: str, stated: object, true: object) -> Iterator[str]:
+        if stated is not None and stated != true:
+            yield f"{self._label(index)}: its {key!r} is {true!r}, not {stated!r}"
 
     def _label(self, index: int) -> str:
         command = self._commands[index]
@@ -73,6 +87,7 @@ class Replay:
         step = (
             self._steps.copy(command) if isinstance(command, CopyCommand) else self._steps.op(index, command)
         )
+        yield from self._misstated(index, "engine", command.engine, step.engine)
         self.order.append(step.engine, command.waits, step.cycles)
         races = {earlier: why for earlier, why in step.after if not self.order.follows(index, earlier)}
         for access in step.accesses:
@@ -117,17 +132,3 @@ class Replay:
                 yield f"buffer {name!r} has {buffer.size} bytes, but the most that it holds is {largest}"
             elif buffer.live is not None and list(buffer.live) != self._live[name]:
                 yield f"buffer {name!r} is live over {self._live[name]}, not {list(buffer.live)}"
-
-    def _timing_problems(self) -> Iterator[str]:
-        order = self.order
-        starts = [command.start or 0 for command in self._commands] if self.has_contention else order.starts
-        for index, command in enumerate(self._commands):
-            times = [("start", command.start, order.starts[index]), ("end", command.end, order.ends[index])]
-            for key, stated, true in [
-                ("engine", command.engine, order.engines[index]),
-                *times * (not self.has_contention),
-            ]:
-                if stated is not None and stated != true:
-                    yield f"{self._label(index)}: its {key!r} is {true!r}, not {stated!r}"
-            if index and command.start is not None and starts[index] < starts[index - 1]:
-                yield f"{self._label(index)} starts before the command above it; list them by start"

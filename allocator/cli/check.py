@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from allocator import api
+from allocator import checker
 from allocator.api import loading, saving
-from allocator.base.errors import InputError, InvalidPlanError
+from allocator.base.errors import VERDICT_IN_WORDS, InputError, InvalidPlanError
 from allocator.base.text import printable
 from allocator.cli import inputs, terminal
 from allocator.cli.terminal import Exit
@@ -38,13 +38,17 @@ def run(options: Namespace) -> Exit:
     plan = loading.load_plan(inputs.read("-") if options.plan == "-" else options.plan, instance)
     name = "The plan" if options.plan == "-" else printable(options.plan)
     try:
-        api.check(instance, plan)
-        if options.arena_size is not None:
+        if options.arena_size is not None:  # Before the times: a plan that overflows is not just mistimed.
+            checker.check_safety(instance, plan)
             result = saving.Finisher([], instance, source, needs_model=True).result(plan)
             if not result.plan.found:
                 raise InvalidPlanError([result.plan.reason or ""])
+        checker.check(instance, plan)
     except InvalidPlanError as error:
-        terminal.say("\n  ".join([f"{name} is invalid:", *map(printable, error.problems)]))
+        heading = f"{name} is invalid. It is {VERDICT_IN_WORDS[error.verdict]}:"
+        terminal.say("\n  ".join([heading, *map(printable, error.problems)]))
+        if error.verdict != "unsafe":
+            terminal.say("To get true figures, give it to solve as --warm-start.")
         return Exit.REFUTED
     terminal.say(f"{name} is valid for {describe(instance, '' if options.file == '-' else options.file)}.")
     return Exit.DONE

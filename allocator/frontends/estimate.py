@@ -13,7 +13,7 @@ from math import ceil, lcm
 from allocator.base.errors import InputError
 from allocator.formats.notes import notes_of
 from allocator.problem.instance import Instance
-from allocator.problem.target import Engine, LayerKind, Target, earlier_figure
+from allocator.problem.target import Engine, LayerKind, Target
 from allocator.problem.workload import Op, Operand, Tensor
 
 SLICE_CHANNELS = 16
@@ -83,10 +83,7 @@ def _timed(target: Target, instance: Instance, op: Op, layer: Layer | None) -> O
     element_bytes = max(1, written // max(1, layer.positions * layer.channels))
     shares = _channels_by_part(target, engine, instance, op, layer)
     cycles = [_compute_cycles(engine, layer, channels, element_bytes) for channels in shares]
-    run, meta = _run(engine, layer, shares[0], element_bytes), op.meta
-    if layer.kind == "elementwise" and (rate := earlier_figure(engine.meta, "elements_per_cycle")):
-        earlier = _compute_cycles(replace(engine, elements_per_cycle=rate), layer, shares[0], element_bytes)
-        meta = {**(meta or {}), "v1": {"cycles": earlier}}
+    run = _run(engine, layer, shares[0], element_bytes)
 
     def read(operand: Operand) -> Operand:
         tensor = instance.tensor_named[operand.tensor]
@@ -113,8 +110,8 @@ def _timed(target: Target, instance: Instance, op: Op, layer: Layer | None) -> O
         after=op.after,
         overlaps=op.overlaps,
         views=op.views,
-        stripe_cycles=engine.stripe_cycles * op.has_windows,
-        meta=meta,
+        stripe_cycles=engine.stripe_cycles if op.has_windows else 0,
+        meta=op.meta,
     )
 
 

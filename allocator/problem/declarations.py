@@ -67,7 +67,7 @@ Rate: TypeAlias = Annotated[
 ]
 Meta: TypeAlias = Annotated[
     Any,
-    "Anything. The keys notes, unreliable, tflite, may_cascade and v1 have meanings: see docs/formats.md.",
+    "Anything. The keys notes, unreliable, tflite and may_cascade have meanings: see docs/formats.md.",
 ]
 
 _PLAIN: dict[object, ValueType] = {

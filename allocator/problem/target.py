@@ -1,8 +1,8 @@
 """A chip: its memories and paths, and the engines that an imported model's ops run on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Annotated, Any, Literal, TypeAlias, get_args
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from allocator.base.errors import InputError, suggestion
 from allocator.base.pickling import public
@@ -74,12 +74,6 @@ class Target:
                 raise InputError(f"unknown pool {name!r}{suggestion(name, kinds)}", place)
             if written and kinds[name] == "constant":
                 raise InputError(f"pool {name!r} is read-only", place)
-
-
-def earlier_figure(meta: Any, field: str) -> Any:
-    """The value that a built-in target gave a field before it was corrected, if `meta` records one."""
-    earlier = meta.get("v1") if isinstance(meta, Mapping) else None
-    return earlier.get(field) if isinstance(earlier, Mapping) else None
 
 
 def apply(target: Target, instance: Instance) -> Instance:

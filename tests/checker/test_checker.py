@@ -2,13 +2,14 @@
 
 import json
 import random
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from allocator.base.errors import InvalidPlanError
-from allocator.checker import check
+from allocator.checker import check, check_safety
 from allocator.checker.extents import Extents
 from allocator.formats.json import json_instance, json_plan
 from allocator.problem.instance import Instance
@@ -19,7 +20,7 @@ SAVED = Path(__file__).parents[1] / "data"
 REMOVE = object()
 
 
-def problems_after(name, edits):
+def edited(name, edits):
     """An edit's key is a path such as `plan buffers w offset`, with items given by name or index."""
     root = {"instance": name + ".json", "plan": name + ".plan.json"}
     root = {key: json.loads((SAVED / file).read_text()) for key, file in root.items()}
@@ -37,8 +38,12 @@ def problems_after(name, edits):
             owner.append(value)
         else:
             owner[key] = value
+    return json_instance.from_document(root["instance"]), json_plan.from_document(root["plan"])
+
+
+def problems_after(name, edits):
     with pytest.raises(InvalidPlanError) as caught:
-        check(json_instance.from_document(root["instance"]), json_plan.from_document(root["plan"]))
+        check(*edited(name, edits))
     return str(caught.value)
 
 
@@ -148,6 +153,29 @@ def test_a_broken_plan_of_live_ranges_is_refused(edits, message):
     assert message in problems_after("ranges", edits)
 
 
+@pytest.mark.parametrize(
+    ("name", "edits", "verdict"),
+    [
+        ("graph", {"plan commands 2 waits": []}, "unsafe"),
+        ("graph", {"plan commands 6 engine": "compute"}, "unsafe"),
+        ("graph", {"plan pools sram": 200, "plan commands 1 end": 55}, "unsafe"),
+        ("ranges", {"plan buffers c offset": 7, "plan cycles": 1}, "unsafe"),
+        ("graph", {"plan commands 1 end": 55}, "mistimed"),
+        ("graph", {"plan cycles": 187}, "mistimed"),
+        ("graph", {"instance ops relu cycles": 1000}, "mistimed"),
+        ("ranges", {"instance tensors a reads": 4}, "mistimed"),
+        ("graph", {"plan bound": 719}, "misreported"),
+    ],
+)
+def test_the_verdict_tells_an_unsafe_plan_from_one_with_wrong_figures(name, edits, verdict):
+    instance, plan = edited(name, edits)
+    with pytest.raises(InvalidPlanError) as caught:
+        check(instance, plan)
+    assert caught.value.verdict == verdict
+    with pytest.raises(InvalidPlanError) if verdict == "unsafe" else nullcontext():
+        check_safety(instance, plan)
+
+
 @pytest.mark.parametrize("kind", [None, "input"])
 def test_a_tensor_that_no_op_names_is_kept(kind):
     instance = Instance(tensors=[Tensor("idle", 4, kind=kind), Tensor("y", 4)], ops=[Op("f", [], ["y"])])
@@ -171,8 +199,8 @@ def test_junk_in_any_field_is_refused_without_a_crash():
             items = getattr(plan, key)
             item = next(item for item in items if isinstance(item, kind))
             for field in kind.__dataclass_fields__:
-                edited = tuple(replace(item, **{field: junk}) if each is item else each for each in items)
-                broken.append(replace(plan, **{key: edited}))
+                changed = tuple(replace(item, **{field: junk}) if each is item else each for each in items)
+                broken.append(replace(plan, **{key: changed}))
         for each in broken:
             with pytest.raises(InvalidPlanError):
                 check(instance, each)

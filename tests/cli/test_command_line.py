@@ -69,6 +69,15 @@ def test_a_graph_is_solved_written_in_every_form_and_checked(run):
     assert "past the 100 bytes of pool 'sram'" in run("check graph.json plan.json --capacity 100", 1).out
 
 
+def test_check_says_whether_a_plan_is_unsafe_or_only_mistimed(run):
+    kernel, flags = "on_targets/kernel.json", "--target ascend-a5"
+    line = f"check {kernel} on_targets/ascend-a5.earlier.json {flags}"
+    assert "It is safe to run, but mistimed" in run(line, 1).out
+    assert "It is unsafe" in run(f"{line} --capacity 1K", 1).out
+    run(f"solve {kernel} {flags} --warm-start on_targets/ascend-a5.earlier.json --time-limit 0 -o new.json")
+    run(f"check {kernel} new.json {flags}")
+
+
 def test_a_page_has_a_baseline_beside_our_plan(run):
     run("solve in.csv -o plan.html")
     assert "first-fit" in Path("plan.html").read_text(encoding="utf-8")

@@ -1,7 +1,6 @@
 """Files of version 1 must open whole for ever. Add to `tests/data`; never edit what is there."""
 
 import json
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 
 from allocator import InvalidPlanError
 from allocator.api.loading import load, load_plan
-from allocator.checker import check
+from allocator.checker import check, check_safety
 from allocator.formats.json import json_instance
 from allocator.formats.targets import Engine, load_target
 from allocator.problem.hardware import Pool
@@ -52,14 +51,29 @@ def test_no_field_of_a_saved_hardware_model_is_dropped():
 
 
 @pytest.mark.parametrize("name", ["ascend-a5", "ethos-u55-128"])
-def test_a_plan_saved_before_a_targets_figure_was_corrected_is_still_valid(name, tmp_path):
+def test_a_plan_saved_before_a_targets_figure_was_corrected_is_safe_but_mistimed(name, tmp_path):
     (tmp_path / "model.onnx").write_bytes(onnx_models.example_model())
     source = SAVED / "on_targets/kernel.json" if name == "ascend-a5" else tmp_path / "model.onnx"
-    instance, plan = (
-        load(source, target=load_target(name)),
-        load_plan(SAVED / f"on_targets/{name}.earlier.json"),
-    )
-    check(instance, plan)
-    for wrong in (replace(plan, space="v2"), replace(plan, cycles=plan.cycles + 1)):
-        with pytest.raises(InvalidPlanError):
-            check(instance, wrong)
+    instance, file = load(source, target=load_target(name)), SAVED / f"on_targets/{name}.earlier.json"
+    plan = load_plan(file)
+    assert plan.to_dict() == json.loads(file.read_text())
+    check_safety(instance, plan)
+    with pytest.raises(InvalidPlanError, match="safe to run, but mistimed"):
+        check(instance, plan)
+
+
+def test_a_record_of_earlier_figures_opens_and_has_no_effect(tmp_path):
+    board = json.loads((SAVED / "board.json").read_text())
+    board["engines"][0]["meta"] = {"v1": {"elements_per_cycle": 2}}
+    (tmp_path / "board.json").write_text(json.dumps(board))
+    recorded, plain = (load_target(each / "board.json", accelerator="large") for each in (tmp_path, SAVED))
+    assert recorded == plain
+
+    graph = json.loads((SAVED / "graph.json").read_text())
+    relu = graph["ops"][-1]
+    relu.update(cycles=1000, meta={"v1": {"cycles": relu.get("cycles", 0)}})
+    (tmp_path / "graph.json").write_text(json.dumps(graph))
+    instance = load(tmp_path / "graph.json")
+    assert instance.ops[-1].meta == relu["meta"]
+    with pytest.raises(InvalidPlanError, match="mistimed"):
+        check(instance, load_plan(SAVED / "graph.plan.json"))

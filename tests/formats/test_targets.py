@@ -39,7 +39,7 @@ def saved(tmp_path):
 
 def unsourced(part, meta=None):
     """The figures that have no source and are not marked as assumed. A variant's `meta` covers its parts."""
-    meta = meta or {} if part.get("meta", {}).keys() <= {"v1"} else part["meta"]
+    meta = part.get("meta") or meta or {}
     figures = {key for key, value in part.items() if isinstance(value, int | float)} - {"version", "weight"}
     found = [] if meta.get("source") else sorted(figures - set(meta.get("assumed", ())))
     for key in ("pools", "paths", "engines", *VARIANT_LISTS):

@@ -51,13 +51,13 @@ def test_an_unshared_pool_keeps_its_meaning_but_the_summary_and_page_warn():
     assert "busy 189% of the time" in html.render(instance, plan)
 
 
-def test_the_checker_counts_contention_in_space_v2_only():
+@pytest.mark.parametrize("space", ["v1", "v2"])
+def test_the_checker_counts_contention_whatever_the_space(space):
     shared, plan = two_layers(shared=True), allocator.solve(two_layers(shared=False))
-    allocator.check(shared, plan)
     with pytest.raises(InvalidPlanError, match="busy for 1800 cycles"):
-        allocator.check(shared, replace(plan, space="v2"))
+        allocator.check(shared, replace(plan, space=space))
     for cycles, valid in [(1850, True), (1900, True), (2000, False)]:
-        stated = replace(plan, space="v2", status="feasible", cycles=cycles, objective=cycles)
+        stated = replace(plan, space=space, status="feasible", cycles=cycles, objective=cycles)
         if valid:
             allocator.check(shared, stated)
         else:

@@ -102,13 +102,9 @@ def _read_variant(lists: Sequence[str], value: object) -> Document:
 
 
 def _read_part(keys: Collection[str], identity: Sequence[str], value: object) -> Document:
-    """Drops `meta`: it describes the figures of one object, which a variant may override.
-
-    Only the record of figures that were corrected stays, for the sake of plans made with the earlier ones.
-    """
+    """Reads an object without its `meta`, which describes figures that a variant may override."""
     found = read_object(value, keys, identity)
-    if isinstance(meta := found.pop("meta", None), dict) and "v1" in meta:
-        found["meta"] = {"v1": meta["v1"]}
+    found.pop("meta", None)
     for key in identity:
         checked(key, fields.name, found[key])
     for key, field in declared(Pool).items():  # A misspelt size is refused even in a variant not chosen.
