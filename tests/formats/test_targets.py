@@ -7,6 +7,7 @@ from random import Random
 
 import pytest
 
+from allocator import solve
 from allocator.base.errors import InputError
 from allocator.formats.targets import apply, built_in, load_target
 from allocator.formats.targets.model_file import VARIANT_LISTS
@@ -53,6 +54,14 @@ def test_each_figure_has_a_source_or_is_marked_as_assumed(file):
     assert unsourced(SHIPPED[file]) == []
     pools = [*SHIPPED[file]["pools"], {"name": "extra", "burst": 4}]
     assert unsourced({**SHIPPED[file], "pools": pools}) == ["burst"]
+
+
+@pytest.mark.parametrize("name", ["ascend-a2", "ascend-a5"])
+@pytest.mark.parametrize(("pool", "step"), [("l0a", 512), ("l0b", 512), ("l0c", 64), ("l1", 32), ("ub", 32)])
+def test_ascend_buffers_lie_where_its_instructions_can_reach_them(name, pool, step):
+    tensors = [Tensor(each, 8, home=pool, live=(0, 1)) for each in "abc"]
+    plan = solve(Instance(pools=load_target(name).pools, tensors=tensors))
+    assert sorted(buffer.offset for buffer in plan.buffers) == [0, step, 2 * step]
 
 
 def test_every_configuration_loads():
