@@ -13,6 +13,10 @@ __all__ = ["plan_memory"]
 
 _DEFAULT_ARENA = 1
 """Arena 0 is ExecuTorch's own, for constants."""
+_UNPLANNED_BASE = (
+    "it is an alias of a tensor that is not planned here, such as a constant, a view, or an input with "
+    "alloc_graph_input=False; have that tensor planned, or remove the alias"
+)
 
 
 class _Spec(Protocol):
@@ -49,10 +53,11 @@ def plan_memory(
     `arenas`, which maps ids to capacities (`None` for no limit), the preferred one first.
     By default that is arena 1 alone. Set the options with `functools.partial`.
 
-    Raises `InputError` if no plan is found that honours the pins and capacities.
+    Raises `InputError` if no plan is found that honours the pins and capacities, or if a spec
+    is an alias of one that is not planned.
     """
     arenas = arenas or {_DEFAULT_ARENA: None}
-    groups = _in_place_groups(list(specs))
+    groups = _alias_groups(list(specs), alignment)
     for group in groups:
         for spec in group:
             spec.realign(alignment)
@@ -105,21 +110,34 @@ def _room(mem_id: int, capacity: int | None, taken: int) -> int | None:
     return None if capacity is None else capacity - taken
 
 
-def _in_place_groups(specs: Sequence[_Spec]) -> list[_Group]:
-    """A spec lies on its `inplace_base` or, in later versions of ExecuTorch, within its `storage_base`."""
-    planned = set(map(id, specs))
+def _alias_groups(specs: Sequence[_Spec], alignment: int) -> list[_Group]:
+    """Groups each spec with those whose bytes it shares, by the base at the end of their chains."""
+    numbers = {id(spec): number for number, spec in enumerate(specs)}
     groups: dict[int, _Group] = {}
-    for spec in specs:
-        root, start = spec, 0
+    for number, spec in enumerate(specs):
+        root, start, place = spec, 0, f"spec {number}"
         for _ in specs:
-            base = getattr(root, "inplace_base", None) or getattr(root, "storage_base", None)
-            if base is None or id(base) not in planned:
+            if (base := _base_of(root)) is None:
                 break
-            root, start = base, start + getattr(root, "storage_base_offset", 0)
+            if id(base) not in numbers:
+                raise InputError(_UNPLANNED_BASE, place)
+            offset = getattr(root, "storage_base_offset", 0)
+            if offset < 0 or offset % alignment:
+                cause = (
+                    f"its offset in its base is {offset}, and must be 0 or a larger multiple of {alignment}"
+                )
+                raise InputError(cause, f"spec {numbers[id(root)]}")
+            root, start = base, start + offset
         else:
-            raise InputError("its tensors are written in place over each other in a circle")
+            raise InputError("its chain of aliases runs in a circle", place)
         groups.setdefault(id(root), {})[spec] = start
     return list(groups.values())
+
+
+def _base_of(spec: _Spec) -> _Spec | None:
+    """The spec within which this one lies. From ExecuTorch 1.5, `inplace_base` raises if it has an offset."""
+    base: _Spec | None = getattr(spec, "storage_base", None) or getattr(spec, "inplace_base", None)
+    return base
 
 
 def _tensor(name: str, group: _Group, arenas: Sequence[int], reserved: Mapping[int, int]) -> Tensor:

@@ -4,12 +4,13 @@ from functools import partial
 
 import pytest
 import torch
-from allocator.errors import InputError
 from executorch.exir import ExecutorchBackendConfig, to_edge
 from executorch.exir.memory_planning import Verifier, collect_specs_from_nodes
 from executorch.exir.passes import MemoryPlanningPass
+from executorch.exir.tensor import TensorSpec
 from executorch.runtime import Runtime
 
+from allocator import InputError
 from allocator.executorch import plan_memory
 
 
@@ -131,3 +132,41 @@ def test_state_survives_between_calls():
     x = torch.ones(64)
     first, second = runs(exported(Total(), (x,)), (x,), (x,))
     assert torch.equal(first - second, 2 * x)
+
+
+class Tail(torch.nn.Module):
+    def forward(self, x):
+        return (x.exp()[4:] + 1).sin() * x[:4]
+
+
+def with_alias(target, offset=0, **options):
+    """`Tail`, in which the first op of that name writes within its first argument."""
+
+    class Aliasing(MemoryPlanningPass):
+        def run(self, graph_module, graph_signature=None):
+            node = next(each for each in graph_module.graph.nodes if target in str(each.target))
+            node.meta.update(_share_alloc_with_arg_idx=0, _shared_alloc_offset=offset)
+            aliases.append((node.meta["spec"], node.args[0].meta["spec"]))
+            return super().run(graph_module, graph_signature)
+
+    inputs, aliases = (torch.linspace(-1, 1, 64).reshape(8, 8),), []
+    config = ExecutorchBackendConfig(memory_planning_pass=Aliasing(plan_memory, **options))
+    return to_edge(torch.export.export(Tail(), inputs)).to_executorch(config), inputs, aliases[0]
+
+
+def test_an_op_in_place_lies_on_its_argument():
+    program, inputs, (alias, base) = with_alias("aten.sin")
+    assert (alias.mem_id, alias.mem_offset) == (base.mem_id, base.mem_offset)
+    assert_right(program, Tail(), inputs)
+
+
+@pytest.mark.skipif(not hasattr(TensorSpec, "inplace_base"), reason="aliases have offsets from version 1.5")
+def test_a_slice_lies_at_its_offset_in_its_argument():
+    program, inputs, (alias, base) = with_alias("aten.slice_copy", offset=128)
+    assert (alias.mem_id, alias.mem_offset) == (base.mem_id, base.mem_offset + 128)
+    assert_right(program, Tail(), inputs)
+
+
+def test_an_alias_of_the_callers_input_is_refused():
+    with pytest.raises(InputError, match="alias of a tensor that is not planned"):
+        with_alias("aten.exp", alloc_graph_input=False)

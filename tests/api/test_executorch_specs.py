@@ -16,12 +16,30 @@ class Spec:
     mem_id: int | None = None
     mem_offset: int | None = None
     mem_obj_id: int | None = None
-    inplace_base: object = None
-    storage_base: object = None
-    storage_base_offset: int = 0
 
     def realign(self, alignment):
         self.allocated_memory += -self.allocated_memory % alignment
+
+
+@dataclass(eq=False)
+class InPlace(Spec):
+    """An alias in ExecuTorch 1.4."""
+
+    inplace_base: object = None
+
+
+@dataclass(eq=False)
+class Within(Spec):
+    """An alias from ExecuTorch 1.5."""
+
+    storage_base: object = None
+    storage_base_offset: int = 0
+
+    @property
+    def inplace_base(self):
+        if self.storage_base_offset:
+            raise RuntimeError("not for an alias with an offset")
+        return self.storage_base
 
 
 def test_lifetimes_include_their_end():
@@ -32,18 +50,40 @@ def test_lifetimes_include_their_end():
 
 def test_a_chain_in_place_holds_its_bytes_to_the_last_link():
     first = Spec(64, (0, 1), mem_id=2)
-    second = Spec(64, (1, 2), inplace_base=first)
-    third = Spec(64, (2, 5), inplace_base=second)
+    second = InPlace(64, (1, 2), inplace_base=first)
+    third = InPlace(64, (2, 5), inplace_base=second)
     assert plan_memory(16, [third, Spec(16, (5, 6), mem_id=2), second, first], None) == [0, 0, 80]
     assert len({(spec.mem_id, spec.mem_offset) for spec in (first, second, third)}) == 1
 
 
 def test_a_tensor_lies_at_its_offset_within_its_storage_base():
     whole = Spec(64, (0, 1), 1, 16)
-    half = Spec(32, (1, 2), storage_base=whole, storage_base_offset=32)
-    quarter = Spec(16, (2, 3), storage_base=half, storage_base_offset=16)
+    half = Within(32, (1, 2), storage_base=whole, storage_base_offset=32)
+    quarter = Within(16, (2, 3), storage_base=half, storage_base_offset=16)
     assert plan_memory(16, [quarter, half, whole], None) == [0, 80]
     assert [spec.mem_offset for spec in (whole, half, quarter)] == [16, 48, 64]
+
+
+@pytest.mark.parametrize(
+    "alias",
+    [
+        InPlace(16, (1, 2), inplace_base=Spec(64, (0, 1))),
+        Within(16, (1, 2), storage_base=Spec(64, (0, 1))),
+        Within(16, (1, 2), storage_base=Spec(64, (0, 1)), storage_base_offset=32),
+    ],
+)
+def test_an_alias_of_a_tensor_that_is_not_planned_is_refused(alias):
+    other = Spec(16, (0, 0))
+    with pytest.raises(InputError, match="spec 1: it is an alias of a tensor that is not planned"):
+        plan_memory(16, [other, alias], None)
+    assert (other.mem_offset, alias.mem_offset) == (None, None)
+
+
+@pytest.mark.parametrize("offset", [-16, 8])
+def test_an_alias_below_its_base_or_off_the_alignment_is_refused(offset):
+    base = Spec(64, (0, 1))
+    with pytest.raises(InputError, match=f"spec 1: its offset in its base is {offset}"):
+        plan_memory(16, [base, Within(16, (1, 2), storage_base=base, storage_base_offset=offset)], None)
 
 
 def test_tensors_lie_between_control_flow_and_padding():
@@ -62,7 +102,7 @@ def test_an_offset_from_the_stock_planner_is_no_pin():
     [
         ([Spec(16, (0, 0), mem_id=0)], "from 1 up"),
         ([Spec(32, (0, 1), 1, 0), Spec(32, (1, 2), 1, 16)], "no memory plan"),
-        ([base := Spec(16, (0, 1), 1), Spec(16, (1, 2), 2, inplace_base=base)], "pinned elsewhere"),
+        ([base := Spec(16, (0, 1), 1), InPlace(16, (1, 2), 2, inplace_base=base)], "pinned elsewhere"),
     ],
 )
 def test_impossible_pins_are_refused(specs, message):
