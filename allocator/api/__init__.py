@@ -88,7 +88,7 @@ def save(
     The plan is checked first. It is returned as written: for a TFLite `original`, with its `tflm` figures.
 
     Args:
-        original: The file that the instance came from. A `.tflite`, `.c`, `.cc` or `.cpp` is made from
+        original: The file that the instance came from. A `.tflite` or a C array is made from
             it, and with it a `.json` or `.h` also has the arena that the model needs.
         baseline: Whether a `.html` page draws the best greedy plan beside this one.
     """

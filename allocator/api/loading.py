@@ -31,7 +31,7 @@ _MOST_BYTES = {
     ".tflite": MOST_MODEL_BYTES,
     ".onnx": MOST_MODEL_BYTES,
 }
-_ARRAYS = (*c_array.ENDINGS, ".h")
+_ARRAYS = (*c_array.SOURCES, ".h", *c_array.HEADERS)
 _SAME_AS = {".tsv": ".csv"} | dict.fromkeys(_ARRAYS, ".tflite")
 _CHOOSING_SHARE = 0.4
 """Of the time limit, the most that choosing a model's loops may take."""
@@ -56,8 +56,8 @@ class Source:
     file: str
     format: str
     data: bytes = field(repr=False)
-    declaration: c_array.Declaration | None = None
-    """Of a model that came as a C array."""
+    array_file: c_array.ArrayFile | None = field(default=None, repr=False)
+    """The C or C++ around a model that came as an array."""
 
 
 def format_of(path: FileName) -> str:
@@ -75,7 +75,9 @@ def read_source(path: FileName) -> Source:
         raise InputError(cause, file=os.fspath(path))
     if ending(path) in _ARRAYS:
         with error_context(path):
-            return Source(os.fspath(path), kind, *c_array.parse(read_bytes(path, MOST_TEXT_BYTES)))
+            is_header = ending(path) not in c_array.SOURCES
+            model, array_file = c_array.parse(read_bytes(path, MOST_TEXT_BYTES), is_header=is_header)
+        return Source(os.fspath(path), kind, model, array_file)
     return Source(os.fspath(path), kind, read_bytes(path, _MOST_BYTES[kind]))
 
 

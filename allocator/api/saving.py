@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +10,6 @@ from allocator.analysis.explain.peak import what_sets_size
 from allocator.api.baseline import best_baseline
 from allocator.api.loading import Source, read_source
 from allocator.base.errors import AllocatorWarning, InputError
-from allocator.base.text import listed
 from allocator.formats import c_array
 from allocator.formats.csv import minimalloc_csv
 from allocator.formats.files import FileName, check_output, ending, error_context, name_of, write_atomically
@@ -24,7 +22,8 @@ if TYPE_CHECKING:
     from allocator.backends.tflm import ModelWriter, PlannedModel
 
 TRACE, MODEL = ".trace.json", ".pbtxt"
-MODELS = (".tflite", *c_array.ENDINGS)
+ARRAYS = (*c_array.SOURCES, *c_array.HEADERS)
+MODELS = (".tflite", *ARRAYS)
 FORMATS = (".json", ".csv", *MODELS, ".h", ".html", ".svg", TRACE)
 FORMATS_WITHOUT_A_PLAN = (".json", ".html", ".svg")
 """These can say or show why there is no plan."""
@@ -61,8 +60,11 @@ class Finisher:
             from allocator.backends import tflm
 
             needs_model |= any(format_of(path) in MODELS for path in paths)
-            with suppress(*[InputError] * (not needs_model)):
+            try:
                 self._writer = tflm.ModelWriter(source.data, source.file, instance)
+            except InputError:
+                if needs_model:
+                    raise
 
     def result(self, plan: Plan) -> Result:
         """For a model that can take the plan, only the finished file tells whether it keeps the limits."""
@@ -84,20 +86,24 @@ def _check_form(path: FileName, instance: Instance, source: Source | None) -> No
             raise InputError("a trace shows commands, and live ranges have none; write .html instead")
         elif format_of(path) in MODELS and not (source and source.format == ".tflite"):
             raise InputError("a planned model can only be made from the original .tflite file")
+        elif format_of(path) in c_array.HEADERS and not (source and source.array_file):
+            raise InputError("only a model that came as an array is written as a header; write .cc or .c")
 
 
-def array_warnings(paths: Sequence[FileName], source: Source | None) -> list[str]:
-    """Where an output is not the drop-in replacement for a C array that its user may take it for."""
-    if not (source and source.declaration):
+def array_warnings(paths: Sequence[FileName], result: Result) -> list[str]:
+    """Says where an output is not the drop-in replacement for a C array that its user may take it for."""
+    source, model = result.source, result.model
+    if not (source and source.array_file and model and result.plan.found):
         return []
     kinds, found = set(map(format_of, paths)), []
     if ".h" in kinds and kinds.isdisjoint(MODELS):
         found.append(
-            "A .h output has the plan and the arena's size, but not the model; for that, write .cc or .c."
+            "A .h output has the plan and the arena's size, but not the model; for that, write .cc or .hpp."
         )
-    if source.declaration.dropped and not kinds.isdisjoint(c_array.ENDINGS):
-        found.append(f"The new array is declared without {listed(source.declaration.dropped)}.")
-    return found
+    for path in paths:
+        if format_of(path) in ARRAYS:
+            found += c_array.warnings_about(path, model.data, source.array_file)
+    return list(dict.fromkeys(found))
 
 
 def render_instance(path: FileName, instance: Instance) -> str:
@@ -133,7 +139,7 @@ def render(
         if kind == ".tflite":
             return result.model.data
         arena = plan.tflm.arena if plan.tflm else None
-        return c_array.render(result.model.data, source.declaration, Path(path).stem, arena, result.notes)
+        return c_array.render(path, result.model.data, source.array_file, arena, result.notes)
     if kind == ".h":
         from allocator.backends.c import header
 
@@ -168,6 +174,7 @@ def save(
         best_baseline(replace(instance, objective=plan.weights)) if baseline and kind == ".html" else None
     )
     write_atomically(path, render(path, instance, result, greedy))
-    for note in (*array_warnings([path], source), *result.notes * (kind in MODELS)):
+    notes = result.notes if kind in MODELS else ()
+    for note in (*array_warnings([path], result), *notes):
         warnings.warn(note, AllocatorWarning, stacklevel=3)
     return result.plan

@@ -149,7 +149,7 @@ def _finish(
     if result.model and (found := result.model.verification) and not found.identical:
         terminal.complain(*found.text.split("\n"), "Nothing was written.")
         return Exit.REFUTED
-    warnings = saving.array_warnings(options.outputs, result.source)
+    warnings = saving.array_warnings(options.outputs, result)
     plan, notes, contents = result.plan, [*notes, *result.notes, *warnings], dict[str, bytes | str]()
     for output in options.outputs:
         if output == outputs.STANDARD:

@@ -69,11 +69,11 @@ def _check_size(size: int, limit: int) -> None:
         raise InputError(f"it is larger than the limit of {limit:,} bytes for a file of its kind")
 
 
-def decode(data: bytes) -> str:
+def decode(data: bytes, errors: str = "strict") -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     encoding = json.detect_encoding(data)
     try:
-        return data.decode(encoding)
+        return data.decode(encoding, errors)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         raise InputError("this is not UTF-8 or UTF-16 text; save it as UTF-8", f"line {line}") from None

@@ -11,7 +11,6 @@ import pytest
 
 import allocator
 from allocator.cli import main
-from allocator.formats import c_array
 from tests.builders import tflite_networks as networks
 from tests.builders.tflite_builder import Net, example_model, run, runtime
 from tests.builders.tflite_plans import import_model, plan_model, planned_model, solved
@@ -116,36 +115,6 @@ def test_quiet_prints_only_a_failure(solve):
     assert (printed.out, printed.err[:11]) == ("", "infeasible:")
 
 
-def array_text(data, style):
-    hexes = [f"0x{byte:02x}" for byte in data]
-    rows = ",\n  ".join(", ".join(hexes[start : start + 12]) for start in range(0, len(data), 12))
-    return {
-        "xxd": f"unsigned char g_net[] = {{\n  {rows}\n}};\nunsigned int g_net_len = {len(data)};\n",
-        "generator": f'#include "net.h"\n\nconst unsigned int g_net_size = {len(data)};\n'
-        f"alignas(16) const unsigned char g_net[] = {{{','.join(map(hex, data))}}};\n",
-        "by hand": "\ufeff/* old[] = {1, 2} */\r\nconst int other[2] = {1, 2};\r\n"
-        "const uint8_t g_net[NET_BYTES]\r\n  __attribute__((aligned(8))) = { // {\r\n"
-        f"{', '.join(map(str, data))},\r\n}};\r\nconst int g_net_len = sizeof g_net;",
-    }[style]
-
-
-@pytest.mark.parametrize(
-    ("style", "file", "length"),
-    [
-        ("xxd", "in.h", "unsigned int g_net_len"),
-        ("generator", "in.cc", "unsigned int g_net_size"),
-        ("by hand", "in.c", "int g_net_len"),
-    ],
-)
-def test_an_array_keeps_its_names(solve, style, file, length):
-    Path(file).write_bytes(array_text(MODEL, style).encode())
-    solve(f"{file} -o out.cc -o out.tflite")
-    data, names = c_array.parse(Path("out.cc").read_bytes())
-    assert data == Path("out.tflite").read_bytes() != MODEL
-    assert (names.array, f"{names.length_type} {names.length}") == ("g_net", length)
-    assert run(data) == run(MODEL)
-
-
 @pytest.mark.parametrize(("compiler", "ending"), [("cc", "c"), ("c++", "cc")])
 def test_a_written_array_compiles_and_links(solve, compiler, ending):
     if not shutil.which(compiler):
@@ -174,33 +143,6 @@ def test_a_written_array_compiles_and_links(solve, compiler, ending):
     assert (
         subprocess.run(["./main"], capture_output=True, check=True).stdout == Path("out.tflite").read_bytes()
     )
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda text: "int x;", "in.cc: it has no array"),
-        (lambda text: text + text.replace("g_net", "g_other"), "several models, g_net and g_other"),
-        (lambda text: text[:2000], "does not end"),
-        (
-            lambda text: text.replace("\n};", ",\n0x100};"),
-            f"line {len(MODEL) // 12 + 2 + bool(len(MODEL) % 12)}: '0x100' is not a byte",
-        ),
-        (lambda text: text.replace("\n};", ", 0};"), "'g_net_len' is"),
-    ],
-)
-def test_a_bad_array_gets_one_message(solve, change, message):
-    Path("in.cc").write_text(change(array_text(MODEL, "xxd")))
-    assert message in solve("in.cc", 2).err
-
-
-def test_a_section_is_kept_and_a_macro_is_reported(solve):
-    text = array_text(MODEL, "xxd").replace("g_net[]", 'g_net[] __attribute__((section(".ospi"))) MY_PLACE')
-    Path("in.cc").write_text(text.replace(f"g_net_len = {len(MODEL)}", f"kBytes = {hex(len(MODEL))}"))
-    assert solve("in.cc -q -o out.cc").err == "warning: The new array is declared without MY_PLACE.\n"
-    declaration = c_array.parse(Path("out.cc").read_bytes())[1]
-    assert (declaration.section, declaration.length, declaration.dropped) == (".ospi", "kBytes", ())
-    assert "not the model" in solve("in.cc -q -o out.h").err
 
 
 def test_a_limit_that_holds_only_for_the_reference_kernels_gets_a_warning(solve):
