@@ -11,7 +11,7 @@ from allocator import checker, portfolio
 from allocator.analysis.explain import what_sets_peak, why_no_plan
 from allocator.api import loading, saving
 from allocator.base.errors import AllocatorWarning, InputError
-from allocator.formats.files import FileName, check_output, write_atomically
+from allocator.formats.files import FileName, check_output, name_of, write_atomically
 from allocator.formats.targets import Target, load_target
 from allocator.native.rng import COMPILED
 from allocator.portfolio.options import OnImprovement, SolveOptions
@@ -94,7 +94,7 @@ def save(
     """
     _expect("instance", instance, Instance)
     if plan is None:
-        check_output(path, [".json", saving.MODEL], [])
+        check_output(path, [".json", saving.MODEL], [] if original is None else [name_of(original)])
         write_atomically(path, saving.render_instance(path, instance))
         return None
     _expect("plan", plan, Plan)

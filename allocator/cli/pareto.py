@@ -52,9 +52,8 @@ def run(options: Namespace) -> Exit:
     loader, source = inputs.Loader(options, [options.file]), inputs.read(options.file)
     instance = loader.load(source)
     notes = notes_of(instance) + searching.slow_loading(options)
-    kept_back = outputs.writing_seconds(
-        instance, [".json"] * options.points * (len(options.outputs) + bool(saved))
-    )
+    written = options.points * len(options.outputs) + len(saved)
+    kept_back = outputs.writing_seconds(instance, [".json"] * written)
     plans = pareto(
         instance,
         points=options.points,

@@ -9,6 +9,7 @@ from allocator.api.baseline import best_baseline
 from allocator.base.errors import InputError, MissingExtraError
 from allocator.cli import inputs, minimalloc, outputs, searching, terminal, values
 from allocator.cli.terminal import Exit
+from allocator.formats.files import is_same_file
 from allocator.formats.json import json_plan
 from allocator.formats.notes import notes_of
 from allocator.portfolio.options import SOLVERS
@@ -85,12 +86,14 @@ def run(options: Namespace) -> Exit:
         baseline = best_baseline(
             instance, options.time_limit, _objective(options), reproducible=options.reproducible
         )
+    if source.format == ".tflite":  # Its planned model is made whether or not it is written.
+        formats.append(".tflite")
+    kept_back = outputs.writing_seconds(instance, formats)
     with (
         terminal.log()
         if options.verbose
         else terminal.progress(options.started, shown=not options.quiet) as on_progress
     ):
-        kept_back = outputs.writing_seconds(instance, [*formats, *[".tflite"] * (source.format == ".tflite")])
         plan = api.solve(
             instance,
             time_limit=searching.seconds_left(options, kept_back, reproducible=options.reproducible),
@@ -106,7 +109,7 @@ def run(options: Namespace) -> Exit:
         )
     searching.stop_if_interrupted(plan)
     options.kept = instance, plan  # A process can then end without freeing them.
-    return _finish(options, instance, finisher.result(plan), baseline, notes)
+    return _finish(options, instance, finisher.result(plan), baseline, notes, warm_start)
 
 
 def _checked_input(options: Namespace) -> str:
@@ -119,7 +122,12 @@ def _checked_input(options: Namespace) -> str:
         raise InputError("--verify is only for .tflite files")
     if options.verify and find_spec("tflite_micro") is None:
         raise MissingExtraError("--verify", "tflm")
-    outputs.check(options.outputs, saving.FORMATS, [*files, options.target])
+    for output in options.outputs:
+        # The starting plan may give way to a new plan, but not to a picture or a trace.
+        is_plan = options.warm_start and saving.format_of(output) == loading.format_of(options.warm_start)
+        outputs.check(
+            [output], saving.FORMATS, [*files, options.target, None if is_plan else options.warm_start]
+        )
     return files[0]
 
 
@@ -145,15 +153,18 @@ def _finish(
     result: saving.Result,
     baseline: tuple[str, Plan] | None,
     notes: list[str],
+    warm_start: Plan | None,
 ) -> Exit:
     if result.model and (found := result.model.verification) and not found.identical:
         terminal.complain(*found.text.split("\n"), "Nothing was written.")
         return Exit.REFUTED
     warnings = saving.array_warnings(options.outputs, result)
-    plan, notes, contents = result.plan, [*notes, *result.notes, *warnings], dict[str, bytes | str]()
+    plan, notes, contents = result.plan, [*notes, *result.notes], dict[str, bytes | str]()
     for output in options.outputs:
         if output == outputs.STANDARD:
             contents[output] = json_plan.render(plan)
+        elif not plan.found and warm_start and warm_start.found and is_same_file(output, options.warm_start):
+            warnings.append(f"{output} still has the earlier plan, since there is no new one.")
         elif plan.found or saving.format_of(output) in saving.FORMATS_WITHOUT_A_PLAN:
             contents[output] = saving.render(output, instance, result, baseline)
         else:
@@ -164,12 +175,13 @@ def _finish(
         notes.append("--print_solution prints no LaTeX here; -o plan.svg draws the plan.")
     if not options.objective:
         notes += summary.objective_advice(instance, plan)
-    notes = list(dict.fromkeys(notes))
+    notes = list(dict.fromkeys([*notes, *warnings]))
     if options.quiet:
         outputs.deliver(contents, None)
         warnings += result.model.warnings if result.model else ()
         terminal.complain(*(f"warning: {each}" for each in warnings))
-        terminal.complain(*[f"{plan.status}: {plan.reason}"] * (not plan.found))
+        if not plan.found:
+            terminal.complain(f"{plan.status}: {plan.reason}")
     else:
         title = result.source.file if result.source else ""
         outputs.deliver(contents, summary.render(instance, plan, title, notes), notes)

@@ -85,15 +85,16 @@ def check_output(path: FileName, endings: Sequence[str], inputs: Sequence[FileNa
         if ending(path) not in endings:
             raise InputError(f"an output's name must end in {', '.join(endings)}")
         target = _destination(path)
-        if target.exists() and any(_is_same(target, file) for file in inputs):
+        if any(is_same_file(target, file) for file in inputs):
             raise InputError("it is an input too; give the output another name")
         if _replaceable(target):
             with _draft_beside(target):
                 pass
 
 
-def _is_same(target: Path, file: FileName | int) -> bool:
-    return os.path.exists(file) and os.path.samefile(target, file)  # noqa: PTH110, PTH121
+def is_same_file(path: FileName, other: FileName | int) -> bool:
+    """Whether both exist and are one file, under whatever names. `other` may be a descriptor."""
+    return all(map(os.path.exists, (path, other))) and os.path.samefile(path, other)  # noqa: PTH121
 
 
 def write_atomically(path: FileName, data: bytes | str) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import allocator
+from allocator import api
 from allocator.base.errors import InputError
 from allocator.cli import inputs, minimalloc
 from allocator.portfolio import ranges
@@ -56,6 +57,50 @@ def test_the_file_on_standard_input_is_not_overwritten(run, monkeypatch, command
     with Path("ranges.json").open() as stream:
         monkeypatch.setattr(sys, "stdin", stream)
         assert "it is an input too" in run(f"{command} - -o ranges.json", 2).err
+
+
+@pytest.mark.parametrize("output", ["p.json", "./p.json", "link.json"])
+@pytest.mark.parametrize("status", [1, 3])
+def test_a_run_that_finds_no_plan_leaves_its_warm_start(run, monkeypatch, output, status):
+    run("solve in.csv -o p.json")
+    Path("link.json").symlink_to("p.json")
+    good = Path("p.json").read_bytes()
+    if status == 3:
+        monkeypatch.setattr(api, "solve", lambda *_, **__: allocator.Plan(status="unknown", reason="no time"))
+    printed = run(f"solve in.csv --capacity 11 --warm-start p.json -q -o {output} -o other.json", status)
+    assert f"{output} still has the earlier plan" in printed.err
+    assert Path("p.json").read_bytes() == good
+    assert read("other.json")["reason"]
+
+
+def test_a_new_plan_replaces_its_warm_start_and_a_new_reason_an_old_one(run):
+    run("solve in.csv --capacity 10 -o p.json", 1)
+    first = read("p.json")["reason"]
+    run("solve in.csv --capacity 11 --warm-start p.json -o p.json", 1)
+    assert read("p.json")["reason"] != first
+    run("solve in.csv --warm-start p.json -o p.json")
+    assert read("p.json")["peak"] == 12
+
+
+def test_only_a_plan_may_replace_the_warm_start(run):
+    run("solve graph.json --objective fit -o p.json")
+    Path("p.svg").symlink_to("p.json")
+    Path("p.trace.json").hardlink_to("p.json")
+    for output in ("p.svg", "p.trace.json"):
+        assert "it is an input too" in run(f"solve graph.json --warm-start p.json -o {output}", 2).err
+
+
+@pytest.mark.parametrize("command", ["solve", "convert", "pareto", "compare"])
+def test_a_hardware_model_is_not_overwritten(run, command):
+    assert "an input too" in run(f"{command} in.csv --target board.json -o board.json", 2).err
+
+
+@pytest.mark.parametrize("solved", [False, True])
+def test_the_library_does_not_overwrite_the_original(solved):
+    instance = allocator.load("ranges.json")
+    plan = allocator.solve(instance, time_limit=0) if solved else None
+    with pytest.raises(InputError, match="it is an input too"):
+        allocator.save("ranges.json", instance, plan, original="ranges.json")
 
 
 @pytest.mark.parametrize(
