@@ -182,7 +182,7 @@ def test_a_shape_that_depends_on_data_needs_a_bound():
     assert sizes(read(model(nodes, [X], [value("y", [2, "hits"], TensorProto.INT64)]), hits=16))["y"] == 256
 
 
-def test_a_stale_declared_shape_is_not_believed():
+def test_a_declared_shape_that_is_too_small_is_not_believed():
     data = model([node("Relu", "x", "m"), node("Neg", "m", "y")], [X], "y", declared=[value("m", [1, 8])])
     assert sizes(read(data))["m"] == 64
 

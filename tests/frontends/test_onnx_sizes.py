@@ -118,13 +118,53 @@ def test_the_standard_domain_may_be_named():
     assert sizes(named.SerializeToString()) == {"x": 64, "y": 64}
 
 
-def test_no_shape_comes_from_an_initializer_that_the_caller_may_override():
-    data = model(
-        [node("Expand", "xn", "y")], [value("x", [1]), value("n", [1], INT64)], "y", [constant("n", [4])]
+def overridable(*outputs):
+    """An export that lists its initializers as inputs, so that the caller may override `n`."""
+    nodes = [node("Expand", "xn", "y"), node("Shape", "y", "s"), node("ConstantOfShape", "s", "z")]
+    return model(nodes, [value("x", [1]), value("n", [1], INT64)], [*outputs, "z"], [constant("n", [4])])
+
+
+@pytest.mark.parametrize("declared", ["y", value("y", ["length"]), value("y", [4]), value("y", [2])])
+def test_an_initializer_that_is_listed_as_an_input_gives_its_shape(declared):
+    assert sizes(overridable(declared)) == {"x": 4, "y": 16}
+
+
+@pytest.mark.parametrize(
+    ("declared", "dims"),
+    [
+        ("y", {"y:0": 1000}),
+        (value("y", [4]), {"y:0": 1000}),
+        (value("y", ["length"]), {"length": 1000}),
+        (value("y", [1000]), {}),
+    ],
+)
+def test_the_model_or_the_user_may_make_room_for_an_override(declared, dims):
+    assert_tight(overridable(declared), {"x": np.ones(1, np.float32), "n": np.array([1000])}, **dims)
+
+
+def test_a_condition_that_the_caller_may_override_leaves_room_for_both_branches():
+    small, large = (
+        graph([node("Neg", "x", "t")], [], "t"),
+        graph([node("Concat", "xx", "e", axis=0)], [], "e"),
     )
-    with pytest.raises(InputError, match=r"may override 'n'.*--dim y:0=N"):
-        sizes(data)
-    assert_tight(data, {"x": np.ones(1, np.float32), "n": np.array([1000])}, **{"y:0": 1000})
+    nodes = [node("Not", ["flag"], "c"), node("If", "c", "y", then_branch=small, else_branch=large)]
+    assert sizes(model(nodes, [X, FLAG], "y", [constant("flag", False, bool)]))["y"] == 128
+
+
+def test_a_slice_that_the_caller_may_move_is_no_view():
+    limits = [constant("a", [0]), constant("b", [1])]
+    for listed, views in [([], 1), ([value("a", [1], INT64)], 0)]:
+        data = model([node("Slice", "xab", "y")], [X, *listed], "y", limits)
+        assert len(read_graph(data, {}, in_place=False, views=True)[0].ops[0].views) == views
+
+
+@pytest.mark.parametrize("shape", [[4, 8], [32], ["rows", 16]])
+def test_a_larger_declaration_counts_and_carries_to_later_tensors(shape):
+    data = model([node("Relu", "x", "m"), node("Neg", "m", "y")], [X], "y", declared=[value("m", shape)])
+    assert sizes(data) == {"x": 64, "m": 128, "y": 128}
+    instance = read_graph(data, {}, in_place=True)[0]
+    assert not instance.ops[0].overlaps
+    assert "differ on these shapes, so each gets its largest: 'm' and 'y'" in instance.meta["notes"][0]
 
 
 @pytest.mark.parametrize(("length", "size"), [(100, 400), (2, 16)])
@@ -182,6 +222,44 @@ def test_a_smaller_input_can_give_a_larger_output(last):
     data = model(nodes, [value("v", [7])], "y", limits)
     runs = [{"v": np.arange(7, dtype=np.float32) % count} for count in (3, 6, 7)]
     assert sizes(data, **{"d:0": 7})["y"] >= needed(data, *runs)["y"] > needed(data, runs[-1])["y"]
+
+
+@pytest.mark.parametrize("declared", [[], [value("y", [1, 1, 13])]])
+def test_the_smallest_kernel_gives_the_largest_output(declared):
+    nodes = [node("Compress", "wm", "k", axis=2), node("Conv", "xk", "y")]
+    inputs, signal = [value("x", [1, 1, 16]), value("m", [4], BOOL)], np.ones((1, 1, 16), np.float32)
+    data = model(nodes, inputs, "y", [weights("w", 1, 1, 4)], declared=declared)
+    assert_tight(data, *({"x": signal, "m": np.arange(4) < taps} for taps in (1, 4)), **{"k:2": 4})
+
+
+@pytest.mark.parametrize(
+    ("last", "bound", "real", "shape"),
+    [
+        (node("PRelu", "xd", "y"), [8, 3], [8, 1], [1]),
+        (node("Einsum", "xd", "y", equation="ij,ij->ij"), [8, 3], [8, 3], [1, 3]),
+        (node("Conv", "xd", "y"), [1, 1, 3, 3], [1, 1, 1, 2], [1, 1, 9, 9]),
+    ],
+)
+def test_a_bound_on_a_second_operand_leaves_room_for_every_run(last, bound, real, shape):
+    feeds = {"x": np.ones(shape, np.float32), "d": np.ones(real, np.float32)}
+    exact = model([last], [value("x", shape), value("d", real)], "y")
+    nodes = [node("Op", "x", "d", domain="acme"), last]
+    bounded = model(nodes, [value("x", shape)], "y", declared=[value("d", bound)])
+    assert sizes(bounded)["y"] >= needed(exact, feeds)["y"]
+
+
+def test_a_window_of_middling_length_gives_the_largest_spectrogram():
+    nodes = [node("Unique", "v", "w"), node("STFT", ["x", "three", "w"], "y", onesided=0)]
+    data = model(nodes, [value("x", [1, 14, 1]), value("v", [13])], "y", THREE)
+    signal, counts = np.ones((1, 14, 1), np.float32), np.arange(13, dtype=np.float32)
+    runs = [{"x": signal, "v": counts % length} for length in (1, 8, 13)]
+    assert sizes(data, **{"w:0": 13})["y"] >= needed(data, *runs)["y"] > needed(data, *runs[::2])["y"]
+
+
+def test_a_bound_on_which_the_rank_depends_does_not_carry():
+    nodes = [node("Op", "x", "i", domain="acme"), node("GatherND", "xi", "y")]
+    with pytest.raises(InputError, match="tensor 'y': its size is unknown"):
+        sizes(model(nodes, [X], "y", declared=[value("i", [3, 2], INT64)]))
 
 
 def test_a_shape_that_depends_only_on_constants_is_folded():

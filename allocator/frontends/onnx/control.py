@@ -26,13 +26,14 @@ class Scope(Protocol):
 
     def shape(self, name: str) -> Shape: ...
     def scalar(self, name: str) -> int | None: ...
+    def is_overridable(self, name: str) -> bool: ...
     def enter(
         self, body: GraphProto, inputs: Sequence[Shape], values: Sequence[TensorProto] = ()
     ) -> "Scope": ...
 
 
 def if_outputs(node: NodeProto, scope: Scope) -> list[Shape]:
-    condition = scope.scalar(node.input[0])
+    condition = None if scope.is_overridable(node.input[0]) else scope.scalar(node.input[0])
     names = {"then_branch": condition != 0, "else_branch": not condition}
     branches = [scope.enter(_body(node, name), []).outputs for name, possible in names.items() if possible]
     return [reduce(either, shapes) for shapes in zip(*branches, strict=True)]

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import count, takewhile
+from math import prod
 
-from onnx import GraphProto, TensorProto, TypeProto
+from onnx import GraphProto, TensorProto, TypeProto, helper
 
 from allocator.base.errors import InputError, suggestion
 from allocator.frontends.onnx.nodes import graphs_in
-from allocator.frontends.onnx.values import dims_of, filled, with_dims
+from allocator.frontends.onnx.values import Value, dims_of, filled, static, with_dims
 
 
 def declared_in(graph: GraphProto) -> dict[str, TypeProto]:
@@ -27,7 +28,7 @@ class Dimensions:
         }
 
     def completed(self, name: str, found: TypeProto, declared: TypeProto) -> TypeProto:
-        """What the file declares may be stale, so it only fills in what inference leaves open."""
+        """The inferred type, with what it leaves open taken from the declaration and the user's `dims`."""
         found = filled(found, declared)
         dims = dims_of(found)
         if dims is None:
@@ -39,6 +40,21 @@ class Dimensions:
         self._symbols.update(symbols)
         given = map(self._dims.get, symbols)
         return with_dims(found, [next(given) if dim is None else dim for dim in dims])
+
+    def larger(self, name: str, value: Value, declared: TypeProto) -> TypeProto | None:
+        """The type that the declaration and the user's `dims` give a value, if that has more elements."""
+        stated, axes = dims_of(declared), declared.tensor_type.shape.dim
+        symbols = [axis.dim_param for axis in axes] or [""] * len(value.shape)
+        if stated is None:
+            stated = [None] * len(value.shape)
+        for axis, (length, symbol) in enumerate(zip(stated, symbols, strict=False)):
+            place = f"{name}:{axis}"
+            if place in self._dims:
+                self._symbols.add(place)
+            stated[axis] = self._dims.get(place, self._dims.get(symbol, length))
+        found = helper.make_tensor_type_proto(value.element_type, value.shape)
+        larger = static(filled(with_dims(found, stated), found))
+        return with_dims(found, larger.shape) if larger and prod(larger.shape) > prod(value.shape) else None
 
     def check_all_used(self) -> None:
         for symbol in sorted(self._dims.keys() - self._symbols):

@@ -1,7 +1,7 @@
 """Turns an ONNX model into a graph instance with its constants folded, and a layer for each op."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from onnx import GraphProto, NodeProto
 
@@ -38,7 +38,7 @@ def read_graph(
         overlaps = [Overlap(node.output[0], x) for x in shared if x not in shapes.constants]
         outputs = [output for output in node.output if output in shapes.known]
         ops.append(Op(name, reads(node), outputs, overlaps=overlaps, meta={"type": str(node.op_type)}))
-    notes = _notes(nodes, shapes.unknown, shares=any(op.overlaps for op in ops))
+    notes = _notes(nodes, shapes, shares=any(op.overlaps for op in ops))
     instance = Instance(
         name=str(graph.name) or None,
         pools=_POOLS,
@@ -53,8 +53,8 @@ def read_graph(
         instance = with_windows(
             instance, rows, {name: windows_of(node, shapes) for name, node in nodes.items()}
         )
-        sliding = any("Conv" in node.op_type or "Pool" in node.op_type for node in nodes.values())
-        instance = with_notes(instance, *[_CHANNELS_FIRST] * sliding)
+        if any("Conv" in node.op_type or "Pool" in node.op_type for node in nodes.values()):
+            instance = with_notes(instance, _CHANNELS_FIRST)
     return instance, {name: layer for name, node in nodes.items() if (layer := layer_of(node, shapes.known))}
 
 
@@ -95,16 +95,17 @@ def _tensors(graph: GraphProto, nodes: Sequence[NodeProto], shapes: Shapes) -> l
     return tensors
 
 
-def _notes(nodes: Mapping[str, NodeProto], unknown: Collection[str], *, shares: bool) -> list[str]:
+def _notes(nodes: Mapping[str, NodeProto], shapes: Shapes, *, shares: bool) -> list[str]:
     nested = [name for name, node in nodes.items() if any(bodies(node))]
-    unsized = [name for node in nodes.values() for name in node.output if name in unknown]
+    unsized = [name for node in nodes.values() for name in node.output if name in shapes.unknown]
     foreign = list(dict.fromkeys(f"{n.domain}.{n.op_type}" for n in nodes.values() if not is_standard(n)))
     lists = {
         "The tensors inside these ops' subgraphs are left to the runtime": nested,
+        "The model, ONNX and onnxruntime differ on these shapes, so each gets its largest": shapes.disputed,
         "These outputs are never read and have no known size, so they get no buffer": unsized,
         "These ops are outside ONNX's core set, and are taken to write only their outputs": foreign,
     }
-    notes = [f"{text}: {listed([*map(repr, names)])}." for text, names in lists.items() if names]
+    notes = [f"{text}: {listed(map(repr, dict.fromkeys(names)))}." for text, names in lists.items() if names]
     if shares:
         notes.append(
             "Elementwise ops and softmaxes may write over an input, so their kernels must work in place."

@@ -50,7 +50,7 @@ def _slice_begin(node: NodeProto, shapes: Shapes, source: Value) -> list[int] | 
         return None
     begin = [0] * len(source.shape)
     for axis, start in zip(axes, starts, strict=False):
-        begin[axis] = max(start + source.shape[axis] * (start < 0), 0)
+        begin[axis] = max(start + source.shape[axis], 0) if start < 0 else start
     return begin
 
 

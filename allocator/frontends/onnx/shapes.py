@@ -3,24 +3,39 @@
 Inference runs one node at a time. When it falls short, the small constants met so far are
 computed and it runs again, which resolves the shape arithmetic that exporters leave in a model.
 A shape that can differ between runs has only an upper bound, and nothing is folded from that.
+
+onnxruntime's kernels, ONNX's inference and the model's declarations can disagree on a shape. The graph
+is then read once by each, since a difference carries to later tensors, and every value gets its largest size.
 """
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import product
+from enum import Enum, auto
+from functools import partial
 from math import prod
 
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
 from allocator.base.errors import InputError
+from allocator.frontends.onnx.bounds import output_shapes
 from allocator.frontends.onnx.control import if_outputs, loop_outputs, scan_outputs
 from allocator.frontends.onnx.declarations import Dimensions, declared_in, why_unknown
-from allocator.frontends.onnx.inference import NotInferredError, evaluate, infer
+from allocator.frontends.onnx.inference import NotInferredError, evaluate, evaluate_with_runtime, infer
 from allocator.frontends.onnx.nodes import bodies, is_standard, opsets_of, reads
 from allocator.frontends.onnx.reader import SMALL, in_order
-from allocator.frontends.onnx.values import Shape, Value, dims_of, either, filled, maximal, static, with_dims
+from allocator.frontends.onnx.runtime import written_dims
+from allocator.frontends.onnx.values import (
+    Shape,
+    Value,
+    dims_of,
+    either,
+    filled,
+    maximal,
+    static,
+    with_dims,
+)
 
 _RANDOM_OPS = frozenset(
     {
@@ -35,33 +50,61 @@ _RANDOM_OPS = frozenset(
 )
 _SHAPE_OPS = ("Shape", "Size")
 _CONTROL_OPS = {"If": if_outputs, "Loop": loop_outputs, "Scan": scan_outputs}
-_MOST_COMBINATIONS = 64
 _NOTHING = TypeProto()
+_OPEN = Shape.of(_NOTHING)
+
+
+class Reading(Enum):
+    """Whose word counts where they disagree on a shape."""
+
+    RUNTIME = auto()
+    STANDARD = auto()
+    DECLARED = auto()
+    """The model's and the user's, if that is larger."""
 
 
 def shapes_of(model: ModelProto, dims: Mapping[str, int]) -> "Shapes":
     dimensions = Dimensions(model.graph, dims)
-    shapes = Shapes(model, model.graph, dimensions)
-    shapes.add_inputs()
-    shapes.add_nodes()
+
+    def read(reading: Reading) -> Shapes:
+        shapes = Shapes(model, model.graph, dimensions, reading)
+        shapes.add_inputs()
+        shapes.add_nodes()
+        return shapes
+
+    shapes = read(Reading.RUNTIME)
+    for reading in Reading:
+        if reading in shapes.dissenting:
+            shapes.widen(read(reading))
     dimensions.check_all_used()
     return shapes
 
 
 class Shapes:
-    """Each value of one graph is in `known`, or has the reason why not in `unknown`."""
+    """The values of one graph. Each is in `known`, or has the reason why not in `unknown`."""
 
     def __init__(
-        self, model: ModelProto, graph: GraphProto, dimensions: Dimensions, outer: "Shapes | None" = None
+        self,
+        model: ModelProto,
+        graph: GraphProto,
+        dimensions: Dimensions,
+        reading: Reading,
+        outer: "Shapes | None" = None,
     ) -> None:
         self.nodes = in_order(graph.node)
         self.outputs: list[Shape] = []
         self.known: dict[str, Value] = {}
         self.unknown: dict[str, str] = {}
         self.constants: set[str] = set(outer.constants) if outer else set()
-        self._model, self._graph, self._dimensions = model, graph, dimensions
+        self.dissenting: set[Reading] = outer.dissenting if outer else set()
+        """The other readings that give some value another shape."""
+        self.disputed: list[str] = []
+        """The values to which they do."""
+        self._model, self._graph, self._dimensions, self._reading = model, graph, dimensions, reading
         self._shapes: ChainMap[str, Shape] = outer._shapes.new_child() if outer else ChainMap()
         self._values: dict[str, TensorProto] = dict(outer._values) if outer else {}
+        self._overridable: set[str] = set(outer._overridable) if outer else set()
+        """The values that hold only if the caller overrides no initializer."""
         self._put_off: list[NodeProto] = []
         self._declared = declared_in(graph)
         inputs = {value.name for value in graph.input}
@@ -81,7 +124,9 @@ class Shapes:
                 continue
             fixed = self._model.ir_version < 4
             if default and (fixed or dims_of(value.type) in (None, list(default.dims))):
-                self._add_constant(default, has_value=fixed)
+                self._add_constant(default)
+                if not fixed:
+                    self._overridable.add(name)
                 continue
             shape = Shape.of(self._dimensions.completed(name, value.type, value.type))
             if default:
@@ -92,12 +137,28 @@ class Shapes:
         for node in self.nodes:
             self._add_outputs(node)
 
+    def widen(self, other: "Shapes") -> None:
+        """Makes room for the shapes of another reading of the same graph, as far as that one got."""
+        for name, value in other.known.items():
+            ours, theirs = self._shapes[name], other._shapes[name]
+            if name not in self.known:  # The runtime would stop before this value.
+                self._shapes[name] = Shape(with_dims(theirs.certain, None), theirs.bounds)
+            elif value.shape != self.known[name].shape:
+                self._shapes[name] = either(ours, theirs)
+                self.disputed.append(name)
+            self.known[name] = self._shapes[name].largest or value
+            self.unknown.pop(name, None)
+        self._values = {name: v for name, v in self._values.items() if other._values.get(name, v) == v}
+        for node in self.nodes:
+            if not self._makes_constants(node):
+                self.constants.difference_update(node.output)
+
     def enter(
         self, body: GraphProto, inputs: Sequence[Shape], values: Sequence[TensorProto] = ()
     ) -> "Shapes":
         """The shapes in a subgraph, given those of its inputs and the values of some."""
         self._evaluate()
-        inner = Shapes(self._model, body, self._dimensions, self)
+        inner = Shapes(self._model, body, self._dimensions, self._reading, self)
         for tensor in values:
             inner._add_constant(tensor)
         for value, shape in zip(body.input, inputs, strict=True):
@@ -111,15 +172,18 @@ class Shapes:
         return self._shapes[name]
 
     def scalar(self, name: str) -> int | None:
-        """The value of an integer or a condition, if it is the same in every run."""
+        """The value of an integer or a condition, if it is known with the initializers as they are."""
         self._evaluate()
         return int(numpy_helper.to_array(self._values[name]).item()) if name in self._values else None
 
+    def is_overridable(self, name: str) -> bool:
+        return name in self._overridable
+
     def integers(self, name: str) -> list[int] | None:
         """The elements of a small tensor, if they are the same in every run."""
-        return (
-            list(map(int, numpy_helper.to_array(self._values[name]).flat)) if name in self._values else None
-        )
+        if name not in self._values or self.is_overridable(name):
+            return None
+        return list(map(int, numpy_helper.to_array(self._values[name]).flat))
 
     def _add_constant(self, tensor: TensorProto, *, has_value: bool = True) -> None:
         self._add(tensor.name, Shape.of(_type_of(tensor)), "its shape is damaged")
@@ -133,6 +197,7 @@ class Shapes:
         if name in self._shapes.maps[0]:
             raise InputError("it is defined twice; export the model again", f"tensor {name!r}")
         self.constants.discard(name)  # It may hide a value of an outer graph.
+        self._overridable.discard(name)
         self._values.pop(name, None)
         self._shapes[name] = shape
         if value := shape.largest:
@@ -153,17 +218,33 @@ class Shapes:
         try:
             shapes = dict(zip(node.output, self._infer(node, inputs), strict=True))
         except NotInferredError as error:
-            shapes, cause = dict.fromkeys(node.output, Shape.of(_NOTHING)), f"for {node.op_type!r}, {error}"
+            shapes, cause = dict.fromkeys(node.output, _OPEN), f"for {node.op_type!r}, {error}"
         outputs = [name for name in node.output if name]
         for name in outputs:
             declared, (certain, bounds) = self._declared.get(name, _NOTHING), shapes[name]
             bounds = maximal(self._dimensions.completed(name, bound, declared) for bound in bounds)
             certain = filled(certain, with_dims(bounds[0], None))
-            self._add(name, Shape(certain, bounds), cause)
-        if self._folds(node, inputs) and all(self._is_exact(name) for name in outputs):
+            self._add(name, self._with_declared(name, Shape(certain, bounds)), cause)
+        if self._makes_constants(node):
             self.constants.update(outputs)
+            if self._overridable.intersection(inputs) and node.op_type not in _SHAPE_OPS:
+                self._overridable.update(outputs)
             if all(prod(self.known[name].shape) <= SMALL for name in outputs):
                 self._put_off.append(node)
+
+    def _with_declared(self, name: str, shape: Shape) -> Shape:
+        """The shape in this reading, given that the model or the user may state a larger one."""
+        value = shape.largest
+        larger = value and self._dimensions.larger(name, value, self._declared.get(name, _NOTHING))
+        if not (value and larger):
+            return shape
+        self.dissenting.add(Reading.DECLARED)
+        if self._reading is not Reading.DECLARED:
+            return shape
+        return Shape.of(larger) if value.exact else either(shape, Shape.of(larger))
+
+    def _makes_constants(self, node: NodeProto) -> bool:
+        return self._folds(node, reads(node)) and all(self._is_exact(name) for name in node.output if name)
 
     def _is_exact(self, name: str) -> bool:
         return static(self._shapes[name].certain) is not None
@@ -188,50 +269,52 @@ class Shapes:
         types = {name: self._shapes[name].certain for name in inputs}
         if not is_standard(node):
             self._evaluate()  # Some of onnxruntime's ops guess a shape when they lack a value.
-        certain = infer(node, opsets, types, self._values)
+        certain = self._inferred(node, types)
         if self._put_off and not _all_static(node, certain):
             self._evaluate()
-            certain = infer(node, opsets, types, self._values)
-        if not _all_static(node, certain) and self._folds(node, inputs) and (made := self._computed(node)):
+            certain = self._inferred(node, types)
+        can_compute = not _all_static(node, certain) and self._folds(node, inputs)
+        if can_compute and (made := self._computed(node, certain)):
             certain = [_type_of(made[name]) if name else _NOTHING for name in node.output]
         certain = [with_dims(found, dims_of(found)) for found in certain]
-        if _all_static(node, certain) or all(map(self._is_exact, inputs)):
+        if all(map(self._is_exact, inputs)):
             return [Shape.of(found) for found in certain]
-        return [Shape(*pair) for pair in zip(certain, self._bounds(node, inputs, certain), strict=True)]
+        given = {name: self._shapes[name] for name in inputs}
+        return output_shapes(node, given, certain, partial(self._inferred, node))
 
-    def _bounds(
-        self, node: NodeProto, inputs: Sequence[str], certain: Sequence[TypeProto]
-    ) -> list[list[TypeProto]]:
-        """Bounds on each output, from those on the inputs. Most ops make no more from a smaller input."""
-        choices = [self._shapes[name].bounds for name in inputs]
-        if node.op_type in ("Slice", "Split"):  # These can, as in x[-3:5], but never more than the input.
-            return [[filled(found, bound) for bound in choices[0]] for found in certain]
-        unbounded = [[found] for found in certain]
-        if not _is_monotonic(node) or prod(map(len, choices)) > _MOST_COMBINATIONS:
-            return unbounded
-        opsets = opsets_of(node, self._model)
+    def _inferred(self, node: NodeProto, types: Mapping[str, TypeProto]) -> list[TypeProto]:
+        """The types of the node's outputs in this reading, given those of its inputs."""
+        dims = None if self._reading is Reading.STANDARD else written_dims(node, types, self._values)
         try:
-            runs = [
-                infer(node, opsets, dict(zip(inputs, c, strict=True)), self._values)
-                for c in product(*choices)
-            ]
-        except NotInferredError:  # Bounds need not agree with each other as real shapes do.
-            return unbounded
-        return [[filled(found, run[index]) for run in runs] for index, found in enumerate(certain)]
+            inferred = infer(node, opsets_of(node, self._model), types, self._values)
+        except NotInferredError:
+            if dims is None or len(node.output) != 1:
+                raise
+            return [with_dims(types[node.input[0]], dims)]
+        if dims is None or all(dims_of(found) == dims for found in inferred):
+            return inferred
+        self.dissenting.add(Reading.STANDARD)
+        return [with_dims(found, dims) for found in inferred]
 
     def _evaluate(self) -> None:
         for node in self._put_off:
-            self._values.update(self._computed(node))
+            types = [self._shapes.get(name, _OPEN).certain for name in node.output]
+            self._values.update(self._computed(node, types))
         self._put_off.clear()
 
-    def _computed(self, node: NodeProto) -> dict[str, TensorProto]:
+    def _computed(self, node: NodeProto, types: Sequence[TypeProto]) -> dict[str, TensorProto]:
+        """The values of the node's outputs, which must have those types, or nothing if they are unknown."""
         opsets, inputs = opsets_of(node, self._model), reads(node)
         if node.op_type in _SHAPE_OPS:
             shapes = {name: value.shape for name in inputs if (value := self._shapes[name].largest)}
             with suppress(ValueError):  # NumPy has limits on rank and size.
                 return evaluate(node, opsets, {n: np.broadcast_to(0, shape) for n, shape in shapes.items()})
         elif self._values.keys() >= set(inputs):
-            return evaluate(node, opsets, {name: self._values[name] for name in inputs})
+            expected = dict(zip(node.output, types, strict=True))
+            for compute in (evaluate, evaluate_with_runtime):  # The reference code is a third opinion.
+                made = compute(node, opsets, {name: self._values[name] for name in inputs})
+                if all(_has_type(tensor, expected[name]) for name, tensor in made.items()):
+                    return made
         return {}
 
 
@@ -239,14 +322,9 @@ def _type_of(tensor: TensorProto) -> TypeProto:
     return helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims))
 
 
+def _has_type(tensor: TensorProto, expected: TypeProto) -> bool:
+    return dims_of(filled(expected, _type_of(tensor))) == list(tensor.dims)
+
+
 def _all_static(node: NodeProto, types: Sequence[TypeProto]) -> bool:
     return all(static(found) for name, found in zip(node.output, types, strict=True) if name)
-
-
-def _is_monotonic(node: NodeProto) -> bool:
-    """Whether a smaller input gives an output of the same rank that is no longer on any axis."""
-    attributes = {attribute.name: attribute for attribute in node.attribute}
-    if node.op_type == "Squeeze":
-        return "axes" in attributes or any(node.input[1:])
-    policy = attributes.get("keep_aspect_ratio_policy")
-    return policy is None or policy.s == b"stretch"
