@@ -11,7 +11,7 @@ from allocator import checker, portfolio
 from allocator.analysis.explain import what_sets_peak, why_no_plan
 from allocator.api import loading, saving
 from allocator.base.errors import AllocatorWarning, InputError
-from allocator.formats.files import FileName, check_output, write_atomically
+from allocator.formats.files import FileName, check_output, name_of, write_atomically
 from allocator.formats.targets import Target, load_target
 from allocator.graph.removals import Removals
 from allocator.native.rng import COMPILED
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 _EXPLAINING_SHARE, _EXPLAINING_SHARE_WITH_WINDOWS = 0.03, 0.35
 """The share of the time limit that is kept back while there is no plan, to find out what would give one."""
-_DrawablePlan = Plan
-"""The class that the first release's pickles of plans name."""
 
 
 def load(
@@ -94,13 +92,13 @@ def save(
     The plan is checked first. It is returned as written: for a TFLite `original`, with its `tflm` figures.
 
     Args:
-        original: The file that the instance came from. A `.tflite`, `.c`, `.cc` or `.cpp` is made from
+        original: The file that the instance came from. A `.tflite` or a C array is made from
             it, and with it a `.json` or `.h` also has the arena that the model needs.
         baseline: Whether a `.html` page draws the best greedy plan beside this one.
     """
     _expect("instance", instance, Instance)
     if plan is None:
-        check_output(path, [".json", saving.MODEL], [])
+        check_output(path, [".json", saving.MODEL], [] if original is None else [name_of(original)])
         write_atomically(path, saving.render_instance(path, instance))
         return None
     _expect("plan", plan, Plan)

@@ -69,6 +69,15 @@ def test_a_graph_is_solved_written_in_every_form_and_checked(run):
     assert "past the 100 bytes of pool 'sram'" in run("check graph.json plan.json --capacity 100", 1).out
 
 
+def test_check_says_whether_a_plan_is_unsafe_or_only_mistimed(run):
+    kernel, flags = "on_targets/kernel.json", "--target ascend-a5"
+    line = f"check {kernel} on_targets/ascend-a5.earlier.json {flags}"
+    assert "It is safe to run, but mistimed" in run(line, 1).out
+    assert "It is unsafe" in run(f"{line} --capacity 1K", 1).out
+    run(f"solve {kernel} {flags} --warm-start on_targets/ascend-a5.earlier.json --time-limit 0 -o new.json")
+    run(f"check {kernel} new.json {flags}")
+
+
 def test_a_page_has_a_baseline_beside_our_plan(run):
     run("solve in.csv -o plan.html")
     assert "first-fit" in Path("plan.html").read_text(encoding="utf-8")
@@ -285,6 +294,13 @@ def test_help_that_cannot_be_written_is_no_traceback():
     assert "Traceback" not in done.stderr
 
 
+def test_a_name_that_the_console_cannot_show_is_spelt_out():
+    Path("重み.csv").write_text(ROWS)
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run([*MODULE, "solve", "重み.csv"], capture_output=True, env=environment, check=True)
+    assert rb"\u91cd\u307f.csv" in done.stdout
+
+
 def test_a_closed_pipe_is_quiet():
     reader, writer = os.pipe()
     os.close(reader)
@@ -302,12 +318,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_writes_the_best_plan():
     tensors = [{"name": n, "size": rng.randint(50, 99), "conflicts": rng.sample(names, 50)} for n in names]
     Path("hard.json").write_text(json.dumps({"tensors": tensors}))
     words = [*MODULE, "solve", "hard.json", "--time-limit", "300", "-o", "plan.json"]
-    with subprocess.Popen(
-        words,
-        stdout=subprocess.DEVNULL,
-        stderr=terminal,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
-    ) as process:
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=terminal) as process:
         os.close(terminal)
         shown = b""
         while b"gap" not in shown:

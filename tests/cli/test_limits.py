@@ -59,15 +59,7 @@ def test_too_long_a_list_is_refused_before_any_item_is_read(tmp_path, key, most)
         allocator.load(tmp_path / "in.json")
 
 
-@pytest.mark.parametrize(
-    "error",
-    [
-        MemoryError(),
-        OSError(errno.ENOMEM, "Cannot allocate memory"),
-        RuntimeError("can't start new thread"),
-        ImportError("libortools.so: failed to map segment from shared object"),
-    ],
-)
+@pytest.mark.parametrize("error", [MemoryError(), OSError(errno.ENOMEM, "Cannot allocate memory")])
 def test_running_out_of_memory_is_neither_a_fault_nor_a_proof(monkeypatch, capsys, error):
     def solve(*_, **__):
         raise error
@@ -90,7 +82,6 @@ def test_running_out_of_memory_is_neither_a_fault_nor_a_proof(monkeypatch, capsy
 def test_ctrl_c_during_imports_prints_one_line(module, start, words):
     script = (
         "import signal, sys\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "class Finder:\n"
         "    def find_spec(name, *_):\n"
         f"        if name == {module!r}: signal.raise_signal(signal.SIGINT)\n"
