@@ -6,6 +6,8 @@ from allocator.problem.instance import Instance
 
 
 class Dataflow:
+    """Which tensors must be where at the start and the end, and which ops must precede which."""
+
     def __init__(self, instance: Instance) -> None:
         ops, tensors = instance.ops or (), instance.tensors
         read = {operand.tensor for op in ops for operand in op.inputs}
@@ -22,9 +24,11 @@ class Dataflow:
         self.written_at_home = self.state | {
             t.name for t in tensors if t.kind == "intermediate" or (t.kind is None and t.name in read)
         }
-        self.cuts = {op.name: [[0, *accumulate(o.slices or ())] for o in op.inputs] for op in ops}
-        """For each input of each op, where its slices start and end."""
-        self.parts = {name: max([2, *map(len, cuts)]) - 1 for name, cuts in self.cuts.items()}
+        sliced = [op for op in ops for operand in op.inputs if operand.slices]
+        self.cuts = {op.name: [[0, *accumulate(o.slices or ())] for o in op.inputs] for op in sliced}
+        """For each input of each sliced op, where its slices start and end."""
+        self.parts = dict.fromkeys([op.name for op in ops], 1)
+        self.parts |= {name: max(map(len, cuts)) - 1 for name, cuts in self.cuts.items()}
         self.writer = {name: op for name, op in writer.items() if name not in self.state}
         self.before = {op.name: dict.fromkeys(op.after, "its 'after' says so") for op in ops}
         """For each op, the ops that must end first whatever it reads, and why."""
@@ -32,7 +36,9 @@ class Dataflow:
         """If the order is kept, the op before each on its engine."""
         latest: dict[tuple[str, str], str] = {}
         for op in ops:
-            for name in dict.fromkeys(o.tensor for o in (*op.inputs, *op.outputs) if o.tensor in self.state):
+            for name in dict.fromkeys(
+                [o.tensor for o in (*op.inputs, *op.outputs) if o.tensor in self.state]
+            ):
                 if ("state", name) in latest:
                     self.before[op.name][latest["state", name]] = f"both name the state {name!r}"
                 latest["state", name] = op.name

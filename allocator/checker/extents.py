@@ -11,7 +11,7 @@ _BLOCK = 512
 
 
 class Extents(Generic[T]):
-    """The ends are kept sorted in short blocks, so that a change never moves many of them."""
+    """Ranges with values. Their ends are kept sorted in short blocks, so that a change never moves many of them."""
 
     def __init__(self) -> None:
         self._blocks = [array("Q", [_PAST_ALL])]
@@ -23,6 +23,22 @@ class Extents(Generic[T]):
         block = self._blocks[bisect_right(self._last_of_block, low)]
         extent = self._ending_at.get(block[bisect_right(block, low)])
         return extent if extent and extent[0] < high else None
+
+    def __bool__(self) -> bool:
+        return bool(self._ending_at)
+
+    def at(self, low: int, high: int) -> tuple[int, int, T] | None:
+        """The extent that has the byte at `low`. It is found at once if it ends at `high`."""
+        extent = self._ending_at.get(high)
+        return extent if extent and extent[0] <= low else self.first_within(low, low + 1)
+
+    def exchange(self, low: int, high: int, value: T) -> T | None:
+        """If there is an extent of exactly that range, gives it a new value and returns its old one."""
+        extent = self._ending_at.get(high)
+        if not extent or extent[0] != low:
+            return None
+        self._ending_at[high] = low, high, value
+        return extent[2]
 
     def add(self, low: int, high: int, value: T) -> bool:
         """Says whether the range was free. If it was not, nothing changes."""

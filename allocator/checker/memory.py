@@ -1,19 +1,17 @@
 """What each byte of a pool holds as commands run, and which commands have touched it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from allocator.checker.extents import Extents
 
-
-class Data(NamedTuple):
-    """Bytes of a tensor that were put there through `buffer`; its byte 0 would lie at `origin`."""
-
-    buffer: str
-    origin: int
+Data: TypeAlias = tuple[str, int]
+"""Bytes of a tensor: the buffer through which they were put there, and where its byte 0 would lie."""
 
 
 class Cell(NamedTuple):
+    """A range of bytes that one command wrote."""
+
     data: tuple[Data, ...]
     """What was written, and then the views that share it."""
     writer: int | None
@@ -22,54 +20,75 @@ class Cell(NamedTuple):
     """Each engine's latest reader since; its earlier ones end before that one does."""
 
 
+class WrongDataError(Exception):
+    """A byte that is read does not hold what it should."""
+
+    def __init__(self, address: int, cell: Cell | None) -> None:
+        self.address, self.cell = address, cell
+
+
 class Memory:
+    """The bytes of one pool."""
+
     def __init__(self) -> None:
         self._cells: Extents[Cell] = Extents()
         self._slices: Extents[Cell] = Extents()
-        """The same bytes, for reads of only part of a cell, so that those never split `_cells`."""
+        """The readers of only part of a cell, kept apart so that those never split `_cells`."""
 
-    def first_wrong(self, low: int, high: int, data: Data) -> tuple[int, Cell | None] | None:
-        """The first address in the range that does not hold `data`, and what it holds instead."""
+    def holding(self, low: int, high: int, data: Data) -> list[tuple[int, int, Cell]]:
+        """The cells in a range. Raises `WrongDataError` unless every byte holds `data`."""
+        found = []
         while low < high:
-            extent = self._cells.first_within(low, low + 1)
+            extent = self._cells.at(low, high)
             if extent is None or data not in extent[2].data:
-                return low, extent[2] if extent else None
+                raise WrongDataError(low, extent[2] if extent else None)
+            found.append(extent)
             low = extent[1]
-        return None
+        return found
 
-    def read(self, low: int, high: int, command: int, engine: str) -> list[tuple[int, int]]:
-        """Records a read, and returns each command that wrote those bytes, with an address."""
+    def read(self, low: int, high: int, data: Data, command: int, engine: str) -> list[tuple[int, int]]:
+        """Checks and records a read, and returns each command that wrote those bytes, with an address."""
         writers = []
-        while low < high and (extent := self._cells.first_within(low, high)):
-            start, end, cell = extent
+        for start, end, cell in self.holding(low, high, data):
             if low <= start and end <= high:
                 cell.readers[engine] = command
             else:
-                for piece in _take(self._slices, low, min(end, high)):
-                    piece[2].readers[engine] = command
-                    self._slices.add(*piece)
+                self._read_slice(max(start, low), min(end, high), command, engine)
             if cell.writer is not None:
                 writers.append((cell.writer, max(start, low)))
-            low = end
         return writers
+
+    def _read_slice(self, low: int, high: int, command: int, engine: str) -> None:
+        for start, end, cell in [*_take(self._slices, low, high), (high, high, Cell((), None, {}))]:
+            if low < start:
+                self._slices.add(low, start, Cell((), None, {engine: command}))
+            if start < end:
+                cell.readers[engine] = command
+                self._slices.add(start, end, cell)
+            low = end
 
     def write(self, low: int, high: int, data: Data, command: int | None) -> list[tuple[int, int]]:
         """Records a write, and returns each command that used the old bytes, with an address."""
-        users = [
+        if low >= high:
+            return []
+        new = Cell((data,), command, {})
+        if same := self._cells.exchange(low, high, new):
+            old = [(low, high, same)]
+        else:
+            old = list(_take(self._cells, low, high))
+            self._cells.add(low, high, new)
+        if self._slices:
+            old += _take(self._slices, low, high)
+        return [
             (user, start)
-            for cells in (self._slices, self._cells)
-            for start, _, cell in _take(cells, low, high)
+            for start, _, cell in old
             for user in (cell.writer, *cell.readers.values())
             if user is not None
         ]
-        if low < high:
-            self._cells.add(low, high, Cell((data,), command, {}))
-            self._slices.add(low, high, Cell((data,), None, {}))
-        return users
 
     def share(self, low: int, high: int, data: Data) -> None:
         for start, end, cell in list(_take(self._cells, low, high)):
-            self._cells.add(start, end, cell._replace(data=(*cell.data, data)))
+            self._cells.add(start, end, Cell((*cell.data, data), cell.writer, cell.readers))
 
 
 def _take(cells: Extents[Cell], low: int, high: int) -> Iterator[tuple[int, int, Cell]]:
@@ -77,8 +96,9 @@ def _take(cells: Extents[Cell], low: int, high: int) -> Iterator[tuple[int, int,
     while low < high and (extent := cells.first_within(low, high)):
         start, end, cell = extent
         cells.remove(end)
-        for outside in ((start, low), (high, end)):
-            if outside[0] < outside[1]:
-                cells.add(*outside, cell._replace(readers=dict(cell.readers)))
+        if start < low:
+            cells.add(start, low, Cell(cell.data, cell.writer, dict(cell.readers)))
+        if high < end:
+            cells.add(high, end, Cell(cell.data, cell.writer, dict(cell.readers)))
         yield max(start, low), min(end, high), cell
         low = end

@@ -33,11 +33,11 @@ class HappensBefore:
     def append(self, engine: str, waits: Sequence[int], cycles: int) -> None:
         index, previous = len(self.engines), self._latest.get(engine)
         earlier = sorted(waits if previous is None else (previous, *waits), reverse=True)
-        clock = self._blank
-        for other in earlier:
+        clock = self._clocks[earlier[0]] if earlier else self._blank
+        for other in earlier[1:]:
             if not self._covers(clock, other):
                 clock = _merged(clock, self._clocks[other], self._blank)
-        start = max((self.ends[other] for other in earlier), default=0)
+        start = max(map(self.ends.__getitem__, earlier), default=0)
         self._latest[engine] = index
         self.engines.append(engine)
         self.starts.append(start)
@@ -45,7 +45,8 @@ class HappensBefore:
         self._clocks.append(_with_leaf(clock, self._leaf[engine], index))
 
     def follows(self, later: int, earlier: int) -> bool:
-        return self._covers(self._clocks[later], earlier)
+        """Whether the earlier command is sure to have ended when the later one starts, or is that one."""
+        return self.engines[later] == self.engines[earlier] or self._covers(self._clocks[later], earlier)
 
     def _covers(self, clock: _Clock, command: int) -> bool:
         for branch in self._leaf[self.engines[command]]:

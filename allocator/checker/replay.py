@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
-from allocator.checker.memory import Memory
+from allocator.checker.locations import Access, StuckError
+from allocator.checker.memory import Memory, WrongDataError
 from allocator.checker.ordering import HappensBefore
-from allocator.checker.steps import Access, Steps, StuckError, require
+from allocator.checker.steps import Steps
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Command, CopyCommand, Plan
+from allocator.problem.plan import Buffer, Command, CopyCommand, Plan
 
 
 class Replay:
+    """One run of a plan's commands."""
+
     def __init__(self, instance: Instance, plan: Plan) -> None:
         self._instance, self._steps = instance, Steps(instance, plan)
         self._commands = plan.commands or ()
@@ -35,7 +38,8 @@ class Replay:
         try:
             self._start()
             for moment, command in enumerate(self._commands):
-                yield from self._run(moment, command)
+                if problems := self._run(moment, command):
+                    yield from problems
             moment = "at the end"
             self._end()
         except StuckError as error:
@@ -55,9 +59,10 @@ class Replay:
             if index and command.start is not None and starts[index] < starts[index - 1]:
                 yield f"{self._label(index)} starts before the command above it; list them by start"
 
-    def _misstated(self, index: int, key: str, stated: object, true: object) -> Iterator[str]:
-        if stated is not None and stated != true:
-            yield f"{self._label(index)}: its {key!r} is {true!r}, not {stated!r}"
+    def _misstated(self, index: int, key: str, stated: object, true: object) -> list[str]:
+        if stated is None or stated == true:
+            return []
+        return [f"{self._label(index)}: its {key!r} is {true!r}, not {stated!r}"]
 
     def _label(self, index: int) -> str:
         command = self._commands[index]
@@ -68,9 +73,7 @@ class Replay:
         return f"command {index} (op {command.op!r}{rows}{part})"
 
     def _start(self) -> None:
-        homes = [
-            home for name in self._steps.flow.at_start for home in self._steps.accesses("write", name, name)
-        ]
+        homes = [home for name in self._steps.flow.at_start for home in self._home("write", name)]
         for home in homes:
             self._memories[home.buffer.pool].write(home.low, home.high, home.data, None)
             self._live[home.buffer.name] = [0, 0]
@@ -78,54 +81,70 @@ class Replay:
             self._expect(home)
 
     def _end(self) -> None:
-        self._steps.require_all_ended()
+        self._steps.progress.require_all_ended()
         for name in self._steps.flow.at_end:
-            for access in self._steps.accesses("read", name, name):
+            for access in self._home("read", name):
                 self._expect(access)
             self._live.setdefault(name, [len(self._commands), 0])[1] = len(self._commands)
 
-    def _run(self, index: int, command: Command) -> Iterator[str]:
+    def _home(self, way: str, tensor: str) -> list[Access]:
+        return self._steps.locations.accesses(way, self._buffers[tensor])
+
+    def _run(self, index: int, command: Command) -> list[str]:
+        """Runs one command, and returns its problems."""
         for waited in command.waits:
-            require(0 <= waited < index, f"it waits for {waited}, which is not an earlier command")
+            if not 0 <= waited < index:
+                raise StuckError(f"it waits for {waited}, which is not an earlier command")
         step = (
             self._steps.copy(command) if isinstance(command, CopyCommand) else self._steps.op(index, command)
         )
-        yield from self._misstated(index, "engine", command.engine, step.engine)
         self.order.append(step.engine, command.waits, step.cycles)
         self.busy.append(step.busy)
-        races = {earlier: why for earlier, why in step.after if not self.order.follows(index, earlier)}
+        follows = self.order.follows
+        races = {earlier: why for earlier, why in step.after if not follows(index, earlier)}
         for access in step.accesses:
             for earlier, address in self._perform(access, index, step.engine):
-                if not self.order.follows(index, earlier):
+                if not follows(index, earlier):
                     where = f"byte {address} of {access.buffer.pool!r}"
                     races[earlier] = f"it {access.way}s {access.buffer.name!r}, and both touch {where}"
+        problems = self._misstated(index, "engine", command.engine, step.engine)
         for earlier, why in races.items():
-            yield f"{self._label(index)} does not wait for {self._label(earlier)}, but {why}"
+            problems.append(f"{self._label(index)} does not wait for {self._label(earlier)}, but {why}")
+        return problems
 
     def _perform(self, access: Access, index: int, engine: str) -> list[tuple[int, int]]:
-        name, memory = access.buffer.name, self._memories[access.buffer.pool]
+        """Makes one access, and returns each command that it must follow, with an address."""
+        way, buffer, low, high, data = access
+        name, memory = buffer.name, self._memories[buffer.pool]
         self._live.setdefault(name, [index, 0])[1] = index + 1
-        if access.way == "read":
-            self._expect(access)
-            return memory.read(access.low, access.high, index, engine)
-        if access.way == "share":
-            memory.share(access.low, access.high, access.data)
+        if way == "read":
+            try:
+                return memory.read(low, high, data, index, engine)
+            except WrongDataError as wrong:
+                raise self._stuck(buffer, wrong) from None
+        if way == "share":
+            memory.share(low, high, data)
             return []
-        self._largest_write[name] = max(self._largest_write[name], access.high - access.low)
-        return memory.write(access.low, access.high, access.data, index)
+        if high - low > self._largest_write.get(name, 0):
+            self._largest_write[name] = high - low
+        return memory.write(low, high, data, index)
 
     def _expect(self, access: Access) -> None:
-        buffer = access.buffer
-        if not (wrong := self._memories[buffer.pool].first_wrong(access.low, access.high, access.data)):
-            return
-        address, cell = wrong
-        if cell is None:
+        try:
+            self._memories[access.buffer.pool].holding(access.low, access.high, access.data)
+        except WrongDataError as wrong:
+            raise self._stuck(access.buffer, wrong) from None
+
+    def _stuck(self, buffer: Buffer, wrong: WrongDataError) -> StuckError:
+        if (cell := wrong.cell) is None:
             found = "has not been written"
         else:
-            held = "another slice" if cell.data[0].buffer == buffer.name else repr(cell.data[0].buffer)
+            holder, _ = cell.data[0]
             since = "the start" if cell.writer is None else self._label(cell.writer)
-            found = f"has held {held} since {since}"
-        raise StuckError(f"buffer {buffer.name!r} is needed, but byte {address} of {buffer.pool!r} {found}")
+            found = f"has held {'another slice' if holder == buffer.name else repr(holder)} since {since}"
+        return StuckError(
+            f"buffer {buffer.name!r} is needed, but byte {wrong.address} of {buffer.pool!r} {found}"
+        )
 
     def _buffer_problems(self) -> Iterator[str]:
         for name, buffer in self._buffers.items():

@@ -1,326 +1,173 @@
-"""What one command does: the bytes that it touches, its time, and whether it may run yet."""
+"""What one command does: the bytes that it touches, its time, and the commands that it must follow."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from math import ceil, floor
+from functools import cache, partial
+from math import floor
 from typing import NamedTuple
 
+from allocator.checker import overlaps
 from allocator.checker.dataflow import Dataflow
-from allocator.checker.memory import Data
+from allocator.checker.locations import Access, Locations, Span, StuckError
 from allocator.checker.placement import intersect, sharing
-from allocator.problem.cost import access_cycles, busy_cycles, copy_busy_cycles, copy_cycles
+from allocator.checker.progress import Portion, Progress
+from allocator.problem import cost
+from allocator.problem.declarations import Real
+from allocator.problem.hardware import Chip
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, CopyCommand, OpCommand, Plan
-from allocator.problem.workload import Op, Operand
-
-Span = tuple[int, int]
-
-
-class StuckError(Exception):
-    """A fault after which the replay would mean nothing."""
-
-
-class Access(NamedTuple):
-    """Bytes `[low, high)` of a buffer's pool, and what they must hold or come to hold."""
-
-    way: str
-    """`read`, `write`, or `share` for bytes that are there already."""
-    buffer: Buffer
-    low: int
-    high: int
-    data: Data
+from allocator.problem.workload import Op, Operand, Way
 
 
 class Step(NamedTuple):
+    """One command, as the replay runs it."""
+
     engine: str
     cycles: int
     accesses: Sequence[Access]
+    """The reads come first."""
     busy: Mapping[str, Fraction]
-    """If commands contend for pools, the time for which it keeps each busy."""
+    """The time for which it keeps each shared pool busy."""
     after: Sequence[tuple[int, str]] = ()
     """Commands that must have ended, whatever bytes they touch, and why."""
 
 
-class _Turn(NamedTuple):
-    """An op's next row and part, the end of the stripe that is under way, and whether it runs as stripes."""
-
-    row: int = 0
-    part: int = 0
-    end: int | None = None
-    striped: bool = False
-
-
 class Steps:
-    """Takes the commands in list order."""
+    """Works out what each command does. It takes them in list order."""
 
     def __init__(self, instance: Instance, plan: Plan) -> None:
-        self._instance, self._buffers, self.flow = instance, plan.buffer_named, Dataflow(instance)
-        self._chip = instance.chip
-        self._turns: dict[str, _Turn] = {}
-        self._ended: dict[str, int] = {}
-        self._outputs: dict[str, Sequence[str]] = {}
-        self._finished: dict[str, int] = {}
-        """How many bytes are complete, of each tensor that an op has begun to write."""
-
-    def require_all_ended(self) -> None:
-        for name, parts in self.flow.parts.items():
-            if name in self._turns and name not in self._ended:
-                row, part, _, striped = self._turns[name]
-                progress = (
-                    f"made only {row} of its rows" if striped else f"run only {part} of its {parts} parts"
-                )
-                raise StuckError(f"op {name!r} has {progress}")
-            require(name in self._ended, f"op {name!r} has not run")
-
-    def _buffer(self, name: str, tensor: str) -> Buffer:
-        if (buffer := self._buffers.get(name)) is None:
-            raise StuckError(f"there is no buffer {name!r}")
-        if buffer.tensor != tensor:
-            raise StuckError(f"buffer {name!r} is for {buffer.tensor!r}, not for {tensor!r}")
-        return buffer
-
-    def accesses(self, way: str, name: str, tensor: str, span: Sequence[int] | None = None) -> list[Access]:
-        """Where a buffer holds a span of a tensor's bytes, by default all: in two pieces if a ring wraps."""
-        buffer, size = self._buffer(name, tensor), self._instance.tensor_named[tensor].size
-        first, end = span or (0, size)
-        if not 0 <= first <= end <= size or end - first > buffer.size:
-            raise StuckError(f"buffer {name!r} cannot hold bytes [{first}, {end}) of {tensor!r}")
-        if way == "read" and end > self._finished.get(tensor, end):
-            raise StuckError(f"the op that writes {tensor!r} has parts left to run, or rows left to make")
-        lap = first - first % buffer.size if buffer.ring and buffer.size else first * (buffer.size < size)
-        pieces = [(lap, first, min(end, lap + buffer.size))]
-        pieces += [(lap + buffer.size, lap + buffer.size, end)] * (end > lap + buffer.size)
-        origins = ((buffer.offset - lap, low, high) for lap, low, high in pieces)
-        return [Access(way, buffer, at + low, at + high, Data(name, at)) for at, low, high in origins]
+        self._instance, self._chip, self.flow = instance, instance.chip, Dataflow(instance)
+        self.locations = Locations(instance, plan)
+        self.progress = Progress(instance, self.flow, self.locations)
+        self._access_cost, self._copy_cost = (
+            cache(partial(_access_cost, self._chip)),
+            cache(partial(_copy_cost, self._chip)),
+        )
 
     def copy(self, command: CopyCommand) -> Step:
-        tensor = command.tensor
-        reads = self.accesses("read", command.source, tensor, command.slice)
-        writes = self.accesses("write", command.destination, tensor, command.slice)
-        source, destination = reads[0].buffer, writes[0].buffer
+        tensor, locations = command.tensor, self.locations
+        source, destination = (
+            locations.buffer(command.source, tensor),
+            locations.buffer(command.destination, tensor),
+        )
+        reads = locations.accesses("read", source, command.slice)
+        writes = locations.accesses("write", destination, command.slice)
         if (path := self._chip.path_between.get((source.pool, destination.pool))) is None:
             raise StuckError(f"there is no path from {source.pool!r} to {destination.pool!r}")
         if intersect(source, destination):
             raise StuckError(sharing(source, destination))
-        writable = self._instance.pool_named[destination.pool].kind != "constant"
-        require(writable, f"it writes the read-only pool {destination.pool!r}")
-        require(tensor not in self.flow.state, f"{tensor!r} is state, which is never copied")
-        size = sum(each.high - each.low for each in reads)
-        busy = copy_busy_cycles(self._chip, path, size) if self._chip.has_contention else {}
-        return Step(path.engine, copy_cycles(self._chip, path, size), reads + writes, busy)
+        if self._chip.pool_named[destination.pool].kind == "constant":
+            raise StuckError(f"it writes the read-only pool {destination.pool!r}")
+        if tensor in self.flow.state:
+            raise StuckError(f"{tensor!r} is state, which is never copied")
+        cycles, busy = self._copy_cost(source.pool, destination.pool, _size(reads))
+        return Step(path.engine, cycles, reads + writes, busy)
 
     def op(self, index: int, command: OpCommand) -> Step:
         if (op := self._instance.op_named.get(command.op)) is None:
             raise StuckError("the instance has no such op")
-        parts = 1 if command.rows and command.part is None else self.flow.parts[op.name]
-        part, (first, end, height) = command.part or 0, self._rows(op, command)
-        turn = self._turns.get(op.name, _Turn(striped=bool(command.rows)))
-        require(op.name not in self._ended, "the op has already run")
-        require(turn.striped == bool(command.rows) and turn.row == first, f"row {turn.row} must come next")
-        require(part == turn.part and turn.end in (None, end), f"part {turn.part} must come next")
-        require(parts > 1 or not turn.part, f"part {turn.part} must come next")
-        if (len(command.inputs), len(command.outputs)) != (len(op.inputs), len(op.outputs)):
-            raise StuckError(f"it needs {len(op.inputs)} input and {len(op.outputs)} output buffers")
-        outputs = tuple(command.outputs)
-        require(self._outputs.setdefault(op.name, outputs) == outputs, "its parts write different buffers")
-        after = [] if op.name in self._turns else self._prerequisites(op, striped=turn.striped)
-        accesses, cycles, busy = self._operands(
-            op, command, part, parts, Fraction(end - first, height) if command.rows else 1
-        )
-        last_part = part == parts - 1
-        self._turns[op.name] = (
-            _Turn(end, 0, None, turn.striped) if last_part else _Turn(first, part + 1, end, turn.striped)
-        )
-        if last_part and end == height:
-            self._ended[op.name] = index
-        for name in {operand.tensor for operand in op.outputs} - self.flow.state:
-            self._finished[name] = (
-                self._instance.tensor_named[name].size // height * (end if last_part else first)
-            )
-        return Step(op.engine, cycles, accesses, busy, after)
-
-    def _rows(self, op: Op, command: OpCommand) -> tuple[int, int, int]:
-        """Those that it makes, and how many there are. An op that runs whole counts as having one."""
-        if command.rows is None:
-            return 0, 1, 1
-        require(any(operand.window for operand in op.inputs), "it has 'rows', but the op has no window")
-        (first, end), height = command.rows, self._instance.tensor_named[op.outputs[0].tensor].rows or 0
-        require(0 <= first < end <= height, f"its rows [{first}, {end}) are not among the output's {height}")
-        return first, end, height
-
-    def _prerequisites(self, op: Op, *, striped: bool) -> list[tuple[int, str]]:
-        """Its later commands follow its first on their engine."""
-        flow, before = self.flow, dict(self.flow.before[op.name])
-        for operand in op.inputs:
-            if operand.tensor in flow.writer and not (striped and operand.window):
-                before[flow.writer[operand.tensor]] = f"it reads {operand.tensor!r}"
-        if earlier := flow.follows.get(op.name):
-            begun = earlier in self._turns and (striped or self._turns[earlier].striped)
-            before |= {} if begun else {earlier: f"the ops of engine {op.engine!r} keep their file order"}
-        for earlier, why in before.items():
-            require(earlier in self._ended, f"op {earlier!r} must end first, since {why}")
-        return [(self._ended[earlier], why) for earlier, why in before.items()]
-
-    def _operands(
-        self, op: Op, command: OpCommand, part: int, parts: int, share: Fraction | int
-    ) -> tuple[list[Access], int, dict[str, Fraction]]:
-        """One command's accesses, reads first, its cycles, and those for which it keeps shared pools busy."""
-        accesses, traffic, shared = [], defaultdict[str, int](int), self._shared(op, command)
-        busy = defaultdict[str, Fraction](Fraction)
+        portion, striped = self.progress.portion(op, command), command.rows is not None
+        after = self.progress.prerequisites(op, striped=striped)
+        inputs = [self._buffer("read", *each) for each in zip(op.inputs, command.inputs, strict=True)]
+        outputs = [self._buffer("write", *each) for each in zip(op.outputs, command.outputs, strict=True)]
+        shared = overlaps.shared_bytes(op, inputs, outputs, striped=striped) if op.views else {}
         moved: dict[tuple[str, str], list[Access]] = {}
-        for position, ((way, operand), name) in enumerate(
-            zip(op.operands, (*command.inputs, *command.outputs), strict=True)
+        reads, writes, traffic, busy = list[Access](), list[Access](), dict[str, int](), dict[str, Fraction]()
+        for position, (operand, buffer) in enumerate(
+            zip((*op.inputs, *op.outputs), inputs + outputs, strict=True)
         ):
-            tensor, pool = operand.tensor, self._instance.pool_named[self._buffer(name, operand.tensor).pool]
-            if way == "write" and name != tensor and tensor in self.flow.written_at_home:
-                raise StuckError(f"it must write {tensor!r} in its home, not in {name!r}")
-            require(
-                operand.pools is None or pool.name in operand.pools,
-                f"it cannot reach {name!r} in {pool.name!r}",
-            )
-            span, passes = self._span(operand, way, command.rows, share)
-            if operand.slices and parts > 1:
-                span = self.flow.cuts[op.name][position][part], self.flow.cuts[op.name][position][part + 1]
-            elif parts > 1:
-                passes = Fraction(passes) / parts
-            whole = self.accesses(way, name, tensor, span)
-            rest = _without(span, shared[way, name]) if (way, name) in shared else None
-            own = moved[way, name] = (
-                whole
-                if rest is None
-                else [a for each in rest for a in self.accesses(way, name, tensor, each)]
-            )
-            size = sum(each.high - each.low for each in own)
-            traffic[pool.name] += access_cycles(self._chip, pool, way, size, operand.run, passes)
-            if pool.shared:
-                busy[pool.name] += busy_cycles(self._chip, pool, way, size, operand.run, passes)
-            if way == "read" or part:  # What the earlier parts wrote must still be there.
-                accesses += [each._replace(way="read") for each in whole] if way == "write" else whole
-            if way == "write":
-                accesses += own + [
-                    a
-                    for each in shared.get((way, name), ())
-                    for a in self.accesses("share", name, tensor, each)
+            way: Way = "read" if position < len(inputs) else "write"
+            span, passes = self._span(op, position, operand, portion, striped=striped)
+            own = whole = self.locations.accesses(way, buffer, span)
+            if holes := shared.get((way, buffer.name)):
+                own = [
+                    each
+                    for rest in overlaps.without(span, holes)
+                    for each in self.locations.accesses(way, buffer, rest)
                 ]
-        if shared or command.rows:
-            _check_moved_bytes(op, moved)
+            moved[way, buffer.name] = own
+            cycles, busy_cycles = self._access_cost(buffer.pool, way, _size(own), operand.run, passes)
+            traffic[buffer.pool] = traffic.get(buffer.pool, 0) + cycles
+            if busy_cycles:
+                busy[buffer.pool] = busy.get(buffer.pool, 0) + busy_cycles
+            if way == "read":
+                reads += whole
+                continue
+            if portion.part:  # What the earlier parts wrote must still be there.
+                reads += [each._replace(way="read") for each in whole]
+            writes += own
+            for hole in holes or ():
+                writes += self.locations.accesses("share", buffer, hole)
+        if shared or striped:
+            overlaps.check_moved_bytes(op, moved)
         else:
-            self._check_whole_buffers(op, command)
-        self._check_accumulators(op, command)
-        if shared:
-            written = sum(a.high - a.low for (way, _), each in moved.items() if way == "write" for a in each)
-            share = Fraction(written, sum(self._instance.tensor_named[o.tensor].size for o in op.outputs))
-        cycles = (
-            op.part_cycles[part]
-            if op.part_cycles and parts > 1
-            else Fraction(sum(op.part_cycles or [op.cycles]), parts)
-        )
-        compute = ceil(share * cycles) + (op.stripe_cycles if command.rows and share < 1 else 0)
-        return sorted(accesses, key=lambda each: each.way != "read"), max([compute, *traffic.values()]), busy
+            overlaps.check_whole_buffers(op, inputs, outputs)
+        if op.overlaps:
+            overlaps.check_accumulators(op, inputs, outputs)
+        self.progress.record(index, op, command, portion)
+        compute = self._compute(op, portion, moved if shared else None)
+        return Step(op.engine, max([compute, *traffic.values()]), reads + writes, busy, after)
+
+    def _buffer(self, way: Way, operand: Operand, name: str) -> Buffer:
+        """The buffer of that name, which must be one that the op can use for the operand."""
+        tensor, buffer = operand.tensor, self.locations.buffer(name, operand.tensor)
+        if way == "write" and name != tensor and tensor in self.flow.written_at_home:
+            raise StuckError(f"it must write {tensor!r} in its home, not in {name!r}")
+        if operand.pools is not None and buffer.pool not in operand.pools:
+            raise StuckError(f"it cannot reach {name!r} in {buffer.pool!r}")
+        return buffer
 
     def _span(
-        self, operand: Operand, way: str, rows: Span | None, share: Fraction | int
-    ) -> tuple[Span, float | Fraction]:
-        """The bytes of the tensor that a stripe or a whole op needs, and its passes over them."""
-        tensor = self._instance.tensor_named[operand.tensor]
-        if rows is None:
-            return (0, tensor.size), operand.passes
-        if window := operand.window:
-            tops = [floor(row * window.stride) - window.pad for row in (rows[0], rows[1] - 1)]
-            first, end = (min(max(row, 0), tensor.rows or 0) for row in (tops[0], tops[1] + window.rows))
-            return (first * tensor.row_size, end * tensor.row_size), operand.passes
-        if way == "write":
-            return (rows[0] * tensor.row_size, rows[1] * tensor.row_size), operand.passes
-        return (0, tensor.size), max(operand.passes * share, min(operand.passes, 1))
+        self, op: Op, position: int, operand: Operand, portion: Portion, *, striped: bool
+    ) -> tuple[Span, Real]:
+        """The bytes of an operand's tensor that a command needs, and its passes over them."""
+        tensor, (part, parts, first, end, height) = self._instance.tensor_named[operand.tensor], portion
+        span, passes = (0, tensor.size), operand.passes
+        if striped and (window := operand.window):
+            tops = [floor(row * window.stride) - window.pad for row in (first, end - 1)]
+            low, high = (min(max(row, 0), tensor.rows or 0) for row in (tops[0], tops[1] + window.rows))
+            span = low * tensor.row_size, high * tensor.row_size
+        elif striped and position >= len(op.inputs):
+            span = first * tensor.row_size, end * tensor.row_size
+        elif striped:
+            passes = max(passes * Fraction(end - first, height), min(passes, 1))
+        if parts == 1:
+            return span, passes
+        if operand.slices:
+            cuts = self.flow.cuts[op.name][position]
+            return (cuts[part], cuts[part + 1]), passes
+        return span, Fraction(passes) / parts
 
-    def _shared(self, op: Op, command: OpCommand) -> dict[tuple[str, str], list[Span]]:
-        """By way and buffer, the bytes that the op's views need not move."""
-        found = defaultdict[tuple[str, str], list[Span]](list)
-        reads, writes = _first_buffers(op, command) if op.views else ({}, {})
-        for view in op.views:
-            source, target = (
-                self._buffer(reads[view.input], view.input),
-                self._buffer(writes[view.output], view.output),
-            )
-            lined_up = (source.pool, source.offset) == (target.pool, target.offset + view.offset)
-            if lined_up and not (command.rows or source.ring or target.ring):
-                low, high = max(view.offset, 0), min(target.size, view.offset + source.size)
-                found["write", target.name].append((low, high))
-                found["read", source.name].append((low - view.offset, high - view.offset))
-            else:
-                require(not view.required, f"{target.name!r} must share its bytes with {source.name!r}")
-        return dict(found)
-
-    def _check_accumulators(self, op: Op, command: OpCommand) -> None:
-        required = [each for each in op.overlaps if each.required and each.input != each.output]
-        reads, writes = _first_buffers(op, command) if required else ({}, {})
-        for overlap in required:
-            old, new = self._buffers[reads[overlap.input]], self._buffers[writes[overlap.output]]
-            in_place = (old.pool, old.offset, old.size) == (new.pool, new.offset, new.size)
-            require(in_place, f"{new.name!r} must lie on {old.name!r}, since their overlap is required")
-
-    def _check_whole_buffers(self, op: Op, command: OpCommand) -> None:
-        outputs = set(command.outputs)
-        buffers = (self._buffers[name] for name in dict.fromkeys((*command.inputs, *command.outputs)))
-        leads: defaultdict[tuple[str, str], list[int | None]] = defaultdict(list)
-        for rule in op.overlaps:
-            leads[rule.output, rule.input].append(rule.lead)
-        below: list[Buffer] = []
-        for buffer in sorted((b for b in buffers if b.size), key=lambda b: (b.pool, b.offset)):
-            below = [other for other in below if intersect(other, buffer)]
-            for other in (each for each in below if outputs & {each.name, buffer.name}):
-                output, source = (buffer, other) if buffer.name in outputs else (other, buffer)
-                distance = source.offset - output.offset
-                allowed = any(
-                    distance == 0 if n is None else n <= distance for n in leads[output.tensor, source.tensor]
-                )
-                if source.name in outputs or not allowed:
-                    raise StuckError(f"{sharing(other, buffer)}, which the op's overlaps do not allow")
-            below.append(buffer)
+    def _compute(self, op: Op, portion: Portion, moved: Mapping[tuple[str, str], list[Access]] | None) -> int:
+        """A command's compute time. If it shares bytes, only what is still `moved` counts."""
+        part, parts, first, end, height = portion
+        done, whole = end - first, height
+        if moved is not None:
+            done = sum(_size(own) for (way, _), own in moved.items() if way == "write")
+            whole = sum(self._instance.tensor_named[operand.tensor].size for operand in op.outputs)
+        if op.part_cycles and parts > 1:
+            cycles = op.part_cycles[part]
+        else:
+            cycles, whole = sum(op.part_cycles or [op.cycles]), whole * parts
+        return -(-cycles * done // whole) + (op.stripe_cycles if end - first < height else 0)
 
 
-def _first_buffers(op: Op, command: OpCommand) -> tuple[dict[str, str], dict[str, str]]:
-    """The buffer of each input and of each output. If a tensor is named twice, it is that of the first."""
-    reads = {
-        operand.tensor: name for operand, name in zip(op.inputs[::-1], command.inputs[::-1], strict=True)
+def _size(accesses: Sequence[Access]) -> int:
+    return sum([access.high - access.low for access in accesses])
+
+
+def _access_cost(
+    chip: Chip, name: str, way: Way, size: int, run: int | None, passes: Real
+) -> tuple[int, Fraction | None]:
+    """The cycles of an access and, if its pool is shared, those for which it keeps that busy."""
+    pool = chip.pool_named[name]
+    busy = cost.busy_cycles(chip, pool, way, size, run, passes) if pool.shared else None
+    return cost.access_cycles(chip, pool, way, size, run, passes), busy
+
+
+def _copy_cost(chip: Chip, source: str, destination: str, size: int) -> tuple[int, Mapping[str, Fraction]]:
+    path = chip.path_between[source, destination]
+    busy = cost.copy_busy_cycles(chip, path, size)
+    return cost.copy_cycles(chip, path, size), {
+        pool: busy[pool] for pool in busy if chip.pool_named[pool].shared
     }
-    writes = {
-        operand.tensor: name for operand, name in zip(op.outputs[::-1], command.outputs[::-1], strict=True)
-    }
-    return reads, writes
-
-
-def _check_moved_bytes(op: Op, moved: dict[tuple[str, str], list[Access]]) -> None:
-    """Requires what a stripe or a view writes to be apart from all else that it moves, or exactly an overlap."""
-    exact = {(each.output, each.input) for each in op.overlaps if each.lead is None}
-    accesses = [access for own in moved.values() for access in own if access.low < access.high]
-    below: list[Access] = []
-    for access in sorted(accesses, key=lambda each: (each.buffer.pool, each.low)):
-        below = [
-            other for other in below if other.buffer.pool == access.buffer.pool and other.high > access.low
-        ]
-        for other in below:
-            write, read = (access, other) if access.way == "write" else (other, access)
-            if write.way != "write" or write.buffer is read.buffer:
-                continue
-            spans = [[each[2:4] for each in moved[one.way, one.buffer.name]] for one in (write, read)]
-            allowed = read.way == "read" and (write.buffer.tensor, read.buffer.tensor) in exact
-            require(
-                allowed and spans[0] == spans[1],
-                f"it writes bytes of {write.buffer.name!r} that it also needs for {read.buffer.name!r}",
-            )
-        below.append(access)
-
-
-def _without(span: Span, holes: Sequence[Span]) -> list[Span]:
-    starts, ends = [span[0]], []
-    for low, high in sorted(holes):
-        ends.append(low)
-        starts.append(max(starts[-1], high))
-    return [(low, high) for low, high in zip(starts, [*ends, span[1]], strict=True) if low < high]
-
-
-def require(holds: bool, otherwise: str) -> None:
-    if not holds:
-        raise StuckError(otherwise)

@@ -22,7 +22,7 @@ def started_from(instance: Instance, tables: Tables, options: SolveOptions, incu
     schedule = schedule_of(tables, options.warm_start)
     if not options.removals:
         with suppress(InvalidPlanError):
-            checker.check(instance, options.warm_start)
+            checker.check_safety(instance, options.warm_start)
             timed = schedule.with_true_times()
             placed = lay_out(timed, lambda _, packing: quick_pack(packing).offsets) or timed
             # A safe plan may share bytes more finely than our waits allow for.
