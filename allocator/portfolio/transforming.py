@@ -71,12 +71,10 @@ def solve_whole_ops(state: GraphState, budget: Budget) -> None:
 
 
 def solve_with_stripes(state: GraphState, budget: Budget) -> None:
-    """Tries whole ops first, whose best order cascades may follow, and then the likeliest cascades."""
+    """Tries whole ops, then the likeliest cascades, and goes on with the best."""
     stripes = Stripes(state.tables, state.incumbent.objective)
     whole = Variant(state, stripes.apply(Striping(tuple(state.orders[-1]))))
     whole.solve(budget.share(_TRIAL_SHARE, _LONGEST_TRIAL))
-    if whole.best:
-        stripes.orders.append(translated(whole.best, state.tables).order)
     variants = [whole]
     if not state.incumbent.done and not (budget.deadline.expired and state.incumbent.best):
         variants += _tried(stripes, state, budget.share(_TRYING_SHARE), " of cascades")

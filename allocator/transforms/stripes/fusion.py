@@ -189,11 +189,17 @@ class Fusion:
             earlier = (tasks[each] for each in task.prerequisites if tasks[each] is not tasks[task])
             tasks[task].prerequisites = list(dict.fromkeys([*tasks[task].prerequisites, *earlier]))
         self._outer_values = {inner: value for value, inner in values.items()}
-        self._outer_tasks = {inner: task for task, inner in tasks.items()}
+        self._outer_tasks = defaultdict[Task, list[Task]](list)
+        for task in order:
+            self._outer_tasks[tasks[task]].append(task)
         all_values = [*values.values(), *(value for each in fused for value in each.values)]
-        all_tasks = list(dict.fromkeys(map(tasks.__getitem__, order)))
+        all_tasks = list(self._outer_tasks)
         self.tables = Tables(outer.chip, outer.engines, all_values, all_tasks, keeps_order=outer.keeps_order)
         self.steps = len(all_tasks) + sum(each.steps for each in fused)
+
+    def expanded_order(self, order: Sequence[Task]) -> list[Task]:
+        """The graph's tasks, in an order of those of these tables."""
+        return [task for each in order for task in self._outer_tasks[each]]
 
     def expand(self, schedule: Schedule) -> Schedule:
         """A schedule of the graph, from one of these tables."""
@@ -207,7 +213,7 @@ class Fusion:
             elif step.task in self._fused:
                 steps += self._fused[step.task].expand(step, slots)
             else:
-                steps.append(step._replace(task=self._outer_tasks[step.task]))
+                steps.append(step._replace(task=self._outer_tasks[step.task][0]))
         return Schedule(self._outer, slots, steps, offsets=schedule.offsets)
 
 

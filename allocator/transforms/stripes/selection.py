@@ -48,12 +48,21 @@ class _Details(NamedTuple):
 class Selection:
     """Lists the cascades that one order of tasks allows, and chooses among them by estimates."""
 
-    def __init__(self, costs: Costs, order: Sequence[Task], objective: Objective) -> None:
+    def __init__(self, costs: Costs, order: Sequence[Task], objective: Objective, deadline: Deadline) -> None:
         self.costs, self.order, self._objective = costs, order, objective
         self.whole = WholeOps(costs, order)
         self._edges = [list(each) for each in self.whole.edges]
         self._large = self._find_large()
         self._options: dict[object, list[tuple[float, Held]]] = {}
+        # Stripes of one row need least memory, and so show how much the taller ones may take.
+        most = max(map(_least_memory, self.whole.near))
+        self._add_cascades([1], most, deadline)
+        self._add_cascades(_TALLER, min(most, self._most_useful(Paths(self._edges))), deadline)
+        paths = Paths(self._edges)
+        self.estimate = self._estimate(self._best_route(paths, 0))
+        """The figures of its best choice. Lower is better."""
+        self.choices = self._choices(paths)
+        """The likeliest first. There are none if no task needs less memory than it takes whole."""
 
     def _find_large(self) -> list[bool]:
         """Whether each task needs so much memory whole that it is worth striping."""
@@ -74,20 +83,16 @@ class Selection:
             least = list(map(_least_memory, self.whole.near))
         return [need > enough or need == inf for need in least]
 
-    def choices(self, deadline: Deadline) -> list[Choice]:
-        """The likeliest choices first. There are none if no task needs less memory than it takes whole.
-
-        Stripes of one row need least memory, and so show how much the taller ones may take.
-        """
-        needs = list(map(_least_memory, self.whole.near))
-        self._add_cascades([1], max(needs), deadline)
-        self._add_cascades(_TALLER, min(max(needs), self._most_useful(Paths(self._edges))), deadline)
-        paths, found = Paths(self._edges), dict[object, Choice]()
+    def _choices(self, paths: Paths) -> list[Choice]:
+        limits: dict[tuple[tuple[int, Edge], ...], float] = {}
         for each in zip(*(self._family(paths, lead_cycles) for lead_cycles in _LEAD_CYCLES), strict=True):
             for limit, route in each:
-                if (key := tuple((end, edge) for end, edge in route if edge.height)) and key not in found:
-                    found[key] = Choice(tuple(self._cascade(*each) for each in key), limit)
-        return list({choice.cascades: choice for choice in reversed(found.values())}.values())[::-1]
+                limits.setdefault(tuple((end, edge) for end, edge in route if edge.height), limit)
+        return [
+            Choice(tuple(self._cascade(*each) for each in edges), limit)
+            for edges, limit in limits.items()
+            if edges
+        ]
 
     def _estimate(self, route: Route) -> list[float]:
         weights, tie = self._objective.weights, self._objective.tie_break

@@ -3,18 +3,22 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from allocator.base.budget import Budget
+from allocator.base.budget import Budget, Deadline, WorkClock
 from allocator.graph.records import Task
 from allocator.graph.tables import Tables
 from allocator.problem.objective import Objective
+from allocator.search.ordering.solve import improve_order
 from allocator.transforms.stripes.costs import Costs, is_weight
 from allocator.transforms.stripes.fusion import Fusion
 from allocator.transforms.stripes.refinement import refined
 from allocator.transforms.stripes.runs import Cascade
-from allocator.transforms.stripes.selection import Choice, Selection
+from allocator.transforms.stripes.selection import Selection
 
 _SELECTING_SHARE = 0.5
 _REFINING_SHARE = 0.1
+_MOST_ORDERS, _ORDERING_WORK = 4, 0.1
+_TURNS_BEHIND = 3
+"""An order gets its first trial once the next better one has had so many."""
 
 
 class Striping(NamedTuple):
@@ -25,32 +29,46 @@ class Striping(NamedTuple):
 
 
 class Stripes:
-    """Chooses cascades along the default order, and along any that is added to `orders`."""
+    """Chooses cascades, and orders that suit them. Given the time to finish, the clock changes no choice."""
 
     def __init__(self, tables: Tables, objective: Objective) -> None:
         self._costs, self._objective = Costs(tables), objective
-        self.orders: list[Sequence[Task]] = [tables.tasks]
 
     def candidates(self, budget: Budget) -> Iterator[Striping]:
         if self._costs.main < 0:  # Memory costs nothing.
             return
-        selections, selecting = (
-            list[tuple[Selection, list[Choice]]](),
-            budget.share(_SELECTING_SHARE).deadline,
+        selections = sorted(
+            self._selections(budget.share(_SELECTING_SHARE).deadline), key=lambda each: each.estimate
         )
-        for order in dict.fromkeys(map(self._weights_first, self.orders)):
-            if not (selections and selecting.expired):
-                selection = Selection(self._costs, order, self._objective)
-                selections.append((selection, selection.choices(selecting)))
-        seen = set()
-        for rank in range(max(len(choices) for _, choices in selections)):
-            for selection, choices in selections:
-                for cascades, limit in choices[rank : rank + 1]:
-                    refining = budget.share(_REFINING_SHARE).deadline
-                    cascades = tuple(refined(selection, each, limit, refining) for each in cascades)
-                    if cascades not in seen:
-                        seen.add(cascades)
-                        yield Striping(tuple(selection.order), cascades)
+        turns = [
+            (rank + _TURNS_BEHIND * place, place, choice)
+            for place, selection in enumerate(selections)
+            for rank, choice in enumerate(selection.choices)
+        ]
+        seen = set[tuple[Cascade, ...]]()
+        for _, place, (cascades, limit) in sorted(turns, key=lambda turn: turn[:2]):
+            selection, refining = selections[place], budget.share(_REFINING_SHARE).deadline
+            cascades = tuple(refined(selection, each, limit, refining) for each in cascades)
+            if cascades not in seen:
+                seen.add(cascades)
+                yield Striping(tuple(selection.order), cascades)
+
+    def _selections(self, deadline: Deadline) -> Iterator[Selection]:
+        """Alternates between choosing cascades for an order, and the order of least load for those cascades.
+
+        With whole tensors, the peak hides all other tasks, and so nothing gives them a good order.
+        """
+        order, seen = self._weights_first(self._costs.tables.tasks), set()
+        while order not in seen and len(seen) < _MOST_ORDERS and not (seen and deadline.expired):
+            seen.add(order)
+            yield (selection := Selection(self._costs, order, self._objective, deadline))
+            if self._costs.tables.can_reorder and not deadline.expired:
+                fusion = self.apply(
+                    Striping(order, selection.choices[0].cascades if selection.choices else ())
+                )
+                ordering = improve_order(fusion.tables, Budget(Deadline(_ORDERING_WORK, WorkClock())))
+                deadline.spend(_ORDERING_WORK / 2)
+                order = self._weights_first(fusion.expanded_order(ordering.tasks))
 
     def apply(self, choice: Striping) -> Fusion:
         return Fusion(self._costs, *choice)
