@@ -85,19 +85,30 @@ __all__ = [
     "solve",
 ]
 
-_MODULES = (
-    "base.errors problem.workload problem.hardware problem.objective problem.instance problem.plan formats.targets"
-    " graph.nodes graph.lifetimes formats.networkx api analysis.compare analysis.pareto"
-)
-"""A public name is taken from the first of these that has it."""
+_MODULES = {
+    "analysis.compare": "Row compare",
+    "analysis.pareto": "pareto",
+    "api": "check load load_plan save solve",
+    "base.errors": "AllocatorError AllocatorWarning InputError InvalidPlanError MissingExtraError",
+    "formats.networkx": "from_networkx",
+    "formats.targets": "Engine Target load_target",
+    "graph.lifetimes": "lifetime_graph",
+    "graph.nodes": "BufferNode PartNode",
+    "problem.hardware": "Path Pool",
+    "problem.instance": "Instance",
+    "problem.objective": "Weights",
+    "problem.plan": "Buffer Command CopyCommand Explanation OpCommand Plan Status TflmArena Traffic",
+    "problem.workload": "Gap Op Operand Overlap Tensor View Window",
+}
+"""The public names that each module defines."""
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """Imports on first use, so that the command is ready for Ctrl-C before anything slow is loaded."""
-        for module in _MODULES.split() if name in __all__ else ():
-            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
-                return globals().setdefault(name, found)
+        for module, names in _MODULES.items():
+            if name in names.split():
+                return globals().setdefault(name, getattr(import_module(f"{__name__}.{module}"), name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -1,11 +1,14 @@
 """The greedy plan that a page draws beside ours."""
 
 import time
+from dataclasses import replace
+from fractions import Fraction
 
 from allocator import portfolio
+from allocator.analysis.explain import what_sets_peak
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
-from allocator.problem.objective import ObjectiveName
+from allocator.problem.objective import Figures, Objective, ObjectiveName
 from allocator.problem.plan import Plan
 from allocator.search import baselines
 
@@ -42,3 +45,23 @@ def best_baseline(
         if not reproducible and time.monotonic() - started > share / 2:
             break
     return min(found, key=lambda named: named[1].objective or 0, default=None)
+
+
+def better_of(instance: Instance, plan: Plan, baseline: Plan, objective: ObjectiveName) -> Plan:
+    """The search's plan, unless it had so little time that the baseline beats it."""
+
+    def rank(each: Plan) -> tuple[Fraction, Fraction]:
+        figures = Figures(instance.chip.peak(each.pools), each.cycles or 0)
+        return Objective.of(instance.objective, objective).rank(figures)
+
+    if plan.found and rank(plan) <= rank(baseline):
+        return plan
+    prover = max(plan, baseline, key=lambda each: each.bound or 0)
+    return replace(
+        baseline,
+        status="optimal" if prover.bound == baseline.objective else "feasible",
+        bound=prover.bound,
+        bound_by=prover.bound_by,
+        explanation=what_sets_peak(instance, baseline),
+        seconds=plan.seconds,
+    )

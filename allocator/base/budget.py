@@ -99,7 +99,7 @@ class Budget:
         return replace(self, deadline=self.deadline.within(seconds))
 
     def at_least(self, seconds: float) -> "Budget":
-        """This budget, or one of that much work if less is left: for what is worth overrunning the limit for."""
+        """This budget, or one of that much work if less is left, for a step that is worth an overrun."""
         if self.deadline.remaining >= seconds:
             return self
         return replace(self, deadline=Deadline(seconds, WorkClock()), workers=1)

@@ -11,7 +11,7 @@ _BLOCK = 512
 
 
 class Extents(Generic[T]):
-    """Ranges with values. Their ends are kept sorted in short blocks, so that a change never moves many of them."""
+    """Ranges with values. Their ends are sorted in short blocks, so that a change moves only a few."""
 
     def __init__(self) -> None:
         self._blocks = [array("Q", [_PAST_ALL])]

@@ -41,7 +41,7 @@ class Locations:
         return buffer
 
     def accesses(self, way: str, buffer: Buffer, span: Sequence[int] | None = None) -> list[Access]:
-        """Where a buffer holds a span of its tensor's bytes, by default all: in two pieces if a ring wraps."""
+        """Where a buffer holds a span of its tensor, by default all of it. A ring may wrap it in two."""
         name, tensor, offset, room = buffer.name, buffer.tensor, buffer.offset, buffer.size
         size = self._tensors[tensor].size
         first, end = span or (0, size)

@@ -67,7 +67,7 @@ def _may_overlap(op: Op, output: Buffer, source: Buffer) -> bool:
 
 
 def check_moved_bytes(op: Op, moved: Mapping[tuple[str, str], Sequence[Access]]) -> None:
-    """Requires what a stripe or a view writes to be apart from all else that it moves, or exactly an overlap."""
+    """Requires a stripe or a view to write apart from all else that it moves, or on an exact overlap."""
     accesses = [access for own in moved.values() for access in own if access.low < access.high]
     below: list[Access] = []
     for access in sorted(accesses, key=lambda each: (each.buffer.pool, each.low)):

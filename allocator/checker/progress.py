@@ -77,7 +77,7 @@ class Progress:
         return first, end, height
 
     def prerequisites(self, op: Op, *, striped: bool) -> list[tuple[int, str]]:
-        """The commands that an op's first must follow, each with the reason. Its later ones follow its first."""
+        """The commands that an op's first command must follow, each with the reason."""
         if op.name in self._turns:
             return []
         flow, before = self._flow, dict(self._flow.before[op.name])

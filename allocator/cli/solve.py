@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from allocator import api
 from allocator.api import loading, saving
-from allocator.api.baseline import best_baseline
+from allocator.api.baseline import best_baseline, better_of
 from allocator.base.errors import InputError, MissingExtraError
 from allocator.cli import inputs, minimalloc, outputs, searching, terminal, values
 from allocator.cli.terminal import Exit
@@ -108,6 +108,8 @@ def run(options: Namespace) -> Exit:
             on_progress=on_progress,
         )
     searching.stop_if_interrupted(plan)
+    if baseline and options.solver == "auto":
+        plan = better_of(instance, plan, baseline[1], _objective(options))
     options.kept = instance, plan  # A process can then end without freeing them.
     return _finish(options, instance, finisher.result(plan), baseline, notes, warm_start)
 

@@ -16,7 +16,7 @@ _NO_PLAN = "constraints { bool_or {} }\n"
 
 
 def model_text(tables: Tables | LiveRanges, weights: Weights) -> str:
-    """The model's text. Its objective, with the scaling factor and offset that it carries, has these weights."""
+    """The model's text. With its scaling factor and offset, its objective has these weights."""
     never = Deadline(inf)
     built: RangesModel | GraphModel
     try:

@@ -19,7 +19,7 @@ class OperandNeed(NamedTuple):
     way: Way
     pools: Sequence[str] | None
     shared: bool = False
-    """Whether another tensor must take over those bytes, or may share them, so a second copy can be of use."""
+    """Whether another tensor must take over those bytes, or may share them, which can need a second copy."""
 
 
 class UsefulPools(NamedTuple):

@@ -10,7 +10,7 @@ _NOWHERE = Candidates((), (), {}, ())
 
 
 def narrow(values: Sequence[Value], tasks: Sequence[Task]) -> Sequence[Task]:
-    """Leaves each value only origins from which it can reach all its uses. Returns a valid order of the tasks.
+    """Leaves each value only origins from which it can reach all its uses. Returns an order of the tasks.
 
     It goes from the last task back, since an input that an output must lie on is read where that is made.
     """

@@ -78,7 +78,7 @@ class Tables:
     def cut_tasks(self) -> frozenset[Task]:
         """The tasks that every other task precedes or follows in all orders."""
         tasks, count = self.tasks, len(self.tasks)
-        # No earlier task may have its first dependant beyond it, nor a later one its last prerequisite before.
+        # No earlier task has its first dependant beyond it, and no later one its last prerequisite before.
         first = (min((later.index for later in task.dependants), default=count) for task in tasks)
         last = (
             max((earlier.index for earlier in task.prerequisites), default=-1) for task in reversed(tasks)

@@ -47,7 +47,7 @@ def _suits_annealing(state: State, budget: Budget) -> bool:
 
 
 def _suits_cpsat(state: State, budget: Budget) -> bool:
-    """With only offsets to choose, CP-SAT has had its turn at packing, unless there are views to choose too."""
+    """With only offsets to choose, and no views, CP-SAT has had its turn at packing."""
     is_packed = state.only_offsets_are_free(budget) and Feature.VIEWS not in state.features
     return (not is_packed or state.incumbent.best is None) and state.suits_cpsat(budget)
 

@@ -160,7 +160,7 @@ def sweep_orders(state: GraphState, budget: Budget) -> None:
 
 
 def anneal(state: GraphState, budget: Budget, seconds: float = float("inf")) -> None:
-    """Runs an annealer for each worker. They go on from where they were, and start no round after `seconds`."""
+    """Runs an annealer for each worker, on from where it was. None starts a round after `seconds`."""
     count = min(budget.workers, _MOST_ANNEALERS)
     for index in range(len(state.annealers), count):
         seed = budget.seed * 64 + index
@@ -171,7 +171,7 @@ def anneal(state: GraphState, budget: Budget, seconds: float = float("inf")) -> 
 
 
 def anneal_first(state: GraphState, budget: Budget) -> None:
-    """Anneals before CP-SAT starts: briefly if the whole model can be solved, and else for most of the time."""
+    """Anneals before CP-SAT starts: briefly if the whole model can be solved, and else at length."""
     if state.suits_whole_model:
         anneal(state, budget.share(0.5), _HEAD_START_PER_BUFFER * state.buffers)
     elif state.suits_cpsat(budget.share(0.3)):

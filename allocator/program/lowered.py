@@ -27,7 +27,7 @@ class Access(NamedTuple):
 
 
 class Program:
-    """The commands of a valid plan. Each is resolved when it is asked for, since few readers need them all."""
+    """The commands of a valid plan. Each is resolved on request, since few readers need them all."""
 
     def __init__(
         self, instance: Instance, buffers: Iterable[Buffer], commands: Sequence[Command] | None

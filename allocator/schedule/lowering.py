@@ -85,7 +85,7 @@ def _buffers_and_commands(schedule: Schedule) -> tuple[tuple[Buffer, ...], tuple
 
 
 def _names(schedule: Schedule) -> list[str]:
-    """The slots' names. A home has its tensor's; the others add their pool or role, and a number if need be."""
+    """The slots' names. A home has its tensor's; the others add their pool or role, and maybe a number."""
     taken, names = {value.name for value in schedule.tables.values}, []
     tried: Counter[str] = Counter()
     for slot in schedule.slots:

@@ -104,7 +104,7 @@ class Packings:
     def _in_place_pairs(
         self, pool: int, group_of: Mapping[int, Group], intact: Collection[int]
     ) -> Iterator[tuple[Group, Group, int | None]]:
-        """The optional overlaps that this schedule allows: outputs that begin a group, inputs that end one."""
+        """The optional overlaps in which the output begins a group, and the input ends one."""
         for position, step in self.sharing_steps:
             (start, end), slots = self._times[position], step.slots
             for overlap in step.task.overlaps:

@@ -1,4 +1,4 @@
-"""Local search over which views share their bytes. A shared view saves a copy, but ties two buffers together."""
+"""Local search over which views share their bytes. Sharing saves a copy, but ties two buffers together."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ _SHARE_OF_ALL, _SHARE_OF_ONE = 0.2, 0.05
 
 
 def choose(schedule: Schedule, incumbent: Incumbent, budget: Budget) -> None:
-    """Packs a schedule again with all views shared and with none, and then changes one op or view at a time."""
+    """Packs a schedule with all views shared and with none, and then changes one op or view at a time."""
     steps = [step for step in schedule.steps if isinstance(step, OpStep) and step.task.views]
     pools = {schedule.slots[slot].pool for step in steps for slot in step.slots}
     by_op = [[(step.task, view) for view in step.task.views if not view.required] for step in steps]

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import random
 import subprocess
 import sys
 
@@ -9,7 +10,8 @@ import pytest
 
 import allocator
 from allocator import InputError, Instance, Op, Operand, Path, Pool, Tensor, Weights, api
-from allocator.cli import main
+from allocator.api.baseline import best_baseline
+from allocator.cli import main, searching
 from allocator.problem import hardware, validation
 
 
@@ -69,7 +71,7 @@ def test_running_out_of_memory_is_neither_a_fault_nor_a_proof(monkeypatch, capsy
     assert capsys.readouterr().err.startswith("allocator solve: error: out of memory")
 
 
-@pytest.mark.parametrize("module", ["allocator.base.errors", "numpy", "networkx", "allocator.cli.solve"])
+@pytest.mark.parametrize("module", ["allocator.base.errors", "numpy", "allocator.cli.solve"])
 @pytest.mark.parametrize(
     ("start", "words"),
     [
@@ -98,3 +100,18 @@ def test_each_public_name_is_the_object_that_its_own_module_defines():
     assert all(getattr(allocator, name).__module__.startswith("allocator") for name in names - aliases)
     assert (allocator.check, allocator.load, allocator.solve) == (api.check, api.load, api.solve)
     assert (Path, allocator.load_plan) == (hardware.Path, api.load_plan)
+
+
+def test_with_no_time_to_search_the_plan_is_no_worse_than_the_baseline_on_its_page(tmp_path, monkeypatch):
+    rng = random.Random(0)
+    tensors = [Tensor(f"t{i}", rng.randint(1, 999), live=(i, i + rng.randint(1, 30))) for i in range(200)]
+    instance = Instance(tensors=tensors)
+    allocator.save(tmp_path / "in.json", instance)
+    baseline = best_baseline(instance)[1]
+    assert allocator.solve(instance, time_limit=0).peak > baseline.peak
+    monkeypatch.setattr(searching, "seconds_left", lambda *_, **__: 0)
+    outputs = ["-o", str(tmp_path / "plan.html"), "-o", str(tmp_path / "plan.json")]
+    assert main(["solve", str(tmp_path / "in.json"), *outputs]) == 0
+    plan = allocator.load_plan(tmp_path / "plan.json")
+    allocator.check(instance, plan)
+    assert plan.bound <= plan.peak <= baseline.peak

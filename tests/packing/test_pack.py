@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from allocator import Gap, Instance, Pool, Tensor
+from allocator import Gap, Pool
 from allocator.base.budget import Budget, Deadline, WorkClock
 from allocator.packing import layout
 from allocator.packing.best import BestPacking
@@ -14,7 +14,7 @@ from allocator.packing.fusing import fuse
 from allocator.packing.intervals.recognition import as_live_ranges
 from allocator.packing.problem import InPlacePair
 from allocator.packing.solve import pack, quick_pack
-from allocator.problem.objective import ANY_SIZE, Objective
+from allocator.problem.objective import ANY_SIZE, DEFAULT_WEIGHTS, Objective
 from tests.oracles.packing_cases import as_conflicts, faults, network, optimum, packing_of, random_packing
 
 
@@ -210,8 +210,7 @@ def test_selected_buffers_keep_their_gaps_and_their_conflicts_with_each_other():
     ],
 )
 def test_a_pool_is_packed_to_its_bound_only_if_its_size_counts(name, pool, size):
-    instance = Instance(pools=[pool], tensors=[Tensor("t", 1, live=(0, 1))])
-    assert Objective.of(instance, name).good_enough(pool, 40) == size
+    assert Objective.of(DEFAULT_WEIGHTS, name).good_enough(pool, 40) == size
 
 
 def test_nothing_to_pack_and_huge_sizes():

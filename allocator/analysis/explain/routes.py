@@ -37,7 +37,8 @@ def _not_in_place(value: Value) -> Explanation | None:
                 continue
             cause = f"{old!r} cannot get to a pool in which {new!r} can be made"
             if sharing.overwrites:
-                text = f"must write {new!r} on {old!r}, but either {cause}, or it is needed afterwards and cannot be copied"
+                other = "it is needed afterwards and cannot be copied"
+                text = f"must write {new!r} on {old!r}, but either {cause}, or {other}"
             else:
                 text = f"must share the bytes of {old!r} with {new!r}, but {cause}"
             return Explanation(

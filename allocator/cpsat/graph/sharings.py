@@ -15,7 +15,7 @@ from allocator.problem.sharing import Sharing
 
 
 class Share(NamedTuple):
-    """If `chosen`, a task reads `input` and writes `output`, which lie at a distance that `sharing` allows."""
+    """If `chosen`, a task reads `input` and writes `output`, at a distance that `sharing` allows."""
 
     task: Task
     sharing: Sharing

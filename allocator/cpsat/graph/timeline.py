@@ -97,7 +97,7 @@ class Timeline:
         return self._model.new_optional_interval_var(span.start, length, span.end, present, "")
 
     def add_task(self, task: Task) -> None:
-        """Adds a task after its prerequisites. `set_cycles` ties the parts' lengths to the operands' pools."""
+        """Adds a task after its prerequisites. `set_cycles` ties its lengths to the operands' pools."""
         parts = self.parts[task] = [self._add_part(task, *each) for each in self._ranges[task]]
         earlier = [(self.parts[each][-1], parts[0]) for each in task.prerequisites]
         for first, second in [*earlier, *pairwise(parts)]:

@@ -22,7 +22,7 @@ _MOST_ATTEMPTS = 12
 
 
 def baseline_schedule(name: str, encoding: Encoding, budget: Budget) -> Schedule | None:
-    """The named baseline's schedule. Where gaps push a pool over, it tries again with that much less in it."""
+    """The named baseline's schedule. Where gaps push a pool over, it retries with that much less in it."""
     prefetch = name == "greedy-prefetch"
     margins: Counter[str] = Counter()
 

@@ -44,7 +44,7 @@ def last_schedule(encoding: Encoding, annealer: Annealer) -> Schedule:
 
 
 def _pools_with_unshared_views(schedule: Schedule) -> set[int]:
-    """The list scheduler shares a view only if its input ends there. The packer must do any other that is required."""
+    """The pools to pack again: the list scheduler shares a required view only if its input ends there."""
     pools, slots, offsets = set(), schedule.slots, schedule.offsets
     for step in schedule.steps:
         for view in step.task.views if isinstance(step, OpStep) else ():

@@ -40,7 +40,7 @@ def usable_bytes(pool: Pool) -> int:
 
 
 class Flattened:
-    """A graph's `arrays`, with the numbers that they give its uses. `kernels/tables.py` says what each holds."""
+    """A graph's `arrays`, which `kernels/tables.py` describes, and the numbers that they give its uses."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables, self._pools = tables, range(len(tables.pools))

@@ -156,7 +156,7 @@ def _sizes(use: Use, buffers: int) -> Sequence[int]:
 
 
 def lean_genome(encoding: Encoding, order: Sequence[Task]) -> Genome:
-    """A genome that asks least of small pools: values lie in the roomiest, and slices pass through one buffer."""
+    """A genome that spares small pools: values lie in the roomiest, and slices pass through one buffer."""
     tables, genome = encoding.tables, encoding.blank(order)
     rank = [roominess(pool) for pool in tables.pools].__getitem__
     for value in tables.values:

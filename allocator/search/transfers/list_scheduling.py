@@ -25,7 +25,7 @@ _ORDERS_TUNED = 4
 
 
 def first_schedule(encoding: Encoding, order: Sequence[Task]) -> Schedule | None:
-    """A schedule at addresses. There is one whenever each task's operands fit, and all else can be evicted."""
+    """A schedule at addresses. There is one if each task's operands fit, and all else can be evicted."""
     schedules = (decode(encoding, genome, at_addresses=True) for genome in _genomes(encoding, order))
     return next(filter(None, schedules), None)
 

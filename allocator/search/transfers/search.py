@@ -115,7 +115,7 @@ class ScheduleAnnealing:
         return genome
 
     def _without_idle_copies(self, genome: Genome, deadline: Deadline) -> Genome:
-        """Drops the copies that gain nothing, which annealing leaves behind since they cost nothing either."""
+        """Drops the copies that gain nothing, which annealing leaves since they cost nothing either."""
         cost, steps = self._cost(genome), self._annealer.steps.steps
         for gene, value in self._encoding.simplifications(genome):
             if deadline.expired:
@@ -190,7 +190,7 @@ class ScheduleAnnealing:
         return Genome(ints(annealer.best_genes), ints(annealer.best_order))
 
     def _offer(self, genome: Genome, budget: Budget) -> None:
-        """Packs and offers a genome. If it does not pack, it tries less prefetching, and then a lower load."""
+        """Packs and offers a genome. Failing that, it tries less prefetching, and then a lower load."""
         annealer, key = self._annealer, hash((bytes(genome.genes), bytes(genome.order)))
         if key in self._packed:
             return

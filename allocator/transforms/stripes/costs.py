@@ -67,7 +67,7 @@ class Costs:
         return min(constant.candidates.origins, key=lambda pool: self._rank(pool)[0])
 
     def weight_pool(self, use: Use, *, resident: bool) -> int:
-        """Where a task reads a weight: in its home, unless it cannot or the weight is to be `resident` nearby."""
+        """Where a task reads a weight: in its home, unless it cannot or the weight is to be `resident`."""
         home, near = self.home(use.value), self.near(use)
         if home in use.pools and (not resident or self.route(use.value, home, near) is None):
             return home

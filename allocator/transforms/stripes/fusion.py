@@ -1,4 +1,4 @@
-"""The tables in which each cascade is one task, for the other searches, and the stripes that it stands for."""
+"""The tables in which each cascade is one task, and the stripes that such a task stands for."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

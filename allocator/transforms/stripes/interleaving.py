@@ -10,7 +10,7 @@ from allocator.transforms.stripes.costs import Reader
 
 
 class Interleaving:
-    """The order of the stripes, built from the last task back. A *position* counts the stripes of all tasks."""
+    """The order of the stripes, built from the last task back. A *position* counts all stripes."""
 
     def __init__(self) -> None:
         self._positions = np.zeros(0, dtype=np.int64)

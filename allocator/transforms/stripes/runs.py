@@ -107,7 +107,7 @@ class Run:
         return True
 
     def _add_output(self, write: Use, readers: Sequence[Use], edges: IntArray, rows: int) -> bool:
-        """Puts a task's output in a ring, in tiles that are stored, or whole. False if the graph lacks that buffer."""
+        """Puts a task's output in a ring, in stored tiles, or whole. False if the graph lacks that buffer."""
         costs, value, height = self.costs, write.value, int(edges[1])
         pool, far = costs.near(write), costs.far(value) if self.style.tiled else None
         if may_be_ring(value) and len(readers) == len(value.uses) - 1 and _can_hold(value, pool, rows):
@@ -126,7 +126,7 @@ class Run:
         return all(_can_hold(value, *each) for each in buffers.items())
 
     def _admits(self, task: Task) -> bool:
-        """Whether a task shares the run's engine and pool, and those that follow need it only through windows."""
+        """Whether a task shares the run's engine and pool, and later ones need it only through windows."""
         if not self.heights:
             return True
         last, output = next(iter(self.heights)), task.uses[-1].value

@@ -1,4 +1,4 @@
-"""The shortest path through a graph whose edges go forward, and each have a memory that must be within a limit.
+"""The shortest path along forward edges, of those whose memory is within a limit.
 
 Outputs that each lie below their input move down the pool, until there is no room left. So each position has
 two labels: the best path whose last edge has no lead, and the best whose last edge has one.
@@ -15,7 +15,7 @@ NO_PATH = 1e300
 
 
 class ShortestPath:
-    """`first` says where the edges that end at each position begin. Other arrays are by position and label."""
+    """`first` says where the edges that end at each position begin. The rest is by position and label."""
 
     def __init__(self, first: Sequence[int], edges: Sequence[Sequence[float]]) -> None:
         start, memory, cycles, lead = np.array(edges, dtype=np.float64).reshape(-1, 4).T.copy()
@@ -25,7 +25,7 @@ class ShortestPath:
         self.edge, self.label_before = filled(2 * len(first)), filled(2 * len(first))
 
     def search(self, limit: float, lead_cycles: float) -> int:
-        """Returns the label of the best path's end, or -1 if there is none. A lead costs `lead_cycles` more."""
+        """Returns the label of the best path's end, or -1 if there is none. A lead adds `lead_cycles`."""
         with cython.nogil:
             self.length[0], self.length[1] = 0, NO_PATH
             for end in range(1, self.count + 1):

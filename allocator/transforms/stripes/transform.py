@@ -58,7 +58,7 @@ class Stripes:
 
         With whole tensors, the peak hides all other tasks, and so nothing gives them a good order.
         """
-        order, seen = self._weights_first(self._costs.tables.tasks), set()
+        order, seen = self._weights_first(self._costs.tables.tasks), set[tuple[Task, ...]]()
         while order not in seen and len(seen) < _MOST_ORDERS and not (seen and deadline.expired):
             seen.add(order)
             yield (selection := Selection(self._costs, order, self._objective, deadline))

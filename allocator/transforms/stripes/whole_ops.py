@@ -50,7 +50,7 @@ class WholeOps:
         return float(sum(map(mul, self.prices, held)) + self.prices[main] * entering)
 
     def _whole(self, position: int, *, far: bool) -> Iterator[Edge]:
-        """The edges of one task. With `far`, it uses its activations in their far pools, if it can reach those."""
+        """The edges of one task. With `far`, it uses its activations in far pools that it can reach."""
         costs, task = self.costs, self.order[position]
         # Its weights are read in place, copied whole, or streamed through two buffers or one.
         for buffers in (None, 0, 2, 1) if any(map(is_weight, task.uses)) else (None,):

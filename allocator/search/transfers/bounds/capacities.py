@@ -84,7 +84,7 @@ def _held(task: Task, pool: int) -> int:
 
 
 def _setup_bound(fetches_of: Mapping[Task, Collection[_Fetch]], free: int, jobs: Mapping[Task, Job]) -> int:
-    """For tasks of one engine: an input that does not fit beside the task before is copied between the two."""
+    """A bound for one engine: an input that does not fit beside the task before is copied after it."""
     setups = [
         min(fetch.cycles for fetch in fetches) if sum(fetch.size for fetch in fetches) > free else 0
         for fetches in fetches_of.values()

@@ -305,7 +305,7 @@ class StepBuilder:
         self.use_slot[use] = self.first_slot[tensor]
 
     def buffers(self, use: int, pool: int) -> int:
-        """How many buffers a use streams through in a pool: what its gene asks, or else the most that it can."""
+        """How many buffers a use streams through in a pool: what its gene asks, or else the most."""
         modes, wanted = self.tables.modes[use * self.tables.pools + pool], self.genes[GENES * use + STREAM]
         if modes >> wanted & 1:
             return wanted

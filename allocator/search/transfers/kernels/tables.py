@@ -76,7 +76,7 @@ class ScheduleTables:
         self.use_tensor = ints(arrays["use_tensor"])
         self.consumed_by = ints(arrays["consumed_by"])  # by use: the output that must overwrite it, or -1
         self.lies_with = ints(arrays["lies_with"])  # by use: an earlier one whose pool it must take, or -1
-        # By use and pool: bit n says that it can stream through n buffers there, and bit 0 that it can be whole.
+        # By use and pool: bit n says that it can stream through n buffers, and bit 0 that it can be whole.
         self.modes = ints(arrays["modes"])
         # By use and pool: where its parts begin in `traffic`; -1 if out of reach.
         self.traffic_at = ints(arrays["traffic_at"])
@@ -87,6 +87,7 @@ class ScheduleTables:
         self.fetch_to = ints(arrays["fetch_to"])
         # By use: where its entries begin in `streams`; -1 if it is not sliced.
         self.streams_at = ints(arrays["streams_at"])
-        # The sizes of a single buffer and of both halves, where its entries begin in `stream_cycles`, and each slice's size.
+        # The sizes of a single buffer and of both halves, where its entries begin in `stream_cycles`,
+        # and each slice's size.
         self.streams = ints(arrays["streams"])
         self.stream_cycles = ints(arrays["stream_cycles"])  # by pool, pool and slice

@@ -143,7 +143,7 @@ class StepTimer:
         return 0
 
     def share_views(self, op: int, use: int) -> None:
-        """Lets an output do without the bytes that it shares. Whichever buffer lasts longer then owns them."""
+        """Lets an output do without the bytes that it shares. The buffer that lasts longer owns them."""
         output = self.steps.use_slot[use]
         pool, left = self.steps.slot_pool[output], self.owned[output]
         for sharing in range(self.tables.first_sharing[op], self.tables.first_sharing[op + 1]):
