@@ -7,8 +7,9 @@ from pathlib import Path
 
 import allocator
 from allocator.frontends.tflite.options import KERNEL_SETS
+from allocator.packing.portfolio import SEARCHES
 from allocator.portfolio.options import BASELINES
-from bench import cascades, firmware, fit, minimise, scale, transfers
+from bench import ablation, cascades, firmware, fit, minimise, scale, transfers
 from bench.peers import PEERS
 from bench.results import Results
 from bench.runs import Options
@@ -16,6 +17,7 @@ from bench.runs import Options
 MODES = {
     "fit": fit.run,
     "minimise": minimise.run,
+    "ablation": ablation.run,
     "scale": scale.run,
     "transfers": transfers.run,
     "cascades": cascades.run,
@@ -26,6 +28,7 @@ EXAMPLES = """examples:
   python -m bench instances
   python -m bench hard_files --modes fit --capacity 1048576 --against minimalloc
   python -m bench --modes scale --counts 10000 100000
+  python -m bench --modes ablation --without breakout fusing --seeds 2
 """
 
 
@@ -43,6 +46,13 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     )
     add("--modes", nargs="+", choices=list(MODES), default=list(MODES), help="default: all")
     add("--against", nargs="*", choices=rivals, default=rivals, metavar="NAME", help=", ".join(rivals))
+    add(
+        "--without",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help=f"for ablation, the methods to switch off in turn, such as {', '.join(SEARCHES)}",
+    )
     add("--only", default="", metavar="TEXT", help="only instances whose name contains this")
     add("--no-generated", action="store_true", help="leave out the generated instances")
     add("--time-limit", type=float, default=10, metavar="S", help="for each of our runs (10)")
@@ -53,7 +63,13 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         metavar="BYTES",
         help="for fit (the instance's own; without one, it is left out)",
     )
-    add("--seeds", type=int, default=5, metavar="N", help="runs of ours for each median in fit (5)")
+    add(
+        "--seeds",
+        type=int,
+        default=5,
+        metavar="N",
+        help="runs of ours for each median in fit and mean in ablation (5)",
+    )
     add(
         "--counts", nargs="+", type=int, default=[10**4, 10**5, 10**6], metavar="N", help="buffers, for scale"
     )
@@ -98,6 +114,7 @@ def main(arguments: list[str]) -> int:
         print(f"not installed, and so left out: {', '.join(missing)}", file=sys.stderr)
     options = Options(
         rivals=[name for name in given.against if name not in missing],
+        without=given.without,
         only=given.only,
         generated=not given.no_generated,
         time_limit=given.time_limit,

@@ -28,6 +28,7 @@ class Options:
     seeds: int
     counts: Sequence[int]
     workers: int | None
+    without: Sequence[str] = ()
     vela: str | None = None
     kernels: Kernels = "cmsis-nn-dsp"
     models: Sequence[str] = ()

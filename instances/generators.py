@@ -63,6 +63,34 @@ def conflict_lists(count: int, seed: int = 0) -> Instance:
     return Instance(name=f"conflict_lists_{count}", tensors=tensors)
 
 
+def random_conflicts(count: int, seed: int = 0, *, neighbours: int = 20) -> Instance:
+    """Conflicts drawn at random, which no live ranges could give."""
+    rng = Random(seed)
+    tensors = [
+        Tensor(f"b{i}", _size(rng), conflicts=[f"b{j}" for j in rng.sample(range(count), neighbours // 2)])
+        for i in range(count)
+    ]
+    return Instance(name=f"random_conflicts_{count}", tensors=tensors)
+
+
+def overlapping_layers(count: int, seed: int = 0, *, chains: int = 1) -> Instance:
+    """Interleaved chains of layers with skips, in a fixed order. Each may overlap its first input."""
+    rng = Random(seed)
+    sizes = [256 * rng.randint(4, 64) for _ in range(chains)]
+    ops, made = [], [[chain] for chain in range(chains)]
+    for index in range(chains, count):
+        own = rng.choice(made)
+        skips = [f"t{own[-rng.randint(2, 4)]}"] if len(own) > 3 and rng.random() < 0.3 else []
+        in_place, source = bool(skips) or rng.random() < 0.3, own[-1]
+        sizes.append(sizes[source] if in_place else 256 * rng.randint(4, 64))
+        lead = None if in_place else max(sizes[index] - sizes[source], 0) + 64 * rng.randint(1, 16)
+        overlap = Overlap(f"t{index}", f"t{source}", lead)
+        ops.append(Op(f"op{index}", [f"t{source}", *skips], [f"t{index}"], overlaps=[overlap]))
+        own.append(index)
+    tensors = [Tensor(f"t{index}", size) for index, size in enumerate(sizes)]
+    return Instance(name=f"overlapping_layers_{count}", tensors=tensors, ops=ops, reorder=False)
+
+
 def randomly_wired(ops: int, seed: int = 0, *, stage: int = 32) -> Instance:
     """Stages of Watts-Strogatz graphs (Xie et al., 2019), each joined into one tensor by its last op."""
     rng = Random(seed)

@@ -20,6 +20,17 @@ from allocator.packing.intervals.recognition import as_live_ranges
 from allocator.packing.layout import Layout
 from allocator.packing.multistart import MultiStart
 
+SEARCHES = (
+    "multistart",
+    "branch-and-bound",
+    "time-windows",
+    "breakout",
+    "offset-annealing",
+    "fusing",
+    "intervals",
+)
+"""The names by which `Budget.without` switches these searches off."""
+
 _MOST_FOR_EXACT_ALONE = 1000  # Buffers, as are the next two lines.
 _FEWEST_FOR_THREADS, _FEWEST_FOR_WINDOWS = 200, 4000
 _WINDOWS_FIRST = 100_000  # From here on, one pass over all buffers costs more than many windows.
@@ -40,13 +51,14 @@ def improve(best: BestPacking, budget: Budget) -> None:
     """Searches until the packing is settled, time is up, or more time is unlikely to help."""
     if best.settled or budget.deadline.expired:
         return
-    if len(best.layout.packing.conflicts):
+    if len(best.layout.packing.conflicts) and "intervals" not in budget.without:
         best.layout = as_live_ranges(best.layout, budget.share(_RECOGNITION_SHARE).deadline) or best.layout
     portfolio, packing = _Portfolio(best, budget), best.layout.packing
-    if len(packing) > _MOST_FOR_EXACT_ALONE or len(packing.conflicts) or packing.sharings:
+    is_small_and_timed = len(packing) <= _MOST_FOR_EXACT_ALONE and not len(packing.conflicts)
+    if not is_small_and_timed or packing.sharings or "branch-and-bound" in budget.without:
         portfolio.run(exact=best.layout.listable and not packing.sharings)
         return
-    if best.size < _NEAR * best.target:
+    if best.size < _NEAR * best.target and "multistart" not in budget.without:
         portfolio.multistarts[0].try_one(budget.deadline)
     if portfolio.exact(budget.share(1, _EXACT_ALONE_WITH_PINS if len(best.layout.pinned) else _EXACT_ALONE)):
         portfolio.run(exact=False)
@@ -74,7 +86,9 @@ class _Portfolio:
             shares[self.exact] = 0.1  # It has had its turn.
         seconds, began, last_gain = _FIRST_SLICE + _FIRST_SLICE_PER_BUFFER * items, deadline.now(), 0.0
         longest = max(deadline.remaining / 4, seconds / 8)
-        while self.exact in shares or deadline.now() - began < 4 * last_gain + _PATIENCE_PER_BUFFER * items:
+        while self.exact in shares or (
+            shares and deadline.now() - began < 4 * last_gain + _PATIENCE_PER_BUFFER * items
+        ):
             for method, share in list(shares.items()):
                 if best.settled or deadline.expired:
                     return
@@ -100,18 +114,17 @@ class _Portfolio:
 
     def _methods(self, exact: bool, greedy: bool) -> list[_Method]:
         packing = self._layout.packing
-        methods: list[_Method] = [self.exact] * exact + [self._break_out] * suits_breakout(self._layout)
-        if not greedy:
-            return methods
-        methods.insert(0, partial(self._side_by_side, self.multistarts))
-        if len(packing) > _FEWEST_FOR_WINDOWS and self._layout.only_ranges:
-            windows = TimeWindowSearch(self._best).run
-            methods.insert(0 if len(packing) > _WINDOWS_FIRST else len(methods), windows)
-        if self._layout.listable:
-            methods.append(self._anneal)
-        if packing.sharings and not len(packing.conflicts):
-            methods.append(self._search_fused)
-        return methods
+        windows = greedy and len(packing) > _FEWEST_FOR_WINDOWS and self._layout.only_ranges
+        table: list[tuple[str, object, _Method]] = [
+            ("time-windows", windows and len(packing) > _WINDOWS_FIRST, TimeWindowSearch(self._best).run),
+            ("multistart", greedy, partial(self._side_by_side, self.multistarts)),
+            ("branch-and-bound", exact, self.exact),
+            ("breakout", suits_breakout(self._layout), self._break_out),
+            ("time-windows", windows and len(packing) <= _WINDOWS_FIRST, TimeWindowSearch(self._best).run),
+            ("offset-annealing", greedy and self._layout.listable, self._anneal),
+            ("fusing", packing.sharings and not len(packing.conflicts), self._search_fused),
+        ]
+        return [method for name, suits, method in table if suits and name not in self._budget.without]
 
     def _search_fused(self, budget: Budget) -> bool:
         best, offsets = self._best, self._best.offsets

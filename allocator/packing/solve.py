@@ -1,6 +1,5 @@
 """The entry point for packing one pool: first fit or a hint, and then the searches that suit it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -27,20 +26,15 @@ def pack(
     *,
     good_enough: int = 0,
     hint: IntArray | None = None,
-    on_better: Callable[[Packed], None] | None = None,
 ) -> Packed:
     """Minimises the size until it meets its bound or `good_enough`, or the bound exceeds the capacity.
 
     It also ends at the deadline, or when more time is unlikely to help. `hint` has an offset or -1 for
-    each buffer; if it is valid the result is no larger. `on_better` hears of the first offsets and of
-    each better size or bound, from any thread but from one at a time.
+    each buffer; if it is valid the result is no larger.
     """
     best = first_packing(packing, budget.deadline, good_enough, hint)
     if best is None:
         return Packed(None, 0, 0)
-    if on_better:
-        best.on_better = lambda: on_better(best.packed)
-        best.on_better()
     improve(best, budget)
     return best.packed
 

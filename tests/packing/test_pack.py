@@ -12,8 +12,9 @@ from allocator.packing.first_fit import fitter as first_fit_module
 from allocator.packing.first_fit.fitter import Fitter, by_size
 from allocator.packing.fusing import fuse
 from allocator.packing.intervals.recognition import as_live_ranges
+from allocator.packing.portfolio import improve
 from allocator.packing.problem import InPlacePair
-from allocator.packing.solve import pack, quick_pack
+from allocator.packing.solve import first_packing, pack, quick_pack
 from allocator.problem.objective import ANY_SIZE, DEFAULT_WEIGHTS, Objective
 from tests.oracles.packing_cases import as_conflicts, faults, network, optimum, packing_of, random_packing
 
@@ -122,7 +123,10 @@ def test_it_stops_when_good_enough_hopeless_or_out_of_time():
 
 def test_each_gain_is_reported_and_a_seed_gives_the_same_offsets():
     packing, heard = scattered(1500, 200), []
-    packed = pack(packing, work(0.2), on_better=heard.append)
+    budget = work(0.2)
+    packed = first_packing(packing, budget.deadline)
+    packed.on_better = lambda: heard.append(packed.packed)
+    improve(packed, budget)
     assert len(heard) > 1
     assert [each.size for each in heard] == sorted((each.size for each in heard), reverse=True)
     assert heard[-1].offsets.tolist() == packed.offsets.tolist() == pack(packing, work(0.2)).offsets.tolist()
