@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from allocator.base.errors import InputError
@@ -58,6 +59,11 @@ class Source:
     data: bytes = field(repr=False)
     array_file: c_array.ArrayFile | None = field(default=None, repr=False)
     """The C or C++ around a model that came as an array."""
+
+    @cached_property
+    def sheet(self) -> minimalloc_csv.Sheet:
+        """The table of a `.csv` file, which is read once for the instance and for its plan."""
+        return minimalloc_csv.Sheet(self.data)
 
 
 def format_of(path: FileName) -> str:
@@ -150,7 +156,7 @@ def load(
                 cascade=cascade,
             )
         if source.format == ".csv":
-            return _on(target, minimalloc_csv.parse(source.data, source.file))
+            return _on(target, minimalloc_csv.parse(source.sheet, source.file))
         return _from_json(source.data, target)
 
 

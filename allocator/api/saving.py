@@ -135,7 +135,7 @@ def render(
     if kind == ".json":
         return json_plan.render(plan)
     if kind == ".csv":
-        original = source.data if source and source.format == ".csv" else None
+        original = source.sheet if source and source.format == ".csv" else None
         text = minimalloc_csv.render(instance, plan, original)
         minimalloc_csv.warn_of_misreading(name_of(path), text, instance, planned=True)
         return text
@@ -172,7 +172,7 @@ def save(
     finisher = Finisher([path], instance, source)
     if source and source.format == kind == ".csv":
         with error_context(source.file):
-            minimalloc_csv.check_original(instance, source.data)
+            minimalloc_csv.check_original(instance, source.sheet)
     result = finisher.result(plan)
     greedy = (
         best_baseline(replace(instance, objective=plan.weights)) if baseline and kind == ".html" else None

@@ -1,6 +1,6 @@
 """Names, numbers and lists as people read them, in messages, tables and pictures alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 MOST_LISTED = 6
@@ -18,9 +18,11 @@ def shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[:half]}...{name[-half:]}"
 
 
-def is_formula(text: str) -> bool:
-    """Whether a spreadsheet would run a cell that holds it."""
-    return text.lstrip().startswith(("=", "+", "-", "@"))
+def formulas_among(cells: Sequence[str]) -> list[str]:
+    """The cells that a spreadsheet would run."""
+    everything = "".join(cells)
+    signs = tuple(sign for sign in "=+-@" if sign in everything)
+    return [cell for cell in cells if cell.lstrip().startswith(signs)] if signs else []
 
 
 def number(value: float | Fraction | None) -> str:

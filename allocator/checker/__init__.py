@@ -6,12 +6,16 @@ it would not notice a mistake in the data model or the cycle formulas.
 
 from collections.abc import Iterable
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 from allocator.base.errors import InvalidPlanError, Verdict
-from allocator.checker import contention, figures, live_ranges, placement, shape
-from allocator.checker.replay import Replay
+from allocator.checker import figures, live_ranges, shape
+from allocator.checker.placement import Placement
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
+
+if TYPE_CHECKING:
+    from allocator.checker.replay import Replay
 
 __all__ = ["check", "check_safety"]
 
@@ -20,10 +24,10 @@ _MOST_PROBLEMS = 20
 
 def check(instance: Instance, plan: Plan) -> None:
     """Raises `InvalidPlanError` unless the plan is safe and each figure that it states is true."""
-    sizes, replay = _safe_run(instance, plan)
-    cycles = _timed_run(instance, plan, replay) if replay else live_ranges.cycles(instance, plan.buffers)
+    placed, replay = _safe_run(instance, plan)
+    cycles = _timed_run(instance, plan, replay) if replay else live_ranges.cycles(placed)
     _refuse(figures.cycle_problems(plan, cycles), "mistimed")
-    _refuse(figures.objective_problems(instance, plan, sizes, cycles), "misreported")
+    _refuse(figures.objective_problems(instance, plan, placed.pool_sizes(), cycles), "misreported")
 
 
 def check_safety(instance: Instance, plan: Plan) -> None:
@@ -31,27 +35,31 @@ def check_safety(instance: Instance, plan: Plan) -> None:
     _safe_run(instance, plan)
 
 
-def _safe_run(instance: Instance, plan: Plan) -> tuple[dict[str, int], Replay | None]:
-    """Refuses an unsafe plan, and returns the pools' sizes and, for a graph, the finished replay."""
+def _safe_run(instance: Instance, plan: Plan) -> "tuple[Placement, Replay | None]":
+    """Refuses an unsafe plan, and returns its placement and, for a graph, the finished replay."""
     _refuse(shape.problems(plan))
-    _refuse(placement.naming_problems(instance, plan))
-    sizes, replay = placement.pool_sizes(instance, plan.buffers), None
-    problems = placement.problems(instance, plan.buffers, sizes)
+    placed, replay = Placement(instance, plan.columns), None
+    _refuse(placed.naming_problems())
     if instance.ops is None:
-        _refuse(chain(problems, live_ranges.problems(instance, plan)))
+        _refuse(chain(placed.problems(), live_ranges.problems(placed, plan)))
     else:
-        _refuse(problems)
+        from allocator.checker.replay import Replay  # Live ranges should not wait for it to load.
+
+        _refuse(placed.problems())
         replay = Replay(instance, plan)
         _refuse(replay.problems())
-    _refuse(figures.size_problems(plan, sizes))  # The caller provides as much memory as the plan says.
-    return sizes, replay
+    # The caller provides as much memory as the plan says.
+    _refuse(figures.size_problems(plan, placed.pool_sizes()))
+    return placed, replay
 
 
-def _timed_run(instance: Instance, plan: Plan, replay: Replay) -> int:
+def _timed_run(instance: Instance, plan: Plan, replay: "Replay") -> int:
     """Refuses wrong times of commands, and returns the cycles that count toward the objective."""
     _refuse(replay.timing_problems(), "mistimed")
     if not instance.chip.has_contention:
         return replay.cycles
+    from allocator.checker import contention
+
     _refuse(contention.problems(instance, plan, replay), "mistimed")
     return contention.cycles(instance, plan, replay) if plan.cycles is None else int(plan.cycles)
 

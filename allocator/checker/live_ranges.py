@@ -1,97 +1,99 @@
 """The live-range form: no two tensors hold the same byte at the same time."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from operator import itemgetter
-from typing import TypeAlias
+from collections.abc import Iterator
 
-from allocator.checker.extents import Extents
-from allocator.checker.placement import intersect, sharing
+import numpy as np
+
+from allocator.checker.placement import Placement, sharing
+from allocator.checker.sweep import Sweep
+from allocator.problem.columns import IntArray
 from allocator.problem.cost import access_cycles
-from allocator.problem.instance import Instance
+from allocator.problem.holdings import gap_table
 from allocator.problem.plan import Buffer, Plan
 from allocator.problem.workload import Tensor
 
-Holding: TypeAlias = tuple[int, int, int, int, str]
-"""From one time to another, the bytes from one offset to another belong to this tensor."""
+_BATCH = 50_000
+"""After so many rectangles the sweep comes back to Python, where Ctrl-C can end it."""
 
 
-def problems(instance: Instance, plan: Plan) -> Iterator[str]:
+def problems(placed: Placement, plan: Plan) -> Iterator[str]:
+    """What is wrong with a plan whose names are sound, so that each tensor has exactly one buffer."""
     if plan.commands:
         yield "the plan has commands, but the instance has no ops"
-    tensors = instance.tensor_named
-    holdings: defaultdict[str, list[Holding]] = defaultdict(list)
-    for buffer in plan.buffers:
-        tensor = tensors[buffer.name]
-        if buffer.live is not None and tuple(buffer.live) != tensor.live:
-            true = f"gives {list(tensor.live)}" if tensor.live else "gives no range"
-            yield f"buffer {buffer.name!r} is live over {list(buffer.live)}, but the instance {true}"
-        if tensor.live and tensor.kind not in ("constant", "state"):
-            _add_holdings(holdings[buffer.pool], tensor, tensor.live, buffer.offset)
-    for pool, held in holdings.items():
-        yield from _clashes(pool, held)
-    yield from _conflicts(instance.tensors, plan.buffers)
+    tensors, buffers = placed.instance.columns, placed.buffers
+    differs = ~tensors.given("live")[placed.tensors]
+    for stated, true in zip(buffers.spans("live"), tensors.spans("live"), strict=True):
+        differs |= stated != true[placed.tensors]
+    yield from placed.faults((buffers.given("live") & differs, _wrong_range))
+    buffer_of = np.empty_like(placed.tensors)
+    buffer_of[placed.tensors] = np.arange(len(buffers))
+    yield from _clashes(placed, buffer_of)
+    yield from _conflicts(placed, buffer_of)
 
 
-def _add_holdings(held: list[Holding], tensor: Tensor, live: tuple[int, int], offset: int) -> None:
-    start, end = live
-    if tensor.gaps:
-        for gap in sorted(tensor.gaps, key=lambda gap: gap.live):
-            held.append((start, gap.live[0], offset, offset + tensor.size, tensor.name))
-            if gap.window:
-                held.append((*gap.live, offset + gap.window[0], offset + gap.window[1], tensor.name))
-            start = gap.live[1]
-    held.append((start, end, offset, offset + tensor.size, tensor.name))
+def _wrong_range(buffer: Buffer, tensor: Tensor) -> str:
+    true = f"gives {list(tensor.live)}" if tensor.live else "gives no range"
+    return f"buffer {buffer.name!r} is live over {list(buffer.live or ())}, but the instance {true}"
 
 
-def _clashes(pool: str, holdings: list[Holding]) -> Iterator[str]:
-    """Walks through time with the bytes in use, and never looks at a pair that lies apart."""
-    holdings = [held for held in holdings if held[0] < held[1] and held[2] < held[3]]
-    releases = iter(sorted(holdings, key=itemgetter(1)))
-    due = next(releases, None)
-    in_use: Extents[str] = Extents()
-    refused: set[Holding] = set()
-    for holding in sorted(holdings, key=itemgetter(0)):
-        start, _, low, high, name = holding
-        while due and due[1] <= start:
-            if not refused or due not in refused:
-                in_use.remove(due[3])
-            due = next(releases, None)
-        if not in_use.add(low, high, name) and (occupant := in_use.first_within(low, high)):
-            refused.add(holding)
-            shared = f"[{max(low, occupant[0])}, {min(high, occupant[1])})"
-            yield f"buffers {occupant[2]!r} and {name!r} share bytes {shared} of {pool!r} at time {start}"
+def _rectangles(placed: Placement, buffer_of: IntArray) -> list[IntArray]:
+    """Arrays of a buffer, a start, an end, and the addresses from a low to a high that it then holds."""
+    tensors, offsets, tops = placed.instance.columns, placed.offsets, placed.offsets + placed.sizes
+    owners, (starts, ends) = np.arange(len(offsets)), (each[placed.tensors] for each in tensors.spans("live"))
+    if not (gaps := tensors.sparse("gaps")):
+        return [owners, starts, ends, offsets, tops]
+    # A buffer is whole from its start, or the end of a gap, until the next gap or its end.
+    gapped, begins, finishes, lows, highs = gap_table(gaps)
+    gapped = buffer_of[gapped]
+    owners, starts, ends = np.append(owners, gapped), np.append(starts, finishes), np.append(ends, begins)
+    by_start, by_end = np.lexsort((starts, owners)), np.lexsort((ends, owners))
+    owners = owners[by_start]
+    whole = owners, starts[by_start], ends[by_end], offsets[owners], tops[owners]
+    windows = gapped, begins, finishes, offsets[gapped] + lows, offsets[gapped] + highs
+    return list(map(np.append, whole, windows))
 
 
-def _conflicts(tensors: Sequence[Tensor], buffers: Sequence[Buffer]) -> Iterator[str]:
-    listing = [tensor for tensor in tensors if tensor.conflicts]
-    named = {buffer.name: buffer for buffer in buffers} if listing else {}
+def _clashes(placed: Placement, buffer_of: IntArray) -> Iterator[str]:
+    """The overlaps in time and addresses. `Placement` has looked at the buffers that stay throughout."""
+    owners, starts, ends, lows, highs = _rectangles(placed, buffer_of)
+    pools = np.where((starts < ends) & (lows < highs) & ~placed.permanent[owners], placed.pools[owners], -1)
+    for number, pool in enumerate(placed.instance.pools):
+        sweep = Sweep(np.flatnonzero(pools == number), starts, ends, lows, highs)
+        while sweep.opened < sweep.count:
+            if sweep.run(_BATCH):
+                pair = [sweep.occupant, sweep.intruder]
+                first, second = placed.buffers.take(owners[pair])
+                shared = (
+                    f"[{lows[pair].max()}, {highs[pair].min()}) of {pool.name!r} at time {starts[pair[1]]}"
+                )
+                yield f"buffers {first.name!r} and {second.name!r} share bytes {shared}"
+
+
+def _conflicts(placed: Placement, buffer_of: IntArray) -> Iterator[str]:
+    ones, others = (buffer_of[rows] for rows in placed.instance.columns.references("conflicts"))
+    offsets, sizes = placed.offsets, placed.sizes
+    low = np.maximum(offsets[ones], offsets[others])
+    high = np.minimum(offsets[ones] + sizes[ones], offsets[others] + sizes[others])
+    meet = (low < high) & (placed.pools[ones] == placed.pools[others]) & (ones != others)
     reported = set()
-    for tensor in listing:
-        own = named[tensor.name]
-        top = own.offset + own.size
-        for other in map(named.__getitem__, tensor.conflicts or ()):
-            if other.offset < top and other is not own and intersect(own, other):
-                if (other.name, own.name) not in reported:
-                    yield f"{sharing(own, other)}, but they conflict"
-                reported.add((own.name, other.name))
+    for one, other in zip(ones[meet].tolist(), others[meet].tolist(), strict=True):
+        if (other, one) not in reported:
+            yield f"{sharing(placed.buffers[one], placed.buffers[other])}, but they conflict"
+        reported.add((one, other))
 
 
-def cycles(instance: Instance, buffers: Sequence[Buffer]) -> int:
-    costly = {
-        pool.name
-        for pool in instance.pools
-        if pool.read_bandwidth or pool.write_bandwidth or pool.read_latency or pool.write_latency
-    }
-    reads, writes = Counter[tuple[str, int, int | None]](), Counter[tuple[str, int, int | None]]()
-    for buffer in buffers if costly else ():
-        tensor = instance.tensor_named[buffer.name]
-        access = buffer.pool, tensor.size, tensor.run
-        reads[access] += 1 if tensor.reads is None else tensor.reads
-        writes[access] += int(tensor.kind != "constant") if tensor.writes is None else tensor.writes
-    return sum(
-        reads[pool, size, run] * access_cycles(instance.chip, instance.pool_named[pool], "read", size, run)
-        + writes[pool, size, run]
-        * access_cycles(instance.chip, instance.pool_named[pool], "write", size, run)
-        for pool, size, run in reads
-    )
+def cycles(placed: Placement) -> int:
+    """The time of every tensor's reads and writes in its pool."""
+    instance, total = placed.instance, 0
+    for number, pool in enumerate(instance.pools):
+        if not (pool.read_bandwidth or pool.write_bandwidth or pool.read_latency or pool.write_latency):
+            continue
+        samples, group = instance.columns.groups("size", "reads", "writes", "run", "kind")
+        counts = np.bincount(group[placed.tensors[placed.pools == number]], minlength=len(samples))
+        for tensor, count in zip(samples, counts.tolist(), strict=True):
+            if count:
+                reads = 1 if tensor.reads is None else tensor.reads
+                writes = int(tensor.kind != "constant") if tensor.writes is None else tensor.writes
+                total += count * reads * access_cycles(instance.chip, pool, "read", tensor.size, tensor.run)
+                total += count * writes * access_cycles(instance.chip, pool, "write", tensor.size, tensor.run)
+    return total

@@ -1,10 +1,12 @@
 """Whether a plan's fields hold values of their types, which nothing checks when it is made."""
 
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from math import isfinite
+from types import NoneType
 
+from allocator.problem.columns import Columns, Numbers
 from allocator.problem.objective import Weights
 from allocator.problem.plan import Buffer, CopyCommand, OpCommand, Plan
 
@@ -20,15 +22,16 @@ def problems(plan: Plan) -> Iterator[str]:
         "peak": _figure(plan.peak),
         "cycles": _figure(plan.cycles),
         "pools": isinstance(plan.pools, Mapping) and _all(list(plan.pools.values()), int),
-        "buffers": isinstance(plan.buffers, tuple | list),
+        "buffers": isinstance(plan.buffers, tuple | list | Columns),
         "commands": isinstance(plan.commands, tuple | list | None),
     }
     if not all(sound.values()):
         yield from (f"the plan's {key!r} is malformed" for key in sound if not sound[key])
         return
-    for index, buffer in enumerate(plan.buffers):
-        if not _buffer(buffer):
-            yield f"buffer {index} is malformed, or lies outside [0, 2^62]: {_shown(buffer)}"
+    if not _buffers(plan.buffers):
+        for index, buffer in enumerate(plan.buffers):
+            if not _buffers([buffer]):
+                yield f"buffer {index} is malformed, or lies outside [0, 2^62]: {_shown(buffer)}"
     for index, command in enumerate(plan.commands or ()):
         if not _command(command):
             yield f"command {index} is malformed: {_shown(command)}"
@@ -45,9 +48,12 @@ def _figure(value: object) -> bool:
 
 
 def _all(values: object, kind: type) -> bool:
-    if not isinstance(values, tuple | list):
-        return False
-    return all(isinstance(value, kind) and not isinstance(value, bool) for value in values)
+    return isinstance(values, tuple | list) and _are(values, kind)
+
+
+def _are(values: Iterable[object], kind: type) -> bool:
+    types = set(map(type, values))
+    return types <= {kind} or (bool not in types and all(issubclass(each, kind) for each in types))
 
 
 def _range(pair: object) -> bool:
@@ -56,17 +62,25 @@ def _range(pair: object) -> bool:
     )
 
 
-def _buffer(buffer: object) -> bool:
+def _buffers(buffers: Sequence[Buffer]) -> bool:
+    """Whether all the buffers are well formed."""
+    if not (buffers.kind is Buffer if isinstance(buffers, Columns) else _are(buffers, Buffer)):
+        return False
+    columns = Columns.of(Buffer, buffers)
+
+    def samples(field: str) -> list[object]:
+        column = columns.column(field)
+        return column.extremes() if isinstance(column, Numbers) else columns.values(field)
+
     return (
-        isinstance(buffer, Buffer)
-        and isinstance(buffer.name, str)
-        and isinstance(buffer.tensor, str)
-        and isinstance(buffer.pool, str)
-        and type(buffer.offset) is type(buffer.size) is int
-        and 0 <= buffer.offset <= 2**62
-        and 0 <= buffer.size <= 2**62
-        and _range(buffer.live)
-        and (buffer.ring is None or type(buffer.ring) is int)
+        all(_are(samples(field), str) for field in ("name", "tensor", "pool"))
+        and all(
+            type(value) is int and 0 <= value <= 2**62
+            for field in ("offset", "size")
+            for value in samples(field)
+        )
+        and all(map(_range, samples("live")))
+        and set(map(type, samples("ring"))) <= {int, NoneType}
     )
 
 

@@ -22,6 +22,9 @@ def solve_main(arguments: Sequence[str] | None = None) -> int:
 
 def _enter(name: str, arguments: Sequence[str] | None) -> int:
     release_interrupt = _hold_interrupt() if arguments is None else lambda: None
+    if arguments is None:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that are never used.
+        gc.set_threshold(100_000, 50, 100)  # By default, the collector takes a third of a large load.
     from argparse import Namespace
 
     from allocator.cli import program
@@ -30,8 +33,6 @@ def _enter(name: str, arguments: Sequence[str] | None) -> int:
     if arguments is not None:
         return program.run(arguments, options, release_interrupt)
     options.started -= time.process_time()  # The imports so far count toward the time limit.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would reserve memory for threads never used.
-    gc.set_threshold(100_000, 50, 100)  # By default, the collector takes a third of a large load.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack the letters of a name.
     status = program.run(sys.argv[1:], options, release_interrupt)

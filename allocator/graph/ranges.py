@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import UNPINNED, Packing, reduced_base
 from allocator.problem import cost
-from allocator.problem.hardware import Chip, Pool
+from allocator.problem.columns import Columns, Mask, distinct
+from allocator.problem.hardware import Chip
+from allocator.problem.holdings import gap_table
 from allocator.problem.homes import home_pools
-from allocator.problem.plan import Buffer
-from allocator.problem.workload import ALWAYS_LIVE, Gap, Tensor
+from allocator.problem.plan import Buffer, home_buffers
+from allocator.problem.workload import ALWAYS_LIVE, Gap, Tensor, Way
 
-Mask: TypeAlias = NDArray[np.bool_]
 CycleTable: TypeAlias = NDArray[np.int64 | np.object_]
 """By tensor and pool. It holds Python integers if sums could pass 64 bits."""
 
@@ -41,35 +42,35 @@ class Assignment:
     def cycles(self) -> int:
         return int(self.ranges.cycles[np.arange(len(self.pools)), self.pools].sum())
 
-    def buffers(self) -> tuple[Buffer, ...]:
-        names = [pool.name for pool in self.ranges.pools]
-        places = zip(self.ranges.tensors, self.pools.tolist(), self.offsets.tolist(), strict=True)
-        return tuple(
-            Buffer(t.name, t.name, names[pool], offset, t.size, t.live) for t, pool, offset in places
-        )
+    def buffers(self) -> Columns[Buffer]:
+        names = np.array([pool.name for pool in self.ranges.pools], dtype=object)
+        return home_buffers(self.ranges.tensors, names[self.pools].tolist(), self.offsets)
 
 
 class LiveRanges:
-    """Times here keep the instance's order but not its values.
+    """The tensors of a live-range instance, as arrays. Times keep the instance's order but not its values.
 
     A `constant` or `state` tensor spans them all. It may not share bytes even with a tensor that
     is never live, so each of those then gets a moment of its own after the end.
     """
 
-    def __init__(self, chip: Chip, tensors: Sequence[Tensor], removed: Collection[object] = ()) -> None:
+    def __init__(
+        self, chip: Chip, tensors: Sequence[Tensor], removed: Collection[tuple[str, str]] = ()
+    ) -> None:
         """`removed` has the pairs of a tensor's name and a pool's that are no longer candidates."""
-        self.chip, self.pools, self.tensors = chip, chip.pools, tensors
-        self.sizes = _array([tensor.size for tensor in tensors])
-        self.alignments = _array([tensor.alignment for tensor in tensors])
-        self.pins = _array([UNPINNED if tensor.offset is None else tensor.offset for tensor in tensors])
-        self.hints = _array([-1 if tensor.hint is None else tensor.hint for tensor in tensors])
-        self.always_live: Mask = np.array([t.kind in ALWAYS_LIVE for t in tensors], dtype=bool)
-        self.gaps = {i: t.gaps for i, t in enumerate(tensors) if t.gaps and not self.always_live[i]}
-        self.starts, self.ends = self._times([tensor.live or (0, 0) for tensor in tensors])
+        self.chip, self.pools = chip, chip.pools
+        self.tensors = tensors = Columns.of(Tensor, tensors)
+        self.sizes, self.alignments = tensors.array("size"), tensors.array("alignment", 1)
+        self.pins, self.hints = tensors.array("offset", UNPINNED), tensors.array("hint", -1)
+        self.always_live = tensors.having("kind", ALWAYS_LIVE)
+        self.gaps: dict[int, Sequence[Gap]] = tensors.sparse("gaps")
+        for index in np.flatnonzero(self.always_live).tolist():
+            self.gaps.pop(index, None)
+        self.starts, self.ends = self._times(*tensors.spans("live"))
         if self.always_live.any():
             self._span_everything()
         self.conflicts = self._conflicts()
-        self.preferences = self._preferences(_candidates(chip, tensors, removed))
+        self.preferences = self._preferences(removed)
         """Each row lists a tensor's candidate pools, first choice first, and then `NO_POOL`."""
         self.allowed: Mask = np.stack([self._can_hold(pool) for pool in range(len(self.pools))], axis=1)
         """Whether each pool is a candidate that could hold the tensor if it held nothing else."""
@@ -79,9 +80,17 @@ class LiveRanges:
 
     @cached_property
     def cycles(self) -> CycleTable:
-        columns = [_residence_cycles(self.chip, self.tensors, pool) for pool in self.pools]
-        fits = sum(map(sum, columns)) < 2**62
-        return np.array(columns, dtype=np.int64 if fits else object).T
+        if not any(
+            cost.access_cycles(self.chip, pool, way, 1) for pool in self.pools for way in get_args(Way)
+        ):
+            return np.broadcast_to(0, self.allowed.shape)
+        samples, group = self.tensors.groups("size", "reads", "writes", "run", "kind")
+        rows = [[cost.residence_cycles(self.chip, tensor, pool) for pool in self.pools] for tensor in samples]
+        fits = (
+            sum(sum(row) * count for row, count in zip(rows, np.bincount(group).tolist(), strict=True))
+            < 2**62
+        )
+        return np.array(rows, dtype=np.int64 if fits else object).reshape(-1, len(self.pools))[group]
 
     @cached_property
     def least_cycles(self) -> CycleTable:
@@ -104,15 +113,14 @@ class LiveRanges:
         """Each tensor's first allowed pool. It must have one."""
         rows = np.arange(len(self))
         usable = self.allowed[rows[:, None], self.preferences] & (self.preferences != NO_POOL)
-        return np.asarray(self.preferences[rows, usable.argmax(axis=1)])
+        return np.asarray(self.preferences[rows, usable.argmax(axis=1)], dtype=np.int64)
 
     def members(self, chosen: Mask) -> IntArray:
         """The indices of those of the chosen tensors that take room."""
         return np.flatnonzero(chosen & (self.sizes > 0))
 
     def packing(self, pool: int, members: IntArray) -> Packing:
-        memory = self.pools[pool]
-        alignments = np.lcm(self.alignments, memory.alignment)
+        memory, alignments = self.pools[pool], self._alignments_in(pool)
         return Packing(
             sizes=self.sizes,
             starts=self.starts,
@@ -131,19 +139,17 @@ class LiveRanges:
         pools = np.where(empty, self.first_choices, pools)
         return Assignment(self, pools, np.where(empty, np.maximum(self.pins, 0), offsets))
 
-    def _times(self, lives: Sequence[tuple[int, int]]) -> tuple[IntArray, IntArray]:
+    def _times(self, starts: IntArray, ends: IntArray) -> tuple[IntArray, IntArray]:
         """Brings the times, those of the gaps too, into a range in which no length overflows."""
-        starts, ends = _array([start for start, _ in lives]), _array([end for _, end in lives])
         if starts.min(initial=0) >= 0 and ends.max(initial=0) <= _LONGEST_HORIZON:
             return starts, ends
-        inner = _array([time for gaps in self.gaps.values() for gap in gaps for time in gap.live])
-        times = np.unique(np.concatenate([starts, ends, inner]))
+        times = distinct(np.concatenate([starts, ends, *gap_table(self.gaps)[1:3]]))
         for index, gaps in self.gaps.items():
             self.gaps[index] = [Gap(tuple(times.searchsorted(gap.live).tolist()), gap.window) for gap in gaps]
         return times.searchsorted(starts), times.searchsorted(ends)
 
     def _span_everything(self) -> None:
-        end = int(self.ends.max())
+        self.starts, self.ends, end = self.starts.copy(), self.ends.copy(), int(self.ends.max())
         for index, gaps in self.gaps.items():
             since, until = int(self.starts[index]), int(self.ends[index])
             if since < until == since + sum(gap.live[1] - gap.live[0] for gap in gaps):  # Never whole.
@@ -156,59 +162,36 @@ class LiveRanges:
         self.starts[self.always_live], self.ends[self.always_live] = 0, max(end + len(timeless), 1)
 
     def _conflicts(self) -> IntArray:
-        """Each pair once, without those that other rules keep apart or that take no room."""
-        if not any(tensor.conflicts for tensor in self.tensors):
-            return np.zeros((0, 2), dtype=np.int64)
-        index = {tensor.name: i for i, tensor in enumerate(self.tensors)}
-        listed = [tensor.conflicts or () for tensor in self.tensors]
-        one = np.repeat(np.arange(len(self)), [len(others) for others in listed])
-        other = _array([index[name] for others in listed for name in others])
+        """Each listed pair once, without those that other rules keep apart or that take no room."""
+        one, other = self.tensors.references("conflicts")
         matters = (self.sizes > 0) & ~self.always_live
         keys = (np.minimum(one, other) * len(self) + np.maximum(one, other))[
             matters[one] & matters[other] & (one != other)
         ]
-        return np.stack(np.divmod(np.unique(keys), len(self)), axis=1)
+        return np.stack(np.divmod(distinct(keys), max(len(self), 1)), axis=1)
 
-    def _preferences(self, candidates: Sequence[tuple[str, ...]]) -> IntArray:
+    def _preferences(self, removed: Collection[tuple[str, str]]) -> NDArray[np.int8]:
         number = {pool.name: index for index, pool in enumerate(self.pools)}
-        distinct = {names: row for row, names in enumerate(dict.fromkeys(candidates))}
-        table = np.full((len(distinct), len(self.pools)), NO_POOL)
-        for names, row in distinct.items():
-            table[row, : len(names)] = [number[name] for name in names]
-        return table[_array([distinct[names] for names in candidates])]
+        samples, group = self.tensors.groups("home", "pools", "kind")
+        table = np.full((len(samples), len(self.pools)), NO_POOL, dtype=np.int8)
+        for row, tensor in zip(table, samples, strict=True):
+            names = home_pools(self.chip, tensor)
+            row[: len(names)] = [number[name] for name in names]
+        table = table[group]
+        for index, (_, pool) in zip(self.tensors.find([name for name, _ in removed]), removed, strict=True):
+            left = [each for each in table[index].tolist() if each != number[pool]]
+            table[index] = left + [NO_POOL] * (len(self.pools) - len(left))
+        return table
+
+    def _alignments_in(self, pool: int) -> IntArray:
+        alignment = self.pools[pool].alignment
+        return self.alignments if alignment == 1 else np.lcm(self.alignments, alignment)
 
     def _can_hold(self, pool: int) -> Mask:
-        memory = self.pools[pool]
-        alignments = np.lcm(self.alignments, memory.alignment)
+        memory, alignments = self.pools[pool], self._alignments_in(pool)
         lowest = -(np.uint64(memory.base) % alignments.astype(np.uint64)).astype(np.int64) % alignments
         offsets = np.where(self.pins == UNPINNED, lowest, self.pins)
         fits = offsets % alignments == lowest
         if memory.capacity is not None:
             fits &= offsets + self.sizes <= memory.capacity
         return np.asarray((self.preferences == pool).any(axis=1) & (fits | (self.sizes == 0)))
-
-
-def _candidates(chip: Chip, tensors: Sequence[Tensor], removed: Collection[object]) -> list[tuple[str, ...]]:
-    """Each tensor's candidate pools, first choice first."""
-    keys = [(tensor.home, tensor.pools, tensor.kind) for tensor in tensors]
-    known = {key: home_pools(chip, tensor) for key, tensor in dict(zip(keys, tensors, strict=True)).items()}
-    if not removed:
-        return [known[key] for key in keys]
-    return [
-        tuple(pool for pool in known[key] if (tensor.name, pool) not in removed)
-        for key, tensor in zip(keys, tensors, strict=True)
-    ]
-
-
-def _residence_cycles(chip: Chip, tensors: Sequence[Tensor], pool: Pool) -> list[int]:
-    """What each tensor's accesses would take in the pool, worked out once for tensors that are alike."""
-    if not cost.access_cycles(chip, pool, "read", 1) + cost.access_cycles(chip, pool, "write", 1):
-        return [0] * len(tensors)
-    keys = [(t.size, t.reads, t.writes, t.run, t.kind) for t in tensors]
-    samples = dict(zip(keys, tensors, strict=True))
-    known = {key: cost.residence_cycles(chip, tensor, pool) for key, tensor in samples.items()}
-    return [known[key] for key in keys]
-
-
-def _array(values: Sequence[int]) -> IntArray:
-    return np.array(values, dtype=np.int64)

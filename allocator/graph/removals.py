@@ -20,8 +20,10 @@ class Removals:
         return bool(self.buffers or self.sharings)
 
     @property
-    def tensors_and_pools(self) -> set[object]:
-        return {node[:2] for node in self.buffers}
+    def tensors_and_pools(self) -> set[tuple[str, str]]:
+        return {
+            (node.tensor, node.pool) for node in self.buffers if isinstance(node, BufferNode) and node.pool
+        }
 
     def forbid(self, buffer: Buffer, whole: int) -> bool:
         """Whether a plan's buffer is a ring or a whole copy, of that many bytes, that was removed."""

@@ -7,9 +7,10 @@ NumPy's scalars would be slower still.
 from typing import TypeAlias, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-IntArray: TypeAlias = NDArray[np.int64]
+from allocator.problem.columns import IntArray as IntArray
+
 Ints: TypeAlias = "memoryview[int]"
 
 

@@ -1,6 +1,7 @@
 """The best offsets and lower bound for one pool so far, which its searches share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from threading import RLock
 
 from allocator.base.errors import FalseProofError
@@ -10,13 +11,13 @@ from allocator.packing.problem import Packed
 
 
 class BestPacking:
-    """`on_better` hears of each better size or bound, from any thread but from one at a time."""
+    """The best offsets, their size and the best bound, with the methods that found them."""
 
     def __init__(self, layout: Layout, offsets: IntArray, bound: int, good_enough: int = 0) -> None:
         self.layout, self.good_enough = layout, good_enough
         self.offsets, self.size, self.bound = offsets, layout.packing.size(offsets), bound
         self.method, self.bound_method = "first fit", "the largest load"
-        self.on_better: Callable[[], object] = lambda: None
+        self._listeners: list[Callable[[], object]] = []
         self._lock = RLock()
 
     @property
@@ -34,6 +35,15 @@ class BestPacking:
         """Whether the size is small enough, or is proved never to fit."""
         return self.size <= self.target or not self.layout.packing.fits(self.bound)
 
+    @contextmanager
+    def reporting(self, listener: Callable[[], object]) -> Iterator[None]:
+        """Calls the listener after each better size or bound, from any thread but from one at a time."""
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.pop()
+
     def offer(self, method: str, offsets: IntArray | None, bound: int = 0) -> None:
         """Takes valid offsets and a proved bound, each if it is better."""
         with self._lock:
@@ -44,4 +54,5 @@ class BestPacking:
                 self.bound, self.bound_method = bound, method
             FalseProofError.unless_below("pool size", self.bound, self.size)
             if before != (self.size, self.bound):
-                self.on_better()
+                for listener in self._listeners:
+                    listener()

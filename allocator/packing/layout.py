@@ -26,7 +26,7 @@ class Layout:
     @cached_property
     def first_piece(self) -> IntArray:
         """Where each buffer's pieces begin, and then where the last one's end."""
-        return np.concatenate([[0], np.bincount(self.pieces.owners, minlength=len(self.packing)).cumsum()])
+        return np.bincount(self.pieces.owners + 1, minlength=len(self.packing) + 1).cumsum()
 
     @cached_property
     def hulls(self) -> tuple[IntArray, IntArray]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from allocator.native.arrays import IntArray
 from allocator.packing.problem import Packing
+from allocator.problem.holdings import holdings
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,27 +66,8 @@ class Pieces:
 
 
 def pieces_of(packing: Packing) -> Pieces:
-    whole = packing.starts < packing.ends
-    whole[list(packing.gaps)] = False
-    owners = np.flatnonzero(whole)
-    starts, ends = packing.starts[owners], packing.ends[owners]
-    columns = [owners, starts, ends, np.zeros_like(owners), packing.sizes[owners]]
-    if packing.gaps:
-        rows = [row for buffer in packing.gaps for row in _around_gaps(packing, buffer)]
-        table = np.hstack([np.array(columns), np.array(rows, dtype=np.int64).reshape(-1, 5).T])
-        columns = [column[np.argsort(table[0], kind="stable")] for column in table]
-    owners, starts, ends, lows, highs = columns
+    owners, starts, ends, lows, highs = holdings(packing.starts, packing.ends, packing.sizes, packing.gaps)
     return Pieces(owners, *_in_sections(starts, ends), lows, highs)
-
-
-def _around_gaps(packing: Packing, buffer: int) -> list[tuple[int, int, int, int, int]]:
-    time, size = int(packing.starts[buffer]), int(packing.sizes[buffer])
-    rows = []
-    for gap in sorted(packing.gaps[buffer], key=lambda gap: gap.live):
-        rows += [(buffer, time, gap.live[0], 0, size), (buffer, *gap.live, *(gap.window or (0, 0)))]
-        time = gap.live[1]
-    rows.append((buffer, time, int(packing.ends[buffer]), 0, size))
-    return [row for row in rows if row[1] < row[2] and row[3] < row[4]]
 
 
 def _in_sections(starts: IntArray, ends: IntArray) -> tuple[IntArray, IntArray]:

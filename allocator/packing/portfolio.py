@@ -138,9 +138,13 @@ class _Portfolio:
         hint[fused.hosts] = offsets - fused.shifts
         if (start := fitter.fit(np.argsort(hint, kind="stable"), budget.deadline)) is not None:
             inner = BestPacking(fitter.layout, start, bound, best.target)
-            inner.on_better = lambda: best.offer(inner.method, fused.unfused(inner.offsets))
-            inner.on_better()
-            improve(inner, budget)
+
+            def pass_on() -> None:
+                best.offer(inner.method, fused.unfused(inner.offsets))
+
+            pass_on()
+            with inner.reporting(pass_on):
+                improve(inner, budget)
         return False
 
     def _anneal(self, budget: Budget) -> bool:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from allocator.base.errors import FalseProofError
 from allocator.native.arrays import IntArray
+from allocator.problem.columns import distinct
 from allocator.problem.workload import Gap
 
 UNPINNED = -1
@@ -18,7 +19,7 @@ UNPINNED = -1
 
 def reduced_base(base: int, alignments: ArrayLike) -> int:
     """A base that aligns buffers the same way. The instance's checks make sure that it fits 64 bits."""
-    return base and base % lcm(*np.unique(alignments).tolist())
+    return base and base % lcm(*distinct(np.asarray(alignments)).tolist())
 
 
 class InPlacePair(NamedTuple):
@@ -67,7 +68,7 @@ class Packing:
             gcd(*np.gcd.reduce([self.sizes, np.maximum(self.pins, 0)], axis=1).tolist(), *windows, *leads)
             or 1
         )
-        alignments = np.unique(self.alignments).tolist()
+        alignments = distinct(self.alignments).tolist()
         while awkward := [a for a in alignments if (grain % a and a % grain) or self.base % gcd(a, grain)]:
             grain = gcd(grain, awkward[0], self.base)
         return grain
@@ -80,6 +81,8 @@ class Packing:
 
     def select(self, members: IntArray) -> "Packing":
         """These buffers alone, numbered in this order, with no in-place pairs."""
+        if np.array_equal(members, np.arange(len(self))):
+            return replace(self, sharings=())
         position = np.full(len(self), -1)
         position[members] = np.arange(len(members))
         pairs = position[self.conflicts]

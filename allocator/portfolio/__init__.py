@@ -43,7 +43,7 @@ def solve(instance: Instance, options: SolveOptions, *, interruptible: bool = Fa
 
 
 def _solve_ranges(instance: Instance, options: SolveOptions, incumbent: Incumbent, budget: Budget) -> None:
-    ranges = LiveRanges(instance.chip, instance.tensors, options.removals.tensors_and_pools)
+    ranges = LiveRanges(instance.chip, instance.columns, options.removals.tensors_and_pools)
     if ranges.allowed.any(axis=1).all():
         range_methods.solve(options.solver, RangesState(ranges, incumbent, options.warm_start), budget)
     else:

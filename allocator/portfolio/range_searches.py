@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 from math import inf
 
 import numpy as np
@@ -10,8 +11,9 @@ from allocator import cpsat
 from allocator.base.budget import Budget, Deadline
 from allocator.base.timings import Seconds
 from allocator.graph.features import Feature
-from allocator.graph.ranges import Assignment, LiveRanges
+from allocator.graph.ranges import NO_POOL, Assignment, LiveRanges
 from allocator.packing.best import BestPacking
+from allocator.problem.columns import UNKNOWN
 from allocator.problem.plan import Plan
 from allocator.schedule.incumbent import Incumbent
 from allocator.search import baselines
@@ -74,12 +76,14 @@ def _hint(ranges: LiveRanges, warm_start: Plan | None) -> Assignment | None:
         return None
     pools, offsets = ranges.first_choices.copy(), ranges.hints.copy()
     numbers = {pool.name: number for number, pool in enumerate(ranges.pools)}
-    earlier = warm_start.buffer_named if warm_start else {}
-    for index, tensor in enumerate(ranges.tensors if earlier else ()):
-        buffer = earlier.get(tensor.name)
-        if buffer and buffer.pool in numbers and ranges.allowed[index, numbers[buffer.pool]]:
-            pools[index] = numbers[buffer.pool]
-            offsets[index] = buffer.offset if 0 <= buffer.offset < 2**60 else -1
+    if warm_start:
+        buffers = warm_start.columns
+        tensors, earlier = ranges.tensors.find(buffers.values("name")), buffers.array("offset")
+        chosen = np.fromiter(map(numbers.get, buffers.values("pool"), repeat(NO_POOL)), np.int64)
+        kept = np.flatnonzero((tensors != UNKNOWN) & (chosen != NO_POOL))
+        kept = kept[ranges.allowed[tensors[kept], chosen[kept]]]
+        pools[tensors[kept]] = chosen[kept]
+        offsets[tensors[kept]] = np.where((earlier >= 0) & (earlier < 2**60), earlier, -1)[kept]
     return Assignment(ranges, pools, offsets)
 
 

@@ -2,16 +2,23 @@
 
 A field is declared once, as in `capacity: Annotated[Size | None, "Its limit."] = None`. That gives its
 validation, its place in JSON and its JSON Schema. A field with no description has none of these.
+
+A rule between fields belongs in a method `_fault`, which returns its message. If only the objects that give
+certain fields can have a fault, `_RELATED` names those fields, and the others are never made to be asked.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
+import numpy as np
+
+from allocator.base.errors import InputError
 from allocator.base.sizes import SIZE_PATTERN
 from allocator.problem import fields
+from allocator.problem.columns import Column, Columns, Numbers
 
 T = TypeVar("T")
 Schema: TypeAlias = dict[str, Any]
@@ -24,6 +31,8 @@ class ValueType:
     rule: fields.Rule
     schema: Schema
     classes: tuple[type, ...] = ()
+    ranged: type | None = None
+    """A type of whose values the rule accepts one unbroken range, and changes none."""
 
 
 class JsonKey(NamedTuple):
@@ -42,18 +51,20 @@ class Field(NamedTuple):
 
 
 def integer(least: int = 0, most: int = fields.LARGEST) -> ValueType:
-    return ValueType(fields.whole(least, most), {"type": "integer", "minimum": least, "maximum": most})
+    return ValueType(
+        fields.whole(least, most), {"type": "integer", "minimum": least, "maximum": most}, ranged=int
+    )
 
 
 def size(least: int = 0, most: int = fields.LARGEST) -> ValueType:
     """A number of bytes, which may be given as a string such as `"16KiB"`."""
     schema = integer(least, most).schema | {"type": ["integer", "string"], "pattern": SIZE_PATTERN}
-    return ValueType(fields.whole(least, most, units=True), schema)
+    return ValueType(fields.whole(least, most, units=True), schema, ranged=int)
 
 
 _NOT_EMPTY = object()
 NonEmpty: TypeAlias = Annotated[Sequence[T], _NOT_EMPTY]
-Name: TypeAlias = Annotated[str, ValueType(fields.name, {"type": "string", "minLength": 1})]
+Name: TypeAlias = Annotated[str, ValueType(fields.name, {"type": "string", "minLength": 1}, ranged=str)]
 Count: TypeAlias = Annotated[int, integer()]
 PositiveCount: TypeAlias = Annotated[int, integer(1)]
 Size: TypeAlias = Annotated[int, size()]
@@ -122,5 +133,55 @@ def _rules(kind: Any) -> dict[str, fields.Rule]:
 
 
 def validate(owner: Any, place: str = "") -> None:
-    """Checks each declared field, and stores it in its normal form."""
+    """Checks each declared field and stores it in its normal form, and then checks that the fields agree."""
     fields.normalise(owner, place, _rules(owner.__class__))
+    if hasattr(owner, "_fault") and (fault := owner._fault()):
+        raise InputError(fault, place)
+
+
+def validated(kind: type[T], length: int, columns: Mapping[str, Column]) -> Columns[T]:
+    """Does for the columns of many objects what `validate` does for one. In a list, `None` is the default.
+
+    Its error does not say which object is wrong, or in which field. `first_refused` finds the object.
+    """
+    cached: Any = kind  # mypy takes no class for hashable.
+    normal = {
+        field.name: _normal_column(field, columns[field.name] if field.name in columns else [None] * length)
+        for field in declared(cached).values()
+        if field.required or field.name in columns
+    }
+    found = Columns(kind, length, normal)
+    if hasattr(cached, "_fault"):
+        suspects = found.take(found.given(*cached._RELATED)) if hasattr(cached, "_RELATED") else found
+        if fault := next(filter(None, map(cached._fault, suspects)), None):
+            raise InputError(fault)
+    return found
+
+
+def _normal_column(field: Field, column: Column) -> Column:
+    """Applies a field's rule. One for integers or names accepts a range, so the extremes stand for all."""
+    rule, default = field.type.rule, field.default
+    if isinstance(column, Numbers):
+        for value in column.extremes():
+            rule(value)
+        return Numbers(column.values.astype(np.int64, copy=False), column.given)
+    if set(map(type, column)) == {field.type.ranged}:
+        rule(min(column))
+        rule(max(column))
+        return column
+    if field.required:
+        return list(map(rule, column))
+    return [default if value is None or value is default else rule(value) for value in column]
+
+
+def first_refused(length: int, read: Callable[[slice], object]) -> int:
+    """The index of the first item that `read` refuses, given that it raises `InputError` for all together."""
+    low, high = 0, length
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            read(slice(low, middle))
+            low = middle
+        except InputError:
+            high = middle
+    return low

@@ -1,18 +1,18 @@
 """Rules that check and normalise one value: a field of a frozen dataclass, or an argument."""
 
-import dataclasses
 import operator
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
+from functools import lru_cache
 from math import isfinite
 from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
 from allocator.base.errors import InputError, suggestion
 from allocator.base.sizes import parse_size
+from allocator.problem.columns import Columns, defaults
 
 T = TypeVar("T")
 Rule: TypeAlias = Callable[[Any], Any]
@@ -24,16 +24,12 @@ SMALLEST = Fraction(1, 10**60)
 """Bounds every real number but 0, so that cycles and objectives stay within the range of a float."""
 
 
-@cache
-def _defaults(kind: Any) -> dict[str, object]:
-    return {field.name: field.default for field in dataclasses.fields(kind)}
-
-
 def normalise(owner: Any, place: str, rules: Mapping[str, Rule]) -> None:
-    defaults = _defaults(owner.__class__)
+    """Checks the fields of a frozen dataclass, and stores each in its normal form."""
+    usual = defaults(owner.__class__)
     for field, rule in rules.items():
         value = getattr(owner, field)
-        if value is defaults[field]:  # Most fields of a million tensors.
+        if value is usual[field]:
             continue
         try:
             normal = rule(value)
@@ -64,7 +60,7 @@ def _wrong(wanted: str, value: object) -> InputError:
 
 
 def _exact(value: object, wanted: str) -> Fraction:
-    """A float counts as the decimal that it prints as, so 0.1 is a tenth."""
+    """The number as a fraction. A float counts as the decimal that it prints as, so 0.1 is a tenth."""
     if isinstance(value, bool):
         raise _wrong(wanted, value)
     if isinstance(value, Integral):
@@ -79,7 +75,7 @@ def _exact(value: object, wanted: str) -> Fraction:
 
 
 def whole(least: int = 0, most: int = LARGEST, *, units: bool = False) -> Rule:
-    """With `units`, a string such as `"16KiB"` is accepted too."""
+    """The rule for a whole number. With `units`, a string such as `"16KiB"` is accepted too."""
 
     def rule(value: object) -> int:
         if type(value) is not int:
@@ -99,6 +95,8 @@ def whole(least: int = 0, most: int = LARGEST, *, units: bool = False) -> Rule:
 
 
 def real(*, positive: bool = False) -> Rule:
+    """The rule for an exact number that is not negative."""
+
     def rule(value: object) -> Fraction:
         number = _exact(value, "a finite number")
         if number < 0 or (positive and number == 0):
@@ -109,7 +107,9 @@ def real(*, positive: bool = False) -> Rule:
             raise _wrong(f"at most {LARGEST}", value)
         return number
 
-    return rule
+    # Fractions are slow to make and compare, and a file repeats a few numbers many times.
+    remembered = lru_cache(maxsize=256, typed=True)(rule)
+    return lambda value: remembered(value) if type(value) in (int, float) else rule(value)
 
 
 def text(value: object) -> str:
@@ -145,8 +145,11 @@ def optional(rule: Rule) -> Rule:
 
 
 def many(rule: Rule, *, at_least_one: bool = False) -> Rule:
-    def each(values: object) -> tuple[object, ...]:
-        if type(values) is not tuple and (
+    def each(values: Any) -> Sequence[object]:
+        if type(values) is Columns and values:
+            rule(values[0])  # They are valid objects of one class.
+            return values
+        if type(values) not in (tuple, list) and (
             isinstance(values, str | bytes | Mapping | set | frozenset) or not isinstance(values, Iterable)
         ):
             raise _wrong("a list", values)
@@ -159,11 +162,11 @@ def many(rule: Rule, *, at_least_one: bool = False) -> Rule:
 
 
 def span(bound: Rule) -> Rule:
-    """A half-open range."""
+    """The rule for a half-open range."""
     bounds = many(bound)
 
-    def rule(value: object) -> tuple[int, int]:
-        pair = tuple(map(bound, value)) if type(value) is tuple else bounds(value)
+    def rule(value: object) -> object:
+        pair = bounds(value)
         if len(pair) != 2:
             raise _wrong("[start, end]", value)
         if pair[0] > pair[1]:

@@ -12,6 +12,7 @@ from typing import Annotated
 from allocator.base.pickling import public
 from allocator.problem import validation
 from allocator.problem.accesses import OpSpec
+from allocator.problem.columns import Columns
 from allocator.problem.declarations import Meta, NonEmpty, Rate, validate
 from allocator.problem.hardware import Chip, Path, Pool
 from allocator.problem.objective import DEFAULT_WEIGHTS, Weights
@@ -39,12 +40,17 @@ class Instance:
     def __post_init__(self) -> None:
         validate(self)
         validation.check_hardware(self.pools, self.paths, has_clock=self.clock_hz is not None)
-        validation.check_tensors(self.tensors, self.pools)
+        validation.check_tensors(self.columns, self.pools)
         if self.ops is None:
-            validation.check_live_ranges(self.tensors)
+            validation.check_live_ranges(self.columns)
         else:
             validation.check_graph(self.tensor_named, self.ops, self.pool_named)
             validation.check_acyclic(self.prerequisites, reorder=self.reorder)
+
+    @cached_property
+    def columns(self) -> Columns[Tensor]:
+        """The tensors, field by field."""
+        return Columns.of(Tensor, self.tensors)
 
     @cached_property
     def chip(self) -> Chip:

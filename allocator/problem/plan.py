@@ -1,7 +1,7 @@
 """The answer: where each buffer lies, the commands to run, and what is proved about them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cache, cached_property
 from typing import Annotated, Any, Literal, TypeAlias
@@ -10,8 +10,10 @@ from allocator.base.errors import InputError
 from allocator.base.pickling import public
 from allocator.base.version import FORMAT_VERSION
 from allocator.problem import fields
+from allocator.problem.columns import Columns, IntArray, Numbers
 from allocator.problem.declarations import JsonKey, Name, ValueType, declared
 from allocator.problem.objective import DEFAULT_WEIGHTS, Weights
+from allocator.problem.workload import Tensor
 
 Status: TypeAlias = Literal["optimal", "feasible", "infeasible", "unknown"]
 Figure: TypeAlias = int | float
@@ -45,7 +47,7 @@ def _pool_sizes(value: Any) -> dict[str, int]:
 
 _COUNT = {"type": "integer", "minimum": 0}
 _PAIR = {"type": "array", "items": {"type": "integer"}, "minItems": 2, "maxItems": 2}
-_Count: TypeAlias = Annotated[int, ValueType(_integer, _COUNT)]
+_Count: TypeAlias = Annotated[int, ValueType(_integer, _COUNT, ranged=int)]
 _Pair: TypeAlias = Annotated[tuple[int, int], ValueType(_pair, _PAIR)]
 _Figure: TypeAlias = Annotated[Figure, ValueType(_figure, {"type": "number", "minimum": 0})]
 _Sizes: TypeAlias = Annotated[
@@ -85,6 +87,17 @@ class Buffer:
 
     def to_dict(self) -> dict[str, Any]:
         return _document(self)
+
+
+def home_buffers(tensors: Columns[Tensor], pools: list[str], offsets: IntArray) -> Columns[Buffer]:
+    """A buffer for each tensor, with its name, size and live range, at these places."""
+    own = {field: column for field in ("size", "live") if (column := tensors.column(field)) is not None}
+    names = tensors.values("name")
+    return Columns(
+        Buffer,
+        len(tensors),
+        {**own, "name": names, "tensor": names, "pool": pools, "offset": Numbers.of(offsets)},
+    )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -190,7 +203,7 @@ class Plan:
     peak: Annotated[_Figure | None, "The weighted sum of the pools' sizes."] = None
     cycles: Annotated[_Count | None, "When the last command ends."] = None
     pools: Annotated[_Sizes, "Each pool's size."] = field(default_factory=dict)
-    buffers: Annotated[tuple[Buffer, ...], "Where everything lies."] = field(default=(), repr=False)
+    buffers: Annotated[Sequence[Buffer], "Where everything lies."] = field(default=(), repr=False)
     commands: Annotated[tuple[Command, ...] | None, "Graphs: what to run."] = field(default=None, repr=False)
     reason: Annotated[str | None, "Why there is no plan."] = None
     traffic: Annotated[tuple[Traffic, ...] | None, "Graphs with copies: the totals for each path."] = field(
@@ -215,6 +228,11 @@ class Plan:
         """Whether there is a plan to use."""
         return self.status in ("optimal", "feasible")
 
+    @property
+    def columns(self) -> Columns[Buffer]:
+        """The buffers, field by field."""
+        return Columns.of(Buffer, self.buffers)
+
     @cached_property
     def buffer_named(self) -> Mapping[str, Buffer]:
         """The buffers by name. A tensor's home has the tensor's name."""
@@ -229,13 +247,22 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as its JSON document."""
-        document = {"version": FORMAT_VERSION, **_document(self, "status", "reason")}
-        document["weights"] = {"peak": figure(self.weights.peak), "cycles": figure(self.weights.cycles)}
-        document["pools"] = dict(self.pools)
-        for key in document.keys() & {"buffers", "commands", "traffic"}:
-            document[key] = [part.to_dict() for part in document[key]]
-        if self.tflm:
-            document["tflm"] = _document(self.tflm)
-        if not self.found:
-            del document["pools"], document["buffers"]
-        return document
+        return {
+            key: list(value) if isinstance(value, Iterator) else value
+            for key, value in lazy_document(self).items()
+        }
+
+
+def lazy_document(plan: Plan) -> dict[str, Any]:
+    """A plan's JSON document, with iterators for its lists of objects, which may not fit memory at once."""
+    document = {"version": FORMAT_VERSION, **_document(replace(plan, buffers=()), "status", "reason")}
+    document["weights"] = {"peak": figure(plan.weights.peak), "cycles": figure(plan.weights.cycles)}
+    document["pools"] = dict(plan.pools)
+    document["buffers"] = (buffer.to_dict() for batch in plan.columns.batches() for buffer in batch)
+    for key in document.keys() & {"commands", "traffic"}:
+        document[key] = (part.to_dict() for part in document[key])
+    if plan.tflm:
+        document["tflm"] = _document(plan.tflm)
+    if not plan.found:
+        del document["pools"], document["buffers"]
+    return document

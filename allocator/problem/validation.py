@@ -5,7 +5,10 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from math import lcm
 
+import numpy as np
+
 from allocator.base.errors import InputError, suggestion
+from allocator.problem.columns import UNKNOWN, Columns, distinct
 from allocator.problem.hardware import Path, Pool
 from allocator.problem.workload import ALWAYS_LIVE, Op, Tensor
 
@@ -38,18 +41,23 @@ def check_hardware(pools: Sequence[Pool], paths: Sequence[Path], *, has_clock: b
         seen.add(ends)
 
 
-def check_tensors(tensors: Sequence[Tensor], pools: Sequence[Pool]) -> None:
-    _unique("tensor", [tensor.name for tensor in tensors])
+def check_tensors(tensors: Columns[Tensor], pools: Sequence[Pool]) -> None:
+    check_count("tensors", len(tensors))
+    if tensors.repeated:
+        raise InputError("two tensors have this name", f"tensor {tensors[tensors.repeated[0]].name!r}")
     by_name = {pool.name: pool for pool in pools}
-    for tensor in tensors:
-        if tensor.pools or tensor.home or tensor.offset is not None:
-            _check_placement(tensor, by_name)
-    alignments = {tensor.alignment for tensor in tensors}
+    # A tensor stands for all that have the same fields and are pinned too, or are not.
+    _, group = tensors.groups("home", "pools", "kind")
+    placed = np.flatnonzero(tensors.given("home", "pools", "offset"))
+    _, firsts = np.unique(2 * group[placed] + tensors.given("offset")[placed], return_index=True)
+    for tensor in tensors.take(placed[np.sort(firsts)]):
+        _check_placement(tensor, by_name)
+    alignments = distinct(tensors.array("alignment", 1)).tolist()
     padding = max((lcm(a, pool.alignment) for a in alignments for pool in pools), default=0)
     for pool in pools:
         if pool.base >= 2**62 and pool.base % lcm(pool.alignment, *alignments) >= 2**62:
             raise InputError("with these alignments, 'base' must be under 2^62", f"pool {pool.name!r}")
-    if sum(tensor.size + padding for tensor in tensors) > MOST_BYTES:
+    if tensors.array("size").sum(dtype=object) + padding * len(tensors) > MOST_BYTES:
         raise InputError("the tensors and their alignment add up to more than 2^60 bytes", "tensors")
 
 
@@ -65,17 +73,19 @@ def _check_placement(tensor: Tensor, pools: Mapping[str, Pool]) -> None:
         raise InputError("'offset' needs 'home', since more than one pool is possible", place)
 
 
-def check_live_ranges(tensors: Sequence[Tensor]) -> None:
-    names = {tensor.name for tensor in tensors}
-    for tensor in tensors:
-        if tensor.conflicts:
-            _known("tensor", tensor.conflicts, names, f"tensor {tensor.name!r}, 'conflicts'")
-        if tensor.keep or tensor.rows:
-            field = "keep" if tensor.keep else "rows"
-            raise InputError(f"{field!r} is only for instances with 'ops'", f"tensor {tensor.name!r}")
-        if tensor.live is None and tensor.conflicts is None and tensor.kind not in ALWAYS_LIVE:
-            cause = "it needs 'live' or 'conflicts', since the instance has no 'ops'"
-            raise InputError(cause, f"tensor {tensor.name!r}")
+def check_live_ranges(tensors: Columns[Tensor]) -> None:
+    listing, listed = tensors.references("conflicts")
+    for tensor in tensors.take(listing[listed == UNKNOWN][:1]):
+        names = set(tensors.values("name"))
+        _known("tensor", tensor.conflicts or (), names, f"tensor {tensor.name!r}, 'conflicts'")
+    unscheduled = ~tensors.given("live", "conflicts") & ~tensors.having("kind", ALWAYS_LIVE)
+    for broken, cause in (
+        (tensors.given("keep"), "'keep' is only for instances with 'ops'"),
+        (tensors.given("rows"), "'rows' is only for instances with 'ops'"),
+        (unscheduled, "it needs 'live' or 'conflicts', since the instance has no 'ops'"),
+    ):
+        if broken.any():
+            raise InputError(cause, f"tensor {tensors[int(broken.argmax())].name!r}")
 
 
 def check_graph(tensors: Mapping[str, Tensor], ops: Sequence[Op], pools: Collection[str]) -> None:

@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal, TypeAlias
 
-from allocator.base.errors import InputError
 from allocator.base.pickling import public
 from allocator.problem import fields
 from allocator.problem.declarations import (
@@ -70,16 +69,19 @@ class Tensor:
 
     def __post_init__(self) -> None:
         validate(self, f"tensor {self.name!r}")
-        if self.gaps and (fault := self._gap_fault()):
-            raise InputError(fault, f"tensor {self.name!r}")
-        if self.rows and self.size % self.rows:
-            raise InputError(
-                f"its {self.size} bytes are not {self.rows} equal 'rows'", f"tensor {self.name!r}"
-            )
 
     @property
     def row_size(self) -> int:
         return self.size // (self.rows or 1)
+
+    _RELATED = ("gaps", "rows")
+
+    def _fault(self) -> str | None:
+        if self.gaps and (fault := self._gap_fault()):
+            return fault
+        if self.rows and self.size % self.rows:
+            return f"its {self.size} bytes are not {self.rows} equal 'rows'"
+        return None
 
     def _gap_fault(self) -> str | None:
         if self.live is None:
@@ -147,8 +149,11 @@ class Overlap:
 
     def __post_init__(self) -> None:
         validate(self, "overlap")
+
+    def _fault(self) -> str | None:
         if self.required and self.lead is not None:
-            raise InputError("one that is 'required' cannot have a 'lead'", "overlap")
+            return "one that is 'required' cannot have a 'lead'"
+        return None
 
 
 @public
@@ -202,11 +207,6 @@ class Op(_OpArguments):
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if fault := self._slicing_fault() or self._pair_fault() or self._window_fault():
-            raise InputError(fault, f"op {self.name!r}")
-
     @cached_property
     def parts(self) -> int:
         """How many commands it runs as."""
@@ -220,6 +220,9 @@ class Op(_OpArguments):
     @property
     def has_windows(self) -> bool:
         return any(operand.window for operand in self.inputs)
+
+    def _fault(self) -> str | None:
+        return self._slicing_fault() or self._pair_fault() or self._window_fault()
 
     def _window_fault(self) -> str | None:
         if any(operand.window for operand in self.outputs):
@@ -247,6 +250,8 @@ class Op(_OpArguments):
         return None
 
     def _pair_fault(self) -> str | None:
+        if not (self.overlaps or self.views):
+            return None
         inputs, outputs = {o.tensor for o in self.inputs}, {o.tensor for o in self.outputs}
         for what, pairs in (("an overlap", self.overlaps), ("a view", self.views)):
             for pair in pairs:

@@ -2,17 +2,20 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
-from itertools import accumulate, groupby, pairwise
+from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from allocator.problem.columns import Columns, IntArray
+from allocator.problem.holdings import holdings
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand, Plan
-from allocator.problem.workload import ALWAYS_LIVE
+from allocator.problem.workload import ALWAYS_LIVE, Tensor
 from allocator.program.lowered import Program, touched
 
 
@@ -42,45 +45,54 @@ class Occupancy:
     def __init__(
         self, instance: Instance, buffers: Iterable[Buffer], commands: Sequence[Command] | None = None
     ) -> None:
-        self.intervals: defaultdict[str, list[LiveInterval]] = defaultdict(list)
-        self.timeless: defaultdict[str, list[Buffer]] = defaultdict(list)
+        self.timeless: defaultdict[str, Sequence[Buffer]] = defaultdict(tuple)
         """By pool, the buffers that have bytes but no time: only conflicts keep them apart."""
         self.spans = _spans(commands or ())
         """The moments at which each command starts and ends."""
         self.shared: defaultdict[str, list[LiveInterval]] = defaultdict(list)
         """By pool, where an op writes an output over an input, or views share bytes."""
-        self._commands = commands or ()
+        self._buffers, self._commands = Columns.of(Buffer, buffers), commands or ()
+        self._held: defaultdict[str, Sequence[IntArray]] = defaultdict(lambda: _table([], []))
+        """By pool, an array for each field of its intervals, in which a buffer is an index."""
+        self.horizon = (0, max(2 * len(self._commands) - 1, 1))
         if commands is None:
-            ranges = [t.live for t in instance.tensors if t.live and t.live[0] < t.live[1]] or [(0, 1)]
-            starts, ends = zip(*ranges, strict=True)
-            self.horizon: tuple[int, int] = (min(starts), max(ends))
-            self._add_live_ranges(instance, [buffer for buffer in buffers if buffer.size])
+            self._add_live_ranges(instance.columns)
         else:
-            self.horizon = (0, max(2 * len(commands) - 1, 1))
-            self._add_graph(Program(instance, buffers, commands))
+            for pool, intervals in self._graph_intervals(Program(instance, self._buffers, commands)).items():
+                self._held[pool] = _table(
+                    self._buffers.find([each.buffer.name for each in intervals]), intervals
+                )
 
-    def loads(self, pool: str) -> tuple[list[int], list[int]]:
+    def intervals(self, pool: str, moment: int | None = None) -> list[LiveInterval]:
+        """All that a pool holds, or what it holds at one moment."""
+        owners, *sides = self._held[pool]
+        if moment is not None:
+            now = (sides[0] <= moment) & (moment < sides[1])
+            owners, sides = owners[now], [side[now] for side in sides]
+        return list(map(LiveInterval, self._buffers.take(owners), *(side.tolist() for side in sides)))
+
+    def loads(self, pool: str) -> tuple[IntArray, IntArray]:
         """The moments at which the pool's load may change, and the load from each on.
 
         Bytes that an op's output shares with its input count once.
         """
-        change: defaultdict[int, int] = defaultdict(int, {self.horizon[0]: 0})
-        for sign, intervals in ((1, self.intervals[pool]), (-1, self.shared[pool])):
-            for _, start, end, low, high in intervals:
-                size = sign * (high - low)
-                change[start] += size
-                change[end] -= size
-        moments = sorted(change)
-        return moments, list(accumulate(map(change.__getitem__, moments)))
+        moments, changes = [np.array([self.horizon[0]])], [np.array([0])]
+        for sign, (_, starts, ends, lows, highs) in (
+            (1, self._held[pool]),
+            (-1, _table([], self.shared[pool])),
+        ):
+            moments += [starts, ends]
+            changes += [sign * (highs - lows), sign * (lows - highs)]
+        order = np.argsort(times := np.concatenate(moments), kind="stable")
+        times, loads = times[order], np.concatenate(changes)[order].cumsum()
+        is_last = np.append(times[:-1] != times[1:], True)
+        return times[is_last], loads[is_last]
 
     def fullest(self, pool: str) -> Fullest:
         """The first moment of the pool's largest load."""
         moments, loads = self.loads(pool)
-        load = max(loads)
-        moment = moments[loads.index(load)]
-        return Fullest(
-            moment, load, [each for each in self.intervals[pool] if each.start <= moment < each.end]
-        )
+        moment = int(moments[loads.argmax()])
+        return Fullest(moment, int(loads.max()), self.intervals(pool, moment))
 
     def op_near(self, moment: int) -> tuple[str, str] | None:
         """`at` and an op that is running, or else `before` the next op, or else `after` the last."""
@@ -95,28 +107,29 @@ class Occupancy:
             return "before", coming[0]
         return ("after", ops[-1][0]) if ops else None
 
-    def _add_live_ranges(self, instance: Instance, buffers: list[Buffer]) -> None:
-        tensors = instance.tensor_named
-        for buffer in buffers:
-            tensor, low = tensors[buffer.tensor], buffer.offset
-            always = tensor.kind in ALWAYS_LIVE
-            start, end = self.horizon if always else tensor.live or (0, 0)
-            if start == end:
-                self.timeless[buffer.pool].append(buffer)
-            elif always or not tensor.gaps:
-                self.intervals[buffer.pool].append(LiveInterval(buffer, start, end, low, low + buffer.size))
-            else:
-                pieces = []
-                for gap in sorted(tensor.gaps, key=lambda gap: gap.live):
-                    pieces += [(start, gap.live[0], 0, buffer.size), (*gap.live, *(gap.window or (0, 0)))]
-                    start = gap.live[1]
-                self.intervals[buffer.pool] += [
-                    LiveInterval(buffer, since, until, low + first, low + last)
-                    for since, until, first, last in [*pieces, (start, end, 0, buffer.size)]
-                    if since < until and first < last
-                ]
+    def _add_live_ranges(self, tensors: Columns[Tensor]) -> None:
+        buffers, (starts, ends) = self._buffers, tensors.spans("live")
+        if (timed := starts < ends).any():
+            self.horizon = int(starts[timed].min()), int(ends[timed].max())
+        rows, sizes = tensors.find(buffers.values("tensor")), buffers.array("size")
+        always = tensors.having("kind", ALWAYS_LIVE)[rows]
+        starts, ends = (
+            np.where(always, self.horizon[0], starts[rows]),
+            np.where(always, self.horizon[1], ends[rows]),
+        )
+        gapped, gaps = np.flatnonzero(tensors.given("gaps")[rows] & ~always), tensors.sparse("gaps")
+        own_gaps = dict(zip(gapped.tolist(), map(gaps.__getitem__, rows[gapped].tolist()), strict=True))
+        owners, *times, lows, highs = holdings(starts, ends, sizes, own_gaps)
+        offsets, (samples, pools) = buffers.array("offset")[owners], buffers.groups("pool")
+        table = owners, *times, offsets + lows, offsets + highs
+        for number, sample in enumerate(samples):
+            own = pools[owners] == number if samples[1:] else slice(None)
+            self._held[sample.pool] = [column[own] for column in table]
+            self.timeless[sample.pool] = buffers.take((pools == number) & (starts == ends) & (sizes > 0))
 
-    def _add_graph(self, program: Program) -> None:
+    def _graph_intervals(self, program: Program) -> Mapping[str, list[LiveInterval]]:
+        """Lists what each pool holds, and adds what is shared to `shared`."""
+        by_pool = defaultdict[str, list[LiveInterval]](list)
         instance, buffers = (
             program.instance,
             {name: each for name, each in program.buffers.items() if each.size},
@@ -142,18 +155,19 @@ class Occupancy:
                 at_start = name == found.tensor and instance.held_at_start(name) and start == 0
                 since, until = 0 if at_start else None, end if name in instance.kept else None
                 uses = [use for use in striped[name] if use[2] >= start]
-                self.intervals[found.pool] += _striped_intervals(found, uses, since, until)
+                by_pool[found.pool] += _striped_intervals(found, uses, since, until)
             elif found and start < end:
-                self.intervals[found.pool].append(
+                by_pool[found.pool].append(
                     LiveInterval(found, start, end, found.offset, found.offset + found.size)
                 )
         viewed = {
             name for op in instance.ops or () for view in op.views for name in (view.input, view.output)
         }
-        for pool, intervals in self.intervals.items() if viewed else ():
+        for pool, intervals in by_pool.items():
             self.shared[pool] += _aliased(
                 [each for each in intervals if each.buffer.tensor in viewed], self.shared[pool]
             )
+        return by_pool
 
     def _stripe_uses(self, program: Program) -> dict[str, list[tuple[int, int, int, int]]]:
         """For each whole buffer that stripes use, the bytes and the moments of each of its uses."""
@@ -172,6 +186,11 @@ class Occupancy:
                 if access.buffer.name in uses:
                     uses[access.buffer.name].append((*access.span, *moments))
         return uses
+
+
+def _table(owners: ArrayLike, intervals: Sequence[LiveInterval]) -> list[IntArray]:
+    sides = np.array([each[1:] for each in intervals], dtype=np.int64).reshape(-1, 4)
+    return [np.asarray(owners, dtype=np.int64), *sides.T]
 
 
 def _striped_intervals(

@@ -129,7 +129,8 @@ def scene_of(instance: Instance, plan: Plan, explain: ExplainSize | None = None)
     items = _items(instance, drawn, pairs, fault)
 
     timed = bool(drawn.commands) or (
-        any(occupancy.intervals.values()) and any(tensor.live for tensor in instance.tensors)
+        any(occupancy.intervals(pool.name) for pool in instance.pools)
+        and any(tensor.live for tensor in instance.tensors)
     )
     start, end = timeline.start, float(timeline.end)
     timed_end = end if timed else start
@@ -231,7 +232,7 @@ def _panel(
             for buffer, start, end, low, high in intervals
         ]
 
-    boxes, overlaps = boxed(occupancy.intervals[pool.name]), boxed(occupancy.shared[pool.name])
+    boxes, overlaps = boxed(occupancy.intervals(pool.name)), boxed(occupancy.shared[pool.name])
     if not plan.found and len({box.item for box in boxes}) == 2:  # Perhaps two pins that clash.
         common = (_common(first, second) for first, second in combinations(boxes, 2))
         overlaps = [box for box in common if box.start < box.end and box.low < box.high]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from math import ceil
 
-from allocator.base.text import is_formula, number, printable
+from allocator.base.text import formulas_among, number, printable
 from allocator.formats.csv import csv_table
 from allocator.problem.plan import Plan
 
@@ -40,9 +40,9 @@ def spreadsheet(rows: Sequence[Mapping[str, object]]) -> str:
         if not isinstance(value, str):
             return "" if value is None else value
         text = printable(value)
-        return f"'{text}" if is_formula(text) else text
+        return f"'{text}" if formulas_among([text]) else text
 
-    return csv_table.render([list(rows[0]), *([cell(value) for value in row.values()] for row in rows)])
+    return csv_table.render(list(rows[0]), [[str(cell(row[key])) for row in rows] for key in rows[0]])
 
 
 def front(plans: Sequence[Plan], pools: Sequence[str]) -> str:

@@ -60,7 +60,7 @@ def _commands(timeline: Timeline) -> Iterator[_Event]:
 
 def _loads(instance: Instance, occupancy: Occupancy, timeline: Timeline) -> Iterator[_Event]:
     for pool in instance.pools:
-        moments, loads = occupancy.loads(pool.name)
+        moments, loads = (each.tolist() for each in occupancy.loads(pool.name))
         # A trace has no negative times.
         times = (timeline.at(moment) - min(timeline.start, 0) for moment in moments)
         for time, load in dict(zip(times, loads, strict=True)).items():

@@ -1,6 +1,7 @@
 """Lowers a solution to a plan: named buffers, and commands with their waits and times."""
 
 from collections import Counter
+from collections.abc import Sequence
 from fractions import Fraction
 
 from allocator.base.errors import FalseProofError
@@ -15,6 +16,7 @@ from allocator.schedule.steps import COPY, HOME, OpStep
 
 def to_plan(chip: Chip, solution: Solution, weights: Weights, bound: Fraction) -> Plan:
     """The plan of a solution, which is not yet checked."""
+    buffers: Sequence[Buffer]
     if isinstance(solution, Assignment):
         buffers, commands = solution.buffers(), None
     else:

@@ -63,7 +63,7 @@ def test_a_plan_is_the_same_rows_with_offsets_and_extra_columns_are_named():
     original = b"Title\r\nnote;Buffer;start;end;size;hint\r\nx, y;a;0;2;4096.0;\r\n\r\n;b;1;1;8;3\r\n"
     with pytest.warns(AllocatorWarning, match="in.csv: these columns are ignored: 'note'"):
         instance = minimalloc_csv.parse(original, "in.csv")
-    assert minimalloc_csv.render(instance, stacked(instance), original) == (
+    assert minimalloc_csv.render(instance, stacked(instance), minimalloc_csv.Sheet(original)) == (
         'note,buffer,start,end,size,hint,offset\n"x, y",a,0,2,4096,-1,0\n,b,1,1,8,3,2097152\n'
     )
 
@@ -118,7 +118,9 @@ def test_ids_come_back_exactly(from_original):
     csv.writer(stream).writerows([["id", "lower", "upper", "size"], *([name, 0, 1, 4] for name in ids)])
     original = stream.getvalue().encode()
     instance = minimalloc_csv.parse(original)
-    written = minimalloc_csv.render(instance, stacked(instance), original if from_original else None)
+    written = minimalloc_csv.render(
+        instance, stacked(instance), minimalloc_csv.Sheet(original) if from_original else None
+    )
     assert [row["id"] for row in csv.DictReader(io.StringIO(written, newline=""))] == ids
     assert [buffer.name for buffer in minimalloc_csv.parse_plan(written).buffers] == ids
 

@@ -148,8 +148,8 @@ def test_leaves_alone_the_stretches_that_fit():
 def test_threads_report_each_gain_in_order():
     packing, heard = packing_of(tiling(1, 80)), []
     best = BestPacking(Layout(packing), stacked(packing).offsets, 0)
-    best.on_better = lambda: heard.append(best.packed)
-    ExactSearch(best).run(Budget(Deadline(600), workers=3))
+    with best.reporting(lambda: heard.append(best.packed)):
+        ExactSearch(best).run(Budget(Deadline(600), workers=3))
     assert best.size == best.bound == 10**6
     assert heard[-1].offsets is best.offsets
     assert not any(faults(packing, each.offsets) for each in heard[-3:])

@@ -125,8 +125,8 @@ def test_each_gain_is_reported_and_a_seed_gives_the_same_offsets():
     packing, heard = scattered(1500, 200), []
     budget = work(0.2)
     packed = first_packing(packing, budget.deadline)
-    packed.on_better = lambda: heard.append(packed.packed)
-    improve(packed, budget)
+    with packed.reporting(lambda: heard.append(packed.packed)):
+        improve(packed, budget)
     assert len(heard) > 1
     assert [each.size for each in heard] == sorted((each.size for each in heard), reverse=True)
     assert heard[-1].offsets.tolist() == packed.offsets.tolist() == pack(packing, work(0.2)).offsets.tolist()

@@ -152,7 +152,7 @@ def test_any_plan_is_drawn_truly(family):
         occupancy = Occupancy(instance, plan.buffers, plan.commands)
         for pool in instance.pool_named:
             for moment, load in zip(*occupancy.loads(pool), strict=True):
-                held = [range(s.low, s.high) for s in occupancy.intervals[pool] if s.start <= moment < s.end]
+                held = [range(s.low, s.high) for s in occupancy.intervals(pool) if s.start <= moment < s.end]
                 assert load == len(set().union(*held))
         assert json.loads(trace.render(instance, plan))["traceEvents"]
 

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+import numpy as np
+
 from allocator.analysis.explain.pins import whole_pinned_homes
 from allocator.analysis.explain.wording import largest_first, names, with_sizes
 from allocator.base.text import byte_count
 from allocator.graph.tables import Tables
 from allocator.problem.homes import home_pools
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Buffer, Explanation
+from allocator.problem.plan import Explanation, home_buffers
 from allocator.problem.workload import ALWAYS_LIVE
 from allocator.program.occupancy import Occupancy
 from allocator.search.least_load import LeastLoads, Load
@@ -83,11 +85,14 @@ def _pin_needs(instance: Instance, tables: Tables | None) -> Iterator[Need]:
 
 
 def _range_loads(instance: Instance) -> Iterator[tuple[Group, Load]]:
-    choices = [frozenset(home_pools(instance.chip, tensor)) for tensor in instance.tensors]
+    samples, alike = instance.columns.groups("home", "pools", "kind")
+    choices = [frozenset(home_pools(instance.chip, tensor)) for tensor in samples]
     for group in _capped(instance, choices):
-        confined = [tensor for tensor, pools in zip(instance.tensors, choices, strict=True) if pools <= group]
-        occupancy = Occupancy(instance, (Buffer(t.name, t.name, "", 0, t.size) for t in confined))
-        always = {tensor.name: tensor.size for tensor in confined if tensor.kind in ALWAYS_LIVE}
+        confined = instance.columns.take(np.array([pools <= group for pools in choices])[alike])
+        occupancy = Occupancy(
+            instance, home_buffers(confined, [""] * len(confined), np.zeros(len(confined), np.int64))
+        )
+        always = {tensor.name: tensor.size for tensor in confined.take(confined.having("kind", ALWAYS_LIVE))}
         moment, most, intervals = occupancy.fullest("")
         if most == sum(always.values()):
             yield group, Load(most, always, "At all times")

@@ -1,24 +1,26 @@
 """What sets the size of a plan's pools."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from math import inf, lcm
 
+import numpy as np
+
 from allocator.analysis.explain.wording import largest_first, with_sizes
 from allocator.base.text import byte_count, shortened
+from allocator.problem.columns import Columns, IntArray
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, Explanation, OpCommand, Plan
-from allocator.problem.workload import ALWAYS_LIVE
-from allocator.program.occupancy import Fullest, Occupancy
+from allocator.problem.workload import ALWAYS_LIVE, Tensor
+from allocator.program.occupancy import Fullest, LiveInterval, Occupancy
 
 _MOST_POOLS = 3
 
 
 def what_sets_peak(instance: Instance, plan: Plan) -> Explanation:
-    """The fields are about the pool that adds most to the peak. `proved` means that no peak is lower.
+    """Explains a plan's peak. `proved` means that no peak is lower.
 
-    If no pool adds to it, they are about the pool that is nearest to its capacity.
+    The other fields are about the pool that adds most to it or, if none does, is nearest to its capacity.
     """
     used = [pool for pool in instance.pools if plan.pools.get(pool.name)]
     if not used:
@@ -40,17 +42,19 @@ def what_sets_peak(instance: Instance, plan: Plan) -> Explanation:
 
 
 def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: str) -> Explanation:
-    """The pool must hold something."""
+    """Explains the size of one pool, which must hold something."""
     size, fullest = plan.pools[pool], occupancy.fullest(pool)
     if fullest.load == size:
         return _live_tensors(instance, occupancy, fullest, pool, f"The size of {pool!r} is set", "all its")
-    buffers = [buffer for buffer in plan.buffers if buffer.pool == pool and buffer.size]
-    top = max(buffers, key=lambda buffer: buffer.offset + buffer.size)
+    buffers = plan.columns
+    sizes = buffers.array("size")
+    tops = np.where(buffers.having("pool", [pool]) & (sizes > 0), buffers.array("offset") + sizes, 0)
+    owners = instance.columns.find(buffers.values("tensor"))
+    top, tensor = buffers[int(tops.argmax())], instance.tensors[int(owners[tops.argmax()])]
     opening = f"The size of {pool!r}, {byte_count(size)}, is set by"
-    tensor = instance.tensor_named[top.tensor]
     if top.name == tensor.name and tensor.offset is not None:
         cause = f"the pin of {top.name!r} at offset {top.offset:,}"
-    elif sum((stack := _conflicting_stack(instance, buffers)).values()) > fullest.load:
+    elif sum((stack := _conflicting_stack(instance, buffers, tops)).values()) > fullest.load:
         kind = "a stack of conflicting tensors: " if len(stack) > 1 else ""
         text = f"{opening} {kind}{with_sizes(stack)}."
         return Explanation(text=text, pool=pool, tensors=tuple(largest_first(stack)))
@@ -75,14 +79,17 @@ def _live_tensors(
         held[each.buffer.name] += each.high - each.low
     tensor_of = {each.buffer.name: each.buffer.tensor for each in fullest.intervals}
     near = occupancy.op_near(fullest.moment)
-    always = all(name == tensor_of[name] and instance.tensor_named[name].kind in ALWAYS_LIVE for name in held)
+    always = all(
+        each.buffer.name == tensor.name and tensor.kind in ALWAYS_LIVE
+        for each, tensor in zip(fullest.intervals, _tensors_of(instance, fullest.intervals), strict=True)
+    )
     op, time, place = None, None, "from start to end"
     if near and not always:
         op, place = near[1], f"{near[0]} op {near[1]!r}"
     elif instance.ops is None and not always:
         time, place = fullest.moment, f"at time {fullest.moment:,}"
     amount = f"{share} {byte_count(fullest.load)}".lstrip()
-    overlapped = ", partly overlapping" * (sum(held.values()) > fullest.load)
+    overlapped = ", partly overlapping" if sum(held.values()) > fullest.load else ""
     return Explanation(
         text=f"{opening} {place}, with {amount} taken by {with_sizes(held)}{overlapped}.",
         pool=pool,
@@ -92,32 +99,41 @@ def _live_tensors(
     )
 
 
+def _tensors_of(instance: Instance, intervals: list[LiveInterval]) -> Columns[Tensor]:
+    return instance.columns.take(instance.columns.find([each.buffer.tensor for each in intervals]))
+
+
 def _only_padding(instance: Instance, fullest: Fullest, size: int) -> bool:
     """Whether the buffers of that moment reach the top, each as low as its alignment lets it lie."""
     height = 0
-    for each in sorted(fullest.intervals, key=lambda each: each.low):
-        pool, tensor = instance.pool_named[each.buffer.pool], instance.tensor_named[each.buffer.tensor]
-        if each.low - height >= lcm(pool.alignment, tensor.alignment):
+    intervals = sorted(fullest.intervals, key=lambda each: each.low)
+    for each, tensor in zip(intervals, _tensors_of(instance, intervals), strict=True):
+        if each.low - height >= lcm(instance.pool_named[each.buffer.pool].alignment, tensor.alignment):
             return False
         height = max(height, each.high)
     return height == size
 
 
-def _conflicting_stack(instance: Instance, buffers: Sequence[Buffer]) -> dict[str, int]:
-    """The highest buffer, the highest listed conflict under it, and so on; and those always live."""
-    if instance.ops is not None or all(tensor.live and not tensor.conflicts for tensor in instance.tensors):
+def _conflicting_stack(instance: Instance, buffers: Columns[Buffer], tops: IntArray) -> dict[str, int]:
+    """The highest buffer, the highest listed conflict under it, and so on; and those always live.
+
+    `tops` says where each buffer ends, and is 0 for those that take no room in the pool.
+    """
+    tensors = instance.columns
+    if instance.ops is not None:
         return {}
-    always = {b.name: b.size for b in buffers if instance.tensor_named[b.name].kind in ALWAYS_LIVE}
-    placed = {buffer.name: buffer for buffer in buffers if buffer.name not in always}
-    under: defaultdict[str, list[Buffer]] = defaultdict(list)
-    for name, buffer in placed.items():
-        for other in filter(None, map(placed.get, instance.tensor_named[name].conflicts or ())):
-            if other.offset < buffer.offset:
-                under[name].append(other)
-            elif buffer.offset < other.offset:
-                under[other.name].append(buffer)
-    stack, below = {}, list(placed.values())
-    while below:
-        highest = max(below, key=lambda buffer: buffer.offset + buffer.size)
-        stack[highest.name], below = highest.size, under[highest.name]
-    return stack | always
+    ones, others = tensors.references("conflicts")
+    if not len(ones) and tensors.given("live").all():
+        return {}
+    tops, sizes = tops[buffers.find(tensors.values("name"))], tensors.array("size")
+    always = tensors.having("kind", ALWAYS_LIVE) & (tops > 0)
+    tops, offsets = np.where(always, 0, tops), tops - sizes
+    uppers, lowers = np.append(ones, others), np.append(others, ones)
+    under = (offsets[lowers] < offsets[uppers]) & (tops[lowers] > 0)
+    uppers, lowers = uppers[under], lowers[under]
+    order = np.argsort(tops[lowers], kind="stable")
+    highest_under = dict(zip(uppers[order].tolist(), lowers[order].tolist(), strict=True))
+    stack = [int(tops.argmax())] if tops.any() else []
+    while stack and stack[-1] in highest_under:
+        stack.append(highest_under[stack[-1]])
+    return {t.name: t.size for t in tensors.take(np.append(stack, np.flatnonzero(always)).astype(np.int64))}

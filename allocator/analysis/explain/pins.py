@@ -19,7 +19,7 @@ def _pinned_homes(instance: Instance) -> list[Buffer]:
     """The pinned homes that have bytes. Every tensor must have a possible home."""
     return [
         Buffer(tensor.name, tensor.name, home_pools(instance.chip, tensor)[0], tensor.offset, tensor.size)
-        for tensor in instance.tensors
+        for tensor in instance.columns.take(instance.columns.given("offset"))
         if tensor.offset is not None and tensor.size
     ]
 
@@ -52,8 +52,9 @@ def impossible_pin(instance: Instance, tables: Tables | None) -> Explanation | N
 
 def _range_clashes(instance: Instance, pinned: Mapping[str, Buffer]) -> Iterator[Explanation]:
     yield from _always_live_clashes(instance, pinned)
-    for intervals in Occupancy(instance, pinned.values()).intervals.values():
-        if pair := _first_clash(intervals):
+    occupancy = Occupancy(instance, pinned.values())
+    for pool in instance.pool_named:
+        if pair := _first_clash(occupancy.intervals(pool)):
             time = pair[1].start
             yield _clash(pair[0].buffer, pair[1].buffer, f"both are live at time {time:,}", time=time)
     for buffer in pinned.values():

@@ -2,33 +2,46 @@
 
 import csv
 import io
+import json
 import re
 import reprlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
-from itertools import islice
+from itertools import chain, compress, islice
+from typing import Any, TextIO
+
+import numpy as np
 
 from allocator.base.errors import InputError
 from allocator.base.sizes import parse_size
 from allocator.formats.files import decode
+from allocator.problem.columns import BATCH, Column, IntArray, Numbers
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 100
 
+_LARGEST = 2**62
+"""Up to this, a number is kept in 64 bits."""
+_NO_NUMBERS = Numbers.of(np.zeros(0, dtype=np.int64))
+
+_PLAIN_NUMBERS = re.compile(r"(?:[0-9,]++|(?<![0-9])-(?=[0-9]{1,18}\b))++")
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([,.'\u2019\s])\d{3}(?:\2\d{3}){0,9})(?:(?!\2)[.,]0{1,30})?")
 _GROUPED_IN_LAKHS = re.compile(r"\d{1,2}(?:,\d\d){1,9},\d{3}")
 _DECIMAL = re.compile(r"([-+]?\d{1,30})(?:[.,](\d{0,30}))?(?:[eE]([-+]?\d{1,2}))?")
-_NEEDS_QUOTES = re.compile('[,"\r\n]')
+_NEED_QUOTES = frozenset(',"\r\n')
 
 
 class Table:
-    """The header is the early line in which `recognise` knows the most cells."""
+    """A table whose header is the early line in which `recognise` knows the most cells."""
 
     def __init__(self, data: bytes | str, recognise: Callable[[str], object]) -> None:
-        self._text = data if isinstance(data, str) else decode(data)
+        text = (data if isinstance(data, str) else decode(data)).rstrip()
+        self._data = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+        self._encoding = "utf-8" if isinstance(data, str) else json.detect_encoding(data)
         best, self.header_line, self.delimiter = -1, 0, ","
         self.header: list[str] = []
-        start = list(islice(io.StringIO(self._text[: 2**20], newline=""), _MOST_TITLE_LINES))
+        start = list(islice(io.StringIO(self._open().read(2**20), newline=""), _MOST_TITLE_LINES))
         for number, line in enumerate(start, 1):
             for delimiter in _DELIMITERS if line.strip() else "":
                 cells = _cells(line, delimiter)
@@ -40,30 +53,93 @@ class Table:
             self.header.pop()
         self.above = [_cells(line, self.delimiter) for line in start[: self.header_line - 1]]
         """The lines before the header."""
+        self.lines = max(text.count("\n"), text.count("\r")) + 1 - self.header_line
+        """How many lines there are below the header, up to the last that is not blank."""
 
-    @property
-    def lines(self) -> int:
-        """How many there are below the header, up to the last that is not blank."""
-        text = self._text.rstrip()
-        return max(text.count("\n"), text.count("\r")) + 1 - self.header_line
+    def columns(self, numeric: Mapping[int, str], optional: Collection[int]) -> list[Column]:
+        """The cells of the rows that are not blank, column by column.
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not blank, with its line, and with exactly the header's columns."""
-        lines = islice(io.StringIO(self._text, newline=""), self.header_line, None)
-        reader, width = csv.reader(lines, delimiter=self.delimiter, strict=True), len(self.header)
-        line = self.header_line + 1
-        try:
+        `numeric` has the index and the name of each column of numbers. Those in `optional` may have blanks.
+        """
+        texts, numbers = [list[str]() for _ in self.header], {index: [_NO_NUMBERS] for index in numeric}
+        done = 0
+        for rows in self._batches():
+            for index, cells in enumerate(zip(*rows, strict=True)):
+                if index in numeric:
+                    numbers[index].append(self._numbers(cells, numeric[index], index in optional, done))
+                else:
+                    texts[index] += cells
+            done += len(rows)
+        return [
+            Numbers(*map(np.concatenate, zip(*numbers[index], strict=True))) if index in numeric else cells
+            for index, cells in enumerate(texts)
+        ]
+
+    def line(self, row: int | None) -> str:
+        """The place of a row, counted without the blank ones. For `None`, of the first that is not CSV."""
+        reader, line, index = self._reader(), self.header_line + 1, 0
+        with suppress(csv.Error):
             for cells in reader:
-                if "".join(cells).strip():
-                    yield line, cells if len(cells) == width else _trimmed(cells, width, line)
+                if any(_texts([cells])):
+                    if index == row:
+                        break
+                    index += 1
                 line = self.header_line + reader.line_num + 1
+        return f"line {line}"
+
+    def _open(self) -> TextIO:
+        """The text as a file. A `StringIO` would take four bytes for each character."""
+        return io.TextIOWrapper(io.BytesIO(self._data), self._encoding, "surrogatepass", newline="")
+
+    def _reader(self) -> Any:
+        lines = islice(self._open(), self.header_line, None)
+        return csv.reader(lines, delimiter=self.delimiter, strict=True)
+
+    def _batches(self) -> Iterator[list[list[str]]]:
+        """The rows that are not blank, with exactly the header's columns."""
+        reader, width, done = self._reader(), len(self.header), 0
+        try:
+            while batch := list(islice(reader, BATCH)):
+                batch = list(compress(batch, _texts(batch)))
+                if set(map(len, batch)) != {width}:
+                    batch = [self._trimmed(cells, row) for row, cells in enumerate(batch, done)]
+                yield batch
+                done += len(batch)
         except csv.Error as error:
             raise InputError(
-                f"this row is not valid CSV ({error}); check its quotes", f"line {line}"
+                f"this row is not valid CSV ({error}); check its quotes", self.line(None)
             ) from None
 
+    def _trimmed(self, cells: list[str], row: int) -> list[str]:
+        width = len(self.header)
+        if len(cells) < width or any(_texts([cells[width:]])):
+            advice = "; put quotes around a cell that holds the separator" if len(cells) > width else ""
+            raise InputError(
+                f"the header has {width} columns, but this row has {len(cells)}{advice}", self.line(row)
+            )
+        return cells[:width]
+
+    def _numbers(self, cells: Sequence[str], name: str, optional: bool, first_row: int) -> Numbers:
+        """Reads part of a column. Its array holds Python's integers if one is too large for 64 bits."""
+        given = np.fromiter(map(bool, map(str.strip, cells)), bool) if optional else np.ones(len(cells), bool)
+        present = list(compress(cells, given.tolist())) if optional else cells
+        if (found := _plain_numbers(present)) is None:
+            values: list[int] = []
+            try:
+                values.extend(map(self.number, present))
+            except InputError as error:
+                row = first_row + int(np.flatnonzero(given)[len(values)])
+                raise InputError(f"{name!r} {error.cause}", self.line(row)) from None
+            fits = all(abs(value) <= _LARGEST for value in values)
+            found = np.array(values, dtype=np.int64 if fits else object)
+        if not optional:
+            return Numbers(found, given)
+        column = np.zeros(len(cells), dtype=found.dtype)
+        column[given] = found
+        return Numbers(column, given)
+
     def number(self, cell: str) -> int:
-        """Raises `InputError` with a cause that follows the column's name."""
+        """Reads a cell's number, or raises `InputError` with a cause that follows the column's name."""
         if len(cell) < 20 and cell.isdecimal():
             return int(cell)
         text = cell.strip().replace("\N{MINUS SIGN}", "-")
@@ -96,21 +172,34 @@ def _cells(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def _trimmed(cells: list[str], width: int, line: int) -> list[str]:
-    if len(cells) < width or "".join(cells[width:]).strip():
-        advice = "; put quotes around a cell that holds the separator" if len(cells) > width else ""
-        raise InputError(
-            f"the header has {width} columns, but this row has {len(cells)}{advice}", f"line {line}"
-        )
-    return cells[:width]
+def _plain_numbers(cells: Sequence[str]) -> IntArray | None:
+    """The numbers, if each cell is just digits and perhaps a sign, which NumPy reads far more quickly."""
+    joined = ",".join(cells)
+    if not (all(cells) and _PLAIN_NUMBERS.fullmatch(joined)) or joined.count(",") >= len(cells):
+        return None
+    numbers = np.fromstring(joined, dtype=np.int64, sep=",")
+    return numbers if numbers.max() <= _LARGEST else None  # One that overflows is read as the largest.
 
 
-def render(rows: Iterable[Sequence[object]]) -> str:
-    """Commas and line feeds, and quotes only where needed, since MiniMalloc reads nothing else."""
+def _texts(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Each row's text, which is empty if the row is blank."""
+    return map(str.strip, map("".join, rows))
 
-    def written(cell: object) -> str:
-        if isinstance(cell, str) and _NEEDS_QUOTES.search(cell):
-            return '"' + cell.replace('"', '""') + '"'
-        return str(cell)
 
-    return "".join([",".join(map(written, row)) + "\n" for row in rows])
+def render(header: Sequence[str], columns: Sequence[Sequence[str] | IntArray]) -> str:
+    """The table with commas and line feeds, and quotes only where needed, as MiniMalloc reads it."""
+    parts, row = [",".join(_quoted(header)) + "\n"], ",".join(["%s"] * len(columns)) + "\n"
+    for start in range(0, len(columns[0]), BATCH):
+        batch = [column[start : start + BATCH] for column in columns]
+        cells = [part.tolist() if isinstance(part, np.ndarray) else _quoted(part) for part in batch]
+        parts.append(row * len(cells[0]) % tuple(chain.from_iterable(zip(*cells, strict=True))))
+    return "".join(parts)
+
+
+def _quoted(texts: Sequence[str]) -> Sequence[str]:
+    everything = "".join(texts)
+    if not any(mark in everything for mark in _NEED_QUOTES):
+        return texts
+    return [
+        '"' + text.replace('"', '""') + '"' if _NEED_QUOTES.intersection(text) else text for text in texts
+    ]

@@ -5,21 +5,33 @@ import reprlib
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain, compress, count
+from operator import eq
+from typing import TypeVar
+
+import numpy as np
 
 from allocator.base.errors import AllocatorWarning, InputError, suggestion
-from allocator.base.text import is_formula, listed
+from allocator.base.text import formulas_among, listed
 from allocator.formats.csv import csv_table
 from allocator.formats.files import error_context
+from allocator.problem.columns import UNKNOWN, Column, Columns, IntArray, Mask, Numbers, regrouped
+from allocator.problem.declarations import first_refused, validated
 from allocator.problem.instance import DEFAULT_POOLS, Instance
-from allocator.problem.plan import Buffer, Plan
+from allocator.problem.plan import Plan, home_buffers
 from allocator.problem.validation import MOST_TENSORS
-from allocator.problem.workload import Gap, Tensor
+from allocator.problem.workload import ALWAYS_LIVE, Gap, Tensor
+
+T = TypeVar("T")
 
 _REQUIRED = ("id", "lower", "upper", "size")
 _COLUMNS = {
     **{name: name for name in (*_REQUIRED, "alignment", "hint", "gaps", "offset")},
     **{"buffer": "id", "buffer_id": "id", "start": "lower", "begin": "lower", "end": "upper"},
 }
+_BLANKS = {"alignment": 1, "hint": -1, "offset": 0}
+"""The columns of numbers that may have blank cells, and what a plan writes in those."""
 _GAP = re.compile(r"(-?\d{1,20})-(-?\d{1,20})(?:@(\d{1,20}):(\d{1,20}))?")
 
 
@@ -27,8 +39,8 @@ def _spelling(title: str) -> str:
     return "_".join(title.lower().replace("-", " ").split())
 
 
-class _Sheet:
-    """A table whose columns are known by their meaning."""
+class Sheet:
+    """A table of live ranges, whose columns are known by their meaning. Its rows are read only once."""
 
     def __init__(self, data: bytes | str) -> None:
         self.table = csv_table.Table(data, lambda title: _COLUMNS.get(_spelling(title)))
@@ -54,7 +66,7 @@ class _Sheet:
     def _is_row(self, cells: list[str]) -> bool:
         try:
             for column in ("lower", "upper", "size"):
-                self.number(cells, column)
+                self.table.number(cells[self.index[column]])
         except (InputError, IndexError):
             return False
         return True
@@ -63,98 +75,140 @@ class _Sheet:
     def extras(self) -> list[str]:
         return [title.strip() for title in self.titles if title not in _COLUMNS and title.strip()]
 
-    def tensors(self) -> list[Tensor]:
+    @cached_property
+    def cells(self) -> list[Column]:
+        """The table's columns, in its own order."""
         if self.table.lines > MOST_TENSORS:
             raise InputError(f"it has {self.table.lines:,} rows, and the limit is {MOST_TENSORS:,} buffers")
-        tensors, lines = [], dict[str, int]()
-        for line, cells in self.table.rows():
+        numeric = {at: self.titles[at] for column, at in self.index.items() if column not in ("id", "gaps")}
+        return self.table.columns(numeric, [at for column, at in self.index.items() if column in _BLANKS])
+
+    @cached_property
+    def tensors(self) -> Columns[Tensor]:
+        names = self._texts("id", slice(None))
+        try:
+            tensors = self._tensors(slice(None))
+        except InputError:
+            row = first_refused(len(names), self._tensors)
             try:
-                tensor = self._tensor(cells)
+                self._tensors(slice(row, row + 1))
             except InputError as error:
-                raise error.within(f"line {line}") from None
-            if (first := lines.setdefault(tensor.name, line)) != line:
-                raise InputError(f"the id {tensor.name!r} is already on line {first}", f"line {line}")
-            tensors.append(tensor)
+                raise error.within(self.table.line(row)) from None
+            raise
+        for row in tensors.repeated[:1]:
+            first = self.table.line(names.index(names[row]))
+            raise InputError(f"the id {names[row]!r} is already on {first}", self.table.line(row))
         return tensors
 
-    def _tensor(self, cells: list[str]) -> Tensor:
-        name, size = cells[self.index["id"]], self.number(cells, "size")
-        if not name.strip():
+    def _tensors(self, rows: slice) -> Columns[Tensor]:
+        names = self._texts("id", rows)
+        alone = len(names) == 1
+        if not all(map(str.strip, names)):
             raise InputError("its id is empty")
-        live = self.number(cells, "lower"), self.number(cells, "upper") + self.inclusive
-        if len(self.index) == len(_REQUIRED):
-            return Tensor(name, size, live=live)
-        alignment, offset, hint = (self._optional(cells, key) for key in ("alignment", "offset", "hint"))
-        gaps = cells[self.index["gaps"]].split() if "gaps" in self.index else ()
-        return Tensor(
-            name,
-            size,
-            live=live,
-            alignment=1 if alignment is None else alignment,
-            offset=offset,
-            hint=None if hint is None or hint < 0 else hint,
-            gaps=tuple(map(self._gap, gaps)),
+        lower, upper = (self._numbers(column, rows).values for column in ("lower", "upper"))
+        live = Numbers.of(np.column_stack([lower, upper + self.inclusive]))
+        columns: dict[str, Column] = {"name": names, "size": self._numbers("size", rows), "live": live}
+        for column in self.index.keys() & _BLANKS:
+            values, given = self._numbers(column, rows)
+            if column == "hint":
+                values, given = np.maximum(values, 0), given & (values >= 0)
+            elif column == "alignment":
+                given = given & (values != 1)
+            columns[column] = Numbers(values, given)
+        if "gaps" in self.index:
+            columns["gaps"] = self._gaps(self._texts("gaps", rows))
+        return _validated(Tensor, len(names), columns, alone)
+
+    def _texts(self, column: str, rows: slice) -> list[str]:
+        cells = self.cells[self.index[column]]
+        assert isinstance(cells, list)
+        return cells if rows == slice(None) else cells[rows]
+
+    def _numbers(self, column: str, rows: slice) -> Numbers:
+        cells = self.cells[self.index[column]]
+        assert isinstance(cells, Numbers)
+        return Numbers(cells.values[rows], cells.given[rows])
+
+    def _gaps(self, cells: list[str]) -> list[tuple[Gap, ...] | None]:
+        listed = {row: cells[row].split() for row in compress(count(), cells)}
+        numbers: list[str] = []
+        for text in chain.from_iterable(listed.values()):
+            if not (match := _GAP.fullmatch(text)):
+                raise InputError(f"a gap must look like 3-5 or 3-5@0:64, not {reprlib.repr(text)}")
+            numbers += match.groups("-1")
+        table = np.array(list(map(int, numbers)), dtype=object).reshape(-1, 4) + np.array(
+            [0, self.inclusive, 0, 0]
         )
-
-    def number(self, cells: list[str], column: str) -> int:
-        try:
-            return self.table.number(cells[self.index[column]])
-        except InputError as error:
-            raise InputError(f"{self.titles[self.index[column]]!r} {error.cause}") from None
-
-    def _optional(self, cells: list[str], column: str) -> int | None:
-        given = column in self.index and cells[self.index[column]].strip()
-        return self.number(cells, column) if given else None
-
-    def _gap(self, text: str) -> Gap:
-        if not (match := _GAP.fullmatch(text)):
-            raise InputError(f"a gap must look like 3-5 or 3-5@0:64, not {reprlib.repr(text)}")
-        window = (int(match[3]), int(match[4])) if match[3] else None
-        return Gap((int(match[1]), int(match[2]) + self.inclusive), window)
+        columns = {
+            "live": Numbers.of(table[:, :2]),
+            "window": Numbers(np.maximum(table[:, 2:], 0), table[:, 2] >= 0),
+        }
+        gaps = dict(
+            zip(
+                listed,
+                regrouped(_validated(Gap, len(table), columns, len(cells) == 1), map(len, listed.values())),
+                strict=True,
+            )
+        )
+        return list(map(gaps.get, range(len(cells))))
 
 
-def parse(data: bytes | str, file: str = "") -> Instance:
+def _validated(kind: type[T], length: int, columns: Mapping[str, Column], alone: bool) -> Columns[T]:
+    """Checks the objects of some rows. Those of a row that is read `alone` word their own errors."""
+    if alone:
+        unchecked = Columns(kind, length, columns)
+        for values in zip(*map(unchecked.values, columns), strict=True):
+            kind(**{field: value for field, value in zip(columns, values, strict=True) if value is not None})
+    return validated(kind, length, columns)
+
+
+def parse(data: Sheet | bytes | str, file: str = "") -> Instance:
     with error_context(file):
-        sheet = _Sheet(data)
-        instance = Instance(tensors=sheet.tensors())
-    for doubt in _doubts(sheet, instance.tensors):
+        sheet = data if isinstance(data, Sheet) else Sheet(data)
+        instance = Instance(tensors=sheet.tensors)
+    for doubt in _doubts(sheet):
         warnings.warn(f"{file}: {doubt}" if file else doubt, AllocatorWarning, stacklevel=2)
     return instance
 
 
-def _doubts(sheet: _Sheet, tensors: Sequence[Tensor]) -> Iterator[str]:
+def _doubts(sheet: Sheet) -> Iterator[str]:
+    """What is valid in a table, but is probably not what its author meant."""
+    tensors = sheet.tensors
+    sizes, (starts, ends) = tensors.array("size"), tensors.spans("live")
     if extras := sheet.extras[:20]:
         near = "".join(suggestion(_spelling(title), _COLUMNS) for title in extras)
         yield f"these columns are ignored: {', '.join(map(reprlib.repr, extras))}{near}"
-    if never := [repr(t.name) for t in tensors if t.size and t.live and t.live[0] == t.live[1]]:
+    if never := list(map(repr, tensors.take((sizes > 0) & (starts == ends)).values("name"))):
         advice = "" if sheet.inclusive else "; if 'upper' is meant to be inclusive, name the column 'end'"
         yield f"these are never live, and so may share bytes with any other: {listed(never)}{advice}"
     last = tensors[-1] if len(tensors) > 2 else None
-    if last and "total" in last.name.lower() and 2 * last.size == sum(tensor.size for tensor in tensors):
+    if last and "total" in last.name.lower() and 2 * last.size == sizes.sum():
         yield f"the last row, {last.name!r}, looks like a sum of the others, but is placed as a buffer"
 
 
 def parse_plan(data: bytes | str, file: str = "", pool: str = DEFAULT_POOLS[0].name) -> Plan:
-    """The rows name no pool and state no figures, so the plan has `pool` and none."""
+    """Reads a plan. The rows name no pool and state no figures, so the plan has `pool` and no figures."""
     with error_context(file):
-        buffers = []
-        for tensor in _Sheet(data).tensors():
-            if tensor.offset is None:
-                raise InputError(f"this is not a plan: {tensor.name!r} has no 'offset'")
-            buffers.append(Buffer(tensor.name, tensor.name, pool, tensor.offset, tensor.size, tensor.live))
-    return Plan(status="feasible", buffers=tuple(buffers))
+        tensors = Sheet(data).tensors
+        if (unplaced := ~tensors.given("offset")).any():
+            raise InputError(f"this is not a plan: {tensors[int(unplaced.argmax())].name!r} has no 'offset'")
+    return Plan(
+        status="feasible", buffers=home_buffers(tensors, [pool] * len(tensors), tensors.array("offset"))
+    )
 
 
 def check_expressible(instance: Instance, *, planned: bool) -> None:
-    """A plan's rows need only say where each buffer lies. An instance's must lose no constraint."""
-    lost = None
+    """Refuses an instance that would lose a constraint as CSV. A plan need only say where buffers lie."""
+    lost, tensors = None, instance.columns
     if instance.ops is not None:
         lost = "a graph"
     elif len(instance.pools) > 1:
         lost = "several pools"
-    elif tensor := next((t for t in instance.tensors if not t.live or t.kind in ("constant", "state")), None):
-        lost = f"a tensor without a live range of its own, such as {tensor.name!r}"
-    elif not planned and any(tensor.conflicts for tensor in instance.tensors):
+    elif (unscheduled := ~tensors.given("live") | tensors.having("kind", ALWAYS_LIVE)).any():
+        lost = (
+            f"a tensor without a live range of its own, such as {tensors[int(unscheduled.argmax())].name!r}"
+        )
+    elif not planned and any(tensors.values("conflicts")):
         lost = "'conflicts'"
     elif not planned and replace(instance.pools[0], name="scratch", meta=None) != DEFAULT_POOLS[0]:
         lost = "a pool's capacity, alignment or costs"
@@ -162,83 +216,85 @@ def check_expressible(instance: Instance, *, planned: bool) -> None:
         raise InputError(f"a CSV file cannot hold {lost}; write .json instead")
 
 
-def check_original(instance: Instance, original: bytes) -> None:
-    """A plan is written into the original's rows, so they must be those that it was made for."""
-    rows = {tensor.name: tensor for tensor in _Sheet(original).tensors()}
-    for name in {**rows, **instance.tensor_named}:
-        row, tensor = rows.get(name), instance.tensor_named.get(name)
-        if not (row and tensor and _keeps_to(tensor, row)):
+def check_original(instance: Instance, original: Sheet) -> None:
+    """Refuses a table whose rows are not those that the instance's plans are made for."""
+    rows, tensors = original.tensors, instance.columns
+    found = tensors.find(rows.values("name"))
+    kept, same = found != UNKNOWN, tensors.take(found[found != UNKNOWN])
+    kept[kept] = _keep_to(same, rows if kept.all() else rows.take(kept))
+    missing = rows.find(tensors.values("name")) == UNKNOWN
+    for wrong, named in ((~kept, rows), (missing, tensors)):
+        if wrong.any():
+            name = named[int(wrong.argmax())].name
             raise InputError(
                 f"its buffer {name!r} is not the instance's; load it again, or leave out 'original'"
             )
 
 
-def _keeps_to(tensor: Tensor, row: Tensor) -> bool:
-    same = (tensor.size, tensor.live, tensor.gaps) == (row.size, row.live, row.gaps)
-    return same and tensor.alignment % row.alignment == 0 and row.offset in (None, tensor.offset)
+def _keep_to(tensors: Columns[Tensor], rows: Columns[Tensor]) -> Mask:
+    """Whether each tensor has its row's size and times, and an alignment and a pin that serve for it."""
+    return np.asarray(
+        (tensors.array("size") == rows.array("size"))
+        & np.equal(tensors.spans("live"), rows.spans("live")).all(axis=0)
+        & np.fromiter(map(eq, tensors.values("gaps"), rows.values("gaps")), bool)
+        & (tensors.array("alignment", 1) % rows.array("alignment", 1) == 0)
+        & (~rows.given("offset") | (rows.array("offset") == tensors.array("offset", -1)))
+    )
 
 
-def render(instance: Instance, plan: Plan | None = None, original: bytes | None = None) -> str:
-    """A plan keeps all the columns of its `original`, which must pass `check_original`."""
+def render(instance: Instance, plan: Plan | None = None, original: Sheet | None = None) -> str:
+    """The instance's or the plan's rows. A plan keeps all the columns of a checked `original`."""
     check_expressible(instance, planned=plan is not None)
     if plan is None:
-        offsets = {tensor.name: tensor.offset for tensor in instance.tensors if tensor.offset is not None}
-        return csv_table.render(_fresh_rows(instance, offsets))
-    offsets = {buffer.name: buffer.offset for buffer in plan.buffers}
-    if original is None:
-        return csv_table.render(_fresh_rows(instance, offsets, planned=True))
-    return csv_table.render(_same_rows(_Sheet(original), offsets))
+        return _fresh_table(instance.columns, None)
+    buffers, tensors = plan.columns, original.tensors if original else instance.columns
+    offsets = buffers.array("offset")[buffers.find(tensors.values("name"))]
+    return _same_table(original, offsets) if original else _fresh_table(tensors, offsets)
 
 
 def warn_of_misreading(file: str, text: str, instance: Instance, *, planned: bool) -> None:
-    """`text` is what `render` gave. It reads back exactly here, but other programs may stumble on it."""
-    tensors, causes = instance.tensors, []
-    if formulas := [reprlib.repr(tensor.name) for tensor in tensors if is_formula(tensor.name)]:
+    """Warns of what other programs may stumble on in the `text` that `render` gave."""
+    tensors, causes = instance.columns, []
+    if formulas := list(map(reprlib.repr, formulas_among(tensors.values("name")))):
         causes.append(
             f"a spreadsheet would run these ids as formulas, so import them as text: {listed(formulas)}"
         )
     if quoted := re.search(r'"(?:[^"]|""){0,40}"?', text):
         causes.append(f"MiniMalloc cannot read quoted cells, such as {quoted[0]!r}")
-    if early := [reprlib.repr(t.name) for t in tensors if any(gap.live[0] < 0 for gap in t.gaps)]:
+    gapped = tensors.take(tensors.given("gaps") & (tensors.spans("live")[0] < 0))
+    if early := [reprlib.repr(t.name) for t in gapped if any(gap.live[0] < 0 for gap in t.gaps)]:
         causes.append(f"MiniMalloc cannot read gaps at negative times, as in {listed(early)}")
-    if not planned and len({tensor.offset is None for tensor in tensors}) > 1:
+    if not planned and 0 < tensors.given("offset").sum() < len(tensors):
         causes.append("MiniMalloc cannot read blank offsets, and only some of these buffers are pinned")
     for cause in causes:
         warnings.warn(f"{file}: {cause}", AllocatorWarning, stacklevel=2)
 
 
-def _same_rows(sheet: _Sheet, offsets: Mapping[str, int]) -> Iterator[list[str]]:
-    name, offset = sheet.index["id"], sheet.index.get("offset", len(sheet.titles))
-    blanks = {"lower": "", "upper": "", "size": "", "alignment": "1", "hint": "-1"}
-    numbers = [(sheet.index[column], blank) for column, blank in blanks.items() if column in sheet.index]
-    yield [*sheet.titles[:offset], "offset", *sheet.titles[offset + 1 :]]
-    for _, cells in sheet.table.rows():
-        for index, blank in numbers:
-            cells[index] = str(sheet.table.number(cells[index])) if cells[index].strip() else blank
-        cells[offset : offset + 1] = [str(offsets[cells[name]])]
-        yield cells
+def _same_table(sheet: Sheet, offsets: IntArray) -> str:
+    """The sheet with these offsets, and with its other numbers written plainly."""
+    columns: list[Sequence[str] | IntArray] = [
+        np.where(cells.given, cells.values, _BLANKS.get(title, 0)) if isinstance(cells, Numbers) else cells
+        for title, cells in zip(sheet.titles, sheet.cells, strict=True)
+    ]
+    at = sheet.index.get("offset", len(columns))
+    columns[at : at + 1] = [offsets]
+    return csv_table.render([*sheet.titles[:at], "offset", *sheet.titles[at + 1 :]], columns)
 
 
-def _fresh_rows(
-    instance: Instance, offsets: Mapping[str, int], *, planned: bool = False
-) -> Iterator[list[object]]:
-    tensors = instance.tensors
-    used = {
-        "alignment": any(tensor.alignment != 1 for tensor in tensors),
-        "hint": any(tensor.hint is not None for tensor in tensors),
-        "gaps": any(tensor.gaps for tensor in tensors),
-        "offset": planned or bool(offsets),
-    }
-    columns = [column for column in used if used[column]]
-    yield [*_REQUIRED, *columns]
-    for tensor in tensors:
-        cells = {
-            "alignment": tensor.alignment,
-            "hint": -1 if tensor.hint is None else tensor.hint,
-            "gaps": " ".join(map(_gap_text, tensor.gaps)),
-            "offset": offsets.get(tensor.name, ""),
-        }
-        yield [tensor.name, *(tensor.live or ()), tensor.size, *(cells[column] for column in columns)]
+def _fresh_table(tensors: Columns[Tensor], offsets: IntArray | None) -> str:
+    """The tensors, with only the columns that they need. Without `offsets`, that column has the pins."""
+    required = tensors.values("name"), *tensors.spans("live"), tensors.array("size")
+    columns: dict[str, Sequence[str] | IntArray] = dict(zip(_REQUIRED, required, strict=True))
+    for field in ("alignment", "hint"):
+        if tensors.given(field).any():
+            columns[field] = tensors.array(field, _BLANKS[field])
+    if tensors.given("gaps").any():
+        columns["gaps"] = [" ".join(map(_gap_text, gaps)) for gaps in tensors.values("gaps")]
+    if offsets is not None:
+        columns["offset"] = offsets
+    elif tensors.given("offset").any():
+        columns["offset"] = ["" if pin is None else str(pin) for pin in tensors.values("offset")]
+    return csv_table.render(list(columns), list(columns.values()))
 
 
 def _gap_text(gap: Gap) -> str:

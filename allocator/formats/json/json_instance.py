@@ -8,6 +8,7 @@ from allocator.base.version import FORMAT_VERSION
 from allocator.formats.files import error_context
 from allocator.formats.json import json_text
 from allocator.formats.json.json_objects import HEADING, check_version, read, read_object
+from allocator.problem.columns import Columns
 from allocator.problem.declarations import declared
 from allocator.problem.instance import Instance
 from allocator.problem.validation import MOST_ITEMS, check_count
@@ -20,7 +21,7 @@ def parse(data: bytes | str, file: str = "") -> Instance:
 
 
 def from_document(document: object) -> Instance:
-    """In a document built in code, any part may be an object already."""
+    """Reads an instance. In a document built in code, any part may be an object already."""
     check_version(document)
     if isinstance(document, dict) and "status" in document and "tensors" not in document:
         raise InputError("this is a plan, not an instance")
@@ -38,7 +39,7 @@ def render(instance: Instance) -> str:
 
 
 def to_document(instance: Instance) -> dict[str, Any]:
-    """Leaves out what has its default value. Fractional numbers stay `Fraction`s."""
+    """The instance's document, without what has its default value. Fractional numbers stay `Fraction`s."""
     return {"version": FORMAT_VERSION, **_given(instance)}
 
 
@@ -54,7 +55,7 @@ def _given(part: Any) -> dict[str, Any]:
 def _written(value: object) -> object:
     if isinstance(value, int | str):
         return value
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | Columns):
         return [_written(item) for item in value]
     if isinstance(value, Fraction):
         return value.numerator if value.denominator == 1 else value

@@ -1,17 +1,21 @@
 """JSON objects read into dataclasses, by the fields that those declare."""
 
 import reprlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
+from itertools import chain, repeat
 from numbers import Number
 from typing import Any, TypeVar
 
 from allocator.base.errors import InputError, suggestion
 from allocator.base.version import FORMAT_VERSION
 from allocator.formats.json.json_text import MOST_DEPTH
-from allocator.problem.declarations import Field, declared
+from allocator.problem.columns import Columns, regrouped
+from allocator.problem.declarations import Field, declared, first_refused, validated
 from allocator.problem.fields import checked
-from allocator.problem.workload import Operand
+from allocator.problem.plan import Buffer
+from allocator.problem.workload import Operand, Tensor
 
 T = TypeVar("T")
 
@@ -38,9 +42,7 @@ def read(kind: type[T], value: object, strict: bool = True) -> T:
     if isinstance(value, kind):
         return value
     cached: Any = kind  # mypy takes no class for hashable.
-    if kind is Operand and isinstance(value, str):
-        value = {"tensor": value}
-    found = read_object(value, declared(cached), required_keys(cached), strict)
+    found = read_object(_spelled_out(kind, value), declared(cached), required_keys(cached), strict)
     for field in _converted(cached, strict):
         if field.key in found:
             found[field.name] = _read_field(field, found.pop(field.key), strict)
@@ -52,15 +54,60 @@ def _read_field(field: Field, value: object, strict: bool) -> object:
         return value if strict else checked(field.key, field.type.rule, value)
     read_one = partial(read, classes[0]) if len(classes) == 1 else partial(_read_either, classes)
     if "items" in field.type.schema:
-        return tuple(read_list(value, field.key, lambda item: read_one(item, strict)))
+        items = _list(value, field.key)
+        try:
+            return _read_all(classes, items, strict)
+        except InputError:
+            index = first_refused(len(items), lambda part: _read_all(classes, items[part], strict))
+            with _naming(field.key, items, index):
+                read_one(items[index], strict)
+            raise
     try:
         return read_one(value, strict)
     except InputError as error:
         raise error.within(None if error.place else field.key) from None
 
 
+def _read_all(classes: Sequence[type], values: Sequence[Any], strict: bool) -> Sequence[object]:
+    """Reads a list of objects, one field of them all at a time. An error does not say which is wrong."""
+    kind: Any = classes[0]
+    if len(classes) > 1:
+        return tuple(_read_either(classes, value, strict) for value in values)
+    if kind is Operand:
+        values = [_spelled_out(kind, value) for value in values]
+    if set(map(type, values)) != {dict}:
+        return tuple(read(kind, value, strict) for value in values)
+    columns = {}
+    for key in read_object(dict.fromkeys(set().union(*values), True), declared(kind), strict=strict):
+        field = declared(kind)[key]
+        columns[field.name] = _read_column(field, list(map(dict.get, values, repeat(key))), strict)
+    found = validated(kind, len(values), columns)
+    return found if kind in (Tensor, Buffer) else found.rows
+
+
+def _read_column(field: Field, values: list[Any], strict: bool) -> list[Any]:
+    """Reads the objects within one field of many objects."""
+    if field.key == "meta":
+        for value in values:
+            _check_depth(value)
+    if not field.type.classes:
+        return values
+    if "items" not in field.type.schema:
+        return [None if value is None else _read_field(field, value, strict) for value in values]
+    lists = [_list(value, field.key) for value in values if value is not None]
+    items = iter(
+        regrouped(_read_all(field.type.classes, list(chain.from_iterable(lists)), strict), map(len, lists))
+    )
+    return [None if value is None else next(items) for value in values]
+
+
+def _spelled_out(kind: type, value: object) -> object:
+    """An operand may be given as just its tensor's name."""
+    return {"tensor": value} if kind is Operand and isinstance(value, str) else value
+
+
 def _read_either(classes: Collection[type], value: object, strict: bool) -> object:
-    """Each class is recognised by its first required key."""
+    """Reads an object of one of these classes, each of which is recognised by its first required key."""
     by_key = {required_keys(kind)[0]: kind for kind in classes}
     given = [kind for key, kind in by_key.items() if _object(value).get(key) is not None]
     if len(given) != 1:
@@ -113,24 +160,35 @@ def _check_depth(meta: object) -> None:
 
 
 def read_list(value: object, key: str, read_item: Callable[[object], T]) -> list[T]:
-    """Reads each item. An error that does not name its item gets the item's name or index."""
-    if not isinstance(value, list | tuple):
-        raise InputError(f"{key!r} must be a list, not {_described(value)}")
-    found: list[T] = []
-    try:
-        for item in value:
+    """Reads each item of the list under a key."""
+    items, found = _list(value, key), []
+    for index, item in enumerate(items):
+        with _naming(key, items, index):
             found.append(read_item(item))
-    except InputError as error:
-        name = item.get("name") if isinstance(item, dict) else None
-        place = f"{key.removesuffix('s')} {name!r}" if name and isinstance(name, str) else None
-        if place and error.place and error.place.startswith(place):
-            raise
-        raise error.within(place or f"{key}[{len(found)}]") from None
     return found
 
 
+def _list(value: object, key: str) -> Sequence[Any]:
+    if not isinstance(value, (list, tuple, Columns)):
+        raise InputError(f"{key!r} must be a list, not {_described(value)}")
+    return value
+
+
+@contextmanager
+def _naming(key: str, items: Sequence[object], index: int) -> Iterator[None]:
+    """Adds an item's name or index to an error that does not name it."""
+    try:
+        yield
+    except InputError as error:
+        name = item.get("name") if isinstance(item := items[index], dict) else None
+        place = f"{key.removesuffix('s')} {name!r}" if name and isinstance(name, str) else None
+        if place and error.place and error.place.startswith(place):
+            raise
+        raise error.within(place or f"{key}[{index}]") from None
+
+
 def check_version(document: object) -> None:
-    """Comes before the keys are read, since a newer version explains any unknown one."""
+    """Refuses another version. Call it before reading keys, since a newer version explains unknown ones."""
     version = document.get("version") if isinstance(document, dict) else None
     if version is None or (version == FORMAT_VERSION and version is not True):
         return

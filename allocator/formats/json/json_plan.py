@@ -4,7 +4,7 @@ from allocator.base.errors import InputError
 from allocator.formats.files import error_context
 from allocator.formats.json import json_text
 from allocator.formats.json.json_objects import check_version, read
-from allocator.problem.plan import Plan
+from allocator.problem.plan import Plan, lazy_document
 
 
 def parse(data: bytes | str, file: str = "") -> Plan:
@@ -23,4 +23,4 @@ def from_document(document: object) -> Plan:
 
 
 def render(plan: Plan) -> str:
-    return json_text.render(plan.to_dict())
+    return json_text.render(lazy_document(plan))

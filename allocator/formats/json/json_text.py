@@ -4,26 +4,26 @@ import json
 import re
 import reprlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import ROUND_CEILING, Context, Decimal, Inexact
 from fractions import Fraction
+from itertools import islice
 from numbers import Integral, Real
 
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats.files import decode, error_context
+from allocator.problem.columns import BATCH
 
 MOST_DEPTH = 100
 MOST_DIGITS = 100
-_MOST_ENCODED_APART = 1000
-"""A longer list is encoded in one call, which is three times as fast."""
 
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|[\[\]{}]|-?\d[\d.eE+-]*+')
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def parse(data: bytes | str, file: str = "") -> object:
-    """A number that no `float` prints as becomes a `Decimal`, so that none is rounded."""
+    """Reads a document. A number that no `float` prints as becomes a `Decimal`, so that none is rounded."""
     with error_context(file):
         text = data if isinstance(data, str) else decode(data)
         try:
@@ -109,25 +109,38 @@ def _syntax_error(error: json.JSONDecodeError) -> InputError:
 
 
 def render(document: Mapping[str, object]) -> str:
-    """One key to a line, and one line to each object in a list: easy to read, search and compare."""
-    lines = []
+    """The document with one key to a line, and one line to each object in a list or an iterator.
+
+    That makes it easy to read, search and compare.
+    """
+    parts, separator = ["{\n"], ""
     for key, value in document.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict):
-            shown = f"[\n    {_lines(value)}\n  ]"
+        parts += [separator, f"  {_inline(key)}: "]
+        if isinstance(value, Iterator) or (isinstance(value, list) and value and isinstance(value[0], dict)):
+            parts += _list_of_objects(iter(value))
         else:
-            shown = _inline(value)
-        lines.append(f"  {_inline(key)}: {shown}")
-    return "{\n" + ",\n".join(lines) + "\n}\n"
+            parts.append(_inline(value))
+        separator = ",\n"
+    return "".join([*parts, "\n}\n"])
 
 
 _plain = json.JSONEncoder(check_circular=False).encode
 
 
+def _list_of_objects(items: Iterator[dict[str, object]]) -> Iterator[str]:
+    separator = "[\n    "
+    while batch := list(islice(items, BATCH)):
+        yield from (separator, _lines(batch))
+        separator = ",\n    "
+    yield "\n  ]" if separator.startswith(",") else "[]"
+
+
 def _lines(items: list[dict[str, object]]) -> str:
-    if len(items) > _MOST_ENCODED_APART and "name" in items[0]:
-        with suppress(TypeError, RecursionError):
-            # No string can hold what is replaced, since quotes within strings are escaped.
-            return _plain(items)[1:-1].replace('}, {"name": ', '},\n    {"name": ')
+    """Encodes the objects in one call, which is three times as fast, if the text shows where each begins."""
+    with suppress(TypeError, RecursionError):
+        text = _plain(items)[1:-1].replace('}, {"', '},\n    {"')
+        if all(items) and text.count("\n") == len(items) - 1:
+            return text
     return ",\n    ".join(map(_inline, items))
 
 

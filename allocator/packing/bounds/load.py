@@ -11,6 +11,7 @@ from allocator.packing.bounds.in_place import sharing_bound
 from allocator.packing.layout import Layout
 from allocator.packing.pieces import Pieces
 from allocator.packing.problem import Packing
+from allocator.problem.columns import distinct
 
 _CLIQUE_WORK = 20_000_000 // SLOWDOWN
 _MOST_SLACKS = 16
@@ -52,7 +53,7 @@ def _load_bound(layout: Layout, grain: int) -> int:
 
 def _largest_by_section(pieces: Pieces, values: IntArray) -> IntArray:
     """The largest value live in each section; the rarer small ones may be rounded up."""
-    levels = np.unique(values[values > 0])[-_MOST_SLACKS:]
+    levels = distinct(values[values > 0])[-_MOST_SLACKS:]
     largest = np.zeros(pieces.sections, dtype=np.int64)
     for below, level in zip([0, *levels], levels, strict=False):
         largest[pieces.loads((values > below).astype(np.int64)) > 0] = level

@@ -55,7 +55,7 @@ class Fitter:
         if deadline and deadline.expired:
             return None
         pins, pinned = self._packing.pins, self.layout.pinned
-        at_least = np.zeros_like(pins) if at_least is None else at_least
+        at_least = np.broadcast_to(0, len(pins)) if at_least is None else at_least
         if len(pinned):
             order = np.concatenate([pinned, order[pins[order] == UNPINNED]])
             at_least = np.where(pins == UNPINNED, at_least, pins)
@@ -69,7 +69,7 @@ class Fitter:
             return linear and kernel.work > allowance + _LINEAR_STEPS_EACH * kernel.placed
 
         done = run_to_end(kernel, Seconds.FIRST_FIT_STEP * cache_penalty(len(pins)), deadline, too_slow)
-        return to_array(kernel.offsets) if done else None
+        return np.asarray(kernel.offsets) if done else None
 
     def pins_hold(self) -> bool:
         """Whether the pins are aligned and clear of each other."""

@@ -12,7 +12,8 @@ cdef class FirstFit:
     cdef SegmentTree tree
     cdef Obstacles obstacles
     cdef Separations separations
-    cdef int64_t[::1] pieces, first_piece, alignments, order, at_least
+    cdef int64_t[::1] pieces, first_piece
+    cdef const int64_t[:] alignments, order, at_least
     cdef readonly int64_t[::1] offsets
     cdef readonly int64_t placed
     cdef int64_t base, count, forced, piece, last_piece, offset

@@ -2,7 +2,7 @@
 
 import cython
 
-from allocator.native.arrays import IntArray, filled, ints
+from allocator.native.arrays import IntArray, filled
 from allocator.packing.first_fit.segment_tree import SegmentTree
 from allocator.packing.separations.lists import Obstacles, Separations, aligned
 
@@ -26,7 +26,7 @@ class FirstFit:
         base: int,
     ) -> None:
         self.pieces, self.first_piece = pieces.ravel().data, first_piece.data
-        self.separations, self.alignments, self.base = separations, ints(alignments), base
+        self.separations, self.alignments, self.base = separations, alignments.data, base
         self.tree = SegmentTree(pieces[:, 0], pieces[:, 1], base)
         self.obstacles = Obstacles(separations.most_neighbours, base)
         self.offsets = filled(len(alignments), -1)
@@ -35,7 +35,7 @@ class FirstFit:
 
     def begin(self, order: IntArray, at_least: IntArray, forced: int) -> None:
         """No buffer goes below `at_least`, and the first `forced` go exactly there, free or not."""
-        self.order, self.at_least, self.count, self.forced = ints(order), ints(at_least), len(order), forced
+        self.order, self.at_least, self.count, self.forced = order.data, at_least.data, len(order), forced
 
     @property
     def work(self) -> int:

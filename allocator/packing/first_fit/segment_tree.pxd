@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from allocator.packing.separations.lists cimport aligned
 
-cdef int64_t NOWHERE
+cdef int64_t SCRATCH, NOWHERE
 
 
 @cython.final
@@ -20,8 +20,8 @@ cdef class RangeSets:
 @cython.final
 cdef class SegmentTree:
     cdef RangeSets sets
-    cdef int64_t[::1] leaf_of, leaf_start, parts, part_count, cursor, run_end, next_low
-    cdef int64_t depth, width, base, stride, runs
+    cdef int64_t[::1] leaf_of, leaf_start, parts, parts_begin, parts_end, cursor, run_end, next_low
+    cdef int64_t depth, width, base, runs
 
     cdef bint has_room(self) noexcept nogil
     cdef void occupy(self, int64_t start, int64_t end, int64_t low, int64_t high) noexcept nogil

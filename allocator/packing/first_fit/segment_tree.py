@@ -6,10 +6,12 @@ in the leaves, at most two, that it covers in part. No query ever meets the pair
 
 import numpy as np
 
-from allocator.native.arrays import IntArray, filled, ints
+from allocator.native.arrays import IntArray, filled, ints, unfilled
 from allocator.packing.separations.lists import aligned
 
 LEAF_ENDPOINTS = 64
+SCRATCH = 4 * LEAF_ENDPOINTS
+"""The words of the arena that hold the ranges gathered from one leaf."""
 NOWHERE = 1 << 62
 
 
@@ -89,9 +91,11 @@ class SegmentTree:
         self.depth = leaves.bit_length()
         self.width, self.base = 1 << self.depth, base
         # By leaf, the pieces that cover part of it, as (low, high, start, end) sorted by address.
-        self.stride = 8 * LEAF_ENDPOINTS
-        self.parts, self.part_count = np.empty(leaves * self.stride, dtype=np.int64).data, filled(leaves)
-        self.sets = RangeSets(4 * self.width, self.stride)
+        firsts, lasts = np.asarray(self.leaf_of)[starts], np.asarray(self.leaf_of)[ends - 1]
+        room = 4 * np.bincount(np.append(firsts, lasts[firsts < lasts]), minlength=leaves)
+        self.parts_begin, self.parts_end = ints(room.cumsum() - room), ints(room.cumsum() - room)
+        self.parts = unfilled(room.sum())
+        self.sets = RangeSets(4 * self.width, 2 * SCRATCH)
         runs = 4 * self.depth + 8
         self.cursor, self.run_end, self.next_low, self.runs = filled(runs), filled(runs), filled(runs), 0
 
@@ -103,7 +107,7 @@ class SegmentTree:
         """Brings a section's leaf and the nodes just above it into the cache. The result means nothing."""
         leaf = self.leaf_of[section]
         total = self.leaf_start[leaf]
-        for at in range(leaf * self.stride, leaf * self.stride + 4 * self.part_count[leaf], 8):
+        for at in range(self.parts_begin[leaf], self.parts_end[leaf], 8):
             total ^= self.parts[at]
         for level in range(min(self.depth, 4)):
             which = 2 * ((leaf + self.width) >> level)
@@ -140,9 +144,8 @@ class SegmentTree:
             node >>= 1
 
     def add_part(self, leaf: int, start: int, end: int, low: int, high: int) -> None:
-        begin = leaf * self.stride
-        at = begin + 4 * self.part_count[leaf]
-        self.part_count[leaf] += 1
+        begin, at = self.parts_begin[leaf], self.parts_end[leaf]
+        self.parts_end[leaf] = at + 4
         while at > begin and self.parts[at - 4] > low:
             for field in range(4):
                 self.parts[at + field] = self.parts[at + field - 4]
@@ -183,7 +186,7 @@ class SegmentTree:
         if first < left or first >= right:
             self.gather_parts(first, start, end, 0)
         if first < last and last >= right:
-            self.gather_parts(last, start, end, self.stride // 2)
+            self.gather_parts(last, start, end, SCRATCH)
         left, right = left + self.width, right + self.width
         first, last = first + self.width, last + self.width
         while first:
@@ -208,8 +211,7 @@ class SegmentTree:
     def gather_parts(self, leaf: int, start: int, end: int, scratch: int) -> None:
         """Pieces that are not live together may overlap, so each range reaches as high as all before it."""
         past, top = scratch, 0
-        for index in range(self.part_count[leaf]):
-            at = leaf * self.stride + 4 * index
+        for at in range(self.parts_begin[leaf], self.parts_end[leaf], 4):
             meets = (1 if self.parts[at + 2] < end else 0) & (1 if start < self.parts[at + 3] else 0)
             top = max(top, self.parts[at + 1] * meets)
             self.sets.arena[past], self.sets.arena[past + 1] = self.parts[at], top

@@ -18,9 +18,8 @@ _NO_LEAD = 1 << 62
 def separations_of(packing: Packing, pieces: Pieces | None) -> Separations:
     """The listed conflicts and, if `pieces` are given, all that live ranges and sharings imply."""
     conflicts = packing.conflicts
-    degrees = np.bincount(conflicts.ravel(), minlength=len(packing))
     implied = np.zeros((4, 0), dtype=np.int64) if pieces is None else _implied(packing, pieces)
-    degrees += np.bincount(implied[:2].ravel(), minlength=len(packing))
+    degrees = np.bincount(np.append(conflicts, implied[:2]), minlength=len(packing))
     separations = Separations(degrees)
     for at in range(0, implied.shape[1], _BATCH):
         separations.add(*(row.data for row in np.ascontiguousarray(implied[:, at : at + _BATCH])))

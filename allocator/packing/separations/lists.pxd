@@ -7,7 +7,7 @@ from allocator.native.heap cimport PairHeap
 @cython.final
 cdef class Separations:
     cdef readonly int64_t[::1] first, other, low, high
-    cdef int64_t[::1] free
+    cdef int64_t[::1] taken
     cdef readonly int64_t entries, most_neighbours
 
     cpdef void add(self, int64_t[::1] ones, int64_t[::1] others, int64_t[::1] lows, int64_t[::1] highs)

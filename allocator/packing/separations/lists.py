@@ -15,8 +15,9 @@ class Separations:
     """
 
     def __init__(self, degrees: IntArray) -> None:
-        self.first = ints(np.concatenate([[0], degrees.cumsum()]))
-        self.free = ints(self.first)
+        # Most packings have no entries, and pages of zeros cost nothing until they are written.
+        self.first = ints(np.append(0, degrees.cumsum())) if degrees.any() else filled(len(degrees) + 1)
+        self.taken = filled(len(degrees))
         self.entries, self.most_neighbours = int(degrees.sum()), int(degrees.max(initial=0))
         self.other, self.low, self.high = filled(self.entries), filled(self.entries), filled(self.entries)
 
@@ -28,8 +29,8 @@ class Separations:
                 self.append(others[pair], ones[pair], 1 - highs[pair], 1 - lows[pair])
 
     def append(self, buffer: int, other: int, low: int, high: int) -> None:
-        entry = self.free[buffer]
-        self.free[buffer] = entry + 1
+        entry = self.first[buffer] + self.taken[buffer]
+        self.taken[buffer] += 1
         self.other[entry], self.low[entry], self.high[entry] = other, low, high
 
 

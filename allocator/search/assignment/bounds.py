@@ -8,9 +8,10 @@ import numpy as np
 
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
-from allocator.graph.ranges import LiveRanges, Mask
+from allocator.graph.ranges import LiveRanges
 from allocator.packing.bounds.load import size_bound
 from allocator.packing.problem import UNPINNED, Packing
+from allocator.problem.columns import Mask
 from allocator.problem.hardware import Pool, is_free
 
 _MOST_GROUPS = 16

@@ -4,9 +4,9 @@ import numpy as np
 
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
-from allocator.graph.ranges import Mask
 from allocator.packing.layout import Layout
 from allocator.packing.pieces import Pieces
+from allocator.problem.columns import Mask
 
 
 def find_cliques(layout: Layout, always_live: Mask, deadline: Deadline) -> Pieces:

@@ -50,7 +50,8 @@ class PoolPacker:
         if not self._best:
             self._start(budget, hints)
         for pool, share in self._shares(budget):
-            search(self._best[pool], share)
+            with self._best[pool].reporting(self._report):
+                search(self._best[pool], share)
 
     def _start(self, budget: Budget, hints: IntArray | None) -> None:
         for pool, members in self._members.items():
@@ -60,7 +61,7 @@ class PoolPacker:
                 self._best.clear()
                 self._incumbent.prove_infeasible("the pins")  # Pinned tensors have no choice of pool.
                 return
-            self._best[pool], best.on_better = best, self._report
+            self._best[pool] = best
         self._report()
 
     def _shares(self, budget: Budget) -> Iterator[tuple[int, Budget]]:

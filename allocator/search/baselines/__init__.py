@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +61,6 @@ def assign(name: str, ranges: LiveRanges, budget: Budget) -> Assignment | None:
     buffers, columns = np.nonzero(preferences != NO_POOL)
     ranks[buffers, preferences[buffers, columns]] = columns
     ranks[~ranges.allowed[members]] = np.inf
-    names = [tensor.name for tensor in ranges.tensors if tensor.size]
+    names = list(compress(ranges.tensors.values("name"), ranges.sizes.tolist()))
     filled = METHODS[name].fill(Problem(Filler.of(ranges), ranks, names), budget)
     return filled.assignment(ranges) if filled and filled.complete else None
