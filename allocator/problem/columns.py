@@ -7,6 +7,7 @@ whatever visits every tensor or buffer reads arrays. To a caller it is a tuple w
 import dataclasses
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import chain, compress, count, islice, repeat
 from operator import attrgetter, is_not
@@ -19,8 +20,6 @@ T = TypeVar("T")
 IntArray: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 
-BATCH = 512
-"""So many rows as objects stay in the cache."""
 UNKNOWN = -1
 """The row of a name that no row has."""
 
@@ -34,6 +33,25 @@ class Numbers(NamedTuple):
     @staticmethod
     def of(values: IntArray) -> "Numbers":
         return Numbers(values, np.ones(len(values), dtype=bool))
+
+    @staticmethod
+    def from_list(items: list[Any], given: Mask, shape: tuple[int, ...]) -> "Numbers":
+        """The given items, each of that shape. If one is too large for 64 bits, they stay Python integers."""
+        present = items if given.all() else list(compress(items, given.tolist()))
+        flat = list(chain.from_iterable(present)) if shape else present
+        try:
+            numbers = np.fromiter(flat, np.int64, len(flat))
+        except OverflowError:
+            numbers = np.array(flat, dtype=object)
+        values = np.zeros((len(items), *shape), dtype=numbers.dtype)
+        values[given] = numbers.reshape(-1, *shape)
+        return Numbers(values, given)
+
+    def narrowed(self) -> "Numbers":
+        """The same in 64 bits, if they fit."""
+        with suppress(OverflowError):
+            return Numbers(self.values.astype(np.int64, copy=False), self.given)
+        return self
 
     def extremes(self) -> list[Any]:
         """The least and the greatest that are given. For pairs, these as one pair, and a reversed pair."""
@@ -177,12 +195,7 @@ class Columns(Sequence[T]):
     def _numbers(self, field: str, shape: tuple[int, ...]) -> Numbers | None:
         if not isinstance(column := self.column(field), list):
             return column
-        given = self.given(field)
-        present = list(compress(column, given.tolist()))
-        numbers = integers(list(chain.from_iterable(present)) if shape else present)
-        values = np.zeros((self._length, *shape), dtype=numbers.dtype)
-        values[given] = numbers.reshape(-1, *shape)
-        self._columns[field] = converted = Numbers(values, given)
+        self._columns[field] = converted = Numbers.from_list(column, self.given(field), shape)
         return converted
 
     # By row.
@@ -200,10 +213,6 @@ class Columns(Sequence[T]):
             for field, column in self.stored().items()
         }
         return Columns(self.kind, len(listed), columns)
-
-    def batches(self) -> Iterator[tuple[T, ...]]:
-        """The objects, a few at a time, so that they need never exist all at once."""
-        return (self[start : start + BATCH] for start in range(0, self._length, BATCH))
 
     def groups(self, *fields: str) -> tuple[tuple[T, ...], IntArray]:
         """One object for each combination of these fields' values, and for each row the index of its own."""
@@ -243,7 +252,7 @@ class Columns(Sequence[T]):
         # A table of only the names that are asked for is far quicker to make, if they are few.
         rows = (
             compress(count(), map(set(names).__contains__, own))
-            if len(names) < len(own) / 2
+            if len(names) < len(own) / 8
             else range(len(own))
         )
         row_of = {own[row]: row for row in rows}
@@ -275,14 +284,6 @@ def _setter(kind: type, field: str) -> Any:
     return (
         slot.__set__ if hasattr(slot, "__set__") else lambda row, value: object.__setattr__(row, field, value)
     )
-
-
-def integers(values: Sequence[int]) -> IntArray:
-    """An array of 64-bit integers or, if one is too large for that, of Python's own."""
-    try:
-        return np.fromiter(values, np.int64, len(values))
-    except OverflowError:
-        return np.array(values, dtype=object)
 
 
 def distinct(values: IntArray) -> IntArray:

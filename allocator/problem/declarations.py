@@ -11,6 +11,9 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
+from itertools import chain, compress, repeat
+from operator import is_not
+from types import NoneType
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
 import numpy as np
@@ -32,7 +35,7 @@ class ValueType:
     schema: Schema
     classes: tuple[type, ...] = ()
     ranged: type | None = None
-    """A type of whose values the rule accepts one unbroken range, and changes none."""
+    """`int`, `str`, or `tuple` for pairs of integers, if the rule accepts one unbroken range of those."""
 
 
 class JsonKey(NamedTuple):
@@ -100,7 +103,7 @@ def value_type(annotation: Any, *, at_least_one: bool = False) -> ValueType:
         item = value_type(arguments[0])
         schema: Schema = {"type": "array", "items": item.schema, "minItems": int(at_least_one)}
         if origin is tuple and arguments[1] is not ...:
-            return ValueType(fields.span(item.rule), schema | {"minItems": 2, "maxItems": 2})
+            return ValueType(fields.span(item.rule), schema | {"minItems": 2, "maxItems": 2}, ranged=tuple)
         return ValueType(fields.many(item.rule, at_least_one=at_least_one), schema, item.classes)
     if type(None) in arguments:
         (present,) = (value_type(argument) for argument in arguments if argument is not type(None))
@@ -159,19 +162,31 @@ def validated(kind: type[T], length: int, columns: Mapping[str, Column]) -> Colu
 
 
 def _normal_column(field: Field, column: Column) -> Column:
-    """Applies a field's rule. One for integers or names accepts a range, so the extremes stand for all."""
+    """Applies a field's rule to a column, or to just its extremes if those stand for all its values."""
     rule, default = field.type.rule, field.default
+    if isinstance(column, list) and field.type.ranged is tuple and _are_pairs_of_integers(column):
+        column = Numbers.from_list(column, np.fromiter(map(bool, column), bool), (2,))
     if isinstance(column, Numbers):
+        if field.required and not column.given.all():
+            rule(None)
         for value in column.extremes():
             rule(value)
-        return Numbers(column.values.astype(np.int64, copy=False), column.given)
-    if set(map(type, column)) == {field.type.ranged}:
+        return column.narrowed()
+    if set(map(type, column)) == {field.type.ranged} != {tuple}:
         rule(min(column))
         rule(max(column))
         return column
     if field.required:
         return list(map(rule, column))
     return [default if value is None or value is default else rule(value) for value in column]
+
+
+def _are_pairs_of_integers(column: list[Any]) -> bool:
+    """Whether a column holds nothing but those and `None`."""
+    if not set(map(type, column)) <= {list, NoneType}:
+        return False
+    pairs = list(compress(column, map(is_not, column, repeat(None))))
+    return set(map(len, pairs)) == {2} and set(map(type, chain.from_iterable(pairs))) == {int}
 
 
 def first_refused(length: int, read: Callable[[slice], object]) -> int:

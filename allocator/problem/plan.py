@@ -1,7 +1,7 @@
 """The answer: where each buffer lies, the commands to run, and what is proved about them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cache, cached_property
 from typing import Annotated, Any, Literal, TypeAlias
@@ -48,7 +48,7 @@ def _pool_sizes(value: Any) -> dict[str, int]:
 _COUNT = {"type": "integer", "minimum": 0}
 _PAIR = {"type": "array", "items": {"type": "integer"}, "minItems": 2, "maxItems": 2}
 _Count: TypeAlias = Annotated[int, ValueType(_integer, _COUNT, ranged=int)]
-_Pair: TypeAlias = Annotated[tuple[int, int], ValueType(_pair, _PAIR)]
+_Pair: TypeAlias = Annotated[tuple[int, int], ValueType(_pair, _PAIR, ranged=tuple)]
 _Figure: TypeAlias = Annotated[Figure, ValueType(_figure, {"type": "number", "minimum": 0})]
 _Sizes: TypeAlias = Annotated[
     Mapping[str, int], ValueType(_pool_sizes, {"type": "object", "additionalProperties": _COUNT})
@@ -247,22 +247,13 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as its JSON document."""
-        return {
-            key: list(value) if isinstance(value, Iterator) else value
-            for key, value in lazy_document(self).items()
-        }
-
-
-def lazy_document(plan: Plan) -> dict[str, Any]:
-    """A plan's JSON document, with iterators for its lists of objects, which may not fit memory at once."""
-    document = {"version": FORMAT_VERSION, **_document(replace(plan, buffers=()), "status", "reason")}
-    document["weights"] = {"peak": figure(plan.weights.peak), "cycles": figure(plan.weights.cycles)}
-    document["pools"] = dict(plan.pools)
-    document["buffers"] = (buffer.to_dict() for batch in plan.columns.batches() for buffer in batch)
-    for key in document.keys() & {"commands", "traffic"}:
-        document[key] = (part.to_dict() for part in document[key])
-    if plan.tflm:
-        document["tflm"] = _document(plan.tflm)
-    if not plan.found:
-        del document["pools"], document["buffers"]
-    return document
+        document = {"version": FORMAT_VERSION, **_document(self, "status", "reason")}
+        document["weights"] = {"peak": figure(self.weights.peak), "cycles": figure(self.weights.cycles)}
+        document["pools"] = dict(self.pools)
+        for key in document.keys() & {"buffers", "commands", "traffic"}:
+            document[key] = [part.to_dict() for part in document[key]]
+        if self.tflm:
+            document["tflm"] = _document(self.tflm)
+        if not self.found:
+            del document["pools"], document["buffers"]
+        return document

@@ -16,11 +16,13 @@ import numpy as np
 from allocator.base.errors import InputError
 from allocator.base.sizes import parse_size
 from allocator.formats.files import decode
-from allocator.problem.columns import BATCH, Column, IntArray, Numbers
+from allocator.problem.columns import Column, IntArray, Numbers
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 100
 
+_BATCH = 512
+"""The cells of so many rows stay in the cache."""
 _LARGEST = 2**62
 """Up to this, a number is kept in 64 bits."""
 _NO_NUMBERS = Numbers.of(np.zeros(0, dtype=np.int64))
@@ -99,7 +101,7 @@ class Table:
         """The rows that are not blank, with exactly the header's columns."""
         reader, width, done = self._reader(), len(self.header), 0
         try:
-            while batch := list(islice(reader, BATCH)):
+            while batch := list(islice(reader, _BATCH)):
                 batch = list(compress(batch, _texts(batch)))
                 if set(map(len, batch)) != {width}:
                     batch = [self._trimmed(cells, row) for row, cells in enumerate(batch, done)]
@@ -121,8 +123,11 @@ class Table:
 
     def _numbers(self, cells: Sequence[str], name: str, optional: bool, first_row: int) -> Numbers:
         """Reads part of a column. Its array holds Python's integers if one is too large for 64 bits."""
-        given = np.fromiter(map(bool, map(str.strip, cells)), bool) if optional else np.ones(len(cells), bool)
-        present = list(compress(cells, given.tolist())) if optional else cells
+        present = list(filter(str.strip, cells)) if optional else cells
+        has_blanks = len(present) < len(cells)
+        given = (
+            np.fromiter(map(bool, map(str.strip, cells)), bool) if has_blanks else np.ones(len(cells), bool)
+        )
         if (found := _plain_numbers(present)) is None:
             values: list[int] = []
             try:
@@ -132,7 +137,7 @@ class Table:
                 raise InputError(f"{name!r} {error.cause}", self.line(row)) from None
             fits = all(abs(value) <= _LARGEST for value in values)
             found = np.array(values, dtype=np.int64 if fits else object)
-        if not optional:
+        if not has_blanks:
             return Numbers(found, given)
         column = np.zeros(len(cells), dtype=found.dtype)
         column[given] = found
@@ -189,8 +194,8 @@ def _texts(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 def render(header: Sequence[str], columns: Sequence[Sequence[str] | IntArray]) -> str:
     """The table with commas and line feeds, and quotes only where needed, as MiniMalloc reads it."""
     parts, row = [",".join(_quoted(header)) + "\n"], ",".join(["%s"] * len(columns)) + "\n"
-    for start in range(0, len(columns[0]), BATCH):
-        batch = [column[start : start + BATCH] for column in columns]
+    for start in range(0, len(columns[0]), _BATCH):
+        batch = [column[start : start + _BATCH] for column in columns]
         cells = [part.tolist() if isinstance(part, np.ndarray) else _quoted(part) for part in batch]
         parts.append(row * len(cells[0]) % tuple(chain.from_iterable(zip(*cells, strict=True))))
     return "".join(parts)

@@ -1,10 +1,12 @@
 """Plans to and from their JSON documents. Unknown keys are ignored; the checker judges the rest."""
 
+from dataclasses import replace
+
 from allocator.base.errors import InputError
 from allocator.formats.files import error_context
 from allocator.formats.json import json_text
 from allocator.formats.json.json_objects import check_version, read
-from allocator.problem.plan import Plan, lazy_document
+from allocator.problem.plan import Plan
 
 
 def parse(data: bytes | str, file: str = "") -> Plan:
@@ -13,7 +15,7 @@ def parse(data: bytes | str, file: str = "") -> Plan:
 
 
 def from_document(document: object) -> Plan:
-    """A plan that lists buffers but gives no status is taken as `feasible`."""
+    """Reads a plan. One that lists buffers but gives no status is taken as `feasible`."""
     check_version(document)
     if isinstance(document, dict) and not document.keys() & {"status", "buffers"}:
         raise InputError("this is not a plan: it has neither 'status' nor 'buffers'")
@@ -23,4 +25,7 @@ def from_document(document: object) -> Plan:
 
 
 def render(plan: Plan) -> str:
-    return json_text.render(lazy_document(plan))
+    document = replace(plan, buffers=()).to_dict()
+    if plan.found and plan.buffers:
+        document["buffers"] = plan.columns
+    return json_text.render(document)

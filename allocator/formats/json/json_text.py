@@ -4,19 +4,26 @@ import json
 import re
 import reprlib
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import ROUND_CEILING, Context, Decimal, Inexact
 from fractions import Fraction
-from itertools import islice
+from itertools import chain
+from json.encoder import encode_basestring_ascii
 from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
 
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats.files import decode, error_context
-from allocator.problem.columns import BATCH
+from allocator.problem.columns import Columns
+from allocator.problem.declarations import Field, declared
 
 MOST_DEPTH = 100
 MOST_DIGITS = 100
+_BATCH = 4096
+_FORMS: dict[type | None, str] = {str: "%s", int: "%s", tuple: "[%s, %s]"}
 
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|[\[\]{}]|-?\d[\d.eE+-]*+')
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -109,15 +116,17 @@ def _syntax_error(error: json.JSONDecodeError) -> InputError:
 
 
 def render(document: Mapping[str, object]) -> str:
-    """The document with one key to a line, and one line to each object in a list or an iterator.
+    """The document with one key to a line, and one line to each object in a list or in `Columns`.
 
     That makes it easy to read, search and compare.
     """
     parts, separator = ["{\n"], ""
     for key, value in document.items():
         parts += [separator, f"  {_inline(key)}: "]
-        if isinstance(value, Iterator) or (isinstance(value, list) and value and isinstance(value[0], dict)):
-            parts += _list_of_objects(iter(value))
+        if isinstance(value, Columns):
+            parts += ["[\n    ", *_column_lines(value), "\n  ]"]
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            parts += ["[\n    ", _lines(value), "\n  ]"]
         else:
             parts.append(_inline(value))
         separator = ",\n"
@@ -127,12 +136,31 @@ def render(document: Mapping[str, object]) -> str:
 _plain = json.JSONEncoder(check_circular=False).encode
 
 
-def _list_of_objects(items: Iterator[dict[str, object]]) -> Iterator[str]:
-    separator = "[\n    "
-    while batch := list(islice(items, BATCH)):
-        yield from (separator, _lines(batch))
-        separator = ",\n    "
-    yield "\n  ]" if separator.startswith(",") else "[]"
+def _column_lines(objects: Columns[Any]) -> Iterator[str]:
+    """Writes objects of names, integers and pairs without making them. Their first field is required."""
+    kind: Any = objects.kind  # mypy takes no class for hashable.
+    for start in range(0, len(objects), _BATCH):
+        batch = objects.take(np.arange(start, min(start + _BATCH, len(objects))))
+        forms, cells = [], list[Iterable[object]]()
+        for key, field in declared(kind).items():
+            form, given = f', "{key}": {_FORMS[field.type.ranged]}', batch.given(field.name)
+            if given.all():
+                forms.append(form)
+                cells += _cells(batch, field)
+            elif given.any():
+                texts = map(form.__mod__, zip(*_cells(batch.take(given), field), strict=True))
+                forms.append("%s")
+                cells.append([next(texts) if is_given else "" for is_given in given.tolist()])
+        lines = ",\n    ".join(["{" + "".join(forms).removeprefix(", ") + "}"] * len(batch))
+        yield (",\n    " if start else "") + lines % tuple(chain.from_iterable(zip(*cells, strict=True)))
+
+
+def _cells(objects: Columns[Any], field: Field) -> list[Iterable[object]]:
+    """What fills each placeholder of a field's form."""
+    if field.type.ranged is tuple:
+        return [side.tolist() for side in objects.spans(field.name)]
+    values = objects.values(field.name)
+    return [map(encode_basestring_ascii, values) if field.type.ranged is str else values]
 
 
 def _lines(items: list[dict[str, object]]) -> str:
