@@ -112,6 +112,17 @@ def test_a_warm_start_is_never_made_worse(instance):
     assert allocator.solve(instance, time_limit=0, warm_start=good).objective <= good.objective
 
 
+def test_a_plan_that_is_only_mistimed_serves_as_a_warm_start():
+    instance = HARD["transfers"]
+    good = quickly(instance)
+    mistimed = replace(good, commands=[replace(each, end=each.start) for each in good.commands], space=None)
+    with pytest.raises(allocator.InvalidPlanError) as refusal:
+        allocator.check(instance, mistimed)
+    assert refusal.value.verdict == "mistimed"
+    assert allocator.solve(instance, time_limit=0).objective > good.objective
+    assert allocator.solve(instance, time_limit=0, warm_start=mistimed).objective <= good.objective
+
+
 def test_a_warm_start_from_another_instance_is_only_advice():
     earlier = quickly(HARD["transfers"])
     for other in (generators.weight_streaming(9, seed=1), HARD["order"], HARD["ranges"]):

@@ -9,7 +9,7 @@ import networkx as nx
 import pytest
 
 import allocator
-from allocator import Gap, Instance, Op, Operand, Overlap, Path, Pool, Tensor
+from allocator import Gap, Instance, Op, Operand, Overlap, Path, Pool, Tensor, View, Window
 from allocator.api import saving
 from allocator.checker.ordering import HappensBefore
 from allocator.graph.routes import quickest_routes
@@ -53,6 +53,24 @@ def inputs_under_one_output(count):
     return graph([Op("f", [pair.input for pair in pairs], ["y"], overlaps=pairs)])
 
 
+def concatenation(count):
+    inputs = [Tensor(f"x{i}", 8) for i in range(count)]
+    views = [View("y", each.name, 8 * i) for i, each in enumerate(inputs)]
+    join = Op("join", [each.name for each in inputs], ["y"], views=views)
+    return Instance(tensors=[*inputs, Tensor("y", 8 * count)], ops=[join])
+
+
+def chain_of_views(count):
+    views = [[View(f"t{i + 1}", f"t{i}")] if i % 2 else [] for i in range(count)]
+    return graph([Op(f"f{i}", [f"t{i}"], [f"t{i + 1}"], cycles=5, views=views[i]) for i in range(count)])
+
+
+def chain_of_windows(count, rows=8):
+    tensors = [Tensor(f"t{i}", rows * (1 + i % 3), rows=rows) for i in range(count + 1)]
+    ops = [Op(f"f{i}", [Operand(f"t{i}", window=Window(3, pad=1))], [f"t{i + 1}"]) for i in range(count)]
+    return Instance(tensors=tensors, ops=ops)
+
+
 def pins_beside_an_overlap(count, last_offset=None):
     offsets = [*range(0, 8 * count, 8), last_offset]
     pinned = [Tensor(f"k{i}", 8, offset=offset) for i, offset in enumerate(offsets)]
@@ -78,7 +96,7 @@ def linked_pools(paths):
 
 def solve_and_write(instance):
     plan = allocator.solve(instance, time_limit=0, workers=1, reproducible=True)
-    for ending in (".json", ".h", ".html", ".svg", *[".trace.json"] * bool(instance.ops)):
+    for ending in (".json", ".h", ".html", ".svg", *([".trace.json"] if instance.ops else [])):
         saving.render(f"plan{ending}", instance, saving.Result(plan))
 
 
@@ -98,10 +116,10 @@ def lines_run(instance):
     return lines
 
 
-def most_memory(instance):
+def most_memory(instance, time_limit=0):
     tracemalloc.start()
     try:
-        allocator.solve(instance, time_limit=0, workers=1, reproducible=True)
+        allocator.solve(instance, time_limit=time_limit, workers=1, reproducible=True)
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -116,6 +134,9 @@ def most_memory(instance):
         (lines_run, slices_after_many, 200),
         (lines_run, overlaps_on_one_op, 15),
         (lines_run, inputs_under_one_output, 150),
+        (lines_run, concatenation, 150),
+        (lines_run, chain_of_views, 100),
+        (lines_run, chain_of_windows, 100),
         (lines_run, gaps, 100),
         (lines_run, linked_pools, 200),
         (most_memory, chain_of_engines, 200),
@@ -132,6 +153,12 @@ def test_four_times_the_job_costs_at_most_five_times_as_much(measure, make, coun
 @pytest.mark.parametrize(("make", "count"), [(overlaps_on_one_op, 210), (pins_beside_an_overlap, 2100)])
 def test_millions_of_pairs_that_are_live_together_are_not_listed(make, count):
     assert most_memory(make(count)) < 50 * 2**20
+
+
+def test_ten_million_rows_are_not_listed():
+    instance = chain_of_windows(2, rows=10**7)
+    allocator.solve(chain_of_windows(2), time_limit=1, reproducible=True)  # Imports are not counted.
+    assert most_memory(instance, time_limit=0.2) < 50 * 2**20
 
 
 @pytest.mark.parametrize(("offset", "found"), [(4, False), (8 * 2100 - 1, False), (8 * 2100, True)])

@@ -34,6 +34,7 @@ from allocator.search.transfers.greedy import GreedyScheduler
 from allocator.search.transfers.kernels.steps import GENES_PER_USE
 from allocator.search.transfers.mutations import sites
 from instances import generators
+from tests.builders.mixed_graphs import mixed_graph
 from tests.builders.random_graphs import FAMILIES, random_graph
 from tests.oracles.byte_machine import Machine, expected_results
 
@@ -71,11 +72,17 @@ def test_there_is_a_plan_at_once_if_each_ops_operands_just_fit(seed):
         assert plan.found and Machine(instance, plan).results(seed) == expected_results(instance)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+def graph_of(family, seed):
+    if family == "every feature":
+        return mixed_graph(seed, most_ops=9)
+    return random_graph(seed, family, ops=None if seed % 2 else 12)
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "every feature"])
 def test_whatever_the_genes_its_schedules_are_valid(family):
     valid = 0
-    for seed in range(40):
-        instance, rng = random_graph(seed, family, ops=None if seed % 2 else 12), random.Random(seed)
+    for seed in range(40 if family in FAMILIES else 300):
+        instance, rng = graph_of(family, seed), random.Random(seed)
         tables = graph_tables(instance)
         if not tables.is_reachable:
             continue
