@@ -110,3 +110,14 @@ def test_a_cascade_may_take_more_cycles_than_an_op_may():
     reads = [[Operand(name, window=Window(3, pad=1))] for name in "xh"]
     ops = [Op("f", reads[0], ["h"], cycles=2**56, stripe_cycles=2**56), Op("g", reads[1], ["y"])]
     assert solve(Instance(tensors=tensors, ops=ops), objective="peak").peak < 512
+
+
+def test_an_input_of_which_no_row_is_needed_may_come_in_tiles_over_two_hops():
+    far_window = Operand("x", pools=["a"], window=Window(1, stride=0.1, pad=2))
+    instance = Instance(
+        pools=[Pool("a"), Pool("b"), Pool("c", weight=0)],
+        paths=[Path("c", "b"), Path("b", "a")],
+        tensors=[Tensor("x", 64, rows=4, home="c"), Tensor("y", 6, rows=6)],
+        ops=[Op("f", [far_window], ["y"])],
+    )
+    assert solve(instance, objective="peak").peak < 64

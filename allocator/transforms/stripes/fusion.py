@@ -126,7 +126,10 @@ class _Fused:
         at_position = defaultdict[int, list[Step]](list)
         for value, tiles in self._fetches.items():
             assert tiles.due is not None
-            for rows, due in zip(pairwise(tiles.edges.tolist()), tiles.due.tolist(), strict=True):
+            first, *later = tiles.due.tolist()
+            # The first tile is fetched even if no stripe needs it, so that each ring on its route is used.
+            dues = [min(first, len(run.order) - 1), *later]
+            for rows, due in zip(pairwise(tiles.edges.tolist()), dues, strict=True):
                 at_position[due] += copies(value, tiles, *rows)
         for task in self._cascade.tasks:
             output, edges = task.uses[-1].value, self._costs.edges(rows_of(task), run.heights[task]).tolist()
