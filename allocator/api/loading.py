@@ -23,6 +23,7 @@ from allocator.problem import fields
 from allocator.problem.fields import checked
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
+from allocator.problem.target import hardware_fields
 from allocator.problem.validation import MOST_TENSORS
 
 _MOST_BYTES = {
@@ -168,8 +169,7 @@ def _from_json(data: bytes, target: Target | None) -> Instance:
     if not (isinstance(document, dict) and document.get("pools") is document.get("paths") is None):
         return _on(target, json_instance.from_document(document))
     if target:  # Its tensors may name the target's pools, so it is not an instance until it has them.
-        clock_hz = target.clock_hz or document.get("clock_hz")
-        document = {**document, "pools": target.pools, "paths": target.paths, "clock_hz": clock_hz}
+        document = document | hardware_fields(target, document)
     try:
         return json_instance.from_document(document)
     except InputError as error:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from allocator.base.errors import InvalidPlanError, Verdict
-from allocator.checker import contention, figures, live_ranges, placement, shape
+from allocator.checker import contention, events, figures, live_ranges, placement, shape
 from allocator.checker.replay import Replay
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
@@ -43,6 +43,8 @@ def _safe_run(instance: Instance, plan: Plan) -> tuple[dict[str, int], Replay | 
         _refuse(problems)
         replay = Replay(instance, plan)
         _refuse(replay.problems())
+        if instance.events:
+            _refuse(events.problems(instance.events, plan.commands or (), replay.order))
     _refuse(figures.size_problems(plan, sizes))  # The caller provides as much memory as the plan says.
     return sizes, replay
 

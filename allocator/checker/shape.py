@@ -4,6 +4,7 @@ import reprlib
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from math import isfinite
+from types import NoneType
 
 from allocator.problem.objective import Weights
 from allocator.problem.plan import Buffer, CopyCommand, OpCommand, Plan
@@ -78,4 +79,6 @@ def _command(command: object) -> bool:
         sound = _all((command.tensor, command.source, command.destination), str) and _range(command.slice)
     else:
         return False
+    if (events := command.events) is not None:
+        sound = sound and isinstance(events, tuple | list) and all(type(e) in (int, NoneType) for e in events)
     return sound and _all(command.waits, int) and _figure(command.start) and _figure(command.end)

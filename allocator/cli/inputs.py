@@ -33,6 +33,12 @@ def declare(parser: ArgumentParser, *, arena: bool = False) -> _ArgumentGroup:
         "For a .tflite it limits only the arena's head",
     )
     add("--keep-order", action="store_true", help="keep the ops of each engine in file order")
+    add(
+        "--events",
+        type=values.count(1, 2**31),
+        metavar="N",
+        help="the events of each ordered pair of engines",
+    )
     add("--target", metavar="NAME|FILE", help="the hardware model for an input that has no pools")
     declare_configuration(parser)
     add = parser.add_argument_group("for model files").add_argument
@@ -154,6 +160,8 @@ class Loader:
         with error_context(source.file):
             if self._capacities and not self._target:
                 instance = replace(instance, pools=self._limited(instance.pools))
+            if options.events and (instance.ops is not None or self._alone):
+                instance = replace(instance, events=options.events)
             if options.keep_order and instance.ops is not None:
                 instance = replace(instance, reorder=False)
             elif options.keep_order and self._alone:

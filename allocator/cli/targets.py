@@ -48,6 +48,8 @@ def _details(target: Target) -> str:
         [p.source, p.destination, p.engine, _limit(p.bandwidth), number(p.latency)] for p in target.paths
     ]
     legend = "Sizes are bytes, rates are bytes a cycle, and latencies are cycles."
+    if target.events:
+        legend += f" Each ordered pair of engines has {target.events} events."
     if target.capacity_pool:
         legend += f" A --capacity that names no pool limits {target.capacity_pool}."
     return "\n\n".join(

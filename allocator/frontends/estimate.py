@@ -13,7 +13,7 @@ from math import ceil, lcm
 from allocator.base.errors import InputError
 from allocator.formats.notes import notes_of
 from allocator.problem.instance import Instance
-from allocator.problem.target import Engine, LayerKind, Target
+from allocator.problem.target import Engine, LayerKind, Target, hardware_fields
 from allocator.problem.workload import Op, Operand, Tensor
 
 SLICE_CHANNELS = 16
@@ -61,9 +61,7 @@ def estimated(target: Target, instance: Instance, layers: Mapping[str, Layer]) -
         note += " Weights that are sliced must be stored one output channel after another."
     return replace(
         instance,
-        clock_hz=target.clock_hz,
-        pools=target.pools,
-        paths=target.paths,
+        **hardware_fields(target, vars(instance)),
         tensors=[_at_home(target, instance, tensor, alignment) for tensor in instance.tensors],
         ops=ops,
         meta={**(instance.meta or {}), "notes": [*notes_of(instance), note], **hint},

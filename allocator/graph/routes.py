@@ -37,7 +37,7 @@ def reachable(pools: Iterable[T], onward: Mapping[T, set[T]]) -> set[T]:
 def quickest_routes(costs: Mapping[tuple[int, int], int]) -> dict[tuple[int, int], Route]:
     """The route between each pair of different pools that hops with these costs connect.
 
-    This is Floyd and Warshall's algorithm. With 64 pools, NetworkX's searches take 20 times as long.
+    This is Floyd and Warshall's algorithm. With 64 pools, NetworkX's searches take five times as long.
     """
     # A hop costs a little more than its cycles, so that of equally quick routes the shortest is taken.
     scale = len(costs) + 1

@@ -1,6 +1,7 @@
 """Starts a graph's search from an earlier plan."""
 
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 
 from allocator import checker
@@ -22,7 +23,10 @@ def started_from(instance: Instance, tables: Tables, options: SolveOptions, incu
     schedule = schedule_of(tables, options.warm_start)
     if not options.removals:
         with suppress(InvalidPlanError):
-            checker.check_safety(instance, options.warm_start)
+            # Its events are numbered anew, so it need not have any.
+            checker.check_safety(
+                replace(instance, events=None) if instance.events else instance, options.warm_start
+            )
             timed = schedule.with_true_times()
             placed = lay_out(timed, lambda _, packing: quick_pack(packing).offsets) or timed
             # A safe plan may share bytes more finely than our waits allow for.

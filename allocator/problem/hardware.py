@@ -69,11 +69,12 @@ class Path:
 
 @dataclass(frozen=True, eq=False)
 class Chip:
-    """The hardware of an instance: all that the cycle formulas need to know."""
+    """The hardware of an instance: all that timing a plan needs to know."""
 
     pools: Sequence[Pool]
     paths: Sequence[Path]
     clock_hz: Real | None
+    events: int | None
 
     @cached_property
     def pool_named(self) -> Mapping[str, Pool]:

@@ -12,7 +12,7 @@ from typing import Annotated
 from allocator.base.pickling import public
 from allocator.problem import validation
 from allocator.problem.accesses import OpSpec
-from allocator.problem.declarations import Meta, NonEmpty, Rate, validate
+from allocator.problem.declarations import Meta, NonEmpty, PositiveCount, Rate, validate
 from allocator.problem.hardware import Chip, Path, Pool
 from allocator.problem.objective import DEFAULT_WEIGHTS, Weights
 from allocator.problem.workload import Kind, Op, Tensor
@@ -30,6 +30,9 @@ class Instance:
     clock_hz: Annotated[Rate | None, "The clock that cycles count."] = None
     pools: Annotated[NonEmpty[Pool], "The memories."] = DEFAULT_POOLS
     paths: Annotated[Sequence[Path], "The links along which data can be copied."] = ()
+    events: Annotated[PositiveCount | None, "The events of each ordered pair of engines. Default: any."] = (
+        None
+    )
     tensors: Annotated[Sequence[Tensor], "The data that needs memory."] = ()
     ops: Annotated[Sequence[Op] | None, "With this key it is a graph; without, live ranges."] = None
     reorder: Annotated[bool, "False keeps the ops of each engine in file order."] = True
@@ -41,14 +44,14 @@ class Instance:
         validation.check_hardware(self.pools, self.paths, has_clock=self.clock_hz is not None)
         validation.check_tensors(self.tensors, self.pools)
         if self.ops is None:
-            validation.check_live_ranges(self.tensors)
+            validation.check_live_ranges(self.tensors, has_events=self.events is not None)
         else:
             validation.check_graph(self.tensor_named, self.ops, self.pool_named)
             validation.check_acyclic(self.prerequisites, reorder=self.reorder)
 
     @cached_property
     def chip(self) -> Chip:
-        return Chip(self.pools, self.paths, self.clock_hz)
+        return Chip(self.pools, self.paths, self.clock_hz, self.events)
 
     @cached_property
     def pool_named(self) -> Mapping[str, Pool]:
@@ -80,6 +83,8 @@ class Instance:
     @cached_property
     def space(self) -> str:
         """The name of the plan space that its features call for."""
+        if self.events:
+            return "v3"
         required = any(overlap.required for op in self.ops or () for overlap in op.overlaps)
         shared = any(pool.shared for pool in self.pools)
         return "v2" if required or shared or self.has_views or self.has_windows else "v1"

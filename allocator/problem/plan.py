@@ -46,6 +46,9 @@ def _pool_sizes(value: Any) -> dict[str, int]:
 _COUNT = {"type": "integer", "minimum": 0}
 _PAIR = {"type": "array", "items": {"type": "integer"}, "minItems": 2, "maxItems": 2}
 _Count: TypeAlias = Annotated[int, ValueType(_integer, _COUNT)]
+_Event: TypeAlias = Annotated[
+    int | None, ValueType(fields.optional(_integer), {"type": ["integer", "null"], "minimum": 0})
+]
 _Pair: TypeAlias = Annotated[tuple[int, int], ValueType(_pair, _PAIR)]
 _Figure: TypeAlias = Annotated[Figure, ValueType(_figure, {"type": "number", "minimum": 0})]
 _Sizes: TypeAlias = Annotated[
@@ -92,6 +95,7 @@ class _Timed:
     """What all commands have. `engine`, `start` and `end` are `None` only if a loaded plan left them out."""
 
     waits: Annotated[tuple[_Count, ...], "The indices of earlier commands that must end first."] = ()
+    events: Annotated[tuple[_Event, ...] | None, "If events are limited, the id of each wait's."] = None
     engine: Annotated[Name | None, "What runs it."] = None
     start: Annotated[_Count | None, "A cycle."] = None
     end: Annotated[_Count | None, "A cycle."] = None

@@ -1,8 +1,8 @@
 """A chip: its memories and paths, and the engines that an imported model's ops run on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Annotated, Literal, TypeAlias, get_args
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from allocator.base.errors import InputError, suggestion
 from allocator.base.pickling import public
@@ -50,6 +50,9 @@ class Target:
     clock_hz: Annotated[Rate | None, "The clock that cycles count."] = None
     pools: Annotated[NonEmpty[Pool], "The memories."]
     paths: Annotated[Sequence[Path], "The links along which data can be copied."] = ()
+    events: Annotated[PositiveCount | None, "The events of each ordered pair of engines. Default: any."] = (
+        None
+    )
     engines: Annotated[Sequence[Engine], "What runs an imported model's ops."] = ()
     capacity_pool: Annotated[Name | None, "The pool that a capacity means when it names none."] = None
     constant_pool: Annotated[Name | None, "The home of an imported model's constants. Default: any."] = None
@@ -76,9 +79,17 @@ class Target:
                 raise InputError(f"pool {name!r} is read-only", place)
 
 
+def hardware_fields(target: Target, own: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that an instance takes from a target, given its `own`. It keeps any `events` of its own."""
+    events = own.get("events")
+    if events is None and own.get("ops") is not None:
+        events = target.events
+    clock_hz = target.clock_hz or own.get("clock_hz")
+    return {"pools": target.pools, "paths": target.paths, "clock_hz": clock_hz, "events": events}
+
+
 def apply(target: Target, instance: Instance) -> Instance:
-    """The instance with the target's pools, paths and clock. It must have no pools of its own."""
+    """The instance on the target's hardware. It must have no pools of its own."""
     if tuple(instance.pools) != DEFAULT_POOLS or instance.paths:
         raise InputError(f"it has pools of its own, so it cannot also take those of {target.name!r}")
-    clock_hz = target.clock_hz or instance.clock_hz
-    return replace(instance, pools=target.pools, paths=target.paths, clock_hz=clock_hz)
+    return replace(instance, **hardware_fields(target, vars(instance)))

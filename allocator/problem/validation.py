@@ -65,7 +65,9 @@ def _check_placement(tensor: Tensor, pools: Mapping[str, Pool]) -> None:
         raise InputError("'offset' needs 'home', since more than one pool is possible", place)
 
 
-def check_live_ranges(tensors: Sequence[Tensor]) -> None:
+def check_live_ranges(tensors: Sequence[Tensor], *, has_events: bool) -> None:
+    if has_events:
+        raise InputError("'events' is only for instances with 'ops'")
     names = {tensor.name for tensor in tensors}
     for tensor in tensors:
         if tensor.conflicts:

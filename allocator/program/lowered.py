@@ -26,6 +26,15 @@ class Access(NamedTuple):
     """How many of them a view shares, so that they are not moved."""
 
 
+class Event(NamedTuple):
+    """One use of an event: the command `setter` sets it when it ends, and the command `waiter` clears it."""
+
+    setter: int
+    waiter: int
+    engines: tuple[str, str]
+    id: int
+
+
 class Program:
     """The commands of a valid plan. Each is resolved on request, since few readers need them all."""
 
@@ -85,6 +94,16 @@ class Program:
         pieces = located(buffer.size, self.instance.tensor_named[buffer.tensor].size, bool(buffer.ring), span)
         return Access(
             way, buffer, span, [(buffer.offset + low, buffer.offset + high) for low, high in pieces], shared
+        )
+
+    def events(self) -> list[Event]:
+        """Every use of an event, by setter."""
+        engines = list(map(self.engine, self.commands))
+        return sorted(
+            Event(setter, waiter, (engines[setter], engines[waiter]), event)
+            for waiter, command in enumerate(self.commands)
+            for setter, event in zip(command.waits, command.events or (), strict=False)
+            if event is not None and engines[setter] != engines[waiter]
         )
 
     def busy_cycles(self) -> dict[str, Fraction]:

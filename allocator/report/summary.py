@@ -21,6 +21,8 @@ def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str]
     if plan.found:
         facts += [("Objective", _objective(plan)), ("Peak", _peak(instance, plan))]
         facts += [*_time_and_traffic(instance, plan), *_stripes_and_views(instance, plan)]
+        if instance.events:
+            facts.append(("Events", _events(instance, plan)))
     if plan.tflm:
         facts += _arena(plan.tflm)
     if search := _search(plan):
@@ -192,6 +194,14 @@ def _stripes_and_views(instance: Instance, plan: Plan) -> Iterator[tuple[str, st
         shared = {each.buffer.tensor: each.shared for each in accesses if each.way == "write"}
         sizes = (f"{shortened(name)} ({counted(size, 'byte')})" for name, size in shared.items() if size)
         yield "Shared", listed(sizes) or "nothing"
+
+
+def _events(instance: Instance, plan: Plan) -> str:
+    used = {(each.engines, each.id) for each in Program.of(instance, plan).events()}
+    if not used:
+        return f"none of {instance.events}"
+    (source, target), most = Counter(engines for engines, _ in sorted(used)).most_common(1)[0]
+    return f"at most {most} of {instance.events}, from {source} to {target}"
 
 
 def _computing(instance: Instance, plan: Plan) -> int:

@@ -8,6 +8,7 @@ from allocator.graph.ranges import Assignment
 from allocator.problem.hardware import Chip
 from allocator.problem.objective import Figures, Weights
 from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand, Plan, figure
+from allocator.schedule.events import event_ids
 from allocator.schedule.liveness import live_intervals
 from allocator.schedule.model import Schedule, Solution
 from allocator.schedule.steps import COPY, HOME, OpStep
@@ -37,15 +38,14 @@ def to_plan(chip: Chip, solution: Solution, weights: Weights, bound: Fraction) -
 
 def _buffers_and_commands(schedule: Schedule) -> tuple[tuple[Buffer, ...], tuple[Command, ...]]:
     tables, timing = schedule.tables, schedule.timing
-    # The sort is stable, so steps that start together keep an order that is safe.
-    order = sorted(range(len(schedule.steps)), key=[start for start, _ in timing.times].__getitem__)
+    order, names, waits = timing.order, _names(schedule), timing.waits()
     rank = {position: index for index, position in enumerate(order)}
-    names, waits = _names(schedule), timing.waits()
+    ids = event_ids([timing.engines[position] for position in order], waits) if tables.chip.events else None
 
     def command(position: int) -> Command:
         step, engine = schedule.steps[position], tables.engines[timing.engines[position]]
         start, end = timing.times[position]
-        after = tuple(sorted([rank[other] for other in waits[position]]))
+        after, events = tuple(waits.needed[rank[position]]), ids[rank[position]] if ids else None
         if isinstance(step, OpStep):
             in_parts = step.task.spec.is_sliced and (not step.stripe or step.stripe.in_parts)
             return OpCommand(
@@ -55,6 +55,7 @@ def _buffers_and_commands(schedule: Schedule) -> tuple[tuple[Buffer, ...], tuple
                 inputs=tuple([names[slot] for slot in step.inputs]),
                 outputs=tuple([names[slot] for slot in step.outputs]),
                 waits=after,
+                events=events,
                 engine=engine,
                 start=start,
                 end=end,
@@ -65,6 +66,7 @@ def _buffers_and_commands(schedule: Schedule) -> tuple[tuple[Buffer, ...], tuple
             destination=names[step.destination],
             slice=step.slice,
             waits=after,
+            events=events,
             engine=engine,
             start=start,
             end=end,

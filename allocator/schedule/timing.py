@@ -1,21 +1,21 @@
 """Each step's engine, waits and times."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from math import ceil
-from operator import itemgetter
 
 from allocator.graph.records import Link
 from allocator.graph.tables import Tables
 from allocator.problem.accesses import Place, Work, command_cycles, shared_views, work_of
 from allocator.schedule.contention import shared_times
+from allocator.schedule.events import ALWAYS_ENOUGH, within_events
 from allocator.schedule.hazards import hazards
 from allocator.schedule.steps import CopyStep, OpStep, Slot, Step
+from allocator.schedule.waits import Waits, reduced
 
 _ROUNDING = 1e-6
 _MOST_ENGINES_KNOWN = 32
-"""Only the engines that ran last are tracked. Leaving one out can only add a redundant wait."""
 
 
 class Timing:
@@ -32,11 +32,21 @@ class Timing:
         }
         alone = [self._engine_and_cycles(position, step) for position, step in enumerate(steps)]
         self.engines, self.durations = [engine for engine, _ in alone], [cycles for _, cycles in alone]
-        self._hazards = list(hazards(slots, steps, offsets, self.engines, self._works))
+        self._hazards: list[Collection[int]] = list(hazards(slots, steps, offsets, self.engines, self._works))
+        self.order = list(range(len(steps)))
+        """The steps' positions by start. Steps that start together keep an order that is safe."""
+        self._time()
+        if tables.chip.events and tables.chip.events < ALWAYS_ENOUGH:
+            for position, waits in zip(self.order, self.waits().needed, strict=True):
+                self._hazards[position] = [self.order[place] for place in waits]
+            self._time()
+
+    def _time(self) -> None:
         self.times = self.earliest(self.durations)
-        if tables.chip.has_contention and steps:
+        if self._tables.chip.has_contention and self._steps:
             self._contend()
         self.cycles = max((end for _, end in self.times), default=0)
+        self.order.sort(key=[start for start, _ in self.times].__getitem__)
 
     def _link_and_size(self, copy: CopyStep) -> tuple[Link, int]:
         source, destination = self._slots[copy.source], self._slots[copy.destination]
@@ -87,37 +97,21 @@ class Timing:
 
     def earliest(self, durations: Sequence[int]) -> list[tuple[int, int]]:
         """When each step would start and end, if they took this long whatever else ran."""
-        starts: list[int] = []
-        ends: list[int] = []
-        free_at = [0] * len(self._tables.engines)
-        for engine, duration, earlier in zip(self.engines, durations, self._hazards, strict=True):
-            start = max([free_at[engine], *map(ends.__getitem__, earlier)])
-            free_at[engine] = start + duration
-            starts.append(start)
-            ends.append(start + duration)
+        starts, ends, free_at = [0] * len(durations), [0] * len(durations), [0] * len(self._tables.engines)
+        for step in self.order:
+            engine = self.engines[step]
+            starts[step] = start = max([free_at[engine], *map(ends.__getitem__, self._hazards[step])])
+            ends[step] = free_at[engine] = start + durations[step]
         return list(zip(starts, ends, strict=True))
 
-    def waits(self) -> list[list[int]]:
-        """For each step, the hazards that neither its engine's order nor another wait implies."""
-        # For each step, the latest step of each engine that is sure to have ended when it has.
-        ended: list[dict[int, int]] = []
-        latest: dict[int, dict[int, int]] = {}
-        waits = []
-        for position, (engine, earlier) in enumerate(zip(self.engines, self._hazards, strict=True)):
-            known, needed = dict(latest.get(engine, {})), []
-            for other in sorted(earlier, reverse=True):
-                if known.get(self.engines[other], -1) < other:
-                    needed.append(other)
-                    for its_engine, step in ended[other].items():
-                        if known.get(its_engine, -1) < step:
-                            known[its_engine] = step
-            known[engine] = position
-            if len(known) > _MOST_ENGINES_KNOWN:
-                known = dict(sorted(known.items(), key=itemgetter(1))[-_MOST_ENGINES_KNOWN:])
-            ended.append(known)
-            latest[engine] = known
-            waits.append(needed)
-        return waits
+    def waits(self) -> Waits:
+        """What each step must wait for. Here steps are known by their places in `order`."""
+        place = {position: index for index, position in enumerate(self.order)}
+        engines = [self.engines[position] for position in self.order]
+        earlier = [[place[other] for other in self._hazards[position]] for position in self.order]
+        if count := self._tables.chip.events:
+            return within_events(count, engines, earlier, [self.times[position] for position in self.order])
+        return reduced(engines, earlier, _MOST_ENGINES_KNOWN)
 
 
 def _work(step: OpStep, slots: Sequence[Slot], offsets: Mapping[int, int]) -> Work:

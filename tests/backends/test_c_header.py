@@ -159,6 +159,26 @@ def test_stripes_have_their_rows_and_an_operand_wraps_around_its_ring(build):
     assert printed == b"0-1:0+128+0 1-2:0+192+0 2-3:64+128+64 3-4:128+64+128 3"
 
 
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_each_use_of_an_event_is_listed_by_setter(build, language):
+    instance = replace(solved("double_buffer")[0], events=2)
+    plan = allocator.solve(instance)
+    source = """#include <stdio.h>
+        #include "plan.h"
+        int main(void) {
+            for (const plan_event_t *e = plan_events; e < plan_events + PLAN_EVENT_COUNT; e++)
+                printf("%u %u %u,", e->setter, e->waiter, e->id);
+        }
+    """
+    uses = [
+        (setter, waiter, event)
+        for waiter, command in enumerate(plan.commands)
+        for setter, event in zip(command.waits, command.events, strict=True)
+    ]
+    printed = build(source, language, plan=render(instance, plan, prefix="plan"))()
+    assert uses and printed.decode() == "".join("{} {} {},".format(*use) for use in sorted(uses))
+
+
 def test_the_replay_notices_missing_waits(build):
     instance, plan = solved("double_buffer")
     hasty = replace(plan, commands=tuple(replace(command, waits=()) for command in plan.commands))

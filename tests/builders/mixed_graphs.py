@@ -94,4 +94,5 @@ class _Mixer:
             ops=ops,
             reorder=rng.random() < 0.8,
             objective=Weights(peak=rng.choice([0, 1, 1]), cycles=rng.choice([1, 1, 0.25])),
+            events=rng.choice([None, None, None, 1, 2]),
         )

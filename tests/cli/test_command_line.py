@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -71,9 +72,11 @@ def test_a_graph_is_solved_written_in_every_form_and_checked(run):
 
 def test_check_says_whether_a_plan_is_unsafe_or_only_mistimed(run):
     kernel, flags = "on_targets/kernel.json", "--target ascend-a5"
-    line = f"check {kernel} on_targets/ascend-a5.earlier.json {flags}"
+    allocator.save("any_events.json", replace(allocator.load(kernel, target="ascend-a5"), events=None))
+    line = "check any_events.json on_targets/ascend-a5.earlier.json"
     assert "It is safe to run, but mistimed" in run(line, 1).out
-    assert "It is unsafe" in run(f"{line} --capacity 1K", 1).out
+    assert "It is unsafe" in run(f"{line} --capacity ub=1K", 1).out
+    assert "no 'events'" in run(f"check {kernel} on_targets/ascend-a5.earlier.json {flags}", 1).out
     run(f"solve {kernel} {flags} --warm-start on_targets/ascend-a5.earlier.json --time-limit 0 -o new.json")
     run(f"check {kernel} new.json {flags}")
 

@@ -1,6 +1,7 @@
 """Files of version 1 must open whole for ever. Add to `tests/data`; never edit what is there."""
 
 import json
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def test_a_plan_saved_before_a_targets_figure_was_corrected_is_safe_but_mistimed
     (tmp_path / "model.onnx").write_bytes(onnx_models.example_model())
     source = SAVED / "on_targets/kernel.json" if name == "ascend-a5" else tmp_path / "model.onnx"
     instance, file = load(source, target=load_target(name)), SAVED / f"on_targets/{name}.earlier.json"
-    plan = load_plan(file)
+    instance, plan = replace(instance, events=None), load_plan(file)
     assert plan.to_dict() == json.loads(file.read_text())
     check_safety(instance, plan)
     with pytest.raises(InvalidPlanError, match="safe to run, but mistimed"):

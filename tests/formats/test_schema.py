@@ -87,6 +87,7 @@ def test_the_plan_schema_knows_exactly_the_keys_that_are_written():
     ).to_dict()
     validator("plan").validate(refusal)
     assert set().union(*objects_in(SCHEMAS["plan"]())) == keys_in([plan, refusal]) - set(plan["pools"]) | {
+        "events",
         "ring",
         "rows",
     }

@@ -66,19 +66,16 @@ def test_the_api_page_names_all_that_is_public():
     assert [name for name in allocator.__all__ if not re.search(f"`{name}[`(]", manual)] == []
 
 
-@pytest.mark.parametrize(
-    "constraint", [r"\.accumulators", r"\.has_contention", r"\bop\.after", r"\.alignments?\b", r"\.pins\b"]
-)
-def test_adding_a_constraint_names_every_file_that_real_ones_touch(constraint):
+def test_the_worked_example_of_a_constraint_names_just_the_files_that_know_of_it():
     text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    section = text.partition("## Adding a constraint")[2].partition("\n## ")[0]
-    places = tuple(re.findall(r"`([\w/]+(?:/|\.py))`", section))
-    sources = [
-        path for path in (ROOT / "allocator").rglob("*.py") if re.search(constraint, path.read_text("utf-8"))
-    ]
-    files = [path.relative_to(ROOT / "allocator").as_posix() for path in sources]
-    assert files
-    assert [file for file in files if not file.startswith(places)] == []
+    example = text.partition("## Adding a constraint")[2].partition("Then decide")[0]
+    sources = {
+        path.relative_to(ROOT / "allocator"): path.read_text("utf-8")
+        for path in (ROOT / "allocator").rglob("*.py")
+    }
+    uses = re.compile(r"\.events\b|\bevents: Annotated|\bevents: int|'events'|def within_events")
+    knowing = {path.as_posix() for path, source in sources.items() if uses.search(source)}
+    assert set(re.findall(r"`([\w/]+\.py)`", example)) == knowing
 
 
 @pytest.mark.parametrize("name", ["architecture.md", "cp-sat.md"])

@@ -83,6 +83,16 @@ typedef struct {
 } ${p}_command_t;
 """)
 
+_EVENTS = Template("""\
+/* One use of an event from one engine to another. The setter sets it when it ends. The waiter waits for
+   it, and clears it, before it starts. These are all the waits between engines, listed by setter. */
+typedef struct {
+    uint32_t setter; /* A command. */
+    uint32_t waiter;
+    uint32_t id;
+} ${p}_event_t;
+""")
+
 
 def render(instance: Instance, plan: Plan, *, prefix: str, notes: Sequence[str] = ()) -> str:
     """`prefix` starts every identifier; any text will do."""
@@ -119,6 +129,7 @@ class _Header:
             *self._names("OP", list(self._op_ids)),
             *self._names("ENGINE", list(self._engine_ids)),
             *self._schedule(),
+            *self._events(),
         ]
         body = "\n".join(sections)
         # By content, so that a second plan under the same name fails to compile and is not skipped.
@@ -191,6 +202,16 @@ class _Header:
             self._table(f"{self._lower}_command_t", "commands", rows, "{0, 0, 0, 0, 0, 0, 0, 0, 0, 0}"),
             self._table(f"{self._lower}_operand_t", "operands", operands, "{0, 0, 0, 0, 0}"),
             self._table("uint32_t", "waits", waits, "0"),
+        ]
+
+    def _events(self) -> list[str]:
+        if not self._instance.events:
+            return []
+        rows = [f"{{{each.setter}, {each.waiter}, {each.id}}}" for each in self._program.events()]
+        return [
+            _EVENTS.substitute(p=self._lower),
+            f"#define {self._prefix}_EVENT_COUNT {len(rows)}\n",
+            self._table(f"{self._lower}_event_t", "events", rows, "{0, 0, 0}"),
         ]
 
     def _operand(self, access: Access) -> str:
