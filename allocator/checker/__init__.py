@@ -43,11 +43,15 @@ def _safe_run(instance: Instance, plan: Plan) -> "tuple[Placement, Replay | None
     if instance.ops is None:
         _refuse(chain(placed.problems(), live_ranges.problems(placed, plan)))
     else:
-        from allocator.checker.replay import Replay  # Live ranges should not wait for it to load.
+        # Live ranges should not wait for these to load.
+        from allocator.checker import events
+        from allocator.checker.replay import Replay
 
         _refuse(placed.problems())
         replay = Replay(instance, plan)
         _refuse(replay.problems())
+        if instance.events:
+            _refuse(events.problems(instance.events, plan.commands or (), replay.order))
     # The caller provides as much memory as the plan says.
     _refuse(figures.size_problems(plan, placed.pool_sizes()))
     return placed, replay

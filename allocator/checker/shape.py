@@ -92,4 +92,6 @@ def _command(command: object) -> bool:
         sound = _all((command.tensor, command.source, command.destination), str) and _range(command.slice)
     else:
         return False
+    if (events := command.events) is not None:
+        sound = sound and isinstance(events, tuple | list) and all(type(e) in (int, NoneType) for e in events)
     return sound and _all(command.waits, int) and _figure(command.start) and _figure(command.end)

@@ -73,7 +73,9 @@ def _check_placement(tensor: Tensor, pools: Mapping[str, Pool]) -> None:
         raise InputError("'offset' needs 'home', since more than one pool is possible", place)
 
 
-def check_live_ranges(tensors: Columns[Tensor]) -> None:
+def check_live_ranges(tensors: Columns[Tensor], *, has_events: bool) -> None:
+    if has_events:
+        raise InputError("'events' is only for instances with 'ops'")
     listing, listed = tensors.references("conflicts")
     for tensor in tensors.take(listing[listed == UNKNOWN][:1]):
         names = set(tensors.values("name"))
