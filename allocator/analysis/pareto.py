@@ -14,7 +14,8 @@ from math import floor, nextafter
 from typing import NamedTuple
 
 from allocator import checker, portfolio
-from allocator.analysis.explain import what_sets_peak, why_no_plan
+from allocator.analysis.explain.no_plan import why_no_plan
+from allocator.analysis.explain.peak import what_sets_peak
 from allocator.analysis.explain.relaxation import restated
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds

@@ -5,14 +5,13 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from allocator import checker, portfolio
-from allocator.analysis.explain import what_sets_peak, why_no_plan
+from allocator.analysis.explain.peak import what_sets_peak
 from allocator.api import loading, saving
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats.files import FileName, check_output, name_of, write_atomically
-from allocator.formats.targets import Target, load_target
 from allocator.graph.removals import Removals
 from allocator.native.rng import COMPILED
 from allocator.portfolio.options import OnImprovement, SolveOptions
@@ -25,6 +24,8 @@ from allocator.problem.plan import Figure, Plan
 if TYPE_CHECKING:
     import networkx as nx
 
+    from allocator.problem.target import Target
+
 _EXPLAINING_SHARE, _EXPLAINING_SHARE_WITH_WINDOWS = 0.03, 0.35
 """The share of the time limit that is kept back while there is no plan, to find out what would give one."""
 
@@ -33,10 +34,10 @@ def load(
     path: FileName,
     *,
     target: "Target | FileName | None" = None,
-    overlap: Literal["none", "tflm-reference", "cmsis-nn"] = "none",
+    overlap: loading.OverlapMode = "none",
     keep_inputs: bool = False,
     kernel_scratch: Mapping[str, int] | None = None,
-    kernels: Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve"] | None = None,
+    kernels: loading.KernelSet | None = None,
     arena_size: int | str | None = None,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
@@ -58,6 +59,8 @@ def load(
         cascade: For a model file, whether ops may run as stripes. Without a target, a `.tflite` is
             rewritten into loops for TFLite Micro.
     """
+    from allocator.formats.targets import Target, load_target
+
     return loading.load(
         path,
         target=target if target is None or isinstance(target, Target) else load_target(target),
@@ -210,6 +213,8 @@ def _draw(instance: Instance, plan: Plan) -> str:
 
 def _explained_failure(instance: Instance, plan: Plan, settings: SolveOptions) -> Plan:
     """Looking for the cause may settle what the search did not, either way."""
+    from allocator.analysis.explain.no_plan import why_no_plan
+
     explanation = why_no_plan(instance, plan, replace(settings, on_improvement=None, on_progress=None))
     if explanation.overflowing_plan and explanation.bytes_short is None and settings.solver == "auto":
         return portfolio.solve(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from allocator import portfolio
-from allocator.analysis.explain import what_sets_peak
+from allocator.analysis.explain.peak import what_sets_peak
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Figures, Objective, ObjectiveName

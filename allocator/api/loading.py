@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from allocator.base.errors import InputError
 from allocator.formats import c_array
@@ -19,13 +20,17 @@ from allocator.formats.files import (
     read_bytes,
 )
 from allocator.formats.json import json_instance, json_plan, json_text
-from allocator.formats.targets import Target, apply
 from allocator.problem import fields
 from allocator.problem.fields import checked
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
-from allocator.problem.target import hardware_fields
 from allocator.problem.validation import MOST_TENSORS
+
+if TYPE_CHECKING:
+    from allocator.problem.target import Target
+
+OverlapMode: TypeAlias = Literal["none", "tflm-reference", "cmsis-nn"]
+KernelSet: TypeAlias = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve"]
 
 _MOST_BYTES = {
     ".json": MOST_TEXT_BYTES,
@@ -91,7 +96,7 @@ def read_source(path: FileName) -> Source:
 def load(
     path: FileName | Source,
     *,
-    target: Target | None = None,
+    target: "Target | None" = None,
     overlap: str = "none",
     keep_inputs: bool = False,
     kernel_scratch: Mapping[str, int] | None = None,
@@ -167,7 +172,7 @@ def _mapping(value: object) -> object:
     return value
 
 
-def _from_json(data: bytes, target: Target | None) -> Instance:
+def _from_json(data: bytes, target: "Target | None") -> Instance:
     text = decode(data)
     if (sizes := text.count('"size"')) > MOST_TENSORS:  # Parsing that many would take a minute.
         raise InputError(f"it gives {sizes:,} sizes, and the limit is {MOST_TENSORS:,} tensors")
@@ -175,6 +180,8 @@ def _from_json(data: bytes, target: Target | None) -> Instance:
     if not (isinstance(document, dict) and document.get("pools") is document.get("paths") is None):
         return _on(target, json_instance.from_document(document))
     if target:  # Its tensors may name the target's pools, so it is not an instance until it has them.
+        from allocator.problem.target import hardware_fields
+
         document = document | hardware_fields(target, document)
     try:
         return json_instance.from_document(document)
@@ -184,8 +191,12 @@ def _from_json(data: bytes, target: Target | None) -> Instance:
         raise
 
 
-def _on(target: Target | None, instance: Instance) -> Instance:
-    return instance if target is None else apply(target, instance)
+def _on(target: "Target | None", instance: Instance) -> Instance:
+    if target is None:
+        return instance
+    from allocator.problem.target import apply
+
+    return apply(target, instance)
 
 
 def load_plan(path: FileName | Source, instance: Instance | None = None) -> Plan:

@@ -4,16 +4,18 @@ import sys
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, get_args
 
 from allocator.api import loading
 from allocator.api.loading import FORMAT_OF_OPTION, Source
 from allocator.base.errors import InputError, suggestion
 from allocator.cli import values
 from allocator.formats.files import MOST_TEXT_BYTES, error_context, read_stream
-from allocator.formats.targets import Target, load_target
-from allocator.frontends.tflite.options import KERNEL_SETS, OVERLAP_MODES
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
+
+if TYPE_CHECKING:
+    from allocator.problem.target import Target
 
 FILE_HELP = (
     "a .json, .csv, .tflite or .onnx file, a TFLite model as a C array, or - for JSON on standard input"
@@ -52,11 +54,15 @@ def declare(parser: ArgumentParser, *, arena: bool = False) -> _ArgumentGroup:
     add = for_tflite.add_argument
     add(
         "--overlap",
-        choices=OVERLAP_MODES,
+        choices=get_args(loading.OverlapMode),
         help="let ops write over their inputs where those kernels allow it, which is UNSAFE with any others "
         "(default: none)",
     )
-    add("--kernels", choices=KERNEL_SETS, help="reserve their scratch, and report the arena that they need")
+    add(
+        "--kernels",
+        choices=get_args(loading.KernelSet),
+        help="reserve their scratch, and report the arena that they need",
+    )
     parser.set_defaults(arena_size=None)
     if arena:
         add(
@@ -113,9 +119,11 @@ def read(file: str) -> Source:
         return Source("standard input", ".json", read_stream(sys.stdin.buffer, MOST_TEXT_BYTES))
 
 
-def target_of(options: Namespace) -> Target | None:
+def target_of(options: Namespace) -> "Target | None":
     configuration = {key: getattr(options, key) for key in _CONFIGURATION}
     if options.target is not None:
+        from allocator.formats.targets import load_target
+
         return load_target(options.target, **configuration)
     if given := [key for key in configuration if configuration[key] is not None]:
         raise InputError(f"{_flag(given[0])} needs --target")

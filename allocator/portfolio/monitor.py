@@ -8,13 +8,13 @@ from allocator import checker
 from allocator.base.budget import Deadline
 from allocator.base.text import number
 from allocator.base.timings import Seconds
+from allocator.graph.ranges import Assignment
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan, figure
 from allocator.program.traffic import traffic
 from allocator.schedule.incumbent import Best, Incumbent
-from allocator.schedule.lowering import to_plan
-from allocator.schedule.model import Schedule
+from allocator.schedule.plans import to_plan
 
 _LOG = logging.getLogger("allocator")
 _PROGRESS = Fraction(99, 100)
@@ -83,7 +83,7 @@ class Monitor:
         self._best, self._bound = best, bound
         if best is None:
             return
-        if better and isinstance(best.solution, Schedule):
+        if better and not isinstance(best.solution, Assignment):
             self._deadline.keep_back(_finishing(len(best.solution.slots), len(best.solution.steps)))
         elif better:
             self._deadline.keep_back(_finishing(len(self._instance.tensors), 0))

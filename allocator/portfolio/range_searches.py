@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
 from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,7 +20,9 @@ from allocator.schedule.incumbent import Incumbent
 from allocator.search import baselines
 from allocator.search.assignment.bounds import LowerBounds, lower_bounds
 from allocator.search.assignment.packer import PoolPacker
-from allocator.search.assignment.solve import PoolSearch
+
+if TYPE_CHECKING:
+    from allocator.search.assignment.solve import PoolSearch
 
 LOAD = "the largest load"
 _FEW_TENSORS = 60
@@ -44,7 +47,9 @@ class RangesState:
         return PoolPacker(self.ranges, self.ranges.first_choices, self.incumbent)
 
     @cached_property
-    def pool_search(self) -> PoolSearch:
+    def pool_search(self) -> "PoolSearch":
+        from allocator.search.assignment.solve import PoolSearch  # One pool needs none of it.
+
         assert self.bounds
         return PoolSearch(self.ranges, self.incumbent, self.bounds)
 

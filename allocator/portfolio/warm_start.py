@@ -13,8 +13,8 @@ from allocator.problem.instance import Instance
 from allocator.schedule.addresses import lay_out
 from allocator.schedule.incumbent import Incumbent
 from allocator.schedule.lifting import schedule_of
-from allocator.schedule.lowering import to_plan
 from allocator.schedule.model import Schedule
+from allocator.schedule.plans import to_plan
 
 
 def started_from(instance: Instance, tables: Tables, options: SolveOptions, incumbent: Incumbent) -> Schedule:

@@ -4,15 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from threading import RLock
+from typing import TYPE_CHECKING
 
 from allocator.base.budget import Deadline
 from allocator.base.errors import FalseProofError
 from allocator.problem.hardware import Chip
 from allocator.problem.objective import Figures, Objective
-from allocator.schedule.model import Solution
+
+if TYPE_CHECKING:
+    from allocator.schedule.model import Solution
 
 
-def measure(chip: Chip, solution: Solution) -> Figures | None:
+def measure(chip: Chip, solution: "Solution") -> Figures | None:
     """The peak and cycles of a solution. `None` if a pool is over its capacity."""
     sizes = solution.sizes
     if any(pool.capacity is not None and sizes[pool.name] > pool.capacity for pool in chip.pools):
@@ -24,7 +27,7 @@ def measure(chip: Chip, solution: Solution) -> Figures | None:
 class Best:
     """A solution with its figures, and the name of the method that found it."""
 
-    solution: Solution
+    solution: "Solution"
     figures: Figures
     objective: Fraction
     tie: Fraction
@@ -84,7 +87,7 @@ class Incumbent:
 
     def offer(
         self,
-        solution: Solution,
+        solution: "Solution",
         method: str,
         *,
         in_space: bool = True,

@@ -1,44 +1,15 @@
-"""Lowers a solution to a plan: named buffers, and commands with their waits and times."""
+"""Lowers a schedule to named buffers, and to commands with their waits and times."""
 
 from collections import Counter
-from collections.abc import Sequence
-from fractions import Fraction
 
-from allocator.base.errors import FalseProofError
-from allocator.graph.ranges import Assignment
-from allocator.problem.hardware import Chip
-from allocator.problem.objective import Figures, Weights
-from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand, Plan, figure
+from allocator.problem.plan import Buffer, Command, CopyCommand, OpCommand
 from allocator.schedule.events import event_ids
 from allocator.schedule.liveness import live_intervals
-from allocator.schedule.model import Schedule, Solution
+from allocator.schedule.model import Schedule
 from allocator.schedule.steps import COPY, HOME, OpStep
 
 
-def to_plan(chip: Chip, solution: Solution, weights: Weights, bound: Fraction) -> Plan:
-    """The plan of a solution, which is not yet checked."""
-    buffers: Sequence[Buffer]
-    if isinstance(solution, Assignment):
-        buffers, commands = solution.buffers(), None
-    else:
-        buffers, commands = _buffers_and_commands(solution)
-    figures = Figures(chip.peak(solution.sizes), solution.cycles)
-    objective = figures.weighted(weights)
-    FalseProofError.unless_below("objective", bound, objective)
-    return Plan(
-        status="optimal" if bound == objective else "feasible",
-        weights=weights,
-        objective=figure(objective),
-        bound=figure(bound),
-        peak=figure(figures.peak),
-        cycles=figures.cycles,
-        pools=dict(solution.sizes),
-        buffers=buffers,
-        commands=commands,
-    )
-
-
-def _buffers_and_commands(schedule: Schedule) -> tuple[tuple[Buffer, ...], tuple[Command, ...]]:
+def buffers_and_commands(schedule: Schedule) -> tuple[tuple[Buffer, ...], tuple[Command, ...]]:
     tables, timing = schedule.tables, schedule.timing
     order, names, waits = timing.order, _names(schedule), timing.waits()
     rank = {position: index for index, position in enumerate(order)}

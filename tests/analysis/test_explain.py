@@ -6,8 +6,9 @@ import pytest
 
 import allocator
 from allocator import Gap, Instance, Op, Operand, Overlap, Path, Plan, Pool, Tensor
-from allocator.analysis.explain import what_sets_peak, why_no_plan
 from allocator.analysis.explain.needs import unmet_needs
+from allocator.analysis.explain.no_plan import why_no_plan
+from allocator.analysis.explain.peak import what_sets_peak
 from allocator.analysis.explain.pins import impossible_pin
 from allocator.analysis.explain.routes import stranded_tensor
 from allocator.graph.building import graph_tables

@@ -17,7 +17,7 @@ from allocator.problem.objective import Figures
 from allocator.problem.plan import figure
 from allocator.schedule.incumbent import Best, measure
 from allocator.schedule.lifting import schedule_of
-from allocator.schedule.lowering import to_plan
+from allocator.schedule.plans import to_plan
 from allocator.search.assignment.bounds import lower_bounds
 from instances import generators
 from tests.builders.random_graphs import FAMILIES, random_graph

@@ -2,6 +2,10 @@
 
 import subprocess
 import sys
+from typing import get_args
+
+from allocator.api import loading
+from allocator.frontends.tflite.options import KERNEL_SETS, OVERLAP_MODES
 
 
 def test_a_plan_that_meets_its_bound_loads_nothing_heavy():
@@ -13,3 +17,28 @@ def test_a_plan_that_meets_its_bound_loads_nothing_heavy():
         "print([name for name in ('ortools', 'onnx', 'flatbuffers', 'dask', 'torch') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_the_command_loads_nothing_for_graphs_or_models_to_solve_live_ranges(tmp_path):
+    (tmp_path / "in.csv").write_text("id,lower,upper,size\na,0,2,8\nb,1,3,4\n")
+    script = (
+        "import sys\nfrom allocator.cli import solve_main\n"
+        "assert solve_main(['in.csv', '-q', '-o', 'out.csv']) == 0\nprint(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).split()
+    ours = (
+        "frontends",
+        "backends",
+        "formats.targets",
+        "graph.tables",
+        "schedule.model",
+        "checker.replay",
+        "report.svg",
+    )
+    unwanted = ("networkx", *(f"allocator.{name}" for name in ours))
+    assert "allocator.checker.sweep" in loaded
+    assert [name for name in loaded if name.startswith(unwanted)] == []
+
+
+def test_the_command_offers_the_choices_that_the_tflite_front_end_knows():
+    assert (get_args(loading.OverlapMode), get_args(loading.KernelSet)) == (OVERLAP_MODES, KERNEL_SETS)

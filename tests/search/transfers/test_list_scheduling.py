@@ -25,7 +25,7 @@ from allocator import (
 from allocator.graph.building import graph_tables
 from allocator.packing.solve import quick_pack
 from allocator.schedule.addresses import lay_out
-from allocator.schedule.lowering import to_plan
+from allocator.schedule.plans import to_plan
 from allocator.search.transfers.bounds.capacities import capacity_bound
 from allocator.search.transfers.bounds.cycles import cycles_bound, task_jobs
 from allocator.search.transfers.decoding import decode
