@@ -184,9 +184,9 @@ def solve(
         )
         left = max(0.0, settings.time_limit - spent)
         plan = _explained_failure(instance, plan, replace(settings, time_limit=left, explaining_share=0))
-    if plan.found:
-        plan = replace(plan, explanation=what_sets_peak(instance, plan))
     drawable = replace(plan, seconds=None if reproducible else round(time.monotonic() - started, 3))
+    if plan.found:
+        object.__setattr__(drawable, "explanation", partial(what_sets_peak, instance, plan))
     object.__setattr__(drawable, "_repr_svg_", partial(_draw, instance, plan))  # For notebooks.
     return drawable
 

@@ -33,12 +33,12 @@ class Assignment:
     pools: IntArray
     offsets: IntArray
 
-    @property
+    @cached_property
     def sizes(self) -> dict[str, int]:
         tops = np.where(self.ranges.sizes > 0, self.offsets + self.ranges.sizes, 0)
         return {p.name: int(tops[self.pools == i].max(initial=0)) for i, p in enumerate(self.ranges.pools)}
 
-    @property
+    @cached_property
     def cycles(self) -> int:
         return int(self.ranges.cycles[np.arange(len(self.pools)), self.pools].sum())
 

@@ -1,14 +1,13 @@
 """An adaptive portfolio: the searches that suit a pool run round robin, longest those that gain."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import cycle
 
 import numpy as np
 
 from allocator.base.budget import Budget
 from allocator.base.timings import Seconds
-from allocator.packing.anneal.search import OffsetAnnealing
 from allocator.packing.best import BestPacking
 from allocator.packing.bounds.load import layout_bound
 from allocator.packing.breakout.search import BreakoutSearch, suits_breakout
@@ -20,30 +19,23 @@ from allocator.packing.intervals.recognition import as_live_ranges
 from allocator.packing.layout import Layout
 from allocator.packing.multistart import MultiStart
 
-SEARCHES = (
-    "multistart",
-    "branch-and-bound",
-    "time-windows",
-    "breakout",
-    "offset-annealing",
-    "fusing",
-    "intervals",
-)
+SEARCHES = ("multistart", "branch-and-bound", "time-windows", "breakout", "fusing", "intervals")
 """The names by which `Budget.without` switches these searches off."""
 
-_MOST_FOR_EXACT_ALONE = 1000  # Buffers, as are the next two lines.
-_FEWEST_FOR_THREADS, _FEWEST_FOR_WINDOWS = 200, 4000
+# In buffers.
+_MOST_FOR_EXACT_ALONE, _FEWEST_FOR_THREADS, _FEWEST_FOR_WINDOWS = 1000, 200, 4000
 _WINDOWS_FIRST = 100_000  # From here on, one pass over all buffers costs more than many windows.
-_NEAR = 1.1  # Within this factor of the target, one greedy pass may spare the exact search.
-_EXACT_ALONE, _EXACT_ALONE_WITH_PINS = 0.5, 0.1  # Seconds.
-_FAR = 1.025
-_RECOGNITION_SHARE = 0.4
-_FIRST_SLICE, _FIRST_SLICE_PER_BUFFER, _PATIENCE_PER_BUFFER = 1e-3, 2e-5, 1.5e-3  # Seconds.
 _CONFLICTS_PER_BUFFER = 50  # So many take as long as one buffer.
-_FUSING_LOADS = (1.0, 0.97, 1.0, 0.9)  # Pairs are fused where the load exceeds this share of the target.
+# As multiples of the target.
+_NEAR = 1.1  # Within this, one greedy pass may spare the exact search.
+_FAR = 1.025  # Beyond this, the exact search is unlikely to be the one that gains.
+_FUSING_LOADS = (1.0, 0.97, 1.0, 0.9)  # Pairs are fused where the load exceeds this.
+# In seconds.
+_EXACT_ALONE, _EXACT_ALONE_WITH_PINS = 0.5, 0.1
+_FIRST_SLICE, _FIRST_SLICE_PER_BUFFER, _PATIENCE_PER_BUFFER = 1e-3, 2e-5, 1.5e-3
+_RECOGNITION_SHARE = 0.4
 
-_Search = MultiStart | OffsetAnnealing | BreakoutSearch
-_Method = Callable[[Budget], bool]
+_Search = Callable[[Budget], bool]
 """Runs for one time slice, and returns true if it has nothing more to try."""
 
 
@@ -67,64 +59,71 @@ def improve(best: BestPacking, budget: Budget) -> None:
 
 
 class _Portfolio:
+    """The searches of one packing, each of which goes on from where its last time slice ended."""
+
     def __init__(self, best: BestPacking, budget: Budget) -> None:
-        self._layout, self._best, self._budget, fitter = best.layout, best, budget, Fitter(best.layout)
-        workers = budget.workers if len(best.offsets) > _FEWEST_FOR_THREADS else 1
-        self._seeds = [budget.seed * workers + worker for worker in range(workers)]
-        self.multistarts = [MultiStart(fitter, best, seed, workers) for seed in self._seeds]
-        self._annealers: list[OffsetAnnealing] = []
+        self._layout, self._best, self._budget = best.layout, best, budget
         self._breakouts: list[BreakoutSearch] = []
-        self.exact: _Method = ExactSearch(best).run
+        self.exact: _Search = ExactSearch(best).run
         self._fusing_loads = cycle(_FUSING_LOADS)
 
+    @cached_property
+    def multistarts(self) -> list[MultiStart]:
+        fitter, seed = Fitter(self._layout), self._budget.seed
+        workers = self._budget.workers if len(self._layout.packing) > _FEWEST_FOR_THREADS else 1
+        return [MultiStart(fitter, self._best, seed * workers + worker, workers) for worker in range(workers)]
+
     def run(self, *, exact: bool, greedy: bool = True) -> None:
-        """The exact search may yet prove something. Without it, a long time with no gain is the end."""
+        """Runs rounds of ever longer slices.
+
+        The exact search may yet prove something. Without it, a long time with no gain is the end.
+        """
         packing, best, deadline = self._layout.packing, self._best, self._budget.deadline
-        shares = dict.fromkeys(self._methods(exact, greedy), 1.0)
+        shares = dict.fromkeys(self._searches(exact, greedy), 1.0)
         items = len(packing) + len(packing.conflicts) / _CONFLICTS_PER_BUFFER
         if not greedy:
             shares[self.exact] = 0.1  # It has had its turn.
-        seconds, began, last_gain = _FIRST_SLICE + _FIRST_SLICE_PER_BUFFER * items, deadline.now(), 0.0
-        longest = max(deadline.remaining / 4, seconds / 8)
-        while self.exact in shares or (
-            shares and deadline.now() - began < 4 * last_gain + _PATIENCE_PER_BUFFER * items
-        ):
-            for method, share in list(shares.items()):
+        seconds, began = _FIRST_SLICE + _FIRST_SLICE_PER_BUFFER * items, deadline.now()
+        longest, patience = max(deadline.remaining / 4, seconds / 8), _PATIENCE_PER_BUFFER * items
+        last_gain = 0.0
+        while shares and (self.exact in shares or deadline.now() - began < 4 * last_gain + patience):
+            for search, share in list(shares.items()):
                 if best.settled or deadline.expired:
                     return
                 before = best.size
-                if method(self._budget.share(1, min(seconds, longest) * share)):
-                    del shares[method]
+                if search(self._budget.share(1, min(seconds, longest) * share)):
+                    del shares[search]
                 elif best.size < before and self._gains_compare:
-                    shares[method] = min(2 * share, 2)
+                    shares[search] = min(2 * share, 2)
                 else:
-                    shares[method] = max(share / 2, self._least_share(method))
-                last_gain = deadline.now() - began if best.size < before else last_gain
+                    shares[search] = max(share / 2, self._least_share(search))
+                if best.size < before:
+                    last_gain = deadline.now() - began
             seconds *= 2
 
     @property
     def _gains_compare(self) -> bool:
-        """Among pins, the breakout search aims at the capacity, and has no gain to show until it fits."""
+        """Whether a gain shows which search is best. Among pins, breakout has none to show until it fits."""
         return not len(self._layout.pinned) or self._layout.packing.fits(self._best.size)
 
-    def _least_share(self, method: _Method) -> float:
-        """Far from the target or among pins, the exact search is unlikely to be the one that gains."""
+    def _least_share(self, search: _Search) -> float:
+        """The share of a slice that a search keeps however long it gains nothing."""
         hard = self._best.size > _FAR * self._best.target or len(self._layout.pinned)
-        return 0.03 if hard and self._breakouts and method is self.exact else 0.5
+        return 0.03 if hard and self._breakouts and search is self.exact else 0.5
 
-    def _methods(self, exact: bool, greedy: bool) -> list[_Method]:
-        packing = self._layout.packing
-        windows = greedy and len(packing) > _FEWEST_FOR_WINDOWS and self._layout.only_ranges
-        table: list[tuple[str, object, _Method]] = [
-            ("time-windows", windows and len(packing) > _WINDOWS_FIRST, TimeWindowSearch(self._best).run),
+    def _searches(self, exact: bool, greedy: bool) -> list[_Search]:
+        """The searches that suit the packing and are not switched off, in the order in which they run."""
+        layout, packing, count = self._layout, self._layout.packing, len(self._layout.packing)
+        windows = TimeWindowSearch(self._best).run
+        table: list[tuple[str, object, _Search]] = [
+            ("time-windows", layout.only_ranges and count > _WINDOWS_FIRST, windows),
             ("multistart", greedy, partial(self._side_by_side, self.multistarts)),
             ("branch-and-bound", exact, self.exact),
-            ("breakout", suits_breakout(self._layout), self._break_out),
-            ("time-windows", windows and len(packing) <= _WINDOWS_FIRST, TimeWindowSearch(self._best).run),
-            ("offset-annealing", greedy and self._layout.listable, self._anneal),
+            ("breakout", layout.listable, self._break_out),
+            ("time-windows", layout.only_ranges and _FEWEST_FOR_WINDOWS < count <= _WINDOWS_FIRST, windows),
             ("fusing", packing.sharings and not len(packing.conflicts), self._search_fused),
         ]
-        return [method for name, suits, method in table if suits and name not in self._budget.without]
+        return [search for name, suits, search in table if suits and name not in self._budget.without]
 
     def _search_fused(self, budget: Budget) -> bool:
         best, offsets = self._best, self._best.offsets
@@ -147,17 +146,15 @@ class _Portfolio:
                 improve(inner, budget)
         return False
 
-    def _anneal(self, budget: Budget) -> bool:
-        self._annealers = self._annealers or [OffsetAnnealing(self._best, seed) for seed in self._seeds]
-        return self._side_by_side(self._annealers, budget)
-
     def _break_out(self, budget: Budget) -> bool:
+        if not suits_breakout(self._best):
+            return True
         seeds = range(budget.seed * budget.workers, (budget.seed + 1) * budget.workers)
         self._breakouts = self._breakouts or [BreakoutSearch(self._best, seed) for seed in seeds]
         return self._side_by_side(self._breakouts, budget)
 
-    def _side_by_side(self, searches: Sequence[_Search], budget: Budget) -> bool:
-        def run(search: _Search, own: Budget) -> None:
+    def _side_by_side(self, searches: Sequence[MultiStart | BreakoutSearch], budget: Budget) -> bool:
+        def run(search: MultiStart | BreakoutSearch, own: Budget) -> None:
             search.run(own.deadline)
             if self._best.settled:
                 budget.deadline.stop()

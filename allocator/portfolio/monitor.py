@@ -75,9 +75,8 @@ class Monitor:
                 self._deadline.now() - self._started,
                 figure(best.objective) if best else None,
             )
-            _LOG.info(
-                "%7.2f s  objective %s  bound %s  (%s)", seconds, number(objective), number(bound), method
-            )
+            if _LOG.isEnabledFor(logging.INFO):
+                _LOG.info("%7.2f s  objective %s  bound %s  (%s)", seconds, number(objective), number(bound), method)
             if options.on_progress:
                 options.on_progress(objective, figure(bound))
         self._best, self._bound = best, bound

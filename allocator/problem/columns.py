@@ -5,6 +5,7 @@ whatever visits every tensor or buffer reads arrays. To a caller it is a tuple w
 """
 
 import dataclasses
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -177,13 +178,15 @@ class Columns(Sequence[T]):
 
     def sparse(self, field: str) -> dict[int, Any]:
         """A field's values by row, for the rows that give it."""
+        if self.column(field) is None:
+            return {}
         rows = np.flatnonzero(self.given(field)).tolist()
-        return dict(zip(rows, map(self.values(field).__getitem__, rows), strict=True)) if rows else {}
+        return dict(zip(rows, map(self.values(field).__getitem__, rows), strict=True))
 
     def array(self, field: str, absent: int = 0) -> IntArray:
         """A field of integers, with `absent` in the rows that do not give it."""
         if (column := self._numbers(field, ())) is None:
-            return np.broadcast_to(absent, self._length)
+            return constant(absent, self._length)
         return column.values if column.given.all() else np.where(column.given, column.values, absent)
 
     def spans(self, field: str) -> tuple[IntArray, IntArray]:
@@ -219,12 +222,13 @@ class Columns(Sequence[T]):
         if fields not in self._derived:
             varying = [self.values(field) for field in fields if self.column(field) is not None]
             if all(values.count(values[0]) == len(values) for values in varying if values):
-                return self[:1], np.broadcast_to(0, self._length)
-            first_of: dict[object, int] = {}
-            keys = zip(*varying, strict=True) if len(varying) > 1 else varying[0]
-            firsts = np.fromiter(map(first_of.setdefault, keys, count()), np.int64)
-            is_first = firsts == np.arange(self._length)
-            self._derived[fields] = self.take(is_first).rows, (is_first.cumsum() - 1)[firsts]
+                self._derived[fields] = self[:1], constant(0, self._length)
+            else:
+                first_of: dict[object, int] = {}
+                keys = zip(*varying, strict=True) if len(varying) > 1 else varying[0]
+                firsts = np.fromiter(map(first_of.setdefault, keys, count()), np.int64)
+                is_first = firsts == np.arange(self._length)
+                self._derived[fields] = self.take(is_first).rows, (is_first.cumsum() - 1)[firsts]
         return self._derived[fields]
 
     def having(self, field: str, values: Sequence[object]) -> Mask:
@@ -286,10 +290,15 @@ def _setter(kind: type, field: str) -> Any:
     )
 
 
+def constant(value: int, length: int) -> IntArray:
+    """A read-only array of one value, which takes no memory. `np.broadcast_to` takes five times as long."""
+    return np.ndarray(length, np.int64, value.to_bytes(8, sys.byteorder, signed=True), strides=(0,))
+
+
 def distinct(values: IntArray) -> IntArray:
     """The values in order, each once. `np.unique` would first import NumPy's masked arrays."""
     ordered = np.sort(values)
-    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def regrouped(items: Iterable[T], lengths: Iterable[int]) -> list[tuple[T, ...]]:

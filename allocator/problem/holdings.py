@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from allocator.problem.columns import IntArray
+from allocator.problem.columns import IntArray, constant
 from allocator.problem.workload import Gap
 
 
@@ -23,7 +23,7 @@ def holdings(
 
     They are the owners, starts, ends, lows and highs, sorted by owner and then by time. No entry is empty.
     """
-    table = [np.arange(len(sizes)), starts, ends, np.broadcast_to(0, len(sizes)), sizes]
+    table = [np.arange(len(sizes)), starts, ends, constant(0, len(sizes)), sizes]
     if gaps:
         within = gap_table(gaps)
         gapped, begins, finishes = within[:3]

@@ -68,5 +68,5 @@ class Objective:
         return min(lower_bound, room) if pool.peak_weight and self.peak_counts else room
 
     def rank(self, figures: Figures) -> tuple[Fraction, Fraction]:
-        """Lower is better."""
-        return figures.weighted(self.weights), figures.weighted(self.tie_break or Weights())
+        """The objective and the tie-break of these figures. Lower is better."""
+        return figures.weighted(self.weights), figures.weighted(self.tie_break) if self.tie_break else Fraction(0)

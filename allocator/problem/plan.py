@@ -194,6 +194,23 @@ class Explanation:
     """A plan that is safe but for the capacities, to show where they are exceeded."""
 
 
+class _OnRequest:
+    """A field that may be given as a function, which is called when the field is first read."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, owner: object, _: object = None) -> object:
+        if owner is None:
+            return None
+        if callable(value := vars(owner)[self._name]):
+            value = vars(owner)[self._name] = value()
+        return value
+
+    def __set__(self, owner: object, value: object) -> None:
+        vars(owner)[self._name] = value
+
+
 @public
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -261,3 +278,6 @@ class Plan:
         if not self.found:
             del document["pools"], document["buffers"]
         return document
+
+
+Plan.explanation = _OnRequest("explanation")  # type: ignore[assignment]

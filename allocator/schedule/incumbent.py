@@ -53,7 +53,8 @@ class Incumbent:
         self.lower_bounds = Figures(Fraction(0), 0)
         """No plan has a lower peak, and none has fewer cycles."""
         self.bound_method: str | None = None
-        self._objective_bound = self._tie_bound = Fraction(0)
+        self._proved = Fraction(0), Fraction(0)
+        """Lower bounds on the objective and on the tie-break."""
         self._proved_infeasible = False
         self._least: Figures | None = None
         self._least_rank: tuple[Fraction, Fraction] | None = None
@@ -65,11 +66,6 @@ class Incumbent:
     def bound(self) -> Fraction:
         """The proved bound, or the best objective if a warm start from outside the plan space is lower."""
         return min(self._proved[0], self.best.objective) if self.best else self._proved[0]
-
-    @property
-    def _proved(self) -> tuple[Fraction, Fraction]:
-        objective, tie = self.objective.rank(self.lower_bounds)
-        return max(self._objective_bound, objective), max(self._tie_bound, tie)
 
     @property
     def optimal(self) -> bool:
@@ -128,8 +124,8 @@ class Incumbent:
             self.lower_bounds = Figures(
                 max(self.lower_bounds.peak, Fraction(peak)), max(self.lower_bounds.cycles, cycles)
             )
-            self._objective_bound = max(self._objective_bound, Fraction(objective))
-            self._tie_bound = max(self._tie_bound, Fraction(tie))
+            implied, implied_tie = self.objective.rank(self.lower_bounds)
+            self._proved = max(before, Fraction(objective), implied), max(self._proved[1], Fraction(tie), implied_tie)
             if self._proved[0] > before and not self._proved_infeasible:
                 self.bound_method = method
             self._changed()

@@ -25,7 +25,7 @@ def from_document(document: object) -> Plan:
 
 
 def render(plan: Plan) -> str:
-    document = replace(plan, buffers=()).to_dict()
+    document = replace(plan, buffers=(), explanation=None).to_dict()
     if plan.found and plan.buffers:
         document["buffers"] = plan.columns
     return json_text.render(document)

@@ -29,8 +29,9 @@ cdef class Breakout:
     cdef void insert(self, int64_t buffer) noexcept nogil
     @cython.locals(count=int64_t, least=int64_t, begun=int64_t, ended=int64_t, weight=int64_t, ties=int64_t)
     cdef int64_t lightest(self, int64_t buffer, int64_t[::1] lowest, int64_t[::1] highest) noexcept nogil
+    @cython.locals(passed=int64_t)
     cdef void sort(self, int64_t first, int64_t count, int64_t[::1] lowest, int64_t[::1] highest) noexcept nogil
     cdef void list_overlaps(self, int64_t buffer) noexcept nogil
 
 
-cdef void sort_in(int64_t[::1] keys, int64_t[::1] entries, int64_t first, int64_t at, int64_t key) noexcept nogil
+cdef int64_t sort_in(int64_t[::1] keys, int64_t[::1] entries, int64_t first, int64_t index, int64_t key) noexcept nogil

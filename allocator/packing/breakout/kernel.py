@@ -19,9 +19,9 @@ INSERTIONS = 4  # In as many steps as there are buffers, since one visits them a
 
 
 class Breakout:
-    """A *pair* is the lower number of the two entries in which both buffers list one separation."""
+    """One thread's offsets, the pairs among them that overlap, and the weight of each pair."""
 
-    def __init__(self, packing: Packing, separations: Separations, pairs: IntArray, seed: int) -> None:
+    def __init__(self, packing: Packing, separations: Separations, seed: int) -> None:
         self.separations, self.rng, self.count, self.base = separations, Rng(seed), len(packing), packing.base
         self.size, self.alignment, self.pin = (
             ints(packing.sizes),
@@ -29,17 +29,18 @@ class Breakout:
             ints(packing.pins),
         )
         self.owner = ints(np.repeat(np.arange(len(packing)), np.diff(np.array(separations.first))))
-        self.pair, self.weight = ints(pairs), filled(separations.entries, FIRST_WEIGHT)
+        self.pair, self.weight = separations.pair, filled(separations.entries, FIRST_WEIGHT)
         # Each buffer's entries by where their ranges begin and end. Few move between two visits.
-        self.by_low, self.by_high = ints(np.arange(len(pairs))), ints(np.arange(len(pairs)))
+        self.by_low, self.by_high = ints(np.arange(separations.entries)), ints(np.arange(separations.entries))
         self.lows, self.highs = filled(separations.most_neighbours), filled(separations.most_neighbours)
         self.overlapping, self.listed_at = filled(separations.entries), filled(separations.entries, -1)
         self.offsets, self.slack = filled(len(packing)), Slack(packing, separations)
         self.overlaps = self.target = self.work = self.moves = 0
 
     def aim(self, target: int, offsets: IntArray) -> None:
-        """Each buffer must be able to lie within the target by itself. The weights stay."""
+        """Starts from these offsets, but keeps the weights. Each buffer must fit the target by itself."""
         self.target, self.offsets = target, ints(offsets)
+        self.work += 100 + self.separations.entries // 2
         with cython.nogil:
             for buffer in range(self.count):
                 self.offsets[buffer] = min(
@@ -69,8 +70,9 @@ class Breakout:
             if self.listed_at[self.pair[entry]] >= 0:
                 self.weight[self.pair[entry]] += INCREMENT
         self.moves += 1
-        for entry in range(self.separations.entries if self.moves % MOVES_BETWEEN_DECAYS == 0 else 0):
-            self.weight[entry] -= (self.weight[entry] - FIRST_WEIGHT) // DECAY
+        if self.moves % MOVES_BETWEEN_DECAYS == 0:
+            for entry in range(self.separations.entries):
+                self.weight[entry] -= (self.weight[entry] - FIRST_WEIGHT) // DECAY
 
     def floor(self, buffer: int, offset: int) -> int:
         """The highest aligned offset up to this one."""
@@ -106,7 +108,7 @@ class Breakout:
         top, best = self.target - self.size[buffer], self.offsets[buffer]
         offset, least = aligned(0, self.base, self.alignment[buffer]), -1
         begun = ended = weight = ties = 0
-        while offset <= top:
+        while offset <= top:  # Each turn passes the end of at least one more range.
             while begun < count and self.lows[begun] <= offset:
                 weight += self.weight[self.pair[self.by_low[first + begun]]]
                 begun += 1
@@ -126,16 +128,18 @@ class Breakout:
 
     def sort(self, first: int, count: int, lowest: Ints, highest: Ints) -> None:
         """Orders the entries by the ends of the ranges that they forbid, some of which are empty."""
+        passed = 0
         for index in range(count):
             entry = self.by_low[first + index]
             low = highest[self.separations.other[entry]] + self.separations.low[entry]
-            sort_in(self.lows, self.by_low, first, index, low)
+            passed += sort_in(self.lows, self.by_low, first, index, low)
         for index in range(count):
             entry = self.by_high[first + index]
             other = self.separations.other[entry]
             low = highest[other] + self.separations.low[entry]
             high = max(low, lowest[other] + self.separations.high[entry])
-            sort_in(self.highs, self.by_high, first, index, high)
+            passed += sort_in(self.highs, self.by_high, first, index, high)
+        self.work += passed // 32
 
     def list_overlaps(self, buffer: int) -> None:
         for entry in range(self.separations.first[buffer], self.separations.first[buffer + 1]):
@@ -151,10 +155,11 @@ class Breakout:
                 self.listed_at[pair] = -1
 
 
-def sort_in(keys: Ints, entries: Ints, first: int, at: int, key: int) -> None:
-    """One step of an insertion sort, for the entry at `first + at`. Its key goes in `keys`, from 0."""
-    entry = entries[first + at]
+def sort_in(keys: Ints, entries: Ints, first: int, index: int, key: int) -> int:
+    """Inserts the entry at `first + index` and its key, which goes in `keys`. Returns how many it passed."""
+    entry, at = entries[first + index], index
     while at and keys[at - 1] > key:
         keys[at], entries[first + at] = keys[at - 1], entries[first + at - 1]
         at -= 1
     keys[at], entries[first + at] = key, entry
+    return index - at

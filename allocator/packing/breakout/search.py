@@ -4,22 +4,27 @@ import numpy as np
 
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
-from allocator.native.arrays import IntArray, to_array
+from allocator.native.arrays import to_array
 from allocator.native.batches import BATCH_SECONDS
 from allocator.packing.best import BestPacking
 from allocator.packing.breakout.kernel import Breakout
-from allocator.packing.layout import Layout
-from allocator.packing.problem import UNPINNED
-from allocator.packing.separations.lists import Separations
+from allocator.packing.problem import UNPINNED, Packing
 
-_MOST_BUFFERS, _MOST_PAIRS = 4000, 300_000
+_MOST_NEIGHBOURS = 20_000
+"""One move may sort a buffer's neighbours by insertion, and must not take long."""
 _STRIDE = 0.03
 """A share of the way from the best size to the target."""
 
 
-def suits_breakout(layout: Layout) -> bool:
-    pairs = layout.pieces.count_pairs() + len(layout.packing.conflicts)
-    return len(layout.packing) <= _MOST_BUFFERS and pairs <= _MOST_PAIRS and not layout.packing.sharings
+def suits_breakout(best: BestPacking) -> bool:
+    """Whether the search can take a listable packing, and has a size left to aim at."""
+    layout = best.layout
+    return layout.separations.most_neighbours <= _MOST_NEIGHBOURS and best.size > _least_size(layout.packing)
+
+
+def _least_size(packing: Packing) -> int:
+    """The size that holds each buffer by itself."""
+    return packing.size(np.where(packing.pins == UNPINNED, -packing.base % packing.alignments, packing.pins))
 
 
 class BreakoutSearch:
@@ -28,9 +33,7 @@ class BreakoutSearch:
     def __init__(self, best: BestPacking, seed: int) -> None:
         packing, separations = best.layout.packing, best.layout.separations
         self._best, self._direct = best, seed % 2 == 0 or len(best.layout.pinned) > 0
-        self._kernel = Breakout(packing, separations, _pairs(separations), seed)
-        lowest = np.where(packing.pins == UNPINNED, -packing.base % packing.alignments, packing.pins)
-        self._least = packing.size(lowest)
+        self._kernel, self._least = Breakout(packing, separations, seed), _least_size(packing)
 
     def run(self, deadline: Deadline) -> None:
         kernel, best, step = self._kernel, self._best, Seconds.BREAKOUT_STEP
@@ -39,7 +42,7 @@ class BreakoutSearch:
             if not 0 < kernel.target < best.size:
                 self._aim()
             done = kernel.run(int(min(BATCH_SECONDS, deadline.remaining) / step) + 1)
-            deadline.spend((kernel.work - before + best.layout.separations.entries) * step)
+            deadline.spend((kernel.work - before) * step)
             if done:
                 best.offer("breakout local search", to_array(kernel.offsets))
 
@@ -50,15 +53,3 @@ class BreakoutSearch:
         if self._direct and packing.capacity is not None:
             target = min(target, packing.capacity)
         self._kernel.aim(max(target, least), offsets)
-
-
-def _pairs(separations: Separations) -> IntArray:
-    """For each entry, the lower of its own number and that of the other buffer's entry for the same rule."""
-    first, other, low, high = map(
-        to_array, (separations.first, separations.other, separations.low, separations.high)
-    )
-    owner = np.repeat(np.arange(len(first) - 1), np.diff(first))
-    own, mirrored = np.lexsort((high, low, other, owner)), np.lexsort((-low, -high, owner, other))
-    pairs = np.empty_like(own)
-    pairs[own] = np.minimum(own, mirrored)
-    return pairs

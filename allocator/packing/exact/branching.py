@@ -59,7 +59,7 @@ class BranchingRule:
         """An unplaced buffer under which no unplaced neighbour fits. Not all may be placed already."""
         reach = REACH
         self.survey(reach)
-        while self.best_section < 0:
+        while self.best_section < 0:  # The lowest floor is a valley, so this ends once all are in reach.
             reach *= 2
             self.survey(reach)
         if reach > REACH:
@@ -155,7 +155,10 @@ class BranchingRule:
         return 2 if self.state.floor[beside] == top else 1
 
     def lowest_from(self, buffer: int) -> int:
-        """Steps down to any neighbour that fits underneath: gaps and conflicts hide some from floors."""
+        """Steps down to any neighbour that fits underneath: gaps and conflicts hide some from floors.
+
+        Each step leads to a buffer that can lie strictly lower, so it ends.
+        """
         edge = self.tables.edges_at[buffer]
         while edge < self.tables.edges_at[buffer + 1]:
             other = self.tables.neighbour[edge]

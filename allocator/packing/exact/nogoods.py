@@ -59,6 +59,7 @@ class Nogoods:
             return
         if self.tables.restricted[buffer]:
             level = self.tables.allowed_up_to(buffer, level - 1) + 1
+            self.steps += (self.tables.holes_at[buffer + 1] - self.tables.holes_at[buffer]) >> 1
             if level <= 0:
                 return
         if not self.draft[buffer]:

@@ -1,5 +1,6 @@
 """Exact packing of one pool: asks the branch and bound whether ever smaller sizes fit."""
 
+from functools import cached_property
 from threading import Lock
 
 import numpy as np
@@ -19,7 +20,7 @@ _MOST_EDGES = 2_000_000 if COMPILED else 50_000
 _STRIDES = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)  # Shares of the way from the best size to the target.
 # In seconds.
 _SHORTEST_BATCH, _LONGEST_BATCH = 5e-4, 1e-2
-_ALONE = 1e-3  # Most searches are over before threads would pay.
+_ALONE = 4e-3  # Most searches are over before threads would pay.
 _HEAD_START, _EASY_GAINS = 0.01, 0.5
 _PATIENCE, _PATIENCE_PER_EDGE = 5e-3, 2e-7
 
@@ -105,11 +106,14 @@ class _Worker:
     """
 
     def __init__(self, shared: _SharedTables, seed: int) -> None:
-        self.shared = shared
+        self.shared, self._seed = shared, seed
         self._direct = BranchAndBound(shared.tables, 2 * seed)
-        self._descent = BranchAndBound(shared.tables, 2 * seed + 1)
         self._direct_time = self._descent_time = self._stuck_for = 0.0
         self._setbacks = 0
+
+    @cached_property
+    def _descent(self) -> BranchAndBound:
+        return BranchAndBound(self.shared.tables, 2 * self._seed + 1)
 
     def run(self, budget: Budget) -> None:
         shared, deadline = self.shared, budget.deadline

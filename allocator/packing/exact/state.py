@@ -149,6 +149,7 @@ class SearchState:
     def lift(self, buffer: int, level: int, why: int) -> bool:
         if self.tables.restricted[buffer]:
             level = self.tables.allowed_from(buffer, level)
+            self.steps += (self.tables.holes_at[buffer + 1] - self.tables.holes_at[buffer]) >> 1
         self.record(buffer, self.low[buffer], why)
         self.low[buffer] = self.waiting[buffer] = level
         self.changed_left = min(self.changed_left, self.tables.first[buffer])

@@ -8,8 +8,10 @@ import cython
 import numpy as np
 
 from allocator.native.arrays import filled, ints, unfilled
+from allocator.native.heap import PairHeap
 from allocator.packing.pieces import Pieces
 from allocator.packing.problem import Packing
+from allocator.packing.separations.lists import aligned
 
 
 class SearchTables:
@@ -68,6 +70,7 @@ class SearchTables:
         self.cursor = ints(self.members_at)
         self.holes_at, self.restricted = filled(self.buffers + 1), filled(self.buffers)
         self.hole_start, self.hole_end = unfilled(most_edges), unfilled(most_edges)
+        self.unsorted = PairHeap(self.buffers)
         with cython.nogil:
             self.list_members()
             for buffer in range(self.buffers):
@@ -76,26 +79,25 @@ class SearchTables:
 
     def allowed_from(self, buffer: int, offset: int) -> int:
         """The lowest offset from this one on that is aligned and clear of pinned neighbours."""
-        alignment, before = self.alignment[buffer], -1
-        while offset != before:
-            if alignment > 1:
-                offset += alignment - 1 - (self.base + offset + alignment - 1) % alignment
-            before = offset
-            for index in range(self.holes_at[buffer], self.holes_at[buffer + 1]):
-                if self.hole_start[index] <= offset < self.hole_end[index]:
-                    offset = self.hole_end[index]
+        alignment = self.alignment[buffer]
+        offset = aligned(offset, self.base, alignment)
+        for index in range(self.holes_at[buffer], self.holes_at[buffer + 1]):
+            if offset < self.hole_start[index]:
+                break
+            if offset < self.hole_end[index]:
+                offset = aligned(self.hole_end[index], self.base, alignment)
         return offset
 
     def allowed_up_to(self, buffer: int, offset: int) -> int:
         """The highest such offset that is no higher than this one, or a negative number."""
-        alignment, before = self.alignment[buffer], -1
-        while offset != before and offset >= 0:
-            if alignment > 1:
-                offset -= (self.base + offset) % alignment
-            before = offset
-            for index in range(self.holes_at[buffer + 1] - 1, self.holes_at[buffer] - 1, -1):
-                if self.hole_start[index] <= offset < self.hole_end[index]:
-                    offset = self.hole_start[index] - 1
+        alignment = self.alignment[buffer]
+        offset -= (self.base + offset) % alignment
+        for index in range(self.holes_at[buffer + 1] - 1, self.holes_at[buffer] - 1, -1):
+            if offset < 0 or offset >= self.hole_end[index]:
+                break
+            if offset >= self.hole_start[index]:
+                below = self.hole_start[index] - 1
+                offset = below if below < 0 else below - (self.base + below) % alignment
         return offset
 
     def stretch_end(self, start: int) -> int:
@@ -138,29 +140,22 @@ class SearchTables:
                 self.exact = False
 
     def list_holes(self, buffer: int) -> None:
-        """Sorted, so that one pass usually skips them all."""
-        first = end = self.holes_at[buffer]
+        """Lists a buffer's holes in order, and merges those that touch."""
         for edge in range(self.edges_at[buffer], self.edges_at[buffer + 1]):
             pin = self.pin[self.neighbour[edge]]
             if pin >= 0 and self.pin[buffer] < 0:
-                start, at = pin - self.above[edge] + 1, end
-                while at > first and self.hole_start[at - 1] > start:
-                    self.hole_start[at], self.hole_end[at] = self.hole_start[at - 1], self.hole_end[at - 1]
-                    at -= 1
-                self.hole_start[at], self.hole_end[at] = start, pin + self.below[edge]
-                end += 1
-        self.holes_at[buffer + 1] = self.merge_holes(first, end)
-        self.restricted[buffer] = end > first or self.alignment[buffer] > 1
-
-    def merge_holes(self, first: int, end: int) -> int:
-        kept = first
-        for index in range(first, end):
-            if kept > first and self.hole_start[index] <= self.hole_end[kept - 1]:
-                self.hole_end[kept - 1] = max(self.hole_end[kept - 1], self.hole_end[index])
+                self.unsorted.push(pin - self.above[edge] + 1, pin + self.below[edge])
+        first = kept = self.holes_at[buffer]
+        while self.unsorted.count:
+            start = self.unsorted.keys[0]
+            end = self.unsorted.pop()
+            if kept > first and start <= self.hole_end[kept - 1]:
+                self.hole_end[kept - 1] = max(self.hole_end[kept - 1], end)
             else:
-                self.hole_start[kept], self.hole_end[kept] = self.hole_start[index], self.hole_end[index]
+                self.hole_start[kept], self.hole_end[kept] = start, end
                 kept += 1
-        return kept
+        self.holes_at[buffer + 1] = kept
+        self.restricted[buffer] = kept > first or self.alignment[buffer] > 1
 
     def part_pieces(self, piece: int, other: int) -> None:
         above, below = self.top[piece] - self.bottom[other], self.top[other] - self.bottom[piece]

@@ -13,6 +13,7 @@ from allocator.packing.layout import Layout
 from allocator.packing.pieces import Pieces
 from allocator.packing.problem import UNPINNED, Packing
 from allocator.packing.separations.build import separations_of
+from allocator.problem.columns import constant
 
 _MOST_HANDED_OVER = 256
 """In one section, since their pairs are listed."""
@@ -55,7 +56,7 @@ class Fitter:
         if deadline and deadline.expired:
             return None
         pins, pinned = self._packing.pins, self.layout.pinned
-        at_least = np.broadcast_to(0, len(pins)) if at_least is None else at_least
+        at_least = constant(0, len(pins)) if at_least is None else at_least
         if len(pinned):
             order = np.concatenate([pinned, order[pins[order] == UNPINNED]])
             at_least = np.where(pins == UNPINNED, at_least, pins)

@@ -109,7 +109,7 @@ class FirstFit:
         self.tree.sets.work += 8 + 12 * self.obstacles.ranges.count
         alignment = self.alignments[buffer]
         offset = aligned(self.at_least[buffer], self.base, alignment)
-        # The pieces and the obstacles push it up in turn, until none does.
+        # The pieces and the obstacles push it up in turn, until none does. Each push passes a range.
         piece, clear = self.piece, 0
         while clear <= self.last_piece - self.piece:
             if piece < self.last_piece:

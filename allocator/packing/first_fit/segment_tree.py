@@ -156,7 +156,7 @@ class SegmentTree:
         """The first aligned offset, from an aligned one on, at which these bytes of a buffer are free."""
         self.gather(start, end)
         run, clear, steps = 0, 0, 0
-        while clear < self.runs:
+        while clear < self.runs:  # `clear` starts again only when a cursor advances.
             clear += 1
             if self.next_low[run] < offset + high:
                 at, run_end = self.cursor[run], self.run_end[run]

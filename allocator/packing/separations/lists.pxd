@@ -6,12 +6,12 @@ from allocator.native.heap cimport PairHeap
 
 @cython.final
 cdef class Separations:
-    cdef readonly int64_t[::1] first, other, low, high
+    cdef readonly int64_t[::1] first, other, low, high, pair
     cdef int64_t[::1] taken
     cdef readonly int64_t entries, most_neighbours
 
     cpdef void add(self, int64_t[::1] ones, int64_t[::1] others, int64_t[::1] lows, int64_t[::1] highs)
-    cdef void append(self, int64_t buffer, int64_t other, int64_t low, int64_t high) noexcept nogil
+    cdef int64_t append(self, int64_t buffer, int64_t other, int64_t low, int64_t high) noexcept nogil
 
 
 @cython.final

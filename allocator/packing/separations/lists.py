@@ -11,6 +11,7 @@ class Separations:
     """Buffer `b` has the entries from `first[b]` to `first[b + 1]`.
 
     For each, `b`'s offset less that of `other[entry]` must lie outside `[low[entry], high[entry])`.
+    Both buffers list each rule, and its `pair` is the number of the first of those two entries.
     Once filled it is only read, so threads may share it.
     """
 
@@ -20,18 +21,21 @@ class Separations:
         self.taken = filled(len(degrees))
         self.entries, self.most_neighbours = int(degrees.sum()), int(degrees.max(initial=0))
         self.other, self.low, self.high = filled(self.entries), filled(self.entries), filled(self.entries)
+        self.pair = filled(self.entries)
 
     def add(self, ones: Ints, others: Ints, lows: Ints, highs: Ints) -> None:
         count = len(ones)
         with cython.nogil:
-            for pair in range(count):
-                self.append(ones[pair], others[pair], lows[pair], highs[pair])
-                self.append(others[pair], ones[pair], 1 - highs[pair], 1 - lows[pair])
+            for rule in range(count):
+                one = self.append(ones[rule], others[rule], lows[rule], highs[rule])
+                other = self.append(others[rule], ones[rule], 1 - highs[rule], 1 - lows[rule])
+                self.pair[one] = self.pair[other] = min(one, other)
 
-    def append(self, buffer: int, other: int, low: int, high: int) -> None:
+    def append(self, buffer: int, other: int, low: int, high: int) -> int:
         entry = self.first[buffer] + self.taken[buffer]
         self.taken[buffer] += 1
         self.other[entry], self.low[entry], self.high[entry] = other, low, high
+        return entry
 
 
 class Obstacles:

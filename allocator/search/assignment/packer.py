@@ -30,6 +30,7 @@ class PoolPacker:
         self._targets = targets or [0] * len(ranges.pools)
         self._best: dict[int, BestPacking] = {}
         """Empty before the first `pack`, and after it if the pins clash."""
+        self._reported_bounds: dict[int, int] | None = None
         self.offsets = np.zeros(len(ranges), dtype=np.int64)
         """The best so far, even if they exceed a capacity."""
 
@@ -74,16 +75,19 @@ class PoolPacker:
         return self.packings[pool].fits(self._best[pool].size)
 
     def _report(self) -> None:
+        """Tells the incumbent of new bounds, and of the offsets if they fit."""
         ranges, best = self._ranges, self._best
         for pool, members in self._members.items():
             self.offsets[members] = best[pool].offsets
-        methods = " and ".join(dict.fromkeys(each.method for each in best.values())) or "first fit"
-        bound_methods = " and ".join(dict.fromkeys(each.bound_method for each in best.values()))
-        if ranges.forced.all():
-            if not all(self.packings[pool].fits(best[pool].bound) for pool in best):
-                self._incumbent.prove_infeasible(bound_methods)
+        bounds = {pool: each.bound for pool, each in best.items()}
+        if bounds != self._reported_bounds and ranges.forced.all():
+            self._reported_bounds = bounds
+            methods = " and ".join(dict.fromkeys(each.bound_method for each in best.values()))
+            if not all(self.packings[pool].fits(bound) for pool, bound in bounds.items()):
+                self._incumbent.prove_infeasible(methods)
                 return
-            peak = sum((ranges.pools[pool].peak_weight * best[pool].bound for pool in best), Fraction(0))
-            self._incumbent.prove(bound_methods, peak=peak, cycles=int(ranges.least_cycles.sum()))
+            peak = sum((ranges.pools[pool].peak_weight * bound for pool, bound in bounds.items()), Fraction(0))
+            self._incumbent.prove(methods, peak=peak, cycles=int(ranges.least_cycles.sum()))
         if all(map(self._fits, best)):
+            methods = " and ".join(dict.fromkeys(each.method for each in best.values())) or "first fit"
             self._incumbent.offer(ranges.assignment(self._pools, self.offsets), methods)

@@ -1,1 +1,0 @@
-"""Simulated annealing over the order of a first fit."""
