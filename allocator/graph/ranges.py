@@ -164,11 +164,13 @@ class LiveRanges:
     def _conflicts(self) -> IntArray:
         """Each listed pair once, without those that other rules keep apart or that take no room."""
         one, other = self.tensors.references("conflicts")
+        if not len(one):
+            return np.zeros((0, 2), dtype=np.int64)
         matters = (self.sizes > 0) & ~self.always_live
         keys = (np.minimum(one, other) * len(self) + np.maximum(one, other))[
             matters[one] & matters[other] & (one != other)
         ]
-        return np.stack(np.divmod(distinct(keys), max(len(self), 1)), axis=1)
+        return np.stack(np.divmod(distinct(keys), len(self)), axis=1)
 
     def _preferences(self, removed: Collection[tuple[str, str]]) -> NDArray[np.int8]:
         number = {pool.name: index for index, pool in enumerate(self.pools)}
