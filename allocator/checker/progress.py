@@ -1,5 +1,6 @@
 """How far each op has got, and whether a command may run yet."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from allocator.checker.dataflow import Dataflow
@@ -36,6 +37,7 @@ class Progress:
         self._instance, self._flow, self._finished = instance, flow, locations.finished
         self._turns: dict[str, _Turn] = {}
         self._ended: dict[str, int] = {}
+        self._streams = defaultdict[tuple[str, int], set[str]](set)
 
     def require_all_ended(self) -> None:
         for name, parts in self._flow.parts.items():
@@ -63,6 +65,13 @@ class Progress:
             raise StuckError(f"it needs {len(op.inputs)} input and {len(op.outputs)} output buffers")
         if outputs is not None and outputs != tuple(command.outputs):
             raise StuckError("its parts write different buffers")
+        for position, (operand, buffer) in enumerate(zip(op.inputs, command.inputs, strict=True)):
+            if operand.buffers and buffer != operand.tensor:
+                self._streams[op.name, position].add(buffer)
+                if len(self._streams[op.name, position]) > operand.buffers:
+                    raise StuckError(
+                        f"it reads {operand.tensor!r} from more than {operand.buffers} 'buffers'"
+                    )
         return portion
 
     def _rows(self, op: Op, command: OpCommand) -> tuple[int, int, int]:

@@ -12,13 +12,17 @@ class Feature(Flag):
     """Commands that use a shared pool at once slow each other down."""
     ACCUMULATORS = auto()
     """An output must lie on an input."""
+    MORE_BUFFERS = auto()
+    """Slices may stream through more than two buffers, or through buffers in different pools."""
     VIEWS = auto()
     """Tensors may share bytes while both are live, so their sizes do not add up."""
     STRIPES = auto()
     """Ops may run a few rows at a time, so their tensors need never exist whole."""
 
 
-WHOLE_TENSORS = Feature.CONTENTION | Feature.ACCUMULATORS
+TWO_HALVES = Feature.CONTENTION | Feature.ACCUMULATORS
+"""The features with which a stream has at most two halves, in one pool."""
+WHOLE_TENSORS = TWO_HALVES | Feature.MORE_BUFFERS
 """The features with which every live tensor has bytes of its own."""
 WHOLE_OPS = WHOLE_TENSORS | Feature.VIEWS
 """The features with which every op runs whole."""

@@ -191,11 +191,13 @@ class _Builder:
 
     def _add_streams(self, use: _Use, wholes: dict[str, BufferNode], useful: UsefulPools) -> None:
         """Adds each buffer of each stream as a node of its own, which is live only for its own parts."""
-        slices, reads = use.spec.operands[use.operand].slices, {"kind": "reads", "operands": (use.operand,)}
+        operand, reads = use.spec.operands[use.operand], {"kind": "reads", "operands": (use.operand,)}
         hops = [hop for hop in useful.copies if hop[1] in (use.need.pools or hop)]
-        for count, names in STREAMS.items():
-            sizes = stream_sizes(slices, count)
-            for (turn, name), pool in product(enumerate(names), dict.fromkeys(pool for _, pool in hops)):
+        for count in range(1, min(operand.buffers or 2, len(use.parts)) + 1):
+            sizes = stream_sizes(operand.slices, count)
+            for (turn, name), pool in product(
+                enumerate(STREAMS[count]), dict.fromkeys(pool for _, pool in hops)
+            ):
                 node = BufferNode(wholes[pool].tensor, pool, use.parts[0].op, use.operand, name)
                 parts = use.parts[turn::count]
                 live = use.position + parts[0].part, use.position + parts[-1].part + 1

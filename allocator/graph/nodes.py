@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from allocator.base.pickling import public
-from allocator.problem.workload import Kind
+from allocator.problem.workload import MOST_BUFFERS, Kind
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -16,7 +16,8 @@ class BufferNode(NamedTuple):
 
     For live ranges only `tensor` is set. In a graph, `pool` says where a whole copy may lie. A buffer
     for slices also has the `op` and input `operand` that it serves, and its `stream`: `stream` for a
-    single buffer, `half0` and `half1` for the halves of a double buffer. A ring's `stream` is `ring`.
+    single buffer, `half0` and `half1` for the halves of a double buffer, and `buffer0of3` and so on for
+    more. A ring's `stream` is `ring`.
     """
 
     tensor: str
@@ -38,8 +39,12 @@ Node: TypeAlias = BufferNode | PartNode
 LifetimeGraph: TypeAlias = "nx.DiGraph[Node]"
 
 RING = "ring"
-STREAMS = {1: ("stream",), 2: ("half0", "half1")}
+STREAMS = {1: ("stream",), 2: ("half0", "half1")} | {
+    count: tuple(f"buffer{turn}of{count}" for turn in range(count)) for count in range(3, MOST_BUFFERS + 1)
+}
 """The names of the buffers of a stream, by how many it has. They take the slices in turn."""
+TURNS = {name: (turn, count) for count, names in STREAMS.items() for turn, name in enumerate(names)}
+"""For each of those names, its first slice, and how many buffers its stream has."""
 
 
 def stream_sizes(slices: Sequence[int], buffers: int) -> list[int]:

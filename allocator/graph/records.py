@@ -105,6 +105,11 @@ class Use:
         """The links over which its slices can be streamed."""
         return list(dict.fromkeys(stream.link for stream in self.streams))
 
+    @property
+    def is_banked(self) -> bool:
+        """Whether a stream may take each of its buffers from any of the streams of as many and its source."""
+        return (self.spec.buffers or 1) > 1 and len({each.link.destination for each in self.streams}) > 1
+
 
 @dataclass(eq=False, slots=True)
 class Task:

@@ -55,6 +55,11 @@ class Tables:
         has = {
             Feature.CONTENTION: self.chip.has_contention,
             Feature.ACCUMULATORS: any(each.required for task in self.tasks for each in task.overlaps),
+            Feature.MORE_BUFFERS: any(
+                use.spec.buffers and (use.spec.buffers > 2 or use.is_banked)
+                for task in self.tasks
+                for use in task.uses
+            ),
             Feature.VIEWS: any(task.views for task in self.tasks),
             Feature.STRIPES: any(use.spec.window for task in self.tasks for use in task.uses),
         }

@@ -5,7 +5,7 @@ from functools import partial
 
 from allocator import cpsat
 from allocator.base.budget import Budget
-from allocator.graph.features import STRIPED_OPS, WHOLE_OPS, WHOLE_TENSORS, Feature
+from allocator.graph.features import STRIPED_OPS, TWO_HALVES, WHOLE_OPS, WHOLE_TENSORS, Feature
 from allocator.portfolio import graph_bounds as bounds
 from allocator.portfolio import graph_searches as searches
 from allocator.portfolio import transforming
@@ -79,7 +79,7 @@ AUTO: Sequence[Row[State]] = (
     Method(searches.ORDERING, searches.reorder_and_pack, WHOLE_OPS, State.only_the_order_is_free,
            lambda state, _: 0.1 if state.suits_whole_model else 0.7),
     Method("baselines", searches.run_baselines, WHOLE_OPS, _suits_baselines, 0.1),
-    Method(bounds.STREAMING, bounds.prove_streaming, WHOLE_TENSORS, bounds.has_one_engine_to_schedule, 0.2),
+    Method(bounds.STREAMING, bounds.prove_streaming, TWO_HALVES, bounds.has_one_engine_to_schedule, 0.2),
     Method(searches.ORDERING, searches.reorder, WHOLE_OPS, _suits_reordering, 0.1),
     Method(list_scheduling.METHOD, searches.sweep_orders, WHOLE_OPS, _suits_list_scheduling,
            lambda state, budget: 0.45 if state.lowerings_left(budget) > 20 else 0.85),

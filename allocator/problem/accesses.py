@@ -27,11 +27,15 @@ class OperandSpec(NamedTuple):
     cuts: tuple[int, ...]
     """Where its slices start and end. It is empty if the operand is not sliced."""
     window: Window | None
+    buffers: int | None = None
+    """The most that it streams through, each in any pool. `None` is one, or two halves in one pool."""
 
     @staticmethod
     def of(way: Way, operand: Operand, tensor: Tensor) -> "OperandSpec":
         cuts = (0, *accumulate(operand.slices)) if operand.slices else ()
-        return OperandSpec(way, tensor.size, tensor.rows, operand.passes, operand.run, cuts, operand.window)
+        return OperandSpec(
+            way, tensor.size, tensor.rows, operand.passes, operand.run, cuts, operand.window, operand.buffers
+        )
 
     @property
     def slices(self) -> list[int]:

@@ -83,7 +83,7 @@ class Instance:
     @cached_property
     def space(self) -> str:
         """The name of the plan space that its features call for."""
-        if self.events:
+        if self.events or any(operand.buffers for op in self.ops or () for operand in op.inputs):
             return "v3"
         required = any(overlap.required for op in self.ops or () for overlap in op.overlaps)
         shared = any(pool.shared for pool in self.pools)

@@ -29,6 +29,8 @@ Kind: TypeAlias = Literal["input", "output", "intermediate", "constant", "state"
 ALWAYS_LIVE = ("constant", "state")
 Way: TypeAlias = Literal["read", "write"]
 Time: TypeAlias = Annotated[int, integer(-(2**62), 2**62)]
+MOST_BUFFERS = 8
+_BufferCount: TypeAlias = Annotated[int, integer(1, MOST_BUFFERS)]
 
 
 @public
@@ -126,11 +128,17 @@ class Operand:
     passes: Annotated[Real, "How many times the op moves its bytes."] = 1
     run: Annotated[PositiveSize | None, "The length of the op's contiguous accesses."] = None
     slices: Annotated[NonEmpty[Size] | None, "Inputs: the size that each part of the op needs."] = None
+    buffers: Annotated[
+        _BufferCount | None,
+        "Sliced inputs: the most buffers that it streams through, each in any of its pools.",
+    ] = None
     window: Annotated[Window | None, "Inputs: the rows that each row of the output needs."] = None
     meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
         validate(self, f"operand {self.tensor!r}")
+        if self.buffers and not self.slices:
+            raise InputError("'buffers' needs 'slices'", f"operand {self.tensor!r}")
 
 
 @public

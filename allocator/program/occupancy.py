@@ -211,7 +211,7 @@ def _aliased(intervals: Sequence[LiveInterval], overlaps: Sequence[LiveInterval]
 
 
 def stream_buffers(plan: Plan) -> dict[tuple[str, int], list[Buffer]]:
-    """By op and position of a streamed input, its single buffer or the two halves of its double buffer."""
+    """By op and position of a streamed input, the buffers that its slices pass through."""
     buffers = plan.buffer_named if plan.commands else {}
     partial = {name for name, b in buffers.items() if b.size < buffers.get(b.tensor, b).size and not b.ring}
     found: defaultdict[tuple[str, int], dict[str, Buffer]] = defaultdict(dict)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, pairwise
 from math import ceil
 from typing import NamedTuple
 
@@ -179,10 +179,10 @@ def _sketch(instance: Instance, fault: Explanation) -> Plan:
 
 
 def _double_buffers(plan: Plan) -> list[tuple[str, str]]:
-    """The names of each pair of halves. Live ranges have no commands, so there only names can tell."""
+    """Pairs of buffers that take turns. Live ranges have no commands, so there only names can tell."""
     if plan.commands is not None:
         streams = stream_buffers(plan).values()
-        return list(dict.fromkeys((found[0].name, found[1].name) for found in streams if len(found) == 2))
+        return list(dict.fromkeys((a.name, b.name) for found in streams for a, b in pairwise(found)))
     names = {buffer.name for buffer in plan.buffers if "half" in buffer.name}
     pairs = ((name, _FIRST_HALF.sub("half1", name)) for name in sorted(names))
     return [(first, second) for first, second in pairs if second != first and second in names]
@@ -204,7 +204,7 @@ def _items(
         name, fill = printable(buffer.name), shade(role, turns[role])
         items.append(Item(name, tensor, role, fill, printable(buffer.pool), buffer.offset, buffer.size))
         turns[role] += 1
-    for turn, half in enumerate(half for pair in pairs for half in pair):
+    for turn, half in enumerate(dict.fromkeys(half for pair in pairs for half in pair)):
         items[half] = items[half]._replace(role="double buffer", fill=shade("double buffer", turn))
     if fault:
         tensors = set(fault.tensors)

@@ -159,15 +159,13 @@ def _time_and_traffic(instance: Instance, plan: Plan) -> Iterator[tuple[str, str
     if paths := plan.traffic or traffic(instance, plan):
         yield "Copies", "; ".join(map(_copies, paths))
     if any(operand.slices for op in instance.ops or () for operand in op.inputs):
-        double: list[str] = []
-        single: list[str] = []
-        for halves in stream_buffers(plan).values():
-            tensor = instance.tensor_named[halves[0].tensor]
-            sizes = " + ".join(number(half.size) for half in halves)
-            (double if halves[1:] else single).append(f"{tensor.name} ({sizes} of {tensor.size:,} bytes)")
-        yield "Double-buffered", listed(double) or "nothing"
-        if single:
-            yield "Single-buffered", listed(single)
+        streams: dict[str, list[str]] = {"Double-buffered": []}
+        for own in stream_buffers(plan).values():
+            tensor = instance.tensor_named[own[0].tensor]
+            sizes = " + ".join(number(each.size) for each in own)
+            label = {1: "Single-buffered", 2: "Double-buffered"}.get(len(own), "Multi-buffered")
+            streams.setdefault(label, []).append(f"{tensor.name} ({sizes} of {tensor.size:,} bytes)")
+        yield from ((label, listed(names) or "nothing") for label, names in streams.items())
 
 
 def _stripes_and_views(instance: Instance, plan: Plan) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,9 @@
 """Reads a schedule back from a plan, or from a schedule of other tables, to start a search from."""
 
+from collections import defaultdict
+
 from allocator.graph.nodes import STREAMS
+from allocator.graph.records import Task
 from allocator.graph.tables import Tables
 from allocator.problem.accesses import Place, Stripe, shared_views
 from allocator.problem.plan import OpCommand, Plan
@@ -29,11 +32,12 @@ def schedule_of(tables: Tables, plan: Plan) -> Schedule:
     roles = {position: HOME for position, buffer in enumerate(buffers) if buffer.name == buffer.tensor}
     streamed = {step.destination for step in steps if isinstance(step, CopyStep) and step.slice}
     streamed = {slot for slot in streamed if slot not in roles and not buffers[slot].ring}
-    first_parts = {step.task: step.inputs for step in steps if isinstance(step, OpStep) and step.part == 0}
-    for step in (step for step in steps if isinstance(step, OpStep) and step.part == 1):
-        for turns in zip(first_parts.get(step.task, ()), step.inputs, strict=False):
-            if streamed.issuperset(turns):
-                roles.update(zip(turns, STREAMS[len(set(turns))], strict=False))
+    read = defaultdict[tuple[Task, int], dict[int, None]](dict)
+    for step in (step for step in steps if isinstance(step, OpStep)):
+        for position, slot in enumerate(step.inputs):
+            read[step.task, position][slot] = None
+    for turns in (each for each in read.values() if streamed.issuperset(each)):
+        roles.update(zip(turns, STREAMS.get(len(turns), ()), strict=False))
     slots = [
         Slot(
             values[buffer.tensor],

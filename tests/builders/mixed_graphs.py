@@ -76,7 +76,13 @@ class _Mixer:
             ]
         if kind == "weights" or (kind == "window" and not fields and rng.random() < 0.5):
             weights = self.tensor(24, kind="constant")
-            inputs.append(self.operand(weights, passes=3, **self.sometimes(0.6, slices=[4, 12, 8])))
+            inputs.append(
+                self.operand(
+                    weights,
+                    passes=3,
+                    **self.sometimes(0.6, slices=[4, 12, 8], buffers=rng.choice([None, None, 1, 3])),
+                )
+            )
         outputs = [self.operand(output)]
         if kind != "window" and rng.random() < 0.2:
             outputs.append(self.operand(self.tensor()))

@@ -27,6 +27,8 @@ class Family:
     engines: tuple[str, ...] = ("compute",)
     required: float = 0
     """That an op's first output must lie on one of its inputs."""
+    buffers: float = 0
+    """That a sliced input says how many buffers it may have."""
 
 
 FAMILIES = {
@@ -39,6 +41,9 @@ FAMILIES = {
     ),
     "routes": Family(ops=(1, 2), scratch_pools=(3, 3), path=0.5),
     "slices": Family(ops=(1, 3), flash=1, path=1, slices=0.8),
+    "buffers": Family(
+        ops=(1, 2), scratch_pools=(1, 2), flash=1, path=0.7, slices=1, short_reach=0.4, buffers=1
+    ),
     "engines": Family(ops=(2, 5), slices=0.2, engines=("cube", "vector", "scalar")),
     "accumulators": Family(
         ops=(1, 3), scratch_pools=(1, 2), flash=0.2, path=0.9, sram_only=0.3, required=0.8
@@ -215,6 +220,9 @@ class _Builder:
             passes=self.maybe(0.35, 0, 2, 4, Fraction(3, 2), otherwise=1),
             run=self.maybe(0.15, 1, 3),
             slices=[cuts[part + 1] - cuts[part] for part in range(parts)] if parts > 1 else None,
+            buffers=self.maybe(self.family.buffers, 1, 2, 3, 3)
+            if parts > 1 and self.family.buffers
+            else None,
         )
 
     def inputs(self, name, parts):

@@ -1,4 +1,4 @@
-"""Every way that plan space v1 can move a graph's tensors, as commands and buffers.
+"""Every way that plan space v1, and more buffers, can move a graph's tensors, as commands and buffers.
 
 This reads only an instance's own fields, and works out kinds, precedence and cycles for itself.
 """
@@ -6,7 +6,7 @@ This reads only an instance's own fields, and works out kinds, precedence and cy
 from collections import Counter
 from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import pairwise, permutations
+from itertools import pairwise, permutations, product
 from math import ceil
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ from allocator.problem.workload import Tensor
 class Visit(NamedTuple):
     """One stay of a whole tensor in a pool, what it serves, and the stays that are copied from it.
 
-    A need is `AT_END`, or an op, the position of one of its inputs, and the pool and the number
-    of buffers that it is streamed to.
+    A need is `AT_END`, or an op, the position of one of its inputs, and the pool of each
+    buffer that it is streamed through.
     """
 
     pool: str
@@ -25,7 +25,7 @@ class Visit(NamedTuple):
     copies: tuple = ()
 
 
-AT_END = ("", -1, "", 0)
+AT_END = ("", -1, ())
 
 
 def kind_of(instance, tensor):
@@ -68,7 +68,7 @@ def itineraries(instance, tensor):
     hops = [(source, to) for source, to in hops if source in allowed and to in writable]
     writes = [o for op in instance.ops for o in op.outputs if o.tensor == tensor.name]
     needs = [
-        ((op.name, position), operand.pools or allowed, len(operand.slices or ()) > 1)
+        ((op.name, position), operand.pools or allowed, _streams(operand, allowed))
         for op, position, operand in _reads(instance, tensor)
     ]
     found = set()
@@ -76,13 +76,21 @@ def itineraries(instance, tensor):
         if any(origin not in (operand.pools or allowed) for operand in writes):
             continue
         comes_home = is_kept(instance, tensor) and kind != "constant"
-        at_end = [(AT_END[:2], homes if kind == "output" else [origin], False)] * comes_home
+        at_end = [(AT_END[:2], homes if kind == "output" else [origin], [])] * comes_home
         for turn in permutations(needs + at_end) if hops else [needs + at_end]:
             trees = {Visit(origin)}
             for need in turn:
                 trees = {grown for tree in trees for grown in _serving(tree, need, hops)}
             found |= trees
     return sorted(found, key=lambda tree: (len(repr(tree)), tree))
+
+
+def _streams(operand, allowed):
+    """The pools of the buffers of each stream that an input could have."""
+    reach, parts = operand.pools or allowed, len(operand.slices or ())
+    counts = range(1, min(operand.buffers or 2, parts) + 1) if parts > 1 else ()
+    streams = [pools for count in counts for pools in product(reach, repeat=count)]
+    return [pools for pools in streams if operand.buffers or len(set(pools)) == 1]
 
 
 def _routes(start, hops):
@@ -94,12 +102,13 @@ def _routes(start, hops):
 
 def _serving(visit, need, hops):
     """Each way to serve one more need from a tree: from any visit, by an eviction and a reload."""
-    use, reach, sliced = need
+    use, reach, streams = need
     for walk in {out + back[1:] for out in _routes(visit.pool, hops) for back in _routes(out[-1], hops)}:
         if walk[-1] in reach:
-            yield _extended(visit, walk[1:], (*use, "", 0))
-            for buffers in (1, 2) if sliced and len(walk) > 1 else ():
-                yield _extended(visit, walk[1:-1], (*use, walk[-1], buffers))
+            yield _extended(visit, walk[1:], (*use, ()))
+            for pools in streams if len(walk) > 1 else ():
+                if walk[-1] in pools and all((walk[-2], pool) in hops for pool in pools):
+                    yield _extended(visit, walk[1:-1], (*use, pools))
     for index, copy in enumerate(visit.copies):
         for grown in _serving(copy, need, hops):
             yield visit._replace(
@@ -169,11 +178,11 @@ class Structure:
     def _add_visit(self, box, visit, filled):
         self.boxes.append(box)
         for need in visit.needs:
-            name, position, pool, buffers = need
+            name, position, pools = need
             if need == AT_END:
                 box.to_end = box.home = True
-            elif buffers:
-                self._add_stream(box, filled, name, position, pool, buffers)
+            elif pools:
+                self._add_stream(box, filled, name, position, pools)
             else:
                 for task in self.parts[name]:
                     self._read(task, position, box, filled)
@@ -198,9 +207,10 @@ class Structure:
         target.touches.append(task)
         return task
 
-    def _add_stream(self, source, filled, name, position, pool, buffers):
+    def _add_stream(self, source, filled, name, position, pools):
+        buffers = len(pools)
         [slices] = [op.inputs[position].slices for op in self.instance.ops if op.name == name]
-        for half in range(buffers):
+        for half, pool in enumerate(pools):
             box = Box(source.tensor, pool, max(slices[half::buffers]), len(self.tasks))
             self.boxes.append(box)
             for part in range(half, len(slices), buffers):

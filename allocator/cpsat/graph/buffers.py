@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from ortools.sat.python.cp_model import IntVar, LinearExpr
@@ -12,7 +12,7 @@ from allocator.cpsat.graph.sharings import Share, add_shares
 from allocator.cpsat.graph.timeline import Span, Timeline
 from allocator.cpsat.graph.views import shared_cycles
 from allocator.cpsat.model import Expression, Model
-from allocator.graph.nodes import STREAMS
+from allocator.graph.nodes import STREAMS, TURNS
 from allocator.graph.records import Link, Task, Use, Value
 from allocator.graph.tables import Tables
 from allocator.schedule.steps import COPY
@@ -31,9 +31,13 @@ class InputChoice(NamedTuple):
 
     whole: Choice
     streams: list[OptionalBuffer]
-    sources: dict[int, Choice]
-    """For each pool that it may be streamed to, the whole copies that its slices may come from."""
+    """The `sources` of each are the whole copies that its slices may come from."""
     copy_starts: list[IntVar]
+
+    def places(self, part: int) -> Choice:
+        """The buffers in one of which a part finds the input."""
+        turns = ((buffer, *TURNS[buffer.role]) for buffer in self.streams)
+        return self.whole | {buffer: buffer.present for buffer, turn, count in turns if part % count == turn}
 
 
 class Buffers:
@@ -121,12 +125,8 @@ class Buffers:
     def add_task(self, task: Task) -> None:
         model, span = self._model, self._timeline.span(task)
         inputs = self.inputs[task] = [self._input(use) for use in task.inputs]
-        # A second half is where the first is, so it does not count again.
-        places = [
-            {**each.whole, **{b: b.present for b in each.streams if b.role != STREAMS[2][1]}}
-            for each in inputs
-        ]
-        places += [self.copies[use.value].origins for use in task.outputs]
+        outputs = [self.copies[use.value].origins for use in task.outputs]
+        places = [*(each.places(0) for each in inputs), *outputs]
         shares = add_shares(model, task, places, span)
         self.shares += shares
         for each in inputs:
@@ -140,7 +140,7 @@ class Buffers:
             self._timeline.set_cycles(task, 0, shared_cycles(model, self._tables.chip, task, places, shares))
         else:
             for part in range(task.parts):
-                self._price_part(task, part, places)
+                self._price_part(task, part, [*(each.places(part) for each in inputs), *outputs])
 
     def _price_part(self, task: Task, part: int, places: Sequence[Choice]) -> None:
         traffic: defaultdict[int, list[Expression]] = defaultdict(list)
@@ -154,38 +154,90 @@ class Buffers:
     def _input(self, use: Use) -> InputChoice:
         whole = self._choice(buffer for pool in use.pools for buffer in self.copies[use.value].in_pool[pool])
         slices = range(use.task.parts if use.streams else 0)
-        choice = InputChoice(whole, [], {}, [self._timeline.instant(f"copy of slice {at}") for at in slices])
-        pools = dict.fromkeys(link.destination for link in use.stream_links)
-        streamed = [self._stream(use, pool, choice) for pool in pools]
+        choice = InputChoice(whole, [], [self._timeline.instant(f"copy of slice {at}") for at in slices])
+        streamed = self._banked_streams(use, choice) if use.is_banked else self._streams(use, choice)
         self._model.add(LinearExpr.sum([*whole.values(), *streamed]) == 1)
         return choice
 
-    def _stream(self, use: Use, pool: int, choice: InputChoice) -> Expression:
-        """Adds the streams that end in a pool, each of their buffers with a live range of its own.
+    def _streams(self, use: Use, choice: InputChoice) -> list[Expression]:
+        """Adds the streams whose buffers lie in one pool, and returns whether each is made."""
+        literals: list[Expression] = []
+        for pool, all_sizes in _sizes_by_pool(use).items():
+            own = [self._model.boolean() for _ in all_sizes]
+            buffers = [
+                self._stream_buffer(use, choice, pool, sizes, turn, made)
+                for sizes, made in zip(all_sizes, own, strict=True)
+                for turn in range(len(sizes))
+            ]
+            self._feed(use, choice, buffers, range(use.task.parts), sum(own))
+            literals += own
+        return literals
 
-        Returns whether one of them is made.
-        """
-        model, parts, taken = self._model, self._timeline.parts[use.task], []
-        for sizes in dict.fromkeys(stream.sizes for stream in use.streams if stream.link.destination == pool):
-            taken.append(chosen := model.boolean())
-            for turn, (role, size) in enumerate(zip(STREAMS[len(sizes)], sizes, strict=True)):
-                starts, served = choice.copy_starts[turn :: len(sizes)], parts[turn :: len(sizes)]
-                choice.streams.append(
-                    OptionalBuffer(use.value, pool, size, chosen, starts[0], served[-1].end, role)
-                )
-                self.all.append(choice.streams[-1])
-                for part, refill in zip(served, starts[1:], strict=False):
-                    model.add(part.end <= refill).only_enforce_if(chosen)
-        slices = list(zip(use.spec.slices, choice.copy_starts, strict=True))
-        sources = choice.sources.setdefault(pool, {})
-        for link in (link for link in use.stream_links if link.destination == pool):
-            made, copies = self._add_copies(use.value, link, slices, sources)
-            for copy, part in zip(copies, parts, strict=True):
-                model.add(copy.end <= part.start).only_enforce_if(made)
-        model.add(sum(sources.values()) == sum(taken))
-        return sum(taken)
+    def _banked_streams(self, use: Use, choice: InputChoice) -> list[Expression]:
+        """Adds the streams whose buffers each choose a pool, and returns whether each is made."""
+        literals: list[Expression] = []
+        by_pool = _sizes_by_pool(use)
+        for sizes in dict.fromkeys(stream.sizes for stream in use.streams):
+            drawn = [defaultdict[OptionalBuffer, Expression](int) for _ in sizes]
+            for turn, pool in product(
+                range(len(sizes)), [each for each in by_pool if sizes in by_pool[each]]
+            ):
+                buffer = self._stream_buffer(use, choice, pool, sizes, turn, self._model.boolean())
+                self._feed(use, choice, [buffer], range(turn, use.task.parts, len(sizes)), buffer.present)
+                for source, chosen in buffer.sources.items():
+                    drawn[turn][source] += chosen
+            for later, source in product(drawn[1:], drawn[0]):  # All are filled from one whole copy.
+                self._model.add(later[source] == drawn[0][source])
+            literals.append(sum(drawn[0].values()))
+        return literals
+
+    def _stream_buffer(
+        self, use: Use, choice: InputChoice, pool: int, sizes: Sequence[int], turn: int, present: IntVar
+    ) -> OptionalBuffer:
+        """Adds one buffer of a stream, with a live range of its own."""
+        count = len(sizes)
+        starts, served = choice.copy_starts[turn::count], self._timeline.parts[use.task][turn::count]
+        buffer = OptionalBuffer(
+            use.value, pool, sizes[turn], present, starts[0], served[-1].end, STREAMS[count][turn]
+        )
+        choice.streams.append(buffer)
+        self.all.append(buffer)
+        for part, refill in zip(served, starts[1:], strict=False):
+            self._model.add(part.end <= refill).only_enforce_if(present)
+        return buffer
+
+    def _feed(
+        self,
+        use: Use,
+        choice: InputChoice,
+        buffers: Sequence[OptionalBuffer],
+        slices: range,
+        made: Expression,
+    ) -> None:
+        """Adds the copies of these slices into buffers of one pool, which happen if `made`."""
+        sizes, parts, sources = (
+            use.spec.slices,
+            self._timeline.parts[use.task],
+            dict[OptionalBuffer, IntVar](),
+        )
+        pieces = [(sizes[at], choice.copy_starts[at]) for at in slices]
+        for link in (link for link in use.stream_links if link.destination == buffers[0].pool):
+            over_link, copies = self._add_copies(use.value, link, pieces, sources)
+            for copy, at in zip(copies, slices, strict=True):
+                self._model.add(copy.end <= parts[at].start).only_enforce_if(over_link)
+        self._model.add(sum(sources.values()) == made)
+        for buffer in buffers:
+            buffer.sources = sources
 
     def forbid_unused_copies(self) -> None:
         for buffer in self.all:
             if buffer.role == COPY:
                 self._model.add_bool_or(buffer.needed_by).only_enforce_if(buffer.present)
+
+
+def _sizes_by_pool(use: Use) -> dict[int, list[tuple[int, ...]]]:
+    """For each pool that an input can be streamed to, the sizes of the buffers of each stream."""
+    found = defaultdict(list)
+    for pool, sizes in dict.fromkeys((stream.link.destination, stream.sizes) for stream in use.streams):
+        found[pool].append(sizes)
+    return found

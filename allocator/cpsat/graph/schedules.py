@@ -73,7 +73,7 @@ def hint_buffers(
                 continue
             (_, pool, _, role, _), copy = schedule.slots[slot], last_copy[slot]
             stream = {(each.pool, each.role): each for each in choice.streams}[pool, role]
-            values[stream.present] = values[choice.sources[pool][whole[steps[copy].inputs[0], copy]]] = 1
+            values[stream.present] = values[stream.sources[whole[steps[copy].inputs[0], copy]]] = 1
             values[choice.copy_starts[step.part]], offsets[stream] = times[copy][0], schedule.offsets[slot]
     _hint_shares(buffers, offsets, values)
     return offsets
@@ -123,7 +123,7 @@ def read_schedule(
     steps: list[Step] = []
     times: list[tuple[int, int]] = []
     for buffer in present:
-        if any(values[literal] for literal in buffer.sources.values()):
+        if buffer.role == COPY and any(values[literal] for literal in buffer.sources.values()):
             steps.append(CopyStep(slot_of[chosen(buffer.sources)], slot_of[buffer]))
             times.append((values[buffer.start], values[buffer.ready]))
     for task in tables.tasks:
@@ -132,9 +132,10 @@ def read_schedule(
             streams = [buffer for buffer in choice.streams if buffer in slot_of]
             inputs.append([slot_of[buffer] for buffer in streams or [chosen(choice.whole)]])
             for at, span in enumerate(pairwise(use.spec.cuts) if streams else ()):
-                source, start = chosen(choice.sources[streams[0].pool]), values[choice.copy_starts[at]]
-                steps.append(CopyStep(slot_of[source], inputs[-1][at % len(streams)], span))
-                cycles = tables.copy_cycles(tables.links[source.pool, streams[0].pool], span[1] - span[0])
+                target, start = streams[at % len(streams)], values[choice.copy_starts[at]]
+                source = chosen(target.sources)
+                steps.append(CopyStep(slot_of[source], slot_of[target], span))
+                cycles = tables.copy_cycles(tables.links[source.pool, target.pool], span[1] - span[0])
                 times.append((start, start + timeline.ticks(cycles)))
         outputs = tuple(slot_of[chosen(buffers.copies[use.value].origins)] for use in task.outputs)
         for at, part in enumerate(timeline.parts[task]):

@@ -1,16 +1,16 @@
 """Reads the schedule that the kernels have built from a genome."""
 
-from allocator.graph.nodes import STREAMS
+from allocator.graph.nodes import TURNS
 from allocator.graph.records import Task
 from allocator.problem.sharing import Sharing
 from allocator.schedule.model import Schedule
 from allocator.schedule.steps import COPY, HOME, CopyStep, OpStep, Slot, Step
 from allocator.search.transfers.encoding import Encoding, Genome
 from allocator.search.transfers.kernels.annealer import Annealer, Mutations
-from allocator.search.transfers.kernels.steps import StepBuilder
+from allocator.search.transfers.kernels.steps import ROLES_PER_TURN, StepBuilder
 
-_ROLES = (COPY, *STREAMS[1], *STREAMS[2])
-"""By the kernel's numbers. That of a use's first slot is also how many buffers it streams through."""
+_ROLES = {0: COPY} | {count + ROLES_PER_TURN * turn: name for name, (turn, count) in TURNS.items()}
+"""By the kernel's numbers. That of a use's first slot is how many buffers it streams through."""
 
 
 def decode(encoding: Encoding, genome: Genome, *, at_addresses: bool = False) -> Schedule | None:

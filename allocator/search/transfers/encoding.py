@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from allocator.graph.nodes import STREAMS
+from allocator.graph.nodes import TURNS
 from allocator.graph.records import Task, Use, Value
 from allocator.graph.tables import Tables
 from allocator.native.arrays import Ints, ints, to_array
@@ -17,7 +17,6 @@ from allocator.search.transfers.kernels.steps import GENES_PER_USE
 POOL, STREAM, VIA, EARLY = range(GENES_PER_USE)
 POLICY = ((9, range(13)), (6, range(1, 12)), (4, range(16)), (6, range(20)), (0, range(6)))
 """Each of the list scheduler's policy genes, with its default and its range."""
-_BUFFERS = {names[0]: count for count, names in STREAMS.items()}
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ class Encoding:
                 if use.way == "write":
                     self.set_origin(genome, value, pool)
                 else:
-                    self.set_read(genome, use, pool, _BUFFERS.get(role, 0))
+                    self.set_read(genome, use, pool, TURNS[role][1] if role in TURNS else 0)
                     since, source = filled.pop(slot, (begun, -1))
                     genome.genes[self.first_gene(use) + EARLY] = begun - since
                     if (value, pool) in read_in and value.candidates.fills.get(source):

@@ -138,7 +138,7 @@ class Flattened:
     def _add_use(self, use: Use) -> None:
         self.uses.append(use)
         self._add_need(use.value, use.pools)
-        key = (id(use.cycles), use.pools, use.streams, use.streams and use.value.candidates)
+        key = (id(use.cycles), use.pools, use.streams, use.streams and use.value.candidates, use.is_banked)
         if (found := self._use_rows.get(key)) is None:
             found = self._use_rows[key] = (
                 self._rows_of_use(use),
@@ -158,20 +158,21 @@ class Flattened:
             arrays["traffic"] += use.cycles[pool]
             if self._ports:
                 self._busy["operands"] += map(float, use.busy[pool])
+        rows = {"traffic_at": traffic_at, "modes": modes, "next_bank": _next_banks(use, self._pools)}
         if not use.streams:
-            return {"traffic_at": traffic_at, "modes": modes, "streams_at": [-1]}
-        sizes, slices = [0, 0, 0], use.spec.slices
-        for (_, pool, _), own in use.streams:
-            modes[pool] |= 1 << len(own)
-            sizes[len(own) - 1 : 2 * len(own) - 1] = own
-        rows = {"traffic_at": traffic_at, "modes": modes, "streams_at": [len(arrays["streams"])]}
-        arrays["streams"] += [*sizes, len(arrays["stream_cycles"]), *slices]
+            return rows | {"streams_at": [-1]}
+        slices, at = use.spec.slices, len(arrays["streams"])
+        for stream in use.streams:
+            modes[stream.link.destination] |= 1 << len(stream.sizes)
+        by_count = {len(stream.sizes): stream.sizes for stream in use.streams}
+        sizes = [size for count in range(1, max(by_count) + 1) for size in by_count.get(count, [0] * count)]
+        arrays["streams"] += [len(arrays["stream_cycles"]), at + 2 + len(slices), *slices, *sizes]
         links = {link[:2]: link for link in use.stream_links}
         for link in map(links.get, product(self._pools, self._pools)):
             arrays["stream_cycles"] += [
                 self._tables.copy_cycles(link, size) if link else 0 for size in slices
             ]
-        return rows
+        return rows | {"streams_at": [at]}
 
     def _add_need(self, value: Value, pools: Sequence[int]) -> None:
         arrays = self._arrays
@@ -204,7 +205,10 @@ class Flattened:
             homes = candidates.homes if value.kind == "output" else ()
             self._add_need(value, homes)
             traffic_at = [0 if pool in homes else -1 for pool in self._pools]
-            self._extend({"traffic_at": traffic_at, "modes": [1 for _ in self._pools], "streams_at": [-1]})
+            modes = [1 for _ in self._pools]
+            self._extend(
+                {"traffic_at": traffic_at, "modes": modes, "next_bank": self._pools, "streams_at": [-1]}
+            )
         arrays["end_use"].append(self.end_use.get(value, -1))
 
     def _spilling(self, value: Value, size: int, needs: Sequence[Sequence[int]]) -> _Rows:
@@ -266,6 +270,18 @@ class Flattened:
             "ticks_per_cycle": max(1, min(_MOST_TICKS_PER_CYCLE, UNLIMITED // longest)),
         }
         return ScheduleTables(counts, arrays, self._busy)
+
+
+def _next_banks(use: Use, pools: range) -> list[int]:
+    """Links the pools that have the same streams into rings."""
+    streams = defaultdict[int, set[tuple[int, int]]](set)
+    for stream in use.streams if use.is_banked else ():
+        streams[stream.link.destination].add((stream.link.source, len(stream.sizes)))
+    following = list(pools)
+    for pool, own in streams.items():
+        banks = sorted(other for other in streams if streams[other] == own)
+        following[pool] = banks[(banks.index(pool) + 1) % len(banks)]
+    return following
 
 
 def _accumulator_alignments(tables: Tables) -> list[int]:

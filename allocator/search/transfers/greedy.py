@@ -103,7 +103,7 @@ class GreedyScheduler:
         for use in value.uses:
             if origin not in use.pools:
                 pool = self._nearest(value, origin, use.pools)
-                counts = sorted(_buffer_counts(use, pool), key=(0, 2, 1).index)
+                counts = sorted(_buffer_counts(use, pool), key=lambda count: (count > 0, -count))
                 fitting = (count for count in counts[:-1] if self._fits_during(use, pool, count))
                 self._read_from(use, pool, next(fitting, counts[-1]))
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from allocator.graph.records import Use, Value
 from allocator.search.transfers.encoding import EARLY, POOL, VIA, Encoding
 from allocator.search.transfers.kernels.annealer import Mutations
-from allocator.search.transfers.kernels.steps import GENES_PER_USE
+from allocator.search.transfers.kernels.steps import GENE_PER_BANK, GENES_PER_USE
 
 _PREFETCH_DISTANCES = (0, 0, 0, 0, 0, 1, 1, 2, 3, 4, 6, 10, 16, 25)
 
@@ -51,7 +51,13 @@ def _value_sites(encoding: Encoding, value: Value) -> Iterator[Site]:
 def _read_sites(first: int, use: Use) -> Iterator[Site]:
     candidates = use.value.candidates
     modes = [[pool, 0] for pool in use.pools if candidates.fills[pool]]
-    modes += map(list, sorted({(stream.link.destination, len(stream.sizes)) for stream in use.streams}))
+    streams = sorted({(stream.link.destination, len(stream.sizes)) for stream in use.streams})
+    banks = len({pool for pool, _ in streams}) if use.is_banked else 1
+    modes += [
+        [pool, count + GENE_PER_BANK * stride]
+        for pool, count in streams
+        for stride in range(banks if count > 1 else 1)
+    ]
     if len(candidates.origins) > 1 and len(use.pools) > 1:
         modes.append([-1, 0])
     yield first + POOL, modes

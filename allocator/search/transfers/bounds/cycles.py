@@ -87,20 +87,31 @@ def cycles_bound(tables: Tables, tasks: Mapping[Task, Job]) -> int:
         jobs[task.engine].append(job)
     for value in tables.values:
         needs = [
-            (use.pools, tasks[use.task].tail + (0 if use.spec.cuts else tasks[use.task].work))
+            (
+                use.pools,
+                _least_in_one_pool(use),
+                tasks[use.task].tail + (0 if use.spec.cuts else tasks[use.task].work),
+            )
             for use in value.uses
             if use.way == "read"
         ]
         if value.kind == "output":
-            needs.append((value.candidates.homes, 0))
+            needs.append((value.candidates.homes, value.size, 0))
         for engine in _copy_engines(value):
             # One copy may serve all of a value's readers, so only the dearest counts.
-            copies = ((_least_copying(tables, value, pools, engine), tail) for pools, tail in needs)
+            copies = (
+                (_least_copying(tables, value, pools, engine, size), tail) for pools, size, tail in needs
+            )
             work, tail = max(copies, default=(0, 0))
             if work:
                 producer = tasks[value.producer] if value.producer else Job(0, 0, 0)
                 jobs[engine].append(Job(producer.head + producer.work, work, tail))
     return max(map(_one_machine_bound, jobs.values()), default=0)
+
+
+def _least_in_one_pool(use: Use) -> int:
+    """The bytes of an input that must all go to one pool."""
+    return max(use.spec.slices) if use.is_banked else use.value.size
 
 
 def _one_machine_bound(jobs: Collection[Job]) -> int:

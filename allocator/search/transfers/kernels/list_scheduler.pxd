@@ -42,6 +42,7 @@ cdef class ListScheduler:
     cdef int64_t fixed_offset(self, int64_t tensor, int64_t pool) noexcept nogil
     @cython.locals(gathered=bint)
     cdef bint add_op(self, int64_t op) noexcept nogil
+    cdef void vacate_all(self, int64_t use) noexcept nogil
     cdef void declare_operands(self, int64_t op) noexcept nogil
     @cython.locals(turn=int64_t)
     cdef bint gather(self, int64_t op) noexcept nogil

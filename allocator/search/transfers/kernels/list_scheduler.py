@@ -222,10 +222,14 @@ class ListScheduler:
             self.steps.upcoming[self.tables.use_tensor[use]] = self.steps.next_use[use]
             if self.steps.use_source[use] != -1 or self.tables.consumed_by[use] >= 0:
                 self.drop(slot)
-                self.vacate(self.steps.slot_of(use, 1))
+                self.vacate_all(use)
         for use in range(self.tables.first_use[op], self.tables.first_use[op + 1]):
             self.retire(self.tables.use_tensor[use])
         return True
+
+    def vacate_all(self, use: int) -> None:
+        for slot in range(self.steps.use_slot[use], self.steps.end_slot(use)):
+            self.vacate(slot)
 
     def declare_operands(self, op: int) -> None:
         """Makes the slots of its outputs and streams. `use_source` is -1 for all but streams."""
@@ -290,7 +294,7 @@ class ListScheduler:
             self.steps.use_slot[use] = source
             return True
         self.steps.use_source[use] = source
-        for slot in range(stream, self.steps.slot_of(use, 1) + 1):
+        for slot in range(stream, self.steps.end_slot(use)):
             self.policy.locked[slot] = 1
             if not self.place(slot, ANYWHERE, self.timer.written[source]):
                 return False
@@ -358,8 +362,7 @@ class ListScheduler:
                 self.uncover(slot)
         for use in range(self.tables.first_use[op], self.tables.first_output[op]):
             if self.steps.use_source[use] != -1:
-                self.vacate(self.steps.use_slot[use])
-                self.vacate(self.steps.slot_of(use, 1))
+                self.vacate_all(use)
                 self.steps.use_source[use] = -2
                 continue
             self.steps.use_slot[use] = -1

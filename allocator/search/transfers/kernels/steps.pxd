@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from allocator.search.transfers.kernels.tables cimport ScheduleTables
 
-cdef int64_t POOL, STREAM, VIA, EARLY, GENES, WHOLE, SINGLE, HALF0, HALF1, NEVER
+cdef int64_t POOL, STREAM, VIA, EARLY, GENES, WHOLE, TURN, BANK, NEVER
 
 
 @cython.final
@@ -43,6 +43,7 @@ cdef class StepBuilder:
     cdef void touch(self, int64_t slot) noexcept nogil
     cdef void add_step(self, int64_t op, int64_t part, int64_t engine, int64_t cycles) noexcept nogil
     cdef int64_t slot_of(self, int64_t use, int64_t part) noexcept nogil
+    cdef int64_t end_slot(self, int64_t use) noexcept nogil
     cdef bint add_op(self, int64_t op, int64_t position) noexcept nogil
     cdef bint give_up(self, int64_t op, int64_t use) noexcept nogil
     cdef void add_output(self, int64_t op, int64_t use) noexcept nogil

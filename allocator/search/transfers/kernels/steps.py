@@ -3,7 +3,8 @@
 Each use has four genes, at `GENES * use` plus:
 
     POOL    where the op reads it, or -1 for wherever a copy is quickest to read
-    STREAM  0 for a whole copy, 1 for one buffer of slices, 2 for two halves
+    STREAM  0 for a whole copy, or how many buffers its slices stream through. Each `BANK` more puts
+            a buffer one bank further from the buffer before it.
     VIA     -1, or the only pool that keeps the tensor since its previous use. That is an
             eviction and a reload, or a detour on the way.
     EARLY   how many ops ahead its whole copy claims memory and its engine
@@ -18,8 +19,12 @@ from allocator.native.arrays import filled
 from allocator.search.transfers.kernels.tables import ScheduleTables
 
 POOL, STREAM, VIA, EARLY, GENES = 0, 1, 2, 3, 4
-GENES_PER_USE = GENES  # Compiled, the constants above are C's alone.
-WHOLE, SINGLE, HALF0, HALF1 = 0, 1, 2, 3
+WHOLE, TURN, BANK = (
+    0,
+    16,
+    16,
+)  # The role of a stream's slot is its number of buffers, plus `TURN` for each turn.
+GENES_PER_USE, ROLES_PER_TURN, GENE_PER_BANK = GENES, TURN, BANK  # Compiled, those are C's alone.
 NEVER = 2**62
 POLICY_GENES = 5
 
@@ -260,7 +265,11 @@ class StepBuilder:
     def slot_of(self, use: int, part: int) -> int:
         """The slot that one part of an op uses for an operand."""
         slot = self.use_slot[use]
-        return slot + (part & 1) if self.slot_role[slot] == HALF0 else slot
+        return slot + part % self.slot_role[slot] if self.slot_role[slot] > 1 else slot
+
+    def end_slot(self, use: int) -> int:
+        """One past the last of a use's slots."""
+        return self.use_slot[use] + max(self.slot_role[self.use_slot[use]], 1)
 
     def add_op(self, op: int, position: int) -> bool:
         for use in range(self.tables.first_use[op], self.tables.first_output[op]):
@@ -306,10 +315,15 @@ class StepBuilder:
 
     def buffers(self, use: int, pool: int) -> int:
         """How many buffers a use streams through in a pool: what its gene asks, or else the most."""
-        modes, wanted = self.tables.modes[use * self.tables.pools + pool], self.genes[GENES * use + STREAM]
-        if modes >> wanted & 1:
-            return wanted
-        return 2 if modes & 4 else 1 if modes & 2 else 0
+        modes, wanted = (
+            self.tables.modes[use * self.tables.pools + pool],
+            self.genes[GENES * use + STREAM] % BANK,
+        )
+        if not modes >> wanted & 1:
+            wanted = 0
+            while modes >> wanted > 1:
+                wanted += 1
+        return wanted
 
     def streams(self, use: int, pool: int) -> bool:
         return (
@@ -336,12 +350,14 @@ class StepBuilder:
         return self.use_source[use] >= 0
 
     def add_stream(self, use: int, pool: int) -> None:
-        tensor, at = self.tables.use_tensor[use], self.tables.streams_at[use]
-        if self.buffers(use, pool) == 1:
-            self.use_slot[use] = self.add_slot(tensor, pool, SINGLE, self.tables.streams[at])
-        else:
-            self.use_slot[use] = self.add_slot(tensor, pool, HALF0, self.tables.streams[at + 1])
-            self.add_slot(tensor, pool, HALF1, self.tables.streams[at + 2])
+        count, self.use_slot[use] = self.buffers(use, pool), self.slots
+        sizes = self.tables.streams[self.tables.streams_at[use] + 1] + count * (count - 1) // 2
+        for turn in range(count):
+            self.add_slot(
+                self.tables.use_tensor[use], pool, count + TURN * turn, self.tables.streams[sizes + turn]
+            )
+            for _ in range(self.genes[GENES * use + STREAM] // BANK):
+                pool = self.tables.next_bank[use * self.tables.pools + pool]
 
     def add_part(self, op: int, part: int) -> None:
         pools, parts = self.tables.pools, self.tables.first_part[op + 1] - self.tables.first_part[op]
@@ -351,9 +367,9 @@ class StepBuilder:
             if self.slot_role[slot] != WHOLE:
                 path = self.slot_pool[self.use_source[use]] * pools + self.slot_pool[slot]
                 at = self.tables.streams_at[use]
-                cycles = self.tables.stream_cycles[self.tables.streams[at + 3] + path * parts + part]
+                cycles = self.tables.stream_cycles[self.tables.streams[at] + path * parts + part]
                 self.add_copy(self.use_source[use], slot, part, cycles)
-                self.step_bytes[self.steps - 1] = self.tables.streams[at + 4 + part]
+                self.step_bytes[self.steps - 1] = self.tables.streams[at + 2 + part]
         cycles = self.tables.compute[self.tables.first_part[op] + part]
         for use in range(self.tables.first_use[op], self.tables.first_use[op + 1]):
             slot = self.slot_of(use, part)

@@ -10,7 +10,7 @@ cdef class ScheduleTables:
     cdef int64_t[::1] op_engine, first_part, compute, first_use, first_output
     cdef int64_t[::1] first_before, before, first_after, after, shared_cycles, first_sharing
     cdef int64_t[::1] sharing_input, sharing_output, sharing_distance, sharing_saved, sharing_exact
-    cdef int64_t[::1] sharing_required, sharing_allowed, lies_with, modes
+    cdef int64_t[::1] sharing_required, sharing_allowed, lies_with, modes, next_bank
     cdef int64_t[::1] size, grain, at_start, end_use, routes_at, next_hop, route_cycles, hop_cycles
     cdef int64_t[::1] use_tensor, traffic_at, traffic, fetch_to, streams_at, streams, stream_cycles
     cdef int64_t[::1] room, base, burst, port, pin, serves_all, spill_to, reload_cycles, consumed_by

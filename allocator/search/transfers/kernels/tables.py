@@ -78,6 +78,8 @@ class ScheduleTables:
         self.lies_with = ints(arrays["lies_with"])  # by use: an earlier one whose pool it must take, or -1
         # By use and pool: bit n says that it can stream through n buffers, and bit 0 that it can be whole.
         self.modes = ints(arrays["modes"])
+        # By use and pool: the next pool in which a buffer of the same stream can lie, which may be that one.
+        self.next_bank = ints(arrays["next_bank"])
         # By use and pool: where its parts begin in `traffic`; -1 if out of reach.
         self.traffic_at = ints(arrays["traffic_at"])
         self.traffic = ints(arrays["traffic"])
@@ -87,7 +89,7 @@ class ScheduleTables:
         self.fetch_to = ints(arrays["fetch_to"])
         # By use: where its entries begin in `streams`; -1 if it is not sliced.
         self.streams_at = ints(arrays["streams_at"])
-        # The sizes of a single buffer and of both halves, where its entries begin in `stream_cycles`,
-        # and each slice's size.
+        # Where its entries begin in `stream_cycles`, where its buffers' sizes begin here, and each slice's
+        # size. Those of the buffers are for a stream of one, then of two, and so on.
         self.streams = ints(arrays["streams"])
         self.stream_cycles = ints(arrays["stream_cycles"])  # by pool, pool and slice
