@@ -62,7 +62,7 @@ class Net:
     def like(self, tensor):
         return self.tensor(self.shape(tensor), self.types[tensor])
 
-    def _buffer(self, data):
+    def buffer(self, data):
         self.model.buffers.append(schema.BufferT())
         self.model.buffers[-1].data = np.frombuffer(data, np.uint8)
         return len(self.model.buffers) - 1
@@ -70,7 +70,7 @@ class Net:
     def constant(self, values, type="INT32", **details):
         array = np.asarray(values, "int8" if type == "INT4" else type.lower())
         tensor = self.tensor(array.shape, type, **details)
-        self.graph.tensors[tensor].buffer = self._buffer(array.tobytes())
+        self.graph.tensors[tensor].buffer = self.buffer(array.tobytes())
         return tensor
 
     def weights(self, shape, type="FLOAT32", *, fan_in=1):
@@ -81,7 +81,7 @@ class Net:
 
     def metadata(self, name, data):
         entry = schema.MetadataT()
-        entry.name, entry.buffer = name, self._buffer(data)
+        entry.name, entry.buffer = name, self.buffer(data)
         self.model.metadata.append(entry)
 
     def op(self, kind, inputs, outputs, options=None, *, custom_options=None, **values):
@@ -170,6 +170,17 @@ def pack(model):
 
 def unpack(data):
     return schema.ModelT.InitFromPackedBuf(data, 0)
+
+
+def as_old_runtimes_read(data):
+    """A file that gives today's runtime the offsets that those from before 2023-03-29 find in `data`."""
+    model = unpack(data)
+    for entry in model.metadata or ():
+        if entry.name == b"OfflineMemoryAllocation":
+            words = np.frombuffer(model.buffers[entry.buffer].data, "<i4")
+            parts = [words[3 : 3 + len(graph.tensors)] for graph in model.subgraphs]
+            model.buffers[entry.buffer].data = np.concatenate([words[:3], *parts]).view(np.uint8)
+    return pack(model)
 
 
 def interpreter_for(data):

@@ -1,8 +1,10 @@
 """Whole TFLite models with branches, scratch, state and control flow."""
 
+import flatbuffers
+import numpy as np
 from flatbuffers import flexbuffers
 
-from tests.builders.tflite_builder import SAME, Net
+from tests.builders.tflite_builder import SAME, Net, schema
 
 
 def expansion(net, x):
@@ -65,13 +67,13 @@ def with_variables():
     return net.build(svdf(net, net.reshape(lstm(net, net.reshape(x, [1, 16, 8])), [1, 96])))
 
 
+def handle(graph):
+    return graph.op("VAR_HANDLE", [], [graph.tensor([], "RESOURCE")], "VarHandle", sharedName="total")
+
+
 def with_resource_variable():
     """Adds its input to a running total, which it reads before and after the assignment."""
     net, shape = Net(), [1, 8, 8, 2]
-
-    def handle(graph):
-        return graph.op("VAR_HANDLE", [], [graph.tensor([], "RESOURCE")], "VarHandle", sharedName="total")
-
     start = Net(within=net)
     start.op("ASSIGN_VARIABLE", [handle(start), start.weights(shape)], [])
     net.op("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=start.finish())
@@ -117,6 +119,75 @@ def with_variable_in_branch(main_index):
     x = net.reshape(net.conv(net.conv(net.conv(net.input([1, 8, 8, 2]), 16), 16), 2), [1, 128])
     options = {"thenSubgraphIndex": branch.index, "elseSubgraphIndex": branch.index}
     return net.build(net.op("IF", [condition, x], [net.tensor([1, 8])], "If", **options))
+
+
+def with_variable_in_while():
+    """The variable's index lies beyond the main subgraph's tensors, among those of the condition."""
+    net, shape = Net(), [1, 1024]
+    test, body = Net(within=net), Net(within=net)
+    count, _ = test.input([1]), test.input(shape)
+    test.finish(test.op("LESS", [count, test.constant([3], "FLOAT32")], [test.tensor([1], "BOOL")]))
+    count, x = body.input([1]), body.input(shape)
+    rows = body.reshape(x, [16, 64])
+    y = body.reshape(body.apply("MUL", rows, svdf(body, rows, units=1)), shape)
+    body.finish(body.apply("ADD", count, body.constant([1], "FLOAT32")), y)
+    inputs = [net.constant([0], "FLOAT32"), net.input(shape)]
+    outputs = [net.like(each) for each in inputs]
+    options = {"condSubgraphIndex": test.index, "bodySubgraphIndex": body.index}
+    net.op("WHILE", inputs, outputs, "While", **options)
+    return net.build(outputs[1])
+
+
+def with_computed_start():
+    """CALL_ONCE works out a variable's first value, while the input waits in the arena."""
+    net = Net()
+    start = Net(within=net)
+    value = start.tensor([64, 1])
+    start.op("NEG", [start.weights([64, 1])], [value])
+    start.op("ASSIGN_VARIABLE", [handle(start), value], [])
+    x = net.input([1, 4096])
+    net.op("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=start.finish())
+    y = net.dense(net.reshape(x, [64, 64]), 1)
+    return net.build(net.apply("ADD", y, net.op("READ_VARIABLE", [handle(net)], [net.like(y)])))
+
+
+def compress(*nets):
+    """Stores the weights of every op in these subgraphs, the model's first, as indices of one bit."""
+    builder = flatbuffers.Builder()
+
+    def vector(tables):
+        builder.StartVector(4, len(tables), 4)
+        for table in reversed(tables):
+            builder.PrependUOffsetTRelative(table)
+        return builder.EndVector()
+
+    def entry(net, index):
+        tensor = net.graph.tensors[index]
+        stored = net.model.buffers[tensor.buffer]
+        values = net.buffer(stored.data[: 2 * len(stored.data) // np.prod(tensor.shape)].tobytes())
+        stored.data = net.random.integers(0, 256, -(-np.prod(tensor.shape) // 8), np.uint8)
+        builder.StartObject(3)
+        builder.PrependInt32Slot(0, index, 0)
+        builder.PrependUint32Slot(1, values, 0)
+        builder.PrependUint8Slot(2, 1, 0)
+        return builder.EndObject()
+
+    def listing(field, tables):
+        listed = vector(tables)
+        builder.StartObject(2)
+        builder.PrependUOffsetTRelativeSlot(field, listed, 0)
+        return builder.EndObject()
+
+    codes = schema.BuiltinOperator
+    kinds = (codes.CONV_2D, codes.DEPTHWISE_CONV_2D, codes.FULLY_CONNECTED, codes.TRANSPOSE_CONV)
+    subgraphs = []
+    for net in nets:
+        ops = (
+            op for op in net.graph.operators if net.model.operatorCodes[op.opcodeIndex].builtinCode in kinds
+        )
+        subgraphs.append(listing(0, [entry(net, op.inputs[1]) for op in ops]))
+    builder.Finish(listing(1, subgraphs))
+    nets[0].metadata("COMPRESSION_METADATA", bytes(builder.Output()))
 
 
 def _transpose_conv(net, type):

@@ -64,4 +64,4 @@ def placed(program):
 
 
 def file_of(data, program, placement=None):
-    return written(data, program.original, placement or placed(program), rewrites=True)
+    return written(data, program.original, placement or placed(program))

@@ -8,6 +8,7 @@ from allocator.backends.tflm.claims import capacity_of, judged
 from allocator.backends.tflm.loops.protection import unprotected
 from allocator.backends.tflm.program import Placed
 from allocator.backends.tflm.recovery import program_of
+from allocator.backends.tflm.table import misread
 from allocator.backends.tflm.verification import Verification, verify
 from allocator.backends.tflm.writing import written
 from allocator.base.errors import AllocatorError, InputError
@@ -76,8 +77,7 @@ class ModelWriter:
         elif own.head > LARGEST_ARENA:
             raise InputError(f"the plan needs {own.head:,} bytes, and TFLite Micro addresses less than 2 GiB")
         else:
-            rewrites = program.runs is not None
-            data = written(self._data, self._original, placed, overlap=options.overlap, rewrites=rewrites)
+            data = written(self._data, self._original, placed, overlap=options.overlap)
             said = notes.of_planned_model(program, placed, len(data) - len(self._data))
         plan = self._with_figures(plan, data, own.reported, self._stock.reported)
         warnings = notes.of_other_kernels(own, options, capacity)
@@ -85,11 +85,14 @@ class ModelWriter:
 
     def _safely_placed(self, plan: Plan) -> Placed:
         placed = self._program.placed(plan)
-        reordered = any(order != sorted(order) for order in placed.orders.values())
+        orders = (
+            [op.origin for op in each.operators if op.origin is not None] for each in placed.model.subgraphs
+        )
+        reordered = any(order != sorted(order) for order in orders)
         if reordered and (reason := hazards.why_order_is_fixed(self._original)):
             raise InputError(f"the plan reorders the operators, but {reason}; solve with --keep-order")
-        if fault := unprotected(placed.model, placed.offsets):
-            raise AllocatorError(f"the rewritten model is not safe: {fault}")
+        if fault := misread(placed.model, placed.offsets) or unprotected(placed.model, placed.offsets):
+            raise AllocatorError(f"the planned model is not safe: {fault}")
         return placed
 
     def _verified(self, result: PlannedModel) -> PlannedModel:

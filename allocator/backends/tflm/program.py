@@ -8,6 +8,7 @@ from allocator.backends.tflm.loops.assembly import assembled
 from allocator.backends.tflm.loops.folding import folded
 from allocator.backends.tflm.loops.outline import Loop, LoopOps, outlined
 from allocator.backends.tflm.subgraphs import Callees, Layout
+from allocator.backends.tflm.table import misread, old_reading, renumbered
 from allocator.frontends.tflite.importer import ModelGraph
 from allocator.frontends.tflite.model import Model, aligned
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -22,6 +23,8 @@ class Placed(NamedTuple):
     offsets: Offsets
     orders: dict[int, list[int]]
     """What is left to permute, once a model that is rewritten has been."""
+    is_rewritten: bool = False
+    """Whether its main subgraph has other tensors or ops than the file's."""
 
 
 class Program:
@@ -55,10 +58,12 @@ class Program:
         sizes = {index: aligned(self.original.main.tensors[index].size) for index in kept}
         if kept:
             layout.offsets |= {(0, index): -size for index, size in sizes.items()}
-            model, offsets, _ = self._placed(layout)
+            model, offsets, *_ = self._placed(layout)
+            readings = [offsets] if self.loops else [offsets, old_reading(offsets)]
             top = max(
-                head_size(model, scratch_requests(model, self.options.kernel_scratch, kernels), offsets)
+                head_size(model, scratch_requests(model, self.options.kernel_scratch, kernels), reading)
                 for kernels in self.options.reserved_kernels
+                for reading in readings
             )
             for index, size in sizes.items():
                 layout.offsets[0, index], top = top, top + size
@@ -71,7 +76,12 @@ class Program:
                 subgraphs[index], operators=tuple(subgraphs[index].operators[i] for i in order)
             )
         model = replace(self.graph.model, subgraphs=tuple(subgraphs))
-        if self.runs is None:
-            return Placed(model, layout.offsets, layout.orders)
-        model, offsets = assembled(model, self.loops, layout.offsets, layout.workspaces)
-        return Placed(model, offsets, {index: order for index, order in layout.orders.items() if index})
+        offsets: Offsets = layout.offsets
+        if self.runs is not None:
+            model, offsets = assembled(model, self.loops, offsets, layout.workspaces)
+        if misread(model, offsets):
+            model, offsets = renumbered(model, offsets)
+        elif self.runs is None:
+            return Placed(model, offsets, layout.orders)
+        orders = {index: order for index, order in layout.orders.items() if index}
+        return Placed(model, offsets, orders, is_rewritten=True)

@@ -27,7 +27,7 @@ def program_of(data: bytes, instance: Instance) -> Program:
     program = _as_imported(model, sha256(data).hexdigest(), instance)
     if change := _loosening(program, instance):
         raise InputError(f"{change} since the import; load the model again and solve that")
-    if program.options.keep_inputs and (reason := _why_inputs_cannot_be_kept(program)):
+    if program.options.keep_inputs and (reason := hazards.why_no_plan_is_safe(model)):
         raise InputError(f"its inputs cannot be kept, since {reason}")
     return program
 
@@ -102,9 +102,3 @@ def _loosening(program: Program, given: Instance) -> str | None:
         if not found or found.size < tensor.size or found.kind != tensor.kind or tensor.keep > found.keep:
             return f"tensor {name!r} has changed"
     return None
-
-
-def _why_inputs_cannot_be_kept(program: Program) -> str | None:
-    if hazards.forced_to_runtime(program.original).intersection(program.kept_inputs):
-        return "one shares its index with a variable of another subgraph; copy it before each invocation"
-    return hazards.why_no_plan_is_safe(program.original)

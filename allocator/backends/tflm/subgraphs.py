@@ -8,7 +8,6 @@ import networkx as nx
 
 from allocator.backends.tflm.quick import SECONDS, quick_plan
 from allocator.base.errors import InputError
-from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.importer import ARENA, ModelGraph, Room, workspace
 from allocator.frontends.tflite.loading import data_flow_fault
 from allocator.frontends.tflite.model import Model, Operator, aligned
@@ -64,9 +63,8 @@ class Callees:
         position = {op.name: index for index, op in enumerate(graph.operators)}
         commands = (c for c in plan.commands or () if isinstance(c, OpCommand) and not c.part)
         layout.orders[graph.index] = [position[command.op] for command in commands]
-        forced = () if graph.index else hazards.forced_to_runtime(graph.model)
         # A tensor that nothing names is not in the plan. The runtime would still make room for it.
-        for index in graph.in_arena.difference(forced, without):
+        for index in graph.in_arena.difference(without):
             layout.offsets[graph.index, index] = base + found.get(graph.names[index], 0)
         layout.workspaces |= {name: base + found.get(workspace(name), 0) for name in position}
         for each in self._planned:

@@ -4,31 +4,19 @@ import struct
 from dataclasses import replace
 
 from allocator.backends.tflm.program import Placed
+from allocator.backends.tflm.table import table_of
 from allocator.base.errors import InputError
-from allocator.frontends.tflite.model import LEFT_TO_RUNTIME, Model
+from allocator.frontends.tflite.model import Model
 
 
-def written(
-    data: bytes,
-    original: Model,
-    placed: Placed | None = None,
-    *,
-    overlap: str = "none",
-    rewrites: bool = False,
-) -> bytes:
+def written(data: bytes, original: Model, placed: Placed | None = None, *, overlap: str = "none") -> bytes:
     """Without `placed`, the plan leaves everything to the runtime."""
     from allocator.frontends.tflite import patching, reader, rewriting  # They need the extra.
 
-    model, offsets, orders = placed or Placed(original, {}, {})
-    table = [
-        offsets.get((index, tensor.index), LEFT_TO_RUNTIME)
-        for index, subgraph in enumerate(model.subgraphs)
-        for tensor in subgraph.tensors
-    ]
+    model, offsets, orders, is_rewritten = placed or Placed(original, {}, {})
     try:
-        result = patching.patched(
-            rewriting.rewritten(data, original, model) if rewrites else data, orders, table, overlap
-        )
+        unplanned = rewriting.rewritten(data, original, model) if is_rewritten else data
+        result = patching.patched(unplanned, orders, table_of(model, offsets), overlap)
     except (struct.error, AssertionError, IndexError, OverflowError, TypeError):
         result = None
     # Tables in a hand-made or damaged file may share the bytes that are patched.

@@ -56,6 +56,9 @@ BUFFER = _schema("buffer", "data")
 METADATA = _schema("metadata", "name buffer:I")
 SIGNATURE = _schema("signature", "inputs outputs key tag subgraph:I")
 TENSOR_MAP = _schema("signature's tensor", "name tensor:I")
+COMPRESSION = _schema("compression", "version:I subgraphs")
+COMPRESSED_SUBGRAPH = _schema("compressed subgraph", "tensors")
+COMPRESSED_TENSOR = _schema("compressed tensor", "tensor:I")
 
 
 @dataclass(frozen=True)

@@ -41,15 +41,6 @@ def reached_subgraphs(model: Model) -> list[int]:
     return reached
 
 
-def forced_to_runtime(model: Model) -> set[int]:
-    """Tensors of the main subgraph that an offline plan must not place.
-
-    To decide whether to allocate variable `i` of any subgraph, the runtime looks up the offset of
-    tensor `i` of the main one. If that is planned, the variable gets no memory at all.
-    """
-    return {tensor.index for other in model.subgraphs[1:] for tensor in other.tensors if tensor.variable}
-
-
 def why_no_plan_is_safe(model: Model) -> str | None:
     """With its remedy: an op that may touch other bytes, or at other times, than the file says."""
     if model.hidden_calls:

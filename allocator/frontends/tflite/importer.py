@@ -193,7 +193,7 @@ class ModelGraph:
         sizes = Counter[str]()
         for op in self.operators:
             room = self._rooms.get(op.name) or Room(max(map(left_to_runtime, op.calls), default=0), op.name)
-            sizes[room.owner] = max(sizes[room.owner], room.size + scratch_size(model, op, self.options))
+            sizes[room.owner] = max(sizes[room.owner], room.size + scratch_size(op, self.options))
         return {
             name: Tensor(workspace(name), size, kind="intermediate", home=ARENA.name)
             for name, size in (+sizes).items()
@@ -214,9 +214,9 @@ class ModelGraph:
         return Op(op.name, inputs, outputs, after=after, overlaps=overlaps)
 
 
-def scratch_size(model: Model, op: Operator, options: RuntimeOptions) -> int:
+def scratch_size(op: Operator, options: RuntimeOptions) -> int:
     """What the plan reserves for an op's requests."""
-    requests = (requests_of(model, op, options.kernel_scratch, each) for each in options.reserved_kernels)
+    requests = (requests_of(op, options.kernel_scratch, each) for each in options.reserved_kernels)
     return max(sum(map(aligned, sizes)) for sizes in requests)
 
 

@@ -1,8 +1,8 @@
 """What planning needs to know of a TFLite model, as plain data."""
 
 import struct
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from math import prod
 
 ARENA_ALIGNMENT = 16
@@ -10,6 +10,7 @@ LEFT_TO_RUNTIME = -1
 """The offset of a tensor that an offline plan does not place."""
 
 PLAN_NAME = "OfflineMemoryAllocation"
+COMPRESSION_NAME = "COMPRESSION_METADATA"
 MARK_NAME = "tensor-allocator"
 """The metadata entry that has the `--overlap` with which the plan was made."""
 GUARD_NAME = "tensor-allocator: this model is right only with its OfflineMemoryAllocation"
@@ -44,6 +45,8 @@ class ModelTensor:
     stored: int = 0
     """How many bytes of data the model holds for it."""
     data: bytes | memoryview = field(default=b"", compare=False, repr=False)
+    compressed: bool = False
+    """Whether that data is indices into a table of values, which a kernel expands into scratch."""
     scales: int = 0
     """How many channels have quantisation parameters. `scale` and `zero_point` are the first one's."""
     scale: float = field(default=0.0, compare=False)
@@ -105,6 +108,14 @@ class Operator:
     def input(self, position: int) -> ModelTensor | None:
         return self.inputs[position] if position < len(self.inputs) else None
 
+    def with_tensors(self, new: Callable[[ModelTensor], ModelTensor]) -> "Operator":
+        return replace(
+            self,
+            inputs=tuple(tensor and new(tensor) for tensor in self.inputs),
+            outputs=tuple(map(new, self.outputs)),
+            intermediates=tuple(map(new, self.intermediates)),
+        )
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Subgraph:
@@ -138,6 +149,12 @@ class Model:
     @property
     def operators(self) -> list[Operator]:
         return [op for subgraph in self.subgraphs for op in subgraph.operators]
+
+    @property
+    def first_loop(self) -> int:
+        """The index of the first subgraph that is one of our loops. They follow all others, and the guard."""
+        names = [subgraph.name for subgraph in self.subgraphs]
+        return names.index(GUARD_NAME) + 1 if GUARD_NAME in names else len(names)
 
     @property
     def tensor_count(self) -> int:

@@ -49,8 +49,6 @@ def _left_to_runtime(model: Model) -> list[str]:
         left.append("resource variables, in the arena's tail")
     if uncalled := len(model.subgraphs) - len(hazards.reached_subgraphs(model)):
         left.append(f"subgraphs that the main one never calls ({uncalled}), which all take room in the head")
-    if forced := hazards.forced_to_runtime(model) & {t.index for t in model.main.arena_tensors}:
-        left.append(f"tensors that share an index with a variable of another subgraph ({len(forced)})")
     return left
 
 

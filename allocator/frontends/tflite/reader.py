@@ -9,12 +9,15 @@ from math import prod
 from typing import Any, SupportsIndex, TypeAlias
 
 from allocator.base.errors import InputError, MissingExtraError
-from allocator.frontends.tflite.model import Model, ModelTensor, Operator, Subgraph
+from allocator.frontends.tflite.model import COMPRESSION_NAME, Model, ModelTensor, Operator, Subgraph
 
 try:
     import tflite
     from flatbuffers import flexbuffers
     from flatbuffers.number_types import Int32Flags
+
+    from allocator.frontends.tflite.compression import compressed_tensors
+    from allocator.frontends.tflite.flatbuffer import File
 except ImportError:
     raise MissingExtraError("a .tflite model", "tflite") from None
 
@@ -119,21 +122,25 @@ class _Reader:
             raise InputError(f"its schema version is {root.Version()}, not {SCHEMA_VERSION}; export it again")
         self.buffers = [self.buffer(table) for table in self.tables(root.Buffers, root.BuffersLength())]
         self.codes = [self.code(t) for t in self.tables(root.OperatorCodes, root.OperatorCodesLength())]
+        entries = list(self.tables(root.Metadata, root.MetadataLength()))
+        if any(entry.Buffer() >= len(self.buffers) for entry in entries):
+            raise _corrupt("an entry names a buffer that does not exist", "metadata")
+        metadata = {self.text(entry.Name()): self.buffers[entry.Buffer()][1] for entry in entries}
+        compression = File(bytearray(metadata.get(COMPRESSION_NAME, b"")))
         subgraphs = []
         for index, table in enumerate(self.tables(root.Subgraphs, root.SubgraphsLength())):
             with _reading(f"subgraph {index}"):
-                subgraphs.append(self.subgraph(table, f"{index}." if index else ""))
+                compressed = compressed_tensors(compression, index)
+                self.spend(4 * len(compressed))
+                subgraphs.append(self.subgraph(table, f"{index}." if index else "", set(compressed)))
         if not subgraphs:
             raise _corrupt("it has no subgraph")
-        metadata = list(self.tables(root.Metadata, root.MetadataLength()))
-        if any(entry.Buffer() >= len(self.buffers) for entry in metadata):
-            raise _corrupt("an entry names a buffer that does not exist", "metadata")
         self.text(root.Description())
         for signature in self.tables(root.SignatureDefs, root.SignatureDefsLength()):
             self.signature(signature)
         return Model(
             subgraphs=tuple(subgraphs),
-            metadata={self.text(entry.Name()): self.buffers[entry.Buffer()][1] for entry in metadata},
+            metadata=metadata,
             outside_data=self.outside_data,
             hidden_calls=self.hidden_calls,
         )
@@ -183,7 +190,7 @@ class _Reader:
         self.hidden_calls |= kind in _CALLERS and current != number
         return kind, self.text(table.CustomCode()) if kind == "CUSTOM" else ""
 
-    def subgraph(self, table: Table, prefix: str) -> Subgraph:
+    def subgraph(self, table: Table, prefix: str, compressed: set[int]) -> Subgraph:
         name = self.text(table.Name())
         stored_tensors = self.tables(table.Tensors, table.TensorsLength())
         stored_operators = self.tables(table.Operators, table.OperatorsLength())
@@ -193,7 +200,7 @@ class _Reader:
         tensors, operators = [], []
         for index, stored in enumerate(stored_tensors):
             with _reading(f"tensor {index}"):
-                tensors.append(self.tensor(stored, index))
+                tensors.append(self.tensor(stored, index, compressed=index in compressed))
         for index, stored in enumerate(stored_operators):
             with _reading(f"operator {index}"):
                 operators.append(self.operator(stored, tensors, prefix, index))
@@ -207,7 +214,7 @@ class _Reader:
             name=name,
         )
 
-    def tensor(self, table: Table, index: int) -> ModelTensor:
+    def tensor(self, table: Table, index: int, *, compressed: bool) -> ModelTensor:
         if table.ShapeLength() > MOST_DIMENSIONS:
             raise _corrupt(f"it has {table.ShapeLength():,} dimensions")
         if table.Buffer() >= len(self.buffers):
@@ -229,6 +236,7 @@ class _Reader:
             variable=table.IsVariable(),
             stored=stored,
             data=data,
+            compressed=compressed,
             scales=scales,
             scale=scale,
             zero_point=zero_point,

@@ -32,16 +32,15 @@ KNOWN_CUSTOM_OPS = {
 
 
 def scratch_requests(model: Model, given: Mapping[str, int], kernels: str = "reference") -> Scratch:
-    return [[requests_of(model, op, given, kernels) for op in each.operators] for each in model.subgraphs]
+    return [[requests_of(op, given, kernels) for op in each.operators] for each in model.subgraphs]
 
 
-def requests_of(model: Model, op: Operator, given: Mapping[str, int], kernels: str) -> list[int]:
+def requests_of(op: Operator, given: Mapping[str, int], kernels: str) -> list[int]:
     """What the kernels ask for, unless `given` has a size for the op or for its type."""
     own = given.get(op.name, given.get(op.label))
     sizes = cmsis_nn.requests(op, kernels) if own is None else [own]
     sizes = _reference_requests(op) if sizes is None else sizes
-    if "COMPRESSION_METADATA" in model.metadata:
-        sizes += [tensor.size for tensor in op.given_inputs if 0 < tensor.stored < tensor.size]
+    sizes += [tensor.size for tensor in op.given_inputs if tensor.compressed]
     return [size for size in sizes if size > 0]
 
 

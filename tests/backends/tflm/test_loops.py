@@ -62,7 +62,7 @@ def test_random_loops_give_the_same_feature_maps(seed, true_head):
         data, seed, overlap=("none", "tflm-reference")[seed // 4 % 2], keep_inputs=seed % 5 == 0
     )
     placement = placed(program)
-    model, offsets, _ = placement
+    model, offsets = placement.model, placement.offsets
     rewritten = file_of(data, program, placement)
     assert program.loops
     assert run(rewritten, 2) == run(data, 2)

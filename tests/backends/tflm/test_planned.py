@@ -61,8 +61,8 @@ def test_control_flow_and_state_over_repeated_invocations(data, true_head):
     planned = plan_model(data, overlap="tflm-reference")
     assert true_head(planned.data) == promised_head(planned) < true_head(data)
     assert run(planned.data, 8) == run(data, 8)
-    tensors = [(i, tensor) for i, graph in enumerate(unpack(data).subgraphs) for tensor in graph.tensors]
-    for (_, tensor), offset in zip(tensors, offsets_in(planned.data), strict=True):
+    tensors = [tensor for graph in unpack(planned.data).subgraphs for tensor in graph.tensors]
+    for tensor, offset in zip(tensors, offsets_in(planned.data), strict=True):
         assert offset == -1 or not (tensor.isVariable or tensor.buffer)
 
 
@@ -150,7 +150,8 @@ def test_kept_inputs_survive_even_the_scratch_that_the_runtime_places(overlap):
 
 
 def test_an_input_that_cannot_be_kept_is_refused():
-    data = networks.with_variable_in_branch(4)
+    net = Net()
+    data = net.build(old_if(net))
     with pytest.raises(InputError, match="inputs cannot be kept"):
         tflm.ModelWriter(data, FILE, import_model(data, FILE, keep_inputs=True))
 

@@ -1,6 +1,6 @@
 """Turns an outline and its plan into the model that the runtime gets."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from allocator.backends.tflm.loops.builder import CONTROL, WORKSPACE, gather
@@ -21,7 +21,7 @@ def assembled(
         if op.name in named:
             assembly.add_loop(named[op.name])
         else:
-            assembly.operators.append(_with_tensors(op, kept))
+            assembly.operators.append(op.with_tensors(kept))
     main = replace(
         outline.main,
         tensors=tuple(assembly.tensors.all),
@@ -118,7 +118,7 @@ def _pass(loop: Loop) -> tuple[Subgraph, Tensors]:
     width = body.sizes[CONTROL]
     table = tensors.constant(body.table(loop.offsets), (body.passes, width))
     fetch = gather(table, final(body.counter), tensors.plain("INT8", (1, width), Place(CONTROL)), 0)
-    operators, flag = (fetch, *(_with_tensors(op, final) for op in body.operators)), final(body.goes_on)
+    operators, flag = (fetch, *(op.with_tensors(final) for op in body.operators)), final(body.goes_on)
     # To the runtime, a tensor that no op writes is live from the model's start, unless it is an output.
     written = {t.index for t in (*state, flag, *(t for op in operators for t in op.outputs))}
     unwritten = (tensors.all[index] for index in tensors.places if index not in written)
@@ -132,12 +132,3 @@ def _while(
 ) -> Operator:
     options = {"CondSubgraphIndex": calls[0], "BodySubgraphIndex": calls[1]}
     return Operator(kind="WHILE", inputs=inputs, outputs=outputs, options=options, calls=calls)
-
-
-def _with_tensors(op: Operator, new: Callable[[ModelTensor], ModelTensor]) -> Operator:
-    return replace(
-        op,
-        inputs=tuple(tensor and new(tensor) for tensor in op.inputs),
-        outputs=tuple(map(new, op.outputs)),
-        intermediates=tuple(map(new, op.intermediates)),
-    )

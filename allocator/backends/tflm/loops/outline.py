@@ -33,7 +33,7 @@ class LoopOps(NamedTuple):
 class Loop:
     """Its workspace has the blocks of its body, and above them room for the scratch of any one op."""
 
-    def __init__(self, model: Model, options: RuntimeOptions, run: LoopOps, body: Body) -> None:
+    def __init__(self, options: RuntimeOptions, run: LoopOps, body: Body) -> None:
         self.run, self.body = run, body
         ends = (name.rpartition("#")[2] for name in (run.ops[0], run.ops[-1]))
         self.op = Operator(
@@ -42,7 +42,7 @@ class Loop:
             inputs=tuple(body.inputs),
             outputs=tuple(body.geometry.outputs),
         )
-        self.scratch = max(scratch_size(model, op, options) for op in body.operators)
+        self.scratch = max(scratch_size(op, options) for op in body.operators)
         self.live = body.live
         self.leads = {t.index: lead for t in body.inputs if (lead := body.lead(t)) is not None}
         self.spare_sizes = {
@@ -74,13 +74,13 @@ class Loop:
 
 
 def loop_of(
-    model: Model, options: RuntimeOptions, stages: Sequence[Stage], needed: Collection[int], height: int
+    options: RuntimeOptions, stages: Sequence[Stage], needed: Collection[int], height: int
 ) -> Loop | None:
     """`needed` has the tensors that outlive the loop."""
     if not (geometry := geometry_of(stages, needed, height)):
         return None
     try:
-        return Loop(model, options, LoopOps(tuple(s.op.name for s in stages), height), Body(stages, geometry))
+        return Loop(options, LoopOps(tuple(s.op.name for s in stages), height), Body(stages, geometry))
     except NoLoopError:
         return None
 
@@ -128,6 +128,6 @@ def _checked_loop(model: Model, options: RuntimeOptions, run: LoopOps) -> Loop:
         made.get(t.index, -1) < position for position, stage in enumerate(stages) for t in stage.sources
     )
     possible = 0 < len(stages) == len(run.ops) and ordered and run.height > 0
-    if not (possible and (loop := loop_of(model, options, stages, needed, run.height))):
+    if not (possible and (loop := loop_of(options, stages, needed, run.height))):
         raise InputError("it has a loop that these ops cannot make; load the model again and solve that")
     return loop

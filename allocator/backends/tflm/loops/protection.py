@@ -7,16 +7,15 @@ share bytes, and from one pass to the next. So all of its tensors must count as 
 
 from collections.abc import Sequence
 
-from allocator.frontends.tflite.model import ARENA_ALIGNMENT, GUARD_NAME, Model
+from allocator.frontends.tflite.model import ARENA_ALIGNMENT, Model
 from allocator.frontends.tflite.runtime_planner import Offsets, occupied
 
 
 def unprotected(model: Model, offsets: Offsets) -> str | None:
     """What is at risk, if anything."""
-    names = [subgraph.name for subgraph in model.subgraphs]
-    if GUARD_NAME not in names:
+    loops = range(model.first_loop, len(model.subgraphs))
+    if not loops:
         return None
-    loops = range(names.index(GUARD_NAME) + 1, len(names))  # The model's own subgraphs come before it.
     for index, position, live in occupied(model, offsets):
         spans, where = _merged(live), f"op {position} of subgraph {index}"
         if any(end % ARENA_ALIGNMENT for _, end in spans):

@@ -134,7 +134,7 @@ class Candidates:
         stages = [stage for stage in self._stages[start : end + 1] if stage]
         needed = {stage.output.index for stage in stages if self._ends.get(stage.output.index, 0) > end + 1}
         for height in _HEIGHTS:
-            if not (loop := loop_of(self._graph.model, self._options, stages, needed, height)):
+            if not (loop := loop_of(self._options, stages, needed, height)):
                 continue
             deadline.spend(Seconds.LOOP_OP * len(loop.body.operators))
             edges = [edge for edge in self._edges(loop, start, end) if edge.memory < most]

@@ -14,7 +14,7 @@ from allocator.backends.tflm.subgraphs import Callees
 from allocator.base.budget import Deadline, WorkClock
 from allocator.base.timings import Seconds
 from allocator.frontends.tflite import hazards
-from allocator.frontends.tflite.model import Model
+from allocator.frontends.tflite.model import COMPRESSION_NAME, Model
 from allocator.problem.plan import OpCommand
 
 _MOST_TRIALS = 8
@@ -28,10 +28,8 @@ def why_no_loops(model: Model, seconds: float = inf) -> str | None:
         return "the time limit is too short to choose loops for so many ops"
     if hazards.compiled_for_ethos_u(model) or model.outside_data or hazards.why_no_plan_is_safe(model):
         return "the model can take no plan"
-    if "COMPRESSION_METADATA" in model.metadata:
+    if COMPRESSION_NAME in model.metadata:
         return "its compression metadata refers to tensors by position"
-    if hazards.forced_to_runtime(model):
-        return "the runtime finds the variables of its other subgraphs by the main one's tensors"
     return hazards.why_order_is_fixed(model)
 
 
@@ -93,8 +91,8 @@ class _Trial:
         self.program, options = program, program.options
         plan = quick_plan(program.graph.instance_with_views())
         self.order = tuple(command.op for command in plan.commands or () if isinstance(command, OpCommand))
-        model, offsets, _ = program.placed(plan)
-        arenas = Arenas(model, options, offsets)
+        placed = program.placed(plan)
+        arenas = Arenas(placed.model, options, placed.offsets)
         self.tail = arenas.planned_size - arenas.head
         if why_no_gain(arenas, stock) and not program.kept_inputs:  # The model would stay as it is.
             arenas = stock

@@ -1,0 +1,103 @@
+"""Plans of models with subgraphs, as today's runtime reads their table and as older ones do."""
+
+import pytest
+
+from allocator import AllocatorError
+from allocator.backends.tflm import program
+from allocator.frontends.tflite.reader import read_model
+from tests.builders import tflite_networks as networks
+from tests.builders.tflite_builder import Net, as_old_runtimes_read, interpreter_for, pack, run
+from tests.builders.tflite_calls import call, nested, once, twice
+from tests.builders.tflite_plans import file_of, plan_model, random_loops
+from tests.builders.tflite_row_networks import row_network
+
+
+def variable_in_branch():
+    return networks.with_variable_in_branch(4)
+
+
+MODELS = [
+    networks.with_if,
+    networks.with_while,
+    networks.with_computed_start,
+    networks.with_variable_in_while,
+    variable_in_branch,
+    once,
+    twice,
+    nested,
+]
+
+
+@pytest.mark.parametrize("overlap", ["none", "tflm-reference"])
+@pytest.mark.parametrize("build", MODELS)
+def test_both_readings_give_the_same_outputs(build, overlap, true_head):
+    data = build()
+    planned = plan_model(data, overlap=overlap, keep_inputs=True)
+    assert planned.plan.tflm.changed
+    assert true_head(planned.data) == planned.plan.tflm.head
+    assert run(planned.data, 8) == run(as_old_runtimes_read(planned.data), 8) == run(data, 8)
+
+
+@pytest.mark.parametrize("build", [networks.with_computed_start, networks.with_variable_in_while])
+def test_a_safe_table_still_gains(build, true_head):
+    data = build()
+    planned = plan_model(data, overlap="tflm-reference").data
+    assert true_head(planned) < true_head(data)
+    assert run(planned, 3) == run(as_old_runtimes_read(planned), 3) == run(data, 3)
+
+
+@pytest.mark.parametrize("build", MODELS)
+def test_a_table_that_could_be_misread_is_not_written(build, monkeypatch):
+    monkeypatch.setattr(program, "renumbered", lambda model, offsets: (model, offsets))
+    with pytest.raises(AllocatorError, match="could be given another tensor's offset"):
+        plan_model(build())
+
+
+@pytest.mark.parametrize(
+    "data",
+    [*map(row_network, range(6)), networks.with_while(), variable_in_branch()],
+    ids=[*map(str, range(6)), "while", "variable"],
+)
+def test_loops_fail_loudly_under_the_old_reading(data):
+    looped = random_loops(data, 3)
+    written = file_of(data, looped)
+    assert looped.loops
+    assert run(written, 2) == run(data, 2)
+    with pytest.raises(RuntimeError):
+        run(as_old_runtimes_read(written))
+
+
+def test_a_kept_input_is_above_what_an_old_runtime_places():
+    """The branch's overlaps leave it less room than the runtime needs for it."""
+    net = Net()
+    branch, shape = Net(within=net), [1, 8, 8, 2]
+    branch.finish(branch.conv(branch.apply("TANH", branch.conv(branch.input(shape), 16)), 2))
+    x = net.apply("NEG", net.input(shape))
+    data = net.build(call(net, net.constant([True], "BOOL"), x, branch.index, branch.index))
+    planned = plan_model(data, overlap="tflm-reference", keep_inputs=True)
+    interpreter, outputs = interpreter_for(as_old_runtimes_read(planned.data)), set()
+    interpreter.set_input(net.random.random(shape, "float32"), 0)
+    for _ in range(2):
+        interpreter.invoke()
+        outputs.add(interpreter.get_output(0).tobytes())
+    assert len(outputs) == 1
+
+
+def test_compressed_tensors_keep_their_indices():
+    net = Net()
+    branch = Net(within=net)
+    branch.finish(networks.expansion(branch, branch.input([1, 8, 8, 2])))
+    x = call(net, net.input([1], "BOOL"), net.input([1, 8, 8, 2]), branch.index, branch.index)
+    net.finish(net.conv(net.conv(net.conv(x, 16), 16), 2))
+    networks.compress(net, branch)
+    data = pack(net.model)
+    planned = plan_model(data, overlap="tflm-reference").data
+    assert read_model(planned).main.inputs != read_model(data).main.inputs
+    assert run(planned, 4) == run(as_old_runtimes_read(planned), 4) == run(data, 4)
+
+
+def test_planning_again_adds_no_tensors():
+    first = plan_model(once()).data
+    again = plan_model(first, overlap="tflm-reference").data
+    assert read_model(once()).tensor_count < read_model(first).tensor_count == read_model(again).tensor_count
+    assert run(again, 4) == run(once(), 4)
