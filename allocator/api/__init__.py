@@ -36,7 +36,8 @@ def load(
     overlap: Literal["none", "tflm-reference", "cmsis-nn"] = "none",
     keep_inputs: bool = False,
     kernel_scratch: Mapping[str, int] | None = None,
-    kernels: Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve"] | None = None,
+    kernels: Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve", "esp-nn", "esp-nn-s3"]
+    | None = None,
     arena_size: int | str | None = None,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,

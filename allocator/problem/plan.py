@@ -36,9 +36,9 @@ def _figure(value: object) -> object:
     return value if type(value) in (int, float) else figure(fields.real()(value))
 
 
-def _pool_sizes(value: Any) -> dict[str, int]:
+def _named_sizes(value: Any) -> dict[str, int]:
     if not isinstance(value, dict):
-        raise InputError("must be an object that maps pools to sizes")
+        raise InputError("must be an object that maps names to sizes")
     return {name: _integer(size) for name, size in value.items()}
 
 
@@ -48,7 +48,7 @@ _Count: TypeAlias = Annotated[int, ValueType(_integer, _COUNT)]
 _Pair: TypeAlias = Annotated[tuple[int, int], ValueType(_pair, _PAIR)]
 _Figure: TypeAlias = Annotated[Figure, ValueType(_figure, {"type": "number", "minimum": 0})]
 _Sizes: TypeAlias = Annotated[
-    Mapping[str, int], ValueType(_pool_sizes, {"type": "object", "additionalProperties": _COUNT})
+    Mapping[str, int], ValueType(_named_sizes, {"type": "object", "additionalProperties": _COUNT})
 ]
 
 
@@ -152,8 +152,11 @@ class TflmArena:
     head: Annotated[_Count, "The part of it that holds tensors and scratch."]
     stock_arena: Annotated[_Count, "The arena with the runtime's own planner."]
     stock_head: Annotated[_Count, "The head with the runtime's own planner."]
-    measured: Annotated[bool, "They were found on the real interpreter, and are not estimates."] = False
+    measured: Annotated[bool, "The arena was found on the real interpreter, and is no estimate."] = False
     changed: Annotated[bool, "The model was not written back as it came."] = False
+    arenas: Annotated[_Sizes, "What each set of kernels needs, and `host`. The largest is `arena`."] = field(
+        default_factory=dict, hash=False
+    )
 
 
 @public

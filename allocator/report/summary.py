@@ -100,10 +100,13 @@ def _peak(instance: Instance, plan: Plan) -> str:
 
 def _arena(figures: TflmArena) -> list[tuple[str, str]]:
     basis, stock = "measured" if figures.measured else "an estimate", "with the runtime's own planner"
-    return [
+    facts = [
         ("Arena", f"{figures.arena:,} bytes for the interpreter ({basis}); {figures.stock_arena:,} {stock}"),
         ("Head", f"{figures.head:,} bytes, the part that --capacity limits; {figures.stock_head:,} {stock}"),
     ]
+    if len(figures.arenas) > 1:
+        facts.insert(1, ("Kernels", "; ".join(f"{name} {size:,}" for name, size in figures.arenas.items())))
+    return facts
 
 
 def objective_advice(instance: Instance, plan: Plan) -> list[str]:

@@ -1,5 +1,7 @@
 """Builds small TFLite models with the runtime's own bindings, and runs them on its interpreter."""
 
+import subprocess
+import sys
 from math import prod, sqrt
 
 import flatbuffers
@@ -185,6 +187,15 @@ def as_old_runtimes_read(data):
 
 def interpreter_for(data):
     return runtime.Interpreter.from_bytes(data, arena_size=2**22)
+
+
+def starts(data, arena):
+    """In a process of its own, since the runtime may crash when it is short of room."""
+    program = (
+        "import sys; from tflite_micro.python.tflite_micro import runtime;"
+        f"runtime.Interpreter.from_bytes(sys.stdin.buffer.read(), arena_size={arena}).invoke()"
+    )
+    return subprocess.run([sys.executable, "-c", program], input=data, capture_output=True).returncode == 0
 
 
 def run(data, invocations=1):

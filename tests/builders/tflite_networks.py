@@ -151,6 +151,20 @@ def with_computed_start():
     return net.build(net.apply("ADD", y, net.op("READ_VARIABLE", [handle(net)], [net.like(y)])))
 
 
+def per_channel(net):
+    """Gives the last op's weights and bias a scale for each output channel."""
+    for index in net.graph.operators[-1].inputs[1:]:
+        tensor = net.graph.tensors[index]
+        tensor.quantization.scale *= tensor.shape[0]
+        tensor.quantization.zeroPoint *= tensor.shape[0]
+
+
+def per_channel_dense(net):
+    y = net.dense(net.input([1, 3], "INT8"), 300)
+    per_channel(net)
+    return y
+
+
 def compress(*nets):
     """Stores the weights of every op in these subgraphs, the model's first, as indices of one bit."""
     builder = flatbuffers.Builder()

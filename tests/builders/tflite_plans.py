@@ -46,7 +46,7 @@ def offsets_in(data):
 def random_loops(data, seed, **options):
     """A program with loops at random places, whether or not they save anything."""
     model, options, random = load_model(data), RuntimeOptions(**options), np.random.default_rng(seed)
-    ops, runs, start = folded(model).main.operators, [], 0
+    ops, runs, start = folded(model, options).main.operators, [], 0
     callees = Callees(model, options)
     while start < len(ops):
         for end in range(min(len(ops), start + int(random.integers(1, 14))), start, -1):

@@ -129,3 +129,26 @@ def row_network(seed, layers=7):
     _set_zero_points(net)
     read = {index for op in net.graph.operators for index in op.inputs}
     return net.build(*(each for each in made[1:] if each not in read or random.random() < 0.1))
+
+
+def vector_network(seed, layers=5):
+    """An int8 chain whose depths, widths and windows reach each of the ESP32-S3's kernels."""
+    net = Net(seed)
+    random = net.random
+    x = net.input([1, int(random.integers(12, 40)), int(random.integers(3, 40)), 3], "INT8")
+    for _ in range(layers):
+        x = net.conv(x, int(random.choice([5, 8, 16, 16, 24, 32, 48])), **_window(net, x))
+        kind, window = random.integers(6), _window(net, x)
+        if kind < 2:
+            x = net.depthwise(x, stride=window["stride"])
+        elif kind == 2:
+            x = net.apply("ADD", x, net.depthwise(x, taps=window["taps"]))
+        elif kind == 3:
+            sides = [[0, 0], [1, 2], [1, 2], [0, 0]]
+            if min(net.shape(x)[1:3]) > 4:
+                x = net.conv(pad(net, x, sides), 16, (5, 5), (2, 2), padding=VALID)
+    _set_zero_points(net)
+    if random.random() < 0.3:
+        y = net.tensor(net.shape(x), "INT8", scale=2**-8, zero=-128)
+        x = net.op("SOFTMAX", [x], [y], "Softmax", beta=1.0)
+    return net.build(x)

@@ -1,5 +1,6 @@
 """The arena that a model needs, on each build of the runtime that may run it."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from allocator.frontends.tflite.model import Model
@@ -27,9 +28,10 @@ class Arenas:
             head = heads[build.kernels]
             self.of[build] = Arena(least_arena(model, head, scratch[build.kernels], build), head)
         self.head = max(heads[kernels] for kernels in options.reserved_kernels)
-        self.size = max(self.of[build].size for build in options.reported_builds)
+        self.size = max(arena.size for arena in self.of.values())
         self.planned_size = max(self.of[build].size for build in options.planned_builds)
-        self.reported = Arena(self.size, self.head)
+        self.estimates: Mapping[str, int] = {b.name: self.of[b].size for b in options.estimated_builds}
+        """The sizes to report, by the builds' names."""
 
 
 def why_no_gain(own: Arenas, stock: Arenas, capacity: int | None = None) -> str | None:

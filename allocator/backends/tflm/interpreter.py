@@ -1,15 +1,20 @@
-"""A program: runs the model on standard input, and reports its least arena and digests of its outputs."""
+"""A program: runs the model on standard input, and reports on it. It imports nothing of this package.
+
+With `run N` it prints a digest of the outputs of each of N invocations, and the runtime's account of its
+arena. With `bisect LOW HIGH` it prints each size that it tries and whether the model started, until it has
+the least that does or the runtime ends the process, as it may in too small an arena.
+"""
 
 import hashlib
-import os
 import sys
-from bisect import bisect_left
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-_ROOMY_ARENA = 2**30
+ROOMY_ARENA = 2**30
 """Pages that are never touched cost nothing."""
+STEP = 16
+"""Between the sizes that are tried."""
 
 
 def _random(generator: np.random.Generator, shape: tuple[int, ...], kind: DTypeLike) -> NDArray[np.generic]:
@@ -21,10 +26,15 @@ def _random(generator: np.random.Generator, shape: tuple[int, ...], kind: DTypeL
     return generator.integers(0, limit, shape).astype(dtype)
 
 
+def _report(line: str) -> None:
+    sys.stdout.write(f"\n{line}\n")
+    sys.stdout.flush()
+
+
 def _run(model: bytes, invocations: int) -> None:
     from tflite_micro.python.tflite_micro import runtime
 
-    interpreter = runtime.Interpreter.from_bytes(model, arena_size=_ROOMY_ARENA)
+    interpreter = runtime.Interpreter.from_bytes(model, arena_size=ROOMY_ARENA)
     main = runtime.schema_fb.Model.GetRootAs(model, 0).Subgraphs(0)
     generator = np.random.default_rng(0)
     for _ in range(invocations):
@@ -33,30 +43,30 @@ def _run(model: bytes, invocations: int) -> None:
             interpreter.set_input(_random(generator, tuple(details["shape"]), details["dtype"]), index)
         interpreter.invoke()
         outputs = b"".join(interpreter.get_output(index).tobytes() for index in range(main.OutputsLength()))
-        sys.stdout.write(f"\ndigest {hashlib.sha256(outputs).hexdigest()}\n")
+        _report(f"digest {hashlib.sha256(outputs).hexdigest()}")
     interpreter.print_allocations()
-    sys.stdout.flush()
-    sizes = range(0, _ROOMY_ARENA, 16)
-    least = sizes[bisect_left(sizes, True, key=lambda size: _starts(model, size))]
-    sys.stdout.write(f"\nArena allocation least {least}\n")
 
 
-def _starts(model: bytes, size: int) -> bool:
-    """In a child, because too small an arena can abort the runtime. Head plus tail is often too small."""
+def _bisect(model: bytes, low: int, high: int) -> None:
+    """The model does not start in `low` bytes, and does in `high`."""
     from tflite_micro.python.tflite_micro import runtime
 
-    if not (child := os.fork()):
+    while high - low > STEP:
+        # The least is seldom far above `low`.
+        size = min(2 * low + STEP, low + (high - low) // (2 * STEP) * STEP)
+        _report(f"trying {size}")
         try:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
             runtime.Interpreter.from_bytes(model, arena_size=size)
-            os._exit(0)
-        finally:
-            os._exit(1)
-    return os.waitpid(child, 0)[1] == 0
+        except RuntimeError:
+            low = size
+        else:
+            high = size
+            _report(f"started {size}")
 
 
 if __name__ == "__main__":
     try:
-        _run(sys.stdin.buffer.read(), int(sys.argv[1]))
+        task = _run if sys.argv[1] == "run" else _bisect
+        task(sys.stdin.buffer.read(), *map(int, sys.argv[2:]))
     except Exception as error:  # The parent shows the reason, and wants no traceback.
         sys.exit(str(error))

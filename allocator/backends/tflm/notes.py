@@ -3,8 +3,10 @@
 from allocator.backends.tflm.arena import Arenas
 from allocator.backends.tflm.loops.work import extra_share
 from allocator.backends.tflm.program import Placed, Program
+from allocator.backends.tflm.table import old_reading
 from allocator.base.text import counted, listed
-from allocator.frontends.tflite.model import PLAN_NAME
+from allocator.frontends.tflite import esp_nn, support
+from allocator.frontends.tflite.model import PLAN_NAME, Model
 from allocator.frontends.tflite.notes import OVERLAP_WARNINGS
 from allocator.frontends.tflite.options import RuntimeOptions
 
@@ -56,25 +58,66 @@ def _of_loops(program: Program, placed: Placed, growth: int) -> list[str]:
     ]
 
 
-def of_estimate(options: RuntimeOptions) -> list[str]:
-    if options.measures:
-        return ["The arena is this 64-bit host's, with the reference kernels. For CMSIS-NN, give --kernels."]
-    if len(options.possible_kernels) > 1:
-        head = ", and the head is the reference kernels'" * (len(options.reserved_kernels) == 1)
-        return [f"The arena is the largest that any known kernels need{head}; name yours with --kernels."]
-    return []
+def of_old_runtimes(placed: Placed, own: Arenas, options: RuntimeOptions) -> list[str]:
+    """They follow only the main subgraph's plan. If that takes more room, they refuse to start."""
+    followed = old_reading(placed.offsets)
+    if followed == placed.offsets or placed.model.first_loop < len(placed.model.subgraphs):
+        return []
+    old = Arenas(placed.model, options, followed).estimates
+    if (more := max(old[name] - size for name, size in own.estimates.items())) <= 0:
+        return []
+    return [
+        "Runtimes from before 2023-03-29, such as Edge Impulse's and Arduino's, place the tensors of "
+        f"subgraphs themselves, and need up to {more:,} bytes more arena."
+    ]
 
 
-def of_other_kernels(own: Arenas, options: RuntimeOptions, capacity: int | None) -> list[str]:
-    """Where a figure or a limit holds for the reference kernels, but no kernels were named."""
+def of_refusals(model: Model, options: RuntimeOptions) -> list[str]:
+    """Why the runtime will not run the model, as it came or as it is written."""
     found = []
-    build, largest = max(own.of.items(), key=lambda each: each[1].size)
-    if options.measures and largest.size > own.size:
-        found.append(f"With the kernels {build.kernels} it needs an arena of about {largest.size:,} bytes.")
-    build, largest = max(own.of.items(), key=lambda each: each[1].head)
-    if capacity is not None and own.head <= capacity < largest.head:
+    if missing := support.missing_kernels(model, options.kernel_scratch):
+        needs = "; ".join(f"{need} ({_some(ops)})" for need, ops in missing.items())
         found.append(
-            f"The head fits the capacity with the reference kernels, but is {largest.head:,} bytes with "
-            f"{build.kernels}; name yours with --kernels."
+            f"TFLite Micro has no kernel for {needs}. Without one the model does not run, in any arena. If "
+            "you supply your own, say so with --kernel-scratch, and allow for what it keeps in the arena."
         )
+    if reason := support.why_it_cannot_start(model):
+        found.append(f"The model does not start on TFLite Micro, in any arena, since {reason}.")
     return found
+
+
+def of_esp_nn(model: Model, options: RuntimeOptions) -> list[str]:
+    """The model's own ops that ESP-NN gets wrong. No plan can mend that."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for op in model.operators:
+        for kernels in options.possible_kernels:
+            if defect := esp_nn.defect(op, kernels):
+                found.setdefault((kernels, defect), []).append(op.name)
+    return [
+        f"With the kernels {kernels}, outputs may be wrong with or without a plan: ESP-NN d45b843 {defect} "
+        f"in {_some(ops)}."
+        for (kernels, defect), ops in found.items()
+    ]
+
+
+def _some(ops: list[str]) -> str:
+    first = f"op {ops[0]!r}"
+    return first if len(ops) == 1 else f"{first} and {len(ops) - 1:,} more"
+
+
+def of_estimate(options: RuntimeOptions) -> list[str]:
+    if len(options.possible_kernels) == 1:
+        return []
+    head = ", and the head is the reference kernels'" if len(options.reserved_kernels) == 1 else ""
+    return [f"The arena is the largest that any known kernels need{head}; name yours with --kernels."]
+
+
+def of_other_kernels(own: Arenas, capacity: int | None) -> list[str]:
+    """Where a capacity holds for the reference kernels, but no kernels were named."""
+    build, largest = max(own.of.items(), key=lambda each: each[1].head)
+    if capacity is None or not own.head <= capacity < largest.head:
+        return []
+    return [
+        f"The head fits the capacity with the reference kernels, but is {largest.head:,} bytes with "
+        f"{build.kernels}; name yours with --kernels."
+    ]

@@ -17,6 +17,7 @@ from allocator.formats.files import error_context
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.loading import LARGEST_ARENA
 from allocator.frontends.tflite.model import PLAN_NAME
+from allocator.frontends.tflite.options import HOST
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan, TflmArena
 
@@ -67,24 +68,32 @@ class ModelWriter:
         if self._unplanned != self._data:
             outcome = "Its earlier plan is cleared, so the runtime plans it."
         if reason := hazards.why_no_plan_is_safe(self._original):
-            return PlannedModel(
-                plan, self._unplanned, warnings=(f"No plan is safe, since {reason}. {outcome}",)
-            )
-        placed, capacity = self._safely_placed(plan), capacity_of(self._instance)
+            warnings = [
+                f"No plan is safe, since {reason}. {outcome}",
+                *notes.of_refusals(self._original, options),
+            ]
+            return PlannedModel(plan, self._unplanned, warnings=tuple(warnings))
+        capacity = capacity_of(self._instance)
+        placed = self._safely_placed(plan, capacity)
         own = Arenas(placed.model, options, placed.offsets)
         if not program.kept_inputs and (reason := why_no_gain(own, self._stock, capacity)):
-            data, own, said = self._unplanned, self._stock, [f"{reason}. {outcome}"]
+            model, data, own, said = self._original, self._unplanned, self._stock, [f"{reason}. {outcome}"]
         elif own.head > LARGEST_ARENA:
             raise InputError(f"the plan needs {own.head:,} bytes, and TFLite Micro addresses less than 2 GiB")
         else:
-            data = written(self._data, self._original, placed, overlap=options.overlap)
+            model, data = placed.model, written(self._data, self._original, placed, overlap=options.overlap)
             said = notes.of_planned_model(program, placed, len(data) - len(self._data))
-        plan = self._with_figures(plan, data, own.reported, self._stock.reported)
-        warnings = notes.of_other_kernels(own, options, capacity)
+            said += notes.of_old_runtimes(placed, own, options)
+        warnings = [*notes.of_refusals(self._original, options), *notes.of_other_kernels(own, capacity)]
+        if options.kernels:
+            warnings += notes.of_esp_nn(model, options)
+        else:
+            said += notes.of_esp_nn(model, options)
+        plan = replace(plan, tflm=self._figures(own, changed=data != self._data))
         return PlannedModel(plan, data, (*said, *notes.of_estimate(options)), tuple(warnings))
 
-    def _safely_placed(self, plan: Plan) -> Placed:
-        placed = self._program.placed(plan)
+    def _safely_placed(self, plan: Plan, capacity: int | None) -> Placed:
+        placed = self._program.placed(plan, capacity)
         orders = (
             [op.origin for op in each.operators if op.origin is not None] for each in placed.model.subgraphs
         )
@@ -95,21 +104,31 @@ class ModelWriter:
             raise AllocatorError(f"the planned model is not safe: {fault}")
         return placed
 
+    def _figures(self, own: Arenas, *, changed: bool) -> TflmArena:
+        return TflmArena(
+            arena=max(own.estimates.values()),
+            head=own.head,
+            stock_arena=max(self._stock.estimates.values()),
+            stock_head=self._stock.head,
+            changed=changed,
+            arenas=own.estimates,
+        )
+
     def _verified(self, result: PlannedModel) -> PlannedModel:
         found, plan = verify(self._unplanned, result.data), result.plan
-        if found.planned and self._options.measures:
-            plan = self._with_figures(plan, result.data, found.planned, found.original, measured=True)
+        if plan.tflm and found.planned and self._options.measures:
+            plan = replace(plan, tflm=_raised(plan.tflm, found.planned, found.original))
         return replace(result, plan=plan, notes=(*result.notes, found.text), verification=found)
 
-    def _with_figures(
-        self, plan: Plan, data: bytes, own: Arena, stock: Arena, *, measured: bool = False
-    ) -> Plan:
-        figures = TflmArena(
-            arena=own.size,
-            head=own.head,
-            stock_arena=stock.size,
-            stock_head=stock.head,
-            measured=measured,
-            changed=data != self._data,
-        )
-        return replace(plan, tflm=figures)
+
+def _raised(figures: TflmArena, own: Arena, stock: Arena) -> TflmArena:
+    """What the host needs may raise the figures. It says nothing of a device, so it lowers none."""
+    return replace(
+        figures,
+        arena=max(figures.arena, own.size),
+        head=max(figures.head, own.head),
+        stock_arena=max(figures.stock_arena, stock.size),
+        stock_head=max(figures.stock_head, stock.head),
+        measured=own.size >= figures.arena,
+        arenas={**figures.arenas, HOST.name: max(figures.arenas.get(HOST.name, 0), own.size)},
+    )

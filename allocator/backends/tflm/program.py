@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from allocator.backends.tflm.arena import Arenas
 from allocator.backends.tflm.loops.assembly import assembled
 from allocator.backends.tflm.loops.folding import folded
 from allocator.backends.tflm.loops.outline import Loop, LoopOps, outlined
 from allocator.backends.tflm.subgraphs import Callees, Layout
-from allocator.backends.tflm.table import misread, old_reading, renumbered
+from allocator.backends.tflm.table import misread, old_reading, renumbered, thinned
 from allocator.frontends.tflite.importer import ModelGraph
 from allocator.frontends.tflite.model import Model, aligned
 from allocator.frontends.tflite.options import RuntimeOptions
-from allocator.frontends.tflite.runtime_planner import Offsets, head_size
-from allocator.frontends.tflite.scratch import scratch_requests
+from allocator.frontends.tflite.runtime_planner import Offsets
 from allocator.problem.plan import Plan
 
 
@@ -41,7 +41,7 @@ class Program:
         self.loops: list[Loop] = []
         model = original
         if runs is not None:
-            model, self.loops = outlined(folded(original), options, runs)
+            model, self.loops = outlined(folded(original, options), options, runs)
         rooms = callees.rooms | {loop.op.name: loop.room for loop in self.loops}
         self.graph = ModelGraph(model, options, 0, rooms)
 
@@ -50,7 +50,8 @@ class Program:
         """Those that the runtime thinks it may reuse: it already keeps an input that is also an output."""
         return sorted(self.graph.in_arena & self.graph.kept - self.graph.outputs)
 
-    def placed(self, plan: Plan) -> Placed:
+    def placed(self, plan: Plan, capacity: int | None = None) -> Placed:
+        """`capacity` is the limit on the head, if there is one."""
         layout, kept = Layout(), self.kept_inputs
         self._callees.lay_out(self.graph, plan, layout, without=kept)
         # The runtime takes an input for dead after its last reader, and may put scratch there. So kept
@@ -58,18 +59,14 @@ class Program:
         sizes = {index: aligned(self.original.main.tensors[index].size) for index in kept}
         if kept:
             layout.offsets |= {(0, index): -size for index, size in sizes.items()}
-            model, offsets, *_ = self._placed(layout)
+            model, offsets, *_ = self._placed(layout, capacity)
             readings = [offsets] if self.loops else [offsets, old_reading(offsets)]
-            top = max(
-                head_size(model, scratch_requests(model, self.options.kernel_scratch, kernels), reading)
-                for kernels in self.options.reserved_kernels
-                for reading in readings
-            )
+            top = max(Arenas(model, self.options, reading).head for reading in readings)
             for index, size in sizes.items():
                 layout.offsets[0, index], top = top, top + size
-        return self._placed(layout)
+        return self._placed(layout, capacity)
 
-    def _placed(self, layout: Layout) -> Placed:
+    def _placed(self, layout: Layout, capacity: int | None) -> Placed:
         subgraphs = list(self.graph.model.subgraphs)
         for index, order in layout.orders.items():
             subgraphs[index] = replace(
@@ -79,9 +76,21 @@ class Program:
         offsets: Offsets = layout.offsets
         if self.runs is not None:
             model, offsets = assembled(model, self.loops, offsets, layout.workspaces)
-        if misread(model, offsets):
-            model, offsets = renumbered(model, offsets)
-        elif self.runs is None:
+        readable, offsets = self._readable(model, offsets, capacity)
+        if self.runs is None and readable is model:
             return Placed(model, offsets, layout.orders)
         orders = {index: order for index, order in layout.orders.items() if index}
-        return Placed(model, offsets, orders, is_rewritten=True)
+        return Placed(readable, offsets, orders, is_rewritten=True)
+
+    def _readable(self, model: Model, offsets: Offsets, capacity: int | None) -> tuple[Model, Offsets]:
+        """The smallest form that no runtime misreads. Thinning may cost head, and renumbering tail."""
+        if not misread(model, offsets):
+            return model, offsets
+        if self.loops or self.kept_inputs:  # These are right only with all their offsets.
+            return renumbered(model, offsets)
+
+        def rank(form: tuple[Model, Offsets]) -> tuple[bool, int, int]:
+            arenas = Arenas(form[0], self.options, form[1])
+            return capacity is not None and arenas.head > capacity, arenas.planned_size, arenas.head
+
+        return min((model, thinned(model, offsets)), renumbered(model, offsets), key=rank)

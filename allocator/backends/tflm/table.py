@@ -4,12 +4,13 @@ It has one entry for each tensor of each subgraph, in a row. But the runtime som
 it is in, and for tensor `i` of any of them *borrows* entry `i` of the whole table. Every version does so to
 decide whether to allocate a variable. Versions from before 2023-03-29 do so for every offset.
 
-So each borrowed entry must leave its tensor to the runtime. The main subgraph's constants have such entries,
-and its tensors are renumbered to put them there (`c`), with its planned tensors (`P`) out of the way:
+So a borrowed entry must be that of a constant (`c`) or of a tensor that the runtime places (`r`), and never
+that of a planned tensor (`P`). Old runtimes then place the subgraphs themselves, around the main one's plan.
 
     subgraph     0           1
-    tensor       P P c P c   P P c        as it came: old runtimes put subgraph 1 on the main one's tensors
-                 c c P P P   P P c        as it is written: they place it themselves, around the plan
+    as planned   P P c P c   P P c        subgraph 1 borrows entries 0 and 1
+    thinned      r r c P c   P P c
+    renumbered   c c P P P   P P c
 """
 
 from collections.abc import Iterator
@@ -37,6 +38,13 @@ def misread(model: Model, offsets: Offsets) -> str | None:
         if table[index] != LEFT_TO_RUNTIME:
             return f"tensor {index} of subgraph {subgraph} could be given another tensor's offset"
     return None
+
+
+def thinned(model: Model, offsets: Offsets) -> Offsets:
+    """The plan without the tensors whose entries are borrowed, which the runtime then places."""
+    owners = [(index, tensor.index) for index, each in enumerate(model.subgraphs) for tensor in each.tensors]
+    lenders = {owners[index] for _, index in _borrowers(model)}
+    return {tensor: offset for tensor, offset in offsets.items() if tensor not in lenders}
 
 
 def renumbered(model: Model, offsets: Offsets) -> tuple[Model, Offsets]:

@@ -5,9 +5,10 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 
+from allocator.backends.tflm import interpreter
 from allocator.backends.tflm.arena import Arena
+from allocator.backends.tflm.interpreter import ROOMY_ARENA, STEP
 from allocator.base.errors import InputError, MissingExtraError
 
 INVOCATIONS = 5
@@ -57,20 +58,42 @@ def verify(original: bytes, planned: bytes) -> Verification:
 
 
 def _run(model: bytes) -> tuple[Arena, list[str]]:
-    """In a process of its own, because the interpreter prints from C and can crash."""
-    # -P keeps this folder, with its `model.py`, off the child's import path.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("interpreter.py")), str(INVOCATIONS)]
+    """Returns the least arena in which the model starts, and a digest of each invocation's outputs."""
+    status, report = _interpret(model, "run", INVOCATIONS)
+    figures = dict(re.findall(r"Arena allocation (total|head) (\d+)", report))
+    digests = re.findall(r"^digest (\w+)", report, re.MULTILINE)
+    if status or len(figures) < 2 or len(digests) != INVOCATIONS:
+        raise _failure(status, report)
+    return Arena(_least_arena(model, int(figures["total"])), int(figures["head"])), digests
+
+
+def _least_arena(model: bytes, used: int) -> int:
+    """Starting often takes more than the bytes that are `used` afterwards, and never fewer."""
+    low, high = (used - 1) // STEP * STEP, ROOMY_ARENA
+    while high - low > STEP:  # Again whenever too small an arena ends the process.
+        status, report = _interpret(model, "bisect", low, high)
+        tried, started = (
+            set(map(int, re.findall(rf"^{word} (\d+)", report, re.MULTILINE)))
+            for word in ("trying", "started")
+        )
+        if not tried:
+            raise _failure(status, report)
+        low, high = max(tried - started, default=low), min(started, default=high)
+    return high
+
+
+def _interpret(model: bytes, task: str, *numbers: int) -> tuple[int, str]:
+    """Returns the status and output of a child process, since the runtime prints from C and can crash."""
+    # -P keeps this folder off the child's import path.
+    command = [sys.executable, "-P", interpreter.__file__, task, *map(str, numbers)]
     try:
         done = subprocess.run(command, input=model, capture_output=True, timeout=_PATIENCE, check=False)
     except subprocess.TimeoutExpired:
         raise _RunError(f"it did not finish in {_PATIENCE} s") from None
-    report = (done.stderr + done.stdout).decode(errors="replace")
-    figures = dict(re.findall(r"Arena allocation (least|head) (\d+)", report))
-    digests = re.findall(r"^digest (\w+)", report, re.MULTILINE)
-    if done.returncode or len(figures) < 2 or len(digests) != INVOCATIONS:
-        said = [
-            line.strip() for line in report.splitlines() if line.strip() and not line.startswith("digest ")
-        ]
-        crash = [f"it crashed with signal {-done.returncode}"] if done.returncode < 0 else []
-        raise _RunError("; ".join([*said[:2], *crash])[:400] or "it gave no reason")
-    return Arena(int(figures["least"]), int(figures["head"])), digests
+    return done.returncode, (done.stderr + done.stdout).decode(errors="replace")
+
+
+def _failure(status: int, report: str) -> _RunError:
+    said = [line.strip() for line in report.splitlines() if line.strip() and not line.startswith("digest ")]
+    crash = [f"it crashed with signal {-status}"] if status < 0 else []
+    return _RunError("; ".join([*said[:2], *crash])[:400] or "it gave no reason")

@@ -94,6 +94,7 @@ class Operator:
     intermediates: tuple[ModelTensor, ...] = ()
     options: Mapping[str, int] = field(default_factory=dict)
     """Those that bear on memory, by their names in the bindings. Empty if it has none."""
+    has_custom_options: bool = False
     calls: tuple[int, ...] = ()
     """The subgraphs that it runs."""
 

@@ -23,11 +23,12 @@ _SOFTMAX_TABLE = 2 * 513
 _QUANTISED = ("INT8", "INT16")
 
 
-def _by_name(groups: Mapping[str, _Value]) -> dict[str, _Value]:
+def by_name(groups: Mapping[str, _Value]) -> dict[str, _Value]:
+    """A table of ops, from one whose keys each list several."""
     return {name: value for names, value in groups.items() for name in names.split()}
 
 
-_OPTIONS = _by_name(
+_OPTIONS = by_name(
     {
         "ARG_MAX ARG_MIN BATCH_MATMUL CALL_ONCE CUMSUM DEPTH_TO_SPACE DIV L2_NORMALIZATION LEAKY_RELU": 4,
         "MIRROR_PAD MUL RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SHAPE SOFTMAX SPACE_TO_DEPTH SPLIT": 4,
@@ -44,7 +45,7 @@ _OPTIONS = _by_name(
 )
 """The parsed options, with the padding that they may need. They lie side by side."""
 
-_STATE = _by_name(
+_STATE = by_name(
     {
         """ADD_N ARG_MAX ARG_MIN ASSIGN_VARIABLE BATCH_TO_SPACE_ND BROADCAST_ARGS BROADCAST_TO CAST CEIL COS
         CUMSUM DEPTH_TO_SPACE DYNAMIC_UPDATE_SLICE EXP EXPAND_DIMS FILL FLOOR FLOOR_DIV FLOOR_MOD GATHER
@@ -83,11 +84,19 @@ _CMSIS_NN_STATE = _STATE | {
     "UNIDIRECTIONAL_SEQUENCE_LSTM": (912, 1008),
 }
 
-_MORE_IN_PACKAGE = {"ASSIGN_VARIABLE": 16, "CONCATENATION": 32, "FULLY_CONNECTED": 36, "TRANSPOSE_CONV": 16}
-"""The `tflite-micro` package keeps more, mostly because it is built to read compressed tensors."""
+_MORE_FOR_COMPRESSION = {
+    "ASSIGN_VARIABLE": (16, 16),
+    "CONCATENATION": (32, 32),
+    "FULLY_CONNECTED": (16, 16),
+    "TRANSPOSE_CONV": (0, 16),
+}
+"""What a kernel's structure grows by, to hold the indices of the scratch into which it expands operands."""
+_MORE_IN_PACKAGE = {"FULLY_CONNECTED": 20}
+"""What the `tflite-micro` package keeps beyond that."""
 
 
 def is_known(op: Operator) -> bool:
+    """Whether TFLite Micro has a kernel for ops of its type."""
     return op.label in _STATE
 
 
@@ -98,6 +107,8 @@ def kernel_bytes(op: Operator, build: Build) -> int:
     if state is None:
         return _UNKNOWN_OP
     size = _OPTIONS.get(label, 0) + state[build.pointer > 4]
+    if build.compression:
+        size += _MORE_FOR_COMPRESSION.get(label, (0, 0))[build.pointer > 4]
     if build.recording:
         size += _MORE_IN_PACKAGE.get(label, 0)
     if build.kernels == cmsis_nn.MVE:

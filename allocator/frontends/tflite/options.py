@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from allocator.base.errors import InputError
-from allocator.frontends.tflite import cmsis_nn
+from allocator.frontends.tflite import cmsis_nn, esp_nn
 from allocator.problem import fields
 
 OVERLAP_MODES = ("none", "tflm-reference", "cmsis-nn")
-Kernels: TypeAlias = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve"]
+Kernels: TypeAlias = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve", "esp-nn", "esp-nn-s3"]
 KERNEL_SETS = get_args(Kernels)
 
 
@@ -21,9 +21,15 @@ class Build(NamedTuple):
     """Bytes."""
     recording: bool = False
     """Whether it has the larger allocator that records what it does."""
+    compression: bool = False
+    """Whether it is built to read compressed tensors, as it must be for a model that has any."""
+
+    @property
+    def name(self) -> str:
+        return "host" if self.recording else self.kernels
 
 
-HOST = Build("reference", 8, recording=True)
+HOST = Build("reference", 8, recording=True, compression=True)
 """The interpreter of the `tflite-micro` package."""
 DEVICES = {
     "reference": Build("reference"),
@@ -31,6 +37,8 @@ DEVICES = {
     cmsis_nn.PLAIN: Build(cmsis_nn.PLAIN, 8),
     cmsis_nn.DSP: Build(cmsis_nn.DSP),
     cmsis_nn.MVE: Build(cmsis_nn.MVE),
+    esp_nn.GENERIC: Build(esp_nn.GENERIC),
+    esp_nn.S3: Build(esp_nn.S3),
 }
 
 _RULES = {
@@ -61,6 +69,8 @@ class RuntimeOptions:
             raise InputError(
                 "--overlap tflm-reference gives wrong outputs with CMSIS-NN; use --overlap cmsis-nn"
             )
+        if self.overlap != "none" and self.kernels in esp_nn.VARIANTS:
+            raise InputError(f"--overlap {self.overlap} is not safe with ESP-NN; leave it out")
 
     @property
     def possible_kernels(self) -> tuple[str, ...]:
@@ -78,22 +88,29 @@ class RuntimeOptions:
         return possible if self.keep_inputs or "reference" not in possible else ("reference",)
 
     @property
+    def may_run_esp_nn(self) -> bool:
+        """Only CMSIS-NN and overlaps rule it out: `reference` also stands for kernels that are not named."""
+        return self.overlap == "none" and self.kernels not in cmsis_nn.VARIANTS
+
+    @property
     def measures(self) -> bool:
-        """Whether the arena that `--verify` finds is the one to report."""
+        """Whether the arena that `--verify` finds on the host counts, beside the estimates."""
         return self.verify and "reference" in self.possible_kernels
 
     @property
-    def possible_builds(self) -> list[Build]:
-        devices = [DEVICES[kernels] for kernels in self.possible_kernels]
-        is_host_possible = self.measures or (not self.kernels and "reference" in self.possible_kernels)
-        return [*devices, *[HOST] * is_host_possible]
+    def estimated_builds(self) -> list[Build]:
+        """The arena that is reported and limited is at least the largest estimate for these."""
+        builds = [DEVICES[kernels] for kernels in self.possible_kernels]
+        if not self.kernels and "reference" in self.possible_kernels:
+            builds.append(HOST)
+        return builds
 
     @property
-    def reported_builds(self) -> list[Build]:
-        """The arena that is reported and limited is the largest that these need."""
-        return [HOST] if self.measures else self.possible_builds
+    def possible_builds(self) -> list[Build]:
+        builds = self.estimated_builds
+        return [*builds, HOST] if self.measures and HOST not in builds else builds
 
     @property
     def planned_builds(self) -> list[Build]:
         """The arena that is minimised is the largest that these need."""
-        return [build for build in self.reported_builds if build.kernels in self.reserved_kernels]
+        return [build for build in self.possible_builds if build.kernels in self.reserved_kernels]

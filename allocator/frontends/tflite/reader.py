@@ -269,6 +269,7 @@ class _Reader:
             outputs=tuple(_tensor_at(tensors, index) for index in outputs),
             intermediates=tuple(_tensor_at(tensors, index) for index in intermediates),
             options=options,
+            has_custom_options=not table.CustomOptionsIsNone(),
             calls=calls,
         )
 

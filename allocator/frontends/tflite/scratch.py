@@ -5,7 +5,7 @@ from math import prod
 from typing import TypeAlias
 
 from allocator.base.errors import InputError, suggestion
-from allocator.frontends.tflite import cmsis_nn
+from allocator.frontends.tflite import cmsis_nn, esp_nn
 from allocator.frontends.tflite.model import REDUCTIONS, Model, ModelTensor, Operator
 from allocator.problem import fields
 from allocator.problem.fields import checked
@@ -39,7 +39,8 @@ def requests_of(op: Operator, given: Mapping[str, int], kernels: str) -> list[in
     """What the kernels ask for, unless `given` has a size for the op or for its type."""
     own = given.get(op.name, given.get(op.label))
     sizes = cmsis_nn.requests(op, kernels) if own is None else [own]
-    sizes = _reference_requests(op) if sizes is None else sizes
+    if sizes is None:
+        sizes = [*_reference_requests(op), *esp_nn.requests(op, kernels)]
     sizes += [tensor.size for tensor in op.given_inputs if tensor.compressed]
     return [size for size in sizes if size > 0]
 

@@ -8,7 +8,14 @@ interpreter's allocator. With an allocator of their own they need a little less.
 from collections.abc import Iterable
 
 from allocator.frontends.tflite import cmsis_nn
-from allocator.frontends.tflite.model import REDUCTIONS, Model, ModelTensor, Operator, aligned
+from allocator.frontends.tflite.model import (
+    COMPRESSION_NAME,
+    REDUCTIONS,
+    Model,
+    ModelTensor,
+    Operator,
+    aligned,
+)
 from allocator.frontends.tflite.op_memory import is_known, kernel_bytes
 from allocator.frontends.tflite.options import Build
 from allocator.frontends.tflite.scratch import Scratch
@@ -42,6 +49,8 @@ def op_tail(op: Operator, build: Build) -> int:
 
 def least_arena(model: Model, head: int, scratch: Scratch, build: Build) -> int:
     """The tail grows while the runtime starts, and each stage has its own use for the head's bytes."""
+    if COMPRESSION_NAME in model.metadata:
+        build = build._replace(compression=True)
     requests = _request_count(model, scratch, build)
     request_list = (requests + _SPARE_REQUESTS) * _SCRATCH_REQUEST[build.pointer]
 
@@ -61,9 +70,16 @@ def least_arena(model: Model, head: int, scratch: Scratch, build: Build) -> int:
 def _prepared_tail(model: Model, build: Build) -> int:
     """The tail once every kernel is prepared."""
     size = _RECORDING_ALLOCATORS if build.recording else _ALLOCATORS[build.pointer]
-    size += len(model.subgraphs) * build.pointer * (3 if build.recording else 2)
+    size += len(model.subgraphs) * build.pointer * (3 if build.compression else 2)
     size += model.tensor_count * tensor_tail(build) + _resource_variables(model, build)
+    size += _compression_tables(model, build)
     return aligned(size + sum(op_tail(op, build) for op in model.operators))
+
+
+def _compression_tables(model: Model, build: Build) -> int:
+    """The records of the compressed tensors, and a pointer for every tensor of a subgraph that has any."""
+    counts = [(len(each.tensors), sum(t.compressed for t in each.tensors)) for each in model.subgraphs]
+    return build.pointer * sum(tensors + 4 * compressed for tensors, compressed in counts if compressed)
 
 
 def _resource_variables(model: Model, build: Build) -> int:

@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +11,9 @@ import pytest
 import allocator
 from allocator.cli import main
 from allocator.formats import c_array
+from allocator.frontends.tflite.options import KERNEL_SETS
 from tests.builders import tflite_networks as networks
-from tests.builders.tflite_builder import Net, example_model, run, runtime
+from tests.builders.tflite_builder import VALID, Net, example_model, run, starts
 from tests.builders.tflite_plans import import_model, plan_model, planned_model, solved
 
 MODEL = networks.branches()
@@ -37,21 +37,56 @@ def figures():
     return json.loads(Path("plan.json").read_text())["tflm"]
 
 
-def starts(data, size):
-    program = f"import sys, {runtime.__name__} as runtime; "
-    program += f"runtime.Interpreter.from_bytes(sys.stdin.buffer.read(), arena_size={size})"
-    return subprocess.run([sys.executable, "-c", program], input=data, capture_output=True).returncode == 0
-
-
 def test_verify_reports_the_least_arena_that_starts(solve):
     net = Net()
     Path("model.tflite").write_bytes(net.build(net.dense(net.dense(net.input([1, 4]), 4), 4)))
-    printed = solve("model.tflite --verify -o plan.json -o plan.h -o out.tflite").out
+    printed = solve("model.tflite --kernels reference --verify -o plan.json -o plan.h -o out.tflite").out
     arena, data = figures()["arena"], Path("out.tflite").read_bytes()
     assert figures()["measured"] and not figures()["changed"]
     assert starts(data, arena) and not starts(data, arena - 16)
     assert f"{arena:,} bytes for the interpreter (measured)" in printed
     assert f"#define PLAN_ARENA_SIZE {arena}u" in Path("plan.h").read_text()
+
+
+@pytest.mark.parametrize("flags", ["", "--kernels reference", "--kernels esp-nn-s3"])
+def test_verify_never_lowers_the_arena(solve, flags):
+    Path("model.tflite").write_bytes(example_model())
+    solve(f"model.tflite {flags} -o plan.json")
+    estimated = figures()
+    solve(f"model.tflite {flags} --verify -o plan.json")
+    assert all(figures()["arenas"][name] >= size for name, size in estimated["arenas"].items())
+    assert figures()["arena"] == max(figures()["arenas"].values())
+    assert figures()["measured"] == (figures()["arena"] > estimated["arena"]) == ("reference" in flags)
+
+
+def test_with_no_kernels_named_each_set_has_its_arena_and_the_header_the_largest(solve):
+    Path("model.tflite").write_bytes(example_model())
+    printed = " ".join(solve("model.tflite -o plan.json -o plan.h").out.split())
+    arenas = allocator.load_plan("plan.json").tflm.arenas
+    assert list(arenas) == [*KERNEL_SETS, "host"]
+    assert all(f"{name} {size:,}" in printed for name, size in arenas.items())
+    assert arenas["esp-nn-s3"] > arenas["host"]
+    assert f"#define PLAN_ARENA_SIZE {arenas['esp-nn-s3']}u" in Path("plan.h").read_text()
+
+
+def test_a_missing_kernel_is_named_even_in_a_quiet_build(solve):
+    net = Net()
+    Path("model.tflite").write_bytes(net.build(net.apply("POW", net.input([4]), net.input([4]))))
+    assert "no kernel for POW (op 'POW#0')" in solve("model.tflite -q -o plan.h").err
+    assert "no kernel for POW" in Path("plan.h").read_text()
+    assert solve("model.tflite -q --kernel-scratch POW=0").err == ""
+
+
+def test_a_shape_that_the_named_kernels_get_wrong_gets_a_warning(solve):
+    net = Net()
+    Path("model.tflite").write_bytes(
+        net.build(net.depthwise(net.input([1, 40, 40, 32], "INT8"), stride=(2, 2)))
+    )
+    assert (
+        "overruns its scratch in op 'DEPTHWISE_CONV_2D#0'" in solve("model.tflite -q --kernels esp-nn-s3").err
+    )
+    assert "overruns" in solve("model.tflite").out
+    assert "overruns" not in solve("model.tflite --kernels esp-nn").out
 
 
 def test_the_estimate_is_called_one_and_is_enough(solve):
@@ -97,6 +132,26 @@ def test_a_plan_that_other_kernels_would_make_larger_needs_them_named():
     assert planned.data == data
     assert "more than TFLite Micro's own with the kernels cmsis-nn" in planned.notes[0]
     assert plan_model(data, kernels="reference").data != data
+
+
+def test_no_default_plan_needs_more_than_none_on_an_esp32_s3():
+    """The S3's scratch is as large as a feature map, and a tight plan leaves no gap for it."""
+    net = Net()
+    x = net.conv(net.input([1, 33, 24, 3], "INT8"), 16, (3, 1), (1, 2))
+    x = net.conv(net.pool("MAX_POOL_2D", x, (3, 5), (1, 1)), 5, (7, 3), (1, 2))
+    y = net.conv(net.depthwise(net.conv(x, 24, (1, 1)), taps=(2, 2)), 5, (1, 1))
+    x = net.depthwise(net.apply("ADD", x, y), 8, (1, 2), (1, 2), padding=VALID)
+    data = net.build(net.conv(x, 4, (1, 1)))
+    planned = plan_model(data)
+    assert planned.data == data != plan_model(data, kernels="reference").data
+    assert "more than TFLite Micro's own with the kernels esp-nn-s3" in planned.notes[0]
+    assert 21344 <= planned.plan.tflm.arena <= 21344 + 48  # The least in which the S3's kernels started.
+
+
+@pytest.mark.parametrize("kernels", ["esp-nn", "esp-nn-s3"])
+@pytest.mark.parametrize("overlap", ["tflm-reference", "cmsis-nn"])
+def test_overlaps_are_refused_with_esp_nn(solve, kernels, overlap):
+    assert "not safe with ESP-NN" in solve(f"model.tflite --overlap {overlap} --kernels {kernels}", 2).err
 
 
 def test_named_kernels_have_their_scratch_in_the_instance():
@@ -206,8 +261,7 @@ def test_a_section_is_kept_and_a_macro_is_reported(solve):
 def test_a_limit_that_holds_only_for_the_reference_kernels_gets_a_warning(solve):
     Path("model.tflite").write_bytes(example_model())
     solve("model.tflite -o plan.json")
-    assert "with cmsis-nn-mve" in solve(f"model.tflite -q --capacity {figures()['head']}").err
-    assert "With the kernels cmsis-nn-mve" in solve("model.tflite -q --verify").err
+    assert "with esp-nn-s3" in solve(f"model.tflite -q --capacity {figures()['head']}").err
 
 
 def test_nothing_is_proved_that_the_runtimes_own_planner_beats(solve):

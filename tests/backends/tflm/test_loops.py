@@ -9,12 +9,14 @@ import pytest
 
 from allocator import InputError
 from allocator.backends import tflm
+from allocator.backends.tflm.loops.builder import PassBuilder
 from allocator.backends.tflm.loops.folding import folded
 from allocator.backends.tflm.loops.outline import LoopOps
 from allocator.backends.tflm.loops.protection import unprotected
 from allocator.backends.tflm.loops.stages import stage_of
 from allocator.backends.tflm.program import Program
 from allocator.backends.tflm.subgraphs import Callees
+from allocator.frontends.tflite import esp_nn
 from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.reader import read_model
@@ -26,13 +28,14 @@ from tests.builders.tflite_plans import (
     FILE,
     file_of,
     import_model,
+    offsets_in,
     placed,
     plan_model,
     planned_model,
     random_loops,
     solved,
 )
-from tests.builders.tflite_row_networks import pad, row_network, upsampled
+from tests.builders.tflite_row_networks import pad, row_network, upsampled, vector_network
 
 
 def bottlenecks(type="INT8", net=None):
@@ -70,10 +73,56 @@ def test_random_loops_give_the_same_feature_maps(seed, true_head):
     assert head_size(model, scratch_requests(model, {}), offsets) == true_head(rewritten)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_loops_give_vector_kernels_aligned_operands_and_shapes_that_they_get_right(seed):
+    data = vector_network(seed, layers=3)
+    program = random_loops(data, seed, kernels=(None, "reference", "esp-nn-s3")[seed % 3])
+    rewritten = file_of(data, program)
+    assert run(rewritten) == run(data)
+    model, table = read_model(rewritten), iter(offsets_in(rewritten))
+    assert model.subgraphs[model.first_loop :]
+    for index, subgraph in enumerate(model.subgraphs):
+        offsets = [max(0, next(table)) for _ in subgraph.tensors]
+        for op in subgraph.operators:
+            if op.kind in ("ADD", "CONV_2D", "DEPTHWISE_CONV_2D", "SOFTMAX"):
+                assert not any(offsets[tensor.index] % 16 for tensor in (*op.given_inputs, *op.outputs))
+                assert index == 0 or not esp_nn.defect(op)
+
+
+def test_a_misaligned_operand_is_found_before_writing(monkeypatch):
+    monkeypatch.setattr(PassBuilder, "is_aligned", lambda self, view: True)
+    net = Net()
+    model = load_model(net.build(net.conv(net.conv(net.input([1, 9, 7, 3], "INT8"), 5), 5, padding=VALID)))
+    placement = placed(Program(model, RuntimeOptions(), Callees(), [LoopOps(("CONV_2D#0", "CONV_2D#1"), 1)]))
+    assert "is misaligned" in unprotected(placement.model, placement.offsets)
+
+
+@pytest.mark.parametrize(
+    ("kernels", "padding", "scratch"),
+    [("cmsis-nn-dsp", SAME, 0), ("reference", VALID, 0), ("esp-nn-s3", VALID, 160)],
+)
+def test_a_depthwise_stripe_pads_itself_only_where_esp_nn_cannot_run_it(kernels, padding, scratch):
+    """Whole, it would ask the S3 for 40,160 bytes."""
+    net = Net()
+    model = load_model(net.build(net.depthwise(net.input([1, 48, 48, 16], "INT8"))))
+    run = LoopOps(("DEPTHWISE_CONV_2D#0",), 1)
+    (loop,) = Program(model, RuntimeOptions(kernels=kernels), Callees(), [run]).loops
+    (stripe,) = (op for op in loop.body.operators if op.kind == "DEPTHWISE_CONV_2D")
+    assert (stripe.options["Padding"], loop.scratch) == (padding, scratch)
+
+
+@pytest.mark.parametrize(("kernels", "folds"), [("cmsis-nn-dsp", True), (None, False), ("esp-nn-s3", False)])
+def test_a_pad_stays_where_esp_nn_would_get_the_padding_wrong(kernels, folds):
+    net = Net()
+    x = pad(net, net.input([1, 8, 8, 8], "INT8"), [[0, 0], [1, 2], [1, 2], [0, 0]])
+    model = load_model(net.build(net.conv(x, 4, (5, 5), (2, 2), padding=VALID)))
+    assert len(folded(model, RuntimeOptions(kernels=kernels)).main.operators) == 2 - folds
+
+
 @pytest.mark.parametrize("type", ["INT8", "INT16", "FLOAT32"])
 def test_the_arena_shrinks_to_less_than_half(type):
     data = pack(bottlenecks(type).model)
-    planned = plan_model(data, cascade=True, verify=True)
+    planned = plan_model(data, cascade=True, kernels="reference", verify=True)
     figures = planned.plan.tflm
     assert planned.verification.identical
     assert figures.measured and figures.changed
@@ -275,7 +324,7 @@ def test_only_a_pad_that_equals_same_padding_is_folded(sides, stride, folds):
     net = Net()
     x = pad(net, net.input([1, 8, 8, 4]), [[0, 0], sides, sides, [0, 0]])
     data = net.build(net.conv(x, 4, stride=(stride, stride), padding=VALID))
-    assert len(folded(load_model(data)).main.operators) == 2 - folds
+    assert len(folded(load_model(data), RuntimeOptions()).main.operators) == 2 - folds
 
 
 @pytest.mark.parametrize(

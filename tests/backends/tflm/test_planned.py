@@ -18,7 +18,15 @@ from allocator.frontends.tflite.scratch import scratch_requests
 from allocator.problem.hardware import Pool
 from allocator.problem.workload import Op, Overlap
 from tests.builders import tflite_networks as networks
-from tests.builders.tflite_builder import Net, example_model, interpreter_for, random_array, run, unpack
+from tests.builders.tflite_builder import (
+    Net,
+    example_model,
+    interpreter_for,
+    random_array,
+    run,
+    starts,
+    unpack,
+)
 from tests.builders.tflite_plans import FILE, import_model, offsets_in, plan_model, planned_model, solved
 
 
@@ -274,6 +282,16 @@ def test_verification_reports_the_true_arenas(true_head):
     assert (found.original.head, found.planned.head) == (true_head(data), true_head(planned))
     assert f"{found.planned.size:,}" in found.text
     assert "shows little" not in found.text
+
+
+def test_the_least_arena_is_found_without_fork_though_small_ones_crash(tmp_path, monkeypatch):
+    """Preparing so many channels takes more room than the model keeps."""
+    (tmp_path / "sitecustomize.py").write_text("import os\nvars(os).pop('fork', None)\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    net = Net()
+    data = net.build(networks.per_channel_dense(net))
+    least = verify(data, data).original.size
+    assert starts(data, least) and not starts(data, least - 16)
 
 
 def test_verification_catches_a_wrong_plan_and_survives_a_crash():

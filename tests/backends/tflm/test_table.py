@@ -28,27 +28,19 @@ MODELS = [
 ]
 
 
-@pytest.mark.parametrize("overlap", ["none", "tflm-reference"])
+@pytest.mark.parametrize("options", [{"overlap": "tflm-reference"}, {"keep_inputs": True}], ids=str)
 @pytest.mark.parametrize("build", MODELS)
-def test_both_readings_give_the_same_outputs(build, overlap, true_head):
+def test_both_readings_give_the_same_outputs(build, options, true_head):
     data = build()
-    planned = plan_model(data, overlap=overlap, keep_inputs=True)
+    planned = plan_model(data, **options)
     assert planned.plan.tflm.changed
     assert true_head(planned.data) == planned.plan.tflm.head
     assert run(planned.data, 8) == run(as_old_runtimes_read(planned.data), 8) == run(data, 8)
 
 
-@pytest.mark.parametrize("build", [networks.with_computed_start, networks.with_variable_in_while])
-def test_a_safe_table_still_gains(build, true_head):
-    data = build()
-    planned = plan_model(data, overlap="tflm-reference").data
-    assert true_head(planned) < true_head(data)
-    assert run(planned, 3) == run(as_old_runtimes_read(planned), 3) == run(data, 3)
-
-
 @pytest.mark.parametrize("build", MODELS)
 def test_a_table_that_could_be_misread_is_not_written(build, monkeypatch):
-    monkeypatch.setattr(program, "renumbered", lambda model, offsets: (model, offsets))
+    monkeypatch.setattr(program, "misread", lambda model, offsets: None)
     with pytest.raises(AllocatorError, match="could be given another tensor's offset"):
         plan_model(build())
 
@@ -83,6 +75,19 @@ def test_a_kept_input_is_above_what_an_old_runtime_places():
     assert len(outputs) == 1
 
 
+def test_a_note_gives_what_old_runtimes_need_beyond_the_arena(true_head):
+    planned = plan_model(once(), overlap="tflm-reference")
+    more = true_head(as_old_runtimes_read(planned.data)) - true_head(planned.data)
+    assert any(f"need up to {more:,} bytes more" in note for note in planned.notes)
+
+
+def test_no_tensor_is_renumbered_where_the_runtime_places_the_borrowed_ones_as_well():
+    data = networks.with_if()
+    before, after = map(read_model, (data, plan_model(data, overlap="tflm-reference").data))
+    assert "OfflineMemoryAllocation" in after.metadata
+    assert after.main.tensors == before.main.tensors
+
+
 def test_compressed_tensors_keep_their_indices():
     net = Net()
     branch = Net(within=net)
@@ -91,7 +96,7 @@ def test_compressed_tensors_keep_their_indices():
     net.finish(net.conv(net.conv(net.conv(x, 16), 16), 2))
     networks.compress(net, branch)
     data = pack(net.model)
-    planned = plan_model(data, overlap="tflm-reference").data
+    planned = plan_model(data, overlap="tflm-reference", keep_inputs=True).data
     assert read_model(planned).main.inputs != read_model(data).main.inputs
     assert run(planned, 4) == run(as_old_runtimes_read(planned), 4) == run(data, 4)
 

@@ -1,8 +1,6 @@
 """The estimate of the whole arena, against the real interpreter and against figures from device builds."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 from flatbuffers import flexbuffers
@@ -14,7 +12,15 @@ from allocator.frontends.tflite.runtime_planner import head_size
 from allocator.frontends.tflite.scratch import scratch_requests
 from allocator.frontends.tflite.tail import least_arena, op_tail, tensor_tail
 from tests.builders import tflite_networks as networks
-from tests.builders.tflite_builder import BIAS_TYPES, SCALES, Net, example_model, interpreter_for, pack
+from tests.builders.tflite_builder import (
+    BIAS_TYPES,
+    SCALES,
+    Net,
+    example_model,
+    interpreter_for,
+    pack,
+    starts,
+)
 
 SHAPE = [1, 4, 4, 4]
 ROWS = [[0, 0], [1, 1], [0, 0], [0, 0]]
@@ -32,15 +38,6 @@ def used(data, capfd):
     """The real interpreter's head plus tail."""
     interpreter_for(data).print_allocations()
     return int(re.findall(r"allocation total (\d+)", "".join(capfd.readouterr()))[-1])
-
-
-def starts(data, arena):
-    """In a process of its own, since the runtime may crash when it is short of room."""
-    program = (
-        "import sys; from tflite_micro.python.tflite_micro import runtime;"
-        f"runtime.Interpreter.from_bytes(sys.stdin.buffer.read(), arena_size={arena}).invoke()"
-    )
-    return subprocess.run([sys.executable, "-c", program], input=data, capture_output=True).returncode == 0
 
 
 def plain(kind, *rest, type="FLOAT32", source=SHAPE, to=SHAPE, result=None, options=None, **values):
@@ -61,20 +58,6 @@ def signal(name, inputs, outputs, tables=0, **options):
         net.op(f"Signal{name}", operands, made, custom_options=flexbuffers.Dumps(options))
 
     return add
-
-
-def per_channel(net):
-    """Gives the last op's weights and bias a scale for each output channel."""
-    for index in net.graph.operators[-1].inputs[1:]:
-        tensor = net.graph.tensors[index]
-        tensor.quantization.scale *= tensor.shape[0]
-        tensor.quantization.zeroPoint *= tensor.shape[0]
-
-
-def per_channel_dense(net):
-    y = net.dense(net.input([1, 3], "INT8"), 300)
-    per_channel(net)
-    return y
 
 
 def int16_softmax(net):
@@ -120,7 +103,7 @@ OPS = {
     "convolution": lambda net: net.conv(net.input(SHAPE), 21),
     "cumulative sum": plain("CUMSUM", 1, type="INT8", options="Cumsum"),
     "dense": dense_among_short_options,
-    "dense by channel": per_channel_dense,
+    "dense by channel": networks.per_channel_dense,
     "depthwise": lambda net: net.depthwise(net.input(SHAPE, "INT16"), 5),
     "dequantise": plain("DEQUANTIZE", type="INT8", result="FLOAT32"),
     "gather": plain("GATHER", [0, 1], to=[1, 2, 4, 4], options="Gather", axis=1),
@@ -212,7 +195,7 @@ def single(add):
 
 
 @pytest.mark.parametrize(
-    "build", [long_loop, lambda: single(per_channel_dense)], ids=["planning", "preparing"]
+    "build", [long_loop, lambda: single(networks.per_channel_dense)], ids=["planning", "preparing"]
 )
 def test_the_room_to_start_is_counted(build, capfd):
     data = build()
@@ -220,6 +203,23 @@ def test_the_room_to_start_is_counted(build, capfd):
     assert arena > used(data, capfd) + 1000
     assert starts(data, arena)
     assert not starts(data, arena - 64)
+
+
+def compressed_network():
+    net = Net()
+    x = net.input([1, 16, 16, 4], "INT8")
+    for _ in range(4):
+        x = net.depthwise(net.conv(x, 4))
+    net.finish(net.dense(net.reshape(x, [1, 1024]), 4))
+    networks.compress(net)
+    return pack(net.model)
+
+
+def test_the_tables_of_compressed_tensors_are_counted(capfd):
+    data = compressed_network()
+    assert 0 <= estimate(data, HOST) - used(data, capfd) <= 48
+    # The least that started on 32-bit x86, with esp-tflite-micro 99f49e1 built for compression.
+    assert 0 <= estimate(data, DEVICES["reference"]) - 7504 <= 48
 
 
 def test_the_order_of_the_ops_does_not_matter(capfd):
@@ -291,19 +291,20 @@ DEVICE_MODELS = {
 
 # The least arena that started, with TFLite Micro 90b983c and CMSIS-NN 4ab83cc built by GCC 12: reference
 # kernels on a Cortex-M7, plain C on x86-64, DSP on a Cortex-M7 and MVE on a Cortex-M55, all Arm under QEMU.
+# Then ESP-NN d45b843 under esp-tflite-micro 99f49e1 on 32-bit x86: its generic kernels, and the S3's.
 MEASURED = {
-    "example": (21584, 22624, 21632, 21696),
-    "int16 lstm": (2736, 6016, 5360, 5360),
-    "long loop": (35936, 53120, 39136, 39136),
-    "resource variable": (4848, 5552, 4752, 4752),
-    "variables": (4736, 5760, 4864, 4864),
-    "dense by channel": (73600, 74368, 73696, 77296),
-    "framer": (72112, 72960, 72112, 72112),
-    "int16 softmax": (72944, 73568, 72960, 72960),
-    "int8 lstm": (69600, 75456, 74112, 74112),
-    "int8 svdf": (67168, 67888, 67168, 67408),
-    "int8 transpose": (66864, 67584, 66880, 66880),
-    "matmul": (68416, 69344, 68496, 68496),
+    "example": (21584, 22624, 21632, 21696, 21584, 27968),
+    "int16 lstm": (2736, 6016, 5360, 5360, 2736, 2736),
+    "long loop": (35936, 53120, 39136, 39136, 35936, 39136),
+    "resource variable": (4848, 5552, 4752, 4752, 4864, 4864),
+    "variables": (4736, 5760, 4864, 4864, 4752, 4752),
+    "dense by channel": (73600, 74368, 73696, 77296, 73664, 73664),
+    "framer": (72112, 72960, 72112, 72112, 72160, 72160),
+    "int16 softmax": (72944, 73568, 72960, 72960, 72992, 72992),
+    "int8 lstm": (69600, 75456, 74112, 74112, 69632, 69632),
+    "int8 svdf": (67168, 67888, 67168, 67408, 67200, 67200),
+    "int8 transpose": (66864, 67584, 66880, 66880, 66912, 66912),
+    "matmul": (68416, 69344, 68496, 68496, 68480, 68480),
 }
 
 

@@ -6,10 +6,14 @@ bytes, so a range of rows costs no op, and all that varies between passes is a r
 - GATHER fetches rows of what was made before the loop, and DYNAMIC_UPDATE_SLICE stores those of its outputs.
 - RESHAPE carries a window's last rows, its halo, over to the next pass.
 - PAD adds the columns of padding, and DYNAMIC_UPDATE_SLICE writes the rows of padding, as a mask.
+
+Only those ops are given bytes at any offset. Vector kernels rely on the arena's alignment, so rows that start
+elsewhere are copied to and from the model's own ops.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +23,9 @@ from allocator.backends.tflm.loops.builder import PassBuilder
 from allocator.backends.tflm.loops.geometry import Geometry
 from allocator.backends.tflm.loops.stages import NoLoopError, Stage
 from allocator.backends.tflm.loops.tensors import Place
-from allocator.frontends.tflite import cmsis_nn
-from allocator.frontends.tflite.model import SAME, VALID, ModelTensor
+from allocator.frontends.tflite import cmsis_nn, esp_nn
+from allocator.frontends.tflite.model import SAME, VALID, ModelTensor, Operator
+from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.rows import paddings
 
 _NO_SIDES = (0, 0)
@@ -29,9 +34,9 @@ _NO_SIDES = (0, 0)
 class Body(PassBuilder):
     """Raises `NoLoopError`."""
 
-    def __init__(self, stages: Sequence[Stage], geometry: Geometry) -> None:
+    def __init__(self, stages: Sequence[Stage], geometry: Geometry, options: RuntimeOptions) -> None:
         super().__init__(geometry.passes)
-        self.stages, self.geometry = stages, geometry
+        self.stages, self.geometry, self._runtime = stages, geometry, options
         made = {stage.output.index for stage in stages}
         read = {t.index: t for stage in stages for t in (*stage.sources, *stage.whole_inputs)}
         self.inputs = [tensor for index, tensor in read.items() if index not in made]
@@ -59,23 +64,41 @@ class Body(PassBuilder):
         return int(distances[unread < source.shape[1]].max(initial=0))
 
     def _run(self, stage: Stage) -> None:
-        op, options = stage.op, dict(stage.op.options)
-        given = {source.index: self._read(stage, source) for source in stage.sources}
+        op = stage.op
+        given = {source.index: self.aligned(self._read(stage, source)) for source in stage.sources}
         shapes = self._striped_shapes(stage)
         inputs = tuple(
             t and (shapes.get(position) or given.get(t.index) or self.tensors.kept(t))
             for position, t in enumerate(op.inputs)
         )
-        if "Padding" in options:
-            options |= (
-                {"Padding": SAME, "StrideH": stage.rows} if self._pads_itself(stage) else {"Padding": VALID}
-            )
+        options = self._options(stage, pads_itself=self._pads_itself(stage))
         striped = replace(op, inputs=inputs, outputs=(self._stripe(stage.output),), options=options)
-        if cmsis_nn.is_unsafe_on_one_row(striped):
+        if op.kind == "SOFTMAX" and self._upsets_esp_nn(striped):
+            striped = striped.with_tensors(self._as_matrix)
+        if cmsis_nn.is_unsafe_on_one_row(striped) or self._upsets_esp_nn(striped):
             raise NoLoopError
         self.add(striped)
         if stage.output in self.geometry.outputs:
             self._store(stage.output)
+
+    def _options(self, stage: Stage, *, pads_itself: bool) -> Mapping[str, int]:
+        options = stage.op.options
+        if "Padding" not in options:
+            return options
+        if pads_itself:
+            return {**options, "Padding": SAME, "StrideH": stage.rows}
+        # One row needs no stride, and with one the ESP32-S3 would copy the stripe to pad it.
+        stride = stage.stride if self.geometry.rate[stage.output.index] > 1 else 1
+        return {**options, "Padding": VALID, "StrideH": stride}
+
+    def _upsets_esp_nn(self, op: Operator) -> bool:
+        return self._runtime.may_run_esp_nn and esp_nn.defect(op) is not None
+
+    def _as_matrix(self, view: ModelTensor) -> ModelTensor:
+        """With a row for each pixel, since ESP-NN sizes a softmax's scratch by the second axis."""
+        return self.tensors.view(
+            view, (prod(view.shape[:-1]), view.shape[-1]), self.tensors.places[view.index]
+        )
 
     def _striped_shapes(self, stage: Stage) -> dict[int, ModelTensor]:
         """By position, new constants for the inputs that say how many rows to make."""
@@ -92,7 +115,16 @@ class Body(PassBuilder):
 
     def _pads_itself(self, stage: Stage) -> bool:
         """For one output row, a stride as long as the window makes `SAME` pad only the sides."""
-        return any(stage.sides) and self.geometry.rate[stage.output.index] == 1
+        if not any(stage.sides) or self.geometry.rate[stage.output.index] > 1:
+            return False
+        op, source, output = stage.op, stage.sources[0], stage.output
+        one_row = replace(
+            op,
+            inputs=(replace(source, shape=(1, stage.rows, *source.shape[2:])), *op.inputs[1:]),
+            outputs=(replace(output, shape=(1, 1, *output.shape[2:])),),
+            options=self._options(stage, pads_itself=True),
+        )
+        return not self._upsets_esp_nn(one_row)
 
     def _sides(self, stage: Stage) -> tuple[int, int]:
         return _NO_SIDES if self._pads_itself(stage) else stage.sides
@@ -101,7 +133,7 @@ class Body(PassBuilder):
         return stage.needs(*self.geometry.stripe(stage.output))
 
     def _stripe(self, tensor: ModelTensor) -> ModelTensor:
-        """Where the new rows of a tensor are made: in a buffer of its readers, if one has the same width."""
+        """Where the new rows of a tensor are made: in a reader's buffer, if one is as wide and aligned."""
         first, end = self.geometry.stripe(tensor)
         for (sides, _), readers in self._sharing_buffers(tensor).items():
             top = min(first, *(self._needs(reader)[0] for reader in readers))
@@ -109,7 +141,7 @@ class Body(PassBuilder):
                 self, tensor, readers, rows=range(top, end), step=end - first, halo=first - top, sides=sides
             )
             self._buffers |= {(reader.op.name, tensor.index): buffer for reader in readers}
-            if sides == _NO_SIDES and tensor.index not in self._stripes:
+            if sides == _NO_SIDES and tensor.index not in self._stripes and self.is_aligned(buffer.new_rows):
                 self._stripes[tensor.index] = buffer.new_rows
         if tensor.index not in self._stripes:
             self._stripes[tensor.index] = self.fresh(tensor, end - first)

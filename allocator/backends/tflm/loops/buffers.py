@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from allocator.backends.tflm.loops.builder import PassBuilder
 from allocator.backends.tflm.loops.stages import NoLoopError, Stage, zero_of
 from allocator.backends.tflm.loops.tensors import Place
-from allocator.frontends.tflite.model import ModelTensor, Operator
+from allocator.frontends.tflite.model import ModelTensor, Operator, aligned
 
 
 class RollingBuffer:
@@ -40,14 +40,15 @@ class RollingBuffer:
         )
         # A mask may reach into spare rows, before or after the others.
         starts = [0, *self._masks.values()]
-        self._spare = -min(starts)
+        self._start = aligned(-min(starts) * self._row_size)
+        """Of its first row, in its block."""
         self._block = builder.block(
-            (self._spare + max(len(rows), max(starts) + self._mask_rows)) * self._row_size
+            self._start + max(len(rows), max(starts) + self._mask_rows) * self._row_size
         )
 
     def view(self, first: int, end: int) -> ModelTensor:
         """The rows that are `[first, end)` in pass 0."""
-        place = Place(self._block, (self._spare + first - self.rows.start) * self._row_size)
+        place = Place(self._block, self._start + (first - self.rows.start) * self._row_size)
         return self._builder.tensors.view(self._tensor, (1, end - first, *self._row_shape), place)
 
     @property
@@ -85,7 +86,7 @@ class RollingBuffer:
         def starts(offsets: Mapping[str, int]) -> NDArray[np.int64]:
             column = np.full((builder.passes, 1), offsets[unused])
             for index, row in self._masks.items():
-                column[index] = offsets[self._block] + (self._spare + row) * self._row_size
+                column[index] = offsets[self._block] + self._start + row * self._row_size
             return column
 
         mask = builder.tensors.constant(self._fill * (size // len(self._fill)), (size,))

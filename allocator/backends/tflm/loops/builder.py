@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allocator.backends.tflm.loops.tensors import Place, Tensors
-from allocator.frontends.tflite.model import ModelTensor, Operator
+from allocator.frontends.tflite.model import ARENA_ALIGNMENT, ModelTensor, Operator
 
 Column: TypeAlias = Callable[[Mapping[str, int]], NDArray[np.int64]]
 """Columns of the table, with a row for each pass, once the blocks have their offsets."""
@@ -69,6 +69,17 @@ class PassBuilder:
         """With one axis more than `shape`, for the bytes."""
         length = view.size // prod(shape)
         return self.tensors.plain("INT8", (*shape, length), self.tensors.places[view.index])
+
+    def is_aligned(self, view: ModelTensor) -> bool:
+        return self.tensors.places[view.index].offset % ARENA_ALIGNMENT == 0
+
+    def aligned(self, view: ModelTensor) -> ModelTensor:
+        """Those rows, copied to a block of their own unless they start where a kernel expects them to."""
+        if self.is_aligned(view):
+            return view
+        copy = self.fresh(view, view.shape[1])
+        self.copy(view, copy)
+        return copy
 
     def copy(self, source: ModelTensor, destination: ModelTensor) -> None:
         self.add(Operator(kind="RESHAPE", inputs=(source,), outputs=(destination,)))

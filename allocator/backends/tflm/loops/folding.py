@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from allocator.frontends.tflite import cmsis_nn
+from allocator.frontends.tflite import cmsis_nn, esp_nn
 from allocator.frontends.tflite.model import SAME, VALID, Model, Operator
+from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.rows import CONVOLUTIONS, paddings
 from allocator.frontends.tflite.windows import margins, slides
 
 
-def folded(model: Model) -> Model:
+def folded(model: Model, options: RuntimeOptions) -> Model:
     ops = dict(enumerate(model.main.operators))
     readers: dict[int, list[int]] = {}
     for position, op in ops.items():
@@ -19,7 +20,8 @@ def folded(model: Model) -> Model:
     for position, pad in enumerate(model.main.operators):
         if pad.kind == "PAD" and len(pad.outputs) == 1 and pad.outputs[0] not in model.main.outputs:
             padding = {
-                each: _padding_itself(ops[each], pad) for each in readers.get(pad.outputs[0].index, ())
+                each: _padding_itself(ops[each], pad, options)
+                for each in readers.get(pad.outputs[0].index, ())
             }
             if padding and all(padding.values()):
                 ops |= {each: op for each, op in padding.items() if op}
@@ -44,7 +46,7 @@ def depends_on_shape(op: Operator) -> bool:
     return op.kind == "DEPTHWISE_CONV_2D" and any(tensor.type == "INT4" for tensor in op.given_inputs)
 
 
-def _padding_itself(op: Operator, pad: Operator) -> Operator | None:
+def _padding_itself(op: Operator, pad: Operator, options: RuntimeOptions) -> Operator | None:
     sides, source, padded = paddings(pad), pad.input(0), pad.outputs[0]
     if not (sides and source and op.kind in CONVOLUTIONS and op.options.get("Padding") == VALID):
         return None
@@ -66,4 +68,6 @@ def _padding_itself(op: Operator, pad: Operator) -> Operator | None:
     exact = skips_or_multiplies_alike(same) and not (
         depends_on_shape(op) or cmsis_nn.is_unsafe_on_one_row(same)
     )
+    if options.may_run_esp_nn and esp_nn.defect(same) and not esp_nn.defect(op):
+        return None
     return same if fits and exact and not any(sides[0] + sides[3]) else None

@@ -80,7 +80,9 @@ def loop_of(
     if not (geometry := geometry_of(stages, needed, height)):
         return None
     try:
-        return Loop(options, LoopOps(tuple(s.op.name for s in stages), height), Body(stages, geometry))
+        return Loop(
+            options, LoopOps(tuple(s.op.name for s in stages), height), Body(stages, geometry, options)
+        )
     except NoLoopError:
         return None
 

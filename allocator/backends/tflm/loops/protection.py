@@ -1,4 +1,4 @@
-"""Checks, by the runtime's own rules, that no kernel's scratch can land on bytes that a loop needs.
+"""Checks that loops are safe with any kernels: their operands are aligned, and no scratch can land on them.
 
 The runtime puts an op's scratch, whatever its size, on any bytes that no live tensor has. A tensor that is
 written and then read under one name is live in between. But a loop's data passes between tensors that only
@@ -10,6 +10,9 @@ from collections.abc import Sequence
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT, Model
 from allocator.frontends.tflite.runtime_planner import Offsets, occupied
 
+_MOVERS = ("DYNAMIC_UPDATE_SLICE", "GATHER", "PAD", "PADV2", "RESHAPE")
+"""Their kernels take operands at any offset."""
+
 
 def unprotected(model: Model, offsets: Offsets) -> str | None:
     """What is at risk, if anything."""
@@ -20,6 +23,10 @@ def unprotected(model: Model, offsets: Offsets) -> str | None:
         spans, where = _merged(live), f"op {position} of subgraph {index}"
         if any(end % ARENA_ALIGNMENT for _, end in spans):
             return f"the scratch of {where} could be misaligned"
+        op = model.subgraphs[index].operators[position]
+        starts = (offsets.get((index, tensor.index), 0) for tensor in (*op.given_inputs, *op.outputs))
+        if op.kind not in _MOVERS and any(start % ARENA_ALIGNMENT for start in starts):
+            return f"an operand of {where} is misaligned"
         for tensor in model.subgraphs[index].arena_tensors if index in loops else ():
             start = offsets.get((index, tensor.index))
             if start is None or not any(low <= start and start + tensor.size <= end for low, end in spans):

@@ -1,0 +1,176 @@
+"""How ESP-NN's kernels differ from the reference ones: their scratch, and the shapes that they get wrong.
+
+It follows ESP-NN d45b843 under esp-tflite-micro 99f49e1. Only int8 ops run its kernels. The generic ones are
+those of every chip but the ESP32-S3 and the ESP32-P4.
+"""
+
+from math import prod
+from typing import NamedTuple
+
+from allocator.frontends.tflite.model import Operator, aligned
+from allocator.frontends.tflite.windows import margins, slides, window_size
+
+GENERIC, S3 = VARIANTS = ("esp-nn", "esp-nn-s3")
+
+# Above these sizes in bytes, the S3's depthwise kernels work on a strip of rows at a time.
+_LARGEST_PADDED_IMAGE = 40 * 1024
+_LARGEST_WIDENED_IMAGE = 48 * 1024
+
+
+class _Convolution(NamedTuple):
+    """The shape of a plain or a depthwise convolution. Each pair is for rows, then columns."""
+
+    image: tuple[int, ...]
+    depth: int
+    taps: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    """Before the image. The kernels are not told of the padding after it."""
+    result: tuple[int, ...]
+    channels: int
+    multiplier: int
+
+    @property
+    def reach(self) -> tuple[int, ...]:
+        """The lengths to which the kernels extend an image that has no padding before it."""
+        axes = zip(self.result, self.stride, self.taps, strict=True)
+        return tuple(outputs * stride + taps - 1 for outputs, stride, taps in axes)
+
+    @property
+    def padded(self) -> tuple[int, ...]:
+        return tuple(length + 2 * padding for length, padding in zip(self.image, self.padding, strict=True))
+
+    @property
+    def extended(self) -> tuple[int, ...]:
+        return tuple(map(max, self.image, self.reach))
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.taps == self.stride == (1, 1)
+
+    @property
+    def gathers_windows(self) -> bool:
+        """Whether a plain convolution copies each window out, since one row of it is less than a vector."""
+        return self.taps[1] * self.depth < 16 <= prod(self.taps) * self.depth
+
+    @property
+    def widened_size(self) -> int:
+        """The bytes of a depthwise convolution's weights and image, as 16-bit numbers."""
+        return 2 * self.depth * (prod(self.taps) * self.multiplier + prod(self.image))
+
+
+def requests(op: Operator, kernels: str) -> list[int]:
+    """The scratch that an op asks for, after any that its reference kernel does."""
+    if kernels in VARIANTS and _is_int8_softmax(op):
+        return [_softmax_scratch(op)]
+    if kernels == S3 and (shape := _convolution_of(op)):
+        return [_plain_scratch(shape) if op.kind == "CONV_2D" else _depthwise_scratch(shape)]
+    return []
+
+
+def defect(op: Operator, kernels: str = S3) -> str | None:
+    """What the op's kernel does wrong with this shape, if anything. The S3 has all the generic defects."""
+    if kernels in VARIANTS and _is_int8_softmax(op):
+        is_short = aligned(_softmax_scratch(op)) < 4 * prod(op.outputs[0].shape[-1:])
+        return "overruns its scratch" if is_short else None
+    shape = _convolution_of(op)
+    if kernels != S3 or not shape or op.given_inputs[1].type != "INT8":
+        return None
+    if max(op.options["DilationHFactor"], op.options["DilationWFactor"]) > 1:  # The reference kernel runs.
+        return None
+    return _plain_defect(op, shape) if op.kind == "CONV_2D" else _depthwise_defect(op, shape)
+
+
+def _is_int8_softmax(op: Operator) -> bool:
+    return op.kind == "SOFTMAX" and [t.type for t in (*op.given_inputs, *op.outputs)] == ["INT8", "INT8"]
+
+
+def _softmax_scratch(op: Operator) -> int:
+    """The kernel needs a word for each element of the last axis, but asks by the second."""
+    return 4 * sum(op.given_inputs[0].shape[1:2])
+
+
+def _convolution_of(op: Operator) -> _Convolution | None:
+    if op.kind not in ("CONV_2D", "DEPTHWISE_CONV_2D") or not op.outputs:
+        return None
+    axes, taps, output = slides(op), window_size(op), op.outputs[0]
+    if not (axes and taps and len(output.shape) == 4) or op.given_inputs[0].type != "INT8":
+        return None
+    source = op.given_inputs[0]
+    return _Convolution(
+        image=source.shape[1:3],
+        depth=source.shape[3],
+        taps=taps,
+        stride=tuple(axis.stride for axis in axes),
+        padding=tuple(axis.padding for axis in axes),
+        result=output.shape[1:3],
+        channels=output.shape[3],
+        multiplier=op.options.get("DepthMultiplier", 1),
+    )
+
+
+def _in_eights(count: int) -> int:
+    return count + -count % 8
+
+
+def _plain_scratch(shape: _Convolution) -> int:
+    pixels, depth, channels = prod(shape.image), shape.depth, shape.channels
+    if shape.is_pointwise:
+        image = pixels if depth % 8 else 0
+        transposed = 16 if pixels >= 8 else 0
+        return (image + transposed + channels) * _in_eights(depth) + 64
+    if shape.gathers_windows:
+        return (channels + 1) * aligned(prod(shape.taps) * depth) + 4 * channels + 96
+    weights = channels * shape.taps[0] * (shape.taps[1] * aligned(depth) + aligned(shape.taps[1] * depth))
+    padded = prod(shape.padded) if any(shape.padding) else 0
+    extended = prod(shape.extended) if shape.extended != shape.image else 0
+    return weights + (padded + extended) * depth + 4 * channels + 64
+
+
+def _depthwise_scratch(shape: _Convolution) -> int:
+    depth, taps = shape.depth, prod(shape.taps)
+    if shape.multiplier != 1 or depth <= 3:
+        return 32 + (shape.widened_size if shape.multiplier % 4 == 0 else 0)
+    if depth % 8:
+        depth = _in_eights(depth)
+        return 2 * depth * (taps + prod(shape.image)) + aligned(prod(shape.result) * depth) + 12 * depth + 16
+    if shape.taps != (3, 3) and shape.widened_size > _LARGEST_WIDENED_IMAGE:
+        return 2 * depth * (taps + shape.taps[0] * shape.image[1]) + 32
+    if shape.taps != (3, 3) or depth == 8:
+        return shape.widened_size + 32
+    if depth % 16:
+        lengths = (length + 2 * pad for length, pad in zip(shape.extended, shape.padding, strict=True))
+        return aligned(depth) * (taps + prod(lengths) + prod(shape.result)) + 64
+    rows, columns = shape.padded if any(shape.padding) else shape.reach
+    if (rows, columns) == shape.image:
+        return taps * depth + 16
+    if rows * columns * depth > _LARGEST_PADDED_IMAGE:
+        rows = 3
+    return depth * (taps + rows * columns) + 16
+
+
+def _plain_defect(op: Operator, shape: _Convolution) -> str | None:
+    if op.given_inputs[1].shape[3] != shape.depth:  # Plain C runs grouped convolutions.
+        return None
+    if shape.gathers_windows:  # It takes a first window that starts inside the image to end there too.
+        axes = zip(shape.padding, shape.image, shape.taps, shape.stride, strict=True)
+        is_wrong = any(not pad and 0 < taps - length < stride for pad, length, taps, stride in axes)
+    else:  # If there is any padding before the image, it adds only as much after it.
+        is_wrong = any(shape.padding) and any(after > before for before, after in margins(op))
+    return "reads past its input" if is_wrong else None
+
+
+def _depthwise_defect(op: Operator, shape: _Convolution) -> str | None:
+    if shape.multiplier != 1 or shape.depth % 8:
+        return None
+    if shape.taps != (3, 3):
+        in_strips = shape.widened_size > _LARGEST_WIDENED_IMAGE
+        is_wrong = in_strips and any(margins(op)[0]) and op.given_inputs[0].zero_point
+        return "pads with the wrong value" if is_wrong else None
+    if shape.depth % 16 or shape.padding == (1, 1):
+        return None
+    if any(shape.padding):  # Along only one axis, so it takes another path than it sized.
+        return "overruns its scratch"
+    # It copies all of an image that it extends, though it may have sized only a strip.
+    is_short = shape.depth * (9 + prod(shape.reach)) + 16 > _depthwise_scratch(shape)
+    return "overruns its scratch" if is_short and shape.reach != shape.image else None
