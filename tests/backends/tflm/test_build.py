@@ -51,9 +51,9 @@ def test_verify_reports_the_least_arena_that_starts(solve):
 @pytest.mark.parametrize("flags", ["", "--kernels reference", "--kernels esp-nn-s3"])
 def test_verify_never_lowers_the_arena(solve, flags):
     Path("model.tflite").write_bytes(example_model())
-    solve(f"model.tflite {flags} -o plan.json")
+    solve(f"model.tflite {flags} --reproducible -o plan.json")
     estimated = figures()
-    solve(f"model.tflite {flags} --verify -o plan.json")
+    solve(f"model.tflite {flags} --reproducible --verify -o plan.json")
     assert all(figures()["arenas"][name] >= size for name, size in estimated["arenas"].items())
     assert figures()["arena"] == max(figures()["arenas"].values())
     assert figures()["measured"] == (figures()["arena"] > estimated["arena"]) == ("reference" in flags)

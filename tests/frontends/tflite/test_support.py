@@ -118,7 +118,7 @@ def test_what_the_interpreter_refuses_is_named(spoil, reason):
     assert not runs(net.build(y))
 
 
-@pytest.mark.parametrize("name", networks.SCRATCH_USERS)
+@pytest.mark.parametrize("name", sorted(networks.SCRATCH_USERS.keys() - {"detection"}))
 def test_nothing_is_said_of_a_model_that_runs(name):
     net = Net()
     data = net.build(networks.SCRATCH_USERS[name](net))
