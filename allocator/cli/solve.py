@@ -66,7 +66,7 @@ def declare(parser: ArgumentParser) -> None:
     inputs.declare(parser, arena=True).add_argument(
         "--verify",
         action="store_true",
-        help="run both models on TFLite Micro, compare their outputs and find the least arenas that start here",
+        help="run both models on TFLite Micro, compare their outputs and find the least arenas that start",
     )
     minimalloc.declare(parser)
 

@@ -105,7 +105,7 @@ def _arena(figures: TflmArena) -> list[tuple[str, str]]:
         ("Head", f"{figures.head:,} bytes, the part that --capacity limits; {figures.stock_head:,} {stock}"),
     ]
     if len(figures.arenas) > 1:
-        facts.insert(1, ("Kernels", "; ".join(f"{name} {size:,}" for name, size in figures.arenas.items())))
+        facts.insert(1, ("Kernels", "; ".join(f"{name}={size:,}" for name, size in figures.arenas.items())))
     return facts
 
 

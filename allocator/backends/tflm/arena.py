@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from allocator.frontends.tflite.model import Model
 from allocator.frontends.tflite.options import Build, RuntimeOptions
-from allocator.frontends.tflite.runtime_planner import Offsets, head_size
-from allocator.frontends.tflite.scratch import scratch_requests
+from allocator.frontends.tflite.runtime_planner import Offsets, head_size, overruns
+from allocator.frontends.tflite.scratch import overrun_of, scratch_requests
 from allocator.frontends.tflite.tail import least_arena
 
 
@@ -23,6 +23,14 @@ class Arenas:
         for kernels, requests in scratch.items():
             alike = [heads[other] for other in heads if scratch[other] == requests]
             heads[kernels] = alike[0] if alike else head_size(model, requests, offsets)
+        self.spoilt: list[str] = []
+        """The kernels with which an op overruns its scratch onto a live buffer."""
+        for kernels, requests in scratch.items():
+            if written := _overrunning(model, options, kernels):
+                top, is_spoilt = overruns(model, requests, offsets, written)
+                heads[kernels] = max(heads[kernels], top)
+                if is_spoilt:
+                    self.spoilt.append(kernels)
         self.of: dict[Build, Arena] = {}
         for build in options.possible_builds:
             head = heads[build.kernels]
@@ -34,14 +42,34 @@ class Arenas:
         """The sizes to report, by the builds' names."""
 
 
+def _overrunning(model: Model, options: RuntimeOptions, kernels: str) -> dict[tuple[int, int], int]:
+    return {
+        (index, position): size
+        for index, subgraph in enumerate(model.subgraphs)
+        for position, op in enumerate(subgraph.operators)
+        if (size := overrun_of(op, options.kernel_scratch, kernels))
+    }
+
+
 def why_no_gain(own: Arenas, stock: Arenas, capacity: int | None = None) -> str | None:
-    """A smaller head in the same arena is a gain only if it is needed, to keep within a `capacity`."""
+    """A smaller head in the same arena is a gain only if it is needed, to keep within a `capacity`.
+
+    A plan that leaves room for a kernel's overrun is one at any size, if no other kernels may run it.
+    """
+    if len(stock.of) == 1 and stock.spoilt and not own.spoilt:
+        return None
     is_needed = capacity is not None and own.head <= capacity < stock.head
     if own.planned_size >= stock.planned_size and not is_needed:
         return (
             f"Nothing to gain: this plan's head of {own.head:,} bytes gives no smaller an arena than TFLite "
             "Micro's own planner"
         )
+    for kernels in own.spoilt:
+        if kernels not in stock.spoilt:
+            return (
+                f"With the kernels {kernels}, this plan would put a tensor where an op overruns its scratch, "
+                "and TFLite Micro's own does not"
+            )
     for build, arena in own.of.items():
         if (more := arena.size - stock.of[build].size) > 0:
             return (

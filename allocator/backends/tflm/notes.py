@@ -1,5 +1,7 @@
 """What the summary tells a firmware engineer about the model that is written."""
 
+from itertools import product
+
 from allocator.backends.tflm.arena import Arenas
 from allocator.backends.tflm.loops.work import extra_share
 from allocator.backends.tflm.program import Placed, Program
@@ -9,6 +11,7 @@ from allocator.frontends.tflite import esp_nn, support
 from allocator.frontends.tflite.model import PLAN_NAME, Model
 from allocator.frontends.tflite.notes import OVERLAP_WARNINGS
 from allocator.frontends.tflite.options import RuntimeOptions
+from allocator.frontends.tflite.scratch import overrun_of
 
 
 def of_planned_model(program: Program, placed: Placed, growth: int) -> list[str]:
@@ -86,17 +89,17 @@ def of_refusals(model: Model, options: RuntimeOptions) -> list[str]:
     return found
 
 
-def of_esp_nn(model: Model, options: RuntimeOptions) -> list[str]:
-    """The model's own ops that ESP-NN gets wrong. No plan can mend that."""
-    found: dict[tuple[str, str], list[str]] = {}
-    for op in model.operators:
-        for kernels in options.possible_kernels:
-            if defect := esp_nn.defect(op, kernels):
-                found.setdefault((kernels, defect), []).append(op.name)
+def of_esp_nn(model: Model, own: Arenas, options: RuntimeOptions) -> list[str]:
+    """The model's own ops that ESP-NN gets wrong."""
+    found: dict[tuple[str, str, bool], list[str]] = {}
+    for op, kernels in product(model.operators, options.possible_kernels):
+        if defect := esp_nn.defect(op, kernels):
+            has_room = kernels not in own.spoilt and overrun_of(op, options.kernel_scratch, kernels) > 0
+            found.setdefault((kernels, defect, has_room), []).append(op.name)
     return [
-        f"With the kernels {kernels}, outputs may be wrong with or without a plan: ESP-NN d45b843 {defect} "
-        f"in {_some(ops)}."
-        for (kernels, defect), ops in found.items()
+        f"With the kernels {kernels}, ESP-NN d45b843 {defect} in {_some(ops)}. "
+        + ("The arena has room for that." if has_room else "Outputs may be wrong, as in the original model.")
+        for (kernels, defect, has_room), ops in found.items()
     ]
 
 

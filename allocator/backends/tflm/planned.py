@@ -86,9 +86,9 @@ class ModelWriter:
             said += notes.of_old_runtimes(placed, own, options)
         warnings = [*notes.of_refusals(self._original, options), *notes.of_other_kernels(own, capacity)]
         if options.kernels:
-            warnings += notes.of_esp_nn(model, options)
+            warnings += notes.of_esp_nn(model, own, options)
         else:
-            said += notes.of_esp_nn(model, options)
+            said += notes.of_esp_nn(model, own, options)
         plan = replace(plan, tflm=self._figures(own, changed=data != self._data))
         return PlannedModel(plan, data, (*said, *notes.of_estimate(options)), tuple(warnings))
 

@@ -68,17 +68,25 @@ def requests(op: Operator, kernels: str) -> list[int]:
     return []
 
 
+def overrun(op: Operator, kernels: str) -> int:
+    """The bytes of scratch that the op's kernel writes, if that is more than it is given. Otherwise 0."""
+    written = 0
+    if kernels in VARIANTS and _is_int8_softmax(op):
+        written = 4 * prod(op.outputs[0].shape[-1:])
+    elif kernels == S3 and op.kind == "DEPTHWISE_CONV_2D" and (shape := _vectorised(op)):
+        written = _extended_copy(shape)
+    return written if written and written > aligned(requests(op, kernels)[0]) else 0
+
+
 def defect(op: Operator, kernels: str = S3) -> str | None:
     """What the op's kernel does wrong with this shape, if anything. The S3 has all the generic defects."""
-    if kernels in VARIANTS and _is_int8_softmax(op):
-        is_short = aligned(_softmax_scratch(op)) < 4 * prod(op.outputs[0].shape[-1:])
-        return "overruns its scratch" if is_short else None
-    shape = _convolution_of(op)
-    if kernels != S3 or not shape or op.given_inputs[1].type != "INT8":
+    if overrun(op, kernels):
+        return "overruns its scratch"
+    if kernels != S3 or not (shape := _vectorised(op)):
         return None
-    if max(op.options["DilationHFactor"], op.options["DilationWFactor"]) > 1:  # The reference kernel runs.
-        return None
-    return _plain_defect(op, shape) if op.kind == "CONV_2D" else _depthwise_defect(op, shape)
+    if op.kind == "CONV_2D":
+        return "reads past its input" if _reads_too_far(op, shape) else None
+    return "pads with the wrong value" if _pads_wrongly(op, shape) else None
 
 
 def _is_int8_softmax(op: Operator) -> bool:
@@ -107,6 +115,14 @@ def _convolution_of(op: Operator) -> _Convolution | None:
         channels=output.shape[3],
         multiplier=op.options.get("DepthMultiplier", 1),
     )
+
+
+def _vectorised(op: Operator) -> _Convolution | None:
+    """A convolution's shape, unless int4 weights or dilation send it to the reference kernel."""
+    shape = _convolution_of(op)
+    if not shape or op.given_inputs[1].type != "INT8":
+        return None
+    return shape if op.options["DilationHFactor"] == op.options["DilationWFactor"] == 1 else None
 
 
 def _in_eights(count: int) -> int:
@@ -149,28 +165,28 @@ def _depthwise_scratch(shape: _Convolution) -> int:
     return depth * (taps + rows * columns) + 16
 
 
-def _plain_defect(op: Operator, shape: _Convolution) -> str | None:
+def _extended_copy(shape: _Convolution) -> int:
+    """The scratch that a 3x3 depthwise convolution writes on the two paths that it does not size. Else 0."""
+    if shape.multiplier != 1 or shape.depth % 16 or shape.taps != (3, 3) or shape.padding == (1, 1):
+        return 0
+    if any(shape.padding):  # Along only one axis, so it takes the path for other depths.
+        return shape.depth * (9 + prod(map(max, shape.padded, shape.reach)) + prod(shape.result)) + 16
+    # It copies all of an image that it extends, though it may have sized only a strip.
+    return 0 if shape.reach == shape.image else shape.depth * (9 + prod(shape.reach)) + 16
+
+
+def _reads_too_far(op: Operator, shape: _Convolution) -> bool:
     if op.given_inputs[1].shape[3] != shape.depth:  # Plain C runs grouped convolutions.
-        return None
+        return False
     if shape.gathers_windows:  # It takes a first window that starts inside the image to end there too.
         axes = zip(shape.padding, shape.image, shape.taps, shape.stride, strict=True)
-        is_wrong = any(not pad and 0 < taps - length < stride for pad, length, taps, stride in axes)
-    else:  # If there is any padding before the image, it adds only as much after it.
-        is_wrong = any(shape.padding) and any(after > before for before, after in margins(op))
-    return "reads past its input" if is_wrong else None
+        return any(not pad and 0 < taps - length < stride for pad, length, taps, stride in axes)
+    # If there is any padding before the image, it adds only as much after it.
+    return any(shape.padding) and any(after > before for before, after in margins(op))
 
 
-def _depthwise_defect(op: Operator, shape: _Convolution) -> str | None:
-    if shape.multiplier != 1 or shape.depth % 8:
-        return None
-    if shape.taps != (3, 3):
-        in_strips = shape.widened_size > _LARGEST_WIDENED_IMAGE
-        is_wrong = in_strips and any(margins(op)[0]) and op.given_inputs[0].zero_point
-        return "pads with the wrong value" if is_wrong else None
-    if shape.depth % 16 or shape.padding == (1, 1):
-        return None
-    if any(shape.padding):  # Along only one axis, so it takes another path than it sized.
-        return "overruns its scratch"
-    # It copies all of an image that it extends, though it may have sized only a strip.
-    is_short = shape.depth * (9 + prod(shape.reach)) + 16 > _depthwise_scratch(shape)
-    return "overruns its scratch" if is_short and shape.reach != shape.image else None
+def _pads_wrongly(op: Operator, shape: _Convolution) -> bool:
+    """In a strip of 16-bit numbers, it fills the rows of padding with the input's offset, and not zeros."""
+    is_widened = shape.multiplier == 1 and shape.depth % 8 == 0 and shape.taps != (3, 3)
+    in_strips = is_widened and shape.widened_size > _LARGEST_WIDENED_IMAGE
+    return in_strips and any(margins(op)[0]) and op.given_inputs[0].zero_point != 0

@@ -23,7 +23,7 @@ from allocator.frontends.tflite.notes import import_notes
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.rows import fold_pads, rows_of, windows_of
 from allocator.frontends.tflite.runtime_planner import head_size
-from allocator.frontends.tflite.scratch import check_given, requests_of, scratch_requests
+from allocator.frontends.tflite.scratch import check_given, overrun_of, requests_of, scratch_requests
 from allocator.frontends.tflite.views import views_of
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
@@ -215,9 +215,12 @@ class ModelGraph:
 
 
 def scratch_size(op: Operator, options: RuntimeOptions) -> int:
-    """What the plan reserves for an op's requests."""
-    requests = (requests_of(op, options.kernel_scratch, each) for each in options.reserved_kernels)
-    return max(sum(map(aligned, sizes)) for sizes in requests)
+    """What the plan reserves for an op's requests, or for what it writes beyond them."""
+    given = options.kernel_scratch
+    return max(
+        max(sum(map(aligned, requests_of(op, given, kernels))), aligned(overrun_of(op, given, kernels)))
+        for kernels in options.reserved_kernels
+    )
 
 
 def workspace(op: str) -> str:

@@ -27,6 +27,28 @@ class _Request:
 
 def head_size(model: Model, scratch: Scratch, offsets: Offsets, entry: int = 0) -> int:
     """The arena's head. With an `entry` other than 0 it counts only that subgraph and those that it calls."""
+    return _first_fit(_walked(model, scratch, offsets, entry).requests)
+
+
+def overruns(
+    model: Model, scratch: Scratch, offsets: Offsets, written: Mapping[tuple[int, int], int]
+) -> tuple[int, bool]:
+    """Where kernels that overrun their scratch stop writing, and whether they write over a live buffer.
+
+    `written` has their bytes, by subgraph and position.
+    """
+    walk, top, is_spoilt = _walked(model, scratch, offsets, 0), 0, False
+    _first_fit(requests := walk.requests)
+    for (subgraph, position), size in written.items():
+        own = walk.scratch[subgraph][position][0]
+        start = own.offset or 0
+        top = max(top, start + aligned(size))
+        live = (each for each in requests if each.first <= own.last and each.last >= own.first)
+        is_spoilt |= any(start < (each.offset or 0) < start + size for each in live)
+    return top, is_spoilt
+
+
+def _walked(model: Model, scratch: Scratch, offsets: Offsets, entry: int) -> "_Walk":
     walk = _Walk(model, scratch)
     walk.through(entry)
     if entry == 0:
@@ -34,10 +56,7 @@ def head_size(model: Model, scratch: Scratch, offsets: Offsets, entry: int = 0) 
             walk.admit(index)
     for (subgraph, index), offset in offsets.items():
         walk.tensors[subgraph][index].offset = offset
-    in_order = sorted(walk.tensors)
-    requests = [request for index in in_order for request in walk.tensors[index].values()]
-    requests += [request for index in in_order for of_op in walk.scratch[index] for request in of_op]
-    return _first_fit(requests)
+    return walk
 
 
 def occupied(model: Model, offsets: Offsets) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
@@ -60,6 +79,15 @@ class _Walk:
         self.scratch: dict[int, list[list[_Request]]] = {}
         self.calls: list[tuple[int, int, int, int]] = []
         """Each op's subgraph and position, and when it starts and ends."""
+
+    @property
+    def requests(self) -> list[_Request]:
+        """In the order in which the runtime's planner is given them."""
+        in_order = sorted(self.tensors)
+        requests = [request for index in in_order for request in self.tensors[index].values()]
+        return requests + [
+            request for index in in_order for of_op in self.scratch[index] for request in of_op
+        ]
 
     def admit(self, index: int) -> None:
         if index not in self.tensors:
@@ -93,7 +121,10 @@ class _Walk:
 
 
 def _first_fit(requests: list[_Request]) -> int:
-    """Planned buffers first; then the largest, and of equals the last, in the lowest gap that fits."""
+    """Gives each request an offset, and returns the head.
+
+    Planned buffers go first; then the largest, and of equals the last, in the lowest gap that fits.
+    """
     queue = sorted(requests, key=lambda request: (request.offset is not None, request.size))
     queue.reverse()
     firsts, lasts = np.array([r.first for r in queue]), np.array([r.last for r in queue])
@@ -105,6 +136,6 @@ def _first_fit(requests: list[_Request]) -> int:
             conflicts = conflicts[starts[conflicts].argsort()]
             tops = np.maximum.accumulate(np.append(0, ends[conflicts]))
             fits = np.append(starts[conflicts] - tops[:-1] >= request.size, True)
-            offset = int(tops[fits.argmax()])
+            offset = request.offset = int(tops[fits.argmax()])
         starts[placed], ends[placed] = offset, offset + request.size
     return int(ends.max(initial=0))

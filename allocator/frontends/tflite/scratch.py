@@ -45,6 +45,11 @@ def requests_of(op: Operator, given: Mapping[str, int], kernels: str) -> list[in
     return [size for size in sizes if size > 0]
 
 
+def overrun_of(op: Operator, given: Mapping[str, int], kernels: str) -> int:
+    """The bytes that an op writes from the start of its first request, if that is too short. Otherwise 0."""
+    return 0 if op.name in given or op.label in given else esp_nn.overrun(op, kernels)
+
+
 def check_given(model: Model, given: Mapping[str, int]) -> None:
     from allocator.frontends.tflite.reader import BUILTINS  # Needs the extra.
 

@@ -64,7 +64,7 @@ def test_with_no_kernels_named_each_set_has_its_arena_and_the_header_the_largest
     printed = " ".join(solve("model.tflite -o plan.json -o plan.h").out.split())
     arenas = allocator.load_plan("plan.json").tflm.arenas
     assert list(arenas) == [*KERNEL_SETS, "host"]
-    assert all(f"{name} {size:,}" in printed for name, size in arenas.items())
+    assert all(f"{name}={size:,}" in printed for name, size in arenas.items())
     assert arenas["esp-nn-s3"] > arenas["host"]
     assert f"#define PLAN_ARENA_SIZE {arenas['esp-nn-s3']}u" in Path("plan.h").read_text()
 

@@ -106,6 +106,46 @@ def test_a_smaller_head_is_no_gain_where_starting_takes_more_room(true_head):
     assert true_head(planned_model(data, instance, plan).data) == plan.peak
 
 
+def softmax_that_overruns():
+    """ESP-NN asks for 16 bytes for it, and writes 256."""
+    net = Net()
+    x = net.pool("MAX_POOL_2D", net.reshape(net.input([65536], "INT8"), [1, 8, 128, 64]))
+    y = net.apply("ADD", x, net.input([1], "INT8", name="bias"))
+    net.graph.tensors[y].name = "logits"
+    z = net.tensor(net.shape(y), "INT8", scale=2**-8, zero=-128)
+    return net.build(net.op("SOFTMAX", [y], [z], "Softmax", beta=1.0))
+
+
+def depthwise_that_overruns():
+    """The ESP32-S3 asks for 3 padded rows for it, and writes all 34."""
+    net = Net()
+    x = net.conv(net.input([1, 32, 32, 3], "INT8"), 64, (1, 1))
+    return net.build(net.conv(net.depthwise(x, stride=(2, 2)), 64, (1, 1)), x)
+
+
+def with_a_gap_for_the_scratch(data, **options):
+    instance, pins = import_model(data, **options), {"bias": 0, "logits": 16}
+    instance = replace(instance, tensors=[replace(t, offset=pins.get(t.name)) for t in instance.tensors])
+    return planned_model(data, instance, solved(instance))
+
+
+def test_no_plan_is_written_that_turns_a_harmless_overrun_onto_a_tensor():
+    data = softmax_that_overruns()
+    planned = with_a_gap_for_the_scratch(data)
+    assert planned.data == data != with_a_gap_for_the_scratch(data, kernels="reference").data
+    assert "would put a tensor where an op overruns its scratch" in planned.notes[0]
+
+
+def test_named_kernels_get_room_for_what_they_write_even_in_a_larger_arena():
+    data = depthwise_that_overruns()
+    assert "Outputs may be wrong" in " ".join(plan_model(data).notes)
+    instance = import_model(data, kernels="esp-nn-s3")
+    assert instance.tensor_named["DEPTHWISE_CONV_2D#1.scratch"].size == 64 * (9 + 34 * 34) + 16
+    planned = planned_model(data, instance, solved(instance))
+    assert planned.plan.peak == planned.plan.tflm.head > planned.plan.tflm.stock_head
+    assert "The arena has room for that" in planned.warnings[0]
+
+
 def test_a_wasteful_plan_is_not_written():
     data = networks.branches()
     instance = import_model(data, FILE)
