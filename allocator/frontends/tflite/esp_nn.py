@@ -90,12 +90,15 @@ def defect(op: Operator, kernels: str = S3) -> str | None:
 
 
 def _is_int8_softmax(op: Operator) -> bool:
-    return op.kind == "SOFTMAX" and [t.type for t in (*op.given_inputs, *op.outputs)] == ["INT8", "INT8"]
+    source = op.input(0)
+    if op.kind != "SOFTMAX" or not (source and source.size and op.outputs):
+        return False
+    return source.type == op.outputs[0].type == "INT8"
 
 
 def _softmax_scratch(op: Operator) -> int:
     """The kernel needs a word for each element of the last axis, but asks by the second."""
-    return 4 * sum(op.given_inputs[0].shape[1:2])
+    return 4 * prod(op.given_inputs[0].shape[1:2])
 
 
 def _convolution_of(op: Operator) -> _Convolution | None:

@@ -367,8 +367,8 @@ def test_malformed_ops_are_refused_or_left_whole():
 
     planned = 0
     for seed in range(40):
-        model = unpack(row_network(seed, layers=3))
+        model, kernels = unpack(row_network(seed, layers=3)), ("cmsis-nn-mve", "esp-nn-s3")[seed // 4 % 2]
         spoil(model.subgraphs[0], Random(seed))
         with suppress(InputError):
-            planned += plan_model(pack(model), cascade=True, kernels="cmsis-nn-mve").plan.found
+            planned += plan_model(pack(model), cascade=True, kernels=kernels).plan.found
     assert planned > 20
