@@ -24,9 +24,9 @@ from allocator.backends.tflm.loops.geometry import Geometry
 from allocator.backends.tflm.loops.stages import NoLoopError, Stage
 from allocator.backends.tflm.loops.tensors import Place
 from allocator.frontends.tflite import cmsis_nn, esp_nn
-from allocator.frontends.tflite.model import SAME, VALID, ModelTensor, Operator
+from allocator.frontends.tflite.model import SAME, VALID, ModelTensor
 from allocator.frontends.tflite.options import RuntimeOptions
-from allocator.frontends.tflite.rows import paddings
+from allocator.frontends.tflite.rows import CONVOLUTIONS, paddings
 
 _NO_SIDES = (0, 0)
 
@@ -37,6 +37,10 @@ class Body(PassBuilder):
     def __init__(self, stages: Sequence[Stage], geometry: Geometry, options: RuntimeOptions) -> None:
         super().__init__(geometry.passes)
         self.stages, self.geometry, self._runtime = stages, geometry, options
+        self._self_padding = {stage.op.name for stage in stages if self._can_pad_itself(stage)}
+        others = (stage for stage in stages if stage.op.name not in self._self_padding)
+        if any(self._upsets_esp_nn(stage, pads_itself=False) for stage in others):
+            raise NoLoopError
         made = {stage.output.index for stage in stages}
         read = {t.index: t for stage in stages for t in (*stage.sources, *stage.whole_inputs)}
         self.inputs = [tensor for index, tensor in read.items() if index not in made]
@@ -71,11 +75,11 @@ class Body(PassBuilder):
             t and (shapes.get(position) or given.get(t.index) or self.tensors.kept(t))
             for position, t in enumerate(op.inputs)
         )
-        options = self._options(stage, pads_itself=self._pads_itself(stage))
+        options = self._options(stage, pads_itself=op.name in self._self_padding)
         striped = replace(op, inputs=inputs, outputs=(self._stripe(stage.output),), options=options)
-        if op.kind == "SOFTMAX" and self._upsets_esp_nn(striped):
+        if op.kind == "SOFTMAX" and self._runtime.may_run_esp_nn and esp_nn.defect(striped):
             striped = striped.with_tensors(self._as_matrix)
-        if cmsis_nn.is_unsafe_on_one_row(striped) or self._upsets_esp_nn(striped):
+        if cmsis_nn.is_unsafe_on_one_row(striped):
             raise NoLoopError
         self.add(striped)
         if stage.output in self.geometry.outputs:
@@ -90,9 +94,6 @@ class Body(PassBuilder):
         # One row needs no stride, and with one the ESP32-S3 would copy the stripe to pad it.
         stride = stage.stride if self.geometry.rate[stage.output.index] > 1 else 1
         return {**options, "Padding": VALID, "StrideH": stride}
-
-    def _upsets_esp_nn(self, op: Operator) -> bool:
-        return self._runtime.may_run_esp_nn and esp_nn.defect(op) is not None
 
     def _as_matrix(self, view: ModelTensor) -> ModelTensor:
         """With a row for each pixel, since ESP-NN sizes a softmax's scratch by the second axis."""
@@ -113,21 +114,28 @@ class Body(PassBuilder):
             raise NoLoopError  # Its own bounds take all the rows of any shorter stripe.
         return {}
 
-    def _pads_itself(self, stage: Stage) -> bool:
+    def _can_pad_itself(self, stage: Stage) -> bool:
         """For one output row, a stride as long as the window makes `SAME` pad only the sides."""
-        if not any(stage.sides) or self.geometry.rate[stage.output.index] > 1:
+        is_one_row = self.geometry.rate[stage.output.index] == 1
+        return any(stage.sides) and is_one_row and not self._upsets_esp_nn(stage, pads_itself=True)
+
+    def _upsets_esp_nn(self, stage: Stage, *, pads_itself: bool) -> bool:
+        """Whether ESP-NN may run a convolution's stripe, and gets its shape wrong."""
+        if not self._runtime.may_run_esp_nn or stage.op.kind not in CONVOLUTIONS:
             return False
-        op, source, output = stage.op, stage.sources[0], stage.output
-        one_row = replace(
-            op,
-            inputs=(replace(source, shape=(1, stage.rows, *source.shape[2:])), *op.inputs[1:]),
-            outputs=(replace(output, shape=(1, 1, *output.shape[2:])),),
-            options=self._options(stage, pads_itself=True),
+        source, output = stage.sources[0], stage.output
+        rows = len(range(*self._needs(stage)))
+        columns = source.shape[2] if pads_itself else source.shape[2] + sum(stage.sides)
+        striped = replace(
+            stage.op,
+            inputs=(replace(source, shape=(1, rows, columns, source.shape[3])), *stage.op.inputs[1:]),
+            outputs=(replace(output, shape=(1, self.geometry.rate[output.index], *output.shape[2:])),),
+            options=self._options(stage, pads_itself=pads_itself),
         )
-        return not self._upsets_esp_nn(one_row)
+        return esp_nn.defect(striped) is not None
 
     def _sides(self, stage: Stage) -> tuple[int, int]:
-        return _NO_SIDES if self._pads_itself(stage) else stage.sides
+        return _NO_SIDES if stage.op.name in self._self_padding else stage.sides
 
     def _needs(self, stage: Stage) -> tuple[int, int]:
         return stage.needs(*self.geometry.stripe(stage.output))

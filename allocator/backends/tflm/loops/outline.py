@@ -1,6 +1,6 @@
 """Puts one op, with a workspace, in the place of each run of ops, so that the solvers can plan it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -10,7 +10,7 @@ import networkx as nx
 
 from allocator.backends.tflm.loops.body import Body
 from allocator.backends.tflm.loops.builder import WORKSPACE
-from allocator.backends.tflm.loops.geometry import geometry_of
+from allocator.backends.tflm.loops.geometry import Geometry, geometry_of
 from allocator.backends.tflm.loops.stages import NoLoopError, Stage, stage_of
 from allocator.backends.tflm.quick import quick_plan
 from allocator.base.errors import InputError
@@ -73,16 +73,10 @@ class Loop:
         return Room(self.size + self.scratch, self.op.name, self.spare_sizes, self.leads)
 
 
-def loop_of(
-    options: RuntimeOptions, stages: Sequence[Stage], needed: Collection[int], height: int
-) -> Loop | None:
-    """`needed` has the tensors that outlive the loop."""
-    if not (geometry := geometry_of(stages, needed, height)):
-        return None
+def loop_of(options: RuntimeOptions, stages: Sequence[Stage], geometry: Geometry) -> Loop | None:
+    run = LoopOps(tuple(stage.op.name for stage in stages), geometry.rate[stages[-1].output.index])
     try:
-        return Loop(
-            options, LoopOps(tuple(s.op.name for s in stages), height), Body(stages, geometry, options)
-        )
+        return Loop(options, run, Body(stages, geometry, options))
     except NoLoopError:
         return None
 
@@ -130,6 +124,7 @@ def _checked_loop(model: Model, options: RuntimeOptions, run: LoopOps) -> Loop:
         made.get(t.index, -1) < position for position, stage in enumerate(stages) for t in stage.sources
     )
     possible = 0 < len(stages) == len(run.ops) and ordered and run.height > 0
-    if not (possible and (loop := loop_of(options, stages, needed, run.height))):
+    geometry = geometry_of(stages, needed, run.height) if possible else None
+    if not (geometry and (loop := loop_of(options, stages, geometry))):
         raise InputError("it has a loop that these ops cannot make; load the model again and solve that")
     return loop

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from allocator.backends.tflm.loops.geometry import geometry_of
 from allocator.backends.tflm.loops.outline import Loop, LoopOps, loop_of
 from allocator.backends.tflm.loops.stages import stage_of
 from allocator.backends.tflm.loops.work import instructions, loop_instructions
@@ -134,7 +135,10 @@ class Candidates:
         stages = [stage for stage in self._stages[start : end + 1] if stage]
         needed = {stage.output.index for stage in stages if self._ends.get(stage.output.index, 0) > end + 1}
         for height in _HEIGHTS:
-            if not (loop := loop_of(self._options, stages, needed, height)):
+            if not (geometry := geometry_of(stages, needed, height)):
+                continue
+            if not (loop := loop_of(self._options, stages, geometry)):
+                deadline.spend(Seconds.LOOP_OP * len(stages) / 2)  # Checking the stripes' shapes took time.
                 continue
             deadline.spend(Seconds.LOOP_OP * len(loop.body.operators))
             edges = [edge for edge in self._edges(loop, start, end) if edge.memory < most]
