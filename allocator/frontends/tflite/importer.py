@@ -23,7 +23,7 @@ from allocator.frontends.tflite.notes import import_notes
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.rows import fold_pads, rows_of, windows_of
 from allocator.frontends.tflite.runtime_planner import head_size
-from allocator.frontends.tflite.scratch import check_given, requests_of, scratch_requests
+from allocator.frontends.tflite.scratch import check_given, overrun_of, requests_of, scratch_requests
 from allocator.frontends.tflite.views import views_of
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
@@ -193,7 +193,7 @@ class ModelGraph:
         sizes = Counter[str]()
         for op in self.operators:
             room = self._rooms.get(op.name) or Room(max(map(left_to_runtime, op.calls), default=0), op.name)
-            sizes[room.owner] = max(sizes[room.owner], room.size + scratch_size(model, op, self.options))
+            sizes[room.owner] = max(sizes[room.owner], room.size + scratch_size(op, self.options))
         return {
             name: Tensor(workspace(name), size, kind="intermediate", home=ARENA.name)
             for name, size in (+sizes).items()
@@ -214,10 +214,13 @@ class ModelGraph:
         return Op(op.name, inputs, outputs, after=after, overlaps=overlaps)
 
 
-def scratch_size(model: Model, op: Operator, options: RuntimeOptions) -> int:
-    """What the plan reserves for an op's requests."""
-    requests = (requests_of(model, op, options.kernel_scratch, each) for each in options.reserved_kernels)
-    return max(sum(map(aligned, sizes)) for sizes in requests)
+def scratch_size(op: Operator, options: RuntimeOptions) -> int:
+    """What the plan reserves for an op's requests, or for what it writes beyond them."""
+    given = options.kernel_scratch
+    return max(
+        max(sum(map(aligned, requests_of(op, given, kernels))), aligned(overrun_of(op, given, kernels)))
+        for kernels in options.reserved_kernels
+    )
 
 
 def workspace(op: str) -> str:

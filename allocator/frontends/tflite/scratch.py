@@ -5,7 +5,7 @@ from math import prod
 from typing import TypeAlias
 
 from allocator.base.errors import InputError, suggestion
-from allocator.frontends.tflite import cmsis_nn
+from allocator.frontends.tflite import cmsis_nn, esp_nn
 from allocator.frontends.tflite.model import REDUCTIONS, Model, ModelTensor, Operator
 from allocator.problem import fields
 from allocator.problem.fields import checked
@@ -32,17 +32,22 @@ KNOWN_CUSTOM_OPS = {
 
 
 def scratch_requests(model: Model, given: Mapping[str, int], kernels: str = "reference") -> Scratch:
-    return [[requests_of(model, op, given, kernels) for op in each.operators] for each in model.subgraphs]
+    return [[requests_of(op, given, kernels) for op in each.operators] for each in model.subgraphs]
 
 
-def requests_of(model: Model, op: Operator, given: Mapping[str, int], kernels: str) -> list[int]:
+def requests_of(op: Operator, given: Mapping[str, int], kernels: str) -> list[int]:
     """What the kernels ask for, unless `given` has a size for the op or for its type."""
     own = given.get(op.name, given.get(op.label))
     sizes = cmsis_nn.requests(op, kernels) if own is None else [own]
-    sizes = _reference_requests(op) if sizes is None else sizes
-    if "COMPRESSION_METADATA" in model.metadata:
-        sizes += [tensor.size for tensor in op.given_inputs if 0 < tensor.stored < tensor.size]
+    if sizes is None:
+        sizes = [*_reference_requests(op), *esp_nn.requests(op, kernels)]
+    sizes += [tensor.size for tensor in op.given_inputs if tensor.compressed]
     return [size for size in sizes if size > 0]
+
+
+def overrun_of(op: Operator, given: Mapping[str, int], kernels: str) -> int:
+    """The bytes that an op writes from the start of its first request, if that is too short. Otherwise 0."""
+    return 0 if op.name in given or op.label in given else esp_nn.overrun(op, kernels)
 
 
 def check_given(model: Model, given: Mapping[str, int]) -> None:
