@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from allocator.problem.target import Target
 
 OverlapMode: TypeAlias = Literal["none", "tflm-reference", "cmsis-nn"]
-KernelSet: TypeAlias = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve"]
+KernelSet: TypeAlias = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve", "esp-nn", "esp-nn-s3"]
 
 _MOST_BYTES = {
     ".json": MOST_TEXT_BYTES,

@@ -76,7 +76,9 @@ class Monitor:
                 figure(best.objective) if best else None,
             )
             if _LOG.isEnabledFor(logging.INFO):
-                _LOG.info("%7.2f s  objective %s  bound %s  (%s)", seconds, number(objective), number(bound), method)
+                _LOG.info(
+                    "%7.2f s  objective %s  bound %s  (%s)", seconds, number(objective), number(bound), method
+                )
             if options.on_progress:
                 options.on_progress(objective, figure(bound))
         self._best, self._bound = best, bound

@@ -69,4 +69,6 @@ class Objective:
 
     def rank(self, figures: Figures) -> tuple[Fraction, Fraction]:
         """The objective and the tie-break of these figures. Lower is better."""
-        return figures.weighted(self.weights), figures.weighted(self.tie_break) if self.tie_break else Fraction(0)
+        return figures.weighted(self.weights), figures.weighted(
+            self.tie_break
+        ) if self.tie_break else Fraction(0)

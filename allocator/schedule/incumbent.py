@@ -125,7 +125,10 @@ class Incumbent:
                 max(self.lower_bounds.peak, Fraction(peak)), max(self.lower_bounds.cycles, cycles)
             )
             implied, implied_tie = self.objective.rank(self.lower_bounds)
-            self._proved = max(before, Fraction(objective), implied), max(self._proved[1], Fraction(tie), implied_tie)
+            self._proved = (
+                max(before, Fraction(objective), implied),
+                max(self._proved[1], Fraction(tie), implied_tie),
+            )
             if self._proved[0] > before and not self._proved_infeasible:
                 self.bound_method = method
             self._changed()

@@ -86,7 +86,9 @@ class PoolPacker:
             if not all(self.packings[pool].fits(bound) for pool, bound in bounds.items()):
                 self._incumbent.prove_infeasible(methods)
                 return
-            peak = sum((ranges.pools[pool].peak_weight * bound for pool, bound in bounds.items()), Fraction(0))
+            peak = sum(
+                (ranges.pools[pool].peak_weight * bound for pool, bound in bounds.items()), Fraction(0)
+            )
             self._incumbent.prove(methods, peak=peak, cycles=int(ranges.least_cycles.sum()))
         if all(map(self._fits, best)):
             methods = " and ".join(dict.fromkeys(each.method for each in best.values())) or "first fit"

@@ -18,7 +18,15 @@ from allocator.frontends.tflite.scratch import scratch_requests
 from allocator.problem.hardware import Pool
 from allocator.problem.workload import Op, Overlap
 from tests.builders import tflite_networks as networks
-from tests.builders.tflite_builder import Net, example_model, interpreter_for, random_array, run, unpack
+from tests.builders.tflite_builder import (
+    Net,
+    example_model,
+    interpreter_for,
+    random_array,
+    run,
+    starts,
+    unpack,
+)
 from tests.builders.tflite_plans import FILE, import_model, offsets_in, plan_model, planned_model, solved
 
 
@@ -61,8 +69,8 @@ def test_control_flow_and_state_over_repeated_invocations(data, true_head):
     planned = plan_model(data, overlap="tflm-reference")
     assert true_head(planned.data) == promised_head(planned) < true_head(data)
     assert run(planned.data, 8) == run(data, 8)
-    tensors = [(i, tensor) for i, graph in enumerate(unpack(data).subgraphs) for tensor in graph.tensors]
-    for (_, tensor), offset in zip(tensors, offsets_in(planned.data), strict=True):
+    tensors = [tensor for graph in unpack(planned.data).subgraphs for tensor in graph.tensors]
+    for tensor, offset in zip(tensors, offsets_in(planned.data), strict=True):
         assert offset == -1 or not (tensor.isVariable or tensor.buffer)
 
 
@@ -96,6 +104,46 @@ def test_a_smaller_head_is_no_gain_where_starting_takes_more_room(true_head):
     assert planned_model(data, instance, plan).data == data
     instance = replace(instance, pools=[replace(instance.pools[0], capacity=plan.peak), *instance.pools[1:]])
     assert true_head(planned_model(data, instance, plan).data) == plan.peak
+
+
+def softmax_that_overruns():
+    """ESP-NN asks for 16 bytes for it, and writes 256."""
+    net = Net()
+    x = net.pool("MAX_POOL_2D", net.reshape(net.input([65536], "INT8"), [1, 8, 128, 64]))
+    y = net.apply("ADD", x, net.input([1], "INT8", name="bias"))
+    net.graph.tensors[y].name = "logits"
+    z = net.tensor(net.shape(y), "INT8", scale=2**-8, zero=-128)
+    return net.build(net.op("SOFTMAX", [y], [z], "Softmax", beta=1.0))
+
+
+def depthwise_that_overruns():
+    """The ESP32-S3 asks for 3 padded rows for it, and writes all 34."""
+    net = Net()
+    x = net.conv(net.input([1, 32, 32, 3], "INT8"), 64, (1, 1))
+    return net.build(net.conv(net.depthwise(x, stride=(2, 2)), 64, (1, 1)), x)
+
+
+def with_a_gap_for_the_scratch(data, **options):
+    instance, pins = import_model(data, **options), {"bias": 0, "logits": 16}
+    instance = replace(instance, tensors=[replace(t, offset=pins.get(t.name)) for t in instance.tensors])
+    return planned_model(data, instance, solved(instance))
+
+
+def test_no_plan_is_written_that_turns_a_harmless_overrun_onto_a_tensor():
+    data = softmax_that_overruns()
+    planned = with_a_gap_for_the_scratch(data)
+    assert planned.data == data != with_a_gap_for_the_scratch(data, kernels="reference").data
+    assert "would put a tensor where an op overruns its scratch" in planned.notes[0]
+
+
+def test_named_kernels_get_room_for_what_they_write_even_in_a_larger_arena():
+    data = depthwise_that_overruns()
+    assert "Outputs may be wrong" in " ".join(plan_model(data).notes)
+    instance = import_model(data, kernels="esp-nn-s3")
+    assert instance.tensor_named["DEPTHWISE_CONV_2D#1.scratch"].size == 64 * (9 + 34 * 34) + 16
+    planned = planned_model(data, instance, solved(instance))
+    assert planned.plan.peak == planned.plan.tflm.head > planned.plan.tflm.stock_head
+    assert "The arena has room for that" in planned.warnings[0]
 
 
 def test_a_wasteful_plan_is_not_written():
@@ -150,7 +198,8 @@ def test_kept_inputs_survive_even_the_scratch_that_the_runtime_places(overlap):
 
 
 def test_an_input_that_cannot_be_kept_is_refused():
-    data = networks.with_variable_in_branch(4)
+    net = Net()
+    data = net.build(old_if(net))
     with pytest.raises(InputError, match="inputs cannot be kept"):
         tflm.ModelWriter(data, FILE, import_model(data, FILE, keep_inputs=True))
 
@@ -273,6 +322,16 @@ def test_verification_reports_the_true_arenas(true_head):
     assert (found.original.head, found.planned.head) == (true_head(data), true_head(planned))
     assert f"{found.planned.size:,}" in found.text
     assert "shows little" not in found.text
+
+
+def test_the_least_arena_is_found_without_fork_though_small_ones_crash(tmp_path, monkeypatch):
+    """Preparing so many channels takes more room than the model keeps."""
+    (tmp_path / "sitecustomize.py").write_text("import os\nvars(os).pop('fork', None)\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    net = Net()
+    data = net.build(networks.per_channel_dense(net))
+    least = verify(data, data).original.size
+    assert starts(data, least) and not starts(data, least - 16)
 
 
 def test_verification_catches_a_wrong_plan_and_survives_a_crash():
