@@ -139,8 +139,9 @@ class Operand:
 
     def __post_init__(self) -> None:
         validate(self, f"operand {self.tensor!r}")
-        if self.buffers and not self.slices:
-            raise InputError("'buffers' needs 'slices'", f"operand {self.tensor!r}")
+
+    def _fault(self) -> str | None:
+        return "'buffers' needs 'slices'" if self.buffers and not self.slices else None
 
 
 @public

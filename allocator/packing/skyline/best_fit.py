@@ -53,7 +53,7 @@ class Skyline:
         return self.unplaced == 0
 
     def step(self) -> None:
-        """Places a buffer, or joins two segments. Everything to the left of `segment` goes downhill toward it."""
+        """Places a buffer, or joins two segments. All to the left of `segment` goes downhill toward it."""
         start = self.segment
         while self.height[self.after[start]] < self.height[start]:
             start = self.after[start]
