@@ -36,9 +36,8 @@ class Dataflow:
         """If the order is kept, the op before each on its engine."""
         latest: dict[tuple[str, str], str] = {}
         for op in ops:
-            for name in dict.fromkeys(
-                [o.tensor for o in (*op.inputs, *op.outputs) if o.tensor in self.state]
-            ):
+            named = [o.tensor for o in op.inputs + op.outputs if o.tensor in self.state] if self.state else []
+            for name in dict.fromkeys(named):
                 if ("state", name) in latest:
                     self.before[op.name][latest["state", name]] = f"both name the state {name!r}"
                 latest["state", name] = op.name

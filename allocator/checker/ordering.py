@@ -33,11 +33,14 @@ class HappensBefore:
     def append(self, engine: str, waits: Sequence[int], cycles: int) -> None:
         index, previous = len(self.engines), self._latest.get(engine)
         earlier = sorted(waits if previous is None else (previous, *waits), reverse=True)
-        clock = self._clocks[earlier[0]] if earlier else self._blank
-        for other in earlier[1:]:
-            if not self._covers(clock, other):
+        clock, start = self._blank, 0
+        for other in earlier:
+            if clock is self._blank:
+                clock = self._clocks[other]
+            elif not self._covers(clock, other):
                 clock = _merged(clock, self._clocks[other], self._blank)
-        start = max(map(self.ends.__getitem__, earlier), default=0)
+            if self.ends[other] > start:
+                start = self.ends[other]
         self._latest[engine] = index
         self.engines.append(engine)
         self.starts.append(start)
@@ -55,10 +58,9 @@ class HappensBefore:
 
 
 def _with_leaf(clock: _Clock, branches: Sequence[int], command: int) -> _Clock:
-    if not branches:
-        return command
-    branch = branches[0]
-    return (*clock[:branch], _with_leaf(clock[branch], branches[1:], command), *clock[branch + 1 :])
+    changed, branch = list(clock), branches[0]
+    changed[branch] = _with_leaf(clock[branch], branches[1:], command) if len(branches) > 1 else command
+    return tuple(changed)
 
 
 def _merged(one: _Clock, other: _Clock, blank: _Clock) -> _Clock:

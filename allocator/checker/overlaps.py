@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
 from allocator.checker.locations import Access, Span, StuckError
 from allocator.checker.placement import sharing
 from allocator.problem.plan import Buffer
 from allocator.problem.workload import Op
+
+_NAME, _PLACE = attrgetter("name"), attrgetter("pool", "offset", "name")
 
 
 def _by_tensor(buffers: Sequence[Buffer]) -> dict[str, Buffer]:
@@ -45,14 +48,17 @@ def check_accumulators(op: Op, inputs: Sequence[Buffer], outputs: Sequence[Buffe
 
 def check_whole_buffers(op: Op, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
     """Requires each output of a whole op to be apart from its other buffers, but as its overlaps allow."""
-    buffers = sorted(
-        {(each.pool, each.offset, each.name): each for each in (*inputs, *outputs) if each.size}.items()
-    )
-    written, below = {buffer.name for buffer in outputs}, list[Buffer]()
-    for (pool, offset, name), buffer in buffers:
-        below = [other for other in below if other.pool == pool and other.offset + other.size > offset]
+    below: list[Buffer] = []
+    written = set(map(_NAME, outputs))
+    for buffer in sorted([*inputs, *outputs], key=_PLACE):
+        if not buffer.size or (below and below[-1] is buffer):
+            continue
+        if below and below[-1].pool != buffer.pool:
+            below = []
+        elif below:
+            below = [other for other in below if other.offset + other.size > buffer.offset]
         for other in below:
-            output, source = (buffer, other) if name in written else (other, buffer)
+            output, source = (buffer, other) if buffer.name in written else (other, buffer)
             if output.name in written and (source.name in written or not _may_overlap(op, output, source)):
                 raise StuckError(f"{sharing(other, buffer)}, which the op's overlaps do not allow")
         below.append(buffer)

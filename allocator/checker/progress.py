@@ -65,9 +65,9 @@ class Progress:
             raise StuckError(f"it needs {len(op.inputs)} input and {len(op.outputs)} output buffers")
         if outputs is not None and outputs != tuple(command.outputs):
             raise StuckError("its parts write different buffers")
-        for position, (operand, buffer) in enumerate(zip(op.inputs, command.inputs, strict=True)):
-            if operand.buffers and buffer != operand.tensor:
-                self._streams[op.name, position].add(buffer)
+        for position, operand in enumerate(op.inputs):
+            if operand.buffers and command.inputs[position] != operand.tensor:
+                self._streams[op.name, position].add(command.inputs[position])
                 if len(self._streams[op.name, position]) > operand.buffers:
                     raise StuckError(
                         f"it reads {operand.tensor!r} from more than {operand.buffers} 'buffers'"
@@ -97,10 +97,12 @@ class Progress:
             has_begun = earlier in self._turns and (striped or self._turns[earlier].striped)
             if not has_begun:
                 before[earlier] = f"the ops of engine {op.engine!r} keep their file order"
+        ended = []
         for earlier, why in before.items():
             if earlier not in self._ended:
                 raise StuckError(f"op {earlier!r} must end first, since {why}")
-        return [(self._ended[earlier], why) for earlier, why in before.items()]
+            ended.append((self._ended[earlier], why))
+        return ended
 
     def record(self, index: int, op: Op, command: OpCommand, portion: Portion) -> None:
         """Notes that the command with this index has run."""

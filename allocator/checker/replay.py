@@ -53,7 +53,7 @@ class Replay:
         # With contention, each tool may time its commands by a rule of its own.
         starts = [command.start or 0 for command in self._commands] if contended else order.starts
         for index, command in enumerate(self._commands):
-            if not contended:
+            if not contended and (command.start, command.end) != (order.starts[index], order.ends[index]):
                 yield from self._misstated(index, "start", command.start, order.starts[index])
                 yield from self._misstated(index, "end", command.end, order.ends[index])
             if index and command.start is not None and starts[index] < starts[index - 1]:

@@ -48,7 +48,7 @@ def _figure(value: object) -> bool:
 
 
 def _all(values: object, kind: type) -> bool:
-    return isinstance(values, tuple | list) and _are(values, kind)
+    return isinstance(values, (tuple, list)) and _are(values, kind)
 
 
 def _are(values: Iterable[object], kind: type) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cache, partial
+from itertools import repeat
 from math import floor
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from allocator.problem.declarations import Real
 from allocator.problem.hardware import Chip
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, CopyCommand, OpCommand, Plan
-from allocator.problem.workload import Op, Operand, Way
+from allocator.problem.workload import READ, WRITE, Op, Operand, Way
 
 
 class Step(NamedTuple):
@@ -68,18 +69,21 @@ class Steps:
             raise StuckError("the instance has no such op")
         portion, striped = self.progress.portion(op, command), command.rows is not None
         after = self.progress.prerequisites(op, striped=striped)
-        inputs = [self._buffer("read", *each) for each in zip(op.inputs, command.inputs, strict=True)]
-        outputs = [self._buffer("write", *each) for each in zip(op.outputs, command.outputs, strict=True)]
+        inputs = list(map(self._buffer, repeat(READ), op.inputs, command.inputs))
+        outputs = list(map(self._buffer, repeat(WRITE), op.outputs, command.outputs))
         shared = overlaps.shared_bytes(op, inputs, outputs, striped=striped) if op.views else {}
         moved: dict[tuple[str, str], list[Access]] = {}
-        reads, writes, traffic, busy = list[Access](), list[Access](), dict[str, int](), dict[str, Fraction]()
-        for position, (operand, buffer) in enumerate(
-            zip((*op.inputs, *op.outputs), inputs + outputs, strict=True)
-        ):
+        reads: list[Access] = []
+        writes: list[Access] = []
+        traffic: dict[str, int] = {}
+        busy: dict[str, Fraction] = {}
+        operands = op.inputs + op.outputs
+        for position, buffer in enumerate(inputs + outputs):
+            operand = operands[position]
             way: Way = "read" if position < len(inputs) else "write"
             span, passes = self._span(op, position, operand, portion, striped=striped)
             own = whole = self.locations.accesses(way, buffer, span)
-            if holes := shared.get((way, buffer.name)):
+            if holes := shared and shared.get((way, buffer.name)):
                 own = [
                     each
                     for rest in overlaps.without(span, holes)
@@ -153,7 +157,10 @@ class Steps:
 
 
 def _size(accesses: Sequence[Access]) -> int:
-    return sum([access.high - access.low for access in accesses])
+    size = 0
+    for access in accesses:  # There are one or two, and a comprehension would take longer to start.
+        size += access.high - access.low
+    return size
 
 
 def _access_cost(

@@ -24,7 +24,7 @@ def _enter(name: str, arguments: Sequence[str] | None) -> int:
     release_interrupt = _hold_interrupt() if arguments is None else lambda: None
     if arguments is None:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that are never used.
-        gc.set_threshold(100_000, 50, 100)  # By default, the collector takes a third of a large load.
+        gc.set_threshold(2_000_000)  # By default, the collector takes a third of a large graph's time.
     from argparse import Namespace
 
     from allocator.cli import program

@@ -121,14 +121,15 @@ class _Builder:
 
     def _add_op(self, op: Op) -> None:
         spec = self._instance.op_specs[op.name]
-        parts, first = [PartNode(op.name, part) for part in range(op.parts)], len(self.nodes)
+        parts, first = [PartNode(op.name, part) for part in range(spec.parts)], len(self.nodes)
         operands = (*op.inputs, *op.outputs)
         tensors = tuple([operand.tensor for operand in operands])
         for position, part in enumerate(parts, first):
             self.nodes.append(
                 (part, {"engine": op.engine, "position": position, "spec": spec, "tensors": tensors})
             )
-        self.edges += [(earlier, later, _PRECEDES) for earlier, later in pairwise(parts)]
+        for earlier, later in pairwise(parts):
+            self.edges.append((earlier, later, _PRECEDES))
         after = set(op.after)
         for name in self._instance.prerequisites[op.name]:
             self.edges.append((self._last_parts[name], parts[0], _AFTER if name in after else _PRECEDES))
@@ -144,7 +145,7 @@ class _Builder:
         self.tensors[name] = TensorSpec(
             tensor.size, tensor.alignment, tensor.offset, tensor.rows, kind, kept, useful.preference
         )
-        ends = [end for use in uses for end in (use.position, use.position + len(use.parts) - 1)]
+        ends = [uses[0].position, uses[-1].position + len(uses[-1].parts) - 1] if uses else []
         live = live_range(ends, self._end, at_start=instance.held_at_start(name), kept=kept)
         wholes = self._wholes[name] = {pool: BufferNode(name, pool) for pool in useful.fills}
         rings = self._rings(tensor, useful)
@@ -158,8 +159,9 @@ class _Builder:
                     (rings[pool], attributes | {"size": min(tensor.size, rows * tensor.row_size)})
                 )
         for sources, targets in product((wholes, rings), repeat=2) if rings else [(wholes, wholes)]:
-            hops = [(a, b) for a, b in useful.copies if a in sources and b in targets]
-            self.edges += [(sources[a], targets[b], _COPIES) for a, b in hops]
+            for a, b in useful.copies:
+                if a in sources and b in targets:
+                    self.edges.append((sources[a], targets[b], _COPIES))
         self._add_uses(uses, [*wholes.values(), *rings.values()], useful)
         for use in uses:
             if len(use.parts) > 1 and use.spec.operands[use.operand].cuts:
@@ -176,7 +178,7 @@ class _Builder:
 
     def _add_uses(self, uses: Sequence[_Use], buffers: Sequence[BufferNode], useful: UsefulPools) -> None:
         """An edge's `operands` says which of the op's operands the buffer can be."""
-        edges: dict[tuple[Node, Node], _Attributes] = {}
+        edges: dict[tuple[Node, Node], tuple[int, ...]] = {}
         for use in uses:
             way, pools, _ = use.need
             reached = useful.origins if way == "write" else pools or useful.fills
@@ -184,10 +186,10 @@ class _Builder:
                 if buffer.pool in reached and (buffer.stream is None or use.least_rows):
                     for part in use.parts:
                         ends = (part, buffer) if way == "write" else (buffer, part)
-                        edges.setdefault(ends, {"kind": f"{way}s", "operands": ()})["operands"] += (
-                            use.operand,
-                        )
-        self.edges += [(*ends, attributes) for ends, attributes in edges.items()]
+                        edges[ends] = (*edges.get(ends, ()), use.operand)
+        for (source, target), operands in edges.items():
+            kind = "writes" if type(source) is PartNode else "reads"
+            self.edges.append((source, target, {"kind": kind, "operands": operands}))
 
     def _add_streams(self, use: _Use, wholes: dict[str, BufferNode], useful: UsefulPools) -> None:
         """Adds each buffer of each stream as a node of its own, which is live only for its own parts."""

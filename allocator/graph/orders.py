@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from heapq import heappop, heappush
 from typing import TypeVar
 
+from allocator.problem.validation import is_in_order
+
 T = TypeVar("T", bound=Hashable)
 
 
@@ -12,6 +14,8 @@ def topological_order(prerequisites: Mapping[T, Sequence[T]], preferred: Iterabl
 
     Ops that lie on a cycle, or wait for one, are left out.
     """
+    if not preferred and is_in_order(prerequisites):
+        return list(prerequisites)
     ops = list(dict.fromkeys(op for op in (*preferred, *prerequisites) if op in prerequisites))
     rank = {op: index for index, op in enumerate(ops)}
     waiting = [len(prerequisites[op]) for op in ops]

@@ -40,7 +40,7 @@ class _Reader:
         self._graph = graph
         self._chip: Chip = graph.graph["chip"]
         # Plain dictionaries are several times faster than NetworkX's views.
-        self._nodes: dict[Any, Any] = dict(graph.nodes.items())
+        self._nodes: dict[Any, Any] = dict(iter(graph.nodes(data=True)))
         self._successors: dict[Any, Any] = dict(graph.adjacency())
         self._predecessors: dict[Any, Any] = dict(graph.reverse(copy=False).adjacency())
         self._buffers: defaultdict[str, list[BufferNode]] = defaultdict(list)
@@ -116,18 +116,15 @@ class _Reader:
                 prerequisites.append(self._tasks[node.op])
                 if "after" in edge:
                     follows.append(self._tasks[node.op])
-        streams = [self._streams(nodes) if spec.parts > 1 else () for nodes in found]
-        pools = tuple([self._pools_of(*each) for each in zip(found, streams, strict=True)])
-        compute, prices = self._priced(spec)
-        uses = [
-            Use(self._values[name], spec.operands[at], pools[at], streams[at], *prices[at])
-            for at, name in enumerate(attributes["tensors"])
-        ]
-        sharings = [
-            each._replace(pools=self._sharing_pools(found[each.input], found[each.output]))
-            for each in spec.sharings
-        ]
-        sharings = [each for each in sharings if each.pools or each.required]
+        (compute, prices), uses, sharings = self._priced(spec), [], []
+        for name, operand, nodes, price in zip(
+            attributes["tensors"], spec.operands, found, prices, strict=True
+        ):
+            streams = self._streams(nodes) if spec.parts > 1 else ()
+            uses.append(Use(self._values[name], operand, self._pools_of(nodes, streams), streams, *price))
+        for each in spec.sharings:
+            if (pools := self._sharing_pools(found[each.input], found[each.output])) or each.required:
+                sharings.append(each._replace(pools=pools))
         return Task(
             first.op,
             self._engines[attributes["engine"]],
@@ -156,7 +153,8 @@ class _Reader:
 
     def _pools_of(self, buffers: Sequence[BufferNode], streams: Sequence[Stream]) -> tuple[int, ...]:
         pools = {self._pools[node.pool] for node in buffers if node.op is None}
-        pools.update([stream.link.destination for stream in streams])
+        for stream in streams:
+            pools.add(stream.link.destination)
         return tuple(sorted(pools))
 
     def _sharing_pools(self, sources: Sequence[BufferNode], targets: Sequence[BufferNode]) -> frozenset[int]:

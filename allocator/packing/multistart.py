@@ -4,6 +4,7 @@ No one order wins. A *flip* fits the buffers again from the top down, which keep
 closes the holes; without pins, windows, sharings and alignment it cannot make things worse.
 """
 
+import weakref
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -34,7 +35,8 @@ class MultiStart:
         self._elite_scores: Scores = np.log(self._sizes)
         self._elite_size = 1 << 62
         self._deadline = Deadline(0)
-        self._tries = self._try_all(seed % workers, workers)
+        # Through a proxy, or the generator would keep the search and its tables alive in a cycle.
+        self._tries = MultiStart._try_all(weakref.proxy(self), seed % workers, workers)
 
     def run(self, deadline: Deadline) -> None:
         while not deadline.expired and not self._best.settled:

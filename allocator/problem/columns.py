@@ -100,7 +100,7 @@ class Columns(Sequence[T]):
         if self._rows is None:
             rows = tuple(map(object.__new__, repeat(self.kind, self._length)))
             for field in defaults(self.kind):
-                deque(map(_setter(self.kind, field), rows, self.values(field)), maxlen=0)
+                deque(map(object.__setattr__, rows, repeat(field), self.values(field)), maxlen=0)
             self._rows = rows
         return self._rows
 
@@ -280,14 +280,6 @@ def _defaults(kind: Any) -> dict[str, object]:
 def defaults(kind: type) -> Mapping[str, object]:
     """The default of each field of a dataclass."""
     return _defaults(kind)
-
-
-def _setter(kind: type, field: str) -> Any:
-    """Sets a field of a frozen object."""
-    slot: Any = getattr(kind, field, None)
-    return (
-        slot.__set__ if hasattr(slot, "__set__") else lambda row, value: object.__setattr__(row, field, value)
-    )
 
 
 def constant(value: int, length: int) -> IntArray:

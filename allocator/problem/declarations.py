@@ -176,6 +176,8 @@ def _normal_column(field: Field, column: Column) -> Column:
         rule(min(column))
         rule(max(column))
         return column
+    if field.type.classes and not field.required:  # The objects within have been checked as they were read.
+        return [value or (default if value is None else rule(value)) for value in column]
     if field.required:
         return list(map(rule, column))
     return [default if value is None or value is default else rule(value) for value in column]

@@ -126,16 +126,18 @@ class Instance:
     def prerequisites(self) -> Mapping[str, tuple[str, ...]]:
         """For each op, the ops that must end before it starts."""
         ops = self.ops or ()
-        writers = {o.tensor: op.name for op in ops for o in op.outputs if self.kinds[o.tensor] != "state"}
+        state = {name for name, kind in self.kinds.items() if kind == "state"}
+        writers = {o.tensor: op.name for op in ops for o in op.outputs if o.tensor not in state}
         latest: dict[tuple[str, str], str] = {}
         found = {}
         for op in ops:
-            operands = (*op.inputs, *op.outputs)
-            chains = [("state", o.tensor) for o in operands if self.kinds[o.tensor] == "state"]
-            if not self.reorder:
-                chains.append(("engine", op.engine))
-            earlier = [*(writers[o.tensor] for o in op.inputs if o.tensor in writers), *op.after]
-            earlier += [latest[chain] for chain in chains if chain in latest]
+            earlier = [writers[o.tensor] for o in op.inputs if o.tensor in writers]
+            earlier += op.after
+            if state or not self.reorder:
+                chains = [("state", o.tensor) for o in op.inputs + op.outputs if o.tensor in state]
+                if not self.reorder:
+                    chains.append(("engine", op.engine))
+                earlier += [latest[chain] for chain in chains if chain in latest]
+                latest.update(dict.fromkeys(chains, op.name))
             found[op.name] = tuple(dict.fromkeys(earlier))
-            latest.update(dict.fromkeys(chains, op.name))
         return found

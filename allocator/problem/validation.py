@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from math import lcm
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from allocator.base.errors import InputError, suggestion
 from allocator.problem.columns import UNKNOWN, Columns, distinct
 from allocator.problem.hardware import Path, Pool
 from allocator.problem.workload import ALWAYS_LIVE, Op, Tensor
+
+T = TypeVar("T")
 
 MOST_TENSORS = 4_000_000
 MOST_OPS = 1_000_000
@@ -95,15 +98,11 @@ def check_graph(tensors: Mapping[str, Tensor], ops: Sequence[Op], pools: Collect
     writers: dict[str, str] = {}
     for op in ops:
         place = f"op {op.name!r}"
-        _known("op", op.after, names, f"{place}, 'after'")
-        for operand in (*op.inputs, *op.outputs):
-            _known("tensor", [operand.tensor], tensors, place)
-            _known("pool", operand.pools or (), pools, f"{place}, operand {operand.tensor!r}")
-            size = tensors[operand.tensor].size
-            if operand.slices and sum(operand.slices) != size:
-                cause = f"its slices add up to {sum(operand.slices)}, but the tensor has {size} bytes"
-                raise InputError(cause, f"{place}, operand {operand.tensor!r}")
-        for written in (tensors[operand.tensor] for operand in op.outputs):
+        if op.after:
+            _known("op", op.after, names, f"{place}, 'after'")
+        _check_operands(op, tensors, pools, place)
+        for operand in op.outputs:
+            written = tensors[operand.tensor]
             if written.kind in ("input", "constant"):
                 raise InputError(f"it writes {written.name!r}, whose kind is {written.kind!r}", place)
             if written.name in writers and written.kind != "state":
@@ -111,7 +110,8 @@ def check_graph(tensors: Mapping[str, Tensor], ops: Sequence[Op], pools: Collect
                 raise InputError(f"{cause}; only a 'state' tensor may", f"tensor {written.name!r}")
             writers[written.name] = op.name
         _check_windows(op, tensors, place)
-        _check_views(op, tensors, place)
+        if op.views:
+            _check_views(op, tensors, place)
         for overlap in op.overlaps:
             if overlap.required and overlap.input != overlap.output:
                 _check_accumulator(tensors[overlap.input], tensors[overlap.output], place)
@@ -119,9 +119,21 @@ def check_graph(tensors: Mapping[str, Tensor], ops: Sequence[Op], pools: Collect
         _check_graph_tensor(tensor, written=tensor.name in writers)
 
 
+def _check_operands(op: Op, tensors: Mapping[str, Tensor], pools: Collection[str], place: str) -> None:
+    for operand in op.inputs + op.outputs:
+        if (tensor := tensors.get(operand.tensor)) is None:
+            raise _unknown("tensor", operand.tensor, tensors, place)
+        for pool in operand.pools or ():
+            if pool not in pools:
+                raise _unknown("pool", pool, pools, f"{place}, operand {tensor.name!r}")
+        if operand.slices and sum(operand.slices) != tensor.size:
+            cause = f"its slices add up to {sum(operand.slices)}, but the tensor has {tensor.size} bytes"
+            raise InputError(cause, f"{place}, operand {tensor.name!r}")
+
+
 def _check_windows(op: Op, tensors: Mapping[str, Tensor], place: str) -> None:
-    for operand in (each for each in op.inputs if each.window):
-        for name in (operand.tensor, op.outputs[0].tensor):
+    for operand in op.inputs:
+        for name in (operand.tensor, op.outputs[0].tensor) if operand.window else ():
             if tensors[name].rows is None:
                 raise InputError(
                     f"its 'window' needs 'rows' on tensor {name!r}", f"{place}, operand {operand.tensor!r}"
@@ -161,7 +173,19 @@ def _check_graph_tensor(tensor: Tensor, *, written: bool) -> None:
         raise InputError(f"its kind is {tensor.kind!r}, but no op writes it", place)
 
 
+def is_in_order(prerequisites: Mapping[T, Collection[T]]) -> bool:
+    """Whether each op is listed after all that it waits for, as in most files."""
+    listed: set[T] = set()
+    for op, earlier in prerequisites.items():
+        if not listed.issuperset(earlier):
+            return False
+        listed.add(op)
+    return True
+
+
 def check_acyclic(prerequisites: Mapping[str, Collection[str]], *, reorder: bool) -> None:
+    if is_in_order(prerequisites):
+        return
     try:
         TopologicalSorter(prerequisites).prepare()
     except CycleError as error:
@@ -184,4 +208,8 @@ def _unique(what: str, names: Sequence[str]) -> set[str]:
 def _known(what: str, names: Iterable[str], known: Collection[str], place: str) -> None:
     for name in names:
         if name not in known:
-            raise InputError(f"unknown {what} {name!r}{suggestion(name, sorted(known))}", place)
+            raise _unknown(what, name, known, place)
+
+
+def _unknown(what: str, name: str, known: Collection[str], place: str) -> InputError:
+    return InputError(f"unknown {what} {name!r}{suggestion(name, sorted(known))}", place)

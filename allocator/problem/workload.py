@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
+from operator import attrgetter
 from typing import Annotated, Literal, TypeAlias
 
 from allocator.base.pickling import public
@@ -27,6 +27,8 @@ from allocator.problem.declarations import (
 Kind: TypeAlias = Literal["input", "output", "intermediate", "constant", "state"]
 ALWAYS_LIVE = ("constant", "state")
 Way: TypeAlias = Literal["read", "write"]
+READ: Way = "read"
+WRITE: Way = "write"
 Time: TypeAlias = Annotated[int, integer(-(2**62), 2**62)]
 MOST_BUFFERS = 8
 _BufferCount: TypeAlias = Annotated[int, integer(1, MOST_BUFFERS)]
@@ -181,6 +183,7 @@ class View:
         validate(self, "view")
 
 
+_WINDOW, _SLICES = attrgetter("window"), attrgetter("slices")
 _OPERAND_OR_NAME = ValueType(
     lambda value: value if isinstance(value, Operand) else Operand(fields.name(value)),
     {"anyOf": [value_type(Name).schema, value_type(Operand).schema]},
@@ -216,33 +219,36 @@ class Op(_OpArguments):
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
 
-    @cached_property
+    @property
     def parts(self) -> int:
         """How many commands it runs as."""
-        return next((len(operand.slices) for operand in self.inputs if operand.slices), 1)
+        for operand in self.inputs:
+            if operand.slices:
+                return len(operand.slices)
+        return 1
 
     @property
     def operands(self) -> list[tuple[Way, Operand]]:
         """The inputs, then the outputs."""
-        return [*(("read", o) for o in self.inputs), *(("write", o) for o in self.outputs)]
+        return [*zip(repeat(READ), self.inputs), *zip(repeat(WRITE), self.outputs)]
 
     @property
     def has_windows(self) -> bool:
-        return any(operand.window for operand in self.inputs)
+        return any(map(_WINDOW, self.inputs))
 
     def _fault(self) -> str | None:
         return self._slicing_fault() or self._pair_fault() or self._window_fault()
 
     def _window_fault(self) -> str | None:
-        if any(operand.window for operand in self.outputs):
+        if any(map(_WINDOW, self.outputs)):
             return "only inputs may have a 'window'"
         if self.has_windows and len(self.outputs) != 1:
             return f"an op with a 'window' has one output, not {len(self.outputs)}"
         return None
 
     def _slicing_fault(self) -> str | None:
-        counts = sorted({len(operand.slices) for operand in self.inputs if operand.slices})
-        if any(operand.slices for operand in self.outputs):
+        counts = sorted(set(map(len, filter(None, map(_SLICES, self.inputs)))))
+        if any(map(_SLICES, self.outputs)):
             return "only inputs may have 'slices'"
         if len(counts) > 1:
             return f"its sliced inputs must have the same number of slices, not {counts}"

@@ -1,7 +1,7 @@
 """A plan's commands, resolved to engines and ranges of bytes. Every back end and picture reads them here."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -39,15 +39,15 @@ class Program:
     """The commands of a valid plan. Each is resolved on request, since few readers need them all."""
 
     def __init__(
-        self, instance: Instance, buffers: Iterable[Buffer], commands: Sequence[Command] | None
+        self, instance: Instance, buffers: Mapping[str, Buffer], commands: Sequence[Command] | None
     ) -> None:
         self.instance, self.commands = instance, commands or ()
-        self.buffers = {buffer.name: buffer for buffer in buffers}
+        self.buffers = buffers
         self._plain: dict[tuple[int, int], Work] = {}
 
     @staticmethod
     def of(instance: Instance, plan: Plan) -> "Program":
-        return Program(instance, plan.buffers if plan.commands else (), plan.commands)
+        return Program(instance, plan.buffer_named if plan.commands else {}, plan.commands)
 
     def path(self, copy: CopyCommand) -> Path:
         return self.instance.chip.path_between[

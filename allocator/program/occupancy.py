@@ -58,10 +58,10 @@ class Occupancy:
         if commands is None:
             self._add_live_ranges(instance.columns)
         else:
-            for pool, intervals in self._graph_intervals(Program(instance, self._buffers, commands)).items():
-                self._held[pool] = _table(
-                    self._buffers.find([each.buffer.name for each in intervals]), intervals
-                )
+            row_of = {name: row for row, name in enumerate(self._buffers.values("name"))}
+            program = Program(instance, dict(zip(row_of, self._buffers, strict=True)), commands)
+            for pool, intervals in self._graph_intervals(program).items():
+                self._held[pool] = _table([row_of[each.buffer.name] for each in intervals], intervals)
 
     def intervals(self, pool: str, moment: int | None = None) -> list[LiveInterval]:
         """All that a pool holds, or what it holds at one moment."""
@@ -163,6 +163,8 @@ class Occupancy:
         viewed = {
             name for op in instance.ops or () for view in op.views for name in (view.input, view.output)
         }
+        if not viewed:
+            return by_pool
         for pool, intervals in by_pool.items():
             self.shared[pool] += _aliased(
                 [each for each in intervals if each.buffer.tensor in viewed], self.shared[pool]

@@ -58,6 +58,7 @@ def hazards(
     pools: defaultdict[int, _Bytes] = defaultdict(_Bytes)
     # A buffer of no bytes still orders its writer and readers, so it gets one byte of a pool of its own.
     memories = [pools[slot.pool] if slot.size else _Bytes() for slot in slots]
+    wholes = [_addresses(slot, offsets[index], None) for index, slot in enumerate(slots)]
     has_stripes = any(isinstance(step, OpStep) and step.stripe for step in steps)
     final = {step.task: position for position, step in enumerate(steps) if isinstance(step, OpStep)}
     writers, ended, begun = [_NOBODY] * len(slots), dict[Task, int](), set[Task]()
@@ -80,13 +81,15 @@ def hazards(
         reads = len(step.inputs)
         for at, slot in enumerate(step.slots):
             touch = memories[slot].read if at < reads else memories[slot].write
-            for low, high in _addresses(slots[slot], offsets[slot], spans[at] if spans else None):
+            for low, high in _addresses(slots[slot], offsets[slot], spans[at]) if spans else wholes[slot]:
                 earlier.update(touch(low, high, position, engine))
             if at >= reads:
                 writers[slot] = position
             elif spans is None:  # A view is there only once its op has run, although that wrote nothing.
                 earlier.add(writers[slot])
-        yield earlier - {_NOBODY, position}
+        earlier.discard(_NOBODY)
+        earlier.discard(position)
+        yield earlier
 
 
 def _addresses(slot: Slot, offset: int, spans: Sequence[Range] | None) -> list[Range]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from allocator.packing.problem import UNPINNED, InPlacePair, Packing, reduced_base
 from allocator.schedule.coalescing import Coalescer
 from allocator.schedule.groups import Extent, Group
-from allocator.schedule.liveness import live_intervals
+from allocator.schedule.liveness import LiveInterval, live_intervals
 from allocator.schedule.model import Schedule
 from allocator.schedule.steps import OpStep
 
@@ -30,7 +31,7 @@ class Packings:
     """Works out a schedule's liveness once, for the packing problems of any of its pools."""
 
     def __init__(self, schedule: Schedule) -> None:
-        self._schedule, self._intervals = schedule, live_intervals(schedule)
+        self._schedule = schedule
         self._times = schedule.times or [(at, at + 1) for at in range(len(schedule.steps))]
         self._end = max((end for _, end in self._times), default=0) + 1
         self.members = defaultdict[int, list[int]](list)
@@ -43,6 +44,10 @@ class Packings:
             for position, step in enumerate(schedule.steps)
             if isinstance(step, OpStep) and step.task.sharings
         ]
+
+    @cached_property
+    def _intervals(self) -> list[list[LiveInterval]]:
+        return live_intervals(self._schedule)
 
     def of(self, pool: int, *, with_views: bool = True, intact: Collection[int] = ()) -> PoolPacking | None:
         """`None` if an accumulator or a required view cannot be. The `intact` slots last to the end."""
