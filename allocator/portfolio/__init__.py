@@ -56,8 +56,10 @@ def _solve_graph(instance: Instance, options: SolveOptions, incumbent: Incumbent
     from allocator.portfolio import graph_methods
     from allocator.portfolio.graph_state import GraphState
     from allocator.portfolio.warm_start import started_from
+    from allocator.search.views import early_copy_cycles
 
     tables = graph_tables(instance, options.removals)
+    incumbent.leeway = early_copy_cycles(tables)
     starts = [started_from(instance, tables, options, incumbent)] if options.warm_start else []
     state = GraphState(tables, incumbent, partial(graph_methods.solve, options.solver), starts)
     state.solve(state, budget)

@@ -53,6 +53,8 @@ class Incumbent:
         self.lower_bounds = Figures(Fraction(0), 0)
         """No plan has a lower peak, and none has fewer cycles."""
         self.bound_method: str | None = None
+        self.leeway = 0
+        """The cycles that a plan may save by means that no prover knows. Every proof allows for them."""
         self._proved = Fraction(0), Fraction(0)
         """Lower bounds on the objective and on the tie-break."""
         self._proved_infeasible = False
@@ -119,6 +121,8 @@ class Incumbent:
         tie: Fraction | int = 0,
     ) -> None:
         """Records lower bounds over the whole plan space; `tie` is over its optimal plans."""
+        spared, spared_tie = self.objective.rank(Figures(Fraction(0), self.leeway))
+        cycles, objective, tie = cycles - self.leeway, objective - spared, tie - spared_tie
         with self._lock:
             before = self._proved[0]
             self.lower_bounds = Figures(
@@ -126,8 +130,8 @@ class Incumbent:
             )
             implied, implied_tie = self.objective.rank(self.lower_bounds)
             self._proved = (
-                max(before, Fraction(objective), implied),
-                max(self._proved[1], Fraction(tie), implied_tie),
+                max(before, objective, implied),
+                max(self._proved[1], tie, implied_tie),
             )
             if self._proved[0] > before and not self._proved_infeasible:
                 self.bound_method = method

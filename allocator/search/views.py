@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from allocator.base.budget import Budget
 from allocator.graph.records import Task
+from allocator.graph.tables import Tables
+from allocator.problem.accesses import work_of
 from allocator.problem.sharing import Sharing
 from allocator.schedule.addresses import pack_and_offer
 from allocator.schedule.incumbent import Incumbent
@@ -46,3 +48,23 @@ def choose(schedule: Schedule, incumbent: Incumbent, budget: Budget) -> None:
 def _changes(by_op: list[list[tuple[Task, Sharing]]]) -> Iterator[frozenset[tuple[Task, Sharing]]]:
     yield from (frozenset(own) for own in by_op if own)
     yield from (frozenset([view]) for own in by_op if len(own) > 1 for view in own)
+
+
+def early_copy_cycles(tables: Tables) -> int:
+    """The most that a plan can save by copying views while their ops still run, which no search does.
+
+    A view's bytes are there before its op ends, and the op may take time over bytes that are not shared.
+    """
+    total = 0
+    for task in (each for each in tables.tasks if each.views):
+        lengths = [0]
+        for output in (use for use in task.outputs if use.value.candidates.copies):
+            work = work_of(task.spec, shared=[view for view in task.views if view.output == output.position])
+            slowest = [
+                max((moved.cycles(tables.chip, tables.pools[pool]) for pool in use.pools), default=0)
+                for use, moved in zip(task.uses, work.transfers, strict=True)
+            ]
+            if not work.transfers[output.position].size:
+                lengths.append(max(work.compute, sum(slowest)))
+        total += max(lengths)
+    return total

@@ -121,3 +121,17 @@ def test_an_input_of_which_no_row_is_needed_may_come_in_tiles_over_two_hops():
         ops=[Op("f", [far_window], ["y"])],
     )
     assert solve(instance, objective="peak").peak < 64
+
+
+def test_the_bound_allows_for_a_view_that_is_copied_while_its_op_still_runs():
+    instance = Instance(
+        pools=[Pool("a", read_bandwidth=1), Pool("b", weight=0)],
+        paths=[Path("a", "b")],
+        tensors=[Tensor("x", 32, home="a"), Tensor("y", 4, home="b")],
+        ops=[Op("slice", ["x"], [Operand("y", pools=["a"])], views=[View("y", "x")])],
+    )
+    plan = solve(instance, time_limit=2)
+    hasty = [replace(each, waits=(), start=None, end=None) for each in plan.commands]
+    hasty = replace(plan, commands=hasty, cycles=28, objective=32 + 28, status="feasible")
+    allocator.check(instance, hasty)
+    assert plan.bound <= hasty.objective < plan.objective
