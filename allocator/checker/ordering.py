@@ -69,5 +69,8 @@ def _merged(one: _Clock, other: _Clock, blank: _Clock) -> _Clock:
         return one
     if one is blank:
         return other
-    merged = tuple(map(max, one, other) if blank[0] == -1 else map(_merged, one, other, blank))
+    if blank[0] == -1:
+        merged = tuple([mine if mine > its else its for mine, its in zip(one, other, strict=True)])
+    else:
+        merged = tuple(map(_merged, one, other, blank))
     return one if merged == one else other if merged == other else merged

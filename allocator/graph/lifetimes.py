@@ -60,7 +60,8 @@ def lifetime_graph(instance: Instance) -> LifetimeGraph:
     else:
         builder = _Builder(instance)
         graph.graph.update(tensors=builder.tensors, reorder=instance.reorder)
-        graph.add_nodes_from(builder.nodes)
+        for node, attributes in builder.nodes:  # `add_nodes_from` raises and catches an error for each.
+            graph.add_node(node, **attributes)
         graph.add_edges_from(builder.edges)
     return graph
 

@@ -86,8 +86,8 @@ def _with_readers_first(tasks: Sequence[Task]) -> Sequence[Task]:
     added: dict[Task, list[Task]] = {}
     reordered = []
     for task in tasks:
-        for value in (task.uses[each.input].value for each in task.overlaps if each.required):
-            if value.candidates.copies:
+        for overlap in task.overlaps:
+            if not overlap.required or (value := task.uses[overlap.input].value).candidates.copies:
                 continue
             if value.kept:
                 value.candidates = _NOWHERE

@@ -39,8 +39,8 @@ _Search = Callable[[Budget], bool]
 """Runs for one time slice, and returns true if it has nothing more to try."""
 
 
-def improve(best: BestPacking, budget: Budget) -> None:
-    """Searches until the packing is settled, time is up, or more time is unlikely to help."""
+def run_searches(best: BestPacking, budget: Budget) -> None:
+    """Runs the searches that suit the packing. On a small one, the exact search first gets a turn alone."""
     if best.settled or budget.deadline.expired:
         return
     if len(best.layout.packing.conflicts) and "intervals" not in budget.without:
@@ -143,7 +143,7 @@ class _Portfolio:
 
             pass_on()
             with inner.reporting(pass_on):
-                improve(inner, budget)
+                run_searches(inner, budget)
         return False
 
     def _break_out(self, budget: Budget) -> bool:

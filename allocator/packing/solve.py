@@ -12,7 +12,6 @@ from allocator.packing.best import BestPacking
 from allocator.packing.bounds.load import layout_bound
 from allocator.packing.first_fit.fitter import Fitter, by_size
 from allocator.packing.layout import Layout
-from allocator.packing.portfolio import improve
 from allocator.packing.problem import Packed, Packing
 from allocator.packing.skyline.search import skyline
 from allocator.problem.objective import ANY_SIZE
@@ -39,6 +38,14 @@ def pack(
     return best.packed
 
 
+def improve(best: BestPacking, budget: Budget) -> None:
+    """Searches until the packing is settled, time is up, or more time is unlikely to help."""
+    if not best.settled and not budget.deadline.expired:
+        from allocator.packing import portfolio  # First fit often suffices, and should not wait for this.
+
+        portfolio.run_searches(best, budget)
+
+
 def quick_pack(packing: Packing) -> Packed:
     """The quickest valid offsets, no worse than first fit by decreasing size."""
     return pack(packing, Budget(Deadline(0)), good_enough=ANY_SIZE)
@@ -47,7 +54,7 @@ def quick_pack(packing: Packing) -> Packed:
 def first_packing(
     packing: Packing, deadline: Deadline, good_enough: int = 0, hint: IntArray | None = None
 ) -> BestPacking | None:
-    """Where `pack` starts, however little time there is. `None` if the pins cannot hold."""
+    """The offsets from which `pack` starts, however little time there is. `None` if the pins clash."""
     fitter = Fitter(Layout(packing))
     if not fitter.pins_hold():
         return None
@@ -62,7 +69,7 @@ def first_packing(
 
 
 def _by_size(fitter: Fitter) -> IntArray:
-    """A skyline stands in where first fit would take quadratic time: thousands live among 100,000."""
+    """First fit by decreasing size. A skyline stands in where thousands are live, and that would be slow."""
     layout, sizes = fitter.layout, fitter.layout.packing.sizes
     offsets = fitter.fit(by_size(sizes), linear=True)
     if offsets is None:

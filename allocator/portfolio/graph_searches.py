@@ -7,9 +7,8 @@ from allocator import cpsat
 from allocator.base.budget import Budget
 from allocator.base.timings import Seconds
 from allocator.native.arrays import IntArray
-from allocator.packing.portfolio import improve
 from allocator.packing.problem import Packing
-from allocator.packing.solve import first_packing, pack
+from allocator.packing.solve import first_packing, improve, pack
 from allocator.portfolio.graph_state import GraphState
 from allocator.portfolio.range_searches import cpsat_on_packing
 from allocator.problem.hardware import Pool, is_free

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import accumulate, pairwise
 from math import ceil
+from operator import attrgetter
 from typing import NamedTuple
 
 from allocator.problem import cost
@@ -66,7 +67,7 @@ class OpSpec(NamedTuple):
 
     @property
     def is_sliced(self) -> bool:
-        return self.parts > 1 or any(operand.cuts for operand in self.operands)
+        return self.parts > 1 or any(map(attrgetter("cuts"), self.operands))
 
     @property
     def views(self) -> tuple[Sharing, ...]:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from itertools import chain, compress, count, islice, repeat
 from operator import attrgetter, is_not
+from types import MemberDescriptorType
 from typing import Any, NamedTuple, TypeAlias, TypeVar, overload
 
 import numpy as np
@@ -100,7 +101,10 @@ class Columns(Sequence[T]):
         if self._rows is None:
             rows = tuple(map(object.__new__, repeat(self.kind, self._length)))
             for field in defaults(self.kind):
-                deque(map(object.__setattr__, rows, repeat(field), self.values(field)), maxlen=0)
+                if isinstance(slot := getattr(self.kind, field, None), MemberDescriptorType):
+                    deque(map(slot.__set__, rows, self.values(field)), maxlen=0)
+                elif field in self._columns:  # Otherwise the class has the default.
+                    deque(map(object.__setattr__, rows, repeat(field), self.values(field)), maxlen=0)
             self._rows = rows
         return self._rows
 

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import groupby, pairwise
 from operator import itemgetter
@@ -94,13 +95,14 @@ class Occupancy:
         moment = int(moments[loads.argmax()])
         return Fullest(moment, int(loads.max()), self.intervals(pool, moment))
 
+    @cached_property
+    def _op_spans(self) -> list[tuple[str, int, int]]:
+        spans = zip(self._commands, self.spans, strict=True)
+        return [(command.op, start, end) for command, (start, end) in spans if isinstance(command, OpCommand)]
+
     def op_near(self, moment: int) -> tuple[str, str] | None:
         """`at` and an op that is running, or else `before` the next op, or else `after` the last."""
-        ops = [
-            (command.op, *span)
-            for command, span in zip(self._commands, self.spans, strict=True)
-            if isinstance(command, OpCommand)
-        ]
+        ops = self._op_spans
         if running := [op for op, start, end in ops if start <= moment < end]:
             return "at", running[-1]
         if coming := [op for op, start, _ in ops if start > moment]:

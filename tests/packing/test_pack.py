@@ -12,9 +12,8 @@ from allocator.packing.first_fit import fitter as first_fit_module
 from allocator.packing.first_fit.fitter import Fitter, by_size
 from allocator.packing.fusing import fuse
 from allocator.packing.intervals.recognition import as_live_ranges
-from allocator.packing.portfolio import improve
 from allocator.packing.problem import InPlacePair
-from allocator.packing.solve import first_packing, pack, quick_pack
+from allocator.packing.solve import first_packing, improve, pack, quick_pack
 from allocator.problem.objective import ANY_SIZE, DEFAULT_WEIGHTS, Objective
 from tests.oracles.packing_cases import as_conflicts, faults, network, optimum, packing_of, random_packing
 

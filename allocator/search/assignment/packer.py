@@ -9,8 +9,7 @@ from allocator.base.budget import Budget
 from allocator.graph.ranges import LiveRanges
 from allocator.native.arrays import IntArray
 from allocator.packing.best import BestPacking
-from allocator.packing.portfolio import improve
-from allocator.packing.solve import first_packing
+from allocator.packing.solve import first_packing, improve
 from allocator.schedule.incumbent import Incumbent
 
 
