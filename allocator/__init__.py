@@ -12,7 +12,7 @@ from allocator.base.version import VERSION
 if TYPE_CHECKING:
     from allocator.analysis.compare import Row, compare
     from allocator.analysis.pareto import pareto
-    from allocator.api import check, load, load_plan, save, solve
+    from allocator.api import check, load, load_plan, rewritten, save, solve
     from allocator.base.errors import (
         AllocatorError,
         AllocatorWarning,
@@ -32,10 +32,13 @@ if TYPE_CHECKING:
         Command,
         CopyCommand,
         Explanation,
+        InnerPlan,
         OpCommand,
         Plan,
+        Rewrite,
         Status,
         TflmArena,
+        TflmLoop,
         Traffic,
     )
     from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor, View, Window
@@ -51,6 +54,7 @@ __all__ = [
     "Engine",
     "Explanation",
     "Gap",
+    "InnerPlan",
     "InputError",
     "Instance",
     "InvalidPlanError",
@@ -63,11 +67,13 @@ __all__ = [
     "Path",
     "Plan",
     "Pool",
+    "Rewrite",
     "Row",
     "Status",
     "Target",
     "Tensor",
     "TflmArena",
+    "TflmLoop",
     "Traffic",
     "View",
     "Weights",
@@ -81,6 +87,7 @@ __all__ = [
     "load_plan",
     "load_target",
     "pareto",
+    "rewritten",
     "save",
     "solve",
 ]
@@ -88,7 +95,7 @@ __all__ = [
 _MODULES = {
     "analysis.compare": "Row compare",
     "analysis.pareto": "pareto",
-    "api": "check load load_plan save solve",
+    "api": "check load load_plan rewritten save solve",
     "base.errors": "AllocatorError AllocatorWarning InputError InvalidPlanError MissingExtraError",
     "formats.networkx": "from_networkx",
     "formats.targets": "Engine Target load_target",
@@ -97,7 +104,10 @@ _MODULES = {
     "problem.hardware": "Path Pool",
     "problem.instance": "Instance",
     "problem.objective": "Weights",
-    "problem.plan": "Buffer Command CopyCommand Explanation OpCommand Plan Status TflmArena Traffic",
+    "problem.plan": (
+        "Buffer Command CopyCommand Explanation InnerPlan OpCommand Plan Rewrite Status TflmArena TflmLoop "
+        "Traffic"
+    ),
     "problem.workload": "Gap Op Operand Overlap Tensor View Window",
 }
 """The public names that each module defines."""

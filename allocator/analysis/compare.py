@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from allocator import portfolio
+from allocator.backends.rewrites import restate
 from allocator.base.errors import InputError
 from allocator.base.pickling import public
 from allocator.portfolio.options import BASELINES, SolveOptions
@@ -87,10 +88,11 @@ def compared(
 def _run(run: tuple[str, Instance, SolveOptions]) -> tuple[Row, bool]:
     name, instance, options = run
     started, interrupted = time.perf_counter(), False
+    instance, options, expand = restate(instance, options)
     try:
-        plan = portfolio.solve(instance, options)
+        plan = expand(portfolio.solve(instance, options))
     except portfolio.Interrupted as stop:
-        plan, interrupted = stop.plan, True
+        plan, interrupted = expand(stop.plan), True
     row = Row(
         instance=name,
         solver=options.solver,

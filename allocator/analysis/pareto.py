@@ -17,6 +17,7 @@ from allocator import checker, portfolio
 from allocator.analysis.explain.no_plan import why_no_plan
 from allocator.analysis.explain.peak import what_sets_peak
 from allocator.analysis.explain.relaxation import restated
+from allocator.backends.rewrites import restate
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
 from allocator.portfolio.options import SolveOptions
@@ -93,6 +94,11 @@ def pareto(
     """
     options = SolveOptions(time_limit=time_limit, workers=workers, seed=seed)
     points = _Arguments(instance, points, executor).points
+    instance, options, expand = restate(instance, options)
+    return list(map(expand, _front(instance, options, points, executor)))
+
+
+def _front(instance: Instance, options: SolveOptions, points: int, executor: Executor | None) -> list[Plan]:
     whole = Deadline(options.time_limit)
     items = len(instance.tensors) + sum(op.parts for op in instance.ops or ())
     searching = whole.within(_SEARCH_SHARE * options.time_limit - Seconds.FINISH_POINT_ITEM * items * points)

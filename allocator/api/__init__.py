@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from allocator import checker, portfolio
 from allocator.analysis.explain.peak import what_sets_peak
 from allocator.api import loading, saving
+from allocator.backends import rewrites
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats.files import FileName, check_output, name_of, write_atomically
 from allocator.graph.removals import Removals
@@ -56,8 +57,8 @@ def load(
         dims: For `.onnx`, the values of symbolic dimensions.
         in_place: For `.onnx`, whether elementwise ops and softmax may write over their inputs.
         views: For a model file, whether reshapes, slices, splits and concatenations may share bytes.
-        cascade: For a model file, whether ops may run as stripes. Without a target, a `.tflite` is
-            rewritten into loops for TFLite Micro.
+        cascade: For a model file, whether ops may run as stripes. Without a target, `solve` then
+            rewrites a `.tflite` into loops for TFLite Micro.
     """
     from allocator.formats.targets import Target, load_target
 
@@ -106,7 +107,7 @@ def save(
         return None
     _expect("plan", plan, Plan)
     if plan.found:
-        checker.check(instance, plan)
+        check(instance, plan)
     return saving.save(
         path, instance, plan, original=original, baseline=checked("baseline", fields.flag, baseline)
     )
@@ -175,15 +176,18 @@ def solve(
     if not COMPILED:
         message = "the kernels are not compiled, so searches are far slower; reinstall with a C compiler"
         warnings.warn(message, AllocatorWarning, stacklevel=2)
+    instance, settings, expand = rewrites.restate(instance, settings)
+    searching = time.monotonic()
     plan = portfolio.solve(instance, settings, interruptible=True)
     if not plan.found and plan.reason != portfolio.INTERRUPTED:
         spent = (
             (1 - settings.explaining_share) * settings.time_limit
             if reproducible
-            else time.monotonic() - started
+            else time.monotonic() - searching
         )
         left = max(0.0, settings.time_limit - spent)
         plan = _explained_failure(instance, plan, replace(settings, time_limit=left, explaining_share=0))
+    plan = expand(plan)
     drawable = replace(plan, seconds=None if reproducible else round(time.monotonic() - started, 3))
     if plan.found:
         object.__setattr__(drawable, "explanation", partial(what_sets_peak, instance, plan))
@@ -229,9 +233,18 @@ def _explained_failure(instance: Instance, plan: Plan, settings: SolveOptions) -
 
 def check(instance: Instance, plan: Plan) -> None:
     """Checks anyone's plan, trusting only the instance. Raises `InvalidPlanError` if it is wrong."""
+    checker.check(rewritten(instance, plan), plan)
+
+
+def rewritten(instance: Instance, plan: Plan) -> Instance:
+    """The instance whose tensors and ops a plan names.
+
+    That is `instance` itself, except for a TFLite model with loops or subgraphs. There each loop is one op,
+    and the workspaces have the sizes that the plan's `rewrite` gives them.
+    """
     _expect("instance", instance, Instance)
     _expect("plan", plan, Plan)
-    checker.check(instance, plan)
+    return rewrites.rewritten(instance, plan)
 
 
 def _expect(name: str, value: object, kind: type) -> None:

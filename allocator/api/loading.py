@@ -40,8 +40,6 @@ _MOST_BYTES = {
 }
 _ARRAYS = (*c_array.SOURCES, ".h", *c_array.HEADERS)
 _SAME_AS = {".tsv": ".csv"} | dict.fromkeys(_ARRAYS, ".tflite")
-_CHOOSING_SHARE = 0.4
-"""Of the time limit, the most that choosing a model's loops may take."""
 
 FORMAT_OF_OPTION = {
     "overlap": (".tflite",),
@@ -108,9 +106,8 @@ def load(
     cascade: bool = False,
     keep_order: bool = False,
     verify: bool = False,
-    time_limit: float = 10,
 ) -> Instance:
-    """The last three are the command's flags. They bear on the loops and subgraphs of a TFLite model."""
+    """Reads an instance, as `allocator.load` does. Only the command has the last two flags."""
     source = path if isinstance(path, Source) else read_source(path)
     given = {
         "overlap": overlap != "none",
@@ -128,7 +125,7 @@ def load(
             if given[option] and source.format not in kinds:
                 raise InputError(f"{option!r} is only for {' and '.join(kinds)} files")
         if source.format == ".tflite":
-            from allocator.backends import tflm
+            from allocator.backends.tflm.importing import import_model
             from allocator.frontends.tflite.importer import import_for_target
             from allocator.frontends.tflite.options import RuntimeOptions
 
@@ -145,10 +142,7 @@ def load(
                 return import_for_target(
                     source.data, source.file, target, options, views=views, cascade=cascade
                 )
-            seconds = _CHOOSING_SHARE * time_limit
-            return tflm.import_model(
-                source.data, source.file, options, views=views, cascade=cascade, seconds=seconds
-            )
+            return import_model(source.data, source.file, options, views=views, cascade=cascade)
         if source.format == ".onnx":
             from allocator.frontends import onnx
 

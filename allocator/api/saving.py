@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from allocator.analysis.explain.peak import what_sets_size
 from allocator.api.baseline import best_baseline
 from allocator.api.loading import Source, read_source
+from allocator.backends.rewrites import rewritten
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats import c_array
 from allocator.formats.csv import minimalloc_csv
@@ -19,26 +20,40 @@ from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 
 if TYPE_CHECKING:
-    from allocator.backends.tflm import ModelWriter, PlannedModel
+    from allocator.backends.tflm.planned import ModelWriter, PlannedModel
 
 TRACE, MODEL = ".trace.json", ".pbtxt"
 ARRAYS = (*c_array.SOURCES, *c_array.HEADERS)
 MODELS = (".tflite", *ARRAYS)
 FORMATS = (".json", ".csv", *MODELS, ".h", ".html", ".svg", TRACE)
 FORMATS_WITHOUT_A_PLAN = (".json", ".html", ".svg")
-"""These can say or show why there is no plan."""
+"""The formats that can say or show why there is no plan."""
+_CUT_SHORT = (
+    "The time limit cut the choice of loops short, so another machine may write another file. A larger "
+    "--time-limit lets it finish."
+)
 
 
 class Result(NamedTuple):
     """A plan, and all else that goes into its files."""
 
+    instance: Instance
+    """The instance that the plan is for, which the plan may have rewritten."""
     plan: Plan
     source: Source | None = None
     model: "PlannedModel | None" = None
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (*self.model.warnings, *self.model.notes) if self.model else ()
+        return (*self.warnings, *(self.model.notes if self.model else ()))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The notes that even a quiet build must show."""
+        found = self.model.warnings if self.model else ()
+        if self.plan.rewrite and not self.plan.rewrite.finished:
+            return (*found, _CUT_SHORT)
+        return found
 
 
 class Finisher:
@@ -52,24 +67,25 @@ class Finisher:
         *,
         needs_model: bool = False,
     ) -> None:
-        self._source = source
+        self._instance, self._source = instance, source
         self._writer: ModelWriter | None = None
         for path in paths:
             _check_form(path, instance, source)
         if source and source.format == ".tflite":
-            from allocator.backends import tflm
+            from allocator.backends.tflm import planned
 
             needs_model |= any(format_of(path) in MODELS for path in paths)
             try:
-                self._writer = tflm.ModelWriter(source.data, source.file, instance)
+                self._writer = planned.ModelWriter(source.data, source.file, instance)
             except InputError:
                 if needs_model:
                     raise
 
     def result(self, plan: Plan) -> Result:
-        """For a model that can take the plan, only the finished file tells whether it keeps the limits."""
-        model = self._writer.planned(plan) if self._writer else None
-        return Result(model.plan if model else plan, self._source, model)
+        """The plan with its model, if any. Only the finished file tells whether it keeps the limits."""
+        instance = rewritten(self._instance, plan)
+        model = self._writer.planned(instance, plan) if self._writer else None
+        return Result(instance, model.plan if model else plan, self._source, model)
 
 
 def format_of(path: FileName) -> str:
@@ -124,11 +140,9 @@ def render_instance(path: FileName, instance: Instance) -> str:
     return text
 
 
-def render(
-    path: FileName, instance: Instance, result: Result, baseline: tuple[str, Plan] | None = None
-) -> bytes | str:
+def render(path: FileName, result: Result, baseline: tuple[str, Plan] | None = None) -> bytes | str:
     """`path` has passed `check_output` and a `Finisher`. A page draws `baseline` beside the plan."""
-    kind, plan, source = format_of(path), result.plan, result.source
+    kind, instance, plan, source = format_of(path), result.instance, result.plan, result.source
     if not plan.found and kind not in FORMATS_WITHOUT_A_PLAN:
         cause = plan.reason if plan.tflm else f"the status is {plan.status!r}"
         raise InputError(f"there is no plan to write: {cause}", file=name_of(path))
@@ -151,7 +165,9 @@ def render(
     from allocator.report import html, svg, trace
 
     if kind == ".html":
-        if baseline and plan.tflm and plan.status == "feasible":  # The instance's own bound may not hold.
+        if (
+            baseline and (plan.tflm or plan.rewrite) and plan.status == "feasible"
+        ):  # The instance's own bound may not hold.
             baseline = baseline[0], replace(baseline[1], status="feasible", bound=plan.bound)
         title = Path(source.file).name if source else ""
         return html.render(instance, plan, baseline, title=title, explain=what_sets_size)
@@ -175,9 +191,11 @@ def save(
             minimalloc_csv.check_original(instance, source.sheet)
     result = finisher.result(plan)
     greedy = (
-        best_baseline(replace(instance, objective=plan.weights)) if baseline and kind == ".html" else None
+        best_baseline(replace(result.instance, objective=plan.weights))
+        if baseline and kind == ".html"
+        else None
     )
-    write_atomically(path, render(path, instance, result, greedy))
+    write_atomically(path, render(path, result, greedy))
     notes = result.notes if kind in MODELS else ()
     for note in (*array_warnings([path], result), *notes):
         warnings.warn(note, AllocatorWarning, stacklevel=3)

@@ -44,11 +44,13 @@ class Seconds:
 
     # Cascades.
     CASCADE_OP = 2e-4  # To add one op to a run, and price the result.
+    ROUTE_EDGE = 2e-6  # For each edge, to find one family of shortest paths.
     FINISH_STRIPE = 3e-4
 
     # Loops for TFLite Micro.
+    SKETCH_OP = 1e-5  # To add one op to the rough price of a loop.
     LOOP_OP = 6e-5  # To make and price one op of a loop's body.
-    LOOP_PATH_OP, LOOP_TRIAL_OP = 4e-4, 1e-3  # For each op of the model.
+    LOOP_TRIAL_OP = 1e-3  # For each op of the model.
 
     # CP-SAT.
     IMPORT_CPSAT = 0.6

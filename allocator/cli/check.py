@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from allocator import checker
 from allocator.api import loading, saving
+from allocator.backends.rewrites import rewritten
 from allocator.base.errors import VERDICT_IN_WORDS, InputError, InvalidPlanError
 from allocator.base.text import printable
 from allocator.cli import inputs, terminal
@@ -11,8 +12,7 @@ from allocator.cli.terminal import Exit
 from allocator.report.summary import describe
 
 EXAMPLES = """\
-Give the same flags that the plan was made with, since they are part of the instance. For a .tflite with
---cascade and no --target, that includes --time-limit.
+Give the same flags that the plan was made with, since they are part of the instance.
 
 examples:
   allocator check instance.json plan.json
@@ -38,12 +38,13 @@ def run(options: Namespace) -> Exit:
     plan = loading.load_plan(inputs.read("-") if options.plan == "-" else options.plan, instance)
     name = "The plan" if options.plan == "-" else printable(options.plan)
     try:
+        planned = rewritten(instance, plan)
         if options.arena_size is not None:  # Before the times: a plan that overflows is not just mistimed.
-            checker.check_safety(instance, plan)
+            checker.check_safety(planned, plan)
             result = saving.Finisher([], instance, source, needs_model=True).result(plan)
             if not result.plan.found:
                 raise InvalidPlanError([result.plan.reason or ""])
-        checker.check(instance, plan)
+        checker.check(planned, plan)
     except InvalidPlanError as error:
         heading = f"{name} is invalid. It is {VERDICT_IN_WORDS[error.verdict]}:"
         terminal.say("\n  ".join([heading, *map(printable, error.problems)]))

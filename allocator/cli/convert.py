@@ -2,7 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from allocator.api import saving
+from allocator.api import loading, saving
+from allocator.backends.rewrites import rewritten
+from allocator.base.errors import InputError, InvalidPlanError
 from allocator.cli import inputs, outputs
 from allocator.cli.terminal import Exit
 from allocator.formats.notes import notes_of
@@ -20,13 +22,21 @@ def declare(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE [-o OUT]... [options]"
     parser.add_argument("file", metavar="FILE", help=inputs.FILE_HELP)
     outputs.declare(parser, "write the instance as .json or .csv, or its CP-SAT model as .pbtxt (default: -)")
+    parser.add_argument("--plan", metavar="PLAN", help="for a .tflite, write it with this plan's loops")
     inputs.declare_as_for_solve(parser)
 
 
 def run(options: Namespace) -> Exit:
-    outputs.check(options.outputs, (".json", ".csv", saving.MODEL), [options.file, options.target])
+    outputs.check(
+        options.outputs, (".json", ".csv", saving.MODEL), [options.file, options.target, options.plan]
+    )
     loader, source = inputs.Loader(options, [options.file]), inputs.read(options.file)
     instance = loader.load(source)
+    if options.plan:
+        try:
+            instance = rewritten(instance, loading.load_plan(options.plan, instance))
+        except InvalidPlanError as error:
+            raise InputError(error.problems[0], file=options.plan) from None
     contents = {
         each: saving.render_instance(each, instance) for each in options.outputs or [outputs.STANDARD]
     }

@@ -93,13 +93,9 @@ def declare(parser: ArgumentParser, *, arena: bool = False) -> _ArgumentGroup:
 
 
 def declare_as_for_solve(parser: ArgumentParser) -> None:
-    """For a command that must arrive at the very instance that `solve` did, loops included."""
+    """Declares the flags of a command that must arrive at the very instance that `solve` did."""
     declare(parser, arena=True).add_argument(
-        "--time-limit",
-        type=values.seconds,
-        default=10.0,
-        metavar="S",
-        help="that of solve, on which loops depend",
+        "--time-limit", type=values.seconds, metavar="S", help="has no effect, since nothing is searched"
     )
 
 
@@ -163,7 +159,7 @@ class Loader:
             views=(tflite or onnx) and options.views,
             cascade=(tflite or onnx) and options.cascade,
             keep_order=options.keep_order,
-            **{key: getattr(options, key) for key in ("verify", "time_limit") if key in options},
+            verify=getattr(options, "verify", False),
         )
         with error_context(source.file):
             if self._capacities and not self._target:

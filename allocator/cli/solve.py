@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from allocator import api
 from allocator.api import loading, saving
 from allocator.api.baseline import best_baseline, better_of
+from allocator.backends.rewrites import is_rewritable
 from allocator.base.errors import InputError, MissingExtraError
 from allocator.cli import inputs, minimalloc, outputs, searching, terminal, values
 from allocator.cli.terminal import Exit
@@ -81,11 +82,8 @@ def run(options: Namespace) -> Exit:
     warm_start = loading.load_plan(options.warm_start, instance) if options.warm_start else None
     formats = [saving.format_of(output) or ".json" for output in options.outputs]
     notes = notes_of(instance) + ([] if options.reproducible else searching.slow_loading(options))
-    baseline = None
-    if ".html" in formats:
-        baseline = best_baseline(
-            instance, options.time_limit, _objective(options), reproducible=options.reproducible
-        )
+    # A page draws one instance, so the baseline of a model that is to be rewritten must wait.
+    baseline = None if is_rewritable(instance) else _baseline(instance, options)
     if source.format == ".tflite":  # Its planned model is made whether or not it is written.
         formats.append(".tflite")
     kept_back = outputs.writing_seconds(instance, formats)
@@ -111,7 +109,16 @@ def run(options: Namespace) -> Exit:
     if baseline and options.solver == "auto":
         plan = better_of(instance, plan, baseline[1], _objective(options))
     options.kept = instance, plan  # A process can then end without freeing them.
-    return _finish(options, instance, finisher.result(plan), baseline, notes, warm_start)
+    result = finisher.result(plan)
+    if is_rewritable(instance):
+        baseline = _baseline(result.instance, options)
+    return _finish(options, result, baseline, notes, warm_start)
+
+
+def _baseline(instance: Instance, options: Namespace) -> tuple[str, Plan] | None:
+    if ".html" not in map(saving.format_of, options.outputs):
+        return None
+    return best_baseline(instance, options.time_limit, _objective(options), reproducible=options.reproducible)
 
 
 def _checked_input(options: Namespace) -> str:
@@ -151,7 +158,6 @@ def _patience(instance: Instance, options: Namespace) -> float | None:
 
 def _finish(
     options: Namespace,
-    instance: Instance,
     result: saving.Result,
     baseline: tuple[str, Plan] | None,
     notes: list[str],
@@ -161,14 +167,15 @@ def _finish(
         terminal.complain(*found.text.split("\n"), "Nothing was written.")
         return Exit.REFUTED
     warnings = saving.array_warnings(options.outputs, result)
-    plan, notes, contents = result.plan, [*notes, *result.notes], dict[str, bytes | str]()
+    instance, plan, notes = result.instance, result.plan, [*notes, *result.notes]
+    contents: dict[str, bytes | str] = {}
     for output in options.outputs:
         if output == outputs.STANDARD:
             contents[output] = json_plan.render(plan)
         elif not plan.found and warm_start and warm_start.found and is_same_file(output, options.warm_start):
             warnings.append(f"{output} still has the earlier plan, since there is no new one.")
         elif plan.found or saving.format_of(output) in saving.FORMATS_WITHOUT_A_PLAN:
-            contents[output] = saving.render(output, instance, result, baseline)
+            contents[output] = saving.render(output, result, baseline)
         else:
             notes.append(f"{output} was not written, since there is no plan.")
     if options.validate and plan.found:
@@ -180,7 +187,7 @@ def _finish(
     notes = list(dict.fromkeys([*notes, *warnings]))
     if options.quiet:
         outputs.deliver(contents, None)
-        warnings += result.model.warnings if result.model else ()
+        warnings += result.warnings
         terminal.complain(*(f"warning: {each}" for each in warnings))
         if not plan.found:
             terminal.complain(f"{plan.status}: {plan.reason}")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from allocator.base.budget import Budget, Clock, Deadline, WorkClock
+from allocator.base.budget import Budget
 from allocator.graph.ranges import LiveRanges
 from allocator.portfolio import range_methods
 from allocator.portfolio.monitor import Monitor, checked_plan, space_of
@@ -28,7 +28,7 @@ class Interrupted(KeyboardInterrupt):
 
 def solve(instance: Instance, options: SolveOptions, *, interruptible: bool = False) -> Plan:
     """The best plan found, checked. If it is `interruptible`, Ctrl-C only ends the search."""
-    deadline = Deadline(options.time_limit, WorkClock() if options.reproducible else Clock())
+    deadline = options.deadline()
     objective = Objective.of(instance.objective, options.objective)
     incumbent = Incumbent(instance.chip, objective, deadline, Monitor(instance, options, deadline))
     budget = Budget(deadline, options.threads, options.seed % 2**24, options.without)

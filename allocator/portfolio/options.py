@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import TypeAlias, get_args
 
+from allocator.base.budget import Deadline, WorkClock
 from allocator.graph.removals import Removals
 from allocator.problem import fields
 from allocator.problem.objective import ObjectiveName
@@ -52,6 +53,8 @@ class SolveOptions:
     """What the caller has removed from the lifetime graph."""
     explaining_share: float = 0
     """The share of the time limit that is kept back for as long as there is no plan."""
+    most_work: float | None = None
+    """The seconds of counted work to stop at. If the time limit allows them, the clock changes nothing."""
     without: frozenset[str] = frozenset()
     """The names of methods to leave out, to measure what they are worth."""
 
@@ -59,9 +62,16 @@ class SolveOptions:
         fields.normalise(self, "", _RULES)
         object.__setattr__(self, "time_limit", float(self.time_limit))
 
+    def deadline(self) -> Deadline:
+        """The deadline of a search that starts now."""
+        if self.reproducible:
+            return Deadline(min(self.time_limit, self.most_work or inf), WorkClock())
+        limit = Deadline(self.time_limit)
+        return limit if self.most_work is None else Deadline(self.most_work, WorkClock(), limit)
+
     @property
     def threads(self) -> int:
-        if self.reproducible:
+        if self.reproducible or self.most_work is not None:
             return 1
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return self.workers or min(cores or 1, 8)

@@ -178,6 +178,41 @@ class TflmArena:
 
 
 @public
+@dataclass(frozen=True, slots=True)
+class TflmLoop:
+    """A run of a TFLite model's ops that becomes one loop."""
+
+    ops: Annotated[tuple[Name, ...], "The ops, in the order in which each pass runs them."]
+    rows: Annotated[_Count, "The rows of the last op's output that each pass makes."]
+
+
+@public
+@dataclass(frozen=True, slots=True)
+class InnerPlan:
+    """The plan inside one op's workspace: that of a loop's blocks, or of a subgraph that the op calls."""
+
+    name: Annotated[Name, "The loop's op, or `subgraph` and its index."]
+    offsets: Annotated[_Sizes, "Where each block or tensor starts."] = field(hash=False)
+    order: Annotated[tuple[Name, ...] | None, "A subgraph's ops, as they run."] = None
+
+
+@public
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rewrite:
+    """How `solve` chose to rewrite a TFLite model. The plan is for the instance that `rewritten` gives."""
+
+    loops: Annotated[tuple[TflmLoop, ...] | None, "With this key, even if empty, PADs are folded too."] = None
+    inner: Annotated[tuple[InnerPlan, ...], "The plans inside the loops and the calls of subgraphs."] = ()
+    finished: Annotated[bool, "False if the time limit cut the choice short."] = True
+
+    def to_dict(self) -> dict[str, Any]:
+        document = _document(self)
+        for key in document.keys() & {"loops", "inner"}:
+            document[key] = list(map(_document, document[key]))
+        return document
+
+
+@public
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
     """Why an instance does not fit, or what sets the peak of a plan that does.
@@ -236,6 +271,9 @@ class Plan:
     tflm: Annotated[TflmArena | None, "TFLite models: the whole arena."] = field(
         default=None, repr=False, compare=False
     )
+    rewrite: Annotated[Rewrite | None, "TFLite models: the loops, and the plans of subgraphs."] = field(
+        default=None, repr=False
+    )
     seconds: Annotated[_Figure | None, "How long it took. Reproducible plans omit it."] = field(
         default=None, repr=False, compare=False
     )
@@ -278,6 +316,8 @@ class Plan:
             document[key] = [part.to_dict() for part in document[key]]
         if self.tflm:
             document["tflm"] = _document(self.tflm)
+        if self.rewrite:
+            document["rewrite"] = self.rewrite.to_dict()
         if not self.found:
             del document["pools"], document["buffers"]
         return document

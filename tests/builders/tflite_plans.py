@@ -5,12 +5,13 @@ from contextlib import suppress
 import numpy as np
 
 import allocator
+from allocator import TflmLoop
 from allocator.api import loading
-from allocator.backends import tflm
+from allocator.backends.rewrites import is_rewritable
+from allocator.backends.tflm.inner import quick_plan
 from allocator.backends.tflm.loops.folding import folded
-from allocator.backends.tflm.loops.outline import LoopOps
+from allocator.backends.tflm.planned import ModelWriter
 from allocator.backends.tflm.program import Program
-from allocator.backends.tflm.quick import quick_plan
 from allocator.backends.tflm.subgraphs import Callees
 from allocator.backends.tflm.writing import written
 from allocator.frontends.tflite.loading import load_model
@@ -25,11 +26,13 @@ def import_model(data, file=FILE, **options):
 
 
 def solved(instance):
-    return allocator.solve(instance, time_limit=0.5, workers=1, reproducible=True)
+    return allocator.solve(
+        instance, time_limit=10 if is_rewritable(instance) else 0.5, workers=1, reproducible=True
+    )
 
 
 def planned_model(data, instance, plan):
-    return tflm.ModelWriter(data, FILE, instance).planned(plan)
+    return ModelWriter(data, FILE, instance).planned(allocator.rewritten(instance, plan), plan)
 
 
 def plan_model(data, **options):
@@ -50,7 +53,7 @@ def random_loops(data, seed, **options):
     callees = Callees(model, options)
     while start < len(ops):
         for end in range(min(len(ops), start + int(random.integers(1, 14))), start, -1):
-            run = LoopOps(tuple(op.name for op in ops[start:end]), int(random.choice([1, 1, 2, 3, 4])))
+            run = TflmLoop(tuple(op.name for op in ops[start:end]), int(random.choice([1, 1, 2, 3, 4])))
             with suppress(allocator.InputError):
                 Program(model, options, callees, [run])
                 runs.append(run)

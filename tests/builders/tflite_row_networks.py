@@ -152,3 +152,13 @@ def vector_network(seed, layers=5):
         y = net.tensor(net.shape(x), "INT8", scale=2**-8, zero=-128)
         x = net.op("SOFTMAX", [x], [y], "Softmax", beta=1.0)
     return net.build(x)
+
+
+def bottlenecks(type="INT8", net=None, blocks=2):
+    """Inverted residual blocks, whose wide tensors dwarf all others."""
+    net = net or Net()
+    x = net.input([1, 32, 32, 4], type, name="image")
+    for _ in range(blocks):
+        x = net.apply("ADD", x, net.conv(net.depthwise(net.conv(x, 32, taps=(1, 1))), 4, taps=(1, 1)))
+    net.finish(x)
+    return net

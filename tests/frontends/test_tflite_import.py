@@ -9,7 +9,7 @@ from math import ceil, prod
 import flatbuffers
 import pytest
 
-from allocator.backends.tflm import ModelWriter
+from allocator.backends.tflm.planned import ModelWriter
 from allocator.base.errors import InputError
 from allocator.formats.targets import load_target
 from allocator.frontends.estimate import Layer
@@ -215,8 +215,10 @@ def test_mutated_models_are_imported_or_refused():
 
 
 def test_a_missing_extra_is_named():
-    program = "import sys; sys.modules['tflite'] = None; from allocator.backends import tflm as t; "
-    done = subprocess.run([sys.executable, "-c", program + "t.import_model(b'', 'm')"], capture_output=True)
+    program = "import sys; sys.modules['tflite'] = None; from allocator.backends.tflm import importing; "
+    done = subprocess.run(
+        [sys.executable, "-c", program + "importing.import_model(b'', 'm', None)"], capture_output=True
+    )
     assert b"MissingExtraError: a .tflite model needs the 'tflite' extra" in done.stderr
 
 

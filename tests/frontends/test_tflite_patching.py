@@ -8,7 +8,7 @@ import flatbuffers
 import numpy as np
 import pytest
 
-from allocator.backends.tflm import ModelWriter
+from allocator.backends.tflm.planned import ModelWriter
 from allocator.base.errors import InputError
 from allocator.frontends.tflite.patching import patched
 from tests.builders.tflite_builder import example_net, pack, schema, unpack

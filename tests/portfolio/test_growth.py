@@ -97,7 +97,7 @@ def linked_pools(paths):
 def solve_and_write(instance):
     plan = allocator.solve(instance, time_limit=0, workers=1, reproducible=True)
     for ending in (".json", ".h", ".html", ".svg", *([".trace.json"] if instance.ops else [])):
-        saving.render(f"plan{ending}", instance, saving.Result(plan))
+        saving.render(f"plan{ending}", saving.Result(instance, plan))
 
 
 def lines_run(instance):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from allocator.backends.tflm.recovery import import_record
+from allocator.backends.tflm.record import Record
 from allocator.base.text import listed
 from allocator.frontends.tflite.importer import ARENA
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -14,30 +14,20 @@ def capacity_of(instance: Instance) -> int | None:
     return next((pool.capacity for pool in instance.pools if pool.name == ARENA.name), None)
 
 
-def judged(plan: Plan, instance: Instance, options: RuntimeOptions, stock_head: int) -> Plan:
-    """The solver knows neither the tail, nor where the runtime puts what is left to it.
-
-    Nor do its proofs cover other loops and plans of subgraphs, since those were fixed before it ran.
-    """
-    record, capacity = import_record(instance), capacity_of(instance)
-    fixed = [
-        what for what, key in (("loops", "cascade"), ("plans of subgraphs", "subgraphs")) if record.get(key)
-    ]
+def judged(plan: Plan, instance: Instance, record: Record, stock_head: int) -> Plan:
+    """The plan, held to what the solver does not know: the tail, and what the runtime places itself."""
+    capacity = capacity_of(instance)
     if not plan.found:
         if capacity is not None and stock_head <= capacity:
             return _unknown(
                 plan, f"No plan of ours fits, but the model does as it is: its head is {stock_head:,} bytes."
             )
-        if plan.status == "infeasible" and fixed:
-            least = plan.explanation and plan.explanation.smallest_capacity
-            known = f" With them the head needs {least:,} bytes." if least else ""
-            return _unknown(plan, f"No plan fits with the {listed(fixed)} that were chosen.{known}")
         return plan
-    if fault := _exceeded_limit(plan, capacity, options, cascade=bool(record.get("cascade"))):
+    if fault := _exceeded_limit(plan, capacity, record.options, cascade=record.cascade):
         return _unknown(plan, fault)
-    if fixed or (plan.bound or 0) > plan.weights.peak * stock_head:
+    if (plan.bound or 0) > plan.weights.peak * stock_head:  # It places each of an op's requests apart.
         inputs = sum(tensor.size for tensor in instance.tensors if tensor.kind == "input")
-        bound = min(plan.bound or 0, figure(plan.weights.peak * inputs))
+        bound = figure(plan.weights.peak * inputs)
         return replace(plan, status="feasible", bound=bound, bound_by="the size of the inputs")
     return plan
 
@@ -49,6 +39,7 @@ def _unknown(plan: Plan, reason: str) -> Plan:
         weights=plan.weights,
         reason=reason,
         tflm=plan.tflm,
+        rewrite=plan.rewrite,
         seconds=plan.seconds,
     )
 

@@ -1,12 +1,11 @@
-"""Imports a model for TFLite Micro itself, with no hardware model."""
+"""Imports a model for TFLite Micro itself, with no hardware model. It searches for nothing."""
 
-from allocator.backends.tflm.program import Program
-from allocator.backends.tflm.selection.trials import best_program, why_no_loops
-from allocator.backends.tflm.subgraphs import Callees
+from allocator.backends.tflm.loops.stages import stage_of, why_no_loops
+from allocator.backends.tflm.skeleton import skeleton_of
+from allocator.backends.tflm.subgraphs import has_subgraphs_to_plan
 from allocator.formats.files import error_context
 from allocator.frontends.layout import with_notes
-from allocator.frontends.tflite import hazards
-from allocator.frontends.tflite.importer import described
+from allocator.frontends.tflite.importer import ModelGraph, described
 from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.scratch import check_given
@@ -14,29 +13,19 @@ from allocator.problem.instance import Instance
 
 
 def import_model(
-    data: bytes,
-    file: str,
-    options: RuntimeOptions | None = None,
-    *,
-    views: bool = False,
-    cascade: bool = False,
-    seconds: float = 4,
+    data: bytes, file: str, options: RuntimeOptions, *, views: bool = False, cascade: bool = False
 ) -> Instance:
-    """`file` only names the instance and any error. With `cascade`, loops are chosen in about `seconds`."""
+    """The model as it came, with its skeleton if `solve` may rewrite it. `file` names it and any error."""
     with error_context(file):
-        model, options = load_model(data), options or RuntimeOptions()
+        model = load_model(data)
         check_given(model, options.kernel_scratch)
-        callees = Callees() if hazards.why_unreliable(model) else Callees(model, options)
-        program, obstacle = Program(model, options, callees), cascade and why_no_loops(model, seconds)
-        if cascade and not obstacle:
-            program = best_program(program, callees, seconds)
-        runs = [{"ops": list(run.ops), "rows": run.height} for run in program.runs or ()]
-        more = {
-            "subgraphs": bool(callees.rooms),
-            "cascade": cascade,
-            "loops": None if program.runs is None else runs,
-        }
-        instance = described(
-            program.graph.instance_with_views(every_kind=views), model, options, data, file, more
-        )
-        return with_notes(instance, *[f"--cascade does nothing here, since {obstacle}."] * bool(obstacle))
+        obstacle = why_no_loops(model) if cascade else None
+        may_loop = cascade and not obstacle and any(map(stage_of, model.main.operators))
+        record: dict[str, object] = {"cascade": cascade, "views": views}
+        if may_loop or has_subgraphs_to_plan(model):
+            record["model"] = skeleton_of(data, model)
+        instance = ModelGraph(model, options).instance_with_views(every_kind=views)
+        instance = described(instance, model, options, data, file, record)
+        if obstacle:
+            return with_notes(instance, f"--cascade does nothing here, since {obstacle}.")
+        return instance

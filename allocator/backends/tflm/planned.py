@@ -6,8 +6,8 @@ from allocator.backends.tflm import notes
 from allocator.backends.tflm.arena import Arena, Arenas, why_no_gain
 from allocator.backends.tflm.claims import capacity_of, judged
 from allocator.backends.tflm.loops.protection import unprotected
-from allocator.backends.tflm.program import Placed
-from allocator.backends.tflm.recovery import program_of
+from allocator.backends.tflm.program import Placed, Program
+from allocator.backends.tflm.recovery import checked_record, program_of
 from allocator.backends.tflm.table import misread
 from allocator.backends.tflm.verification import Verification, verify
 from allocator.backends.tflm.writing import written
@@ -15,7 +15,7 @@ from allocator.base.errors import AllocatorError, InputError
 from allocator.checker import check
 from allocator.formats.files import error_context
 from allocator.frontends.tflite import hazards
-from allocator.frontends.tflite.loading import LARGEST_ARENA
+from allocator.frontends.tflite.loading import LARGEST_ARENA, load_model
 from allocator.frontends.tflite.model import PLAN_NAME
 from allocator.frontends.tflite.options import HOST
 from allocator.problem.instance import Instance
@@ -36,34 +36,37 @@ class PlannedModel:
 
 
 class ModelWriter:
-    """Raises `InputError` unless plans for the instance can be written into this model."""
+    """Writes plans into a model. Raises `InputError` unless those of the instance can go into this one."""
 
     def __init__(self, data: bytes, file: str, instance: Instance) -> None:
-        self._data, self._file, self._instance = data, file, instance
+        self._data, self._file = data, file
         with error_context(file):
-            self._program = program_of(data, instance)
-            self._original, self._options = self._program.original, self._program.options
+            self._original = load_model(data)
+            self._record = checked_record(data, self._original, instance)
+            self._options = self._record.options
             # Whether the bytes can be patched does not depend on the plan.
             cleared = written(data, self._original)
         # An earlier plan may rest on other kernels than this one does.
         self._unplanned = cleared if PLAN_NAME in self._original.metadata else data
         self._stock = Arenas(self._original, self._options, {})
 
-    def planned(self, plan: Plan) -> PlannedModel:
-        """The model with the plan's order and offsets."""
+    def planned(self, instance: Instance, plan: Plan) -> PlannedModel:
+        """The model with the plan's order and offsets, given the instance as the plan rewrites it."""
         result = PlannedModel(plan)
         if plan.found:
             with error_context(self._file):
-                check(self._instance, plan)
-                result = self._better_model(plan)
+                check(instance, plan)
+                recorded = {each.name: each for each in plan.rewrite.inner} if plan.rewrite else {}
+                program = program_of(self._original, instance, recorded)
+                result = self._better_model(program, plan, capacity_of(instance))
                 result = self._verified(result) if self._options.verify else result
-        plan = judged(result.plan, self._instance, self._options, self._stock.head)
+        plan = judged(result.plan, instance, self._record, self._stock.head)
         return (
             replace(result, plan=plan) if plan.found else PlannedModel(plan, verification=result.verification)
         )
 
-    def _better_model(self, plan: Plan) -> PlannedModel:
-        program, options = self._program, self._options
+    def _better_model(self, program: Program, plan: Plan, capacity: int | None) -> PlannedModel:
+        options = self._options
         outcome = "The model is left unchanged."
         if self._unplanned != self._data:
             outcome = "Its earlier plan is cleared, so the runtime plans it."
@@ -73,8 +76,7 @@ class ModelWriter:
                 *notes.of_refusals(self._original, options),
             ]
             return PlannedModel(plan, self._unplanned, warnings=tuple(warnings))
-        capacity = capacity_of(self._instance)
-        placed = self._safely_placed(plan, capacity)
+        placed = self._safely_placed(program, plan, capacity)
         own = Arenas(placed.model, options, placed.offsets)
         if not program.kept_inputs and (reason := why_no_gain(own, self._stock, capacity)):
             model, data, own, said = self._original, self._unplanned, self._stock, [f"{reason}. {outcome}"]
@@ -92,8 +94,8 @@ class ModelWriter:
         plan = replace(plan, tflm=self._figures(own, changed=data != self._data))
         return PlannedModel(plan, data, (*said, *notes.of_estimate(options)), tuple(warnings))
 
-    def _safely_placed(self, plan: Plan, capacity: int | None) -> Placed:
-        placed = self._program.placed(plan, capacity)
+    def _safely_placed(self, program: Program, plan: Plan, capacity: int | None) -> Placed:
+        placed = program.placed(plan, capacity)
         orders = (
             [op.origin for op in each.operators if op.origin is not None] for each in placed.model.subgraphs
         )

@@ -5,16 +5,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from allocator.backends.tflm.arena import Arenas
+from allocator.backends.tflm.inner import Recorded
 from allocator.backends.tflm.loops.assembly import assembled
 from allocator.backends.tflm.loops.folding import folded
-from allocator.backends.tflm.loops.outline import Loop, LoopOps, outlined
+from allocator.backends.tflm.loops.outline import Loop, outlined
 from allocator.backends.tflm.subgraphs import Callees, Layout
 from allocator.backends.tflm.table import misread, old_reading, renumbered, thinned
 from allocator.frontends.tflite.importer import ModelGraph
 from allocator.frontends.tflite.model import Model, aligned
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.runtime_planner import Offsets
-from allocator.problem.plan import Plan
+from allocator.problem.plan import Plan, Rewrite, TflmLoop
 
 
 class Placed(NamedTuple):
@@ -35,15 +36,23 @@ class Program:
         original: Model,
         options: RuntimeOptions,
         callees: Callees,
-        runs: Sequence[LoopOps] | None = None,
+        runs: Sequence[TflmLoop] | None = None,
+        recorded: Recorded | None = None,
     ) -> None:
-        self.original, self.options, self.runs, self._callees = original, options, runs, callees
+        self.original, self.options, self._callees = original, options, callees
+        self.runs = None if runs is None else tuple(runs)
+        self.has_planned_subgraphs = bool(callees.rooms)
         self.loops: list[Loop] = []
         model = original
         if runs is not None:
-            model, self.loops = outlined(folded(original, options), options, runs)
+            model, self.loops = outlined(folded(original, options), options, runs, recorded or {})
         rooms = callees.rooms | {loop.op.name: loop.room for loop in self.loops}
         self.graph = ModelGraph(model, options, 0, rooms)
+
+    @property
+    def rewrite(self) -> Rewrite:
+        """What a plan must record for this program to be made again."""
+        return Rewrite(loops=self.runs, inner=(*self._callees.inner, *(loop.inner for loop in self.loops)))
 
     @property
     def kept_inputs(self) -> list[int]:

@@ -1,43 +1,40 @@
-"""Finds again the program that an instance was imported as, and checks that its plans suit the model."""
+"""Finds again the program that an instance stands for, and checks that its plans suit the model."""
 
-from collections.abc import Mapping
-from dataclasses import fields, replace
 from hashlib import sha256
-from typing import Any
 
-from allocator.backends.tflm.loops.outline import LoopOps
+from allocator.backends.tflm.inner import Recorded
+from allocator.backends.tflm.loops.stages import why_no_loops
 from allocator.backends.tflm.program import Program
-from allocator.backends.tflm.selection.trials import why_no_loops
+from allocator.backends.tflm.record import NOT_IMPORTED, Record, record_of
 from allocator.backends.tflm.subgraphs import Callees
 from allocator.base.errors import InputError
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.importer import VARIABLES
-from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.model import Model
-from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.problem.instance import Instance
 
-_NOT_IMPORTED = "the instance was not imported from this model; load the model and solve that"
 
-
-def program_of(data: bytes, instance: Instance) -> Program:
-    model = load_model(data)
+def checked_record(data: bytes, model: Model, instance: Instance) -> Record:
+    """The instance's record. Raises `InputError` if no plan of the instance could go into this model."""
     if obstacle := _obstacle(model, instance):
         raise InputError(obstacle)
-    program = _as_imported(model, sha256(data).hexdigest(), instance)
+    record = record_of(instance)
+    if record.digest != sha256(data).hexdigest() or (record.loops is not None and why_no_loops(model)):
+        raise InputError(NOT_IMPORTED)
+    if record.loops is None and not record.subgraphs:  # Otherwise the sizes rest on a plan's inner plans.
+        program_of(model, instance, {})
+    if record.options.keep_inputs and (reason := hazards.why_no_plan_is_safe(model)):
+        raise InputError(f"its inputs cannot be kept, since {reason}")
+    return record
+
+
+def program_of(model: Model, instance: Instance, recorded: Recorded) -> Program:
+    record = record_of(instance)
+    callees = Callees(model, record.options, recorded=recorded) if record.subgraphs else Callees()
+    program = Program(model, record.options, callees, record.loops, recorded)
     if change := _loosening(program, instance):
         raise InputError(f"{change} since the import; load the model again and solve that")
-    if program.options.keep_inputs and (reason := hazards.why_no_plan_is_safe(model)):
-        raise InputError(f"its inputs cannot be kept, since {reason}")
     return program
-
-
-def import_record(instance: Instance) -> Mapping[str, Any]:
-    """What the importer wrote down. Empty for any other instance."""
-    match instance.meta:
-        case {"tflite": Mapping() as record}:
-            return record
-    return {}
 
 
 def _obstacle(model: Model, instance: Instance) -> str | None:
@@ -59,30 +56,6 @@ def _obstacle(model: Model, instance: Instance) -> str | None:
     if instance.has_windows:
         return "TFLite Micro's kernels know nothing of stripes; leave out --target, or write .json or .h"
     return None
-
-
-def _as_imported(model: Model, digest: str, instance: Instance) -> Program:
-    record = import_record(instance)
-    if record.get("sha256") != digest:
-        raise InputError(_NOT_IMPORTED)
-    try:
-        options = RuntimeOptions(
-            **{f.name: record[f.name] for f in fields(RuntimeOptions) if f.name in record}
-        )
-        options = replace(options, kernel_scratch={key: int(n) for key, n in options.kernel_scratch.items()})
-        if "kernels" not in record:  # Releases without that key reserved only the reference kernels' scratch.
-            options = replace(options, kernels="reference")
-        loops = record.get("loops")
-        runs = (
-            None
-            if loops is None
-            else [LoopOps(tuple(map(str, each["ops"])), int(each["rows"])) for each in loops]
-        )
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise InputError(_NOT_IMPORTED) from None
-    if runs is not None and why_no_loops(model):
-        raise InputError(_NOT_IMPORTED)
-    return Program(model, options, Callees(model, options) if record.get("subgraphs") else Callees(), runs)
 
 
 def _loosening(program: Program, given: Instance) -> str | None:

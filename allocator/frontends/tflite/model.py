@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
 
+import numpy as np
+
 ARENA_ALIGNMENT = 16
 LEFT_TO_RUNTIME = -1
 """The offset of a tensor that an offline plan does not place."""
@@ -45,6 +47,8 @@ class ModelTensor:
     stored: int = 0
     """How many bytes of data the model holds for it."""
     data: bytes | memoryview = field(default=b"", compare=False, repr=False)
+    position: int = field(default=0, compare=False, repr=False)
+    """Where that data starts in the file that was read."""
     compressed: bool = False
     """Whether that data is indices into a table of values, which a kernel expands into scratch."""
     scales: int = 0
@@ -61,6 +65,13 @@ class ModelTensor:
         if not (code and 0 < len(self.data) <= 80) or self.variable:
             return None
         return struct.unpack_from(f"<{len(self.data) // self.element_bytes}{code}", self.data)
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether its data is free of infinities and NaNs, as far as it is float32."""
+        if self.type != "FLOAT32":
+            return True
+        return bool(np.isfinite(np.frombuffer(self.data, "<f4", len(self.data) // 4)).all())
 
     @property
     def constant(self) -> bool:

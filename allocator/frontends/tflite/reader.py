@@ -64,6 +64,7 @@ _CUSTOM_OPTIONS = {
 }
 
 # Positions in a vtable, of fields that the bindings lack or misread.
+_BUFFER_DATA = 4
 _BUILTIN_CODE = 10
 _EXTERNAL_BUFFER = 24
 
@@ -171,15 +172,17 @@ class _Reader:
             for entry in self.tables(side, count):
                 self.text(entry.Name())
 
-    def buffer(self, table: Table) -> tuple[int, bytes | memoryview]:
-        """Its size, and its data if that lies in the flatbuffer."""
+    def buffer(self, table: Table) -> tuple[int, bytes | memoryview, int]:
+        """A buffer's size and, if it lies in the flatbuffer, its data and their position."""
         if table.Offset() > 1:
             if table.Offset() + table.Size() > self.file_size:
                 raise _corrupt("a buffer lies beyond the end")
             self.outside_data = True
-            return table.Size(), b""
+            return table.Size(), b"", 0
         size, data = table.DataLength(), table.DataAsNumpy()
-        return size, memoryview(data) if size else b""
+        if not size:
+            return 0, b"", 0
+        return size, memoryview(data), table._tab.Vector(table._tab.Offset(_BUFFER_DATA))
 
     def code(self, table: Table) -> tuple[str, str]:
         table.Version()  # Read only to find damage: it is often the last word of the file.
@@ -227,7 +230,7 @@ class _Reader:
         if table._tab.GetSlot(_EXTERNAL_BUFFER, 0, Int32Flags):
             raise InputError("its data is in another file; export the model with its weights inside")
         type_name = _TYPES.get(table.Type(), f"TYPE_{table.Type()}")
-        stored, data = self.buffers[table.Buffer()]
+        stored, data, position = self.buffers[table.Buffer()]
         return ModelTensor(
             index=index,
             name=self.text(table.Name()),
@@ -236,6 +239,7 @@ class _Reader:
             variable=table.IsVariable(),
             stored=stored,
             data=data,
+            position=position,
             compressed=compressed,
             scales=scales,
             scale=scale,

@@ -1,215 +1,122 @@
-"""Cuts an order into whole tasks and cascades: a shortest path, for each of many limits on memory."""
+"""Cuts an order into whole tasks and cascades: a shortest path, for each of many limits on memory.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import product
+What a cascade costs depends on what runs it. A compiler's rings have the cost model in `ring_costs.py`, and
+TFLite Micro's loops have theirs in the back end.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from math import inf
-from operator import add, mul
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
-from allocator.graph.records import Task
-from allocator.problem.objective import Objective
-from allocator.transforms.stripes.costs import Costs, is_weight, rows_of
-from allocator.transforms.stripes.paths import UNFIT, Edge, Paths, Route
-from allocator.transforms.stripes.runs import Cascade, Held, Run, Style
-from allocator.transforms.stripes.whole_ops import WholeOps
+from allocator.transforms.stripes.paths import Edge, Paths, Route
 
-_TALLER = (2, 4, 8, 3, 16, 6, 32)
-_MOST_TASKS = 40
-_GAINS_PER_BYTE = (inf, 16.0, 4.0, 1.0, 0.0)
-"""Weights stay resident if they save more cycles than this for each of their bytes."""
 _LIMITS = 24
 _LIMIT_FACTORS = (1, 1.04, 0.96, 1.1, 0.9, 1.02, 1.2, 0.8, 1.4, 0.65)
 """The limits to try, as multiples of the one whose estimate is best."""
 _LEAD_CYCLES = (1e11, inf, 0.0)
-"""Leads may not pack as the estimate hopes. So it tries as few as will do, none, and any."""
-_MOST_SMALL_TASKS = 8
-"""How far a cascade may go on after the last task that needs much memory."""
-_HANDICAP = 1.01
-"""A factor on a cascade's cycles, so that none is chosen for an error of the estimate."""
+"""The prices of a lead. Leads may not pack as hoped, so routes have as few as will do, none, and any."""
+_CORRECTED_CHOICES, _MOST_CORRECTIONS = 6, 40
+"""The best choices get exact figures, in at most so many rounds."""
+
+
+class CostModel(Protocol):
+    """Prices the ways to run one order of tasks."""
+
+    @property
+    def whole_edges(self) -> Sequence[Sequence[Edge]]:
+        """For each task, the ways to run it whole."""
+
+    @property
+    def whole_memory(self) -> float:
+        """The memory that the order needs with no cascade. No cascade is worth more."""
+
+    @property
+    def taller(self) -> Sequence[int]:
+        """The heights of stripes to try, beyond one row."""
+
+    def cascades(self, heights: Sequence[int], most: float, deadline: Deadline) -> Iterable[tuple[int, Edge]]:
+        """The cascades that need at most that memory, each with the position of its last task."""
+
+    def corrected(self, end: int, edge: Edge, deadline: Deadline) -> Sequence[Edge] | None:
+        """The exact edges of a cascade that was priced roughly, or `None` if this edge is exact."""
+
+    def rank(self, route: Route) -> tuple[float, ...]:
+        """A route's figures. Lower is better."""
+
+    def most_useful(self, best: Route, quickest: Route) -> float:
+        """The memory beyond which a route would lose to the best, even if it were as quick as any."""
 
 
 class Choice(NamedTuple):
-    """Cascades, and the limit on weighted bytes under which they were chosen."""
+    """The cascades of a route, the limit on memory under which they were chosen, and the route's rank."""
 
-    cascades: tuple[Cascade, ...]
+    cascades: tuple[tuple[int, Edge], ...]
     limit: float
-
-
-class _Details(NamedTuple):
-    style: Style
-    least_gain: float
+    rank: tuple[float, ...]
 
 
 class Selection:
-    """Lists the cascades that one order of tasks allows, and chooses among them by estimates."""
+    """Lists the cascades that one order of tasks allows, and chooses among them by a cost model."""
 
-    def __init__(self, costs: Costs, order: Sequence[Task], objective: Objective, deadline: Deadline) -> None:
-        self.costs, self.order, self._objective = costs, order, objective
-        self.whole = WholeOps(costs, order)
-        self._edges = [list(each) for each in self.whole.edges]
-        self._large = self._find_large()
-        self._options: dict[object, list[tuple[float, Held]]] = {}
+    def __init__(self, model: CostModel, deadline: Deadline) -> None:
+        self._model, self._deadline = model, deadline
+        self._edges = [list(each) for each in model.whole_edges]
         # Stripes of one row need least memory, and so show how much the taller ones may take.
-        most = max(map(_least_memory, self.whole.near))
-        self._add_cascades([1], most, deadline)
-        self._add_cascades(_TALLER, min(most, self._most_useful(Paths(self._edges))), deadline)
-        paths = Paths(self._edges)
-        self.estimate = self._estimate(self._best_route(paths, 0))
-        """The figures of its best choice. Lower is better."""
-        self.choices = self._choices(paths)
-        """The likeliest first. There are none if no task needs less memory than it takes whole."""
+        self._add([1], model.whole_memory)
+        self._correct_the_best()
+        self._add(model.taller, min(model.whole_memory, self._most_useful()))
+        self._correct_the_best()
+        self.estimate = model.rank(self._best_route(0))
+        """The rank of its best route."""
 
-    def _find_large(self) -> list[bool]:
-        """Whether each task needs so much memory whole that it is worth striping."""
-        costs, weights, price = self.costs, self._objective.weights, self.whole.prices[self.costs.main]
-        least = list(map(_least_memory, self._edges))
-        fixed = [
-            need
-            for need, task in zip(least, self.order, strict=True)
-            if need < inf and not costs.can_stripe(task)
-        ]
-        enough, capacity = (
-            max([self.whole.entering[0] * price, *fixed]),
-            costs.tables.pools[costs.main].capacity,
-        )
-        if not weights.peak or self._objective.first_fit:
-            enough = max(enough, inf if capacity is None else 0.6 * capacity * price)
-        if weights.cycles:  # A far pool saves memory too, but a cascade may be faster.
-            least = list(map(_least_memory, self.whole.near))
-        return [need > enough or need == inf for need in least]
+    def _add(self, heights: Sequence[int], most: float) -> None:
+        for end, edge in self._model.cascades(heights, most, self._deadline):
+            self._edges[end].append(edge)
 
-    def _choices(self, paths: Paths) -> list[Choice]:
-        limits: dict[tuple[tuple[int, Edge], ...], float] = {}
-        for each in zip(*(self._family(paths, lead_cycles) for lead_cycles in _LEAD_CYCLES), strict=True):
+    def _correct_the_best(self) -> None:
+        """Finds `choices`, again and again until the best of them have only exact edges."""
+        for _ in range(_MOST_CORRECTIONS):
+            self._paths = Paths(self._edges)
+            self._deadline.spend(Seconds.ROUTE_EDGE * sum(map(len, self._edges)))
+            self.choices = self._choices()
+            """The likeliest first. There are none if no task needs less memory than it takes whole."""
+            best = sorted(self.choices, key=lambda choice: choice.rank)[:_CORRECTED_CHOICES]
+            corrections = [self._correct(end, edge) for choice in best for end, edge in choice.cascades]
+            if not any(corrections):
+                return
+
+    def _correct(self, end: int, edge: Edge) -> bool:
+        if self._deadline.expired or (exact := self._model.corrected(end, edge, self._deadline)) is None:
+            return False
+        others = (each for each in self._edges[end] if (each.start, each.height) != (edge.start, edge.height))
+        self._edges[end] = [*others, *exact]
+        return True
+
+    def _choices(self) -> list[Choice]:
+        found: dict[tuple[tuple[int, Edge], ...], Choice] = {}
+        for each in zip(*map(self._family, _LEAD_CYCLES), strict=True):
             for limit, route in each:
-                limits.setdefault(tuple((end, edge) for end, edge in route if edge.height), limit)
-        return [
-            Choice(tuple(self._cascade(*each) for each in edges), limit)
-            for edges, limit in limits.items()
-            if edges
-        ]
+                cascades = tuple((end, edge) for end, edge in route if edge.height)
+                if cascades and cascades not in found:
+                    found[cascades] = Choice(cascades, limit, self._model.rank(route))
+        return list(found.values())
 
-    def _estimate(self, route: Route) -> list[float]:
-        weights, tie = self._objective.weights, self._objective.tie_break
-        memory, cycles = max(edge.memory for _, edge in route), sum(edge.cycles for _, edge in route)
-        return [
-            cycles // UNFIT,
-            *(float(w.peak) * memory + float(w.cycles) * cycles for w in (weights, tie) if w),
-            cycles,
-        ]
+    def _family(self, lead_cycles: float) -> Iterator[tuple[float, Route]]:
+        least = self._paths.least_limit(lead_cycles)
+        best = max(edge.memory for _, edge in self._best_route(lead_cycles))
+        for factor in _LIMIT_FACTORS:
+            limit = max(least, best * factor)
+            yield limit, self._paths.shortest(limit, lead_cycles) or []
 
-    def _best_route(self, paths: Paths, lead_cycles: float) -> Route:
+    def _best_route(self, lead_cycles: float) -> Route:
+        paths = self._paths
         limits = np.geomspace(paths.least_limit(lead_cycles) + 1e-3, paths.most + 1, _LIMITS)
-        return min(filter(None, (paths.shortest(limit, lead_cycles) for limit in limits)), key=self._estimate)
+        routes = (paths.shortest(limit, lead_cycles) for limit in limits)
+        return min(filter(None, routes), key=self._model.rank)
 
-    def _most_useful(self, paths: Paths) -> float:
-        """The memory beyond which a plan would lose to the best so far, even if it took the fewest cycles."""
-        weights, best = self._objective.weights, self._estimate(self._best_route(paths, inf))
-        if not weights.peak or best[0]:
-            return inf
-        fewest = sum(edge.cycles for _, edge in paths.shortest(inf, 0) or ())
-        return (best[1] - float(weights.cycles) * fewest) / float(weights.peak)
-
-    def _family(self, paths: Paths, lead_cycles: float) -> Iterator[tuple[float, Route]]:
-        least, best = (
-            paths.least_limit(lead_cycles),
-            max(edge.memory for _, edge in self._best_route(paths, lead_cycles)),
-        )
-        for limit in (max(least, best * factor) for factor in _LIMIT_FACTORS):
-            yield limit, paths.shortest(limit, lead_cycles) or []
-
-    def _add_cascades(self, heights: Sequence[int], most: float, deadline: Deadline) -> None:
-        """Adds the edges of cascades that need no more than the `most` memory."""
-        styles = [Style()]
-        if any(
-            self.costs.far(use.value) is not None
-            for task in self.order
-            for use in task.uses
-            if not is_weight(use)
-        ):
-            styles += [
-                Style(True, double, streamed) for streamed in (False, True) for double in (True, False)
-            ]
-        for height, style, end in product(heights, styles, range(len(self.order))):
-            last = self.order[end]
-            if deadline.expired:
-                return
-            if height >= rows_of(last) > 1 or not any(self._large[max(0, end - _MOST_SMALL_TASKS) : end + 1]):
-                continue
-            if not style.streamed or any(use.streams for use in last.uses if is_weight(use)):
-                self._edges[end] += self._ending_at(end, height, style, most, deadline)
-
-    def _ending_at(
-        self, end: int, height: int, style: Style, most: float, deadline: Deadline
-    ) -> Iterator[Edge]:
-        costs, whole, run = self.costs, self.whole, Run(self.costs, style)
-        totals, weights = [0.0 for _ in _GAINS_PER_BYTE], [run.own.copy() for _ in _GAINS_PER_BYTE]
-        output = self.order[end].uses[-1].value.size * max(whole.prices)
-        for start in range(end, max(-1, end - _MOST_TASKS), -1):
-            task = self.order[start]
-            deadline.spend(Seconds.CASCADE_OP)
-            if not run.prepend(task, costs.height(task, height)) or not whole.fits(run.own):
-                return
-            if (own := sum(map(mul, whole.prices, run.own))) > most:
-                return
-            for level, (cycles, held) in enumerate(self._options_of(run, task)):
-                totals[level] += cycles
-                weights[level] = list(map(add, weights[level], held))
-            hopeless = own + whole.prices[costs.main] * whole.entering[start] - output > most
-            if hopeless or not any(self._large[start : end + 1]) or not run.is_possible:
-                continue
-            if not run.allows(fetches := run.fetches()):
-                continue
-            levels = [level for level, total in enumerate(totals) if not level or total != totals[level - 1]]
-            for (held, lead), level in product(self.placements(run, run.held(fetches), end), levels):
-                memory = whole.memory(start, list(map(add, held, weights[level])))
-                if memory <= most and memory < inf:
-                    cycles = _HANDICAP * run.with_copies(totals[level], fetches)
-                    yield Edge(start, memory, cycles, lead, height, _Details(style, _GAINS_PER_BYTE[level]))
-
-    def _options_of(self, run: Run, task: Task) -> list[tuple[float, Held]]:
-        """A task's cycles and weights' bytes, at each of the gains for which weights stay resident."""
-        key = (task, run.heights[task], run.style, run.style.tiled and run.pools(task, resident=False))
-        if (found := self._options.get(key)) is None:
-            away, near = (run.task_cost(task, resident=resident) for resident in (False, True))
-            found = self._options[key] = [
-                near if gain(away, near) > least else away for least in _GAINS_PER_BYTE
-            ]
-        return found
-
-    def placements(self, run: Run, held: Held, end: int) -> Iterator[tuple[Held, float]]:
-        """The bytes that a run holds apart from weights: without a lead, and with the best one."""
-        yield held, -1
-        ending = [value for value in run.inputs if self.whole.live[value.index][1] <= end + 1]
-        if lead := min(run.leads(ending), key=lambda each: each.distance, default=None):
-            pool, less = run.outputs[lead.output], held.copy()
-            less[pool] -= min(lead.output.size - lead.distance, lead.input.size)
-            yield less, lead.distance * self.whole.prices[pool]
-
-    def _cascade(self, end: int, edge: Edge) -> Cascade:
-        assert isinstance(edge.details, _Details)
-        tasks, (style, least_gain) = tuple(self.order[edge.start : end + 1]), edge.details
-        cascade = Cascade(tasks, tuple(self.costs.height(task, edge.height) for task in tasks), style=style)
-        if least_gain == inf:
-            return cascade
-        run = Run.of(self.costs, cascade)
-        assert run
-        gains = {
-            task: gain(run.task_cost(task, resident=False), run.task_cost(task, resident=True))
-            for task in tasks
-        }
-        return replace(cascade, resident=frozenset(task for task in tasks if gains[task] > least_gain))
-
-
-def _least_memory(edges: Sequence[Edge]) -> float:
-    return min((edge.memory for edge in edges if edge.cycles < UNFIT), default=inf)
-
-
-def gain(before: tuple[float, Held], after: tuple[float, Held]) -> float:
-    """The cycles that a change saves for each further byte."""
-    return (before[0] - after[0]) / (1 + max(0, sum(after[1]) - sum(before[1])))
+    def _most_useful(self) -> float:
+        return self._model.most_useful(self._best_route(inf), self._paths.shortest(inf, 0) or [])

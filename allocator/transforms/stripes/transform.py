@@ -11,6 +11,7 @@ from allocator.search.ordering.solve import improve_order
 from allocator.transforms.stripes.costs import Costs, is_weight
 from allocator.transforms.stripes.fusion import Fusion
 from allocator.transforms.stripes.refinement import refined
+from allocator.transforms.stripes.ring_costs import RingCosts
 from allocator.transforms.stripes.runs import Cascade
 from allocator.transforms.stripes.selection import Selection
 
@@ -37,23 +38,22 @@ class Stripes:
     def candidates(self, budget: Budget) -> Iterator[Striping]:
         if self._costs.main < 0:  # Memory costs nothing.
             return
-        selections = sorted(
-            self._selections(budget.share(_SELECTING_SHARE).deadline), key=lambda each: each.estimate
-        )
+        selecting = budget.share(_SELECTING_SHARE).deadline
+        selections = sorted(self._selections(selecting), key=lambda each: each[1].estimate)
         turns = [
             (rank + _TURNS_BEHIND * place, place, choice)
-            for place, selection in enumerate(selections)
+            for place, (_, selection) in enumerate(selections)
             for rank, choice in enumerate(selection.choices)
         ]
         seen = set[tuple[Cascade, ...]]()
-        for _, place, (cascades, limit) in sorted(turns, key=lambda turn: turn[:2]):
-            selection, refining = selections[place], budget.share(_REFINING_SHARE).deadline
-            cascades = tuple(refined(selection, each, limit, refining) for each in cascades)
+        for _, place, (edges, limit, _) in sorted(turns, key=lambda turn: turn[:2]):
+            model, refining = selections[place][0], budget.share(_REFINING_SHARE).deadline
+            cascades = tuple(refined(model, model.cascade(*each), limit, refining) for each in edges)
             if cascades not in seen:
                 seen.add(cascades)
-                yield Striping(tuple(selection.order), cascades)
+                yield Striping(tuple(model.order), cascades)
 
-    def _selections(self, deadline: Deadline) -> Iterator[Selection]:
+    def _selections(self, deadline: Deadline) -> Iterator[tuple[RingCosts, Selection]]:
         """Alternates between choosing cascades for an order, and the order of least load for those cascades.
 
         With whole tensors, the peak hides all other tasks, and so nothing gives them a good order.
@@ -61,11 +61,12 @@ class Stripes:
         order, seen = self._weights_first(self._costs.tables.tasks), set[tuple[Task, ...]]()
         while order not in seen and len(seen) < _MOST_ORDERS and not (seen and deadline.expired):
             seen.add(order)
-            yield (selection := Selection(self._costs, order, self._objective, deadline))
+            model = RingCosts(self._costs, order, self._objective)
+            selection = Selection(model, deadline)
+            yield model, selection
             if self._costs.tables.can_reorder and not deadline.expired:
-                fusion = self.apply(
-                    Striping(order, selection.choices[0].cascades if selection.choices else ())
-                )
+                edges = selection.choices[0].cascades if selection.choices else ()
+                fusion = self.apply(Striping(order, tuple(model.cascade(*each) for each in edges)))
                 ordering = improve_order(fusion.tables, Budget(Deadline(_ORDERING_WORK, WorkClock())))
                 deadline.spend(_ORDERING_WORK / 2)
                 order = self._weights_first(fusion.expanded_order(ordering.tasks))

@@ -7,11 +7,9 @@ from random import Random
 import numpy as np
 import pytest
 
-from allocator import InputError
-from allocator.backends import tflm
+from allocator import InputError, TflmLoop
 from allocator.backends.tflm.loops.builder import PassBuilder
 from allocator.backends.tflm.loops.folding import folded
-from allocator.backends.tflm.loops.outline import LoopOps
 from allocator.backends.tflm.loops.protection import unprotected
 from allocator.backends.tflm.loops.stages import stage_of
 from allocator.backends.tflm.program import Program
@@ -25,7 +23,6 @@ from allocator.frontends.tflite.scratch import scratch_requests
 from tests.builders import tflite_networks as networks
 from tests.builders.tflite_builder import SAME, VALID, Net, interpreter_for, pack, run, schema, unpack
 from tests.builders.tflite_plans import (
-    FILE,
     file_of,
     import_model,
     offsets_in,
@@ -35,17 +32,7 @@ from tests.builders.tflite_plans import (
     random_loops,
     solved,
 )
-from tests.builders.tflite_row_networks import pad, row_network, upsampled, vector_network
-
-
-def bottlenecks(type="INT8", net=None):
-    """Two inverted residual blocks, whose wide tensors dwarf all others."""
-    net = net or Net()
-    x = net.input([1, 32, 32, 4], type, name="image")
-    for _ in range(2):
-        x = net.apply("ADD", x, net.conv(net.depthwise(net.conv(x, 32, taps=(1, 1))), 4, taps=(1, 1)))
-    net.finish(x)
-    return net
+from tests.builders.tflite_row_networks import bottlenecks, pad, row_network, upsampled, vector_network
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +80,7 @@ def test_a_misaligned_operand_is_found_before_writing(monkeypatch):
     monkeypatch.setattr(PassBuilder, "is_aligned", lambda self, view: True)
     net = Net()
     model = load_model(net.build(net.conv(net.conv(net.input([1, 9, 7, 3], "INT8"), 5), 5, padding=VALID)))
-    placement = placed(Program(model, RuntimeOptions(), Callees(), [LoopOps(("CONV_2D#0", "CONV_2D#1"), 1)]))
+    placement = placed(Program(model, RuntimeOptions(), Callees(), [TflmLoop(("CONV_2D#0", "CONV_2D#1"), 1)]))
     assert "is misaligned" in unprotected(placement.model, placement.offsets)
 
 
@@ -105,7 +92,7 @@ def test_a_depthwise_stripe_pads_itself_only_where_esp_nn_cannot_run_it(kernels,
     """Whole, it would ask the S3 for 40,160 bytes."""
     net = Net()
     model = load_model(net.build(net.depthwise(net.input([1, 48, 48, 16], "INT8"))))
-    run = LoopOps(("DEPTHWISE_CONV_2D#0",), 1)
+    run = TflmLoop(("DEPTHWISE_CONV_2D#0",), 1)
     (loop,) = Program(model, RuntimeOptions(kernels=kernels), Callees(), [run]).loops
     (stripe,) = (op for op in loop.body.operators if op.kind == "DEPTHWISE_CONV_2D")
     assert (stripe.options["Padding"], loop.scratch) == (padding, scratch)
@@ -141,8 +128,9 @@ def test_the_notes_say_what_the_firmware_needs(small):
 def test_an_arena_size_gets_only_the_loops_that_it_needs(original, small):
     def looped_ops(size):
         instance = import_model(original, cascade=True, kernels="reference", arena_size=size)
-        assert planned_model(original, instance, solved(instance)).plan.tflm.arena <= size
-        return sum(len(loop["ops"]) for loop in instance.meta["tflite"]["loops"] or ())
+        plan = planned_model(original, instance, solved(instance)).plan
+        assert plan.tflm.arena <= size
+        return sum(len(loop.ops) for loop in plan.rewrite.loops or ())
 
     figures = small.plan.tflm
     assert (
@@ -167,7 +155,7 @@ def test_scratch_spoils_a_loop_without_the_protection_and_the_check_says_so():
         x = net.conv(x, 4, padding=VALID, type="INT4")
     data = net.build(x)
     model, options = load_model(data), RuntimeOptions()
-    program = Program(model, options, Callees(), [LoopOps(tuple(op.name for op in model.main.operators), 1)])
+    program = Program(model, options, Callees(), [TflmLoop(tuple(op.name for op in model.main.operators), 1)])
     safe = placed(program)
     assert unprotected(safe.model, safe.offsets) is None
     assert run(file_of(data, program, safe)) == run(data)
@@ -253,7 +241,7 @@ def test_a_loop_reads_a_reshape_whose_stored_shape_has_a_minus_one():
     y = net.conv(x, 2)
     net.graph.tensors[x].shape = [1, -1, 8, 4]
     data = net.build(y)
-    program = Program(load_model(data), RuntimeOptions(), Callees(), [LoopOps(("CONV_2D#1",), 1)])
+    program = Program(load_model(data), RuntimeOptions(), Callees(), [TflmLoop(("CONV_2D#1",), 1)])
     assert run(file_of(data, program)) == run(data)
 
 
@@ -265,9 +253,9 @@ def test_no_stripe_has_a_shape_that_cmsis_nn_treats_apart(layer):
     net = Net()
     model = load_model(net.build(layer(net, net.input([1, 8, 8, 1], "INT8"))))
     ops = (model.main.operators[-1].name,)
-    assert Program(model, RuntimeOptions(), Callees(), [LoopOps(ops, 2)]).loops
+    assert Program(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 2)]).loops
     with pytest.raises(InputError, match="cannot make"):
-        Program(model, RuntimeOptions(), Callees(), [LoopOps(ops, 1)])
+        Program(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 1)])
 
 
 def int4_depthwise(net, x):
@@ -283,9 +271,9 @@ def test_a_strided_slice_gets_no_stripe_taller_than_itself():
     net.op("STRIDED_SLICE", [x, *bounds], [y], "StridedSlice")
     data = net.build(pad(net, y, [[0, 0], [2, 2], [0, 0], [0, 0]]))
     model, ops = load_model(data), ("STRIDED_SLICE#0", "PAD#1")
-    assert run(file_of(data, Program(model, RuntimeOptions(), Callees(), [LoopOps(ops, 3)]))) == run(data)
+    assert run(file_of(data, Program(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 3)]))) == run(data)
     with pytest.raises(InputError, match="cannot make"):
-        Program(model, RuntimeOptions(), Callees(), [LoopOps(ops, 4)])
+        Program(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 4)])
 
 
 def test_a_model_with_no_ops_gets_no_loops():
@@ -325,23 +313,6 @@ def test_only_a_pad_that_equals_same_padding_is_folded(sides, stride, folds):
     x = pad(net, net.input([1, 8, 8, 4]), [[0, 0], sides, sides, [0, 0]])
     data = net.build(net.conv(x, 4, stride=(stride, stride), padding=VALID))
     assert len(folded(load_model(data), RuntimeOptions()).main.operators) == 2 - folds
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda loops: [{"ops": ["ADD#3", "CONV_2D#0"], "rows": 1}, {"ops": ["ADD#3"], "rows": 1}],
-        lambda loops: [{**loops[0], "rows": 2 * loops[0]["rows"]}, *loops[1:]],
-        lambda loops: [{"ops": ["NEG#0"], "rows": 1}],
-        lambda loops: [7],
-    ],
-)
-def test_edited_loops_are_refused(original, change):
-    instance = import_model(original, cascade=True)
-    record = instance.meta["tflite"]
-    edited = replace(instance, meta={"tflite": {**record, "loops": change(record["loops"])}})
-    with pytest.raises(InputError, match="load the model"):
-        tflm.ModelWriter(original, FILE, edited)
 
 
 def test_a_model_that_refers_to_positions_gets_no_loops():

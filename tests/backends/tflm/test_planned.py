@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import allocator
-from allocator.backends import tflm
+from allocator.backends.tflm.planned import ModelWriter
 from allocator.backends.tflm.verification import verify
 from allocator.base.errors import InputError, InvalidPlanError
 from allocator.formats.targets import load_target
@@ -201,7 +201,7 @@ def test_an_input_that_cannot_be_kept_is_refused():
     net = Net()
     data = net.build(old_if(net))
     with pytest.raises(InputError, match="inputs cannot be kept"):
-        tflm.ModelWriter(data, FILE, import_model(data, FILE, keep_inputs=True))
+        ModelWriter(data, FILE, import_model(data, FILE, keep_inputs=True))
 
 
 def test_own_scratch_counts_on_both_sides():
@@ -266,7 +266,7 @@ def test_ethos_u_is_imported_but_not_rewritten():
     instance = import_model(data, FILE)
     assert "Ethos-U" in instance.meta["notes"][0]
     with pytest.raises(InputError, match=r"model\.tflite: it is compiled for Ethos-U"):
-        tflm.ModelWriter(data, FILE, instance)
+        ModelWriter(data, FILE, instance)
 
 
 @pytest.mark.parametrize("target", [None, "ethos-u55-128"])
@@ -284,7 +284,7 @@ def test_a_target_with_copies_is_refused_before_solving():
     data = example_model()
     instance = import_model(data, FILE, target=load_target("ethos-u55-128"))
     with pytest.raises(InputError, match="one arena and no copies"):
-        tflm.ModelWriter(data, FILE, instance)
+        ModelWriter(data, FILE, instance)
 
 
 def test_constants_in_the_same_pool_take_no_room_in_the_arena(true_head):

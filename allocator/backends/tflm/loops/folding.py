@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from allocator.frontends.tflite import cmsis_nn, esp_nn
 from allocator.frontends.tflite.model import SAME, VALID, Model, Operator
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -36,9 +34,7 @@ def skips_or_multiplies_alike(op: Operator) -> bool:
     weights = op.given_inputs[1]
     if weights.type != "FLOAT32":
         return op.given_inputs[0].type in ("INT8", "INT16")
-    return weights.constant and bool(
-        np.isfinite(np.frombuffer(weights.data, "<f4", len(weights.data) // 4)).all()
-    )
+    return weights.constant and weights.is_finite
 
 
 def depends_on_shape(op: Operator) -> bool:

@@ -4,41 +4,38 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import networkx as nx
 
+from allocator.backends.tflm.inner import Recorded, inner_plan
 from allocator.backends.tflm.loops.body import Body
 from allocator.backends.tflm.loops.builder import WORKSPACE
 from allocator.backends.tflm.loops.geometry import Geometry, geometry_of
 from allocator.backends.tflm.loops.stages import NoLoopError, Stage, stage_of
-from allocator.backends.tflm.quick import quick_plan
 from allocator.base.errors import InputError
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.importer import ARENA, Room, scratch_size
 from allocator.frontends.tflite.model import Model, Operator, aligned
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.problem.instance import Instance
+from allocator.problem.plan import InnerPlan, TflmLoop
 from allocator.problem.workload import Tensor
 
 PACKING_SECONDS = 0.05
-
-
-class LoopOps(NamedTuple):
-    ops: tuple[str, ...]
-    height: int
-    """The rows of its last output that a pass makes."""
+LOOP = "LOOP#"
+"""The start of the name of an op that stands for a loop."""
 
 
 class Loop:
-    """Its workspace has the blocks of its body, and above them room for the scratch of any one op."""
+    """A run of ops as one. Its workspace has its body's blocks, and above them the scratch of any one op."""
 
-    def __init__(self, options: RuntimeOptions, run: LoopOps, body: Body) -> None:
+    def __init__(self, options: RuntimeOptions, run: TflmLoop, body: Body, recorded: Recorded) -> None:
         self.run, self.body = run, body
+        self._recorded = recorded
         ends = (name.rpartition("#")[2] for name in (run.ops[0], run.ops[-1]))
         self.op = Operator(
             kind="WHILE",
-            name=f"LOOP#{'-'.join(ends)}",
+            name=f"{LOOP}{'-'.join(ends)}",
             inputs=tuple(body.inputs),
             outputs=tuple(body.geometry.outputs),
         )
@@ -52,15 +49,21 @@ class Loop:
         }
 
     @cached_property
-    def offsets(self) -> Mapping[str, int]:
-        """Of the blocks."""
+    def inner(self) -> InnerPlan:
+        """The packing of its blocks."""
         blocks = [Tensor(name, size, live=self.live[name]) for name, size in self.body.sizes.items()]
-        plan = quick_plan(Instance(pools=[ARENA], tensors=blocks), PACKING_SECONDS)
-        return {WORKSPACE: 0} | {buffer.name: buffer.offset for buffer in plan.buffers}
+        return inner_plan(
+            self.op.name, Instance(pools=[ARENA], tensors=blocks), self._recorded, PACKING_SECONDS
+        )
+
+    @cached_property
+    def offsets(self) -> Mapping[str, int]:
+        """Where each block starts in the workspace."""
+        return {WORKSPACE: 0} | {name: self.inner.offsets[name] for name in self.body.sizes}
 
     @cached_property
     def size(self) -> int:
-        """Of all the blocks. The runtime rounds up each tensor's size, wherever it starts."""
+        """The bytes of all the blocks. The runtime rounds up each tensor's size, wherever it starts."""
         tensors, offsets = self.body.tensors, self.offsets
         ends = [offsets[name] + size for name, size in self.body.sizes.items()]
         for index, (block, offset) in tensors.places.items():
@@ -73,16 +76,21 @@ class Loop:
         return Room(self.size + self.scratch, self.op.name, self.spare_sizes, self.leads)
 
 
-def loop_of(options: RuntimeOptions, stages: Sequence[Stage], geometry: Geometry) -> Loop | None:
-    run = LoopOps(tuple(stage.op.name for stage in stages), geometry.rate[stages[-1].output.index])
+def loop_of(
+    options: RuntimeOptions, stages: Sequence[Stage], geometry: Geometry, recorded: Recorded
+) -> Loop | None:
+    run = TflmLoop(tuple(stage.op.name for stage in stages), geometry.rate[stages[-1].output.index])
     try:
-        return Loop(options, run, Body(stages, geometry, options))
+        return Loop(options, run, Body(stages, geometry, options), recorded)
     except NoLoopError:
         return None
 
 
-def outlined(model: Model, options: RuntimeOptions, runs: Sequence[LoopOps]) -> tuple[Model, list[Loop]]:
-    loops = [_checked_loop(model, options, run) for run in runs]
+def outlined(
+    model: Model, options: RuntimeOptions, runs: Sequence[TflmLoop], recorded: Recorded
+) -> tuple[Model, list[Loop]]:
+    """The model with one op for each run, and those runs' loops."""
+    loops = [_checked_loop(model, options, run, recorded) for run in runs]
     standing_for = {name: loop.op for loop in loops for name in loop.run.ops}
     ops = list(
         {op.name: op for op in (standing_for.get(op.name, op) for op in model.main.operators)}.values()
@@ -113,8 +121,8 @@ def outlined(model: Model, options: RuntimeOptions, runs: Sequence[LoopOps]) -> 
     return replace(model, subgraphs=(main, *model.subgraphs[1:])), loops
 
 
-def _checked_loop(model: Model, options: RuntimeOptions, run: LoopOps) -> Loop:
-    """A run may come from a file that someone has edited."""
+def _checked_loop(model: Model, options: RuntimeOptions, run: TflmLoop, recorded: Recorded) -> Loop:
+    """The loop of a run, which may come from a file that someone has edited."""
     named = {op.name: op for op in model.main.operators}
     stages = [stage for name in run.ops if name in named and (stage := stage_of(named[name]))]
     outside = (t for op in model.main.operators if op.name not in run.ops for t in op.given_inputs)
@@ -123,8 +131,8 @@ def _checked_loop(model: Model, options: RuntimeOptions, run: LoopOps) -> Loop:
     ordered = all(
         made.get(t.index, -1) < position for position, stage in enumerate(stages) for t in stage.sources
     )
-    possible = 0 < len(stages) == len(run.ops) and ordered and run.height > 0
-    geometry = geometry_of(stages, needed, run.height) if possible else None
-    if not (geometry and (loop := loop_of(options, stages, geometry))):
+    possible = 0 < len(stages) == len(run.ops) and ordered and run.rows > 0
+    geometry = geometry_of(stages, needed, run.rows) if possible else None
+    if not (geometry and (loop := loop_of(options, stages, geometry, recorded))):
         raise InputError("it has a loop that these ops cannot make; load the model again and solve that")
     return loop

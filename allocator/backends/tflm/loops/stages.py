@@ -6,7 +6,8 @@ from math import prod
 import numpy as np
 
 from allocator.backends.tflm.loops.folding import depends_on_shape, skips_or_multiplies_alike
-from allocator.frontends.tflite.model import ModelTensor, Operator
+from allocator.frontends.tflite import hazards
+from allocator.frontends.tflite.model import COMPRESSION_NAME, Model, ModelTensor, Operator
 from allocator.frontends.tflite.rows import CONVOLUTIONS, POOLS, paddings, rows_of, windows_of
 from allocator.frontends.tflite.windows import margins, slides
 
@@ -49,6 +50,14 @@ class Stage:
         """The source rows for those output rows, padding included."""
         low, last = (row * self.stride // self.repeat - self.above for row in (first, end - 1))
         return low, last + self.rows
+
+
+def why_no_loops(model: Model) -> str | None:
+    if hazards.compiled_for_ethos_u(model) or model.outside_data or hazards.why_no_plan_is_safe(model):
+        return "the model can take no plan"
+    if COMPRESSION_NAME in model.metadata:
+        return "its compression metadata refers to tensors by position"
+    return hazards.why_order_is_fixed(model)
 
 
 def zero_of(tensor: ModelTensor) -> bytes:

@@ -6,29 +6,33 @@ from allocator.backends.tflm.loops.outline import Loop
 from allocator.frontends.tflite.layers import layer_of
 from allocator.frontends.tflite.model import Model, Operator
 
-_CALL = 400
+CALL = 400
 _PER_CHANNEL = 60
 """In each call, however few positions it has."""
-_PER_BYTE_MOVED = 0.5
+PER_BYTE_MOVED = 0.5
 _PER_ELEMENT = 12
 """To rescale and store a result."""
 _PER_PRODUCT = {"dense": 1.0, "depthwise": 3.0, "elementwise": 10.0}
 
 
-def instructions(op: Operator) -> float:
+def call_and_rows(op: Operator) -> tuple[float, float]:
+    """The instructions that an op takes for each call, and those for all of its rows."""
     layer = layer_of(op)
     if op.kind == "DYNAMIC_UPDATE_SLICE" and op.outputs[0] == op.input(0):
-        return _CALL + _PER_BYTE_MOVED * op.given_inputs[1].size
+        return CALL, PER_BYTE_MOVED * op.given_inputs[1].size
     if not layer.window:
-        return _CALL + _PER_BYTE_MOVED * sum(tensor.size for tensor in op.outputs)
+        return CALL, PER_BYTE_MOVED * sum(tensor.size for tensor in op.outputs)
+    call = CALL if layer.kind == "elementwise" else CALL + layer.channels * _PER_CHANNEL
     per_element = _PER_ELEMENT + _PER_PRODUCT[layer.kind] * layer.window * layer.depth
-    return _CALL + layer.channels * (
-        _PER_CHANNEL * (layer.kind != "elementwise") + layer.positions * per_element
-    )
+    return call, layer.channels * layer.positions * per_element
+
+
+def instructions(op: Operator) -> float:
+    return sum(call_and_rows(op))
 
 
 def loop_instructions(loop: Loop) -> float:
-    return loop.body.passes * (3 * _CALL + sum(map(instructions, loop.body.operators)))
+    return loop.body.passes * (3 * CALL + sum(map(instructions, loop.body.operators)))
 
 
 def extra_share(original: Model, outline: Model, loops: Sequence[Loop]) -> float:

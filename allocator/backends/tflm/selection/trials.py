@@ -1,104 +1,148 @@
-"""Chooses the runs to rewrite: shortest paths by the estimates, and then a trial of the likeliest."""
+"""Chooses the loops: shortest paths by their prices, and then a short search for each of the likeliest.
 
+Every step is bounded by counts, so the choice is the same on any machine that has the time to finish it.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from math import inf
+from typing import TypeAlias
 
 from allocator.backends.tflm.arena import Arenas, why_no_gain
-from allocator.backends.tflm.loops.outline import PACKING_SECONDS, LoopOps
-from allocator.backends.tflm.loops.stages import stage_of
+from allocator.backends.tflm.claims import capacity_of
+from allocator.backends.tflm.inner import order_of, quick_plan
+from allocator.backends.tflm.loops.outline import PACKING_SECONDS
 from allocator.backends.tflm.loops.work import extra_share
 from allocator.backends.tflm.program import Program
-from allocator.backends.tflm.quick import SECONDS, quick_plan
-from allocator.backends.tflm.selection.candidates import TIME_WEIGHT, Candidates
+from allocator.backends.tflm.rewriter import Rewriter
+from allocator.backends.tflm.selection.goal import TIME_WEIGHT, Goal
+from allocator.backends.tflm.selection.loop_costs import LoopCosts
+from allocator.backends.tflm.selection.prices import Prices
 from allocator.backends.tflm.subgraphs import Callees
-from allocator.base.budget import Deadline, WorkClock
+from allocator.base.budget import Deadline
+from allocator.base.errors import InputError
 from allocator.base.timings import Seconds
-from allocator.frontends.tflite import hazards
-from allocator.frontends.tflite.model import COMPRESSION_NAME, Model
-from allocator.problem.plan import OpCommand
+from allocator.problem.plan import TflmLoop
+from allocator.transforms.stripes.selection import Selection
 
-_MOST_TRIALS = 8
-_ESTIMATING_SHARE, _TARGET_SHARE = 0.6, 0.4
+Loops: TypeAlias = tuple[TflmLoop, ...]
+
+_TRIALS, _MOST_TRIALS = 6, 12
+"""So many choices get a trial, and more while none of them keeps the user's limits."""
+_TRIAL_SECONDS = 0.15
+_SELECTING_SHARE = 0.6
 _LEAST_GAIN = 0.03
-"""Of the arena, since a file with loops runs nowhere else."""
+"""The share of the arena that loops must save, since a file that has any runs nowhere else."""
+_FOR_BYTES, _FOR_SPEED = 0.01, 100
+"""Prices of work at which the shortest paths are the smallest, and the quickest."""
 
 
-def why_no_loops(model: Model, seconds: float = inf) -> str | None:
-    if seconds < 2 * Seconds.LOOP_TRIAL_OP * len(model.main.operators):
-        return "the time limit is too short to choose loops for so many ops"
-    if hazards.compiled_for_ethos_u(model) or model.outside_data or hazards.why_no_plan_is_safe(model):
-        return "the model can take no plan"
-    if COMPRESSION_NAME in model.metadata:
-        return "its compression metadata refers to tensors by position"
-    return hazards.why_order_is_fixed(model)
-
-
-def best_program(plain: Program, callees: Callees, seconds: float) -> Program:
-    """With an `arena_size`, the one that fits with the least work. Otherwise it weighs arena against work."""
-    if not any(map(stage_of, plain.graph.operators)):
-        return plain
-    search, target = _Search(plain, callees), plain.options.arena_size
-    if target is None or search.best.arena > target:
-        # This goes first even with a target, so that any size that it reaches can be asked for.
-        search.try_loops(None, seconds)
-        if target is not None and search.best.arena <= target:
-            search.try_loops(target, seconds * _TARGET_SHARE)
-    return search.best.program
-
-
-class _Search:
-    def __init__(self, plain: Program, callees: Callees) -> None:
-        self._plain, self._callees = plain, callees
-        self._stock = Arenas(plain.original, plain.options, {})
-        self._trials: dict[tuple[LoopOps, ...] | None, _Trial] = {None: _Trial(plain, self._stock)}
-        self._folded = self._trial(())
-        if self._folded.program.graph.operators != plain.graph.operators:
-            self._trials[()] = self._folded
-
-    @property
-    def best(self) -> "_Trial":
-        return min(self._trials.values(), key=lambda each: each.rank)
-
-    @cached_property
-    def _candidates(self) -> list[Candidates]:
-        program = self._folded.program
-        orders = dict.fromkeys([tuple(op.name for op in program.graph.operators), self._folded.order])
-        return [Candidates(program, order, self._folded.tail) for order in orders]
-
-    def try_loops(self, target: int | None, seconds: float) -> None:
-        deadline = Deadline(seconds - 2 * SECONDS, WorkClock())
-        share = _ESTIMATING_SHARE * seconds / len(self._candidates)
-        choices = sorted(c for each in self._candidates for c in each.choices(deadline.within(share), target))
-        new = dict.fromkeys(runs for _, runs in choices if runs and runs not in self._trials)
-        for runs in list(new)[:_MOST_TRIALS]:
-            self._trials[runs] = self._trial(runs)
-            deadline.spend(
-                SECONDS
-                + PACKING_SECONDS * len(runs)
-                + Seconds.LOOP_TRIAL_OP * len(self._plain.graph.operators)
-            )
-            if deadline.expired:
-                return
-
-    def _trial(self, runs: tuple[LoopOps, ...]) -> "_Trial":
-        return _Trial(Program(self._plain.original, self._plain.options, self._callees, runs), self._stock)
-
-
-class _Trial:
+class Trial:
     """A program with a quick plan, and the arena that the runtime would then need."""
 
-    def __init__(self, program: Program, stock: Arenas) -> None:
-        self.program, options = program, program.options
-        plan = quick_plan(program.graph.instance_with_views())
-        self.order = tuple(command.op for command in plan.commands or () if isinstance(command, OpCommand))
-        placed = program.placed(plan)
-        arenas = Arenas(placed.model, options, placed.offsets)
+    def __init__(self, rewriter: Rewriter, program: Program, stock: Arenas, goal: Goal) -> None:
+        self.program, self.instance = program, rewriter.applied(program)
+        pools = [replace(pool, capacity=None) for pool in self.instance.pools]
+        self.plan = quick_plan(replace(self.instance, pools=pools), _TRIAL_SECONDS)
+        if not self.plan.found:
+            raise InputError("its pins cannot hold")
+        placed = program.placed(self.plan, goal.head)
+        arenas = Arenas(placed.model, program.options, placed.offsets)
         self.tail = arenas.planned_size - arenas.head
-        if why_no_gain(arenas, stock) and not program.kept_inputs:  # The model would stay as it is.
+        if (
+            why_no_gain(arenas, stock, goal.head) and not program.kept_inputs
+        ):  # The model would stay as it is.
             arenas = stock
-        self.arena = arenas.planned_size if options.arena_size is None else arenas.size
         work = extra_share(program.original, program.graph.model, program.loops)
-        if options.arena_size is None:
-            self.rank = self.arena * (1 + TIME_WEIGHT * work + _LEAST_GAIN * bool(program.loops)), work
+        if goal.arena is None:
+            arena = arenas.planned_size * (1 + _LEAST_GAIN if program.loops else 1)
         else:
-            self.rank = max(self.arena, options.arena_size), max(0, work) + (program.runs is not None)
+            arena, work = arenas.size, max(0, work) + int(program.runs is not None)
+        self.rank, self.fits = goal.rank(arena, arenas.head, work), goal.is_met(arena, arenas.head)
+
+
+class LoopSearch:
+    """With an `arena_size` it seeks the least work that fits. Otherwise it weighs arena against work."""
+
+    def __init__(self, rewriter: Rewriter, callees: Callees, deadline: Deadline) -> None:
+        self._rewriter, self._callees, self._deadline = rewriter, callees, deadline
+        self._goal = Goal(rewriter.options.arena_size, capacity_of(rewriter.instance))
+        self._stock = Arenas(rewriter.model, rewriter.options, {})
+        self._trials: dict[Loops | None, Trial | None] = {}
+        self._longest_trial = 0.0
+        self.is_cut_short = self._selection_was_cut = False
+
+    @property
+    def best(self) -> Trial | None:
+        return min(filter(None, self._trials.values()), key=lambda trial: trial.rank, default=None)
+
+    def run(self, earlier: Loops | None) -> None:
+        """Tries the model as it came and with an `earlier` plan's loops, and then others as time allows."""
+        self._try(None)
+        if earlier is not None:
+            self._try(earlier)
+        if (self._goal.arena is not None and self._fits) or not self._has_time():
+            return
+        if self._goal.arena is not None:
+            self._try_all(self._candidates(self._goal, (_FOR_SPEED, TIME_WEIGHT, _FOR_BYTES)))
+        if (
+            self._goal.arena is None or not self._fits
+        ):  # So any arena that it reaches unasked can be asked for.
+            self._try_all(self._candidates(self._goal._replace(arena=None), (TIME_WEIGHT, _FOR_BYTES)))
+
+    @property
+    def _fits(self) -> bool:
+        return any(trial and trial.fits for trial in self._trials.values())
+
+    def _has_time(self) -> bool:
+        self.is_cut_short |= self._deadline.remaining <= self._longest_trial
+        return not self.is_cut_short
+
+    @cached_property
+    def _prices(self) -> list[tuple[Prices, int]]:
+        """The prices in the file's order and in the best for whole ops, with the tail before any loop."""
+        if not (folded := self._try(())):
+            return []
+        if folded.program.graph.operators == self._rewriter.model.main.operators:  # It has no PAD to fold.
+            self._trials[()] = None
+        orders = dict.fromkeys(
+            [tuple(op.name for op in folded.program.graph.operators), order_of(folded.plan)]
+        )
+        ops = set(next(iter(orders)))
+        return [
+            (Prices(folded.program, order, self._rewriter.changed_ops), folded.tail)
+            for order in orders
+            if set(order) == ops
+        ]
+
+    def _candidates(self, goal: Goal, weights: Iterable[float]) -> Iterator[Loops]:
+        """The choices of loops, the likeliest first."""
+        deadline, ranked = self._deadline.within(_SELECTING_SHARE * self._deadline.remaining), []
+        for weight in weights:
+            for prices, tail in self._prices:
+                model = LoopCosts(prices, tail, goal, weight)
+                ranked += [(c.rank, model.loops(c)) for c in Selection(model, deadline).choices]
+        self._selection_was_cut = deadline.expired
+        return (loops for _, loops in sorted(ranked, key=lambda each: each[0]))
+
+    def _try_all(self, candidates: Iterable[Loops]) -> None:
+        for count, loops in enumerate(each for each in candidates if each not in self._trials):
+            if count >= (_TRIALS if self._fits else _MOST_TRIALS) or not self._has_time():
+                break
+            self._try(loops)
+        self.is_cut_short |= self._selection_was_cut
+
+    def _try(self, loops: Loops | None) -> Trial | None:
+        if loops not in self._trials:
+            started, self._trials[loops] = self._deadline.now(), None
+            with suppress(InputError):  # There is no such loop, or it would undo a change to the instance.
+                program = self._rewriter.program(loops, self._callees, {})
+                self._trials[loops] = Trial(self._rewriter, program, self._stock, self._goal)
+            self._deadline.spend(
+                _TRIAL_SECONDS
+                + PACKING_SECONDS * len(loops or ())
+                + Seconds.LOOP_TRIAL_OP * len(self._rewriter.model.main.operators)
+            )
+            self._longest_trial = max(self._longest_trial, self._deadline.now() - started)
+        return self._trials[loops]

@@ -1,0 +1,92 @@
+"""A rough price of a loop, from its ops' windows alone. Building its body takes hundreds of times as long.
+
+It errs on the low side, so that no good loop is passed over. The likeliest are then built and priced.
+"""
+
+from math import lcm
+
+from allocator.backends.tflm.loops.stages import Stage
+from allocator.backends.tflm.loops.work import CALL, PER_BYTE_MOVED
+from allocator.frontends.tflite.model import ModelTensor
+
+
+class Sketch:
+    """A loop that grows from its last op toward its first, as `geometry.py` works out its rows."""
+
+    def __init__(self, last: Stage, height: int) -> None:
+        self._height, self._rows = height, last.output.shape[1]
+        self._rate: dict[int, int] = {}
+        self._needed: dict[int, tuple[int, int]] = {}
+        """For each tensor that a stage reads, the rows that its readers need in one pass."""
+        self._outside: set[int] = set()
+        """The tensors that no stage of this loop can make."""
+        self._stripes = self._halos = self._filling = 0
+        self._per_pass = 4.0 * CALL
+        self._whole = 0.0
+        self.inputs: dict[int, ModelTensor] = {}
+        self.stored = 0
+        """The bytes of its outputs."""
+        self._helpers = 1
+
+    def prepend(self, stage: Stage, instructions: tuple[float, float], *, outlives: bool) -> bool:
+        """Adds a stage, given what it takes for a call and for all its rows. False if it cannot be added."""
+        output = stage.output
+        if output.index in self._outside:
+            return False
+        rate = self._rate.get(output.index) or max(1, self._height * output.shape[1] // self._rows)
+        top, end = self._needed.get(output.index, (0, rate))
+        is_stored = self.inputs.pop(output.index, None) is None or outlives
+        end += -end % lcm(stage.repeat, rate if is_stored else 1)
+        each, rest = divmod(rate * stage.stride, stage.repeat)
+        if rest:
+            return False
+        row, (call, rows) = _row_size(output), instructions
+        self._per_pass += call + rows * rate / output.shape[1]
+        self._whole += call + rows
+        self._filling = max(self._filling, (end - 1) // rate)
+        if (halo := (end - rate - top) * row) > 0:
+            self._halos += halo
+            self._add_helpers(2, halo)
+        if is_stored:
+            self.stored += output.size
+            self._add_helpers(1, rate * row)
+        if stage.above or stage.below:
+            self._add_helpers(1, 0)
+        first, last = stage.needs(end - rate, end)
+        windows = (last - first) * sum(map(_row_size, stage.sources))
+        if any(stage.sides) and rate > 1:
+            self._add_helpers(1, each * _row_size(stage.sources[0]))
+        self._stripes = max(self._stripes, windows + rate * row)
+        self._read(stage, each, first, last)
+        return True
+
+    def _read(self, stage: Stage, rate: int, first: int, end: int) -> None:
+        self._outside.update(tensor.index for tensor in stage.whole_inputs)
+        for source in stage.sources:
+            self.inputs[source.index] = source
+            if self._rate.setdefault(source.index, rate) != rate or stage.axis != 1:
+                self._outside.add(source.index)
+            others = self._needed.get(source.index, (first, end))
+            self._needed[source.index] = min(first, others[0]), max(end, others[1])
+
+    def _add_helpers(self, count: int, moved: int) -> None:
+        self._helpers += count
+        self._per_pass += count * (CALL + PER_BYTE_MOVED * moved)
+
+    @property
+    def workspace(self) -> int:
+        return self._halos + self._stripes
+
+    @property
+    def helpers(self) -> int:
+        """How many ops it adds, to fetch, carry, pad and store rows."""
+        return self._helpers + len(self.inputs)
+
+    @property
+    def extra_instructions(self) -> float:
+        passes = -(-self._rows // self._height) + self._filling
+        return passes * (self._per_pass + CALL * len(self.inputs)) - self._whole
+
+
+def _row_size(tensor: ModelTensor) -> int:
+    return tensor.size // tensor.shape[1]

@@ -1,0 +1,56 @@
+"""The step of `solve` that chooses a model's loops, and plans its subgraphs."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from allocator.backends.tflm.rewriter import Rewriter
+from allocator.backends.tflm.selection.trials import LoopSearch
+from allocator.backends.tflm.subgraphs import Callees
+from allocator.base.budget import Deadline
+from allocator.base.errors import InputError
+from allocator.portfolio.options import SolveOptions
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Rewrite
+
+_CHOOSING_SHARE = 0.8
+_FINAL_WORK = 1.0
+"""The seconds of counted work for the plan around the loops, so that the clock does not change it either."""
+
+
+class Chosen(NamedTuple):
+    """A rewrite, its instance, and how to search that."""
+
+    rewrite: Rewrite | None
+    instance: Instance
+    options: SolveOptions
+    needs: float = 0
+    """The seconds that must be left after that search, for the clock not to have changed it."""
+
+
+def chosen(instance: Instance, options: SolveOptions, deadline: Deadline) -> Chosen:
+    """The best rewrite found. Ctrl-C ends the choice of loops early, and stops the deadline."""
+    rewriter = Rewriter(instance)
+    callees = Callees(rewriter.model, rewriter.options, seconds=options.time_limit)
+    if not rewriter.may_loop:
+        with suppress(InputError):  # The instance's owner has changed a call or its workspace.
+            program = rewriter.program(None, callees, {})
+            return Chosen(program.rewrite, rewriter.applied(program), options)
+        return Chosen(None, instance, options)
+    search = LoopSearch(rewriter, callees, deadline.within(_CHOOSING_SHARE * deadline.remaining))
+    earlier = options.warm_start and options.warm_start.rewrite
+    try:
+        search.run(earlier.loops if earlier else None)
+    except KeyboardInterrupt:
+        deadline.stop()
+        search.is_cut_short = True
+    if not (best := search.best):
+        return Chosen(None, instance, options)
+    is_kept = earlier and earlier.loops == best.program.runs
+    start = options.warm_start if is_kept else best.plan
+    return Chosen(
+        replace(best.program.rewrite, finished=not search.is_cut_short),
+        best.instance,
+        replace(options, most_work=_FINAL_WORK, explaining_share=0, warm_start=start),
+        needs=0 if best.plan.status == "optimal" else _FINAL_WORK,
+    )
