@@ -16,7 +16,7 @@ class Clock:
         return time.monotonic()
 
     def spend(self, seconds: float) -> None:
-        """Real time passes by itself."""
+        """Does nothing, since real time passes by itself."""
 
 
 class WorkClock(Clock):
@@ -71,14 +71,14 @@ class Deadline:
         return Deadline(seconds, self._clock, self)
 
     def keep_back(self, seconds: float) -> None:
-        """Ends that much early, to leave time for what follows. This replaces any earlier figure."""
+        """Brings the end forward by `seconds`, to leave time for what follows. Calls do not add up."""
         self._kept_back = seconds
 
     def stop(self) -> None:
         self._stop_at = -inf
 
     def stop_in(self, seconds: float) -> None:
-        """Stops then, unless it is called again. Until then searches plan for all the time that remains."""
+        """Stops after `seconds`, unless it is called again. Till then searches plan for all that remains."""
         if (now := self._clock.now()) < self._stop_at:
             self._stop_at = now + seconds
 

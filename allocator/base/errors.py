@@ -83,6 +83,6 @@ class AllocatorWarning(UserWarning):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """`; did you mean 'x'?` for the nearest known word, or nothing."""
+    """The ending `; did you mean 'x'?` that names the nearest known word, or nothing if none is near."""
     near = get_close_matches(word[:200], list(islice(known, 5000)), n=1)
     return f"; did you mean {near[0]!r}?" if near else ""

@@ -7,13 +7,13 @@ from fractions import Fraction
 from allocator.base.errors import InputError
 
 SIZE_PATTERN = r"^\s*(0[xX][0-9a-fA-F]+|\d+(\.\d+)?\s?([kKmMgGtT]([iI][bB]?)?|[bB]([yY][tT][eE][sS]?)?)?)\s*$"
-"""For JSON Schema, which cannot ignore case."""
+"""The pattern of a size, for JSON Schema, which cannot ignore case."""
 _SIZE = re.compile(r"(\d{1,30}(?:\.\d{1,30})?)\s?(?:([kmgt])(ib?|b)?|b|bytes?)?", re.IGNORECASE | re.ASCII)
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,30}", re.IGNORECASE | re.ASCII)
 
 
 def parse_size(text: str) -> int:
-    """`K` and `KiB` are 1024 bytes. `KB` is refused, since people mean different things by it.
+    """Reads a size. `K` and `KiB` are 1024 bytes; `KB` is refused, since people mean different things by it.
 
     >>> parse_size("1.5K")
     1536

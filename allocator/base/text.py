@@ -13,7 +13,7 @@ def printable(text: str) -> str:
 
 
 def shortened(name: str) -> str:
-    """Converters join the names of fused ops, to hundreds of characters."""
+    """Cuts the middle out of a long name. Converters join those of fused ops, to hundreds of characters."""
     half = _LONGEST_NAME // 2 - 2
     return name if len(name) <= _LONGEST_NAME else f"{name[:half]}...{name[-half:]}"
 
@@ -42,7 +42,7 @@ def byte_count(size: int) -> str:
 
 
 def listed(phrases: Iterable[str], joint: str = "and") -> str:
-    """`a, b and c`, or the first few `and 9 more`."""
+    """Joins phrases as `a, b and c`, or the first few of many with `and 9 more`."""
     items = list(phrases)
     if len(items) > MOST_LISTED:
         items[MOST_LISTED - 1 :] = [f"{len(items) - MOST_LISTED + 1:,} more"]

@@ -5,7 +5,7 @@ from itertools import accumulate
 from allocator.problem.instance import Instance
 
 
-class Dataflow:
+class Demands:
     """Which tensors must be where at the start and the end, and which ops must precede which."""
 
     def __init__(self, instance: Instance) -> None:

@@ -33,7 +33,7 @@ class Extents(Generic[T]):
         return extent if extent and extent[0] <= low else self.first_within(low, low + 1)
 
     def exchange(self, low: int, high: int, value: T) -> T | None:
-        """If there is an extent of exactly that range, gives it a new value and returns its old one."""
+        """Gives the extent of exactly that range a new value, and returns its old one, or else `None`."""
         extent = self._ending_at.get(high)
         if not extent or extent[0] != low:
             return None
@@ -41,7 +41,7 @@ class Extents(Generic[T]):
         return extent[2]
 
     def add(self, low: int, high: int, value: T) -> bool:
-        """Says whether the range was free. If it was not, nothing changes."""
+        """Adds an extent if its range is free, and says whether it was."""
         index = bisect_right(self._last_of_block, low)
         block = self._blocks[index]
         position = bisect_right(block, low)

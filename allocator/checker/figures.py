@@ -11,8 +11,8 @@ def size_problems(plan: Plan, sizes: Mapping[str, int]) -> Iterator[str]:
     for name in plan.pools:
         if name not in sizes:
             yield f"the plan gives a size for the unknown pool {name!r}"
-    for name, size in sizes.items() if plan.pools else ():
-        if plan.pools.get(name, 0) != size:
+    for name, size in sizes.items():
+        if plan.pools and plan.pools.get(name, 0) != size:
             yield f"the size of pool {name!r} is {size}, not {plan.pools.get(name, 0)}"
 
 
@@ -40,7 +40,7 @@ def _misstated(key: str, stated: Figure | None, true: Fraction) -> Iterator[str]
 
 
 def _agrees(stated: Figure, true: Fraction) -> bool:
-    """A whole number must be exact, but a fraction has been through a float."""
+    """Whether a stated figure is true: exactly if it is whole, or else as nearly as a float allows."""
     if isinstance(stated, int) and true.denominator == 1:
         return stated == true
     return abs(Fraction(stated) - true) <= true / 10**9

@@ -13,7 +13,7 @@ from allocator.problem.plan import Buffer, Plan
 from allocator.problem.workload import Tensor
 
 _BATCH = 50_000
-"""After so many rectangles the sweep comes back to Python, where Ctrl-C can end it."""
+"""How many rectangles the sweep opens before it comes back to Python, where Ctrl-C can end it."""
 
 
 def problems(placed: Placement, plan: Plan) -> Iterator[str]:
@@ -39,7 +39,8 @@ def _wrong_range(buffer: Buffer, tensor: Tensor) -> str:
 def _rectangles(placed: Placement, buffer_of: IntArray) -> list[IntArray]:
     """Arrays of a buffer, a start, an end, and the addresses from a low to a high that it then holds."""
     tensors, offsets, tops = placed.instance.columns, placed.offsets, placed.offsets + placed.sizes
-    owners, (starts, ends) = np.arange(len(offsets)), (each[placed.tensors] for each in tensors.spans("live"))
+    owners = np.arange(len(offsets))
+    starts, ends = (each[placed.tensors] for each in tensors.spans("live"))
     if not (gaps := tensors.sparse("gaps")):
         return [owners, starts, ends, offsets, tops]
     # A buffer is whole from its start, or the end of a gap, until the next gap or its end.

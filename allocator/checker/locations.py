@@ -18,7 +18,7 @@ class Access(NamedTuple):
     """Bytes `[low, high)` of a buffer's pool, and what they must hold or come to hold."""
 
     way: str
-    """`read`, `write`, or `share` for bytes that are there already."""
+    """The kind of access: `read`, `write`, or `share` for bytes that are there already."""
     buffer: Buffer
     low: int
     high: int

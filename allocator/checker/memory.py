@@ -15,7 +15,7 @@ class Cell(NamedTuple):
     data: tuple[Data, ...]
     """What was written, and then the views that share it."""
     writer: int | None
-    """`None` for what is there from the start."""
+    """The command that wrote the bytes, or `None` for what is there from the start."""
     readers: dict[str, int]
     """Each engine's latest reader since; its earlier ones end before that one does."""
 

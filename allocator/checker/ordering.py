@@ -10,7 +10,7 @@ _Clock: TypeAlias = Any
 
 
 class HappensBefore:
-    """Each command has a vector clock: for every engine, the last command sure to have ended when it has.
+    """The order of commands, as vector clocks: for every engine, the last command sure to have ended.
 
     Clocks share the subtrees in which they agree, so that many engines do not make each one large.
     """
@@ -73,4 +73,6 @@ def _merged(one: _Clock, other: _Clock, blank: _Clock) -> _Clock:
         merged = tuple([mine if mine > its else its for mine, its in zip(one, other, strict=True)])
     else:
         merged = tuple(map(_merged, one, other, blank))
-    return one if merged == one else other if merged == other else merged
+    if merged == one:
+        return one
+    return other if merged == other else merged

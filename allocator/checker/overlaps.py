@@ -21,11 +21,8 @@ def shared_bytes(
     op: Op, inputs: Sequence[Buffer], outputs: Sequence[Buffer], *, striped: bool
 ) -> dict[tuple[str, str], list[Span]]:
     """By way and buffer, the bytes that the op's views need not move."""
-    found, sources, targets = (
-        defaultdict[tuple[str, str], list[Span]](list),
-        _by_tensor(inputs),
-        _by_tensor(outputs),
-    )
+    found = defaultdict[tuple[str, str], list[Span]](list)
+    sources, targets = _by_tensor(inputs), _by_tensor(outputs)
     for view in op.views:
         source, target = sources[view.input], targets[view.output]
         lined_up = (source.pool, source.offset) == (target.pool, target.offset + view.offset)

@@ -31,7 +31,7 @@ class Placement:
         self._namesakes = instance.columns.find(buffers.values("name"))
         self._homes = (self._namesakes == self.tensors) & (self.tensors != UNKNOWN)
         self._last_bytes = np.where(self.sizes > 0, self.offsets + (self.sizes - 1), -1)
-        """An end could be 2^63, which does not fit."""
+        """The offset of each buffer's last byte. Its end could be 2^63, which does not fit."""
         self.permanent: Mask = self._homes & self._of_tensors(
             instance.columns.having("kind", ("constant", "state"))
         )
@@ -126,9 +126,9 @@ class Placement:
             yield from self._intrusions(number)
 
     def _overflows(self) -> Iterator[str]:
-        for number, (pool, size) in enumerate(
-            zip(self.instance.pools, self.pool_sizes().values(), strict=True)
-        ):
+        sizes = self.pool_sizes()
+        for number, pool in enumerate(self.instance.pools):
+            size = sizes[pool.name]
             if pool.capacity is not None and size > pool.capacity:
                 top = self.buffers[int(np.where(self.pools == number, self._last_bytes, -1).argmax())]
                 room = f"the {pool.capacity} bytes of pool {pool.name!r}"
@@ -148,7 +148,10 @@ class Placement:
         return f"buffer {buffer.name!r} lies at {place}, not a multiple of {alignment}"
 
     def _intrusions(self, pool: int) -> Iterator[str]:
-        """Going up a pool, a buffer meets an earlier one only if it meets the one that reaches furthest."""
+        """Yields the overlaps with a pool's constants and states.
+
+        Going up the pool, a buffer meets an earlier one only if it meets the one that reaches furthest.
+        """
         inside = (self.pools == pool) & (self.sizes > 0)
         if not (inside & self.permanent).any():
             return

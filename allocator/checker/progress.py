@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from allocator.checker.dataflow import Dataflow
+from allocator.checker.dataflow import Demands
 from allocator.checker.locations import Locations, StuckError
 from allocator.problem.instance import Instance
 from allocator.problem.plan import OpCommand
@@ -33,7 +33,7 @@ class _Turn(NamedTuple):
 class Progress:
     """Follows the commands of ops in list order."""
 
-    def __init__(self, instance: Instance, flow: Dataflow, locations: Locations) -> None:
+    def __init__(self, instance: Instance, flow: Demands, locations: Locations) -> None:
         self._instance, self._flow, self._finished = instance, flow, locations.finished
         self._turns: dict[str, _Turn] = {}
         self._ended: dict[str, int] = {}

@@ -8,7 +8,7 @@ from math import floor
 from typing import NamedTuple
 
 from allocator.checker import overlaps
-from allocator.checker.dataflow import Dataflow
+from allocator.checker.dataflow import Demands
 from allocator.checker.locations import Access, Locations, Span, StuckError
 from allocator.checker.placement import intersect, sharing
 from allocator.checker.progress import Portion, Progress
@@ -26,7 +26,7 @@ class Step(NamedTuple):
     engine: str
     cycles: int
     accesses: Sequence[Access]
-    """The reads come first."""
+    """The bytes that it touches, with the reads first."""
     busy: Mapping[str, Fraction]
     """The time for which it keeps each shared pool busy."""
     after: Sequence[tuple[int, str]] = ()
@@ -37,20 +37,16 @@ class Steps:
     """Works out what each command does. It takes them in list order."""
 
     def __init__(self, instance: Instance, plan: Plan) -> None:
-        self._instance, self._chip, self.flow = instance, instance.chip, Dataflow(instance)
+        self._instance, self._chip, self.flow = instance, instance.chip, Demands(instance)
         self.locations = Locations(instance, plan)
         self.progress = Progress(instance, self.flow, self.locations)
-        self._access_cost, self._copy_cost = (
-            cache(partial(_access_cost, self._chip)),
-            cache(partial(_copy_cost, self._chip)),
-        )
+        self._access_cost = cache(partial(_access_cost, self._chip))
+        self._copy_cost = cache(partial(_copy_cost, self._chip))
 
     def copy(self, command: CopyCommand) -> Step:
         tensor, locations = command.tensor, self.locations
-        source, destination = (
-            locations.buffer(command.source, tensor),
-            locations.buffer(command.destination, tensor),
-        )
+        source = locations.buffer(command.source, tensor)
+        destination = locations.buffer(command.destination, tensor)
         reads = locations.accesses("read", source, command.slice)
         writes = locations.accesses("write", destination, command.slice)
         if (path := self._chip.path_between.get((source.pool, destination.pool))) is None:
@@ -175,6 +171,5 @@ def _access_cost(
 def _copy_cost(chip: Chip, source: str, destination: str, size: int) -> tuple[int, Mapping[str, Fraction]]:
     path = chip.path_between[source, destination]
     busy = cost.copy_busy_cycles(chip, path, size)
-    return cost.copy_cycles(chip, path, size), {
-        pool: busy[pool] for pool in busy if chip.pool_named[pool].shared
-    }
+    shared = {pool: busy[pool] for pool in busy if chip.pool_named[pool].shared}
+    return cost.copy_cycles(chip, path, size), shared

@@ -11,8 +11,8 @@ from allocator.graph.routes import reachable, successors
 from allocator.graph.tables import Tables
 from allocator.problem.accesses import without
 
-_MOST_RUNS_PER_VALUE = 40
-"""Nested concatenations have quadratically many. Past this, they are not listed."""
+_MOST_STRETCHES_PER_VALUE = 40
+"""The average past which segments are not listed. Nested concatenations have quadratically many."""
 
 
 class Segment(NamedTuple):
@@ -23,7 +23,7 @@ class Segment(NamedTuple):
     high: int
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """Bytes of a value, from `start` on, that are another's segment or segments."""
 
     start: int
@@ -49,45 +49,49 @@ def alias_sets(tables: Tables) -> dict[Value, Value]:
 
 def segments(tables: Tables) -> Mapping[Value, Sequence[Segment]] | None:
     """For each value that has views, the different segments that it holds. `None` if there are too many."""
-    runs: dict[Value, list[_Run]] = {}
-    room = _MOST_RUNS_PER_VALUE * (len(tables.values) + 1000)
+    stretches: dict[Value, list[_Stretch]] = {}
+    room = _MOST_STRETCHES_PER_VALUE * (len(tables.values) + 1000)
     for task in tables.tasks:
-        viewed = defaultdict[Value, list[_Run]](list)
+        viewed = defaultdict[Value, list[_Stretch]](list)
         for view in task.views:
             source = task.uses[view.input].value
-            held = runs.setdefault(source, [_Run(0, source, 0, source.size)])
+            held = stretches.setdefault(source, [_Stretch(0, source, 0, source.size)])
             viewed[task.uses[view.output].value] += _cut_out(held, *view.in_input, view.distance)
         for target, own in viewed.items():
-            fresh = without((0, target.size), [(run.start, run.start + run.high - run.low) for run in own])
-            own += [_Run(low, target, low, high) for low, high in fresh]
-            runs[target] = sorted(own, key=lambda run: run.start)
-            if (room := room - len(own)) < 0:
+            fresh = without(
+                (0, target.size),
+                [(stretch.start, stretch.start + stretch.high - stretch.low) for stretch in own],
+            )
+            own += [_Stretch(low, target, low, high) for low, high in fresh]
+            stretches[target] = sorted(own, key=lambda stretch: stretch.start)
+            room -= len(own)
+            if room < 0:
                 return None
     edges = defaultdict[Value, set[int]](set)
-    for run in (run for own in runs.values() for run in own):
-        edges[run.origin] |= {run.low, run.high}
-    cuts, found = {origin: sorted(each) for origin, each in edges.items()}, {}
-    for value, own in runs.items():
-        inside = (
-            (origin, cuts[origin][bisect_left(cuts[origin], low) : bisect_right(cuts[origin], high)])
-            for _, origin, low, high in own
-        )
-        found[value] = list(
-            dict.fromkeys(Segment(origin, *span) for origin, each in inside for span in pairwise(each))
-        )
-        if (room := room - len(found[value])) < 0:
+    for stretch in (stretch for own in stretches.values() for stretch in own):
+        edges[stretch.origin] |= {stretch.low, stretch.high}
+    cuts = {origin: sorted(each) for origin, each in edges.items()}
+    found = {}
+    for value, own in stretches.items():
+        pieces = []
+        for _, origin, low, high in own:
+            inside = cuts[origin][bisect_left(cuts[origin], low) : bisect_right(cuts[origin], high)]
+            pieces += [Segment(origin, *span) for span in pairwise(inside)]
+        found[value] = list(dict.fromkeys(pieces))
+        room -= len(found[value])
+        if room < 0:
             return None
     return found
 
 
-def _cut_out(runs: Sequence[_Run], low: int, high: int, by: int) -> list[_Run]:
-    """The runs of a value's bytes `[low, high)`, moved up by so much."""
-    first = bisect_right(runs, low, key=lambda run: run.start) - 1
-    return [
-        _Run(
-            max(start, low) + by, origin, its_low + max(low - start, 0), min(its_high, its_low + high - start)
+def _cut_out(stretches: Sequence[_Stretch], low: int, high: int, by: int) -> list[_Stretch]:
+    """The stretches of a value's bytes `[low, high)`, each moved up `by` bytes."""
+    first = bisect_right(stretches, low, key=lambda stretch: stretch.start) - 1
+    end = bisect_left(stretches, high, key=lambda stretch: stretch.start)
+    cut = []
+    for start, origin, its_low, its_high in stretches[first:end]:
+        skipped = max(low - start, 0)
+        cut.append(
+            _Stretch(start + skipped + by, origin, its_low + skipped, min(its_high, its_low + high - start))
         )
-        for start, origin, its_low, its_high in runs[
-            first : bisect_left(runs, high, key=lambda run: run.start)
-        ]
-    ]
+    return cut

@@ -1,4 +1,4 @@
-"""From an instance to its graph's tables, and from a graph that a caller has changed back to its instance."""
+"""Makes the tables of an instance's graph, and finds what a caller has removed from a graph."""
 
 from collections.abc import Iterator
 from typing import Any

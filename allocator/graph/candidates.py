@@ -27,7 +27,7 @@ class UsefulPools(NamedTuple):
 
     preference: tuple[str, ...]
     origins: Sequence[str]
-    """Where it can be at the start, or be written."""
+    """The pools in which it can be at the start, or be written."""
     homes: Sequence[str]
     fills: Mapping[str, int]
     """For each pool, how many times a best plan can need to bring the whole tensor there."""
@@ -84,7 +84,9 @@ class CandidateFinder:
             homes = tuple(origins)
         if tensor.name in instance.kept and kind in ("input", "intermediate"):
             needs[frozenset(homes)] += 1  # It may leave its home and come back.
-        lasting = [*self._free, *(origins if kind == "constant" and len(origins) == 1 else ())]
+        lasting = list(self._free)
+        if kind == "constant" and len(origins) == 1:
+            lasting += origins
         if any(use.shared for use in uses):
             lasting = []
         hops = _useful_hops(hops, origins, set().union(*needs), lasting)

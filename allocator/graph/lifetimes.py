@@ -81,7 +81,7 @@ def _add_live_ranges(graph: LifetimeGraph, instance: Instance) -> None:
     )
 
 
-class _Use(NamedTuple):
+class _Operand(NamedTuple):
     """An operand of an op, with the op's parts and the position of the first of them in the default order."""
 
     spec: OpSpec
@@ -107,12 +107,13 @@ class _Builder:
         self.edges: list[tuple[Node, Node, _Attributes]] = []
         self.tensors: dict[str, TensorSpec] = {}
         self._last_parts: dict[str, PartNode] = {}
-        self._uses: dict[str, list[_Use]] = {tensor.name: [] for tensor in instance.tensors}
+        self._uses: dict[str, list[_Operand]] = {tensor.name: [] for tensor in instance.tensors}
         self._wholes: dict[str, dict[str, BufferNode]] = {}
         ops = [instance.op_named[name] for name in topological_order(instance.prerequisites)]
         for op in ops:
             self._add_op(op)
-        self._end, finder = len(self.nodes), CandidateFinder(instance)
+        self._end = len(self.nodes)
+        finder = CandidateFinder(instance)
         for tensor in instance.tensors:
             self._add_tensor(
                 tensor, finder.useful_pools(tensor, [use.need for use in self._uses[tensor.name]])
@@ -122,7 +123,8 @@ class _Builder:
 
     def _add_op(self, op: Op) -> None:
         spec = self._instance.op_specs[op.name]
-        parts, first = [PartNode(op.name, part) for part in range(spec.parts)], len(self.nodes)
+        parts = [PartNode(op.name, part) for part in range(spec.parts)]
+        first = len(self.nodes)
         operands = (*op.inputs, *op.outputs)
         tensors = tuple([operand.tensor for operand in operands])
         for position, part in enumerate(parts, first):
@@ -138,7 +140,7 @@ class _Builder:
         shared = {each.input for each in spec.sharings if each.required or not each.overwrites}
         for index, operand in enumerate(operands):
             need = OperandNeed(spec.operands[index].way, operand.pools, index in shared)
-            self._uses[operand.tensor].append(_Use(spec, index, need, parts, first))
+            self._uses[operand.tensor].append(_Operand(spec, index, need, parts, first))
 
     def _add_tensor(self, tensor: Tensor, useful: UsefulPools) -> None:
         instance, name, uses = self._instance, tensor.name, self._uses[tensor.name]
@@ -169,7 +171,7 @@ class _Builder:
                 self._add_streams(use, wholes, useful)
 
     def _rings(self, tensor: Tensor, useful: UsefulPools) -> dict[str, BufferNode]:
-        """A ring may be the home of an intermediate, the target of a copy, or where an output is made."""
+        """A tensor's rings by pool: an intermediate's home, a copy's target, or where an output is made."""
         if not (tensor.rows and tensor.size and any(use.least_rows for use in self._uses[tensor.name])):
             return {}
         pools = {destination for _, destination in useful.copies}
@@ -177,8 +179,8 @@ class _Builder:
             pools.update(useful.origins)
         return {pool: BufferNode(tensor.name, pool, stream=RING) for pool in useful.fills if pool in pools}
 
-    def _add_uses(self, uses: Sequence[_Use], buffers: Sequence[BufferNode], useful: UsefulPools) -> None:
-        """An edge's `operands` says which of the op's operands the buffer can be."""
+    def _add_uses(self, uses: Sequence[_Operand], buffers: Sequence[BufferNode], useful: UsefulPools) -> None:
+        """Adds the edges that read and write a tensor. `operands` says which of the op's each can be."""
         edges: dict[tuple[Node, Node], tuple[int, ...]] = {}
         for use in uses:
             way, pools, _ = use.need
@@ -192,15 +194,15 @@ class _Builder:
             kind = "writes" if type(source) is PartNode else "reads"
             self.edges.append((source, target, {"kind": kind, "operands": operands}))
 
-    def _add_streams(self, use: _Use, wholes: dict[str, BufferNode], useful: UsefulPools) -> None:
+    def _add_streams(self, use: _Operand, wholes: dict[str, BufferNode], useful: UsefulPools) -> None:
         """Adds each buffer of each stream as a node of its own, which is live only for its own parts."""
-        operand, reads = use.spec.operands[use.operand], {"kind": "reads", "operands": (use.operand,)}
-        hops = [hop for hop in useful.copies if hop[1] in (use.need.pools or hop)]
+        operand = use.spec.operands[use.operand]
+        reads = {"kind": "reads", "operands": (use.operand,)}
+        hops = [hop for hop in useful.copies if not use.need.pools or hop[1] in use.need.pools]
+        pools = dict.fromkeys(pool for _, pool in hops)
         for count in range(1, min(operand.buffers or 2, len(use.parts)) + 1):
             sizes = stream_sizes(operand.slices, count)
-            for (turn, name), pool in product(
-                enumerate(STREAMS[count]), dict.fromkeys(pool for _, pool in hops)
-            ):
+            for (turn, name), pool in product(enumerate(STREAMS[count]), pools):
                 node = BufferNode(wholes[pool].tensor, pool, use.parts[0].op, use.operand, name)
                 parts = use.parts[turn::count]
                 live = use.position + parts[0].part, use.position + parts[-1].part + 1

@@ -74,7 +74,7 @@ def _narrowed(value: Value) -> Candidates:
     ends = present.intersection(before.wholes) if value.kind == "output" else origins
     homes = tuple(pool for pool in before.homes if pool in ends)
     touched = present | {link.destination for link in streamed}
-    fills = {pool: count * (pool in present) for pool, count in before.fills.items() if pool in touched}
+    fills = {pool: count if pool in present else 0 for pool, count in before.fills.items() if pool in touched}
     unchanged = (origins, homes, fills, copies) == (before.origins, before.homes, before.fills, before.copies)
     if unchanged and touched == holders:
         return before
@@ -82,7 +82,10 @@ def _narrowed(value: Value) -> Candidates:
 
 
 def _with_readers_first(tasks: Sequence[Task]) -> Sequence[Task]:
-    """An accumulator that cannot be copied is overwritten only after its other readers, and never if kept."""
+    """Orders the tasks so that an accumulator that cannot be copied is overwritten after its other readers.
+
+    If there is no such order, or the value is kept, the value is left with no candidates.
+    """
     added: dict[Task, list[Task]] = {}
     reordered = []
     for task in tasks:

@@ -44,7 +44,7 @@ STREAMS = {1: ("stream",), 2: ("half0", "half1")} | {
 }
 """The names of the buffers of a stream, by how many it has. They take the slices in turn."""
 TURNS = {name: (turn, count) for count, names in STREAMS.items() for turn, name in enumerate(names)}
-"""For each of those names, its first slice, and how many buffers its stream has."""
+"""For each name of a stream's buffer, its first slice, and how many buffers its stream has."""
 
 
 def stream_sizes(slices: Sequence[int], buffers: int) -> list[int]:

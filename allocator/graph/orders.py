@@ -10,7 +10,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 def topological_order(prerequisites: Mapping[T, Sequence[T]], preferred: Iterable[T] = ()) -> list[T]:
-    """The ops in the preferred order or else as listed, but for those that wait for a later one.
+    """Sorts ops into the preferred order, or else the listed one, delaying those that wait for a later one.
 
     Ops that lie on a cycle, or wait for one, are left out.
     """

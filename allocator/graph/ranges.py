@@ -19,7 +19,7 @@ from allocator.problem.plan import Buffer, home_buffers
 from allocator.problem.workload import ALWAYS_LIVE, Gap, Tensor, Way
 
 CycleTable: TypeAlias = NDArray[np.int64 | np.object_]
-"""By tensor and pool. It holds Python integers if sums could pass 64 bits."""
+"""An array of cycles by tensor and pool. It holds Python integers if sums could pass 64 bits."""
 
 NO_POOL = -1
 _LONGEST_HORIZON = 2**40
@@ -57,7 +57,7 @@ class LiveRanges:
     def __init__(
         self, chip: Chip, tensors: Sequence[Tensor], removed: Collection[tuple[str, str]] = ()
     ) -> None:
-        """`removed` has the pairs of a tensor's name and a pool's that are no longer candidates."""
+        """Tabulates the tensors, without the candidates in `removed`: pairs of a tensor and a pool."""
         self.chip, self.pools = chip, chip.pools
         self.tensors = tensors = Columns.of(Tensor, tensors)
         self.sizes, self.alignments = tensors.array("size"), tensors.array("alignment", 1)
@@ -71,7 +71,7 @@ class LiveRanges:
             self._span_everything()
         self.conflicts = self._conflicts()
         self.preferences = self._preferences(removed)
-        """Each row lists a tensor's candidate pools, first choice first, and then `NO_POOL`."""
+        """For each tensor, its candidate pools, first choice first, and then `NO_POOL`."""
         self.allowed: Mask = np.stack([self._can_hold(pool) for pool in range(len(self.pools))], axis=1)
         """Whether each pool is a candidate that could hold the tensor if it held nothing else."""
 
@@ -86,11 +86,8 @@ class LiveRanges:
             return np.broadcast_to(0, self.allowed.shape)
         samples, group = self.tensors.groups("size", "reads", "writes", "run", "kind")
         rows = [[cost.residence_cycles(self.chip, tensor, pool) for pool in self.pools] for tensor in samples]
-        fits = (
-            sum(sum(row) * count for row, count in zip(rows, np.bincount(group).tolist(), strict=True))
-            < 2**62
-        )
-        return np.array(rows, dtype=np.int64 if fits else object).reshape(-1, len(self.pools))[group]
+        total = sum(sum(row) * count for row, count in zip(rows, np.bincount(group).tolist(), strict=True))
+        return np.array(rows, dtype=np.int64 if total < 2**62 else object).reshape(-1, len(self.pools))[group]
 
     @cached_property
     def least_cycles(self) -> CycleTable:
@@ -134,7 +131,7 @@ class LiveRanges:
         ).select(members)
 
     def assignment(self, pools: IntArray, offsets: IntArray) -> Assignment:
-        """Copies the arrays. What they say of a tensor of size 0 is ignored."""
+        """Makes an assignment from copies of the arrays, ignoring what they say of a tensor of size 0."""
         empty = self.sizes == 0
         pools = np.where(empty, self.first_choices, pools)
         return Assignment(self, pools, np.where(empty, np.maximum(self.pins, 0), offsets))
@@ -149,7 +146,8 @@ class LiveRanges:
         return times.searchsorted(starts), times.searchsorted(ends)
 
     def _span_everything(self) -> None:
-        self.starts, self.ends, end = self.starts.copy(), self.ends.copy(), int(self.ends.max())
+        self.starts, self.ends = self.starts.copy(), self.ends.copy()
+        end = int(self.ends.max())
         for index, gaps in self.gaps.items():
             since, until = int(self.starts[index]), int(self.ends[index])
             if since < until == since + sum(gap.live[1] - gap.live[0] for gap in gaps):  # Never whole.
@@ -162,14 +160,13 @@ class LiveRanges:
         self.starts[self.always_live], self.ends[self.always_live] = 0, max(end + len(timeless), 1)
 
     def _conflicts(self) -> IntArray:
-        """Each listed pair once, without those that other rules keep apart or that take no room."""
+        """The listed conflicts, each once, but for pairs that other rules keep apart or that take no room."""
         one, other = self.tensors.references("conflicts")
         if not len(one):
             return np.zeros((0, 2), dtype=np.int64)
         matters = (self.sizes > 0) & ~self.always_live
-        keys = (np.minimum(one, other) * len(self) + np.maximum(one, other))[
-            matters[one] & matters[other] & (one != other)
-        ]
+        keys = np.minimum(one, other) * len(self) + np.maximum(one, other)
+        keys = keys[matters[one] & matters[other] & (one != other)]
         return np.stack(np.divmod(distinct(keys), len(self)), axis=1)
 
     def _preferences(self, removed: Collection[tuple[str, str]]) -> NDArray[np.int8]:

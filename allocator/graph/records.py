@@ -23,7 +23,7 @@ class Candidates:
     """The buffers that a value may have, by pool. Values that are alike have the same object."""
 
     origins: tuple[int, ...]
-    """Where it can be at the start, or be written, first choice first. If nowhere, there is no plan."""
+    """The pools where it can start or be written, first choice first. With none, there is no plan."""
     homes: tuple[int, ...]
     fills: Mapping[int, int]
     """For each pool that may hold any of it, how many times it may be brought there whole. That can be 0."""
@@ -59,7 +59,7 @@ class Value:
     candidates: Candidates
     index: int = field(init=False)
     uses: list["Use"] = field(init=False, repr=False)
-    """In the default order of the tasks."""
+    """Its uses, in the default order of the tasks."""
 
     @property
     def at_start(self) -> bool:
@@ -89,9 +89,9 @@ class Use:
     pools: tuple[int, ...]
     streams: tuple[Stream, ...]
     cycles: Mapping[int, Sequence[int]] = field(repr=False)
-    """By pool and part, the time of its accesses."""
+    """The time of its accesses, by pool and part."""
     busy: Mapping[int, Sequence[Fraction]] = field(repr=False)
-    """By pool and part, the time for which they keep the pool from others."""
+    """The time for which its accesses keep the pool from others, by pool and part."""
     task: "Task" = field(init=False, repr=False)
     position: int = field(init=False)
     """Its place among the task's uses."""
@@ -107,7 +107,7 @@ class Use:
 
     @property
     def is_banked(self) -> bool:
-        """Whether a stream may take each of its buffers from any of the streams of as many and its source."""
+        """Whether the buffers of one stream may lie in different pools, as banks."""
         return (self.spec.buffers or 1) > 1 and len({each.link.destination for each in self.streams}) > 1
 
 

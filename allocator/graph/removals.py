@@ -8,7 +8,7 @@ from allocator.problem.plan import Buffer
 
 @dataclass(frozen=True)
 class Removals:
-    """Buffers, and edges between buffers that may share bytes.
+    """The buffers and the sharing edges that a caller has removed from a lifetime graph.
 
     For live ranges, a buffer here is a tensor and a pool that it may no longer lie in.
     """

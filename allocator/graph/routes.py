@@ -26,7 +26,7 @@ def successors(hops: Iterable[tuple[T, T]]) -> defaultdict[T, set[T]]:
 
 
 def reachable(pools: Iterable[T], onward: Mapping[T, set[T]]) -> set[T]:
-    """These pools, and all that any number of hops lead to from them."""
+    """The pools that any number of hops lead to from these, which are included."""
     reached, latest = set[T](), set(pools)
     while latest:
         reached |= latest

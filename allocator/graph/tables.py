@@ -124,9 +124,7 @@ class Tables:
         key = (value.candidates, size, engine) if copies else None
         if (found := self._routes.get(key)) is None:
             costs = {
-                (link.source, link.destination): self.copy_cycles(link, size)
-                if engine in (None, link.engine)
-                else 0
+                link[:2]: self.copy_cycles(link, size) if engine in (None, link.engine) else 0
                 for link in copies
             }
             found = self._routes[key] = quickest_routes(costs)
@@ -135,8 +133,6 @@ class Tables:
 
 def links_of(chip: Chip, engines: Sequence[str]) -> list[Link]:
     """The chip's paths, with the numbers of their pools and engines."""
-    pool, engine = (
-        {each.name: at for at, each in enumerate(chip.pools)},
-        {name: at for at, name in enumerate(engines)},
-    )
+    pool = {each.name: at for at, each in enumerate(chip.pools)}
+    engine = {name: at for at, name in enumerate(engines)}
     return [Link(pool[path.source], pool[path.destination], engine[path.engine]) for path in chip.paths]

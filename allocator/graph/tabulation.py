@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 def tabulate(graph: LifetimeGraph) -> Tables:
     """The tables of a graph that has ops. A buffer that is not in the graph is in no plan made from them."""
-    return _Reader(graph).tables()
+    return _Tabulator(graph).tables()
 
 
 class _ByPool(dict[int, list[T]]):
@@ -35,7 +35,7 @@ class _ByPool(dict[int, list[T]]):
 _Prices: TypeAlias = tuple[_ByPool[int], _ByPool[Fraction]]
 
 
-class _Reader:
+class _Tabulator:
     def __init__(self, graph: LifetimeGraph) -> None:
         self._graph = graph
         self._chip: Chip = graph.graph["chip"]
@@ -89,12 +89,13 @@ class _Reader:
     def _numbered(
         self, preference: Sequence[str], rows: Sequence[tuple[Any, ...]], hops: Sequence[tuple[Any, Any]]
     ) -> Candidates:
-        """`rows` has each whole buffer and ring, and `hops` the pools at the ends of each copy."""
+        """A value's candidates, from `rows` for its whole buffers and rings, and `hops` for its copies."""
         pools = self._pools
         fills = {pools[pool]: 0 for pool in (*(row[0] for row in rows), *(pool for _, pool in hops))}
         fills |= {pools[pool]: count for pool, stream, count, _, _ in rows if stream is None}
         origins, homes = {row[0] for row in rows if row[3]}, {row[0] for row in rows if row[4]}
-        preferred, copied = dict.fromkeys([*preference, *pools]), {(pools[a], pools[b]) for a, b in hops}
+        preferred = dict.fromkeys([*preference, *pools])
+        copied = {(pools[a], pools[b]) for a, b in hops}
         return Candidates(
             origins=tuple(pools[pool] for pool in preferred if pool in origins),
             homes=tuple(pools[pool] for pool in preferred if pool in homes),
@@ -116,7 +117,8 @@ class _Reader:
                 prerequisites.append(self._tasks[node.op])
                 if "after" in edge:
                     follows.append(self._tasks[node.op])
-        (compute, prices), uses, sharings = self._priced(spec), [], []
+        compute, prices = self._priced(spec)
+        uses, sharings = [], []
         for name, operand, nodes, price in zip(
             attributes["tensors"], spec.operands, found, prices, strict=True
         ):
@@ -125,16 +127,8 @@ class _Reader:
         for each in spec.sharings:
             if (pools := self._sharing_pools(found[each.input], found[each.output])) or each.required:
                 sharings.append(each._replace(pools=pools))
-        return Task(
-            first.op,
-            self._engines[attributes["engine"]],
-            spec,
-            compute,
-            uses,
-            sharings,
-            prerequisites,
-            follows,
-        )
+        engine = self._engines[attributes["engine"]]
+        return Task(first.op, engine, spec, compute, uses, sharings, prerequisites, follows)
 
     def _streams(self, read: Sequence[BufferNode]) -> tuple[Stream, ...]:
         """The streams that begin with these buffers, and of which no buffer is missing."""

@@ -26,10 +26,10 @@ class OperandSpec(NamedTuple):
     passes: Real
     run: int | None
     cuts: tuple[int, ...]
-    """Where its slices start and end. It is empty if the operand is not sliced."""
+    """The offsets at which its slices start and end. It is empty if the operand is not sliced."""
     window: Window | None
     buffers: int | None = None
-    """The most that it streams through, each in any pool. `None` is one, or two halves in one pool."""
+    """The most buffers it streams through, each in any pool. `None` is one, or two halves in one pool."""
 
     @staticmethod
     def of(way: Way, operand: Operand, tensor: Tensor) -> "OperandSpec":
@@ -125,15 +125,14 @@ def command_cycles(compute: int, traffic: Iterable[tuple[Hashable, int]]) -> int
 
 
 def shared_views(views: Iterable[Sharing], places: Sequence[Place]) -> list[Sharing]:
-    """Those of an op's views that share their bytes, given the place of each of its operands."""
-    return [
-        view
-        for view in views
-        for source, target in [(places[view.input], places[view.output])]
-        if source.pool == target.pool
-        and view.allows(source.offset - target.offset)
-        and not (source.is_ring or target.is_ring)
-    ]
+    """The views of an op that share their bytes, given the place of each of its operands."""
+    shared = []
+    for view in views:
+        source, target = places[view.input], places[view.output]
+        lined_up = source.pool == target.pool and view.allows(source.offset - target.offset)
+        if lined_up and not (source.is_ring or target.is_ring):
+            shared.append(view)
+    return shared
 
 
 def work_of(

@@ -38,7 +38,7 @@ class Numbers(NamedTuple):
 
     @staticmethod
     def from_list(items: list[Any], given: Mask, shape: tuple[int, ...]) -> "Numbers":
-        """The given items, each of that shape. If one is too large for 64 bits, they stay Python integers."""
+        """Makes a column of the given items, each of that shape. Those past 64 bits stay Python integers."""
         present = items if given.all() else list(compress(items, given.tolist()))
         flat = list(chain.from_iterable(present)) if shape else present
         try:
@@ -50,13 +50,13 @@ class Numbers(NamedTuple):
         return Numbers(values, given)
 
     def narrowed(self) -> "Numbers":
-        """The same in 64 bits, if they fit."""
+        """The column as 64-bit integers, if its values fit."""
         with suppress(OverflowError):
             return Numbers(self.values.astype(np.int64, copy=False), self.given)
         return self
 
     def extremes(self) -> list[Any]:
-        """The least and the greatest that are given. For pairs, these as one pair, and a reversed pair."""
+        """The least and greatest given values. For pairs, those two as a pair, and any one reversed pair."""
         values = self.values if self.given.all() else self.values[self.given]
         if not len(values):
             return []
@@ -77,7 +77,7 @@ class Columns(Sequence[T]):
     """
 
     def __init__(self, kind: type[T], length: int, columns: Mapping[str, Column]) -> None:
-        """The values must have their normal form. A field with no column has its default in every row."""
+        """Takes values in their normal form. A field with no column has its default in every row."""
         self.kind, self._length = kind, length
         self._columns: dict[str, Column | None] = dict(columns)
         self._rows: tuple[T, ...] | None = None
@@ -208,7 +208,7 @@ class Columns(Sequence[T]):
     # By row.
 
     def take(self, rows: IntArray | Mask) -> "Columns[T]":
-        """These rows alone, in this order."""
+        """The columns of these rows alone, in this order."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         listed = rows.tolist()
         if self._rows is not None:
@@ -258,16 +258,14 @@ class Columns(Sequence[T]):
         if not names or names == own:
             return np.arange(len(names))
         # A table of only the names that are asked for is far quicker to make, if they are few.
-        rows = (
-            compress(count(), map(set(names).__contains__, own))
-            if len(names) < len(own) / 8
-            else range(len(own))
-        )
+        rows: Iterable[int] = range(len(own))
+        if len(names) < len(own) / 8:
+            rows = compress(count(), map(set(names).__contains__, own))
         row_of = {own[row]: row for row in rows}
         return np.fromiter(map(row_of.get, names, repeat(UNKNOWN)), np.int64)
 
     def references(self, field: str) -> tuple[IntArray, IntArray]:
-        """For a field that lists names of rows: each name's listing row, and its own row or `UNKNOWN`."""
+        """Resolves a field that lists names: the row that lists each name, and its own row or `UNKNOWN`."""
         if ("references", field) not in self._derived:
             lists = self.sparse(field)
             listing = np.repeat(np.fromiter(lists, np.int64), np.fromiter(map(len, lists.values()), np.int64))

@@ -8,12 +8,7 @@ from allocator.problem.workload import Tensor, Way
 
 
 def access_cycles(
-    chip: Chip,
-    pool: Pool,
-    way: Way,
-    size: int,
-    run: int | None = None,
-    passes: Real = 1,
+    chip: Chip, pool: Pool, way: Way, size: int, run: int | None = None, passes: Real = 1
 ) -> int:
     """The time to read or write `size` bytes of a pool, `passes` times, in runs of `run` bytes.
 
@@ -32,7 +27,7 @@ def busy_cycles(
     run: int | None = None,
     passes: Real = 1,
 ) -> Fraction:
-    """The time for which that access keeps the pool from others, which its latency does not."""
+    """The time for which an access keeps its pool from others. The latency does not count."""
     return Fraction(*_access_time(chip, pool, way, 0, size, run, passes))
 
 
@@ -87,6 +82,6 @@ def residence_cycles(chip: Chip, tensor: Tensor, pool: Pool) -> int:
     """The time of all the reads and writes of a live-range tensor that lies in `pool`."""
     reads = 1 if tensor.reads is None else tensor.reads
     writes = int(tensor.kind != "constant") if tensor.writes is None else tensor.writes
-    return reads * access_cycles(chip, pool, "read", tensor.size, tensor.run) + writes * access_cycles(
-        chip, pool, "write", tensor.size, tensor.run
-    )
+    read = access_cycles(chip, pool, "read", tensor.size, tensor.run)
+    write = access_cycles(chip, pool, "write", tensor.size, tensor.run)
+    return reads * read + writes * write

@@ -35,7 +35,7 @@ class ValueType:
     schema: Schema
     classes: tuple[type, ...] = ()
     ranged: type | None = None
-    """`int`, `str`, or `tuple` for pairs of integers, if the rule accepts one unbroken range of those."""
+    """The type of which the rule accepts one unbroken range, if any: `int`, `str`, or `tuple` for pairs."""
 
 
 class JsonKey(NamedTuple):
@@ -75,7 +75,7 @@ PositiveSize: TypeAlias = Annotated[int, size(1)]
 Real: TypeAlias = Annotated[
     int | float | Fraction, ValueType(fields.real(), {"type": "number", "minimum": 0})
 ]
-"""Accepted in any of these forms, and stored exactly: never as a float."""
+"""A real number, which is accepted in any of these forms and stored exactly, never as a float."""
 Rate: TypeAlias = Annotated[
     int | float | Fraction, ValueType(fields.real(positive=True), {"type": "number", "exclusiveMinimum": 0})
 ]
@@ -92,7 +92,7 @@ _PLAIN: dict[object, ValueType] = {
 
 
 def value_type(annotation: Any, *, at_least_one: bool = False) -> ValueType:
-    """What an annotation means. `tuple[X, X]` is a half-open range."""
+    """The value type that an annotation declares. `tuple[X, X]` is a half-open range."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         given = [mark for mark in arguments if isinstance(mark, ValueType)]
@@ -172,7 +172,7 @@ def _normal_column(field: Field, column: Column) -> Column:
         for value in column.extremes():
             rule(value)
         return column.narrowed()
-    if set(map(type, column)) == {field.type.ranged} != {tuple}:
+    if field.type.ranged is not tuple and set(map(type, column)) == {field.type.ranged}:
         rule(min(column))
         rule(max(column))
         return column
@@ -184,7 +184,7 @@ def _normal_column(field: Field, column: Column) -> Column:
 
 
 def _are_pairs_of_integers(column: list[Any]) -> bool:
-    """Whether a column holds nothing but those and `None`."""
+    """Whether a column holds nothing but pairs of integers and `None`."""
     if not set(map(type, column)) <= {list, NoneType}:
         return False
     pairs = list(compress(column, map(is_not, column, repeat(None))))

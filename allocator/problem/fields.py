@@ -16,12 +16,12 @@ from allocator.problem.columns import Columns, defaults
 
 T = TypeVar("T")
 Rule: TypeAlias = Callable[[Any], Any]
-"""Returns a value in its normal form, or raises `InputError` with the cause."""
+"""A function that returns a value in its normal form, or raises `InputError` with the cause."""
 
 LARGEST = 2**56
-"""Bounds every size and count, which leaves room to add them up in 64 bits."""
+"""The limit on every size and count, which leaves room to add them up in 64 bits."""
 SMALLEST = Fraction(1, 10**60)
-"""Bounds every real number but 0, so that cycles and objectives stay within the range of a float."""
+"""The least real number but 0, which keeps cycles and objectives within the range of a float."""
 
 
 def normalise(owner: Any, place: str, rules: Mapping[str, Rule]) -> None:

@@ -10,7 +10,7 @@ from allocator.problem.workload import Gap
 
 
 def gap_table(gaps: Mapping[int, Sequence[Gap]]) -> IntArray:
-    """Five rows with an entry for each gap: its owner, start and end, and its window's low and high."""
+    """The gaps as five rows: each gap's owner, start and end, and the low and high of the bytes it holds."""
     rows = [(owner, *gap.live, *(gap.window or (0, 0))) for owner, own in gaps.items() for gap in own]
     table = np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 5).T
     return table[:, np.lexsort(table[2::-1])]
@@ -30,10 +30,8 @@ def holdings(
         # A gap cuts a range in two, and its window goes between the halves.
         owners = np.insert(table[0], gapped, gapped)
         starts, ends = np.insert(starts, gapped + 1, finishes), np.insert(ends, gapped, begins)
-        whole, between = (
-            (owners, starts, ends, np.zeros_like(owners), sizes[owners]),
-            gapped + 1 + np.arange(len(gapped)),
-        )
+        whole = owners, starts, ends, np.zeros_like(owners), sizes[owners]
+        between = gapped + 1 + np.arange(len(gapped))
         table = [np.insert(column, between, windows) for column, windows in zip(whole, within, strict=True)]
     held = (table[1] < table[2]) & (table[3] < table[4])
     return table if held.all() else [column[held] for column in table]

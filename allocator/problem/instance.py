@@ -73,7 +73,7 @@ class Instance:
 
     @cached_property
     def op_specs(self) -> Mapping[str, OpSpec]:
-        """What each op does, without its names. Ops that are alike have the same object."""
+        """The spec of each op, by its name. Ops that are alike have the same object."""
         known: dict[OpSpec, OpSpec] = {}
         specs = ((op.name, OpSpec.of(op, self.tensor_named)) for op in self.ops or ())
         return {name: known.setdefault(spec, spec) for name, spec in specs}
@@ -102,7 +102,9 @@ class Instance:
         read = {operand.tensor for op in self.ops or () for operand in op.inputs}
 
         def inferred(name: str) -> Kind:
-            return "input" if name not in written else "intermediate" if name in read else "output"
+            if name not in written:
+                return "input"
+            return "intermediate" if name in read else "output"
 
         return {tensor.name: tensor.kind or inferred(tensor.name) for tensor in self.tensors}
 

@@ -41,7 +41,7 @@ class Figures(NamedTuple):
 class Objective:
     weights: Weights
     tie_break: Weights | None = None
-    """Decides between plans of equal objective."""
+    """The weights that decide between plans of equal objective."""
     first_fit: bool = False
     """Whether any plan within the capacities ends the search."""
 
@@ -69,6 +69,5 @@ class Objective:
 
     def rank(self, figures: Figures) -> tuple[Fraction, Fraction]:
         """The objective and the tie-break of these figures. Lower is better."""
-        return figures.weighted(self.weights), figures.weighted(
-            self.tie_break
-        ) if self.tie_break else Fraction(0)
+        tie = figures.weighted(self.tie_break) if self.tie_break else Fraction(0)
+        return figures.weighted(self.weights), tie

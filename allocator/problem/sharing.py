@@ -28,7 +28,7 @@ class Sharing(NamedTuple):
     saved: int
     """The bytes that the two have in common at that distance."""
     pools: frozenset[int] = frozenset()
-    """In the lifetime graph's tables, the pools in which the graph allows it."""
+    """The pools in which the lifetime graph allows the sharing. Only its tables set this."""
 
     def allows(self, distance: int) -> bool:
         return distance == self.distance if self.exact else distance >= self.distance
@@ -47,7 +47,7 @@ class Sharing(NamedTuple):
 
 
 def sharings_of(op: Op, tensors: Mapping[str, Tensor]) -> tuple[Sharing, ...]:
-    """Those of an op's views or, if it has none, of its overlaps. Each saves at least a byte."""
+    """The sharings of an op's views or, if it has none, of its overlaps. Each saves at least a byte."""
     if not (op.views or op.overlaps):
         return ()
     return tuple(dict.fromkeys(each for each in _stated(op, tensors) if each.saved > 0))
@@ -69,11 +69,14 @@ def _stated(op: Op, tensors: Mapping[str, Tensor]) -> Iterator[Sharing]:
         yield Sharing(
             reads[view.input][0], writes[view.output], view.offset, True, view.required, False, saved
         )
-    for overlap in () if op.views else op.overlaps:
+    if op.views:
+        return
+    for overlap in op.overlaps:
         if "state" in (tensors[overlap.input].kind, tensors[overlap.output].kind):
             continue
         lead, exact = overlap.lead or 0, overlap.lead is None
         saved = common(overlap.input, overlap.output, lead)
         # An input that is named twice may be read from two buffers. A requirement is about the first.
-        for position in reads[overlap.input][: 1 if overlap.required else None]:
+        positions = reads[overlap.input]
+        for position in positions[:1] if overlap.required else positions:
             yield Sharing(position, writes[overlap.output], lead, exact, overlap.required, True, saved)

@@ -20,7 +20,7 @@ MOST_OPS = 1_000_000
 MOST_POOLS = 64
 MOST_ITEMS = {"pools": MOST_POOLS, "paths": MOST_POOLS**2, "tensors": MOST_TENSORS, "ops": MOST_OPS}
 MOST_BYTES = 2**60
-"""Bounds all tensors and their padding together, so that no address overflows 64 bits."""
+"""The limit on all tensors and their padding together, so that no address overflows 64 bits."""
 
 _LIVE_RANGE_FIELDS = ("live", "conflicts", "reads", "writes", "run", "hint")
 
@@ -66,7 +66,9 @@ def check_tensors(tensors: Columns[Tensor], pools: Sequence[Pool]) -> None:
 
 def _check_placement(tensor: Tensor, pools: Mapping[str, Pool]) -> None:
     place = f"tensor {tensor.name!r}"
-    _known("pool", [*(tensor.pools or ()), *([tensor.home] if tensor.home else ())], pools, place)
+    _known("pool", tensor.pools or (), pools, place)
+    if tensor.home:
+        _known("pool", [tensor.home], pools, place)
     if tensor.home and tensor.home not in (tensor.pools or pools):
         raise InputError(f"its home {tensor.home!r} is not one of its 'pools'", place)
     if tensor.home and pools[tensor.home].kind == "constant" and tensor.kind != "constant":
@@ -133,7 +135,9 @@ def _check_operands(op: Op, tensors: Mapping[str, Tensor], pools: Collection[str
 
 def _check_windows(op: Op, tensors: Mapping[str, Tensor], place: str) -> None:
     for operand in op.inputs:
-        for name in (operand.tensor, op.outputs[0].tensor) if operand.window else ():
+        if not operand.window:
+            continue
+        for name in (operand.tensor, op.outputs[0].tensor):
             if tensors[name].rows is None:
                 raise InputError(
                     f"its 'window' needs 'rows' on tensor {name!r}", f"{place}, operand {operand.tensor!r}"

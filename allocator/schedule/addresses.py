@@ -43,9 +43,8 @@ def lay_out(schedule: Schedule, packer: Packer) -> Schedule | None:
 def _overwrites_an_input(schedule: Schedule, packings: Packings, pool: int) -> bool:
     if not (inputs := free_inputs(schedule, packings, pool)):
         return False
-    return not covered(
-        schedule, {slot: schedule.offsets[slot] for slot in packings.members[pool]}
-    ).isdisjoint(inputs)
+    offsets = {slot: schedule.offsets[slot] for slot in packings.members[pool]}
+    return not covered(schedule, offsets).isdisjoint(inputs)
 
 
 def _problems(schedule: Schedule, packings: Packings, pool: int) -> Iterator[PoolPacking | None]:

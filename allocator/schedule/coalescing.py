@@ -31,7 +31,7 @@ class _Union(NamedTuple):
 
     moves: dict[Group, int]
     pieces: list[Piece]
-    """Those of all but the first, once moved."""
+    """The pieces of all the groups but the first, once they are moved."""
     low: int
     high: int
     alignment: int
@@ -42,7 +42,8 @@ class Coalescer:
     """Joins groups step by step. `extents` has the times at which each of the pool's slots is live."""
 
     def __init__(self, schedule: Schedule, pool: int, extents: Mapping[int, Sequence[Extent]]) -> None:
-        self._extents, writes = extents, count()
+        self._extents = extents
+        writes = count()
         self.group_of: dict[int, Group] = {}
         self._data: dict[tuple[int, Extent], list[_Data]] = {}
         for index, own in extents.items():
@@ -55,8 +56,9 @@ class Coalescer:
             )
 
     def join(self, step: OpStep, time: int, required: Sequence[Sharing], optional: Sequence[Sharing]) -> bool:
-        """Shares the required, and as many of the optional as it can. False if the required cannot be."""
-        chosen, best, untried = list(required), None, [list(optional)] if optional else []
+        """Makes the required sharings, and all the optional that it can. False if a required one fails."""
+        chosen, best = list(required), None
+        untried = [list(optional)] if optional else []
         for _ in range(_MOST_TRIES):
             if not untried:
                 break
@@ -65,7 +67,8 @@ class Coalescer:
                 chosen, best = chosen + more, found
             elif len(more) > 1:
                 untried += [more[len(more) // 2 :], more[: len(more) // 2]]
-        if not (best := best or self._tried(step, time, chosen)):
+        best = best or self._tried(step, time, chosen)
+        if not best:
             return False
         unions, data = best
         for slot, own in data.items():
@@ -78,14 +81,16 @@ class Coalescer:
         self, step: OpStep, time: int, sharings: Sequence[Sharing]
     ) -> tuple[list[_Union], dict[int, list[_Data]]] | None:
         """The unions that these sharings make, and what their outputs then hold. `None` if they cannot be."""
-        slots, links = step.slots, defaultdict[Group, list[tuple[Group, int]]](list)
+        slots = step.slots
+        links = defaultdict[Group, list[tuple[Group, int]]](list)
         for sharing in sharings:
             source, target = slots[sharing.input], slots[sharing.output]
             one, other = self.group_of[source], self.group_of[target]
             rise = other.places[target] + sharing.distance - one.places[source]
             links[other].append((one, rise))
             links[one].append((other, -rise))
-        data, unions = self._viewed(slots, time, [each for each in sharings if not each.overwrites]), []
+        data = self._viewed(slots, time, [each for each in sharings if not each.overwrites])
+        unions = []
         outputs = {self.group_of[slot]: self._pieces(slot, data) for slot in data}
         placed: set[Group] = set()
         # The largest group of each union stays where it is. An output is never the largest.
@@ -118,11 +123,11 @@ class Coalescer:
 
     def _pieces(self, slot: int, first_data: Mapping[int, list[_Data]]) -> list[Piece]:
         """A slot's pieces. If it is in `first_data`, that is what it holds at first."""
-        return [
-            Piece(end, start, *each, slot)
-            for index, (start, end) in enumerate(self._extents[slot])
-            for each in (not index and first_data.get(slot)) or self._data[slot, (start, end)]
-        ]
+        pieces = []
+        for index, (start, end) in enumerate(self._extents[slot]):
+            data = first_data.get(slot) if index == 0 else None
+            pieces += [Piece(end, start, *each, slot) for each in data or self._data[slot, (start, end)]]
+        return pieces
 
     def _unite(self, union: _Union) -> None:
         first, *others = union.moves
@@ -149,7 +154,7 @@ def _moves(first: Group, links: Mapping[Group, Sequence[tuple[Group, int]]]) -> 
 
 
 def _union(moves: dict[Group, int], outputs: Mapping[Group, list[Piece]]) -> _Union | None:
-    """`None` if the groups' alignments, pins or data do not allow it."""
+    """The union of the groups once they are moved. `None` if their alignments, pins or data forbid it."""
     low, high = min(g.low + by for g, by in moves.items()), max(g.high + by for g, by in moves.items())
     shifts = {group: group.low + by - low for group, by in moves.items()}
     pins = {group.pin - shift for group, shift in shifts.items() if group.pin is not None}

@@ -11,7 +11,9 @@ def shared_times(
     shares: Sequence[Sequence[tuple[int, float]]],
 ) -> list[tuple[float, float]]:
     """When each step starts and ends. `shares` has the share of each pool's time that it takes alone."""
-    waiting, waiters, previous = [], [list[int]() for _ in engines], dict[int, int]()
+    waiting = []
+    waiters: list[list[int]] = [[] for _ in engines]
+    previous: dict[int, int] = {}
     for step, engine in enumerate(engines):
         earlier = {*hazards[step], previous[engine]} if engine in previous else hazards[step]
         previous[engine] = step

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from allocator.schedule.waits import Waits, reduced
 
 ALWAYS_ENOUGH = 3
-"""With so many events, no step starts later than it would with any number."""
+"""The number of events with which no step starts later than it would with any number."""
 
 
 class _Wait(NamedTuple):
@@ -83,10 +83,8 @@ def event_ids(engines: Sequence[int], waits: Waits) -> list[tuple[int, ...]]:
     last_waiters = defaultdict[tuple[int, int], list[int]](list)
 
     def taken(setter: int, waiter: int) -> int:
-        own, cleared = (
-            last_waiters[engines[setter], engines[waiter]],
-            waits.ended[setter].get(engines[waiter], -1),
-        )
+        own = last_waiters[engines[setter], engines[waiter]]
+        cleared = waits.ended[setter].get(engines[waiter], -1)
         event = next((event for event, last in enumerate(own) if last <= cleared), len(own))
         own[event : event + 1] = [waiter]
         return event

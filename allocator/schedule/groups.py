@@ -28,11 +28,15 @@ class Piece(NamedTuple):
 
 @dataclass(eq=False)
 class Group:
-    """`places` has each slot's first byte, `[low, high)` all their bytes, and `pin` the offset of `low`."""
+    """Slots at fixed distances from each other.
+
+    `places` has each slot's first byte, `[low, high)` spans all their bytes, and `pin` is the offset of
+    `low`.
+    """
 
     places: dict[int, int]
     pieces: list[Piece]
-    """By their ends."""
+    """What the slots hold, sorted by the time at which each piece ends."""
     low: int
     high: int
     alignment: int
@@ -48,7 +52,7 @@ class Group:
 
     @cached_property
     def _by_start(self) -> list[Piece]:
-        """Ask only once the group is complete."""
+        """The pieces, sorted by start. It is cached, so read it only once the group is complete."""
         return sorted(self.pieces, key=lambda piece: piece.start)
 
     @property
@@ -67,8 +71,9 @@ class Group:
         """The times at which it holds fewer bytes. It holds all between its lowest and its highest."""
         if len(self.pieces) == 1:
             return []
-        windows: list[tuple[Extent, Extent | None]] = []
-        waiting, lows, highs = self._by_start[::-1], list[Extent](), list[Extent]()
+        held: list[tuple[Extent, Extent | None]] = []
+        waiting = self._by_start[::-1]
+        lows, highs = list[Extent](), list[Extent]()
         for start, end in pairwise(sorted({time for piece in self.pieces for time in piece[:2]})):
             while waiting and waiting[-1].start <= start:
                 piece = waiting.pop()
@@ -77,10 +82,10 @@ class Group:
             for heap in (lows, highs):
                 while heap and heap[0][1] <= start:
                     heappop(heap)
-            window = (lows[0][0] - self.low, -highs[0][0] - self.low) if lows else None
-            begun = windows.pop()[0][0] if windows and windows[-1][1] == window else start
-            windows.append(((begun, end), window))
-        return [Gap(live, window) for live, window in windows if window != (0, self.size)]
+            span = (lows[0][0] - self.low, -highs[0][0] - self.low) if lows else None
+            begun = held.pop()[0][0] if held and held[-1][1] == span else start
+            held.append(((begun, end), span))
+        return [Gap(live, span) for live, span in held if span != (0, self.size)]
 
 
 def clash(pieces: Iterable[Piece]) -> bool:

@@ -51,7 +51,7 @@ class Incumbent:
         self.chip, self.objective = chip, objective
         self.best: Best | None = None
         self.lower_bounds = Figures(Fraction(0), 0)
-        """No plan has a lower peak, and none has fewer cycles."""
+        """The peak and the cycles that no plan can be below."""
         self.bound_method: str | None = None
         self.leeway = 0
         """The cycles that a plan may save by means that no prover knows. Every proof allows for them."""
@@ -60,7 +60,7 @@ class Incumbent:
         self._proved_infeasible = False
         self._least: Figures | None = None
         self._least_rank: tuple[Fraction, Fraction] | None = None
-        """With `_least`, the lowest figures among the plans offered from within the plan space."""
+        """The lowest rank among the plans offered from within the plan space, as `_least` is for figures."""
         self._deadline, self._on_change = deadline, on_change
         self._lock = RLock()
 
@@ -129,10 +129,7 @@ class Incumbent:
                 max(self.lower_bounds.peak, Fraction(peak)), max(self.lower_bounds.cycles, cycles)
             )
             implied, implied_tie = self.objective.rank(self.lower_bounds)
-            self._proved = (
-                max(before, objective, implied),
-                max(self._proved[1], tie, implied_tie),
-            )
+            self._proved = max(before, objective, implied), max(self._proved[1], tie, implied_tie)
             if self._proved[0] > before and not self._proved_infeasible:
                 self.bound_method = method
             self._changed()

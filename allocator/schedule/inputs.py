@@ -36,7 +36,8 @@ def choices_to_keep(schedule: Schedule, packings: Packings, pool: int) -> Iterat
     }
     for doubtful in (under_pins, under_pins | in_views, pins.keys() | in_views):
         if not inputs.isdisjoint(doubtful):
-            yield (inputs := inputs - doubtful)
+            inputs -= doubtful
+            yield inputs
 
 
 def covered(schedule: Schedule, offsets: dict[int, int]) -> set[int]:

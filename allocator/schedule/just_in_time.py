@@ -17,7 +17,8 @@ def just_in_time(schedule: Schedule) -> Schedule:
     if schedule.times is None:
         return schedule
     tables, slots, steps, times = schedule.tables, schedule.slots, schedule.steps, list(schedule.times)
-    finish, free = max((end for _, end in times), default=0), [is_free(pool) for pool in tables.pools]
+    finish = max((end for _, end in times), default=0)
+    free = [is_free(pool) for pool in tables.pools]
     # Going back in time: how long each slot's data is needed, and when slots and engines are next used.
     needed_until = {
         index: finish for index, slot in enumerate(slots) if slot.role == HOME and slot.value.kept

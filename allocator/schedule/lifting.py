@@ -12,7 +12,7 @@ from allocator.schedule.steps import COPY, HOME, CopyStep, OpStep, Slot, Step
 
 
 def schedule_of(tables: Tables, plan: Plan) -> Schedule:
-    """As much of anyone's plan as speaks of these tables. It is a true schedule only if the plan is valid."""
+    """Reads a schedule from the parts of a plan that these tables know. It is valid only if the plan is."""
     values, tasks = {each.name: each for each in tables.values}, {each.name: each for each in tables.tasks}
     pools = {pool.name: index for index, pool in enumerate(tables.pools)}
     buffers = [buffer for buffer in plan.buffers if buffer.tensor in values and buffer.pool in pools]
@@ -60,7 +60,7 @@ def schedule_of(tables: Tables, plan: Plan) -> Schedule:
 
 
 def translated(schedule: Schedule, tables: Tables) -> Schedule:
-    """A guide to a search of other tables: the steps of the tasks that they have too, by name."""
+    """Restates a schedule for other tables, to guide a search. It keeps the tasks whose names they have."""
     values, tasks = {each.name: each for each in tables.values}, {each.name: each for each in tables.tasks}
     slots = [slot._replace(value=values.get(slot.value.name, slot.value)) for slot in schedule.slots]
     steps = [

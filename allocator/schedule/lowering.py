@@ -66,9 +66,8 @@ def _names(schedule: Schedule) -> list[str]:
     for slot in schedule.slots:
         name = slot.value.name
         if slot.role != HOME:
-            name = stem = (
-                f"{name}.{schedule.tables.pools[slot.pool].name if slot.role == COPY else slot.role}"
-            )
+            suffix = schedule.tables.pools[slot.pool].name if slot.role == COPY else slot.role
+            name = stem = f"{name}.{suffix}"
             while name in taken:
                 tried[stem] += 1
                 name = f"{stem}.{tried[stem] + 1}"

@@ -23,12 +23,12 @@ class Schedule:
     times: Sequence[tuple[int, int]] | None = None
     """When each step is meant to run, in any unit, which guides the packer. `None` is one at a time."""
     offsets: Mapping[int, int] = field(default_factory=dict)
-    """By slot, for the pools that are packed. A plan needs them all."""
+    """The offset of each slot in the pools that are packed. A plan needs them all."""
     views: Collection[tuple[Task, Sharing]] = ()
     """The optional views that the packer is to share, where it can. In the end only the offsets say."""
 
     def ordered_by(self, times: Sequence[tuple[int, int]]) -> "Schedule":
-        """The same steps, listed by these times."""
+        """The schedule with its steps sorted by these times."""
         order = sorted(range(len(self.steps)), key=times.__getitem__)
         return replace(self, steps=[self.steps[at] for at in order], times=[times[at] for at in order])
 
@@ -55,14 +55,14 @@ class Schedule:
         return {pool.name: size for pool, size in zip(self.tables.pools, sizes, strict=True)}
 
     def with_true_times(self) -> "Schedule":
-        """The same, with the times that its offsets give it, so that packing it again delays no step."""
+        """The schedule with the times that its offsets give it, so that packing it again delays no step."""
         ticks = len(self.steps)  # A step of no cycles gets a tick, so that time also gives order.
         if (self.cycles + 2) * ticks >= 2**62:
             return replace(self, times=None)
         return self.ordered_by(self.timing.earliest([max(1, each * ticks) for each in self.timing.durations]))
 
     def unpacked(self, pools: Collection[int]) -> "Schedule":
-        """The same, without the offsets in these pools."""
+        """The schedule without its offsets in these pools."""
         kept = {slot: offset for slot, offset in self.offsets.items() if self.slots[slot].pool not in pools}
         return replace(self, offsets=kept)
 

@@ -50,7 +50,10 @@ class Packings:
         return live_intervals(self._schedule)
 
     def of(self, pool: int, *, with_views: bool = True, intact: Collection[int] = ()) -> PoolPacking | None:
-        """`None` if an accumulator or a required view cannot be. The `intact` slots last to the end."""
+        """A pool's packing problem, in which the `intact` slots last to the end.
+
+        It is `None` if an accumulator or a required view cannot share its bytes.
+        """
         extents = self._extents(pool, intact)
         coalescer = Coalescer(self._schedule, pool, extents)
         wanted = self._schedule.views if with_views else ()
@@ -64,9 +67,8 @@ class Packings:
             ]
             if not possible.issuperset(required):
                 return None
-            if (required or optional) and not coalescer.join(
-                step, self._times[position][0], required, optional
-            ):
+            start = self._times[position][0]
+            if (required or optional) and not coalescer.join(step, start, required, optional):
                 return None
         groups = list(dict.fromkeys(coalescer.group_of.values()))
         return PoolPacking(groups, self._packing(pool, groups, coalescer.group_of, intact))

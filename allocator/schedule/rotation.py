@@ -31,20 +31,21 @@ def _kind(slot: Slot) -> tuple[int, Hashable]:
 
 
 def rotated(schedule: Schedule, *, may_grow: bool) -> Schedule | None:
-    """The same steps, with offsets only for the pools in which fewer will do. `None` if there are none."""
+    """The schedule with new offsets for just the pools that can do with fewer. `None` if no pool can."""
     memories, kinds = schedule.tables.pools, list(map(_kind, schedule.slots))
     repeating = {pool for (pool, _), count in Counter(kinds).items() if count >= _LEAST_REPEATS}
     if not (pools := sorted(pool for pool in repeating if not is_free(memories[pool]))):
         return None
-    late, offsets = just_in_time(schedule.with_true_times()), dict[int, int]()
+    late = just_in_time(schedule.with_true_times())
+    offsets: dict[int, int] = {}
     packings = Packings(late)
     for pool in (each for each in pools if packings.members[each]):
         if not (problem := packings.of(pool)) or (problem.packing.pins != UNPINNED).any():
             continue
         memory, packing = memories[pool], problem.packing
-        room = (
-            (packing.capacity or inf) if may_grow or not memory.peak_weight else schedule.sizes[memory.name]
-        )
+        room: float = schedule.sizes[memory.name]
+        if may_grow or not memory.peak_weight:
+            room = packing.capacity or inf
         firsts = [min(group.places) for group in problem.groups]
         own = [kinds[slot] for slot in firsts]
         tried = (
@@ -68,7 +69,8 @@ def _coloured(packing: Packing, kinds: Sequence[Hashable], *, in_turn: bool) -> 
         own = of_kind[kinds[buffer], packing.alignments[buffer]]
         free = [place for place in own if ends[place[-1]] <= starts[buffer]]
         if free:
-            (min(free, key=lambda place: ends[place[-1]]) if in_turn else free[0]).append(buffer)
+            chosen = min(free, key=lambda place: ends[place[-1]]) if in_turn else free[0]
+            chosen.append(buffer)
         elif len(own) == _MOST_PLACES:
             return None
         else:

@@ -15,9 +15,9 @@ class Slot(NamedTuple):
     pool: int
     size: int
     role: str
-    """`HOME`, `COPY`, or the name of one of a stream's buffers."""
+    """What the slot is for: `HOME`, `COPY`, or the name of one of a stream's buffers."""
     ring: int = 0
-    """If it is a ring, how many rows it holds."""
+    """The number of rows that it holds if it is a ring, or else 0."""
 
     @property
     def pin(self) -> int | None:

@@ -73,7 +73,8 @@ class Timing:
             return tables.copy_busy_cycles(*self._link_and_size(step))
         busy, work = defaultdict[int, Fraction](Fraction), self._works.get(position)
         for use, slot in zip(step.task.uses, step.slots, strict=True):
-            if tables.pools[pool := self._slots[slot].pool].shared and work:
+            pool = self._slots[slot].pool
+            if tables.pools[pool].shared and work:
                 busy[pool] += work.transfers[use.position].busy_cycles(tables.chip, tables.pools[pool])
             elif tables.pools[pool].shared:
                 busy[pool] += use.busy[pool][step.part]

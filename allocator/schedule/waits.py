@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Waits(NamedTuple):
-    """Steps are known by their place in one safe order."""
+    """The waits of a schedule's steps, which are known by their place in one safe order."""
 
     needed: list[list[int]]
     """For each step, the earlier steps that neither its engine's order nor another wait implies."""
@@ -16,7 +16,10 @@ class Waits(NamedTuple):
 
 
 def reduced(engines: Sequence[int], earlier: Sequence[Collection[int]], most_engines: float = inf) -> Waits:
-    """A clock keeps only the `most_engines` that ran last. Leaving one out can only add a redundant wait."""
+    """The fewest waits that put each step after those that are `earlier`.
+
+    A clock keeps only the `most_engines` that ran last. Leaving one out can only add a redundant wait.
+    """
     waits, latest = Waits([], []), dict[int, dict[int, int]]()
     for step, (engine, others) in enumerate(zip(engines, earlier, strict=True)):
         known, needed = dict(latest.get(engine, {})), []

@@ -22,9 +22,9 @@ _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 100
 
 _BATCH = 512
-"""The cells of so many rows stay in the cache."""
+"""How many rows are handled at once. Their cells then stay in the cache."""
 _LARGEST = 2**62
-"""Up to this, a number is kept in 64 bits."""
+"""The largest number that is kept in 64 bits."""
 _NO_NUMBERS = Numbers.of(np.zeros(0, dtype=np.int64))
 
 _PLAIN_NUMBERS = re.compile(r"(?:[0-9,]++|(?<![0-9])-(?=[0-9]{1,18}\b))++")
@@ -45,7 +45,9 @@ class Table:
         self.header: list[str] = []
         start = list(islice(io.StringIO(self._open().read(2**20), newline=""), _MOST_TITLE_LINES))
         for number, line in enumerate(start, 1):
-            for delimiter in _DELIMITERS if line.strip() else "":
+            if not line.strip():
+                continue
+            for delimiter in _DELIMITERS:
                 cells = _cells(line, delimiter)
                 if cells and (known := len({recognise(cell) for cell in cells} - {None})) > best:
                     best, self.header_line, self.delimiter, self.header = known, number, delimiter, cells
@@ -63,7 +65,8 @@ class Table:
 
         `numeric` has the index and the name of each column of numbers. Those in `optional` may have blanks.
         """
-        texts, numbers = [list[str]() for _ in self.header], {index: [_NO_NUMBERS] for index in numeric}
+        texts: list[list[str]] = [[] for _ in self.header]
+        numbers = {index: [_NO_NUMBERS] for index in numeric}
         done = 0
         for rows in self._batches():
             for index, cells in enumerate(zip(*rows, strict=True)):
@@ -78,7 +81,7 @@ class Table:
         ]
 
     def line(self, row: int | None) -> str:
-        """The place of a row, counted without the blank ones. For `None`, of the first that is not CSV."""
+        """The line of a row, not counting blank rows. For `None`, that of the first row that is not CSV."""
         reader, line, index = self._reader(), self.header_line + 1, 0
         with suppress(csv.Error):
             for cells in reader:
@@ -192,7 +195,7 @@ def _texts(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def render(header: Sequence[str], columns: Sequence[Sequence[str] | IntArray]) -> str:
-    """The table with commas and line feeds, and quotes only where needed, as MiniMalloc reads it."""
+    """Writes a table with commas and line feeds, and quotes only where needed, as MiniMalloc reads it."""
     parts, row = [",".join(_quoted(header)) + "\n"], ",".join(["%s"] * len(columns)) + "\n"
     for start in range(0, len(columns[0]), _BATCH):
         batch = [column[start : start + _BATCH] for column in columns]

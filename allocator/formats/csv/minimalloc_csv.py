@@ -95,7 +95,8 @@ class Sheet:
             except InputError as error:
                 raise error.within(self.table.line(row)) from None
             raise
-        for row in tensors.repeated[:1]:
+        if tensors.repeated:
+            row = tensors.repeated[0]
             first = self.table.line(names.index(names[row]))
             raise InputError(f"the id {names[row]!r} is already on {first}", self.table.line(row))
         return tensors
@@ -136,20 +137,14 @@ class Sheet:
             if not (match := _GAP.fullmatch(text)):
                 raise InputError(f"a gap must look like 3-5 or 3-5@0:64, not {reprlib.repr(text)}")
             numbers += match.groups("-1")
-        table = np.array(list(map(int, numbers)), dtype=object).reshape(-1, 4) + np.array(
-            [0, self.inclusive, 0, 0]
-        )
+        table = np.array(list(map(int, numbers)), dtype=object).reshape(-1, 4)
+        table[:, 1] += self.inclusive
         columns = {
             "live": Numbers.of(table[:, :2]),
             "window": Numbers(np.maximum(table[:, 2:], 0), table[:, 2] >= 0),
         }
-        gaps = dict(
-            zip(
-                listed,
-                regrouped(_validated(Gap, len(table), columns, len(cells) == 1), map(len, listed.values())),
-                strict=True,
-            )
-        )
+        every_gap = _validated(Gap, len(table), columns, len(cells) == 1)
+        gaps = dict(zip(listed, regrouped(every_gap, map(len, listed.values())), strict=True))
         return list(map(gaps.get, range(len(cells))))
 
 
@@ -172,7 +167,7 @@ def parse(data: Sheet | bytes | str, file: str = "") -> Instance:
 
 
 def _doubts(sheet: Sheet) -> Iterator[str]:
-    """What is valid in a table, but is probably not what its author meant."""
+    """Yields a warning for each thing in a table that is valid, but probably not what its author meant."""
     tensors = sheet.tensors
     sizes, (starts, ends) = tensors.array("size"), tensors.spans("live")
     if extras := sheet.extras[:20]:
@@ -220,7 +215,8 @@ def check_original(instance: Instance, original: Sheet) -> None:
     """Refuses a table whose rows are not those that the instance's plans are made for."""
     rows, tensors = original.tensors, instance.columns
     found = tensors.find(rows.values("name"))
-    kept, same = found != UNKNOWN, tensors.take(found[found != UNKNOWN])
+    kept = found != UNKNOWN
+    same = tensors.take(found[kept])
     kept[kept] = _keep_to(same, rows if kept.all() else rows.take(kept))
     missing = rows.find(tensors.values("name")) == UNKNOWN
     for wrong, named in ((~kept, rows), (missing, tensors)):
@@ -243,7 +239,7 @@ def _keep_to(tensors: Columns[Tensor], rows: Columns[Tensor]) -> Mask:
 
 
 def render(instance: Instance, plan: Plan | None = None, original: Sheet | None = None) -> str:
-    """The instance's or the plan's rows. A plan keeps all the columns of a checked `original`."""
+    """Writes an instance or its plan as CSV. A plan keeps all the columns of a checked `original`."""
     check_expressible(instance, planned=plan is not None)
     if plan is None:
         return _fresh_table(instance.columns, None)
@@ -271,7 +267,7 @@ def warn_of_misreading(file: str, text: str, instance: Instance, *, planned: boo
 
 
 def _same_table(sheet: Sheet, offsets: IntArray) -> str:
-    """The sheet with these offsets, and with its other numbers written plainly."""
+    """Writes a sheet again with these offsets, and with its other numbers written plainly."""
     columns: list[Sequence[str] | IntArray] = [
         np.where(cells.given, cells.values, _BLANKS.get(title, 0)) if isinstance(cells, Numbers) else cells
         for title, cells in zip(sheet.titles, sheet.cells, strict=True)
@@ -282,7 +278,7 @@ def _same_table(sheet: Sheet, offsets: IntArray) -> str:
 
 
 def _fresh_table(tensors: Columns[Tensor], offsets: IntArray | None) -> str:
-    """The tensors, with only the columns that they need. Without `offsets`, that column has the pins."""
+    """Writes tensors with only the columns that they need. Without `offsets`, that column has the pins."""
     required = tensors.values("name"), *tensors.spans("live"), tensors.array("size")
     columns: dict[str, Sequence[str] | IntArray] = dict(zip(_REQUIRED, required, strict=True))
     for field in ("alignment", "hint"):

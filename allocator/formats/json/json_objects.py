@@ -34,7 +34,7 @@ def _converted(kind: Any, strict: bool) -> list[Field]:
 
 
 def read(kind: type[T], value: object, strict: bool = True) -> T:
-    """An object of that class, which `value` may be already.
+    """Reads a JSON object into a dataclass. `value` may be an object of that class already.
 
     The parts of instances are `strict`, and check their own values. For the parts of plans, unknown
     keys are ignored and the values are checked here.
@@ -102,7 +102,7 @@ def _read_column(field: Field, values: list[Any], strict: bool) -> list[Any]:
 
 
 def _spelled_out(kind: type, value: object) -> object:
-    """An operand may be given as just its tensor's name."""
+    """Expands an operand that is given as just its tensor's name. Any other value is unchanged."""
     return {"tensor": value} if kind is Operand and isinstance(value, str) else value
 
 

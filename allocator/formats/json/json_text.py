@@ -116,7 +116,7 @@ def _syntax_error(error: json.JSONDecodeError) -> InputError:
 
 
 def render(document: Mapping[str, object]) -> str:
-    """The document with one key to a line, and one line to each object in a list or in `Columns`.
+    """Writes a document with one key to a line, and one line to each object in a list or in `Columns`.
 
     That makes it easy to read, search and compare.
     """
