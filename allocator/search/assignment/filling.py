@@ -16,7 +16,7 @@ from allocator.packing.layout import Layout
 from allocator.packing.problem import UNPINNED, Packing
 
 Costs: TypeAlias = NDArray[np.float64]
-"""By buffer and pool; infinite where the buffer may not lie."""
+"""A cost for each buffer and pool, which is infinite where the buffer may not lie."""
 
 _BATCH = 256
 
@@ -34,7 +34,7 @@ class OffsetRule(Protocol):
 
 class Filled(NamedTuple):
     pools: IntArray
-    """`NO_POOL` for a buffer that fitted nowhere."""
+    """Each buffer's pool, or `NO_POOL` if it fitted nowhere."""
     offsets: IntArray
 
     @property
@@ -42,14 +42,14 @@ class Filled(NamedTuple):
         return bool((self.pools != NO_POOL).all())
 
     def assignment(self, ranges: LiveRanges) -> Assignment:
-        """For a complete filling of the tensors that take room."""
+        """The assignment of all tensors, from a complete filling of those that take room."""
         pools, offsets = np.zeros((2, len(ranges)), dtype=np.int64)
         pools[ranges.sizes > 0], offsets[ranges.sizes > 0] = self
         return ranges.assignment(pools, offsets)
 
 
 class Filler:
-    """The packings are of the same buffers, as each pool would hold them."""
+    """Fills pools greedily. The packings are of the same buffers, as each pool would hold them."""
 
     def __init__(self, packings: Sequence[Packing]) -> None:
         self.packings, self.buffers = packings, packings[0]
@@ -77,7 +77,7 @@ class Filler:
         byte_costs: Sequence[float] = (),
         free_sizes: Sequence[int] = (),
     ) -> Filled | None:
-        """Pinned buffers go first. `None` if they clash, or if time runs out.
+        """Places the pinned buffers, and then the others in order. `None` if pins clash or time runs out.
 
         Each byte by which a pool grows past its free size adds that pool's byte cost.
         """
@@ -85,7 +85,7 @@ class Filler:
         used = np.flatnonzero(np.isfinite(costs).any(axis=0)).tolist()
         rules = {pool: (rule or self.lowest_gap)(self.packings[pool]) for pool in used}
         filled = Filled(np.full(count, NO_POOL), np.maximum(pins, 0))
-        if not self._pin(rules, costs, filled):
+        if not self._pin(rules, costs, filled, deadline):
             return None
         rates = list(byte_costs) or [0.0] * len(self.packings)
         free = list(free_sizes) or [0] * len(self.packings)
@@ -111,17 +111,20 @@ class Filler:
                     free[best] = max(free[best], best_offset + size)
                 places.append((best, best_offset))
             filled.pools[batch], filled.offsets[batch] = np.array(places).T
-            before, work = work, sum(each.work for each in rules.values())
+            before = work
+            work = sum(each.work for each in rules.values())
             deadline.spend(len(batch) * Seconds.FILL_BUFFER + (work - before) * Seconds.FIRST_FIT_STEP)
         return filled
 
-    def _pin(self, rules: dict[int, OffsetRule], costs: Costs, filled: Filled) -> bool:
+    def _pin(self, rules: dict[int, OffsetRule], costs: Costs, filled: Filled, deadline: Deadline) -> bool:
         pinned = self.layout.pinned
         filled.pools[pinned] = costs[pinned].argmin(axis=1)
         for pool in np.unique(filled.pools[pinned]).tolist():
             packing = self.packings[pool]
             judge = self.lowest_gap(packing)
-            for buffer in pinned[filled.pools[pinned] == pool].tolist():
+            for count, buffer in enumerate(pinned[filled.pools[pinned] == pool].tolist(), 1):
+                if count % _BATCH == 0 and deadline.expired:
+                    return False
                 pin = int(packing.pins[buffer])
                 if judge.offset_for(buffer) != pin:
                     return False

@@ -173,3 +173,20 @@ def test_offsets_for_one_pool_may_exceed_its_capacity():
     ranges = LiveRanges(Instance().chip, generators.live_ranges(20).tensors)
     packing = replace(ranges.packing(0, np.arange(20)), capacity=1)
     assert packing.size(baselines.place("first-fit", packing, Budget(Deadline(inf)))) > 1
+
+
+def test_best_fit_places_buffers_that_have_very_many_gaps():
+    """Comparing or inserting piece by piece would take minutes, in calls that Ctrl-C cannot end."""
+    upper_half = [Gap((2 * step + 1, 2 * step + 2), (4, 8)) for step in range(100_000)]
+    tensors = [Tensor(name, 8, live=(0, 200_001), gaps=upper_half) for name in "abc"]
+    ranges = LiveRanges(Instance(tensors=tensors).chip, tensors)
+    found = baselines.assign("best-fit", ranges, Budget(Deadline(inf)))
+    assert found.offsets.tolist() == [0, 8, 16]
+
+
+@pytest.mark.parametrize("name", ["best-fit", "greedy-by-size"])
+def test_a_baseline_heeds_the_deadline_among_pins(name):
+    tensors = [Tensor(f"t{index}", 8, live=(0, 1), offset=8 * index) for index in range(1000)]
+    ranges = LiveRanges(Instance(tensors=tensors).chip, tensors)
+    assert baselines.assign(name, ranges, Budget(Deadline(inf))) is not None
+    assert baselines.assign(name, ranges, Budget(Deadline(0, WorkClock()))) is None
