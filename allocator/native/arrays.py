@@ -15,7 +15,7 @@ Ints: TypeAlias = "memoryview[int]"
 
 
 def ints(values: ArrayLike) -> Ints:
-    """A writable copy, as 64-bit integers."""
+    """A writable copy of the values, as 64-bit integers."""
     return np.array(values, dtype=np.int64).ravel().data
 
 
@@ -24,12 +24,12 @@ def filled(length: int, value: int = 0) -> Ints:
 
 
 def reals(values: ArrayLike) -> "memoryview[float]":
-    """A writable copy, as doubles."""
+    """A writable copy of the values, as doubles."""
     return cast("memoryview[float]", np.array(values, dtype=np.float64).data)
 
 
 def unfilled(length: int) -> Ints:
-    """Its pages cost nothing until they are written."""
+    """An array with arbitrary contents. Its pages cost nothing until they are written."""
     return np.empty(length, dtype=np.int64).data
 
 

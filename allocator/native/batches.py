@@ -29,9 +29,10 @@ def run_to_end(
     deadline: Deadline | None,
     give_up: Callable[[], bool] = lambda: False,
 ) -> bool:
-    """False if time ran out first, or if it was told to `give_up`."""
+    """Runs a kernel until it is done. False if time ran out first, or if it was told to `give_up`."""
     while not (deadline and deadline.expired) and not give_up():
-        before, done = kernel.work, kernel.run(int(BATCH_SECONDS / step_seconds))
+        before = kernel.work
+        done = kernel.run(int(BATCH_SECONDS / step_seconds))
         if deadline:
             deadline.spend((kernel.work - before) * step_seconds)
         if done:

@@ -4,7 +4,7 @@ from allocator.native.arrays import filled
 
 
 class PairHeap:
-    """The least pair is `keys[0]`, `items[0]`."""
+    """A heap of (key, item) pairs. The least pair is `keys[0]`, `items[0]`."""
 
     def __init__(self, most: int) -> None:
         self.keys, self.items, self.count = filled(most + 1), filled(most + 1), 0

@@ -1,6 +1,6 @@
 """Coalescing: fixes some in-place pairs and drops the rest, so that searches without overlaps apply.
 
-A chain of outputs and inputs at fixed distances is one buffer, whose window moves as time passes.
+A chain of outputs and inputs at fixed distances is one buffer, whose held bytes move as time passes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,8 +16,8 @@ from allocator.packing.problem import UNPINNED, Packing
 from allocator.problem.workload import Gap
 
 
-class Fused(NamedTuple):
-    """Buffer `b` lies `shifts[b]` bytes into buffer `hosts[b]` of this packing."""
+class FusedPacking(NamedTuple):
+    """A packing whose chains are one buffer each. Buffer `b` lies `shifts[b]` bytes into `hosts[b]`."""
 
     packing: Packing
     hosts: IntArray
@@ -27,7 +27,7 @@ class Fused(NamedTuple):
         return offsets[self.hosts] + self.shifts
 
 
-def fuse(layout: Layout, offsets: IntArray, load: int) -> Fused:
+def fuse(layout: Layout, offsets: IntArray, load: int) -> FusedPacking:
     """Fixes the pairs where more than `load` is live: those in place, and the leads that `offsets` take.
 
     The packing must list no conflicts.
@@ -36,18 +36,26 @@ def fuse(layout: Layout, offsets: IntArray, load: int) -> Fused:
     heads, shifts = np.arange(len(packing)), np.zeros(len(packing), dtype=np.int64)
     sizes, ends, gaps = packing.sizes.copy(), packing.ends.copy(), dict(packing.gaps)
     for chain in _chains(layout, offsets, load):
-        members, head = list(chain), next(iter(chain))
-        heads[members], shifts[members] = head, np.array(list(chain.values())) - min(chain.values())
-        sizes[head], ends[head] = (shifts[members] + packing.sizes[members]).max(), ends[members[-1]]
-        if narrower := [gap for gap in _windows(packing, members, shifts) if gap.window != (0, sizes[head])]:
+        members = list(chain)
+        head = members[0]
+        heads[members] = head
+        shifts[members] = np.array(list(chain.values())) - min(chain.values())
+        sizes[head] = (shifts[members] + packing.sizes[members]).max()
+        ends[head] = ends[members[-1]]
+        if narrower := [
+            gap for gap in _held_bytes(packing, members, shifts) if gap.window != (0, sizes[head])
+        ]:
             gaps[head] = narrower
     kept, hosts = np.unique(heads, return_inverse=True)
     fused = replace(packing, sizes=sizes, ends=ends, gaps=gaps).select(kept)
-    return Fused(fused, hosts, shifts)
+    return FusedPacking(fused, hosts, shifts)
 
 
 def _chains(layout: Layout, offsets: IntArray, load: int) -> list[dict[int, int]]:
-    """Each has its buffers in order of time, with their offsets from the first. Only neighbours meet."""
+    """The chains to fuse. Each maps its buffers, in order of time, to their offsets from the first.
+
+    Only neighbours in a chain are live together.
+    """
     packing, sections = layout.packing, layout.hulls[0]
     starts, ends, alignments = packing.starts.tolist(), packing.ends.tolist(), packing.alignments.tolist()
     taken = {*np.flatnonzero(packing.pins != UNPINNED).tolist(), *packing.gaps}
@@ -69,7 +77,7 @@ def _chains(layout: Layout, offsets: IntArray, load: int) -> list[dict[int, int]
     return list(ending_in.values())
 
 
-def _windows(packing: Packing, members: Sequence[int], shifts: IntArray) -> Iterator[Gap]:
+def _held_bytes(packing: Packing, members: Sequence[int], shifts: IntArray) -> Iterator[Gap]:
     starts, ends, lows = packing.starts[members], packing.ends[members], shifts[members]
     highs = lows + packing.sizes[members]
     for start, end in pairwise(np.union1d(starts, ends).tolist()):

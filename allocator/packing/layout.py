@@ -12,7 +12,7 @@ from allocator.packing.separations.build import separations_of
 from allocator.packing.separations.lists import Separations
 
 MOST_PAIRS = 2_000_000
-"""Live ranges that meet in more pairs than this are never listed."""
+"""The most pairs of live ranges that are ever listed."""
 
 
 @dataclass(frozen=True, eq=False)

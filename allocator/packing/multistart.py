@@ -75,7 +75,8 @@ class MultiStart:
                 yield
 
     def _usual_orders(self) -> Iterator[tuple[Scores, bool]]:
-        sizes, spans, (starts, ends) = np.log(self._sizes), np.log(self._spans), self._layout.hulls
+        sizes, spans = np.log(self._sizes), np.log(self._spans)
+        starts, ends = self._layout.hulls
         if len(self._layout.pieces):
             yield self._peak_first(sizes + spans / 1024, int(self._layout.loads.argmax())), False
         yield sizes + spans, True
@@ -88,7 +89,7 @@ class MultiStart:
         yield spans + sizes * 1e-9, True
 
     def _peak_first(self, scores: Scores, section: int) -> Scores:
-        """What is live in one section goes first, the longest lowest, and so leaves no hole there."""
+        """Scores that put what is live in one section first, longest lowest, to leave no hole there."""
         starts, ends = self._layout.hulls
         return np.where((starts <= section) & (section < ends), 100 + np.log(self._spans), scores)
 
@@ -127,7 +128,7 @@ class MultiStart:
         return np.argsort(-scores, kind="stable")
 
     def _improve(self, offsets: IntArray | None, scores: Scores | None = None) -> IntArray | None:
-        """Flips for as long as that helps."""
+        """Offers these offsets, and flips them for as long as that helps."""
         while offsets is not None:
             self._best.offer("greedy multistart", offsets)
             size = self._packing.size(offsets)

@@ -12,7 +12,7 @@ from allocator.problem.holdings import holdings
 
 @dataclass(frozen=True, eq=False)
 class Pieces:
-    """Buffer `owners[i]` holds its bytes `[lows[i], highs[i])` during sections `[starts[i], ends[i])`.
+    """Rectangles: `owners[i]` holds its bytes `[lows[i], highs[i])` in sections `[starts[i], ends[i])`.
 
     A buffer has one piece unless it has gaps or no live range. Pieces are sorted by owner, then time.
     """
@@ -71,7 +71,7 @@ def pieces_of(packing: Packing) -> Pieces:
 
 
 def _in_sections(starts: IntArray, ends: IntArray) -> tuple[IntArray, IntArray]:
-    """Keeps only the moments between a start and an end: what is live at any other is a subset."""
+    """Renumbers times as sections, the moments between a start and an end. Any other has fewer live."""
     events = np.argsort(np.concatenate([ends, starts]), kind="stable")
     opens = events >= len(ends)
     sections = np.zeros(len(events), dtype=np.int64)

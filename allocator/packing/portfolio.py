@@ -36,7 +36,7 @@ _FIRST_SLICE, _FIRST_SLICE_PER_BUFFER, _PATIENCE_PER_BUFFER = 1e-3, 2e-5, 1.5e-3
 _RECOGNITION_SHARE = 0.4
 
 _Search = Callable[[Budget], bool]
-"""Runs for one time slice, and returns true if it has nothing more to try."""
+"""A search, which runs for one time slice and returns true if it has nothing more to try."""
 
 
 def run_searches(best: BestPacking, budget: Budget) -> None:
@@ -83,7 +83,8 @@ class _Portfolio:
         items = len(packing) + len(packing.conflicts) / _CONFLICTS_PER_BUFFER
         if not greedy:
             shares[self.exact] = 0.1  # It has had its turn.
-        seconds, began = _FIRST_SLICE + _FIRST_SLICE_PER_BUFFER * items, deadline.now()
+        began = deadline.now()
+        seconds = _FIRST_SLICE + _FIRST_SLICE_PER_BUFFER * items
         longest, patience = max(deadline.remaining / 4, seconds / 8), _PATIENCE_PER_BUFFER * items
         last_gain = 0.0
         while shares and (self.exact in shares or deadline.now() - began < 4 * last_gain + patience):

@@ -45,15 +45,15 @@ class Packing:
     starts: IntArray
     ends: IntArray
     alignments: IntArray
-    """`base + offset` must be a multiple of this, which includes the pool's own alignment."""
+    """What each `base + offset` must be a multiple of, which includes the pool's own alignment."""
     pins: IntArray
-    """An offset, or `UNPINNED`."""
+    """Each buffer's fixed offset, or `UNPINNED`."""
     base: int = 0
-    """From `reduced_base`."""
+    """The address of offset 0, as `reduced_base` gives it."""
     capacity: int | None = None
     gaps: Mapping[int, Sequence[Gap]] = field(default_factory=dict)
     conflicts: IntArray = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))
-    """One row for each pair."""
+    """The pairs of buffers that may not share bytes, one in each row."""
     sharings: Sequence[InPlacePair] = ()
 
     def __len__(self) -> int:
@@ -64,10 +64,8 @@ class Packing:
         """A number of bytes such that valid offsets, rounded down to its multiples, are still valid."""
         windows = [edge for gaps in self.gaps.values() for gap in gaps for edge in gap.window or ()]
         leads = [sharing.lead or 0 for sharing in self.sharings]
-        grain = (
-            gcd(*np.gcd.reduce([self.sizes, np.maximum(self.pins, 0)], axis=1).tolist(), *windows, *leads)
-            or 1
-        )
+        sizes_and_pins = np.gcd.reduce([self.sizes, np.maximum(self.pins, 0)], axis=1).tolist()
+        grain = gcd(*sizes_and_pins, *windows, *leads) or 1
         alignments = distinct(self.alignments).tolist()
         while awkward := [a for a in alignments if (grain % a and a % grain) or self.base % gcd(a, grain)]:
             grain = gcd(grain, awkward[0], self.base)
@@ -80,7 +78,7 @@ class Packing:
         return self.capacity is None or size <= self.capacity
 
     def select(self, members: IntArray) -> "Packing":
-        """These buffers alone, numbered in this order, with no in-place pairs."""
+        """The packing of these buffers alone, numbered in this order, with no in-place pairs."""
         if np.array_equal(members, np.arange(len(self))):
             return replace(self, sharings=())
         position = np.full(len(self), -1)

@@ -19,19 +19,12 @@ from allocator.problem.objective import ANY_SIZE
 _HIGHEST_HINT = 1 << 61
 
 
-def pack(
-    packing: Packing,
-    budget: Budget,
-    *,
-    good_enough: int = 0,
-    hint: IntArray | None = None,
-) -> Packed:
+def pack(packing: Packing, budget: Budget, *, good_enough: int = 0) -> Packed:
     """Minimises the size until it meets its bound or `good_enough`, or the bound exceeds the capacity.
 
-    It also ends at the deadline, or when more time is unlikely to help. `hint` has an offset or -1 for
-    each buffer; if it is valid the result is no larger.
+    It also ends at the deadline, or when more time is unlikely to help.
     """
-    best = first_packing(packing, budget.deadline, good_enough, hint)
+    best = first_packing(packing, budget.deadline, good_enough)
     if best is None:
         return Packed(None, 0, 0)
     improve(best, budget)
@@ -54,11 +47,15 @@ def quick_pack(packing: Packing) -> Packed:
 def first_packing(
     packing: Packing, deadline: Deadline, good_enough: int = 0, hint: IntArray | None = None
 ) -> BestPacking | None:
-    """The offsets from which `pack` starts, however little time there is. `None` if the pins clash."""
+    """The offsets from which `pack` starts, however little time there is. `None` if the pins clash.
+
+    `hint` has an offset or -1 for each buffer. If it is valid, the result is no larger.
+    """
     fitter = Fitter(Layout(packing))
     if not fitter.pins_hold():
         return None
-    bound, found = layout_bound(fitter.layout), [_by_size(fitter)]
+    bound = layout_bound(fitter.layout)
+    found = [_by_size(fitter)]
     if packing.sharings and packing.size(found[0]) > bound:
         # An overlap taken early can cost more later.
         found.append(_by_size(Fitter(Layout(replace(packing, sharings=())))))
@@ -82,7 +79,7 @@ def _by_size(fitter: Fitter) -> IntArray:
 
 
 def _from_hint(fitter: Fitter, hint: IntArray, deadline: Deadline) -> list[IntArray]:
-    """The hint as it is, but for what must move up, and then a first fit in its order."""
+    """Two sets of offsets: the hint as it is, but for what must move up, and a first fit in its order."""
     sizes, given = fitter.layout.packing.sizes, (hint >= 0) & (hint < _HIGHEST_HINT)
     if not given.any():
         return []

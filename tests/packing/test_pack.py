@@ -80,7 +80,11 @@ def test_sharings_are_taken_where_pairs_are_too_many_to_list(monkeypatch):
     packing = network(0, 80)
     best = pack(packing, work(1))
     monkeypatch.setattr(layout, "MOST_PAIRS", 0)
-    assert pack(packing, work(0), hint=best.offsets).size == best.size < quick_pack(packing).size
+    assert (
+        first_packing(packing, work(0).deadline, hint=best.offsets).size
+        == best.size
+        < quick_pack(packing).size
+    )
     assert pack(packing, work(0.1)).size < quick_pack(replace(packing, sharings=())).bound
 
 
@@ -99,13 +103,13 @@ def test_a_valid_hint_is_never_made_worse_and_a_bad_one_does_no_harm():
             np.random.default_rng(seed),
         )
         best = pack(packing, work(0.02))
-        assert pack(packing, work(0), hint=best.offsets).size <= best.size
+        assert first_packing(packing, work(0).deadline, hint=best.offsets).size <= best.size
         for hint in (
             rng.integers(-1, 9, 30),
             np.where(rng.random(30) < 0.5, -1, best.offsets),
             np.full(30, 2**63 - 1),
         ):
-            packed = pack(packing, work(0.002), hint=hint)
+            packed = first_packing(packing, work(0.002).deadline, hint=hint)
             assert not faults(packing, packed.offsets)
             assert packed.size <= quick_pack(packing).size
 

@@ -13,7 +13,7 @@ from allocator.packing.separations.lists import Separations
 
 
 class CliqueSearch:
-    """Every entry of the separations counts as a conflict."""
+    """A search for the heaviest clique, in which every entry of the separations counts as a conflict."""
 
     def __init__(self, graph: Separations, weights: IntArray) -> None:
         count = len(weights)
@@ -43,8 +43,11 @@ class CliqueSearch:
         self.previous[self.next[buffer]] = self.previous[buffer]
 
     def visit(self, position: int) -> None:
-        """Adds its weight to each later neighbour's `reach`, which bounds the cliques that end there."""
-        while self.next[self.count + self.fullest] >= self.count:
+        """Numbers the buffer with the most visited neighbours, and adds its weight to the others' `reach`.
+
+        A buffer's `reach` bounds the cliques that end there.
+        """
+        while self.next[self.count + self.fullest] >= self.count:  # Some buffer still waits in some ring.
             self.fullest -= 1
         buffer = self.next[self.count + self.fullest]
         self.delist(buffer)
@@ -79,7 +82,7 @@ class CliqueSearch:
 
     def branch(self, end: int, weight: int, limit: int) -> None:
         """Extends a clique with the candidates up to `end`, which each conflict with all of it."""
-        while end:
+        while end:  # Each turn takes at least one candidate away.
             heaviest, total = 0, weight
             for index in range(end):
                 total += self.weights[self.candidates[index]]

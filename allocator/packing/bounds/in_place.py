@@ -19,7 +19,7 @@ from allocator.packing.layout import Layout
 _MOST_LINKS = 1000
 
 
-class _Link(NamedTuple):
+class _Overlap(NamedTuple):
     """All that one output may do with one input, which is live with it from `start` to `end`."""
 
     output: int
@@ -32,16 +32,20 @@ class _Link(NamedTuple):
 
 
 def sharing_bound(layout: Layout, grain: int, loads: IntArray, most_slack: IntArray) -> int:
-    """`loads` count whole grains and no sharing; the top may end `most_slack` short of a grain."""
+    """A lower bound on the size of a pool that has in-place pairs.
+
+    `loads` count whole grains and no sharing, and the top may end `most_slack` short of a grain.
+    """
     packing = layout.packing
     sizes = packing.sizes + -packing.sizes % grain
     links = _links(layout, grain)
-    by_output: defaultdict[int, list[_Link]] = defaultdict(list)
+    by_output: defaultdict[int, list[_Overlap]] = defaultdict(list)
     for link in links:
         by_output[link.output].append(link)
-    pairs, size_list = {(link.output, link.input) for link in links}, sizes.tolist()
+    pairs = {(link.output, link.input) for link in links}
+    size_list = sizes.tolist()
 
-    def saving(group: Sequence[_Link]) -> int:
+    def saving(group: Sequence[_Overlap]) -> int:
         inputs = {link.input for link in group}
         apart = len(group) < 2 or not (
             any(each in packing.gaps for each in inputs)
@@ -49,7 +53,8 @@ def sharing_bound(layout: Layout, grain: int, loads: IntArray, most_slack: IntAr
         )
         return _most_shared(group, size_list, apart)
 
-    changes, savings = np.zeros(len(loads) + 1, dtype=np.int64), {}
+    changes = np.zeros(len(loads) + 1, dtype=np.int64)
+    savings = {}
     for output, group in by_output.items():
         savings[output] = saving(group)
         changes[min(link.start for link in group)] -= savings[output]
@@ -70,13 +75,12 @@ def sharing_bound(layout: Layout, grain: int, loads: IntArray, most_slack: IntAr
     dearest = sorted((link for link in costs if costs[link] > bound), key=lambda link: -costs[link])
     unshared = _unshared_ranges(layout, links)
     for chain in _chains(dearest[:_MOST_LINKS]):
-        bound = _stair_bound(
-            chain, np.array([costs[link] for link in chain]), sizes, unshared, most_slack, bound
-        )
+        chain_costs = np.array([costs[link] for link in chain])
+        bound = _stair_bound(chain, chain_costs, sizes, unshared, most_slack, bound)
     return bound
 
 
-def _links(layout: Layout, grain: int) -> list[_Link]:
+def _links(layout: Layout, grain: int) -> list[_Overlap]:
     starts, ends = (each.tolist() for each in layout.hulls)
     leads: defaultdict[tuple[int, int], list[int | None]] = defaultdict(list)
     for output, input_, lead in layout.packing.sharings:
@@ -86,11 +90,11 @@ def _links(layout: Layout, grain: int) -> list[_Link]:
         start, end = max(starts[output], starts[input_]), min(ends[output], ends[input_])
         if start < end and output != input_:
             least = min(option or 0 for option in options)
-            links.append(_Link(output, input_, start, end, least + -least % grain, set(options) == {None}))
+            links.append(_Overlap(output, input_, start, end, least + -least % grain, set(options) == {None}))
     return links
 
 
-def _most_shared(group: Sequence[_Link], sizes: Sequence[int], apart: bool) -> int:
+def _most_shared(group: Sequence[_Overlap], sizes: Sequence[int], apart: bool) -> int:
     """The most bytes that an output has in common with its inputs. Inputs `apart` have none in common."""
     if not group:
         return 0
@@ -101,7 +105,7 @@ def _most_shared(group: Sequence[_Link], sizes: Sequence[int], apart: bool) -> i
     return max(min(shared, size - min(link.lead for link in group)), 0)
 
 
-def _unshared_ranges(layout: Layout, links: Sequence[_Link]) -> tuple[IntArray, IntArray]:
+def _unshared_ranges(layout: Layout, links: Sequence[_Overlap]) -> tuple[IntArray, IntArray]:
     """For each buffer, sections in which it holds all its bytes and can overlap nothing that is live."""
     starts, ends = (each.tolist() for each in layout.hulls)
     for link in links:
@@ -112,10 +116,10 @@ def _unshared_ranges(layout: Layout, links: Sequence[_Link]) -> tuple[IntArray, 
     return np.array(starts), np.array(ends)
 
 
-def _chains(links: Sequence[_Link]) -> Iterator[list[_Link]]:
+def _chains(links: Sequence[_Overlap]) -> Iterator[list[_Overlap]]:
     """Runs of links, forward in time, in which each output is the next input. Earlier links join first."""
     making = {link.output: link for link in reversed(links)}
-    following: dict[_Link, _Link] = {}
+    following: dict[_Overlap, _Overlap] = {}
     for link in links:
         before = making.get(link.input)
         if before is not None and before.start < link.start:
@@ -130,7 +134,7 @@ def _chains(links: Sequence[_Link]) -> Iterator[list[_Link]]:
 
 
 def _stair_bound(
-    chain: Sequence[_Link],
+    chain: Sequence[_Overlap],
     costs: IntArray,
     sizes: IntArray,
     unshared: tuple[IntArray, IntArray],
@@ -142,14 +146,10 @@ def _stair_bound(
     drops = leads.cumsum()
     # Against the first input's offset, where the higher of each link's two buffers ends.
     tops = np.maximum(sizes[inputs] - (drops - leads), sizes[outputs] - drops)
-    around = np.flatnonzero(
-        (unshared[0] < unshared[1]) & (unshared[0] <= times[-1]) & (unshared[1] > times[0])
-    )
-    first_link, ends, weights = (
-        np.searchsorted(times, unshared[0][around]),
-        unshared[1][around],
-        sizes[around],
-    )
+    since, until = unshared
+    around = np.flatnonzero((since < until) & (since <= times[-1]) & (until > times[0]))
+    first_link = np.searchsorted(times, since[around])
+    ends, weights = until[around], sizes[around]
     for last in range(1, len(chain)):
         if costs[last] <= bound:
             continue

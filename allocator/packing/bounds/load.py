@@ -22,7 +22,7 @@ def size_bound(packing: Packing) -> int:
 
 
 def layout_bound(layout: Layout) -> int:
-    """`size_bound`, for a caller that has the layout."""
+    """A lower bound on the size of a layout's pool."""
     packing = layout.packing
     if not len(packing):
         return 0
@@ -39,7 +39,7 @@ def layout_bound(layout: Layout) -> int:
 
 
 def _load_bound(layout: Layout, grain: int) -> int:
-    """Offsets lie on a grid, so all but the topmost of what is live take whole steps of it."""
+    """The largest load, given that all but the topmost of what is live take whole steps of a grid."""
     if grain == 1 and not layout.packing.sharings:
         return int(layout.loads.max())
     pieces = layout.pieces

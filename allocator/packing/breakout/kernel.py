@@ -23,11 +23,8 @@ class Breakout:
 
     def __init__(self, packing: Packing, separations: Separations, seed: int) -> None:
         self.separations, self.rng, self.count, self.base = separations, Rng(seed), len(packing), packing.base
-        self.size, self.alignment, self.pin = (
-            ints(packing.sizes),
-            ints(packing.alignments),
-            ints(packing.pins),
-        )
+        self.size, self.alignment = ints(packing.sizes), ints(packing.alignments)
+        self.pin = ints(packing.pins)
         self.owner = ints(np.repeat(np.arange(len(packing)), np.diff(np.array(separations.first))))
         self.pair, self.weight = separations.pair, filled(separations.entries, FIRST_WEIGHT)
         # Each buffer's entries by where their ranges begin and end. Few move between two visits.
@@ -50,7 +47,7 @@ class Breakout:
                 self.list_overlaps(buffer)
 
     def run(self, budget: int) -> bool:
-        """True once nothing overlaps."""
+        """Makes moves for about `budget` of work. True once nothing overlaps."""
         limit = self.work + budget
         with cython.nogil:
             while self.overlaps and self.work < limit:

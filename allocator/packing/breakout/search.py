@@ -11,9 +11,9 @@ from allocator.packing.breakout.kernel import Breakout
 from allocator.packing.problem import UNPINNED, Packing
 
 _MOST_NEIGHBOURS = 20_000
-"""One move may sort a buffer's neighbours by insertion, and must not take long."""
+"""The most neighbours that a buffer may have, since one move may sort them by insertion."""
 _STRIDE = 0.03
-"""A share of the way from the best size to the target."""
+"""How far below the best size it aims, as a share of the way to the target."""
 
 
 def suits_breakout(best: BestPacking) -> bool:
@@ -32,7 +32,8 @@ class BreakoutSearch:
 
     def __init__(self, best: BestPacking, seed: int) -> None:
         packing, separations = best.layout.packing, best.layout.separations
-        self._best, self._direct = best, seed % 2 == 0 or len(best.layout.pinned) > 0
+        self._best = best
+        self._direct = seed % 2 == 0 or len(best.layout.pinned) > 0
         self._kernel, self._least = Breakout(packing, separations, seed), _least_size(packing)
 
     def run(self, deadline: Deadline) -> None:

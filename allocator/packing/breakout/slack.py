@@ -7,7 +7,7 @@ from allocator.packing.separations.lists import Separations, aligned, aligned_do
 
 
 class Slack:
-    """With every buffer at `lowest`, or every buffer at `highest`, no new pair overlaps."""
+    """The room to slide: with every buffer at `lowest`, or every one at `highest`, no new pair overlaps."""
 
     def __init__(self, packing: Packing, separations: Separations) -> None:
         count = len(packing)
@@ -18,7 +18,7 @@ class Slack:
         self.heap, self.order = PairHeap(count), filled(count)
 
     def measure(self, offsets: Ints, target: int, absent: int) -> None:
-        """For offsets within the target, with one buffer taken out."""
+        """Sets `lowest` and `highest` for offsets within the target, with the `absent` buffer taken out."""
         for buffer in range(self.count):
             self.lowest[buffer] = self.highest[buffer] = offsets[buffer]
             self.heap.push(offsets[buffer], buffer)

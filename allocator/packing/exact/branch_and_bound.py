@@ -12,7 +12,7 @@ from allocator.packing.exact.tables import SearchTables
 PLACEMENTS, SECTIONS, FAILURES = 100, 64, 100
 
 STRONGEST = 256
-"""This limits the memory for nogoods, which are dropped only at restarts."""
+"""The greatest strength of a restart. It limits the memory for nogoods, which only restarts drop."""
 
 
 class BranchAndBound:
@@ -47,6 +47,7 @@ class BranchAndBound:
         return self.state.steps + self.state.nogoods.steps + self.rule.steps
 
     def advance(self, until: int) -> None:
+        # Each turn adds to the steps, but for the closing of the last stretch.
         while not (self.fits or self.exhausted) and self.steps() < until and self.state.has_room():
             if self.failed:
                 self.recover()
@@ -69,7 +70,7 @@ class BranchAndBound:
             self.failed = not self.state.refute(buffer)
 
     def restart(self) -> None:
-        """Strengths run 1, 1, 2, 1, 1, 2, 4, ... (Luby's sequence), and begin again after clear progress."""
+        """Undoes some placements. Strengths follow Luby's sequence, and begin again after clear progress."""
         if self.state.placed > self.deepest + PLACEMENTS // 2:
             self.deepest = self.state.placed
             self.cycle = self.strength = 1

@@ -56,7 +56,7 @@ class BranchingRule:
         self.activity[section] += 1
 
     def choose(self) -> int:
-        """An unplaced buffer under which no unplaced neighbour fits. Not all may be placed already."""
+        """Picks an unplaced buffer under which no unplaced neighbour fits. Some buffer must be unplaced."""
         reach = REACH
         self.survey(reach)
         while self.best_section < 0:  # The lowest floor is a valley, so this ends once all are in reach.
@@ -136,9 +136,8 @@ class BranchingRule:
             buffer = self.tables.member[index]
             if self.state.waiting[buffer] == floor:
                 top = floor + self.tables.size[buffer]
-                fit = self.fit(self.tables.first[buffer] - 1, floor, top) + self.fit(
-                    self.tables.end[buffer], floor, top
-                )
+                fit = self.fit(self.tables.first[buffer] - 1, floor, top)
+                fit += self.fit(self.tables.end[buffer], floor, top)
                 merit = self.rank[buffer] * (1 + self.snugness * fit)
                 if self.saved_offset[buffer] == floor:
                     merit *= SAVED_OFFSET
@@ -147,7 +146,7 @@ class BranchingRule:
         return best
 
     def fit(self, beside: int, floor: int, top: int) -> int:
-        """1 if a buffer ends at the valley's wall, and 2 if it is also level with the top of that wall."""
+        """A buffer's snugness: 1 if it ends at the valley's wall, and 2 if also level with its top."""
         if beside < self.state.left or beside >= self.state.right:
             return 1
         if self.state.floor[beside] == floor:

@@ -13,7 +13,7 @@ from allocator.packing.exact.tables import SearchTables
 NEXT, WATCHED_LEVEL, CLAIMS, CAUSES, HEADER = 0, 1, 2, 3, 4
 
 RECENT_WORDS = 1 << 17
-"""Older nogoods cost more to watch than they save."""
+"""How many words of the latest nogoods are watched. Older ones cost more to watch than they save."""
 
 
 def doubled(words: Ints) -> Ints:
@@ -147,7 +147,7 @@ class Nogoods:
     def allow(self, buffer: int) -> bool:
         """Whether every nogood survives this buffer's rise. If not, the one that fails is the draft."""
         previous, nogood = -1, self.first_watcher[buffer]
-        while nogood >= 0:
+        while nogood >= 0:  # A nogood that moves joins another buffer's list, so this one only shortens.
             self.steps += 2
             following = self.words[nogood + NEXT]
             if nogood + RECENT_WORDS >= self.used:

@@ -44,7 +44,7 @@ class ExactSearch:
         self._best, self._workers = best, list[_Worker]()
 
     def run(self, budget: Budget) -> bool:
-        """True if it gave up, with time left and the packing unsettled."""
+        """Searches within the budget. True if it gave up, with time left and the packing unsettled."""
         best = self._best
         if not best.settled and not budget.deadline.expired and suits(best.layout):
             seeds = range(budget.seed * budget.workers, (budget.seed + 1) * budget.workers)
@@ -80,9 +80,11 @@ class _SharedTables:
 
     @property
     def target(self) -> int:
-        """The capacity until that is met, and then the size that would end the search."""
+        """The size to aim at: the capacity until that is met, and then the size that would end the search."""
         packing = self.best.layout.packing
-        target = max(self.best.good_enough, 0 if packing.fits(self.best.size) else packing.capacity or 0)
+        target = self.best.good_enough
+        if not packing.fits(self.best.size):
+            target = max(target, packing.capacity or 0)
         return max(target - target % self.grain, self._lowest)
 
     def report(self, search: BranchAndBound) -> None:
@@ -131,7 +133,7 @@ class _Worker:
                 self._stuck_for += spent
 
     def _direct_allowance(self) -> float:
-        """A head start, then a quarter of the time, and most of it after the descent's easy gains."""
+        """The direct search's time: a head start, a quarter, and most after the descent's easy gains."""
         return _HEAD_START + self._descent_time / 3 + 2 * max(self._descent_time - _EASY_GAINS, 0)
 
     def _aim_descent(self, target: int) -> None:
@@ -148,7 +150,7 @@ class _Worker:
             self._descent.aim(trial, shared.offsets)
 
     def _run_batch(self, search: BranchAndBound, deadline: Deadline) -> float:
-        """Batches are short at first, so that a quick win on one thread soon ends the others."""
+        """Runs one batch and returns its seconds. Early ones are short, so a quick win ends other threads."""
         seconds = max((self._direct_time + self._descent_time) / 8, _SHORTEST_BATCH)
         seconds = min(seconds, _LONGEST_BATCH, deadline.remaining)
         if not deadline.reproducible:

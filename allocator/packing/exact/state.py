@@ -192,7 +192,7 @@ class SearchState:
         return lowest
 
     def blame(self, section: int) -> None:
-        """The section's unplaced members do not fit if all lie this high."""
+        """Drafts the nogood that says that a section's unplaced members do not fit if all lie this high."""
         self.overfull = section
         level = self.capacity - self.unplaced[section] + 1
         for index in range(self.tables.members_at[section], self.tables.members_at[section + 1]):

@@ -25,7 +25,7 @@ class SearchTables:
     """
 
     def __init__(self, packing: Packing, pieces: Pieces, most_edges: int) -> None:
-        """Every buffer has a piece, and buffers are numbered in order of their first section."""
+        """Builds the tables. Each buffer must have a piece, and they must be numbered by first section."""
         self.buffers, self.sections, self.base = len(packing), pieces.sections, packing.base
         self.size, self.alignment = ints(packing.sizes), ints(packing.alignments)
         self.pin, self.owner = ints(packing.pins), ints(pieces.owners)
@@ -35,10 +35,8 @@ class SearchTables:
         # `weight` is the bytes that it so denies to others, and `padding` how far that passes its end.
         block, padding = np.gcd.reduce(packing.alignments), np.zeros_like(packing.sizes)
         np.maximum.at(padding, pieces.owners, -pieces.highs % block)
-        self.weight, self.padding = (
-            ints((-pieces.lows // block - -pieces.highs // block) * block),
-            ints(padding),
-        )
+        self.weight = ints((-pieces.lows // block - -pieces.highs // block) * block)
+        self.padding = ints(padding)
         conflicts = np.concatenate([packing.conflicts, np.fliplr(packing.conflicts)])
         conflicts = conflicts[np.argsort(conflicts[:, 0], kind="stable")]
 
@@ -49,10 +47,8 @@ class SearchTables:
         self.end = ints(np.maximum.reduceat(pieces.ends, pieces_at[: self.buffers]))
         self.starters_at = ints(np.searchsorted(first, times))
         by_start = np.argsort(pieces.starts, kind="stable")
-        self.by_start, self.by_start_at = (
-            ints(by_start),
-            ints(np.searchsorted(pieces.starts[by_start], times)),
-        )
+        self.by_start = ints(by_start)
+        self.by_start_at = ints(np.searchsorted(pieces.starts[by_start], times))
         self.conflicts_at = ints(np.searchsorted(conflicts[:, 0], numbers))
         self.conflict = ints(conflicts[:, 1])
 
@@ -89,7 +85,7 @@ class SearchTables:
         return offset
 
     def allowed_up_to(self, buffer: int, offset: int) -> int:
-        """The highest such offset that is no higher than this one, or a negative number."""
+        """The highest allowed offset that is no higher than this one, or a negative number."""
         alignment = self.alignment[buffer]
         offset -= (self.base + offset) % alignment
         for index in range(self.holes_at[buffer + 1] - 1, self.holes_at[buffer] - 1, -1):

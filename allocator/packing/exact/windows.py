@@ -17,7 +17,7 @@ _FIRST_SECONDS_PER_BUFFER = 5e-5
 
 
 class TimeWindowSearch:
-    """For a packing with `only_ranges`.
+    """Repacks one time window after another, for a packing with `only_ranges`.
 
     Each window lies around the highest buffer. After a failure, the next is wider and asks for less.
     """
@@ -27,7 +27,7 @@ class TimeWindowSearch:
         self._stride, self._margin, self._seconds_per_buffer = 1.0, _FIRST_MARGIN, _FIRST_SECONDS_PER_BUFFER
 
     def run(self, budget: Budget) -> bool:
-        """True if windows are of no more use."""
+        """Searches within the budget. True if time windows are of no more use."""
         packing, best = self._layout.packing, self._best
         if packing.size(self._offsets) > best.size:
             self._offsets = best.offsets
@@ -49,12 +49,17 @@ class TimeWindowSearch:
                 self._seconds_per_buffer *= 2
             else:
                 self._stride /= 2
-                self._margin *= 2 if len(members) < _WIDEST else 1
+                if len(members) < _WIDEST:
+                    self._margin *= 2
         return False
 
     def _window(self, around: np.intp, target: int) -> tuple[IntArray, Layout]:
-        """Buffers that reach outside it are pinned, and count only up to the target."""
-        packing, offsets, (starts, ends) = self._layout.packing, self._offsets, self._layout.hulls
+        """The buffers of the time window around one, and their packing.
+
+        Those that reach outside it are pinned, and count only up to the target.
+        """
+        packing, offsets = self._layout.packing, self._offsets
+        starts, ends = self._layout.hulls
         start, end = starts[around] - self._margin, ends[around] + self._margin
         free = (start <= starts) & (ends <= end) & (packing.pins == UNPINNED)
         members = np.flatnonzero((starts < end) & (start < ends) & (free | (offsets < target)))

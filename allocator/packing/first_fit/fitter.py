@@ -16,12 +16,12 @@ from allocator.packing.separations.build import separations_of
 from allocator.problem.columns import constant
 
 _MOST_HANDED_OVER = 256
-"""In one section, since their pairs are listed."""
+"""The most outputs that may take over inputs in one section, since their pairs are listed."""
 _LINEAR_STEPS, _LINEAR_STEPS_EACH = 300_000_000, 600
 
 
 def by_size(sizes: IntArray) -> IntArray:
-    """Largest first, and ties to the higher index, as TFLite Micro has it."""
+    """The order by size: largest first, and ties to the higher index, as TFLite Micro has it."""
     return np.argsort(sizes, kind="stable")[::-1]
 
 
@@ -49,7 +49,7 @@ class Fitter:
         at_least: IntArray | None = None,
         linear: bool = False,
     ) -> IntArray | None:
-        """Offsets no lower than `at_least`.
+        """Gives each buffer in this order the lowest free offset that is no lower than `at_least`.
 
         `None` if time runs out, or if it must be `linear` and the work for each buffer grows too large.
         """
@@ -108,7 +108,8 @@ def _handed_over(layout: Layout) -> tuple[Pieces, Pieces]:
     That section is halved: the input has the first half, the output the second, and others both. Returns
     those pieces, and the ones that were cut, whose rules among themselves must now be listed.
     """
-    pieces, (starts, ends) = layout.pieces, layout.hulls
+    pieces = layout.pieces
+    starts, ends = layout.hulls
     outputs, inputs = np.array([sharing[:2] for sharing in layout.packing.sharings], dtype=np.int64).T
     brief = (starts[outputs] == ends[inputs] - 1) & (starts[outputs] < ends[outputs])
     brief &= np.bincount(starts[outputs])[starts[outputs]] <= _MOST_HANDED_OVER

@@ -8,7 +8,7 @@ from allocator.packing.separations.lists import Obstacles, Separations, aligned
 
 AHEAD = 32
 CACHED = 100_000
-"""The tables of up to this many buffers stay in the cache."""
+"""The most buffers whose tables stay in the cache."""
 
 
 class FirstFit:
@@ -34,7 +34,7 @@ class FirstFit:
         self.placed = self.count = self.forced = self.piece = self.last_piece = self.offset = 0
 
     def begin(self, order: IntArray, at_least: IntArray, forced: int) -> None:
-        """No buffer goes below `at_least`, and the first `forced` go exactly there, free or not."""
+        """Starts a pass. No buffer goes below `at_least`, and the first `forced` go there, free or not."""
         self.order, self.at_least, self.count, self.forced = order.data, at_least.data, len(order), forced
 
     @property
@@ -42,7 +42,7 @@ class FirstFit:
         return self.tree.sets.work
 
     def run(self, budget: int) -> bool:
-        """True once all are placed."""
+        """Places buffers for about `budget` of work. True once all are placed."""
         while not self.tree.has_room():
             self.tree.sets.grow()
         limit = self.tree.sets.work + budget

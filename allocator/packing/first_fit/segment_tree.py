@@ -41,7 +41,7 @@ class RangeSets:
         return begin
 
     def add(self, which: int, low: int, high: int) -> bool:
-        """False if the set held all of it already."""
+        """Adds a range to a set. False if the set held all of it already."""
         self.work += 8
         if self.end[which] == self.limit[which]:
             self.relocate(which)
@@ -76,7 +76,10 @@ class RangeSets:
 
 
 class SegmentTree:
-    """Node `n` has set `2n` for the pieces that cover it, and `2n + 1` for those at or below it."""
+    """The addresses taken at each time.
+
+    Node `n` has set `2n` for the pieces that cover it, and `2n + 1` for those at or below it.
+    """
 
     def __init__(self, starts: IntArray, ends: IntArray, base: int) -> None:
         sections = int(ends.max(initial=0))
@@ -209,7 +212,10 @@ class SegmentTree:
             self.runs += 1
 
     def gather_parts(self, leaf: int, start: int, end: int, scratch: int) -> None:
-        """Pieces that are not live together may overlap, so each range reaches as high as all before it."""
+        """Gathers the pieces that cover part of a leaf and meet these sections, as one run.
+
+        Pieces that are not live together may overlap, so each range reaches as high as all before it.
+        """
         past, top = scratch, 0
         for at in range(self.parts_begin[leaf], self.parts_end[leaf], 4):
             meets = (1 if self.parts[at + 2] < end else 0) & (1 if start < self.parts[at + 3] else 0)

@@ -28,7 +28,7 @@ class LexBfs:
         self.members[0] = count
 
     def run(self, budget: int) -> bool:
-        """True once all are visited."""
+        """Visits buffers for about `budget` of work. True once all are visited."""
         limit = self.work + budget
         with cython.nogil:
             while self.visited < self.count and self.work < limit:

@@ -46,7 +46,7 @@ def as_live_ranges(layout: Layout, deadline: Deadline) -> Layout | None:
 
 
 def _may_be_chordal(first: IntArray, others: IntArray, position: IntArray, samples: IntArray) -> bool:
-    """After any sweep of an interval graph, a buffer's earlier neighbours all conflict with their latest."""
+    """Whether each sample's earlier neighbours all conflict with their latest, as in an interval graph."""
     for buffer in samples:
         neighbours = others[first[buffer] : first[buffer + 1]]
         earlier = neighbours[position[neighbours] < position[buffer]]

@@ -8,7 +8,7 @@ from allocator.native.heap import PairHeap
 
 
 class Separations:
-    """Buffer `b` has the entries from `first[b]` to `first[b + 1]`.
+    """The rules between pairs of buffers. Buffer `b` has the entries from `first[b]` to `first[b + 1]`.
 
     For each, `b`'s offset less that of `other[entry]` must lie outside `[low[entry], high[entry])`.
     Both buffers list each rule, and its `pair` is the number of the first of those two entries.
@@ -81,5 +81,5 @@ def aligned(offset: int, base: int, alignment: int) -> int:
 
 
 def aligned_down(offset: int, base: int, alignment: int) -> int:
-    """The last such offset up to this one."""
+    """The last offset up to this one that, with the base, is a multiple of the alignment."""
     return aligned(offset + 1 - alignment, base, alignment)

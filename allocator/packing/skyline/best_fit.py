@@ -14,7 +14,7 @@ NONE = 1 << 62
 
 
 class Skyline:
-    """Buffers are numbered by rank, and `nearby` lists them so that neighbours have like ranges."""
+    """One pass. Buffers are numbered by rank, and `nearby` lists them so that neighbours have like ranges."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Skyline:
                 self.refresh(node)
 
     def run(self, budget: int) -> bool:
-        """True once all are placed."""
+        """Places buffers for about `budget` of work. True once all are placed."""
         limit = self.work + budget
         with cython.nogil:
             while self.unplaced and self.work < limit:
@@ -55,7 +55,7 @@ class Skyline:
     def step(self) -> None:
         """Places a buffer, or joins two segments. All to the left of `segment` goes downhill toward it."""
         start = self.segment
-        while self.height[self.after[start]] < self.height[start]:
+        while self.height[self.after[start]] < self.height[start]:  # The wall past the last section ends it.
             start = self.after[start]
         end, height = self.after[start], self.height[start]
         leaf = self.best_within(start, end)

@@ -8,7 +8,7 @@ from allocator.packing.separations.lists import Separations, aligned
 
 
 class LowestFirst:
-    """Each buffer goes above all its placed neighbours. `offsets` holds the floors of those that wait."""
+    """One pass, which puts each buffer above its placed neighbours. Till then `offsets` holds its floor."""
 
     def __init__(self, separations: Separations, ranking: IntArray, alignments: IntArray, base: int) -> None:
         self.separations, self.ranking = separations, ints(ranking)
@@ -21,7 +21,7 @@ class LowestFirst:
                 self.waiting.push(0, rank)
 
     def run(self, budget: int) -> bool:
-        """True once all are placed."""
+        """Places buffers for about `budget` of work. True once all are placed."""
         limit = self.work + budget
         with cython.nogil:
             while self.waiting.count and self.work < limit:

@@ -19,7 +19,8 @@ def skyline(layout: Layout, ranking: IntArray, deadline: Deadline | None = None)
     """
     if deadline and deadline.expired:
         return None
-    packing, (starts, ends) = layout.packing, layout.hulls
+    packing = layout.packing
+    starts, ends = layout.hulls
     ranking = ranking[(starts < ends)[ranking] & (packing.pins[ranking] == UNPINNED)]
     starts, ends = starts[ranking], ends[ranking]
     nearby = np.argsort(_spread_bits(starts) << 1 | _spread_bits(ends))
@@ -34,7 +35,7 @@ def skyline(layout: Layout, ranking: IntArray, deadline: Deadline | None = None)
 
 
 def lowest_first(layout: Layout, ranking: IntArray, deadline: Deadline) -> IntArray | None:
-    """The same from the listed pairs, and so with conflicts too."""
+    """Skyline offsets from the listed pairs, which also respect conflicts. `None` if time runs out."""
     kernel = LowestFirst(layout.separations, ranking, layout.packing.alignments, layout.packing.base)
     return to_array(kernel.offsets) if run_to_end(kernel, Seconds.LOWEST_FIRST_STEP, deadline) else None
 

@@ -15,7 +15,7 @@ BARRED = 1e300
 
 
 class PoolAnnealer:
-    """A move puts one buffer somewhere, and those in its way go wherever is then cheapest.
+    """An annealer whose move puts one buffer somewhere, and those in its way wherever is then cheapest.
 
     `costs` has a row for each buffer: a figure for each pool, infinite if it may not lie there, and
     then one for lying nowhere, which counts as the last pool. A limit of -1 says that a pool has
@@ -44,7 +44,7 @@ class PoolAnnealer:
         self.changes = self.nearby = self.cursor = self.work = self.unplaced = 0
 
     def start_from(self, pools: IntArray, offsets: IntArray, limits: Sequence[int]) -> None:
-        """Buffers that stick out of their pools' limits are moved, unless they are pinned."""
+        """Takes a starting point, and moves the unpinned buffers that stick out of their pools."""
         self.pools, self.offsets, self.limits = ints(pools), ints(offsets), ints([*limits, -1])
         self.unplaced = int((pools == self.nowhere).sum())
         with cython.nogil:
@@ -100,7 +100,7 @@ class PoolAnnealer:
                 return
 
     def some_offset(self, buffer: int, pool: int) -> int:
-        """One that touches a neighbour or an end of the pool, or -1. Lists the neighbours in `near`."""
+        """A random offset beside a neighbour or an end of the pool, or -1. It fills `near`."""
         first, last = self.separations.first[buffer], self.separations.first[buffer + 1]
         for entry in range(first, last):
             self.near[self.nearby] = entry
@@ -119,7 +119,7 @@ class PoolAnnealer:
         return offset if offset <= highest else -1
 
     def keep_those_in_the_way(self, offset: int) -> bool:
-        """Narrows `near` to one entry for each of them. False if they cannot all be evicted."""
+        """Narrows `near` to one entry for each buffer in the way. False if they cannot all be evicted."""
         kept = 0
         for index in range(self.nearby):
             entry = self.near[index]

@@ -15,7 +15,7 @@ from allocator.search.assignment.filling import Costs, Filled, Filler
 _BATCH = 2_000_000 // SLOWDOWN
 _FEWEST_STAGES = 24
 _HOTTEST, _COLDEST = 0.05, 0.002
-"""As shares of what a typical buffer has to lose."""
+"""The first and last temperatures, as shares of what a typical buffer has to lose."""
 
 
 class PoolAnnealing:
@@ -33,7 +33,10 @@ class PoolAnnealing:
         )
 
     def run(self, start: Filled, limits: Sequence[int], deadline: Deadline) -> Filled | None:
-        """`None` if some buffer ends in no pool. Offsets mean nothing in a pool whose limit is -1."""
+        """Anneals until the deadline. `None` if some buffer ends in no pool.
+
+        Offsets mean nothing in a pool whose limit is -1.
+        """
         annealer, seconds = self._annealer, deadline.remaining
         annealer.start_from(np.where(start.pools == NO_POOL, len(limits), start.pools), start.offsets, limits)
         budget = min(_BATCH, 1 + int(seconds / _FEWEST_STAGES / Seconds.POOL_ANNEALING_STEP))

@@ -20,13 +20,13 @@ _MOST_GROUPS = 16
 @dataclass(frozen=True)
 class LowerBounds:
     sizes: Sequence[int]
-    """By pool."""
+    """The least size of each pool."""
     peak: Fraction
     cycles: int
 
 
 def lower_bounds(ranges: LiveRanges, deadline: Deadline) -> LowerBounds | None:
-    """`None` proves that no plan exists. Every tensor must have a pool that is allowed."""
+    """Bounds on the sizes, peak and cycles, or `None` if no plan exists. Each tensor must have a pool."""
     pools, allowed = ranges.pools, ranges.allowed
     packings = [ranges.packing(i, ranges.members(ranges.forced & allowed[:, i])) for i in range(len(pools))]
     sizes = [size_bound(packing) for packing in packings]
@@ -59,7 +59,7 @@ def _groups(ranges: LiveRanges) -> list[Mask]:
 
 
 def _bytes_needed(ranges: LiveRanges, confined: Mask) -> int:
-    """Their pools, laid end to end, would be one pool with no alignments or pins."""
+    """The least that the pools of these tensors add up to: end to end, they are one pool with no pins."""
     members = ranges.members(confined)
     packing, ones = ranges.packing(0, members), np.ones_like(members)
     return size_bound(replace(packing, alignments=ones, pins=UNPINNED * ones, base=0, capacity=None))

@@ -29,7 +29,7 @@ def find_cliques(layout: Layout, always_live: Mask, deadline: Deadline) -> Piece
 
 
 def _greedy_cliques(layout: Layout, deadline: Deadline) -> list[tuple[int, ...]]:
-    """Grows one from each buffer, largest neighbours first."""
+    """Grows a clique of listed conflicts from each buffer, largest neighbours first."""
     conflicts = layout.conflicts
     if not conflicts.entries:
         return []

@@ -25,18 +25,18 @@ Floats: TypeAlias = NDArray[np.float64]
 _STEPS = 600
 _FIRST_RATE, _LAST_RATE = 3.0, 0.05
 _LEAST_SHARE = 1e-7
-"""No multiplier falls below this share of its first value, so that it can recover."""
+"""The least share of its first value that a multiplier keeps, so that it can recover."""
 _LEAST_AVERAGING_WEIGHT = 0.03
 _ROUNDING = 1e-8
-"""Far more than the relative error of adding up millions of floats."""
+"""The margin for rounding, which is far more than the relative error of adding up millions of floats."""
 
 
 @dataclass(frozen=True, eq=False)
 class Relaxed:
     bound: Fraction
-    """On the objective of any plan."""
+    """A lower bound on the objective of any plan."""
     shares: Floats
-    """By tensor that takes room and by pool, how often the one chose the other of late."""
+    """How often each tensor that takes room has lately chosen each pool."""
     sizes: list[int]
     """What each pool would need for those shares."""
 
@@ -44,7 +44,7 @@ class Relaxed:
 def relax(
     ranges: LiveRanges, cliques: Pieces, weights: Weights, bounds: LowerBounds, deadline: Deadline
 ) -> Relaxed:
-    """`cliques` are of the tensors that take room, and have at least one section."""
+    """Maximises the dual. `cliques` are of the tensors that take room, and have at least one section."""
     dual, seconds = _Dual(ranges, cliques, weights, bounds), deadline.remaining
     shares, best = np.zeros(dual.cost_deltas.shape), 0.0
     for step in range(_STEPS):
@@ -62,7 +62,7 @@ def relax(
 
 
 def _next_possible(bound: Fraction, ranges: LiveRanges, weights: Weights) -> Fraction:
-    """An objective is a whole number of bytes and cycles, each times its weight."""
+    """Rounds a bound up to a value that an objective can have, with whole bytes and cycles."""
     steps = [Fraction(weights.cycles), *(Fraction(weights.peak) * pool.peak_weight for pool in ranges.pools)]
     unit = Fraction(gcd(*(step.numerator for step in steps)), lcm(*(step.denominator for step in steps)))
     return ceil(bound / unit) * unit if unit else bound
@@ -90,7 +90,7 @@ class _Dual:
         self._smallest = first[:, None] * _LEAST_SHARE
 
     def choose(self) -> tuple[Floats, float]:
-        """1 for each tensor's cheapest pool, and a bound on the objective less the least cycles."""
+        """Marks each tensor's cheapest pool with 1, and bounds the objective less the least cycles."""
         cliques, prices, totals = self._cliques, self.cost_deltas.copy(), np.zeros_like(self._byte_costs)
         for pool in np.flatnonzero(self._multipliers[:, 0]):
             # On this grid the running sums, and so their differences, are exact.
@@ -121,8 +121,7 @@ class _Dual:
         lowest, highest = (
             totals * np.exp(-rate * (size / scale).clip(0, 2)) for size in (self.most, self.least)
         )
-        self._multipliers *= (self._byte_costs.clip(lowest, highest) / np.where(totals > 0, totals, 1))[
-            :, None
-        ]
+        factors = self._byte_costs.clip(lowest, highest) / np.where(totals > 0, totals, 1)
+        self._multipliers *= factors[:, None]
         # Where nothing fits, multipliers would rise for ever.
         self._multipliers.clip(self._smallest, self._smallest / _LEAST_SHARE**3, out=self._multipliers)

@@ -14,7 +14,7 @@ from allocator.schedule.incumbent import Incumbent
 
 
 class PoolPacker:
-    """Offers each better plan to the incumbent. If no tensor had a choice of pool, its bounds hold too.
+    """Packs each pool and offers the plans. If no tensor had a choice of pool, its bounds hold too.
 
     `targets` are sizes below which there is no need to go.
     """
@@ -28,10 +28,10 @@ class PoolPacker:
         self.packings = {pool: ranges.packing(pool, chosen) for pool, chosen in self._members.items()}
         self._targets = targets or [0] * len(ranges.pools)
         self._best: dict[int, BestPacking] = {}
-        """Empty before the first `pack`, and after it if the pins clash."""
+        """Each pool's best packing. It is empty before the first `pack`, and after it if the pins clash."""
         self._reported_bounds: dict[int, int] | None = None
         self.offsets = np.zeros(len(ranges), dtype=np.int64)
-        """The best so far, even if they exceed a capacity."""
+        """The best offsets so far, even if they exceed a capacity."""
 
     @property
     def unsettled(self) -> list[int]:
@@ -46,7 +46,7 @@ class PoolPacker:
         hints: IntArray | None = None,
         search: Callable[[BestPacking, Budget], None] = improve,
     ) -> None:
-        """The first call gives every pool offsets, however little time there is. `hints` has -1 for none."""
+        """Improves the offsets. The first call finds some even with no time. A hint of -1 is none."""
         if not self._best:
             self._start(budget, hints)
         for pool, share in self._shares(budget):

@@ -29,7 +29,7 @@ _RESIZING_SHARE, _RESIZINGS = 0.7, (0.003, 0.02, 0.1)
 
 
 class PoolSearch:
-    """Call `start` and then `improve`. Its arrays have a row for each tensor that takes room."""
+    """The search for pools: call `start`, then `improve`. Its arrays have the tensors that take room."""
 
     def __init__(self, ranges: LiveRanges, incumbent: Incumbent, bounds: LowerBounds) -> None:
         self._ranges, self._incumbent, self._bounds = ranges, incumbent, bounds
@@ -106,7 +106,7 @@ class PoolSearch:
             self.pack(best.solution.pools, budget, hints=best.solution.offsets)
 
     def _pool_ranks(self) -> IntArray:
-        """0 for the pool that tensors want most: the fastest, and then the cheapest."""
+        """Each pool's rank, with 0 for the one that tensors want most: the fastest, and then the cheapest."""
         usable = np.isfinite(self._costs) & ~self._ranges.forced[self._members, None]
         lost = np.where(usable, self._costs, 0).sum(axis=0) / np.maximum(self._sizes @ usable, 1)
         return np.lexsort((self._byte_costs, lost)).argsort()
@@ -145,7 +145,7 @@ class PoolSearch:
         return self._closest
 
     def _limits(self, start: Filled, rng: Random | None) -> list[int]:
-        """A pool whose size costs something keeps about the size that it has, or that the dual suggests."""
+        """Each pool's limit for a run: if its size costs, about that size or what the dual suggests."""
         limits, tops = [], start.offsets + self._sizes
         for pool, memory in enumerate(self._ranges.pools):
             limit = -1 if memory.capacity is None else memory.capacity

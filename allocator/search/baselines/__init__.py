@@ -20,7 +20,7 @@ from allocator.search.baselines.hill_climb import hill_climb
 class Baseline(NamedTuple):
     fill: Callable[[Problem, Budget], Filled | None]
     priority: int
-    """Where time is short, the lowest runs first: the quickest of those likely to do best."""
+    """Its turn where time is short. The lowest is the quickest of those likely to do best."""
     one_pass: bool = True
     needs_paths: bool = False
 
@@ -37,7 +37,7 @@ METHODS = {
 
 
 def suited_to(*, copies: bool) -> list[str]:
-    """The names of those that apply, by priority, given whether tensors can be copied."""
+    """The names of the baselines that apply, by priority, given whether tensors can be copied."""
     names = [name for name, baseline in METHODS.items() if copies or not baseline.needs_paths]
     return sorted(names, key=lambda name: METHODS[name].priority)
 
@@ -54,7 +54,7 @@ def place(name: str, packing: Packing, budget: Budget) -> IntArray | None:
 
 
 def assign(name: str, ranges: LiveRanges, budget: Budget) -> Assignment | None:
-    """Each tensor goes to the first of its candidate pools in which it fits. `None` if one has none."""
+    """Puts each tensor in the first of its candidate pools in which it fits. `None` if one has none."""
     members = np.flatnonzero(ranges.sizes)
     preferences = ranges.preferences[members]
     ranks = np.full(preferences.shape, np.inf)
