@@ -9,13 +9,13 @@ from typing import NamedTuple
 from ortools.sat.python.cp_model import IntervalVar, IntVar, LinearExpr
 
 from allocator.cpsat import NotBuiltError
-from allocator.cpsat.model import LARGEST, Expression, Model, Term, Values
+from allocator.cpsat.model import LARGEST, Expression, HintedModel, Term, Values
 
 _MOST_RECTANGLES_BY_PAIRS = 150
 
 
 class Grid(NamedTuple):
-    """Offsets `first + row * i`. Some smallest plan has only those, so addresses are counted in rows."""
+    """The offsets `first + row * i`. Some smallest plan has only those, so addresses count rows."""
 
     first: int
     row: int
@@ -28,7 +28,7 @@ class Grid(NamedTuple):
         pins: Collection[int],
         starts: Collection[int] = (),
     ) -> "Grid":
-        """`lengths` are the sizes, leads and ends of windows, and `starts` are where windows begin."""
+        """The coarsest grid for `lengths` (sizes, leads and ends of windows) and `starts` of windows."""
         step = gcd(*alignments, *starts) or 1
         first = -base % step
         row = gcd(*(length + -length % step for length in lengths), *starts, *(pin - first for pin in pins))
@@ -50,10 +50,10 @@ class Block(NamedTuple):
 
 
 class Addresses:
-    """`least` and `most` bound the pool's size, and `sizes` are those of the buffers that it may hold."""
+    """One pool's addresses. `least` and `most` bound its size, and it may hold buffers of `sizes`."""
 
     def __init__(
-        self, model: Model, base: int, grid: Grid, sizes: Collection[int], least: int, most: int
+        self, model: HintedModel, base: int, grid: Grid, sizes: Collection[int], least: int, most: int
     ) -> None:
         self._model, self._base, self.grid, self._least, self.most = model, base, grid, least, most
         self._rectangles: list[tuple[IntervalVar, IntervalVar, Sequence[IntVar]]] = []
@@ -68,7 +68,7 @@ class Addresses:
         return Term(weight * self._unit, self._units, self.most // self._unit)
 
     def hint_size(self, size: int, values: Values) -> None:
-        """Rounding the offsets down to the grid takes the size down to a whole number of units."""
+        """Hints the pool's size, in whole units, as it is once offsets are rounded down to the grid."""
         values[self._units] = max(size // self._unit, -(-self._least // self._unit))
 
     def areas_fit(self, horizon: int, rectangles: int) -> bool:
@@ -76,17 +76,16 @@ class Addresses:
         return (horizon + 2) * self._height * (rectangles + 1) < LARGEST
 
     def add_block(self, name: str, size: int, alignment: int, when: Sequence[IntVar]) -> Block:
-        model, (first, row) = self._model, self.grid
+        model = self._model
+        first, row = self.grid
         lowest = (-self._base % alignment - first) // row
-        block = Block(
-            model.integer(lowest, max(lowest, (self.most - size - first) // row), f"row of {name}"),
-            size,
-            when,
-        )
+        highest = max(lowest, (self.most - size - first) // row)
+        block = Block(model.integer(lowest, highest, f"row of {name}"), size, when)
         model.add(self._offset(block) + size <= self.size).only_enforce_if(when)
         for present in when:
             model.add(block.row == lowest).only_enforce_if(~present)
-        if step := alignment // row * bool(row % alignment):
+        if alignment > row:
+            step = alignment // row
             steps = model.integer(
                 0, self.most // alignment, rule=lambda values: values[block.row - lowest] // step
             )
@@ -100,20 +99,21 @@ class Addresses:
         return self.grid.first + self.grid.row * values[block.row]
 
     def hint(self, block: Block, offset: int, values: Values) -> None:
-        """Rounding every offset down to the grid keeps a plan valid."""
+        """Hints a block's offset, rounded down to the grid, which keeps a plan valid."""
         values[block.row] = (offset - self.grid.first) // self.grid.row
 
     def pin(self, block: Block, offset: int, when: Sequence[IntVar] = ()) -> None:
         self._model.add(self._offset(block) == offset).only_enforce_if(when)
 
     def keep_apart(self, block: Block, other: Block, low: int, high: int) -> None:
-        """The first's offset less the other's may not lie in `[low, high)`."""
+        """Keeps the block's offset, less the other's, out of `[low, high)`."""
         rise, when = block.row - other.row, [*block.when, *other.when]
         self._model.add_any([rise - self.grid.rows(high), (low - 1) // self.grid.row - rise], when)
 
     def occupy(self, time: IntervalVar, block: Block, low: int, high: int) -> None:
-        """The block holds its bytes `[low, high)` then. An empty rectangle would count as an overlap."""
-        first, present = low // self.grid.row, block.when[0] if block.when else True
+        """Makes a block hold its bytes `[low, high)` at a time. An empty range would count as an overlap."""
+        first = low // self.grid.row
+        present = block.when[0] if block.when else True
         rows = self._model.new_optional_fixed_size_interval_var(
             block.row + first, self.grid.rows(high) - first, present, ""
         )

@@ -9,7 +9,7 @@ from typing import Any
 from ortools.sat.python import cp_model
 
 LARGEST_SAFE = 2**30
-"""The product of two such numbers leaves a margin of eight."""
+"""The largest number that is safe. The product of two such leaves a margin of eight."""
 
 
 def largest_number(model: cp_model.CpModel) -> int:
@@ -25,10 +25,8 @@ def without_large_coefficients(model: cp_model.CpModel, largest: int) -> cp_mode
 
     def multiple(index: int, factor: int) -> int:
         if (index, factor) not in multiples:
-            variable, domain = (
-                copy.get_int_var_from_proto_index(index),
-                list(copy.proto.variables[index].domain),
-            )
+            variable = copy.get_int_var_from_proto_index(index)
+            domain = list(copy.proto.variables[index].domain)
             product = copy.new_int_var(factor * domain[0], factor * domain[-1], "")
             copy.add(product == factor * variable)
             multiples[index, factor] = product.index

@@ -14,15 +14,15 @@ from allocator.base.timings import Seconds
 from allocator.cpsat import NotBuiltError
 
 LARGEST = 2**60
-"""CP-SAT refuses sums and areas that could pass 64 bits."""
+"""The limit on sums and areas, since CP-SAT refuses those that could pass 64 bits."""
 
 Expression: TypeAlias = cp_model.LinearExpr | int
 Rule: TypeAlias = "Callable[[Values], int]"
-"""Gives a variable's value from those of others."""
+"""A function that gives a variable's value from those of others."""
 
 
-class Model(cp_model.CpModel):
-    """A variable follows from others by a rule, or is a decision, which a hint sets or leaves lowest."""
+class HintedModel(cp_model.CpModel):
+    """A model whose variables follow by a rule, or are decisions that a hint sets or leaves lowest."""
 
     def __init__(self, deadline: Deadline) -> None:
         super().__init__()
@@ -56,17 +56,17 @@ class Model(cp_model.CpModel):
             raise NotBuiltError
 
     def add_any(self, slacks: Sequence[Expression], when: Sequence[IntVar]) -> None:
-        """At least one of these is not negative."""
+        """Requires at least one of the slacks not to be negative, `when` all those literals hold."""
 
         def holds(slack: Expression) -> IntVar:
             return self.boolean(rule=lambda values: values[slack] >= 0)
 
-        literals: list[cp_model.LiteralT] = [
-            holds(slack) for slack in slacks[: 1 if len(slacks) == 2 else None]
-        ]
+        literals: list[cp_model.LiteralT]
         if len(slacks) == 2:
-            literals.append(~literals[0])
+            first = holds(slacks[0])
+            literals = [first, ~first]
         else:
+            literals = [holds(slack) for slack in slacks]
             self.add_bool_or(literals).only_enforce_if(when)
         for slack, literal in zip(slacks, literals, strict=True):
             self.add(slack >= 0).only_enforce_if([literal, *when])
@@ -80,7 +80,7 @@ class Model(cp_model.CpModel):
 class Values:
     """A value for every variable of a model: a solution, or a hint that is being written."""
 
-    def __init__(self, model: Model, known: Iterable[int] = ()) -> None:
+    def __init__(self, model: HintedModel, known: Iterable[int] = ()) -> None:
         self._model, self._known = model, dict(zip(range(len(model.defaults)), known, strict=False))
 
     def __setitem__(self, variable: Expression, value: int) -> None:

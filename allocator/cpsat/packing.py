@@ -11,7 +11,7 @@ from ortools.sat.python.cp_model import IntVar
 from allocator.base.budget import Budget
 from allocator.cpsat import NotBuiltError
 from allocator.cpsat.addresses import Addresses, Block, Grid
-from allocator.cpsat.model import Model, Sum, Values
+from allocator.cpsat.model import HintedModel, Sum, Values
 from allocator.cpsat.neighbourhoods import NEIGHBOURHOOD_METHOD, NeighbourhoodSize
 from allocator.cpsat.solver import METHOD, Search
 from allocator.native.arrays import IntArray
@@ -20,16 +20,16 @@ from allocator.packing.layout import Layout
 from allocator.packing.problem import UNPINNED, InPlacePair, Packing
 
 _MOST_BUFFERS = 400
-"""For the whole model. Larger pools get neighbourhoods of it."""
+"""The most buffers in a whole model. Larger pools get neighbourhoods of it."""
 _MOST_PAIRS = 400_000
 _FIRST_NEIGHBOURHOOD = 12
 
 
 class PackingModel:
-    """`presences` has a literal for each buffer that might lie elsewhere, and `None` for the rest."""
+    """One pool's model. `presences` has a literal for each buffer that may lie elsewhere, or `None`."""
 
     def __init__(
-        self, model: Model, layout: Layout, presences: Sequence[IntVar | None], least: int, most: int
+        self, model: HintedModel, layout: Layout, presences: Sequence[IntVar | None], least: int, most: int
     ) -> None:
         self._model, self.layout, self._presences = model, layout, presences
         packing = layout.packing
@@ -53,16 +53,16 @@ class PackingModel:
         for buffer, (size, alignment, pin) in enumerate(
             np.column_stack([packing.sizes, packing.alignments, packing.pins]).tolist()
         ):
-            when = [] if (present := self._presences[buffer]) is None else [present]
+            literal = self._presences[buffer]
+            when = [] if literal is None else [literal]
             blocks.append(addresses.add_block(f"buffer {buffer}", size, alignment, when))
             if pin != UNPINNED:
                 addresses.pin(blocks[buffer], pin, when)
-        rows = np.column_stack([pieces.owners, pieces.starts, pieces.ends, pieces.lows, pieces.highs])
-        for owner, start, end, low, high in rows.tolist() if rectangles else ():
-            time = model.new_optional_fixed_size_interval_var(
-                start, end - start, [*blocks[owner].when, True][0], ""
-            )
-            addresses.occupy(time, blocks[owner], low, high)
+        if rectangles:
+            for owner, start, end, low, high in np.column_stack([pieces.owners, pieces.rows]).tolist():
+                present = blocks[owner].when[0] if blocks[owner].when else True
+                time = model.new_optional_fixed_size_interval_var(start, end - start, present, "")
+                addresses.occupy(time, blocks[owner], low, high)
         addresses.forbid_overlaps(pieces.sections)
         pairs = layout.conflicts if rectangles else layout.separations
         for buffer, block in enumerate(blocks):
@@ -76,7 +76,7 @@ class PackingModel:
         return np.array([self.addresses.offset(block, values) for block in self._blocks], dtype=np.int64)
 
     def hint(self, offsets: IntArray, values: Values) -> None:
-        """-1 is the offset of a buffer that lies elsewhere."""
+        """Hints the offsets and the size. A buffer that lies elsewhere has the offset -1."""
         self.addresses.hint_size(
             int(np.where(offsets < 0, 0, offsets + self.layout.packing.sizes).max(initial=0)), values
         )
@@ -87,11 +87,8 @@ class PackingModel:
 
 def improve(best: BestPacking, budget: Budget) -> None:
     """Lowers the size and raises the bound, until the packing is settled."""
-    layout, rng, size = (
-        best.layout,
-        np.random.default_rng(budget.seed),
-        NeighbourhoodSize(_FIRST_NEIGHBOURHOOD),
-    )
+    layout, rng = best.layout, np.random.default_rng(budget.seed)
+    size = NeighbourhoodSize(_FIRST_NEIGHBOURHOOD)
     while (
         len(layout.packing) > max(_MOST_BUFFERS, size.count)
         and not best.settled
@@ -111,11 +108,12 @@ def improve(best: BestPacking, budget: Budget) -> None:
 
 
 def _solve(best: BestPacking, budget: Budget) -> None:
-    model, packing = Model(budget.deadline), best.layout.packing
+    model, packing = HintedModel(budget.deadline), best.layout.packing
     most = best.size if packing.fits(best.size) else packing.capacity or 0
     pool = PackingModel(model, best.layout, [None] * len(packing), best.bound, most)
     pool.place()
-    pool.hint(best.offsets, values := Values(model))
+    values = Values(model)
+    pool.hint(best.offsets, values)
     model.set_hint(values.all())
 
     def on_solution(values: Values) -> None:
@@ -131,7 +129,8 @@ def _around_peak(
     layout: Layout, offsets: IntArray, count: int, rng: np.random.Generator
 ) -> tuple[IntArray, Packing]:
     """Frees a topmost buffer and some of its neighbours, and pins all that they meet."""
-    packing, (starts, ends) = layout.packing, layout.hulls
+    packing = layout.packing
+    starts, ends = layout.hulls
 
     def neighbours(buffers: IntArray) -> IntArray:
         met = (starts < ends[buffers].max()) & (ends > starts[buffers].min())

@@ -7,7 +7,7 @@ import numpy as np
 from ortools.sat.python.cp_model import IntVar, LinearExpr
 
 from allocator.base.budget import Budget, Deadline
-from allocator.cpsat.model import Model, Sum, Term, Values
+from allocator.cpsat.model import HintedModel, Sum, Term, Values
 from allocator.cpsat.packing import PackingModel
 from allocator.cpsat.solver import METHOD, Search
 from allocator.graph.ranges import Assignment, LiveRanges
@@ -24,20 +24,18 @@ _MOST_LOAD_TERMS = 500_000
 
 
 class RangesModel:
-    """Without offsets it is a relaxation, in which each clique only has to fit its pool."""
+    """The model of live ranges. Until `place` it is a relaxation, in which cliques only have to fit."""
 
     def __init__(
         self, ranges: LiveRanges, bounds: LowerBounds, deadline: Deadline, start: Best | None = None
     ) -> None:
-        """No pool is made too small for the `start` solution."""
+        """Builds the relaxation. No pool is made too small for the `start` solution."""
         self._start_sizes = start.solution.sizes if start and isinstance(start.solution, Assignment) else {}
-        self._ranges, self._bounds, self.model = ranges, bounds, Model(deadline)
+        self._ranges, self._bounds, self.model = ranges, bounds, HintedModel(deadline)
         self._lies_in: dict[tuple[int, int], IntVar] = {}
         for tensor in np.flatnonzero(~ranges.forced).tolist():
-            pools, name = (
-                np.flatnonzero(ranges.allowed[tensor]).tolist(),
-                ranges.tensors[tensor].name,
-            )
+            pools = np.flatnonzero(ranges.allowed[tensor]).tolist()
+            name = ranges.tensors[tensor].name
             literals = {(tensor, p): self.model.boolean(f"{name} in {ranges.pools[p].name}") for p in pools}
             self.model.add_exactly_one(literals.values())
             self._lies_in.update(literals)
@@ -61,7 +59,7 @@ class RangesModel:
         return model
 
     def _limit_loads(self, pool: int, model: PackingModel, presences: Sequence[IntVar | None]) -> None:
-        """Each clique must fit, with all but its topmost buffer rounded up to the pool's alignment."""
+        """Makes each clique fit, with all but its topmost buffer rounded up to the pool's alignment."""
         cliques = find_cliques(
             model.layout, self._ranges.always_live[self._members[pool]], self.model.deadline
         )
@@ -87,7 +85,8 @@ class RangesModel:
         self, incumbent: Incumbent, budget: Budget, offer: Callable[[Values], object], *, each: bool
     ) -> None:
         """Minimises the objective and then any tie-break. It offers `each` solution, or only the last."""
-        objective, on_solution = incumbent.objective, offer if each else None
+        objective = incumbent.objective
+        on_solution = offer if each else None
         total = self.sum(objective.weights)
         if not incumbent.optimal:
             self._start_from(incumbent)

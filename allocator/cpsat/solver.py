@@ -12,7 +12,7 @@ from allocator.base.budget import Budget
 from allocator.base.threads import run_in_threads
 from allocator.base.timings import Seconds
 from allocator.cpsat.large_numbers import LARGEST_SAFE, largest_number, without_large_coefficients
-from allocator.cpsat.model import Model, Sum, Values
+from allocator.cpsat.model import HintedModel, Sum, Values
 
 METHOD = "CP-SAT"
 
@@ -31,7 +31,7 @@ class Search(cp_model.CpSolverSolutionCallback):
 
     def __init__(
         self,
-        model: Model,
+        model: HintedModel,
         objective: Sum,
         on_solution: Callable[[Values], object] | None = None,
         on_bound: Callable[[Fraction], object] | None = None,
@@ -53,9 +53,10 @@ class Search(cp_model.CpSolverSolutionCallback):
         """Solves the model, or a `restricted` copy of it."""
         deadline, solver, statuses = budget.deadline, self._solver, list[cp_model.CpSolverStatus]()
         self._deadline = deadline
-        if deadline.expired or not (
-            model := self._configure(restricted or self._model, budget, parameters or {})
-        ):
+        if deadline.expired:
+            return Outcome()
+        model = self._configure(restricted or self._model, budget, parameters or {})
+        if not model:
             return Outcome()
         solver.best_bound_callback = self._report_bound
         # In its own thread, so that this one gets Ctrl-C. A reproducible run may stop only itself.
@@ -74,9 +75,8 @@ class Search(cp_model.CpSolverSolutionCallback):
         if statuses[0] not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
             return Outcome(self._bound, infeasible=statuses[0] == cp_model.INFEASIBLE)
         best, optimal = Values(self._model, solver.response_proto.solution), statuses[0] == cp_model.OPTIMAL
-        return Outcome(
-            self._objective.value(best[self._objective.expression]) if optimal else self._bound, best, optimal
-        )
+        bound = self._objective.value(best[self._objective.expression]) if optimal else self._bound
+        return Outcome(bound, best, optimal)
 
     def _configure(
         self, model: cp_model.CpModel, budget: Budget, more: Mapping[str, object]

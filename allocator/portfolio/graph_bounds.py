@@ -34,7 +34,7 @@ def prove_work(state: GraphState, _: Budget) -> None:
 
 
 def is_cut_worth_its_time(state: GraphState, budget: Budget) -> bool:
-    """A bound on a peak that is no part of the objective is worth only time that does not count."""
+    """Whether to prove the cut. If the peak is no part of the objective, it must be quick."""
     is_quick = Seconds.PEAK_BOUND_TENSOR * len(state.tables.values) < budget.deadline.remaining / 20
     return is_quick or bool(state.incumbent.objective.weights.peak) or state.incumbent.best is None
 

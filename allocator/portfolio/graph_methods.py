@@ -22,12 +22,12 @@ def _has(feature: Feature, state: State, _: Budget) -> bool:
 
 
 def _if_small(state: State, _: Budget) -> float:
-    """The bounds of a few tasks take too little time to notice, so they are proved even when none is left."""
+    """The grace of a bound. Those of a few tasks are so quick that they are proved even with no time."""
     return 0.05 if len(state.tables.tasks) <= _FEW_TASKS and not state.incumbent.done else 0
 
 
 def _suits_baselines(state: State, budget: Budget) -> bool:
-    """Where one baseline would overrun its share, trying other orders gains more."""
+    """Whether to run the baselines. Where one would overrun its share, other orders gain more."""
     return state.incumbent.best is None or state.lowerings_left(budget) > 10
 
 
@@ -47,7 +47,7 @@ def _suits_annealing(state: State, budget: Budget) -> bool:
 
 
 def _suits_cpsat(state: State, budget: Budget) -> bool:
-    """With only offsets to choose, and no views, CP-SAT has had its turn at packing."""
+    """Whether to run CP-SAT. With only offsets to choose, and no views, it has had its turn at packing."""
     is_packed = state.only_offsets_are_free(budget) and Feature.VIEWS not in state.features
     return (not is_packed or state.incumbent.best is None) and state.suits_cpsat(budget)
 

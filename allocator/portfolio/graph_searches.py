@@ -45,10 +45,10 @@ def first_plan(state: GraphState, budget: Budget) -> None:
         return placed is not None
 
     encoding, order = state.encoding, state.orders[-1]
-    if encoding.flat.can_evict and offered(
-        list_scheduling.first_schedule(encoding, order), list_scheduling.METHOD
-    ):
-        return
+    if encoding.flat.can_evict:
+        listed = list_scheduling.first_schedule(encoding, order)
+        if offered(listed, list_scheduling.METHOD):
+            return
     if not offered(_one_at_a_time(state, GreedyScheduler(encoding, order).genome), GREEDY):
         offered(_one_at_a_time(state, lean_genome(encoding, order)), GREEDY)
 
@@ -125,7 +125,8 @@ def reorder_and_pack(state: GraphState, budget: Budget) -> None:
 
 def keep_reordering(state: GraphState, budget: Budget) -> None:
     while budget.deadline.remaining > 0.05:
-        reorder_and_pack(state, budget := replace(budget, seed=budget.seed + 1))
+        budget = replace(budget, seed=budget.seed + 1)
+        reorder_and_pack(state, budget)
 
 
 def choose_views(state: GraphState, budget: Budget) -> None:
@@ -148,10 +149,8 @@ def _starts(state: GraphState) -> list[Genome]:
 
 def sweep_orders(state: GraphState, budget: Budget) -> None:
     """Runs the list scheduler on tiled and pipelined orders, and keeps the best as a start for annealing."""
-    sweep, before = (
-        list_scheduling.OrderSweep(state.encoding, state.incumbent, budget.deadline),
-        state.incumbent.best,
-    )
+    sweep = list_scheduling.OrderSweep(state.encoding, state.incumbent, budget.deadline)
+    before = state.incumbent.best
     if best := sweep.best(_starts(state), state.least_sizes):
         sweep.offer(best, budget)
         state.genomes.append(best)

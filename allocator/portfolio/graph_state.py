@@ -40,7 +40,7 @@ class GraphState:
         ]
         """The orders that are worth a search. The last has the least load."""
         self.least_sizes = [0] * len(tables.pools)
-        """No plan has a pool any smaller."""
+        """A lower bound on each pool's size."""
         self.streaming: StreamingBound | None = None
         self.genomes: list[Genome] = []
         """Where the list scheduler and the annealers start."""
@@ -78,7 +78,7 @@ class GraphState:
         return self._has_one_pool_each and not self.tables.can_reorder
 
     def only_the_order_is_free(self, _: Budget) -> bool:
-        """Whether the order and the offsets are, and the order can change only the peak."""
+        """Whether only the order and the offsets are free, and the order can change only the peak."""
         objective = self.incumbent.objective
         cycles_vary = self.tables.has_several_engines and (objective.weights.cycles or objective.tie_break)
         return self._has_one_pool_each and self.tables.can_reorder and not cycles_vary

@@ -29,7 +29,7 @@ class Method(Generic[S]):
     name: str
     run: Callable[[S, Budget], object]
     supports: Feature
-    """It is not run on a graph that has any other feature."""
+    """The features that it knows. It is not run on a graph that has any other."""
     when: Callable[[S, Budget], bool] | None = None
     """Whether it has anything to do, and time enough to be of use."""
     share: float | Callable[[S, Budget], float] = 1.0

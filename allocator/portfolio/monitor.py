@@ -18,7 +18,7 @@ from allocator.schedule.plans import to_plan
 
 _LOG = logging.getLogger("allocator")
 _PROGRESS = Fraction(99, 100)
-"""A higher bound counts as progress only once the gap has shrunk to this share."""
+"""The share to which the gap must shrink before a higher bound counts as progress."""
 
 
 def space_of(instance: Instance, options: SolveOptions) -> str:
@@ -31,15 +31,12 @@ def checked_plan(instance: Instance, options: SolveOptions, incumbent: Incumbent
     plan = to_plan(instance.chip, best.solution, incumbent.objective.weights, incumbent.bound)
     plan = replace(plan, space=space_of(instance, options))
     checker.check(instance, plan)
-    for buffer in plan.buffers if options.removals else ():
-        if options.removals.forbid(buffer, instance.tensor_named[buffer.tensor].size):
-            raise AssertionError(f"buffer {buffer.name!r} was removed from the graph")
-    return replace(
-        plan,
-        traffic=(traffic(instance, plan) or None) if plan.commands and instance.paths else None,
-        found_by=best.method,
-        bound_by=incumbent.bound_method,
-    )
+    if options.removals:
+        for buffer in plan.buffers:
+            if options.removals.forbid(buffer, instance.tensor_named[buffer.tensor].size):
+                raise AssertionError(f"buffer {buffer.name!r} was removed from the graph")
+    copies = traffic(instance, plan) if plan.commands and instance.paths else None
+    return replace(plan, traffic=copies or None, found_by=best.method, bound_by=incumbent.bound_method)
 
 
 def _finishing(buffers: int, steps: int) -> float:
@@ -51,12 +48,8 @@ class Monitor:
     """Follows one search. The incumbent calls it after each change, one thread at a time."""
 
     def __init__(self, instance: Instance, options: SolveOptions, deadline: Deadline) -> None:
-        self._instance, self._options, self._deadline, self._started = (
-            instance,
-            options,
-            deadline,
-            deadline.now(),
-        )
+        self._instance, self._options, self._deadline = instance, options, deadline
+        self._started = deadline.now()
         self._best: Best | None = None
         self._bound = self._gap = Fraction(-1)
         self._stopped = False
@@ -71,10 +64,8 @@ class Monitor:
         better = (best and (best.objective, best.tie)) != (earlier and (earlier.objective, earlier.tie))
         if (best and best.objective, bound) != (earlier and earlier.objective, self._bound):
             method = best.method if best and better else incumbent.bound_method or "no method yet"
-            seconds, objective = (
-                self._deadline.now() - self._started,
-                figure(best.objective) if best else None,
-            )
+            seconds = self._deadline.now() - self._started
+            objective = figure(best.objective) if best else None
             if _LOG.isEnabledFor(logging.INFO):
                 _LOG.info(
                     "%7.2f s  objective %s  bound %s  (%s)", seconds, number(objective), number(bound), method

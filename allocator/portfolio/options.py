@@ -16,7 +16,7 @@ BASELINES = tuple(baselines.METHODS)
 SOLVERS = ("auto", "cpsat", *BASELINES)
 
 OnImprovement: TypeAlias = Callable[[Plan], bool | None]
-"""Gets each better plan, checked. Returning true ends the search."""
+"""A callback that gets each better plan, checked. Returning true ends the search."""
 
 _FOR_EVER = 10**9
 _RULES = {
@@ -47,7 +47,7 @@ class SolveOptions:
     warm_start: Plan | None = None
     on_improvement: OnImprovement | None = None
     on_progress: Callable[[Figure | None, Figure], None] | None = None
-    """Gets the best objective and the bound as either improves, at no cost to the search."""
+    """A callback that gets the best objective and the bound as either improves, at no cost."""
     removals: Removals = field(default=Removals())
     """What the caller has removed from the lifetime graph."""
     explaining_share: float = 0

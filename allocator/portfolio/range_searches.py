@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 LOAD = "the largest load"
 _FEW_TENSORS = 60
-"""CP-SAT is likely to prove the best plan of so few."""
+"""The most tensors for which CP-SAT is likely to prove the best plan."""
 _MOST_TENSORS_FOR_OFFSETS = 400
 _MOST_TENSORS_FOR_POOLS = 3000
 

@@ -22,7 +22,7 @@ C = TypeVar("C")
 _TRIAL_SHARE, _LONGEST_TRIAL = 0.06, 0.6
 _TRYING_SHARE = 0.7
 _LAST_RESORTS = 3
-"""So many choices get a first plan even past the limit, if there is none yet and they are small."""
+"""How many choices get a first plan even past the limit, if there is none yet and they are small."""
 
 
 class Variant:
@@ -43,7 +43,8 @@ class Variant:
             return
         outer, tables = self._outer.incumbent, self._restated.tables
         own = replace(budget.share(1), seed=budget.seed + self._rounds)
-        incumbent, self._rounds = Incumbent(tables.chip, outer.objective, own.deadline), self._rounds + 1
+        incumbent = Incumbent(tables.chip, outer.objective, own.deadline)
+        self._rounds += 1
         starts = [self.best] if self.best else [translated(each, tables) for each in self._outer.starts]
         if self.best:
             incumbent.offer(self.best, "an earlier round")

@@ -15,7 +15,7 @@ from allocator.graph.tables import Tables
 
 @dataclass(frozen=True)
 class Load:
-    """So many bytes, with the tensors and the moment that show it."""
+    """The bytes that some pools must hold at once, with the tensors and the moment that show it."""
 
     size: int
     held: Mapping[str, int]
@@ -49,7 +49,7 @@ class LeastLoads:
         return replace(worst, size=worst.size + sum(always.values()), held={**worst.held, **always})
 
     def _unshared(self, held: Mapping[Value, int]) -> int:
-        """The sum of these sizes, in which only the largest counts of values that may share bytes."""
+        """The sum of these sizes. Of values that may share bytes, only the largest counts."""
         largest = defaultdict[Value, int](int)
         for value, size in held.items():
             alias = self._aliases.get(value, value)
@@ -57,7 +57,7 @@ class LeastLoads:
         return sum(largest.values())
 
     def _task_load(self, task: Task, uses: Sequence[Use]) -> Load:
-        """The operands of its most demanding command, less all that slices, stripes and overlaps can save."""
+        """The load of a task's fullest command, less all that slices, stripes and overlaps can save."""
         parts: list[dict[Value, int]] = [{} for _ in range(task.parts)]
         striped = Feature.STRIPES in self._tables.features and task.has_windows
         for use in uses:

@@ -23,12 +23,9 @@ def choose(schedule: Schedule, incumbent: Incumbent, budget: Budget) -> None:
     pools = {schedule.slots[slot].pool for step in steps for slot in step.slots}
     by_op = [[(step.task, view) for view in step.task.views if not view.required] for step in steps]
     # Without their times, steps pack best. With them, no step is delayed by another's bytes.
-    timed = (
-        schedule.with_true_times()
-        if incumbent.objective.weights.cycles and schedule.tables.links
-        else schedule
-    )
-    unpacked, chosen = timed.unpacked(pools), frozenset(schedule.views)
+    if incumbent.objective.weights.cycles and schedule.tables.links:
+        schedule = schedule.with_true_times()
+    unpacked, chosen = schedule.unpacked(pools), frozenset(schedule.views)
 
     def gains(views: frozenset[tuple[Task, Sharing]], share: float) -> bool:
         before = incumbent.best
@@ -37,12 +34,14 @@ def choose(schedule: Schedule, incumbent: Incumbent, budget: Budget) -> None:
         return incumbent.best is not before
 
     for views in dict.fromkeys([frozenset(view for own in by_op for view in own), frozenset()]):
-        chosen = views if gains(views, _SHARE_OF_ALL) else chosen
+        if gains(views, _SHARE_OF_ALL):
+            chosen = views
     for change in _changes(by_op):
         if budget.deadline.expired:
             return
         views = chosen - change if chosen & change else chosen | change
-        chosen = views if gains(views, _SHARE_OF_ONE) else chosen
+        if gains(views, _SHARE_OF_ONE):
+            chosen = views
 
 
 def _changes(by_op: list[list[tuple[Task, Sharing]]]) -> Iterator[frozenset[tuple[Task, Sharing]]]:

@@ -11,7 +11,7 @@ from allocator.cpsat.graph.optional import Choice, OptionalBuffer
 from allocator.cpsat.graph.sharings import Share, add_shares
 from allocator.cpsat.graph.timeline import Span, Timeline
 from allocator.cpsat.graph.views import shared_cycles
-from allocator.cpsat.model import Expression, Model
+from allocator.cpsat.model import Expression, HintedModel
 from allocator.graph.nodes import STREAMS, TURNS
 from allocator.graph.records import Link, Task, Use, Value
 from allocator.graph.tables import Tables
@@ -31,7 +31,7 @@ class InputChoice(NamedTuple):
 
     whole: Choice
     streams: list[OptionalBuffer]
-    """The `sources` of each are the whole copies that its slices may come from."""
+    """The buffers of its streams. The `sources` of each are the whole copies that can fill it."""
     copy_starts: list[IntVar]
 
     def places(self, part: int) -> Choice:
@@ -43,7 +43,7 @@ class InputChoice(NamedTuple):
 class Buffers:
     """Translates the lifetime graph's buffers, value by value and then task by task."""
 
-    def __init__(self, model: Model, tables: Tables, timeline: Timeline) -> None:
+    def __init__(self, model: HintedModel, tables: Tables, timeline: Timeline) -> None:
         self._model, self._tables, self._timeline = model, tables, timeline
         self.all: list[OptionalBuffer] = []
         self.copies: dict[Value, WholeCopies] = {}
@@ -179,9 +179,8 @@ class Buffers:
         by_pool = _sizes_by_pool(use)
         for sizes in dict.fromkeys(stream.sizes for stream in use.streams):
             drawn = [defaultdict[OptionalBuffer, Expression](int) for _ in sizes]
-            for turn, pool in product(
-                range(len(sizes)), [each for each in by_pool if sizes in by_pool[each]]
-            ):
+            pools = [pool for pool in by_pool if sizes in by_pool[pool]]
+            for turn, pool in product(range(len(sizes)), pools):
                 buffer = self._stream_buffer(use, choice, pool, sizes, turn, self._model.boolean())
                 self._feed(use, choice, [buffer], range(turn, use.task.parts, len(sizes)), buffer.present)
                 for source, chosen in buffer.sources.items():
@@ -215,11 +214,8 @@ class Buffers:
         made: Expression,
     ) -> None:
         """Adds the copies of these slices into buffers of one pool, which happen if `made`."""
-        sizes, parts, sources = (
-            use.spec.slices,
-            self._timeline.parts[use.task],
-            dict[OptionalBuffer, IntVar](),
-        )
+        sizes, parts = use.spec.slices, self._timeline.parts[use.task]
+        sources: Choice = {}
         pieces = [(sizes[at], choice.copy_starts[at]) for at in slices]
         for link in (link for link in use.stream_links if link.destination == buffers[0].pool):
             over_link, copies = self._add_copies(use.value, link, pieces, sources)

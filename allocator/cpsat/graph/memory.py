@@ -12,15 +12,17 @@ from allocator.cpsat.graph.buffers import Buffers
 from allocator.cpsat.graph.optional import OptionalBuffer
 from allocator.cpsat.graph.sharings import Share
 from allocator.cpsat.graph.timeline import Span, Timeline
-from allocator.cpsat.graph.views import Segment, segments
-from allocator.cpsat.model import Model, Values
+from allocator.cpsat.graph.views import OptionalSegment, segments
+from allocator.cpsat.model import HintedModel, Values
 from allocator.problem.hardware import Pool
 
 
 class PoolMemory:
     """One pool's constraints. Until `place` they limit only its load, which gives a lower bound."""
 
-    def __init__(self, model: Model, number: int, pool: Pool, buffers: Buffers, timeline: Timeline) -> None:
+    def __init__(
+        self, model: HintedModel, number: int, pool: Pool, buffers: Buffers, timeline: Timeline
+    ) -> None:
         self._model, self._copies, self._timeline = model, buffers.copies, timeline
         self._alignments = {
             b: lcm(pool.alignment, b.value.alignment) for b in buffers.all if b.pool == number and b.size
@@ -28,16 +30,15 @@ class PoolMemory:
         self._shares = [share for share in buffers.shares if share.input.pool == number]
         self._overwrites = [share for share in self._shares if share.sharing.overwrites]
         views = [share for share in self._shares if not share.sharing.overwrites]
-        sizes, leads = (
-            [b.size for b in self._alignments],
-            [each.sharing.distance for each in self._overwrites],
-        )
+        sizes = [b.size for b in self._alignments]
+        leads = [each.sharing.distance for each in self._overwrites]
         pins = [b.value.pin for b in self._alignments if b.value.pin is not None]
         cut = segments(model, timeline, self._alignments, views)
-        self._segments = {b: cut.get(b) or [Segment(0, b.size, b.present, b.end)] for b in self._alignments}
-        starts = {each.low for own in cut.values() for each in own} | {
-            abs(each.sharing.distance) for each in views
+        self._segments = {
+            b: cut.get(b) or [OptionalSegment(0, b.size, b.present, b.end)] for b in self._alignments
         }
+        starts = {each.low for own in cut.values() for each in own}
+        starts |= {abs(each.sharing.distance) for each in views}
         grid = Grid.of(pool.base, set(self._alignments.values()), sizes + leads, pins, starts)
         most = max(pins, default=0) + sum(
             b.size + alignment + grid.row for b, alignment in self._alignments.items()
@@ -112,7 +113,7 @@ class PoolMemory:
         self._model.add(rise == rows if share.sharing.exact else rise >= rows).only_enforce_if(share.chosen)
 
     def _add_overwrite(self, overwrite: Share) -> None:
-        """While the task runs, the output's own rectangle covers the input, but for what sticks out above."""
+        """Adds a rectangle for what sticks out of an overwritten input, above the output's own."""
         model, chosen, rows = self._model, overwrite.chosen, self.addresses.grid.rows
         output, input_ = self._blocks[overwrite.output], self._blocks[overwrite.input]
         low, high = output.row + rows(output.size), input_.row + rows(input_.size)
@@ -126,7 +127,7 @@ class PoolMemory:
         )
 
     def _pin_homes(self) -> None:
-        """A home lies at its pin, and at the same offset again if the tensor leaves and comes back."""
+        """Puts each home at its pin, and at the same offset again if the tensor leaves and comes back."""
         for value, copies in self._copies.items():
             pin, is_output = value.pin, value.kind == "output"
             for buffer, chosen in (copies.finals if is_output else copies.origins).items():

@@ -10,7 +10,7 @@ from allocator.cpsat.graph.buffers import Buffers
 from allocator.cpsat.graph.memory import PoolMemory
 from allocator.cpsat.graph.schedules import hint_buffers, read_schedule, whole_copies
 from allocator.cpsat.graph.timeline import Timeline
-from allocator.cpsat.model import Model, Sum, Term, Values
+from allocator.cpsat.model import HintedModel, Sum, Term, Values
 from allocator.graph.records import Value
 from allocator.graph.tables import Tables
 from allocator.problem.objective import Figures, Weights
@@ -34,11 +34,10 @@ class GraphModel:
         start: Schedule | None = None,
         spare_fills: float = math.inf,
     ) -> None:
-        self.model, self._tables = Model(deadline), tables
+        self.model, self._tables = HintedModel(deadline), tables
         limits, least = limits or {}, lower_bounds or Figures(Fraction(0), 0)
-        cycles_count, peak_counts = (
-            any(getattr(w, key) for w in (weights, *limits)) for key in ("cycles", "peak")
-        )
+        cycles_count = any(each.cycles for each in (weights, *limits))
+        peak_counts = any(each.peak for each in (weights, *limits))
         most_cycles = [
             (most - Fraction(w.peak) * least.peak) // Fraction(w.cycles)
             for w, most in limits.items()
@@ -56,7 +55,7 @@ class GraphModel:
             value: self._made_by(partial(self._buffers.add_value, value, fills[value]))
             for value in tables.values
         }
-        """With `task_variables`, the indices of the variables that belong to each."""
+        """The indices of each value's variables, as `task_variables` has those of each task."""
         for task in tables.tasks:
             self.task_variables[task] += self._made_by(partial(self._buffers.add_task, task))
         self._buffers.forbid_unused_copies()
@@ -121,10 +120,9 @@ class GraphModel:
 def _fills(tables: Tables, start: Schedule | None, spare: float) -> dict[Value, dict[int, int]]:
     """How many whole buffers the model has for each value in each pool."""
     used = {key: len(each) for key, each in whole_copies(start).items()} if start else {}
-    return {
-        value: {
-            pool: max(count := used.get((value, pool), 0), int(min(most, count + spare)))
-            for pool, most in value.candidates.fills.items()
-        }
-        for value in tables.values
-    }
+    fills: dict[Value, dict[int, int]] = {value: {} for value in tables.values}
+    for value in tables.values:
+        for pool, most in value.candidates.fills.items():
+            count = used.get((value, pool), 0)
+            fills[value][pool] = max(count, int(min(most, count + spare)))
+    return fills

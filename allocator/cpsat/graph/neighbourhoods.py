@@ -18,7 +18,7 @@ from allocator.schedule.just_in_time import just_in_time
 from allocator.schedule.model import Schedule
 
 FIRST_NEIGHBOURHOOD = 6
-"""In tasks."""
+"""How many tasks the first neighbourhood frees."""
 _PARAMETERS = {
     "keep_all_feasible_solutions_in_presolve": False,  # Nothing is proved here.
     "linearization_level": 0,
@@ -43,7 +43,8 @@ def search_neighbourhoods(tables: Tables, incumbent: Incumbent, budget: Budget) 
     rng, values, hinted = Random(budget.seed), None, None
     first = rng.randrange(len(tables.tasks))
     while size.count < len(tables.tasks) and not budget.deadline.expired and not incumbent.optimal:
-        if (best := incumbent.best) is not hinted and best and isinstance(best.solution, Schedule):
+        best = incumbent.best
+        if best is not hinted and best and isinstance(best.solution, Schedule):
             hinted, values = best, model.hint(best.solution) or values
         if values is None:
             return
@@ -53,7 +54,8 @@ def search_neighbourhoods(tables: Tables, incumbent: Incumbent, budget: Budget) 
             _, fullest = rng.choice(weighted).fullest(values)
             at = sum(start < fullest for start, _ in starts) - rng.randrange(size.count)
         else:
-            at, first = first, (first + rng.randint(size.count // 2, size.count - 1)) % (len(starts) - 1)
+            at = first
+            first = (first + rng.randint(size.count // 2, size.count - 1)) % (len(starts) - 1)
         at = max(0, min(at, len(starts) - size.count))
         restricted = _around(
             model, values, [tables.tasks[index] for _, index in starts[at : at + size.count]]
@@ -74,10 +76,8 @@ def _around(model: GraphModel, values: Values, tasks: Collection[Task]) -> cp_mo
     model.model.minimize(model.objective.expression)
     restricted = model.model.clone()
     model.model.tick(len(known) / 4)
-    first, last = (
-        min(values[timeline.span(task).start] for task in tasks),
-        max(values[timeline.span(task).end] for task in tasks),
-    )
+    first = min(values[timeline.span(task).start] for task in tasks)
+    last = max(values[timeline.span(task).end] for task in tasks)
     used = {use.value for task in tasks for use in task.uses}
     owned = [each for task, each in model.task_variables.items() if task not in tasks]
     owned += [each for value, each in model.value_variables.items() if value not in used]

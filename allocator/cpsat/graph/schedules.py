@@ -71,7 +71,8 @@ def hint_buffers(
             if (slot, at) in whole:
                 values[choice.whole[whole[slot, at]]] = 1
                 continue
-            (_, pool, _, role, _), copy = schedule.slots[slot], last_copy[slot]
+            _, pool, _, role, _ = schedule.slots[slot]
+            copy = last_copy[slot]
             stream = {(each.pool, each.role): each for each in choice.streams}[pool, role]
             values[stream.present] = values[stream.sources[whole[steps[copy].inputs[0], copy]]] = 1
             values[choice.copy_starts[step.part]], offsets[stream] = times[copy][0], schedule.offsets[slot]
@@ -84,10 +85,8 @@ def _hint_shares(buffers: Buffers, offsets: Mapping[OptionalBuffer, int], values
     for task, sharing, source, target, chosen in sorted(
         buffers.shares, key=lambda share: not share.sharing.required
     ):
-        read, written = (
-            buffers.inputs[task][sharing.input].whole[source],
-            buffers.copies[target.value].origins[target],
-        )
+        read = buffers.inputs[task][sharing.input].whole[source]
+        written = buffers.copies[target.value].origins[target]
         if not (values[read] and values[written]) or (task, source) in overwritten:
             continue
         distance = offsets[source] - offsets[target]

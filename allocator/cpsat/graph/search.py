@@ -40,7 +40,7 @@ def _minimise(
     *,
     use_packer: bool,
 ) -> None:
-    """Loads come before addresses: that is much quicker, and the best loads nearly always pack."""
+    """Minimises with loads alone, which is much quicker and nearly always packs, and then with offsets."""
     breaks_tie, best = weights is incumbent.objective.tie_break, incumbent.best
     start = best.solution if best and isinstance(best.solution, Schedule) else None
     model = GraphModel(tables, weights, budget.deadline, limits, incumbent.lower_bounds, start)

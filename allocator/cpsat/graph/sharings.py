@@ -9,13 +9,13 @@ from ortools.sat.python.cp_model import IntVar
 
 from allocator.cpsat.graph.optional import Choice, OptionalBuffer
 from allocator.cpsat.graph.timeline import Span
-from allocator.cpsat.model import Model
+from allocator.cpsat.model import HintedModel
 from allocator.graph.records import Task
 from allocator.problem.sharing import Sharing
 
 
 class Share(NamedTuple):
-    """If `chosen`, a task reads `input` and writes `output`, at a distance that `sharing` allows."""
+    """A possible sharing: if `chosen`, a task reads `input` and writes `output` at an allowed distance."""
 
     task: Task
     sharing: Sharing
@@ -24,7 +24,7 @@ class Share(NamedTuple):
     chosen: IntVar
 
 
-def add_shares(model: Model, task: Task, places: Sequence[Choice], span: Span) -> list[Share]:
+def add_shares(model: HintedModel, task: Task, places: Sequence[Choice], span: Span) -> list[Share]:
     """A literal for each sharing and pair of buffers. `places` has the choice of buffer for each operand."""
     shares, overwriting = [], defaultdict[OptionalBuffer, list[IntVar]](list)
     for sharing in task.sharings:
@@ -33,9 +33,8 @@ def add_shares(model: Model, task: Task, places: Sequence[Choice], span: Span) -
         own = [Share(task, sharing, source, target, model.boolean()) for source, target in pairs]
         for share in own:
             model.add_bool_and(sources[share.input], targets[share.output]).only_enforce_if(share.chosen)
-            if (
-                sharing.overwrites
-            ):  # The input ends as the task starts, which also puts its other readers first.
+            if sharing.overwrites:
+                # The input ends as the task starts, which also puts its other readers first.
                 model.add(share.input.end == span.start).only_enforce_if(share.chosen)
                 overwriting[share.input].append(share.chosen)
         if sharing.required:

@@ -10,7 +10,7 @@ from math import floor
 from ortools.sat.python.cp_model import Constraint, IntervalVar, IntVar, LinearExpr
 
 from allocator.cpsat import NotBuiltError
-from allocator.cpsat.model import Expression, Model, Values
+from allocator.cpsat.model import Expression, HintedModel, Values
 from allocator.graph.records import Link, Task, Value
 from allocator.graph.tables import Tables
 from allocator.schedule.model import Schedule
@@ -41,7 +41,7 @@ class Timeline:
 
     def __init__(
         self,
-        model: Model,
+        model: HintedModel,
         tables: Tables,
         fills: Mapping[Value, Mapping[int, int]],
         *,
@@ -122,7 +122,7 @@ class Timeline:
         return Span(self.parts[task][0].start, self.parts[task][-1].end)
 
     def set_cycles(self, task: Task, part: int, each: Sequence[Expression]) -> None:
-        """A part lasts as long as the longest of these."""
+        """Makes a part last as long as the longest of these."""
         cycles = self.parts[task][part].cycles
         if not isinstance(cycles, int):
             self._model.add_max_equality(cycles, each)
@@ -146,7 +146,7 @@ class Timeline:
         return self._model.add(end <= last_tick)
 
     def share_engines(self) -> None:
-        """An engine does one command at a time, and starts no op between the parts of another."""
+        """Makes each engine do one command at a time, and start no op between the parts of another."""
         for engine, intervals in self._intervals.items():
             self._model.add_no_overlap(intervals)
             self._model.add(self.cycles >= LinearExpr.sum(self._work[engine]))
@@ -158,12 +158,12 @@ class Timeline:
         self._busy[pool].append(floor(cycles) * chosen)
 
     def share_pools(self) -> None:
-        """No run is shorter than a shared pool's work. That commands slow each other down is relaxed."""
+        """Makes the run as long as each shared pool's work, but lets no command slow another down."""
         for work in self._busy.values():
             self._model.add(self.cycles >= LinearExpr.sum(work))
 
     def hint(self, schedule: Schedule, values: Values) -> list[tuple[int, int]]:
-        """Returns when each step starts and ends, in ticks."""
+        """Hints the commands' times, and returns when each step starts and ends, in ticks."""
         timing, times = schedule.timing, [(at, at + 1) for at in range(len(schedule.steps))]
         if self.timed:
             times = timing.earliest([self.ticks(cycles) for cycles in timing.durations])

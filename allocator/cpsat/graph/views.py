@@ -11,7 +11,7 @@ from allocator.cpsat import NotBuiltError
 from allocator.cpsat.graph.optional import Choice, OptionalBuffer
 from allocator.cpsat.graph.sharings import Share
 from allocator.cpsat.graph.timeline import Timeline
-from allocator.cpsat.model import Expression, Model
+from allocator.cpsat.model import Expression, HintedModel
 from allocator.graph.records import Task, Value
 from allocator.problem.accesses import work_of
 from allocator.problem.hardware import Chip
@@ -21,8 +21,8 @@ _MOST_VIEWS_TABULATED, _MOST_CUTS = 4, 400
 
 
 @dataclass(eq=False)
-class Segment:
-    """If `own`, these bytes of a buffer are not another's, and hold its data `until` no view needs them."""
+class OptionalSegment:
+    """Some bytes of a buffer. If `own`, they are no other's, and are held `until` no view needs them."""
 
     low: int
     high: int
@@ -31,7 +31,7 @@ class Segment:
 
 
 def shared_cycles(
-    model: Model, chip: Chip, task: Task, places: Sequence[Choice], shares: Sequence[Share]
+    model: HintedModel, chip: Chip, task: Task, places: Sequence[Choice], shares: Sequence[Share]
 ) -> list[Expression]:
     """A task's compute and its traffic with each pool. With many views, it relaxes the traffic to none."""
     views, cycles = task.views, task.spec.cycles
@@ -45,10 +45,12 @@ def shared_cycles(
     work = cycles * (whole - LinearExpr.weighted_sum(shared, [view.saved for view in views]))
     compute = model.integer(0, cycles, rule=lambda values: -(-values[work] // whole))
     model.add_linear_constraint(whole * compute - work, 0, whole - 1)
+    if len(views) > _MOST_VIEWS_TABULATED:
+        return [compute]
     traffic = defaultdict[int, list[Expression]](list)
     # An input that is named twice is taken to be read from one buffer, which can only save more.
     buffers = [use.value for use in task.uses]
-    for flags in product((0, 1), repeat=len(views)) if len(views) <= _MOST_VIEWS_TABULATED else ():
+    for flags in product((0, 1), repeat=len(views)):
         conditions = [each if flag else 1 - each for each, flag in zip(shared, flags, strict=True)]
         transfers = work_of(task.spec, shared=list(compress(views, flags)), buffers=buffers).transfers
         for transfer, place in zip(transfers, places, strict=True):
@@ -58,29 +60,27 @@ def shared_cycles(
     return [compute, *map(LinearExpr.sum, traffic.values())]
 
 
-def _all_of(model: Model, conditions: Sequence[Expression]) -> IntVar:
+def _all_of(model: HintedModel, conditions: Sequence[Expression]) -> IntVar:
     holds = model.boolean(rule=lambda values: all(values[each] for each in conditions))
     model.add_min_equality(holds, conditions)
     return holds
 
 
 def segments(
-    model: Model, timeline: Timeline, buffers: Collection[OptionalBuffer], shares: Sequence[Share]
-) -> dict[OptionalBuffer, list[Segment]]:
+    model: HintedModel, timeline: Timeline, buffers: Collection[OptionalBuffer], shares: Sequence[Share]
+) -> dict[OptionalBuffer, list[OptionalSegment]]:
     """Cuts the buffers that have views, so that each segment is shared whole or not at all."""
     cuts = _cuts(shares)
     found = {
         buffer: {
-            low: Segment(low, high, model.boolean(), timeline.instant(""))
+            low: OptionalSegment(low, high, model.boolean(), timeline.instant(""))
             for low, high in pairwise(cuts[buffer.value])
         }
         for buffer in buffers
         if buffer.value in cuts
     }
-    sources, sharers = (
-        defaultdict[Segment, list[IntVar]](list),
-        defaultdict[Segment, list[tuple[Segment, IntVar]]](list),
-    )
+    sources = defaultdict[OptionalSegment, list[IntVar]](list)
+    sharers = defaultdict[OptionalSegment, list[tuple[OptionalSegment, IntVar]]](list)
     for share in shares:
         for low, segment in found[share.output].items():
             if source := found[share.input].get(low - share.sharing.distance):
@@ -94,7 +94,10 @@ def segments(
 
 
 def _keep_until(
-    model: Model, segment: Segment, end: Expression, sharers: Sequence[tuple[Segment, IntVar]]
+    model: HintedModel,
+    segment: OptionalSegment,
+    end: Expression,
+    sharers: Sequence[tuple[OptionalSegment, IntVar]],
 ) -> None:
     assert isinstance(segment.until, IntVar)
     model.add(segment.until >= end)
@@ -110,7 +113,8 @@ def _cuts(shares: Sequence[Share]) -> Mapping[Value, list[int]]:
     links = {(share.input.value, share.output.value, share.sharing.distance) for share in shares}
     links |= {(target, source, -distance) for source, target, distance in links}
     cuts, count = {value: {0, value.size} for value, _, _ in links}, 0
-    while count != (count := sum(map(len, cuts.values()))):
+    while count < sum(map(len, cuts.values())):
+        count = sum(map(len, cuts.values()))
         if count > _MOST_CUTS:
             raise NotBuiltError
         for source, target, distance in links:

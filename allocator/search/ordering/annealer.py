@@ -1,4 +1,4 @@
-"""Simulated annealing over the order of one window of ops.
+"""Simulated annealing over the order of one segment of ops.
 
 The largest load alone is too flat to steer by, so the energy is a high norm of all the loads:
 the sum of their *heats*, each a power of a load's share of the best peak.
@@ -62,7 +62,7 @@ class OrderAnnealer:
         self.steps += self.end - self.first + HOT_PLACES
 
     def distance(self) -> int:
-        """As likely to be in one octave as in another."""
+        """A random distance, which is as likely to be in one octave as in another."""
         return self.rng.below(1 << self.rng.below(self.octaves))
 
     def try_move(self, temperature: float) -> None:
@@ -74,9 +74,8 @@ class OrderAnnealer:
         else:
             hot = self.hot[self.rng.below(HOT_PLACES)]
             start, stop = hot - way * self.distance(), hot + way * self.distance()
-        if self.first <= start < self.end and self.slide(
-            start, max(self.first, min(stop, self.end - 1)), way
-        ):
+        stop = max(self.first, min(stop, self.end - 1))
+        if self.first <= start < self.end and self.slide(start, stop, way):
             self.steps += self.now.weigh(self.low, self.high)
             self.judge(temperature)
 

@@ -23,7 +23,7 @@ from allocator.search.ordering.tables import Profile
 
 @dataclass(frozen=True)
 class PeakBound:
-    """No plan has a smaller peak, or a smaller size of any pool."""
+    """Lower bounds on the peak, and on each pool's size, of any plan."""
 
     peak: Fraction
     sizes: Sequence[int]
@@ -49,14 +49,14 @@ def exceeds_capacities(tables: Tables, deadline: Deadline) -> bool:
     }
     if len(capacities) < 2:
         return False
-    return _Residency(tables, dict.fromkeys(capacities, 1), unit=1).fullest(deadline) > sum(
-        capacities.values()
-    )
+    residency = _Residency(tables, dict.fromkeys(capacities, 1), unit=1)
+    return residency.fullest(deadline) > sum(capacities.values())
 
 
 def _whole_prices(weights: Mapping[int, Fraction], total_bytes: int) -> tuple[dict[int, int], Fraction]:
     """The weights times a scale, rounded down if their sums would not fit 64 bits otherwise."""
-    most, scale = 2**60 // (total_bytes or 1), Fraction(lcm(*(w.denominator for w in weights.values())))
+    most = 2**60 // (total_bytes or 1)
+    scale = Fraction(lcm(*(w.denominator for w in weights.values())))
     if scale * max(weights.values()) > most:
         scale = max(most * min(weights.values()) // max(weights.values()), 1) / min(weights.values())
     return {pool: min(floor(weight * scale), most) for pool, weight in weights.items()}, scale
@@ -150,9 +150,8 @@ class _Residency:
             # After the first part, the source may have given its last slice and gone.
             sources = [whole(link.source), *[at_home] * (parts - 1)]
             slices = zip(sources, use.spec.slices, strict=True)
-            costs = list(
-                map(min, costs, [source + self._cost(link.destination, size) for source, size in slices])
-            )
+            streamed = [source + self._cost(link.destination, size) for source, size in slices]
+            costs = list(map(min, costs, streamed))
         return costs
 
 

@@ -17,7 +17,7 @@ from allocator.search.ordering.tables import Dataflow, Demand, Held, Profile
 
 STEP_SECONDS = Seconds.ORDER_STEP * SLOWDOWN
 FRUITLESS_STEPS = 30_000_000
-"""Cuts are tried from the most promising on, so after this many steps with no gain, few would."""
+"""The steps with no gain after which cutting stops, since the most promising cuts come first."""
 
 
 class Footprint(NamedTuple):
@@ -25,7 +25,7 @@ class Footprint(NamedTuple):
 
     price: int
     unit: int
-    """Its offsets are multiples of this, apart from the pool's base."""
+    """What its offsets are multiples of, apart from the pool's base."""
 
 
 class Operands(NamedTuple):
@@ -66,7 +66,8 @@ class _Holdings:
         footprints = [self._footprints[value] for value in values]
         is_whole = all(value.size == size for value in values)
         rounded = min(round_up(size, footprint.unit) for footprint in footprints) if is_whole else size
-        idle, producer = rounded * min(footprint.price for footprint in footprints), segment.origin.producer
+        idle = rounded * min(footprint.price for footprint in footprints)
+        producer = segment.origin.producer
         if idle and (kept or any(use.way == "read" for value in values for use in value.uses)):
             for value in values:
                 self.of_value.setdefault(value, []).append(len(self.held))
@@ -98,9 +99,8 @@ def dataflow(
         sizes = {value: idle[value] if value in holdings.aliased else running[value] for value in own}
         extra = sum(sizes.values()) - sum(idle.values())
         savings, most_saved = _savings(task, own, sizes) if task.overlaps else ({}, 0)
-        if any(
-            value.candidates.copies for value in savings
-        ):  # It may overwrite a copy of what is still needed.
+        # It may overwrite a copy of what is still needed.
+        if any(value.candidates.copies for value in savings):
             extra, most_saved = extra - most_saved, 0
         inputs: dict[int, int] = {}
         for use in task.inputs:
@@ -129,7 +129,9 @@ def _savings(
         unit = footprints[source].unit
         spans |= {value: round_up(value.size, unit) for value in pair}
         shared = min(spans[source], spans[target] - round_up(overlap.distance, unit))
-        for value in pair if shared > 0 else ():
+        if shared <= 0:
+            continue
+        for value in pair:
             if overlap.exact:
                 flush[value] = max(flush[value], shared)
             else:
@@ -156,7 +158,9 @@ def strongest_cut(profile: Profile, deadline: Deadline, above: int, *, unpadded:
     `unpadded` leaves out the padding that the topmost buffer does not need.
     """
     flow, order = profile.flow, np.asarray(profile.order)
-    upper_bounds = np.asarray(profile.load) - unpadded * np.asarray(flow.op_padding)[order]
+    upper_bounds = np.array(profile.load)
+    if unpadded:
+        upper_bounds -= np.asarray(flow.op_padding)[order]
     cutter = Cutter(flow)
     reported = gained_at = 0
     for place in [profile.place[_largest_op(flow)], *np.argsort(-upper_bounds, kind="stable").tolist()]:

@@ -19,7 +19,7 @@ cdef class DeadEnds:
 
 
 @cython.final
-cdef class WindowSearch:
+cdef class ExhaustiveSearch:
     cdef Dataflow flow
     cdef Profile profile
     cdef DeadEnds dead

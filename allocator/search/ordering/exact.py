@@ -1,4 +1,4 @@
-"""Exhaustive search for a better order of one window of an order.
+"""Exhaustive search for a better order of one segment of an order.
 
 What is resident depends only on the set of ops that have run. So a depth-first search for an order
 under a limit need visit each set once, and a set that is a dead end stays one as the limit falls.
@@ -11,7 +11,7 @@ from allocator.native.arrays import filled, ints
 from allocator.search.ordering.tables import Profile
 
 WORD = 30
-"""Ops to a word of a set: few enough that hashing cannot overflow."""
+"""How many ops one word of a set holds: few enough that hashing cannot overflow."""
 MOST_WORDS = 1 << 21
 
 
@@ -51,11 +51,11 @@ class DeadEnds:
             self.table[row * self.words + word] = self.members[word]
 
 
-class WindowSearch:
-    """Ops are known by their place in the window, so the present order is the first to be tried."""
+class ExhaustiveSearch:
+    """A depth-first search. Ops are known by their place, so the present order is tried first."""
 
     def __init__(self, profile: Profile, low: int, high: int, states: int) -> None:
-        """It has room for about `states` dead ends, and stops when it is `full`."""
+        """Makes room for about `states` dead ends. The search stops when that is `full`."""
         self.flow, self.profile, self.low, self.length = profile.flow, profile, low, high - low
         words = (self.length + WORD - 1) // WORD
         rows = min(states, MOST_WORDS // (words + 1), 1 << min(self.length, WORD))
@@ -67,7 +67,7 @@ class WindowSearch:
             for edge in range(self.flow.first_before[op], self.flow.first_before[op + 1]):
                 self.blockers[place - low] += profile.place[self.flow.before[edge]] >= low
             for edge in range(self.flow.first_input[op], self.flow.first_input[op + 1]):
-                # A tensor that outlives the window never gets down to its last reader.
+                # A tensor that outlives the segment never gets down to its last reader.
                 self.unread[self.flow.inputs[edge]] += 1 + (profile.last_use[self.flow.inputs[edge]] >= high)
         self.path, self.loads = filled(self.length), filled(self.length)
         self.resume_at = filled(self.length + 1, -1)
@@ -76,7 +76,7 @@ class WindowSearch:
         self.exhausted = self.full = False
 
     def run(self, steps: int, good_enough: int) -> None:
-        """Once it is `exhausted`, no order of the window is better than `best`."""
+        """Searches for about `steps`. Once it is `exhausted`, no order is better than `best`."""
         with cython.nogil:
             end = self.steps + steps
             while self.steps < end and self.best > good_enough and not (self.exhausted or self.full):

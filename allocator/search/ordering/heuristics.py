@@ -55,7 +55,7 @@ class _Lists:
         return rank
 
     def depth_first(self, rank: Sequence[int]) -> list[int]:
-        """Each op as late as it can be: just before the first that needs it, low ranks first."""
+        """The order in which each op comes just before the first that needs it, low ranks first."""
         order, seen = [], [False] * self._flow.ops
         ends = [op for op, after in enumerate(self._after) if not after]
         stack = sorted(ends, key=rank.__getitem__)[::-1]

@@ -13,16 +13,16 @@ from allocator.base.timings import Seconds
 from allocator.native.arrays import ints
 from allocator.search.ordering.annealer import OrderAnnealer
 from allocator.search.ordering.dataflow import STEP_SECONDS, strongest_cut
-from allocator.search.ordering.exact import WindowSearch
+from allocator.search.ordering.exact import ExhaustiveSearch
 from allocator.search.ordering.heuristics import starting_orders
 from allocator.search.ordering.tables import Dataflow, Profile
 
 BATCH_STEPS = int(0.01 / STEP_SECONDS)
 FIRST_STEPS_PER_OP = 4_000
 ROUNDS_OF_GROWTH = 7
-"""The steps double this often. After that, a longer anneal gains less than another one does."""
+"""How often the steps double. After that, a longer anneal gains less than another one does."""
 PATIENCE = 5_000
-"""A segment is given up after this many fruitless steps for each pair of its ops."""
+"""The fruitless steps, for each pair of its ops, after which a segment is given up."""
 LAST_PROOF_STEPS = 150_000_000
 NO_CEILING = 1 << 62
 
@@ -35,11 +35,11 @@ class Cooling(NamedTuple):
 
 
 COOLINGS = (Cooling(1, 10), Cooling(0.1, 6), Cooling(0.1, 8), Cooling(0.003, 6), Cooling(0.1, 4))
-"""High norms suit training graphs, whose loads differ little, and low ones suit random wiring."""
+"""The coolings to try. High norms suit training graphs, and low ones random wiring."""
 SETTLING = Cooling(0, 5)
 MOST_SETTLING_STEPS = 40_000_000
 MOST_OPS_TO_MELT = 600
-"""A longer segment could not settle again in time, so it starts cooler."""
+"""The longest segment that starts hot. A longer one could not settle again in time."""
 
 
 class OrderSearch:
@@ -76,7 +76,8 @@ class OrderSearch:
             worst = int(np.searchsorted(self._edges, np.argmax(self.best.load), side="right"))
             low, high = self._edges[worst - 1 : worst + 1]
             last_try = fruitless[low] > PATIENCE * (high - low) ** 2
-            peak, steps = self.load, (high - low) * (FIRST_STEPS_PER_OP << min(rounds[low], ROUNDS_OF_GROWTH))
+            peak = self.load
+            steps = (high - low) * (FIRST_STEPS_PER_OP << min(rounds[low], ROUNDS_OF_GROWTH))
             if last_try or rounds[low] < ROUNDS_OF_GROWTH:
                 self._exhaust(low, high, LAST_PROOF_STEPS if last_try else steps // 2)
             if self.best.peak(low, high) > self._aim:
@@ -109,7 +110,7 @@ class OrderSearch:
 
     def _exhaust(self, low: int, high: int, steps: int) -> None:
         deadline = self._budget.share(0.3).deadline
-        search = WindowSearch(self.best, low, high, steps // 200)
+        search = ExhaustiveSearch(self.best, low, high, steps // 200)
         while search.steps < steps and search.best > self._aim and not deadline.expired:
             before = search.steps
             search.run(min(steps - before, BATCH_STEPS), self._aim)
@@ -121,7 +122,7 @@ class OrderSearch:
         self.best.rearrange(low, search.best_order)
 
     def _anneal(self, low: int, high: int, steps: int) -> None:
-        """Each worker anneals the best order in its own way."""
+        """Anneals a segment of the best order, with another cooling on each worker."""
         tries = range(self._anneals, self._anneals + self._budget.workers)
         self._anneals = tries.stop
         annealers = [OrderAnnealer(self.best, low, high, self._budget.seed * 1_000_003 + n) for n in tries]
@@ -131,12 +132,8 @@ class OrderSearch:
             cooling = cooling._replace(temperature=cooling.temperature * warmth * warmth)
             _cool(annealer, cooling, steps, budget.deadline, self._aim)
 
-        self._budget.side_by_side(
-            [
-                partial(run, each, COOLINGS[n % len(COOLINGS)])
-                for n, each in zip(tries, annealers, strict=True)
-            ]
-        )
+        coolings = [COOLINGS[n % len(COOLINGS)] for n in tries]
+        self._budget.side_by_side([partial(run, *each) for each in zip(annealers, coolings, strict=True)])
         self.best.rearrange(low, min(annealers, key=lambda annealer: annealer.best).best_order)
 
 

@@ -24,9 +24,9 @@ class Ordering:
     Sizes are rounded up to their alignment. An overlap saves its bytes if that task reads the input last.
     """
     bound: int
-    """No order has a smaller load. Copies, other pools and unused padding can all go below it."""
+    """A lower bound on any order's load. Copies, other pools and unused padding can go below it."""
     size_bound: int = 0
-    """No plan at all has a smaller size of the one pool in which the counted values lie.
+    """A lower bound on the size of the one pool in which the counted values lie, in any plan.
 
     It is `bound`, less the padding that the topmost buffer does not need. That holds if they all
     have one alignment and can lie in no other pool; otherwise this is 0.

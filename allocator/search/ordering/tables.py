@@ -43,7 +43,7 @@ def transposed(lists: Sequence[Sequence[int]], length: int) -> list[list[int]]:
 
 
 class Dataflow:
-    """Ops are numbered in a valid order. A held tensor is kept, or has a reader."""
+    """A graph as arrays. Ops are numbered in a valid order, and a held tensor is kept or has a reader."""
 
     def __init__(self, demands: Sequence[Demand], held: Sequence[Held]) -> None:
         self.ops, self.tensors = len(demands), len(held)
@@ -69,31 +69,28 @@ class Dataflow:
 
 
 class Profile:
-    """An order with its loads. A window of it can be rearranged in `trial`, weighed, and committed."""
+    """An order with its loads. A segment of it can be rearranged in `trial`, weighed, and committed."""
 
     def __init__(self, flow: Dataflow, order: Ints) -> None:
         self.flow = flow
         self.order, self.place, self.load = filled(flow.ops), filled(flow.ops), filled(flow.ops)
         self.resident = filled(flow.ops + 1, flow.at_end)
         self.last_use = ints(np.asarray(flow.kept) * flow.ops)
-        self.trial, self.trial_load, self.trial_resident = (
-            filled(flow.ops),
-            filled(flow.ops),
-            filled(flow.ops),
-        )
+        self.trial, self.trial_load = filled(flow.ops), filled(flow.ops)
+        self.trial_resident = filled(flow.ops)
         self.trial_last_use, self.seen_in = filled(flow.tensors), filled(flow.tensors)
         self.trials = 0
         self.rearrange(0, order)
 
     def rearrange(self, low: int, ops: Ints) -> None:
-        """Puts the ops of the window that begins at `low` in another valid order."""
+        """Puts the ops of the segment that begins at `low` in another valid order."""
         high = low + len(ops)
         self.trial[low:high] = ops
         self.weigh(low, high)
         self.commit(low, high)
 
     def weigh(self, low: int, high: int) -> int:
-        """Works backward from `high`, where nothing has changed. Returns the steps that it took."""
+        """Works out the trial's loads, back from `high`, and returns the steps that it took."""
         self.trials += 1
         resident, steps = self.resident[high], high - low
         for place in range(high - 1, low - 1, -1):

@@ -10,7 +10,7 @@ from allocator.search.transfers.kernels.annealer import Annealer, Mutations
 from allocator.search.transfers.kernels.steps import ROLES_PER_TURN, StepBuilder
 
 _ROLES = {0: COPY} | {count + ROLES_PER_TURN * turn: name for name, (turn, count) in TURNS.items()}
-"""By the kernel's numbers. That of a use's first slot is how many buffers it streams through."""
+"""The roles of slots, by the kernel's numbers. That of a use's first slot is its count of buffers."""
 
 
 def decode(encoding: Encoding, genome: Genome, *, at_addresses: bool = False) -> Schedule | None:
@@ -47,7 +47,9 @@ def _pools_with_unshared_views(schedule: Schedule) -> set[int]:
     """The pools to pack again: the list scheduler shares a required view only if its input ends there."""
     pools, slots, offsets = set(), schedule.slots, schedule.offsets
     for step in schedule.steps:
-        for view in step.task.views if isinstance(step, OpStep) else ():
+        if not isinstance(step, OpStep):
+            continue
+        for view in step.task.views:
             source, target = step.slots[view.input], step.slots[view.output]
             in_place = slots[source].pool == slots[target].pool and source in offsets
             if view.required and not (in_place and view.allows(offsets[source] - offsets[target])):
@@ -56,11 +58,8 @@ def _pools_with_unshared_views(schedule: Schedule) -> set[int]:
 
 
 def _steps(encoding: Encoding, built: StepBuilder, renumbered: list[int]) -> list[Step]:
-    use_slot, roles, first_use = (
-        list(built.use_slot),
-        list(built.slot_role[: built.slots]),
-        encoding.flat.first_use,
-    )
+    use_slot, roles = list(built.use_slot), list(built.slot_role[: built.slots])
+    first_use = encoding.flat.first_use
     cuts = {
         slot + turn: use.spec.cuts
         for use, slot in zip(encoding.flat.uses, use_slot, strict=False)
@@ -84,7 +83,9 @@ def _slots(encoding: Encoding, built: StepBuilder) -> tuple[list[Slot], list[int
     values, homes = encoding.tables.values, {}
     for value, first, final in zip(values, built.first_slot, built.final_slot, strict=True):
         home = final if value.kind == "output" else first
-        homes.update({home: home} if final < 0 else {home: home, final: home})
+        homes[home] = home
+        if final >= 0:
+            homes[final] = home
     slots: list[Slot] = []
     renumbered: list[int] = []
     columns = (built.slot_tensor, built.slot_pool, built.slot_size, built.slot_role)

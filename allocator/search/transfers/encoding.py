@@ -39,9 +39,8 @@ class Encoding:
 
     def blank(self, order: Sequence[Task]) -> Genome:
         """A genome that reads in place and copies only what it must. Every value still needs `set_origin`."""
-        genes = [-1, 0, -1, 0] * (self.origins_at // GENES_PER_USE) + [1] * (
-            self.budgets_at - self.origins_at
-        )
+        genes = [-1, 0, -1, 0] * (self.origins_at // GENES_PER_USE)
+        genes += [1] * (self.budgets_at - self.origins_at)
         genes += [max(0, usable_bytes(pool)) for pool in self.tables.pools]
         return self.with_order(Genome(ints(genes + [default for default, _ in POLICY]), ints([])), order)
 
@@ -70,16 +69,16 @@ class Encoding:
         first = self.first_gene(use)
         genome.genes[first + POOL], genome.genes[first + STREAM] = pool, buffers
 
-    def set_sharing(self, genome: Genome, task: Task, *, shares: bool) -> None:
-        """Says whether a task uses its optional overlaps or views."""
-        genome.genes[self.sharing_at + task.index] = shares
-
     def encode(self, schedule: Schedule, defaults: Genome) -> Genome:
         """The nearest that the genes come to a schedule. What does not suit this graph keeps its default."""
         slots, genome = schedule.slots, self.with_order(defaults, self.tables.nearest_order(schedule.order))
         for value, pool, _, role, _ in slots:
-            if role == HOME and pool in value.candidates.homes:
-                (self.set_home if value.kind == "output" else self.set_origin)(genome, value, pool)
+            if role != HOME or pool not in value.candidates.homes:
+                continue
+            if value.kind == "output":
+                self.set_home(genome, value, pool)
+            else:
+                self.set_origin(genome, value, pool)
         filled: dict[int, tuple[int, int]] = {}  # By slot: after how many tasks, and from which pool.
         read_in: set[tuple[Value, int]] = set()
         begun = 0
@@ -87,7 +86,9 @@ class Encoding:
             if isinstance(step, CopyStep):
                 filled[step.destination] = begun, slots[step.source].pool
                 continue
-            for use, slot in zip(() if step.part else step.task.uses, step.slots, strict=False):
+            if step.part:
+                continue
+            for use, slot in zip(step.task.uses, step.slots, strict=False):
                 value, pool, _, role, _ = slots[slot]
                 if value is not use.value or pool not in use.pools:
                     continue
@@ -100,7 +101,7 @@ class Encoding:
                     if (value, pool) in read_in and value.candidates.fills.get(source):
                         genome.genes[self.first_gene(use) + VIA] = source
                 read_in.add((value, pool))
-            begun += not step.part
+            begun += 1
         return genome
 
     def restored(self, genome: Genome, pattern: Genome, first: int, end: int) -> Genome:

@@ -40,7 +40,7 @@ class Evaluator:
 
     @property
     def scale(self) -> float:
-        """Its cost, but for any excess over the capacities."""
+        """The schedule's cost, without any excess over the capacities."""
         timer = self.annealer.timer
         return self._tick_price * timer.makespan + sum(map(mul, self.byte_prices, timer.memory.used)) or 1.0
 
@@ -48,9 +48,8 @@ class Evaluator:
     def promising(self) -> bool:
         """Whether it would beat the incumbent, if it packed perfectly."""
         chip, timer, best = self._incumbent.chip, self.annealer.timer, self._incumbent.best
-        if (
-            best is None or not self.valid
-        ):  # Rounded sizes overstate the load, so even one that is over may pack.
+        # Rounded sizes overstate the load, so even one that is over may pack.
+        if best is None or not self.valid:
             return self.valid
         sizes = {
             pool.name: max(0, size - pool.alignment + 1)

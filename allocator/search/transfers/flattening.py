@@ -18,7 +18,7 @@ from allocator.search.transfers.kernels.tables import ScheduleTables
 UNLIMITED = 2**61
 _MOST_TICKS_PER_CYCLE = 256
 _MOST_CONTENDING_ENGINES = 16
-"""With more, the search leaves contention out, since each event would visit every engine."""
+"""The most engines for which the search models contention, since each event visits every engine."""
 _CYCLES = (
     "compute",
     "traffic",
@@ -150,7 +150,7 @@ class Flattened:
             self._copies += use.task.parts
 
     def _rows_of_use(self, use: Use) -> _Rows:
-        """Also adds the prices that the rows point to, which like uses share."""
+        """The rows of a use. It also adds the prices that they point to, which like uses share."""
         arrays, fills = self._arrays, use.value.candidates.fills
         traffic_at, modes = [-1 for _ in self._pools], [0 for _ in self._pools]
         for pool in use.pools:
@@ -188,7 +188,8 @@ class Flattened:
         needs = {use.pools for use in value.uses if use.spec.way == "read"}
         if value.kept:
             needs.add(candidates.homes)
-        size, alignment = value.size if candidates.copies else 0, self._alignments[value.index]
+        size = value.size if candidates.copies else 0
+        alignment = self._alignments[value.index]
         key = (candidates, size, alignment, *sorted(needs))
         if (rows := self._value_rows.get(key)) is None:
             rows = self._value_rows[key] = {
@@ -212,7 +213,7 @@ class Flattened:
         arrays["end_use"].append(self.end_use.get(value, -1))
 
     def _spilling(self, value: Value, size: int, needs: Sequence[Sequence[int]]) -> _Rows:
-        """By pool: whether a copy there serves all uses, where it is spilled to, and the cost of a reload."""
+        """Rows by pool: whether a copy there serves all uses, where it spills to, and a reload's cost."""
         routes, candidates = self._tables.routes(value, size), value.candidates
         backups = [
             pool
@@ -273,9 +274,11 @@ class Flattened:
 
 
 def _next_banks(use: Use, pools: range) -> list[int]:
-    """Links the pools that have the same streams into rings."""
+    """For each pool, the next of those that have the same streams, in a cycle."""
+    if not use.is_banked:
+        return list(pools)
     streams = defaultdict[int, set[tuple[int, int]]](set)
-    for stream in use.streams if use.is_banked else ():
+    for stream in use.streams:
         streams[stream.link.destination].add((stream.link.source, len(stream.sizes)))
     following = list(pools)
     for pool, own in streams.items():

@@ -36,7 +36,7 @@ class GreedyScheduler:
             self._place(value, *live[value.index])
 
     def prefetching(self, advice: Mapping[Use, int | None] | None = None) -> Genome:
-        """Then, as Arm's Vela does, buffers each input that its task would otherwise wait for, if it fits.
+        """Buffers each input that its task would otherwise wait for, if it fits, as Arm's Vela does.
 
         For some inputs, `advice` gives the number of buffers to try first; `None` reads in place.
         """
@@ -51,7 +51,8 @@ class GreedyScheduler:
         if buffers is None:
             return True
         pool = use.value.candidates.copies[0].destination
-        if fits := buffers in _buffer_counts(use, pool) and self._fits_during(use, pool, buffers):
+        fits = buffers in _buffer_counts(use, pool) and self._fits_during(use, pool, buffers)
+        if fits:
             self._read_from(use, pool, buffers)
         return fits
 
@@ -92,10 +93,8 @@ class GreedyScheduler:
         self._origins[value] = origin
         self._encoding.set_origin(self.genome, value, origin)
         if value.kind == "output" and origin not in homes:
-            home, made = (
-                self._nearest(value, origin, homes),
-                max(self._position[use.task] for use in value.uses),
-            )
+            home = self._nearest(value, origin, homes)
+            made = max(self._position[use.task] for use in value.uses)
             self._encoding.set_home(self.genome, value, home)
             self._claim(home, made, end, value.size)
             end = made + 1
@@ -148,11 +147,9 @@ def _buffer_counts(use: Use, pool: int) -> set[int]:
 
 def _sizes(use: Use, buffers: int) -> Sequence[int]:
     """The sizes of that many buffers of an input's stream or, with 0, of a whole copy."""
-    return (
-        next(each.sizes for each in use.streams if len(each.sizes) == buffers)
-        if buffers
-        else [use.value.size]
-    )
+    if not buffers:
+        return [use.value.size]
+    return next(each.sizes for each in use.streams if len(each.sizes) == buffers)
 
 
 def lean_genome(encoding: Encoding, order: Sequence[Task]) -> Genome:
@@ -171,7 +168,6 @@ def lean_genome(encoding: Encoding, order: Sequence[Task]) -> Genome:
             encoding.set_home(genome, value, max(homes, key=rank))
         for use in value.uses:
             if use.streams and origin not in use.pools:
-                encoding.set_read(
-                    genome, use, max((link.destination for link in use.stream_links), key=rank), 1
-                )
+                roomiest = max((link.destination for link in use.stream_links), key=rank)
+                encoding.set_read(genome, use, roomiest, 1)
     return genome

@@ -32,7 +32,8 @@ def first_schedule(encoding: Encoding, order: Sequence[Task]) -> Schedule | None
 
 def _genomes(encoding: Encoding, order: Sequence[Task]) -> Iterator[Genome]:
     yield GreedyScheduler(encoding, order).genome
-    yield (lean := lean_genome(encoding, order))
+    lean = lean_genome(encoding, order)
+    yield lean
     yield encoding.with_budgets(lean, [0] * len(encoding.tables.pools))
 
 
@@ -70,15 +71,18 @@ class OrderSweep:
             if bytes(order) in seen:
                 continue
             seen.add(bytes(order))
-            best, failures = (self._cost(Genome(start.genes, order)), Genome(start.genes, order)), 0
+            best = Genome(start.genes, order)
+            least, failures = self._cost(best), 0
             for lookahead in _LOOKAHEADS:
                 if failures >= _MOST_LOOKAHEADS_WITHOUT_GAIN or self._deadline.expired:
                     break
                 genome = Genome(start.genes, pipeliner.pipelined(order, lookahead))
                 cost = self._cost(genome)
-                failures = 0 if cost < best[0] else failures + (1 if cost < 2 * best[0] else 4)
-                best = min(best, (cost, genome), key=lambda found: found[0])
-            yield best
+                if cost < least:
+                    least, best, failures = cost, genome, 0
+                else:
+                    failures += 1 if cost < 2 * least else 4
+            yield least, best
             if self._deadline.expired:
                 return
 

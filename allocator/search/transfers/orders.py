@@ -44,7 +44,9 @@ class Tiling:
 
     def orders(self) -> Iterator[list[Task]]:
         yield list(self._depth_first(self._sinks))
-        for height in _TILE_HEIGHTS if self._panels else ():
+        if not self._panels:
+            return
+        for height in _TILE_HEIGHTS:
             for side in (0, -1):
                 batches = list(self._batches(height, side))
                 if height > 1 and max(map(len, batches)) < height:
@@ -76,13 +78,11 @@ class Tiling:
         for first in self._panels_of:
             if first not in left:
                 continue
-            held = (
-                self._parallel(self._panels_of[first][side], left)[:height] if self._panels_of[first] else []
-            )
+            own = self._panels_of[first]
+            held = self._parallel(own[side], left)[:height] if own else []
             batches = defaultdict[tuple[int, ...], list[Task]](list)
-            for tile in dict.fromkeys(
-                [*(t for panel in held for t in self._panels[panel] if t in left), first]
-            ):
+            waiting = [tile for panel in held for tile in self._panels[panel] if tile in left]
+            for tile in dict.fromkeys([*waiting, first]):
                 batches[tuple(panel for panel in self._panels_of[tile] if panel not in held)].append(tile)
             for passing in sorted(batches, key=lambda panels: -max(map(used.__getitem__, panels), default=0)):
                 for at in range(0, len(batches[passing]), height):

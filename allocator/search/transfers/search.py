@@ -24,13 +24,13 @@ class _Parameters:
     MOVES_PER_CHOICE, DOUBLINGS = 15, 7
     """The length of the first round, and how often it doubles."""
     TEMPERATURES = (0.1, 0.03, 0.3)
-    """At the start of each round in turn, as shares of an op's average cost."""
+    """The first temperature of each round in turn, as a share of an op's average cost."""
     COOLING = 0.003
     """The last temperature, as a share of the first."""
     MOVES_PER_CHOICE_TO_MELT = 200
-    """With fewer moves than this to recover in, a round starts cooler."""
+    """The moves that a round needs to recover from a hot start. With fewer, it starts cooler."""
     EXCESS_PENALTIES = (0.5, 4, 32)
-    """For exceeding a capacity, as multiples of the whole cost."""
+    """The penalties for exceeding a capacity, as multiples of the whole cost."""
     SHORTEST_STRETCH = 4
     SIZE_FACTORS = ((0.6, 0.85), (0.3, 1.4), (0.75, 0.95), (0.5, 1.1))
     """The pool sizes to try in each round, as shares of the best schedule's."""
@@ -65,13 +65,12 @@ class ScheduleAnnealing:
         self._best = min(starts, key=self._cost)
 
     def run(self, budget: Budget, seconds: float = inf) -> None:
-        """Starts no round after `seconds`, but finishes the one that it is in."""
+        """Anneals in rounds. It starts none after `seconds`, but finishes the one that it is in."""
         rounds = budget.deadline.within(seconds)
         self._offer(self._best, budget.share(0.2))
         while not rounds.expired:
-            moves = (
-                _Parameters.MOVES_PER_CHOICE * self._choices * 2 ** min(self._rounds, _Parameters.DOUBLINGS)
-            )
+            growth = 2 ** min(self._rounds, _Parameters.DOUBLINGS)
+            moves = _Parameters.MOVES_PER_CHOICE * self._choices * growth
             self._keep(self._anneal(self._best, moves, budget), budget)
             for factor in self._other_sizes():
                 if not rounds.expired:
@@ -82,21 +81,17 @@ class ScheduleAnnealing:
     def _adopt_incumbent(self) -> None:
         """Goes on from another search's schedule, if that is better."""
         best = self._incumbent.best
-        if (
-            best
-            and best is not self._adopted
-            and isinstance(best.solution, Schedule)
-            and best.method != METHOD
-        ):
+        if not best or best is self._adopted or best.method == METHOD:
+            return
+        if isinstance(best.solution, Schedule):
             self._adopted = best
             self._best = min(self._best, self._encoding.encode(best.solution, self._best), key=self._cost)
 
     def _keep(self, found: Genome, budget: Budget) -> None:
         if self._cost(found) <= self._cost(self._best):
             tidying = budget.share(0.2).deadline
-            found = self._best = self._without_idle_copies(
-                self._regular(found, tidying), tidying.within(tidying.remaining / 2)
-            )
+            found = self._regular(found, tidying)
+            found = self._best = self._without_idle_copies(found, tidying.within(tidying.remaining / 2))
         self._offer(found, budget.share(0.7))
 
     def _regular(self, genome: Genome, deadline: Deadline) -> Genome:
@@ -128,11 +123,9 @@ class ScheduleAnnealing:
         return genome
 
     def _other_sizes(self) -> Sequence[float]:
-        return (
-            _Parameters.SIZE_FACTORS[self._rounds % len(_Parameters.SIZE_FACTORS)]
-            if self._incumbent.objective.weights.peak
-            else ()
-        )
+        if not self._incumbent.objective.weights.peak:
+            return ()
+        return _Parameters.SIZE_FACTORS[self._rounds % len(_Parameters.SIZE_FACTORS)]
 
     def _at_another_size(self, factor: float, moves: int, budget: Budget) -> Genome:
         """Fixes a pool's size, anneals to fit that, and then lets the size go again.
@@ -147,17 +140,12 @@ class ScheduleAnnealing:
         pool = priced[self._rounds // len(_Parameters.SIZE_FACTORS) % len(priced)]
         size = round(factor * (used[pool] or max(used)))
         if len(priced) == 1:
-            size = max(
-                size,
-                ceil(self._incumbent.lower_bounds.peak / self._incumbent.chip.pools[pool].peak_weight),
-            )
+            least = self._incumbent.lower_bounds.peak / self._incumbent.chip.pools[pool].peak_weight
+            size = max(size, ceil(least))
         if size == used[pool]:
             return self._best
-        real_limit, price, budgets = (
-            limit[pool],
-            self._evaluator.byte_prices[pool],
-            self._encoding.budgets(self._best),
-        )
+        real_limit, price = limit[pool], self._evaluator.byte_prices[pool]
+        budgets = self._encoding.budgets(self._best)
         limit[pool] = budgets[pool] = min(size, real_limit)
         self._evaluator.byte_prices[pool] = 0
         fitted = self._anneal(self._encoding.with_budgets(self._best, budgets), moves, budget)
@@ -174,9 +162,8 @@ class ScheduleAnnealing:
         spare = deadline.remaining - 4 * annealer.steps.steps * Seconds.LOWER_STEP
         cooling = deadline.within(max(0.6 * spare, 0.2 * deadline.remaining))
         moves = min(moves, cooling.remaining / move_seconds)
-        temperature = (
-            temperature or _Parameters.TEMPERATURES[self._rounds % len(_Parameters.TEMPERATURES)]
-        ) * min(1, moves / (_Parameters.MOVES_PER_CHOICE_TO_MELT * self._choices))
+        temperature = temperature or _Parameters.TEMPERATURES[self._rounds % len(_Parameters.TEMPERATURES)]
+        temperature *= min(1, moves / (_Parameters.MOVES_PER_CHOICE_TO_MELT * self._choices))
         self._evaluator.set_prices(excess=scale * _Parameters.EXCESS_PENALTIES[self._rounds // 2 % 3])
         self._cost(start)
         hottest = temperature * scale / (self._arrays.ops + 1)

@@ -25,7 +25,7 @@ class TaskCost(NamedTuple):
     busy: Mapping[int, Fraction]
 
 
-class Reader(NamedTuple):
+class RowsRead(NamedTuple):
     """A task, with the rows `[low, high)` of some value that each of its stripes reads."""
 
     task: Task
@@ -112,11 +112,11 @@ class Costs:
         """The height of stripes that is nearest to the wanted one, and does not make too many."""
         return min(max(wanted, -(-rows_of(task) // _MOST_STRIPES)), rows_of(task))
 
-    def _reader(self, use: Use, height: int) -> Reader:
+    def _reader(self, use: Use, height: int) -> RowsRead:
         assert use.spec.window
         edges, rows = self.edges(rows_of(use.task), height).tolist(), use.value.rows or 0
         lows, highs = np.array([use.spec.window.rows_for(*each, rows) for each in pairwise(edges)]).T
-        return Reader(use.task, lows, highs)
+        return RowsRead(use.task, lows, highs)
 
     def of_task(
         self, task: Task, height: int | None, pools: tuple[int, ...], *, in_parts: bool = False
@@ -138,7 +138,8 @@ class Costs:
             counts = {Stripe(middle, middle + height, in_parts): rows // height}
             if rows % height:
                 counts[Stripe(rows - rows % height, rows, in_parts)] = 1
-        chip, cycles, busy = self.tables.chip, 0, dict[int, Fraction]()
+        chip = self.tables.chip
+        cycles, busy = 0, dict[int, Fraction]()
         for stripe, count in counts.items():
             for part in range(spec.parts if in_parts or not height else 1):
                 work = work_of(spec, part, stripe)

@@ -28,13 +28,14 @@ class _Key(NamedTuple):
     role: str = ""
 
 
-class _Fused:
+class _CascadeTask:
     """One cascade as a task. Its rings are outputs that nothing reads, and its output may have a lead."""
 
     def __init__(self, costs: Costs, cascade: Cascade) -> None:
         run = Run.of(costs, cascade)
         assert run
-        self._costs, self._cascade, self.run, self._fetches = costs, cascade, run, run.fetches()
+        self._costs, self._cascade, self.run = costs, cascade, run
+        self._fetches = run.fetches()
         self._pools = {task: run.pools(task, resident=task in cascade.resident) for task in cascade.tasks}
         self._inputs = dict.fromkeys(_Key(value, run.pool_of_input(value)) for value in run.inputs)
         self._outputs = [_Key(value, pool) for value, pool in run.outputs.items()]
@@ -50,11 +51,7 @@ class _Fused:
         """For each weight that is streamed, the pool that its slices come from."""
         for task in cascade.tasks:
             self._add_weights(task)
-        self.values = [
-            Value(slot.value.name, slot.size, slot.value.alignment, None, None, "intermediate", False, only)
-            for slot in self._own.values()
-            for only in [Candidates((slot.pool,), (slot.pool,), {slot.pool: 1}, ())]
-        ]
+        self.values = [_scratch_value(slot) for slot in self._own.values()]
 
     @property
     def steps(self) -> int:
@@ -90,8 +87,9 @@ class _Fused:
             busy[pool] += time
 
         def use(way: Way, value: Value, pool: int) -> Use:
-            """The first operand in each pool carries all the time for which the stripes keep it busy."""
-            time, spec = busy.pop(pool, Fraction()), OperandSpec(way, value.size, None, 1, None, (), None)
+            """An operand of the task. The first in each pool bears all of that pool's busy time."""
+            time = busy.pop(pool, Fraction())
+            spec = OperandSpec(way, value.size, None, 1, None, (), None)
             return Use(value, spec, (pool,), (), {pool: [ceil(time)]}, {pool: [time]})
 
         uses = [use("read", inner[key.value], key.pool) for key in self._inputs]
@@ -107,10 +105,8 @@ class _Fused:
 
     def expand(self, step: OpStep, slots: list[Slot]) -> Iterator[Step]:
         """Yields its stripes and copies. It also gives the slots of its rings their true values and roles."""
-        run, slot_of = (
-            self.run,
-            dict(zip([*self._inputs, *self._outputs, *self._own], step.slots, strict=True)),
-        )
+        run = self.run
+        slot_of = dict(zip([*self._inputs, *self._outputs, *self._own], step.slots, strict=True))
         for key, own in self._own.items():
             if own.role == HOME and own.value in run.outputs:  # What is stored is then only a copy.
                 stored = slot_of[_Key(own.value, run.outputs[own.value])]
@@ -134,9 +130,8 @@ class _Fused:
         for task in self._cascade.tasks:
             output, edges = task.uses[-1].value, self._costs.edges(rows_of(task), run.heights[task]).tolist()
             for rows, position in zip(pairwise(edges), run.order.positions(task).tolist(), strict=True):
-                at_position[position] += self._stripe(
-                    task, Stripe(*rows, self._cascade.style.streamed), slot_of
-                )
+                stripe = Stripe(*rows, self._cascade.style.streamed)
+                at_position[position] += self._stripe(task, stripe, slot_of)
                 if output in run.stores:
                     at_position[position] += copies(output, run.stores[output], *rows)
         for position in range(len(run.order)):  # Past these are only the fetches that nothing needs.
@@ -147,9 +142,8 @@ class _Fused:
         for part in range(task.parts if stripe.in_parts else 1):
             slots = []
             for use, pool in zip(task.uses, self._pools[task], strict=True):
-                slots.append(
-                    slot_of[_Key(use.value, pool, roles[part % len(roles)] if use in self._streams else "")]
-                )
+                role = roles[part % len(roles)] if use in self._streams else ""
+                slots.append(slot_of[_Key(use.value, pool, role)])
                 if use in self._streams:
                     span = use.spec.cuts[part], use.spec.cuts[part + 1]
                     yield CopyStep(slot_of[_Key(use.value, self._streams[use])], slots[-1], span)
@@ -160,7 +154,7 @@ class Fusion:
     """A choice of cascades, applied. In its `tables` every task runs whole, and `order` is the default."""
 
     def __init__(self, costs: Costs, order: Sequence[Task], cascades: Sequence[Cascade]) -> None:
-        outer, fused = costs.tables, [_Fused(costs, cascade) for cascade in cascades]
+        outer, fused = costs.tables, [_CascadeTask(costs, cascade) for cascade in cascades]
         self._outer = outer
         rings = {value for each in fused for value in each.run.rings}
         stored = {value: each.run.outputs[value] for each in fused for value in each.run.stores}
@@ -183,9 +177,10 @@ class Fusion:
                 candidates,
             )
         tasks: dict[Task, Task] = {}
-        self._fused: dict[Task, _Fused] = {}
+        self._fused: dict[Task, _CascadeTask] = {}
         for cascade, each in zip(cascades, fused, strict=True):
-            tasks |= dict.fromkeys(cascade.tasks, task := each.task(values))
+            task = each.task(values)
+            tasks |= dict.fromkeys(cascade.tasks, task)
             self._fused[task] = each
         tasks |= {task: _whole(task, values) for task in order if task not in tasks}
         for task in order:
@@ -218,6 +213,12 @@ class Fusion:
             else:
                 steps.append(step._replace(task=self._outer_tasks[step.task][0]))
         return Schedule(self._outer, slots, steps, offsets=schedule.offsets)
+
+
+def _scratch_value(slot: Slot) -> Value:
+    """The value that stands for a buffer that exists only while its cascade runs."""
+    only = Candidates((slot.pool,), (slot.pool,), {slot.pool: 1}, ())
+    return Value(slot.value.name, slot.size, slot.value.alignment, None, None, "intermediate", False, only)
 
 
 def _whole(task: Task, values: Mapping[Value, Value]) -> Task:

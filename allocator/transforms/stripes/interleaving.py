@@ -6,7 +6,7 @@ import numpy as np
 
 from allocator.graph.records import Task
 from allocator.native.arrays import IntArray
-from allocator.transforms.stripes.costs import Reader
+from allocator.transforms.stripes.costs import RowsRead
 
 
 class Interleaving:
@@ -22,7 +22,7 @@ class Interleaving:
     def positions(self, task: Task) -> IntArray:
         return self._positions[self._stripes[task]]
 
-    def due(self, edges: IntArray, readers: Sequence[Reader]) -> IntArray:
+    def due(self, edges: IntArray, readers: Sequence[RowsRead]) -> IntArray:
         """The position at which each stripe of a value is first needed. With no readers, they spread out."""
         if not readers:
             spread: IntArray = edges[1:] * len(self) // edges[-1]
@@ -33,7 +33,7 @@ class Interleaving:
         ]
         return needs[0] if len(needs) == 1 else np.min(needs, axis=0)
 
-    def oldest(self, times: IntArray, readers: Sequence[Reader], rows: int) -> IntArray:
+    def oldest(self, times: IntArray, readers: Sequence[RowsRead], rows: int) -> IntArray:
         """The first row that is still needed at each of these positions, or `rows` if none is."""
         firsts = [
             np.concatenate((lows, [rows]))[self.positions(task).searchsorted(times)]
@@ -41,7 +41,7 @@ class Interleaving:
         ]
         return firsts[0] if len(firsts) == 1 else np.min([np.full(len(times), rows), *firsts], axis=0)
 
-    def ring_rows(self, edges: IntArray, due: IntArray, readers: Sequence[Reader]) -> int:
+    def ring_rows(self, edges: IntArray, due: IntArray, readers: Sequence[RowsRead]) -> int:
         """The most rows ever between a value's newest and the oldest that is still needed."""
         return int((edges[1:] - np.minimum(self.oldest(due, readers, edges[-1]), edges[:-1])).max())
 

@@ -12,7 +12,8 @@ from allocator.transforms.stripes.selection import Selection, gain
 
 def refined(selection: Selection, cascade: Cascade, limit: float, deadline: Deadline) -> Cascade:
     """The quickest cascade that single changes lead to, within a limit on its memory without a lead."""
-    (memory, least), before = _figures(selection, cascade), inf
+    memory, least = _figures(selection, cascade)
+    before = inf
     if memory > limit:  # It needs its lead, and a longer one would move all that follows down the pool.
         return cascade
     while least < before:
@@ -39,16 +40,16 @@ def _changed(selection: Selection, cascade: Cascade, position: int, *, keeps_wei
 
 def _changes_by_promise(selection: Selection, cascade: Cascade) -> list[tuple[int, bool]]:
     """The changes that save cycles, those that save most for each byte first."""
-    costs, run, gains = selection.costs, Run.of(selection.costs, cascade), {}
+    costs, gains = selection.costs, {}
+    run = Run.of(costs, cascade)
     assert run
     for position, (task, height) in enumerate(zip(cascade.tasks, cascade.heights, strict=True)):
         now = run.task_cost(task, resident=task in cascade.resident)
         keeping = gain(now, run.task_cost(task, resident=True))
         run.heights[task] = costs.height(task, 2 * height)
         more = sum(costs.size(use.value, costs.main, height) for use in task.uses if not is_weight(use))
-        gains[position, False] = (now[0] - run.task_cost(task, resident=task in cascade.resident)[0]) / (
-            more + 1
-        )
+        taller = run.task_cost(task, resident=task in cascade.resident)
+        gains[position, False] = (now[0] - taller[0]) / (more + 1)
         gains[position, True] = keeping
     return sorted((change for change, saved in gains.items() if saved > 0), key=lambda change: -gains[change])
 

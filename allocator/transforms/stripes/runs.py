@@ -7,18 +7,18 @@ from typing import NamedTuple, TypeAlias
 
 from allocator.graph.records import Link, Task, Use, Value
 from allocator.native.arrays import IntArray
-from allocator.transforms.stripes.costs import Costs, Reader, is_weight, may_be_ring, rows_of
+from allocator.transforms.stripes.costs import Costs, RowsRead, is_weight, may_be_ring, rows_of
 from allocator.transforms.stripes.interleaving import Interleaving
 
 Held: TypeAlias = list[int]
-"""Bytes, by pool."""
+"""The bytes that are held in each pool."""
 
 
 class Style(NamedTuple):
     """How a cascade reaches the values that enter and leave it."""
 
     tiled: bool = False
-    """Whether those that have a far pool stay there, and pass through rings if the tasks cannot reach it."""
+    """Whether values with a far pool stay there, and pass through rings if the tasks cannot reach it."""
     double: bool = False
     """Whether such rings have room for one more stripe, so that copies run beside the tasks."""
     streamed: bool = False
@@ -74,7 +74,7 @@ class Run:
         self.rings: dict[Value, tuple[int, int]] = {}
         """The pool and the rows of each value that only it makes and reads."""
         self.outputs: dict[Value, int] = {}
-        """The pool in which each of the others lies."""
+        """The pool of each value that it makes and that is not a ring."""
         self.stores: dict[Value, Tiles] = {}
         self.own: Held = [0] * len(costs.tables.pools)
         """The bytes of its rings and outputs, to which more tasks can only add."""
@@ -109,7 +109,8 @@ class Run:
     def _add_output(self, write: Use, readers: Sequence[Use], edges: IntArray, rows: int) -> bool:
         """Puts a task's output in a ring, in stored tiles, or whole. False if the graph lacks that buffer."""
         costs, value, height = self.costs, write.value, int(edges[1])
-        pool, far = costs.near(write), costs.far(value) if self.style.tiled else None
+        pool = costs.near(write)
+        far = costs.far(value) if self.style.tiled else None
         if may_be_ring(value) and len(readers) == len(value.uses) - 1 and _can_hold(value, pool, rows):
             self.rings[value], buffers = (pool, rows), {pool: rows}
         elif far is not None and far not in write.pools:
@@ -137,12 +138,13 @@ class Run:
         waiting = any(later in self.heights and task in later.follows for later in task.dependants)
         return not waiting and all(use.spec.window for use in self.inputs.get(output, ()))
 
-    def _readers(self, uses: Sequence[Use]) -> list[Reader]:
+    def _readers(self, uses: Sequence[Use]) -> list[RowsRead]:
         return [self.costs.reader(use, self.heights[use.task]) for use in uses]
 
     def pool_of_input(self, value: Value) -> int:
         """The pool in which an input lies whole."""
-        uses, far = self.inputs[value], self.costs.far(value) if self.style.tiled else None
+        uses = self.inputs[value]
+        far = self.costs.far(value) if self.style.tiled else None
         if far is not None and (
             all(far in use.pools for use in uses) or all(use.spec.window for use in uses)
         ):
@@ -151,21 +153,19 @@ class Run:
 
     def fetches(self) -> dict[Value, Tiles]:
         """The inputs that are copied in from their far pools, some rows at a time."""
+        if not self.style.tiled:
+            return {}
         found = {}
-        for value, uses in self.inputs.items() if self.style.tiled else ():
+        for value, uses in self.inputs.items():
             far = self.pool_of_input(value)
             if any(far not in use.pools for use in uses):
                 readers, rows = self._readers(uses), value.rows or 1
                 height = max(-(-rows // len(reader.lows)) for reader in readers)
-                edges, route = (
-                    self.costs.edges(rows, height),
-                    self.costs.route(value, far, self.costs.near(uses[0])),
-                )
+                edges = self.costs.edges(rows, height)
+                route = self.costs.route(value, far, self.costs.near(uses[0]))
                 assert route
-                due, rings = (
-                    self.order.due(edges, readers),
-                    {link.destination: height * self.style.buffers for link in route},
-                )
+                due = self.order.due(edges, readers)
+                rings = {link.destination: height * self.style.buffers for link in route}
                 rings[route[-1].destination] += self.order.ring_rows(edges, due, readers) - height
                 found[value] = Tiles(route, rings, edges, due)
         return found

@@ -21,12 +21,12 @@ from allocator.transforms.stripes.whole_ops import WholeOps
 _TALLER = (2, 4, 8, 3, 16, 6, 32)
 _MOST_TASKS = 40
 _GAINS_PER_BYTE = (inf, 16.0, 4.0, 1.0, 0.0)
-"""Weights stay resident if they save more cycles than this for each of their bytes."""
+"""The thresholds to try: weights stay resident if they save more cycles than this for each byte."""
 _LIMITS = 24
 _LIMIT_FACTORS = (1, 1.04, 0.96, 1.1, 0.9, 1.02, 1.2, 0.8, 1.4, 0.65)
 """The limits to try, as multiples of the one whose estimate is best."""
 _LEAD_CYCLES = (1e11, inf, 0.0)
-"""Leads may not pack as the estimate hopes. So it tries as few as will do, none, and any."""
+"""The penalties on a lead, which may not pack as hoped: for as few as will do, for none, and for any."""
 _MOST_SMALL_TASKS = 8
 """How far a cascade may go on after the last task that needs much memory."""
 _HANDICAP = 1.01
@@ -62,7 +62,7 @@ class Selection:
         self.estimate = self._estimate(self._best_route(paths, 0))
         """The figures of its best choice. Lower is better."""
         self.choices = self._choices(paths)
-        """The likeliest first. There are none if no task needs less memory than it takes whole."""
+        """Its choices, likeliest first. There are none if no task needs less memory than it does whole."""
 
     def _find_large(self) -> list[bool]:
         """Whether each task needs so much memory whole that it is worth striping."""
@@ -73,10 +73,8 @@ class Selection:
             for need, task in zip(least, self.order, strict=True)
             if need < inf and not costs.can_stripe(task)
         ]
-        enough, capacity = (
-            max([self.whole.entering[0] * price, *fixed]),
-            costs.tables.pools[costs.main].capacity,
-        )
+        enough = max([self.whole.entering[0] * price, *fixed])
+        capacity = costs.tables.pools[costs.main].capacity
         if not weights.peak or self._objective.first_fit:
             enough = max(enough, inf if capacity is None else 0.6 * capacity * price)
         if weights.cycles:  # A far pool saves memory too, but a cascade may be faster.
@@ -116,22 +114,16 @@ class Selection:
         return (best[1] - float(weights.cycles) * fewest) / float(weights.peak)
 
     def _family(self, paths: Paths, lead_cycles: float) -> Iterator[tuple[float, Route]]:
-        least, best = (
-            paths.least_limit(lead_cycles),
-            max(edge.memory for _, edge in self._best_route(paths, lead_cycles)),
-        )
+        least = paths.least_limit(lead_cycles)
+        best = max(edge.memory for _, edge in self._best_route(paths, lead_cycles))
         for limit in (max(least, best * factor) for factor in _LIMIT_FACTORS):
             yield limit, paths.shortest(limit, lead_cycles) or []
 
     def _add_cascades(self, heights: Sequence[int], most: float, deadline: Deadline) -> None:
         """Adds the edges of cascades that need no more than the `most` memory."""
         styles = [Style()]
-        if any(
-            self.costs.far(use.value) is not None
-            for task in self.order
-            for use in task.uses
-            if not is_weight(use)
-        ):
+        activations = (use.value for task in self.order for use in task.uses if not is_weight(use))
+        if any(self.costs.far(value) is not None for value in activations):
             styles += [
                 Style(True, double, streamed) for streamed in (False, True) for double in (True, False)
             ]
@@ -193,7 +185,8 @@ class Selection:
 
     def _cascade(self, end: int, edge: Edge) -> Cascade:
         assert isinstance(edge.details, _Details)
-        tasks, (style, least_gain) = tuple(self.order[edge.start : end + 1]), edge.details
+        tasks = tuple(self.order[edge.start : end + 1])
+        style, least_gain = edge.details
         cascade = Cascade(tasks, tuple(self.costs.height(task, edge.height) for task in tasks), style=style)
         if least_gain == inf:
             return cascade

@@ -15,7 +15,7 @@ NO_PATH = 1e300
 
 
 class ShortestPath:
-    """`first` says where the edges that end at each position begin. The rest is by position and label."""
+    """The edges, of which those that end at each position begin at `first`, and each position's labels."""
 
     def __init__(self, first: Sequence[int], edges: Sequence[Sequence[float]]) -> None:
         start, memory, cycles, lead = np.array(edges, dtype=np.float64).reshape(-1, 4).T.copy()

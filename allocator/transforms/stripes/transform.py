@@ -18,7 +18,7 @@ _SELECTING_SHARE = 0.5
 _REFINING_SHARE = 0.1
 _MOST_ORDERS, _ORDERING_WORK = 4, 0.1
 _TURNS_BEHIND = 3
-"""An order gets its first trial once the next better one has had so many."""
+"""How many trials an order has before the next worse one gets its first."""
 
 
 class Striping(NamedTuple):
@@ -61,11 +61,11 @@ class Stripes:
         order, seen = self._weights_first(self._costs.tables.tasks), set[tuple[Task, ...]]()
         while order not in seen and len(seen) < _MOST_ORDERS and not (seen and deadline.expired):
             seen.add(order)
-            yield (selection := Selection(self._costs, order, self._objective, deadline))
+            selection = Selection(self._costs, order, self._objective, deadline)
+            yield selection
             if self._costs.tables.can_reorder and not deadline.expired:
-                fusion = self.apply(
-                    Striping(order, selection.choices[0].cascades if selection.choices else ())
-                )
+                cascades = selection.choices[0].cascades if selection.choices else ()
+                fusion = self.apply(Striping(order, cascades))
                 ordering = improve_order(fusion.tables, Budget(Deadline(_ORDERING_WORK, WorkClock())))
                 deadline.spend(_ORDERING_WORK / 2)
                 order = self._weights_first(fusion.expanded_order(ordering.tasks))

@@ -5,11 +5,18 @@ from itertools import accumulate
 from math import inf
 from operator import mul
 
-from allocator.graph.records import Task, Use
+from allocator.graph.records import Task, Use, Value
 from allocator.problem.hardware import is_free
 from allocator.transforms.stripes.costs import Costs, is_weight
 from allocator.transforms.stripes.paths import UNFIT, Edge
 from allocator.transforms.stripes.runs import Held, overlapped
+
+
+def _stays_in_main(costs: Costs, value: Value) -> bool:
+    """Whether a value takes bytes of the main pool for as long as it is live."""
+    if value.kind == "constant":
+        return costs.home(value) == costs.main
+    return costs.far(value) is None
 
 
 class WholeOps:
@@ -27,7 +34,7 @@ class WholeOps:
         ]
         changes = [0] * (len(order) + 2)
         for value, (first, end) in zip(tables.values, self.live, strict=True):
-            if costs.home(value) == costs.main if value.kind == "constant" else costs.far(value) is None:
+            if _stays_in_main(costs, value):
                 changes[first if value.at_start else first + 1] += costs.size(value, costs.main)
                 changes[end] -= costs.size(value, costs.main)
         self.entering = list(accumulate(changes))
@@ -62,9 +69,10 @@ class WholeOps:
                     if use.way == "write" or costs.far(value) is not None:
                         held[pool] += costs.size(value, pool)
                 elif route := costs.route(value, costs.home(value), pool):
-                    held[pool] += (
-                        buffers * max(use.spec.slices) if buffers and use.streams else costs.size(value, pool)
-                    )
+                    if buffers and use.streams:
+                        held[pool] += buffers * max(use.spec.slices)
+                    else:
+                        held[pool] += costs.size(value, pool)
                     copying += sum(costs.tables.copy_cycles(link, value.size) for link in route)
             if task.sharings:
                 held[pools[-1]] -= self._saved(task, position)
@@ -72,10 +80,10 @@ class WholeOps:
             activations = (each for each in zip(task.uses, pools, strict=True) if not is_weight(each[0]))
             if memory == inf or not all(use.value.candidates.fills[pool] for use, pool in activations):
                 yield Edge(position, 0, UNFIT)
+            elif buffers == 1:
+                yield Edge(position, memory, cycles + copying)
             else:
-                yield Edge(
-                    position, memory, cycles + copying if buffers == 1 else overlapped(cycles, copying)
-                )
+                yield Edge(position, memory, overlapped(cycles, copying))
 
     def _pool(self, use: Use, *, far: bool, resident: bool) -> int:
         if is_weight(use):

@@ -21,7 +21,7 @@ def busy_bound(tables: Tables) -> int:
 
 
 def _least_busy(tables: Tables, value: Value, pool: int) -> Fraction:
-    """The accesses to a value that must be made in a pool, and one copy into it or out of it if need be."""
+    """The least time for which a value keeps a pool busy: its accesses, and one copy if need be."""
     forced = [use for use in value.uses if use.pools == (pool,)]
     others = [use for use in value.uses if use.pools != (pool,)]
     busy = sum((_in_place(tables, use, pool) for use in forced), Fraction())

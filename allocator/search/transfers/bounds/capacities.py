@@ -17,7 +17,7 @@ class _Fetch(NamedTuple):
     size: int
     cycles: int
     engine: int | None
-    """`None` if there is a choice."""
+    """The engine that makes the copy, or `None` if there is a choice."""
     readers: list[Task]
     alone: bool
     """Whether nothing else reads the value."""
@@ -29,9 +29,8 @@ def capacity_bound(tables: Tables, jobs: Mapping[Task, Job]) -> int:
     for pool, fetches in _fetches(tables).items():
         capacity = tables.pools[pool].capacity or 0
         for engine in {fetch.engine for fetch in fetches} - {None}:
-            best = max(
-                best, _prefetch_bound([each for each in fetches if each.engine == engine], capacity, jobs)
-            )
+            own = [each for each in fetches if each.engine == engine]
+            best = max(best, _prefetch_bound(own, capacity, jobs))
         by_engine: defaultdict[int, dict[Task, list[_Fetch]]] = defaultdict(dict)
         for fetch in (each for each in fetches if each.alone):
             by_engine[fetch.readers[0].engine].setdefault(fetch.readers[0], []).append(fetch)
@@ -42,7 +41,7 @@ def capacity_bound(tables: Tables, jobs: Mapping[Task, Job]) -> int:
 
 
 def _fetches(tables: Tables) -> dict[int, list[_Fetch]]:
-    """By pool, for the pools that have a capacity."""
+    """The fetches into each pool that has a capacity."""
     found = defaultdict(list)
     for value in tables.values:
         readers = defaultdict(list)
@@ -70,10 +69,12 @@ def _most_work(fetches: Collection[_Fetch], room: int) -> Fraction:
 
 
 def _prefetch_bound(fetches: Collection[_Fetch], capacity: int, jobs: Mapping[Task, Job]) -> int:
-    """No copy is freed until the first of their readers ends, so those that do not fit start only then."""
+    """A bound for one copy engine: the copies that do not fit start only once a reader has ended."""
     readers = [jobs[task] for fetch in fetches for task in fetch.readers]
     rest = ceil(sum(fetch.cycles for fetch in fetches) - _most_work(fetches, capacity))
-    return rest and min(j.head + j.work for j in readers) + rest + min(j.work + j.tail for j in readers)
+    if not rest:
+        return 0
+    return min(j.head + j.work for j in readers) + rest + min(j.work + j.tail for j in readers)
 
 
 def _held(task: Task, pool: int) -> int:

@@ -10,7 +10,7 @@ from allocator.graph.tables import Tables
 from allocator.problem.accesses import work_of
 
 _MOST_COPY_ENGINES = 8
-"""For each value. Each costs a search of all routes, and to leave one out only weakens the bound."""
+"""The most engines counted for a value. Each costs a search, and omitting one only weakens the bound."""
 
 
 class Job(NamedTuple):
@@ -71,7 +71,9 @@ def _first_copies(tables: Tables, task: Task) -> list[tuple[int, int]]:
     """What each engine must copy between the start and a task."""
     work = Counter[int]()
     for value, use in {use.value: use for use in task.inputs}.items():
-        for engine in () if use.spec.cuts else _copy_engines(value):
+        if use.spec.cuts:
+            continue
+        for engine in _copy_engines(value):
             work[engine] += _least_copying(tables, value, use.pools, engine)
     return [(-1, cycles) for cycles in work.values()]
 
@@ -86,15 +88,11 @@ def cycles_bound(tables: Tables, tasks: Mapping[Task, Job]) -> int:
     for task, job in tasks.items():
         jobs[task.engine].append(job)
     for value in tables.values:
-        needs = [
-            (
-                use.pools,
-                _least_in_one_pool(use),
-                tasks[use.task].tail + (0 if use.spec.cuts else tasks[use.task].work),
-            )
-            for use in value.uses
-            if use.way == "read"
-        ]
+        needs = []
+        for use in (each for each in value.uses if each.way == "read"):
+            reader = tasks[use.task]
+            after = reader.tail if use.spec.cuts else reader.tail + reader.work
+            needs.append((use.pools, _least_in_one_pool(use), after))
         if value.kind == "output":
             needs.append((value.candidates.homes, value.size, 0))
         for engine in _copy_engines(value):

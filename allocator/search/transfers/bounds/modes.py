@@ -11,7 +11,7 @@ from allocator.graph.tables import Tables
 from allocator.search.transfers.bounds.cycles import least_part_cycles
 
 _MOST_CHOICES_PER_OP = 4
-"""Beyond its largest operands, an op is given each at its best speed and for no memory."""
+"""How many of an op's largest operands get a choice. The rest count at best speed and no memory."""
 
 
 Read: TypeAlias = tuple[Use, int | None]
@@ -22,7 +22,7 @@ class Mode(NamedTuple):
     """One way to run a task, with the least time and memory that it takes."""
 
     span: int
-    """From the start of the first part to the end of the last."""
+    """The time from the start of the first part to the end of the last."""
     copying: int = 0
     """The work of the engine that streams constants."""
     before_first: int = 0
@@ -41,7 +41,7 @@ class _Option(NamedTuple):
     pools: Sequence[int]
     size: int = 0
     buffers: int | None = None
-    """For a streamed constant: 0 if it is copied whole."""
+    """How many buffers a streamed constant passes through, or 0 if it is copied whole."""
     own_copying: int = 0
     """What the op's own engine spends on copying it."""
 

@@ -34,7 +34,7 @@ _Label: TypeAlias = tuple[int, int, _Backpointer | None]
 
 
 @dataclass(frozen=True)
-class _Stage:
+class _OpGroup:
     """A cut, or the ops between two cuts in any order, each with its modes."""
 
     ops: Sequence[Sequence[Mode]]
@@ -44,7 +44,7 @@ class _Stage:
 class StreamingBound:
     """Bounds the cycles for any size of the fast pool, whose number is `pool`."""
 
-    def __init__(self, tables: Tables, task_modes: TaskModes, stages: Sequence[_Stage]) -> None:
+    def __init__(self, tables: Tables, task_modes: TaskModes, stages: Sequence[_OpGroup]) -> None:
         self.pool, self.memory, self._stages = task_modes.pool, tables.pools[task_modes.pool], stages
         # Empty copies take no room; of the others, the dearest per byte would be made first.
         dearest = sorted(
@@ -66,7 +66,7 @@ class StreamingBound:
                     return None
                 modes.append(task_modes.of(order[position], resident[position] if is_cut else 0))
                 deadline.spend(Seconds.LIST_MODE * len(modes[-1]))
-            stages += [_Stage([each], True) for each in modes] if is_cut else [_Stage(modes, False)]
+            stages += [_OpGroup([each], True) for each in modes] if is_cut else [_OpGroup(modes, False)]
         return StreamingBound(tables, task_modes, stages)
 
     def _most_ahead(self, free: int) -> int:

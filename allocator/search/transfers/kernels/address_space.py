@@ -11,16 +11,12 @@ class AddressSpace:
         most = pools + 2 * most_claims
         self.start, self.end, self.since = filled(most), filled(most), filled(most)
         self.slot, self.next, self.previous = filled(most), filled(most), filled(most)
-        self.first, self.latest, self.count, self.room = (
-            filled(pools),
-            filled(pools),
-            filled(pools),
-            filled(pools),
-        )
+        self.first, self.latest = filled(pools), filled(pools)
+        self.count, self.room = filled(pools), filled(pools)
         self.extents = 0
 
     def add_pool(self, pool: int, room: int) -> None:
-        """Call it for each pool in turn, to begin again."""
+        """Empties a pool. To begin again, call it for each pool in turn."""
         self.extents, self.room[pool] = pool + 1, room
         self.first[pool] = self.latest[pool] = pool
         self.start[pool], self.end[pool], self.since[pool], self.count[pool] = 0, room, 0, 1
@@ -80,7 +76,7 @@ class AddressSpace:
             self.absorb_next(pool, self.previous[extent])
 
     def joins(self, pool: int, lower: int, upper: int) -> bool:
-        """Joining free extents forgets that one came free earlier, so it only keeps the list short."""
+        """Whether to join two free extents. That forgets which came free earlier, but shortens the list."""
         if lower < 0 or upper < 0 or self.slot[lower] != FREE or self.slot[upper] != FREE:
             return False
         small = self.end[upper] - self.start[lower] <= self.room[pool] // 16

@@ -31,7 +31,7 @@ class Mutations:
 
 
 class Annealer:
-    """With `at_addresses` the list scheduler builds each schedule. Otherwise pools are amounts of bytes."""
+    """Anneals schedules that the list scheduler builds `at_addresses`, or else with pools as amounts."""
 
     def __init__(self, tables: ScheduleTables, mutations: Mutations, seed: int, at_addresses: bool) -> None:
         self.tables, self.mutations, self.rng = tables, mutations, Rng(seed)
@@ -50,7 +50,7 @@ class Annealer:
         self.thresholds = (-np.log((np.arange(1024) + 0.5) / 1024)).data
 
     def set_prices(self, tick: float, per_byte: Sequence[float], excess: float, over_budget: float) -> None:
-        """At every claim, `excess` prices the share over capacity, and `over_budget` bytes over budget."""
+        """Sets the prices. Each claim pays `excess` over a capacity, and `over_budget` over a budget."""
         self.tick_price, self.excess_price, self.budget_price = tick, excess, over_budget
         self.byte_price = reals(per_byte)
 
@@ -115,8 +115,9 @@ class Annealer:
             return
         for change in range(self.changes - 1, -1, -1):
             self.steps.genes[self.undo_gene[change]] = self.undo_value[change]
-        for place in range(self.tables.ops if reordered else 0):
-            self.steps.order[place] = self.old_order[place]
+        if reordered:
+            for place in range(self.tables.ops):
+                self.steps.order[place] = self.old_order[place]
 
     def change(self, gene: int, value: int) -> None:
         if self.steps.genes[gene] != value:
@@ -127,7 +128,7 @@ class Annealer:
             self.changes += 1
 
     def mutate_near(self, site: int) -> None:
-        """Neighbours compete for the same bytes, so often one can gain only if another yields."""
+        """Changes a site and maybe some near it, since often one gains only if another yields its bytes."""
         for _ in range(4):
             width = self.mutations.width[site]
             at = self.mutations.values_at[site] + width * self.rng.below(self.mutations.options[site])

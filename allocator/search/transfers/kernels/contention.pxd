@@ -14,7 +14,7 @@ cdef class Contention:
     cdef StepBuilder steps
     cdef StepTimer timer
     cdef int64_t[::1] first_wait, waits, writer, last_step, by_start, following, ended, current, unchecked
-    cdef double[::1] load, total, left, slowdown
+    cdef double[::1] share, total, left, slowdown
     cdef int64_t count
 
     @cython.locals(now=double)
@@ -23,7 +23,7 @@ cdef class Contention:
     cdef void describe(self, int64_t step) noexcept nogil
     cdef void wait_for(self, int64_t step) noexcept nogil
     cdef void add_copying(self, int64_t step, int64_t pool, int64_t way) noexcept nogil
-    cdef void add_load(self, int64_t step, int64_t pool, double busy) noexcept nogil
+    cdef void add_share(self, int64_t step, int64_t pool, double busy) noexcept nogil
     cdef void queue(self) noexcept nogil
     cdef void take_up(self, int64_t engine, int64_t step) noexcept nogil
     @cython.locals(running=bint)

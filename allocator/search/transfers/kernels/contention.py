@@ -22,7 +22,7 @@ class Contention:
         self.writer, self.last_step = filled(tables.most_slots), filled(tables.ops)
         self.by_start, self.following, self.ended = filled(most), filled(most), filled(most)
         self.current, self.unchecked = filled(tables.engines), filled(tables.engines)
-        self.load = reals(np.zeros(most * tables.shared_pools))  # By step and shared pool.
+        self.share = reals(np.zeros(most * tables.shared_pools))  # By step and shared pool.
         self.total = reals(np.zeros(tables.shared_pools))
         self.left, self.slowdown = reals(np.zeros(tables.engines)), reals(np.zeros(tables.engines))
         self.count = 0
@@ -41,33 +41,30 @@ class Contention:
         return now
 
     def describe(self, step: int) -> None:
-        """Lists a step's waits and loads."""
+        """Lists a step's waits and shares."""
         op, part = self.steps.step_op[step], self.steps.step_part[step]
         for port in range(self.tables.shared_pools):
-            self.load[step * self.tables.shared_pools + port] = 0
-        for earlier in range(
-            step - 1, max(step - LOOK_BACK, -1) if self.timer.room_at[step] > 0 else step, -1
-        ):
-            if self.timer.ends[earlier] == self.timer.room_at[step]:
-                self.wait_for(earlier)
-                break
+            self.share[step * self.tables.shared_pools + port] = 0
+        if self.timer.room_at[step] > 0:
+            for earlier in range(step - 1, max(step - LOOK_BACK, -1), -1):
+                if self.timer.ends[earlier] == self.timer.room_at[step]:
+                    self.wait_for(earlier)
+                    break
         if op < 0:
             self.wait_for(self.writer[self.steps.step_from[step]])
             self.writer[self.steps.step_to[step]] = step
             self.add_copying(step, self.steps.slot_pool[self.steps.step_from[step]], 0)
             self.add_copying(step, self.steps.slot_pool[self.steps.step_to[step]], 1)
         else:
-            for index in range(self.tables.first_before[op], 0 if part else self.tables.first_before[op + 1]):
-                self.wait_for(self.last_step[self.tables.before[index]])
+            if part == 0:
+                for index in range(self.tables.first_before[op], self.tables.first_before[op + 1]):
+                    self.wait_for(self.last_step[self.tables.before[index]])
             for use in range(self.tables.first_use[op], self.tables.first_use[op + 1]):
                 slot = self.steps.slot_of(use, part)
                 pool = self.steps.slot_pool[slot]
                 self.wait_for(self.writer[slot] if self.writer[slot] != step else -1)
-                self.add_load(
-                    step,
-                    pool,
-                    self.tables.busy[self.tables.traffic_at[use * self.tables.pools + pool] + part],
-                )
+                at = self.tables.traffic_at[use * self.tables.pools + pool]
+                self.add_share(step, pool, self.tables.busy[at + part])
                 if use >= self.tables.first_output[op]:
                     self.writer[slot] = step
             self.last_step[op] = step
@@ -81,11 +78,11 @@ class Contention:
     def add_copying(self, step: int, pool: int, way: int) -> None:
         burst = self.tables.burst[pool]
         moved = (self.steps.step_bytes[step] + burst - 1) // burst * burst
-        self.add_load(step, pool, moved * self.tables.busy_per_byte[2 * pool + way])
+        self.add_share(step, pool, moved * self.tables.busy_per_byte[2 * pool + way])
 
-    def add_load(self, step: int, pool: int, busy: float) -> None:
+    def add_share(self, step: int, pool: int, busy: float) -> None:
         if self.tables.port[pool] >= 0 and self.steps.step_cycles[step]:
-            self.load[step * self.tables.shared_pools + self.tables.port[pool]] += (
+            self.share[step * self.tables.shared_pools + self.tables.port[pool]] += (
                 busy / self.steps.step_cycles[step]
             )
 
@@ -110,7 +107,7 @@ class Contention:
             self.unchecked[engine], self.left[engine] = self.first_wait[step], self.steps.step_cycles[step]
 
     def start_ready(self) -> bool:
-        """Gives each engine that can run a slowdown of 1, and the others 0, and adds up the loads."""
+        """Gives each engine that can run a slowdown of 1, and the others 0, and adds up the shares."""
         running = False
         for port in range(self.tables.shared_pools):
             self.total[port] = 0
@@ -126,7 +123,7 @@ class Contention:
             if self.unchecked[engine] == self.first_wait[step + 1]:
                 running, self.slowdown[engine] = True, 1
                 for port in range(self.tables.shared_pools):
-                    self.total[port] += self.load[step * self.tables.shared_pools + port]
+                    self.total[port] += self.share[step * self.tables.shared_pools + port]
         return running
 
     def advance(self) -> float:
@@ -135,7 +132,7 @@ class Contention:
         for engine in range(self.tables.engines):
             if self.slowdown[engine]:
                 for port in range(self.tables.shared_pools):
-                    if self.load[self.current[engine] * self.tables.shared_pools + port]:
+                    if self.share[self.current[engine] * self.tables.shared_pools + port]:
                         self.slowdown[engine] = max(self.slowdown[engine], self.total[port])
                 if self.left[engine] * self.slowdown[engine] < length:
                     length, first = self.left[engine] * self.slowdown[engine], engine

@@ -85,9 +85,8 @@ class EvictionPolicy:
         tensor, pool = self.steps.slot_tensor[slot], self.steps.slot_pool[slot]
         if self.locked[slot]:
             return False
-        return self.tables.spill_to[tensor * self.tables.pools + pool] >= 0 or self.steps.has_backup(
-            tensor, pool
-        )
+        target = self.tables.spill_to[tensor * self.tables.pools + pool]
+        return target >= 0 or self.steps.has_backup(tensor, pool)
 
     def store_ticks(self, slot: int) -> int:
         """What it takes to save a slot's data, if no other copy will do."""
@@ -95,11 +94,8 @@ class EvictionPolicy:
         if self.steps.has_backup(tensor, pool):
             return 0
         route = self.tables.routes_at[tensor] + pool * self.tables.pools
-        return (
-            1
-            + self.tables.route_cycles[route + self.tables.spill_to[tensor * self.tables.pools + pool]]
-            * self.tables.ticks_per_cycle
-        )
+        target = self.tables.spill_to[tensor * self.tables.pools + pool]
+        return 1 + self.tables.route_cycles[route + target] * self.tables.ticks_per_cycle
 
     def reload_cost(self, slot: int) -> float:
         tensor, pool = self.steps.slot_tensor[slot], self.steps.slot_pool[slot]

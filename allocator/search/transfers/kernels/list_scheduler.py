@@ -30,7 +30,7 @@ class ListScheduler:
         self.lead_time = self.lead = 1
 
     def run(self) -> bool:
-        """False if some op's operands do not fit beside what cannot be evicted."""
+        """Builds the schedule. False if some op's operands do not fit beside what cannot be evicted."""
         self.begin()
         for rank in range(3):  # Pins first, then what stays throughout.
             for tensor in range(self.tables.tensors):
@@ -61,7 +61,7 @@ class ListScheduler:
         self.policy.lowest_first = True
 
     def power(self, gene: int) -> float:
-        """0 for the lowest value of the gene."""
+        """The power of two that a policy gene stands for, or 0 for its lowest value."""
         return (1 << self.steps.genes[self.steps.policy_at + gene]) // 2 + 0.0
 
     def add_at_start(self, tensor: int) -> bool:
@@ -103,10 +103,8 @@ class ListScheduler:
                     self.filling[pool] = 0
                     return False
                 continue
-            at, time = (
-                self.space.end[extent],
-                max(time, self.timer.in_use[victim] if victim >= 0 else self.space.since[extent]),
-            )
+            at = self.space.end[extent]
+            time = max(time, self.timer.in_use[victim] if victim >= 0 else self.space.since[extent])
             if victim >= 0 and at <= offset + size:
                 self.extent[victim] = UNPLACED
         self.filling[pool], self.offset[slot], self.timer.in_use[slot] = 0, offset, time
@@ -158,18 +156,14 @@ class ListScheduler:
         return slot
 
     def copy_whole(self, source: int, pool: int) -> int:
-        tensor, before = (
-            self.steps.slot_tensor[source],
-            self.steps.held[self.steps.slot_tensor[source] * self.tables.pools + pool],
-        )
+        tensor = self.steps.slot_tensor[source]
+        before = self.steps.held[tensor * self.tables.pools + pool]
         if before >= 0:
             return before
         if self.steps.slots >= self.tables.most_slots // 2:
             return -1
-        slot, cycles = (
-            self.steps.add_slot(tensor, pool, 0, self.tables.size[tensor]),
-            self.steps.hop_cycles(source, pool),
-        )
+        slot = self.steps.add_slot(tensor, pool, 0, self.tables.size[tensor])
+        cycles = self.steps.hop_cycles(source, pool)
         self.adopt_slots()
         engine = self.tables.path_engine[self.steps.slot_pool[source] * self.tables.pools + pool]
         ready = max(self.timer.written[source], self.timer.idle.done[engine])
@@ -190,15 +184,13 @@ class ListScheduler:
         return slot
 
     def fixed_offset(self, tensor: int, pool: int) -> int:
-        """A kept tensor lies where it must end whenever it is in its home's pool."""
+        """The offset at which a kept tensor must end, if this is its home's pool, or else `ANYWHERE`."""
         use = self.tables.end_use[tensor]
         if use < 0 or pool != self.steps.home(use):
             return ANYWHERE
-        return (
-            self.tables.pin[tensor]
-            if self.tables.fetch_to[use] >= 0
-            else self.offset[self.steps.first_slot[tensor]]
-        )
+        if self.tables.fetch_to[use] >= 0:
+            return self.tables.pin[tensor]
+        return self.offset[self.steps.first_slot[tensor]]
 
     def add_op(self, op: int) -> bool:
         self.needed_at = self.timer.idle.done[self.tables.op_engine[op]]
@@ -247,11 +239,8 @@ class ListScheduler:
 
     def gather(self, op: int) -> bool:
         """Places and locks every operand. Those that pass through other pools go first."""
-        first, outputs, end = (
-            self.tables.first_use[op],
-            self.tables.first_output[op],
-            self.tables.first_use[op + 1],
-        )
+        first, end = self.tables.first_use[op], self.tables.first_use[op + 1]
+        outputs = self.tables.first_output[op]
         for turn in range(self.policy.lowest_first, 3):
             for use in range(first, outputs):
                 if self.is_due(use, turn) and not self.provide(use):
@@ -268,7 +257,7 @@ class ListScheduler:
         return True
 
     def is_due(self, use: int, turn: int) -> bool:
-        """The turns are for what is there already, what is more than a hop away, and the rest."""
+        """Whether an input is fetched in this turn: 0 if it is there, 1 if over a hop away, else 2."""
         if self.steps.use_source[use] >= 0 or (
             self.steps.use_source[use] == -1 and self.steps.use_slot[use] >= 0
         ):
@@ -282,11 +271,10 @@ class ListScheduler:
     def provide(self, use: int) -> bool:
         tensor, stream = self.tables.use_tensor[use], self.steps.use_slot[use]
         self.lead = self.lead_time << min(self.steps.early(use), MOST_DOUBLINGS)
-        source = (
-            self.fetch(tensor, self.steps.pool_for(use))
-            if stream < 0
-            else self.approach(tensor, self.steps.slot_pool[stream])
-        )
+        if stream < 0:
+            source = self.fetch(tensor, self.steps.pool_for(use))
+        else:
+            source = self.approach(tensor, self.steps.slot_pool[stream])
         if source < 0:
             return False
         self.policy.locked[source] += 1

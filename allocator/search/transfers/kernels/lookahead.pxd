@@ -11,5 +11,5 @@ cdef class Lookahead:
     cdef readonly int64_t[::1] order
 
     @cython.locals(first=int64_t, at=int64_t)
-    cpdef void reorder(self, int64_t[::1] base, int64_t window)
+    cpdef void reorder(self, int64_t[::1] base, int64_t reach)
     cdef int64_t start(self, int64_t op) noexcept nogil

@@ -7,14 +7,14 @@ from allocator.search.transfers.kernels.tables import ScheduleTables
 
 
 class Lookahead:
-    """`lengths` has each op's cycles, and `delays` those of the copies after each of its prerequisites."""
+    """Reorders ops. `lengths` has their cycles, and `delays` those of copies after each prerequisite."""
 
     def __init__(self, tables: ScheduleTables, lengths: Ints, delays: Ints) -> None:
         self.tables, self.lengths, self.delays = tables, lengths, delays
         self.end, self.free_at, self.order = filled(tables.ops), filled(tables.engines), filled(tables.ops)
 
-    def reorder(self, base: Ints, window: int) -> None:
-        """Sets `order`. No op is taken `window` places or more beyond the first of `base` that waits."""
+    def reorder(self, base: Ints, reach: int) -> None:
+        """Sets `order`. No op is taken `reach` places or more beyond the first of `base` that waits."""
         with cython.nogil:
             for op in range(self.tables.ops):
                 self.end[op] = -1
@@ -25,7 +25,7 @@ class Lookahead:
                 while self.end[base[first]] >= 0:
                     first += 1
                 best, soonest = base[first], self.start(base[first])
-                for at in range(first + 1, min(first + window, self.tables.ops)):
+                for at in range(first + 1, min(first + reach, self.tables.ops)):
                     start = self.start(base[at])
                     if 0 <= start < soonest:
                         best, soonest = base[at], start
@@ -33,7 +33,7 @@ class Lookahead:
                 self.end[best] = self.free_at[self.tables.op_engine[best]] = soonest + self.lengths[best]
 
     def start(self, op: int) -> int:
-        """-1 if it has been taken, or is not ready."""
+        """When an op could start, or -1 if it has been taken or is not ready."""
         if self.end[op] >= 0:
             return -1
         start = self.free_at[self.tables.op_engine[op]]

@@ -19,11 +19,8 @@ from allocator.native.arrays import filled
 from allocator.search.transfers.kernels.tables import ScheduleTables
 
 POOL, STREAM, VIA, EARLY, GENES = 0, 1, 2, 3, 4
-WHOLE, TURN, BANK = (
-    0,
-    16,
-    16,
-)  # The role of a stream's slot is its number of buffers, plus `TURN` for each turn.
+# The role of a stream's slot is its number of buffers, plus `TURN` for each turn.
+WHOLE, TURN, BANK = 0, 16, 16
 GENES_PER_USE, ROLES_PER_TURN, GENE_PER_BANK = GENES, TURN, BANK  # Compiled, those are C's alone.
 NEVER = 2**62
 POLICY_GENES = 5
@@ -66,7 +63,7 @@ class StepBuilder:
             self.final_slot[tensor] = -1
 
     def build(self) -> bool:
-        """False if the genes leave a tensor where a later use cannot get it from."""
+        """Builds the steps. False if the genes leave a tensor where a later use cannot get it from."""
         self.begin()
         for tensor in range(self.tables.tensors):
             if self.tables.at_start[tensor]:
@@ -152,11 +149,9 @@ class StepBuilder:
             return began
         if self.genes[GENES * end_use + POOL] >= 0:
             return self.genes[GENES * end_use + POOL]
-        return (
-            began
-            if self.tables.traffic_at[end_use * self.tables.pools + began] >= 0
-            else self.tables.fetch_to[end_use]
-        )
+        if self.tables.traffic_at[end_use * self.tables.pools + began] >= 0:
+            return began
+        return self.tables.fetch_to[end_use]
 
     def pool_for(self, use: int) -> int:
         tensor, pools = self.tables.use_tensor[use], self.tables.pools
@@ -315,10 +310,8 @@ class StepBuilder:
 
     def buffers(self, use: int, pool: int) -> int:
         """How many buffers a use streams through in a pool: what its gene asks, or else the most."""
-        modes, wanted = (
-            self.tables.modes[use * self.tables.pools + pool],
-            self.genes[GENES * use + STREAM] % BANK,
-        )
+        modes = self.tables.modes[use * self.tables.pools + pool]
+        wanted = self.genes[GENES * use + STREAM] % BANK
         if not modes >> wanted & 1:
             wanted = 0
             while modes >> wanted > 1:
@@ -388,9 +381,8 @@ class StepBuilder:
             total += self.tables.sharing_saved[sharing]
             if not self.shares(op, sharing):
                 copied += self.tables.sharing_saved[sharing]
+        if copied == total:
+            return cycles
         least = self.tables.shared_cycles[op]
-        return (
-            cycles
-            if copied == total
-            else least + cython.cast(cython.longlong, (cycles - least) * copied / total)
-        )
+        more: int = cython.cast(cython.longlong, (cycles - least) * copied / total)
+        return least + more

@@ -75,7 +75,8 @@ class StepTimer:
 
     def time_copy(self, step: int, length: int) -> None:
         source, slot = self.steps.step_from[step], self.steps.step_to[step]
-        pool, size = self.steps.slot_pool[slot], self.owned[slot] if self.in_use[slot] < 0 else 0
+        pool = self.steps.slot_pool[slot]
+        size = self.owned[slot] if self.in_use[slot] < 0 else 0
         self.room_at[step] = self.memory.earliest(pool, size) if size else self.in_use[slot]
         ready = max(self.written[source], self.room_at[step], 0)
         start = self.starts[step] = self.idle.insert(self.steps.step_engine[step], ready, length)
@@ -86,11 +87,8 @@ class StepTimer:
 
     def time_part(self, step: int, length: int) -> None:
         op, part = self.steps.step_op[step], self.steps.step_part[step]
-        first, outputs, end = (
-            self.tables.first_use[op],
-            self.tables.first_output[op],
-            self.tables.first_use[op + 1],
-        )
+        first, end = self.tables.first_use[op], self.tables.first_use[op + 1]
+        outputs = self.tables.first_output[op]
         ready = self.room_at[step] = self.room_for_outputs(op, step) if part == 0 else 0
         for use in range(first, outputs):
             ready = max(ready, self.written[self.steps.slot_of(use, part)])
