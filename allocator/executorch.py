@@ -12,7 +12,7 @@ from allocator.problem.workload import Tensor
 __all__ = ["plan_memory"]
 
 _DEFAULT_ARENA = 1
-"""Arena 0 is ExecuTorch's own, for constants."""
+"""The first arena that is planned. Arena 0 is ExecuTorch's own, for constants."""
 _UNPLANNED_BASE = (
     "it is an alias of a tensor that is not planned here, such as a constant, a view, or an input with "
     "alloc_graph_input=False; have that tensor planned, or remove the alias"

@@ -5,7 +5,7 @@ import textwrap
 
 _LONGEST_IDENTIFIER = 96
 _LONGEST_STRING = 4095
-"""In bytes. C99 promises no more."""
+"""The most bytes in a string literal. C99 promises no more."""
 _COMMENT_WIDTH = 96
 
 

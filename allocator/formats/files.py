@@ -14,7 +14,7 @@ FileName: TypeAlias = str | os.PathLike[str]
 
 MOST_TEXT_BYTES = 2**29
 MOST_MODEL_BYTES = 2**31
-"""Neither a FlatBuffer nor a protocol buffer can be larger."""
+"""The largest model file. Neither a FlatBuffer nor a protocol buffer can be larger."""
 
 
 def name_of(path: FileName) -> str:
@@ -70,7 +70,7 @@ def _check_size(size: int, limit: int) -> None:
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    """Decodes UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     encoding = json.detect_encoding(data)
     try:
         return data.decode(encoding, errors)
@@ -98,12 +98,12 @@ def is_same_file(path: FileName, other: FileName | int) -> bool:
 
 
 def write_atomically(path: FileName, data: bytes | str) -> None:
-    """Readers see the old file or the whole new one. Text is written as UTF-8."""
+    """Writes a file so that readers see the old one or the whole new one. Text is written as UTF-8."""
     write_together({name_of(path): data})
 
 
 def write_together(contents: Mapping[str, bytes | str]) -> None:
-    """As `write_atomically`, and no file is replaced until all are written in full."""
+    """Writes several files atomically, and replaces none until all are written in full."""
     with ExitStack() as cleanup:
         drafts = []
         for path, data in contents.items():
@@ -139,7 +139,7 @@ def _destination(path: FileName) -> Path:
 
 
 def _replaceable(target: Path) -> bool:
-    """A named pipe or a device is written to, not replaced."""
+    """Whether a file can be replaced. A named pipe or a device is written to instead."""
     return target.is_file() or not target.exists()
 
 

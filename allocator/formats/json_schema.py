@@ -56,7 +56,7 @@ def plan_schema() -> Schema:
 
 
 def target_schema() -> Schema:
-    """A file may take its name from the file's, and any other key from a variant."""
+    """The schema of a hardware model. Its name may come from its file, and other keys from a variant."""
     schema, variant = _document("hardware model", Target), _object(Target, {}, strict=True)
     listed = {"type": "array", "items": {"$ref": "#/$defs/Variant"}}
     variants = _optional("Named variants, which add to the chip or override it.", listed)

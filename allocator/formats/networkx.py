@@ -52,7 +52,7 @@ def from_networkx(graph: "nx.Graph[Any]", **instance_fields: Any) -> Instance:
     if len(graph) > MOST_TENSORS + MOST_OPS:
         cause = f"the limits are {MOST_TENSORS:,} tensors and {MOST_OPS:,} ops"
         raise InputError(f"the graph has {len(graph):,} nodes, and {cause}")
-    reader = _Reader(graph)
+    reader = _GraphReader(graph)
     document = {**reader.pick(graph.graph, _INSTANCE_KEYS, "the graph"), **instance_fields}
     instance = from_document({**document, **reader.workload()})
     if reader.ignored:
@@ -61,7 +61,7 @@ def from_networkx(graph: "nx.Graph[Any]", **instance_fields: Any) -> Instance:
     return instance
 
 
-class _Reader:
+class _GraphReader:
     def __init__(self, graph: "nx.Graph[Any]") -> None:
         self._graph = graph
         self._tensors: dict[str, Attributes] = {}
@@ -70,7 +70,7 @@ class _Reader:
         self.ignored: set[str] = set()
 
     def pick(self, attributes: Mapping[Any, Any], keys: Collection[str], place: str) -> Attributes:
-        """Graphs carry colours and labels, so an unknown attribute is refused only if it looks misspelt."""
+        """The known attributes. Graphs carry labels, so another is refused only if it looks misspelt."""
         for key in attributes:
             if key not in keys and repr(key) not in self.ignored:
                 if near := get_close_matches(str(key), keys, 1, 0.8):
@@ -147,5 +147,5 @@ class _Reader:
 
 
 def _joined(names: object, *more: str) -> object:
-    """Anything but a list is left for the instance to refuse."""
+    """A list of names with more added. Anything but a list is left for the instance to refuse."""
     return [*(names or ()), *more] if isinstance(names, list | tuple | None) else names

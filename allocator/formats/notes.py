@@ -12,7 +12,7 @@ def notes_of(instance: Instance) -> list[str]:
 
 
 def why_unreliable(instance: Instance) -> str | None:
-    """`meta["unreliable"]`: why the instance may not show all the memory that its model touches."""
+    """Why the instance may not show all the memory that its model touches, from `meta["unreliable"]`."""
     reason = _meta(instance).get("unreliable")
     return reason if isinstance(reason, str) else None
 

@@ -22,7 +22,7 @@ def piece_offsets(shape: Sequence[int], axis: int, sizes: Sequence[int]) -> list
 
 
 def slice_offset(shape: Sequence[int], begin: Sequence[int], counts: Sequence[int]) -> int | None:
-    """In elements, where a slice with unit strides starts. `None` unless it is contiguous."""
+    """The element at which a slice with unit strides starts. `None` unless the slice is contiguous."""
     if not len(shape) == len(begin) == len(counts):
         return None
     first = next((axis for axis, count in enumerate(counts) if count > 1), len(shape))
@@ -35,7 +35,7 @@ def slice_offset(shape: Sequence[int], begin: Sequence[int], counts: Sequence[in
 
 
 def with_views(instance: Instance, views: Mapping[str, Sequence[View]], *, noted: bool = True) -> Instance:
-    """By op. Those of constants, states and empty tensors are left out."""
+    """The instance with these views, by op, but for those of constants, states and empty tensors."""
 
     def usable(name: str) -> bool:
         tensor = instance.tensor_named.get(name)
@@ -46,13 +46,14 @@ def with_views(instance: Instance, views: Mapping[str, Sequence[View]], *, noted
         return replace(op, views=own, overlaps=()) if own else op
 
     ops = list(map(viewed, instance.ops or ()))
-    return with_notes(replace(instance, ops=ops), *[VIEWS_NOTE] * (noted and any(op.views for op in ops)))
+    instance = replace(instance, ops=ops)
+    return with_notes(instance, VIEWS_NOTE) if noted and instance.has_views else instance
 
 
 def with_windows(
     instance: Instance, rows: Mapping[str, int], windows: Mapping[str, Mapping[str, Window]]
 ) -> Instance:
-    """`windows` is by op and input. A tensor gets its `rows` only if a window needs them."""
+    """The instance with these windows, by op and input. A tensor gets `rows` only if a window needs them."""
     ops, needed = [], set[str]()
     for op in instance.ops or ():
         own = windows.get(op.name, {}) if len(op.outputs) == 1 and op.outputs[0].tensor in rows else {}
@@ -61,15 +62,14 @@ def with_windows(
             for name, each in own.items()
             if name in rows and instance.kinds[name] not in ("constant", "state")
         }
-        needed.update(own, [op.outputs[0].tensor] if own else [])
+        if own:
+            needed.update([*own, op.outputs[0].tensor])
         ops.append(replace(op, inputs=[replace(o, window=own.get(o.tensor)) for o in op.inputs]))
     tensors = [replace(t, rows=rows[t.name]) if t.name in needed else t for t in instance.tensors]
     return replace(instance, tensors=tensors, ops=ops)
 
 
 def with_notes(instance: Instance, *notes: str) -> Instance:
-    return (
-        replace(instance, meta={**(instance.meta or {}), "notes": [*notes_of(instance), *notes]})
-        if notes
-        else instance
-    )
+    if not notes:
+        return instance
+    return replace(instance, meta={**(instance.meta or {}), "notes": [*notes_of(instance), *notes]})

@@ -118,9 +118,8 @@ class Program:
                 moves[self.buffers[command.destination].pool, "write", high - low, None, 1] += 1
                 continue
             for name, each in zip(touched(command), self.work(command).transfers, strict=True):
-                moves[
-                    self.buffers[name].pool, each.operand.way, each.size, each.operand.run, each.passes
-                ] += 1
+                pool = self.buffers[name].pool
+                moves[pool, each.operand.way, each.size, each.operand.run, each.passes] += 1
         totals = defaultdict[str, Fraction](Fraction)
         for (pool, way, size, run, passes), count in moves.items():
             totals[pool] += count * cost.busy_cycles(chip, chip.pool_named[pool], way, size, run, passes)

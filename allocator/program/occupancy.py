@@ -20,7 +20,7 @@ from allocator.problem.workload import ALWAYS_LIVE, Tensor
 from allocator.program.lowered import Program, touched
 
 
-class LiveInterval(NamedTuple):
+class Holding(NamedTuple):
     """A buffer holds the offsets `[low, high)` of its pool over the moments `[start, end)`."""
 
     buffer: Buffer
@@ -33,7 +33,7 @@ class LiveInterval(NamedTuple):
 class Fullest(NamedTuple):
     moment: int
     load: int
-    intervals: list[LiveInterval]
+    intervals: list[Holding]
 
 
 class Occupancy:
@@ -50,11 +50,11 @@ class Occupancy:
         """By pool, the buffers that have bytes but no time: only conflicts keep them apart."""
         self.spans = _spans(commands or ())
         """The moments at which each command starts and ends."""
-        self.shared: defaultdict[str, list[LiveInterval]] = defaultdict(list)
+        self.shared: defaultdict[str, list[Holding]] = defaultdict(list)
         """By pool, where an op writes an output over an input, or views share bytes."""
         self._buffers, self._commands = Columns.of(Buffer, buffers), commands or ()
         self._held: defaultdict[str, Sequence[IntArray]] = defaultdict(lambda: _table([], []))
-        """By pool, an array for each field of its intervals, in which a buffer is an index."""
+        """Each pool's intervals, as an array for each field, in which a buffer is an index."""
         self.horizon = (0, max(2 * len(self._commands) - 1, 1))
         if commands is None:
             self._add_live_ranges(instance.columns)
@@ -64,13 +64,13 @@ class Occupancy:
             for pool, intervals in self._graph_intervals(program).items():
                 self._held[pool] = _table([row_of[each.buffer.name] for each in intervals], intervals)
 
-    def intervals(self, pool: str, moment: int | None = None) -> list[LiveInterval]:
+    def intervals(self, pool: str, moment: int | None = None) -> list[Holding]:
         """All that a pool holds, or what it holds at one moment."""
         owners, *sides = self._held[pool]
         if moment is not None:
             now = (sides[0] <= moment) & (moment < sides[1])
             owners, sides = owners[now], [side[now] for side in sides]
-        return list(map(LiveInterval, self._buffers.take(owners), *(side.tolist() for side in sides)))
+        return list(map(Holding, self._buffers.take(owners), *(side.tolist() for side in sides)))
 
     def loads(self, pool: str) -> tuple[IntArray, IntArray]:
         """The moments at which the pool's load may change, and the load from each on.
@@ -84,7 +84,8 @@ class Occupancy:
         ):
             moments += [starts, ends]
             changes += [sign * (highs - lows), sign * (lows - highs)]
-        order = np.argsort(times := np.concatenate(moments), kind="stable")
+        times = np.concatenate(moments)
+        order = np.argsort(times, kind="stable")
         times, loads = times[order], np.concatenate(changes)[order].cumsum()
         is_last = np.append(times[:-1] != times[1:], True)
         return times[is_last], loads[is_last]
@@ -101,7 +102,7 @@ class Occupancy:
         return [(command.op, start, end) for command, (start, end) in spans if isinstance(command, OpCommand)]
 
     def op_near(self, moment: int) -> tuple[str, str] | None:
-        """`at` and an op that is running, or else `before` the next op, or else `after` the last."""
+        """Places a moment: `at` a running op, or else `before` the next, or else `after` the last."""
         ops = self._op_spans
         if running := [op for op, start, end in ops if start <= moment < end]:
             return "at", running[-1]
@@ -110,32 +111,30 @@ class Occupancy:
         return ("after", ops[-1][0]) if ops else None
 
     def _add_live_ranges(self, tensors: Columns[Tensor]) -> None:
-        buffers, (starts, ends) = self._buffers, tensors.spans("live")
+        buffers = self._buffers
+        starts, ends = tensors.spans("live")
         if (timed := starts < ends).any():
             self.horizon = int(starts[timed].min()), int(ends[timed].max())
         rows, sizes = tensors.find(buffers.values("tensor")), buffers.array("size")
         always = tensors.having("kind", ALWAYS_LIVE)[rows]
-        starts, ends = (
-            np.where(always, self.horizon[0], starts[rows]),
-            np.where(always, self.horizon[1], ends[rows]),
-        )
+        starts = np.where(always, self.horizon[0], starts[rows])
+        ends = np.where(always, self.horizon[1], ends[rows])
         gapped, gaps = np.flatnonzero(tensors.given("gaps")[rows] & ~always), tensors.sparse("gaps")
         own_gaps = dict(zip(gapped.tolist(), map(gaps.__getitem__, rows[gapped].tolist()), strict=True))
         owners, *times, lows, highs = holdings(starts, ends, sizes, own_gaps)
-        offsets, (samples, pools) = buffers.array("offset")[owners], buffers.groups("pool")
+        offsets = buffers.array("offset")[owners]
+        samples, pools = buffers.groups("pool")
         table = owners, *times, offsets + lows, offsets + highs
         for number, sample in enumerate(samples):
             own = pools[owners] == number if samples[1:] else slice(None)
             self._held[sample.pool] = [column[own] for column in table]
             self.timeless[sample.pool] = buffers.take((pools == number) & (starts == ends) & (sizes > 0))
 
-    def _graph_intervals(self, program: Program) -> Mapping[str, list[LiveInterval]]:
+    def _graph_intervals(self, program: Program) -> Mapping[str, list[Holding]]:
         """Lists what each pool holds, and adds what is shared to `shared`."""
-        by_pool = defaultdict[str, list[LiveInterval]](list)
-        instance, buffers = (
-            program.instance,
-            {name: each for name, each in program.buffers.items() if each.size},
-        )
+        by_pool = defaultdict[str, list[Holding]](list)
+        instance = program.instance
+        buffers = {name: each for name, each in program.buffers.items() if each.size}
         held = {name: [0, 0] for name, kind in instance.kinds.items() if kind in ("input", *ALWAYS_LIVE)}
         over: list[tuple[str, list[int]]] = []
         for command, (start, end) in zip(self._commands, self.spans, strict=True):
@@ -145,7 +144,7 @@ class Occupancy:
                     over.append((refilled, held.pop(refilled)))  # Its bytes were free since their last use.
             elif instance.op_named[command.op].overlaps and not command.rows:
                 for buffer, low, high in _overlapping(command, buffers):
-                    self.shared[buffer.pool].append(LiveInterval(buffer, start, end, low, high))
+                    self.shared[buffer.pool].append(Holding(buffer, start, end, low, high))
             for name in touched(command):
                 span = held.setdefault(name, [start, end])
                 span[1] = max(span[1], end)
@@ -155,12 +154,13 @@ class Occupancy:
         for name, (start, end) in [*over, *held.items()]:
             if (found := buffers.get(name)) and name in striped and held[name] == [start, end]:
                 at_start = name == found.tensor and instance.held_at_start(name) and start == 0
-                since, until = 0 if at_start else None, end if name in instance.kept else None
+                since = 0 if at_start else None
+                until = end if name in instance.kept else None
                 uses = [use for use in striped[name] if use[2] >= start]
                 by_pool[found.pool] += _striped_intervals(found, uses, since, until)
             elif found and start < end:
                 by_pool[found.pool].append(
-                    LiveInterval(found, start, end, found.offset, found.offset + found.size)
+                    Holding(found, start, end, found.offset, found.offset + found.size)
                 )
         viewed = {
             name for op in instance.ops or () for view in op.views for name in (view.input, view.output)
@@ -186,20 +186,22 @@ class Occupancy:
             if tensor.rows and buffer.size == tensor.size and tensor.kind not in ALWAYS_LIVE:
                 uses[name] = []
         for command, moments in zip(commands, self.spans, strict=True):
-            for access in program.accesses(command) if not uses.keys().isdisjoint(touched(command)) else ():
+            if uses.keys().isdisjoint(touched(command)):
+                continue
+            for access in program.accesses(command):
                 if access.buffer.name in uses:
                     uses[access.buffer.name].append((*access.span, *moments))
         return uses
 
 
-def _table(owners: ArrayLike, intervals: Sequence[LiveInterval]) -> list[IntArray]:
+def _table(owners: ArrayLike, intervals: Sequence[Holding]) -> list[IntArray]:
     sides = np.array([each[1:] for each in intervals], dtype=np.int64).reshape(-1, 4)
     return [np.asarray(owners, dtype=np.int64), *sides.T]
 
 
 def _striped_intervals(
     buffer: Buffer, uses: Sequence[tuple[int, int, int, int]], since: int | None, until: int | None
-) -> Iterator[LiveInterval]:
+) -> Iterator[Holding]:
     """A whole buffer's bytes, each live from its first use to its last, or else `since` and `until`."""
     edges = np.unique([0, buffer.size, *(edge for use in uses for edge in use[:2])])
     born, used = np.full((2, len(edges) - 1), -1 if since is None else since)
@@ -211,13 +213,13 @@ def _striped_intervals(
     for (start, end), run in groupby(zip(times, pairwise(edges.tolist()), strict=True), key=itemgetter(0)):
         spans = [span for _, span in run]
         if 0 <= start < end:
-            yield LiveInterval(buffer, start, end, buffer.offset + spans[0][0], buffer.offset + spans[-1][1])
+            yield Holding(buffer, start, end, buffer.offset + spans[0][0], buffer.offset + spans[-1][1])
 
 
-def _aliased(intervals: Sequence[LiveInterval], overlaps: Sequence[LiveInterval]) -> list[LiveInterval]:
+def _aliased(intervals: Sequence[Holding], overlaps: Sequence[Holding]) -> list[Holding]:
     """Where and when a buffer holds bytes that an earlier one holds too, other than by an overlap."""
     found, counted = [], {(each.start, each.low) for each in overlaps}
-    waiting, covering = sorted(intervals, key=lambda each: each.low, reverse=True), list[LiveInterval]()
+    waiting, covering = sorted(intervals, key=lambda each: each.low, reverse=True), list[Holding]()
     for low, high in pairwise(sorted({edge for each in intervals for edge in (each.low, each.high)})):
         covering, until = [each for each in covering if each.high > low], -1
         while waiting and waiting[-1].low <= low:
@@ -228,7 +230,7 @@ def _aliased(intervals: Sequence[LiveInterval], overlaps: Sequence[LiveInterval]
                 and (each.start, low) not in counted
                 and (each.start, each.low) not in counted
             ):
-                found.append(LiveInterval(each.buffer, each.start, min(each.end, until), low, high))
+                found.append(Holding(each.buffer, each.start, min(each.end, until), low, high))
             until = max(until, each.end)
     return found
 

@@ -14,7 +14,8 @@ def traffic(instance: Instance, plan: Plan) -> tuple[Traffic, ...]:
     spills = _spills(instance, plan, program.commands) if program.commands else set()
     for index, copy in enumerate(program.commands):
         if isinstance(copy, CopyCommand):
-            (low, high), path = program.copied(copy), program.path(copy)
+            low, high = program.copied(copy)
+            path = program.path(copy)
             sizes[path.source, path.destination].append((high - low, high - low if index in spills else 0))
     return tuple(
         Traffic(*ends, len(each), *map(sum, zip(*each, strict=True))) for ends, each in sizes.items()

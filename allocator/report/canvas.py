@@ -16,7 +16,7 @@ _NARROW, _WIDE = frozenset(" .,:;'|!iljtfrI[]()"), frozenset("mwMW%@…")
 
 
 def text_width(text: str, size: float) -> float:
-    """An estimate, on the generous side: the font is the reader's."""
+    """A generous estimate of a text's width, since the font is the reader's."""
 
     def ems(character: str) -> float:
         if character in _NARROW:
@@ -39,14 +39,14 @@ def fitted(text: str, width: float, size: float, least: int = 14) -> str:
 
 
 class Drawing:
-    """A `fill` or `stroke` is a colour or a key of `INKS`. `_` in an attribute's name is written `-`."""
+    """An SVG picture. A `fill` or `stroke` is a colour or a key of `INKS`; `_` in a name becomes `-`."""
 
     def __init__(self, title: str) -> None:
         self._title = title
         self._parts: list[str] = []
 
     def add(self, tag: str, content: str = "", /, **attributes: str | float) -> None:
-        """`content` is markup."""
+        """Adds an element, whose `content` is markup."""
         self._parts.append(_element(tag, content, attributes))
 
     def rect(

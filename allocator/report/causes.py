@@ -9,11 +9,11 @@ from allocator.problem.plan import Explanation, OpCommand, Plan
 from allocator.program.occupancy import Fullest, Occupancy
 
 ExplainSize: TypeAlias = Callable[[Instance, Plan, Occupancy, str], Explanation]
-"""Says what sets the size of a pool. The caller passes it in, since pictures may not import the analysis."""
+"""A function that says what sets a pool's size. It is passed in, since pictures may not import it."""
 
 
 class Cause(NamedTuple):
-    """`buffers` and `commands` are indices into the plan's. The largest buffer comes first."""
+    """What sets a pool's size, with indices into the plan's buffers, largest first, and commands."""
 
     text: str
     buffers: list[int]

@@ -25,7 +25,7 @@ def render(
     title: str | None = None,
     explain: ExplainSize | None = None,
 ) -> str:
-    """`baseline` is a solver's name and its plan, to draw beside this one.
+    """A plan's page. `baseline` is a solver's name and its plan, to draw beside this one.
 
     `title` takes the place of the instance's name. With `explain`, each pool says what sets its size.
     """
@@ -57,7 +57,7 @@ def _source(name: str) -> str:
 
 
 def _column(heading: str, scene: Scene) -> dict[str, object]:
-    """Named tuples become rows. Roles, fills and pools are listed once, since 60,000 items share them."""
+    """A scene as data for the script. Roles, fills and pools are listed once, since many items share them."""
     distinct = dict.fromkeys((i.role, i.fill, i.pool) for i in scene.items)
     looks = {look: index for index, look in enumerate(distinct)}
     return {

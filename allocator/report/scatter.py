@@ -19,7 +19,7 @@ _MARKERS = (
     "m0-5.5l5 9h-10z",
     "m0 5.5l5-9h-10z",
 )
-"""Shapes as well as colours tell the series apart."""
+"""The shapes of the markers, which tell the series apart as well as colours do."""
 
 
 class _Scale:
@@ -61,7 +61,7 @@ def render(
     log_x: bool = False,
     steps: bool = False,
 ) -> str:
-    """With `steps`, each series is joined as a front: its y holds until the next x.
+    """Plots each series of points. With `steps`, it is joined as a front: its y holds until the next x.
 
     Points that are not finite are left out. On a log scale, 0 is drawn at the least positive value.
     """

@@ -14,18 +14,18 @@ from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, CopyCommand, Explanation, OpCommand, Plan
 from allocator.program.lowered import touched
-from allocator.program.occupancy import LiveInterval, Occupancy, stream_buffers
+from allocator.program.occupancy import Holding, Occupancy, stream_buffers
 from allocator.program.traffic import busy_shares
 from allocator.report.causes import Cause, ExplainSize, cause_of
 from allocator.report.columns import side_by_side
 from allocator.report.summary import overloads
 from allocator.report.tables import percent
 from allocator.report.theme import FILLS, shade
-from allocator.report.timeline import Bar, Timeline
+from allocator.report.timeline import Bar, TimeAxis
 
 _HEADROOM = 1.04
 _FARTHEST_CAPACITY = 2
-"""In sizes of the pool. A line any farther up would squash the buffers."""
+"""The highest capacity that is drawn, in sizes of the pool. One higher would squash the buffers."""
 _ROLES = {"input": "input or output", "output": "input or output", "constant": "constant", "state": "state"}
 _FIRST_HALF = re.compile(r"(?<![a-z])half0(?!\d)")
 
@@ -59,7 +59,7 @@ class Mark(NamedTuple):
     offset: int
 
 
-class Block(NamedTuple):
+class CommandBox(NamedTuple):
     """A command or the stall before it, with the items that it touches and the commands that it waits for."""
 
     start: int
@@ -94,7 +94,7 @@ class Panel:
 @dataclass(frozen=True)
 class Lane:
     name: str
-    blocks: list[Block]
+    blocks: list[CommandBox]
 
 
 @dataclass(frozen=True)
@@ -104,11 +104,11 @@ class Scene:
     figures: list[tuple[str, str]]
     remarks: list[str]
     unit: str
-    """Of the time axis; empty if no buffer has a time."""
+    """The unit of the time axis. It is empty if no buffer has a time."""
     start: float
     timed_end: float
     end: float
-    """Buffers that have no live range lie between `timed_end` and here."""
+    """The end of the axis. Buffers that have no live range lie between `timed_end` and here."""
     items: list[Item]
     pairs: list[tuple[int, int]]
     refills: dict[int, list[int]]
@@ -119,11 +119,11 @@ class Scene:
 
 
 def scene_of(instance: Instance, plan: Plan, explain: ExplainSize | None = None) -> Scene:
-    """A plan that was not found is drawn from its explanation."""
+    """The scene of a plan. One that was not found is drawn from its explanation."""
     fault = None if plan.found else plan.explanation or Explanation(text=plan.reason or "")
     drawn = plan if fault is None else fault.overflowing_plan or _sketch(instance, fault)
     occupancy = Occupancy(instance, drawn.buffers, drawn.commands)
-    timeline = Timeline(instance, drawn, occupancy)
+    timeline = TimeAxis(instance, drawn, occupancy)
     index = {buffer.name: i for i, buffer in enumerate(drawn.buffers)}
     pairs = [(index[first], index[second]) for first, second in _double_buffers(drawn)]
     items = _items(instance, drawn, pairs, fault)
@@ -148,12 +148,13 @@ def scene_of(instance: Instance, plan: Plan, explain: ExplainSize | None = None)
         Lane(printable(engine), list(_blocks(bars, timeline, items, index, fault)))
         for engine, bars in timeline.lanes().items()
     ]
+    unit = f"{timeline.unit} since {timeline.origin:,}" if timeline.origin else timeline.unit
     return Scene(
         title=printable(instance.name or "Memory plan"),
         status=plan.status,
         figures=_figures(plan),
         remarks=[printable(text) for text in _remarks(instance, plan, drawn, timeless=timed_end < end)],
-        unit=(timeline.unit + f" since {timeline.origin:,}" * bool(timeline.origin)) * timed,
+        unit=unit if timed else "",
         start=start,
         timed_end=timed_end,
         end=end,
@@ -167,7 +168,7 @@ def scene_of(instance: Instance, plan: Plan, explain: ExplainSize | None = None)
 
 
 def _sketch(instance: Instance, fault: Explanation) -> Plan:
-    """With no plan to show: the tensors at fault, at their pins or else one above the other."""
+    """A stand-in for a missing plan: the tensors at fault, at their pins or else one above the other."""
     tensors = [instance.tensor_named[name] for name in fault.tensors]
     pinned = all(tensor.offset is not None for tensor in tensors)
     buffers, top = [], 0
@@ -200,7 +201,8 @@ def _items(
             kind = whole.kind if instance.ops is None else instance.kinds[whole.name]
             tensor, role = "", _ROLES.get(kind or "", "tensor")
         else:
-            tensor, role = printable(whole.name), "single buffer" if buffer.size < whole.size else "copy"
+            tensor = printable(whole.name)
+            role = "single buffer" if buffer.size < whole.size else "copy"
         role = "ring" if buffer.ring else role
         name, fill = printable(buffer.name), shade(role, turns[role])
         items.append(Item(name, tensor, role, fill, printable(buffer.pool), buffer.offset, buffer.size))
@@ -220,13 +222,13 @@ def _panel(
     plan: Plan,
     pool: Pool,
     occupancy: Occupancy,
-    timeline: Timeline,
+    timeline: TimeAxis,
     index: dict[str, int],
     timeless: tuple[float, float],
     busy: float | None,
     explain: ExplainSize | None,
 ) -> Panel:
-    def boxed(intervals: Sequence[LiveInterval]) -> list[Box]:
+    def boxed(intervals: Sequence[Holding]) -> list[Box]:
         return [
             Box(timeline.at(start), timeline.at(end), low, high, index[buffer.name])
             for buffer, start, end, low, high in intervals
@@ -244,7 +246,7 @@ def _panel(
     over = pool.capacity is not None and size > pool.capacity
     static = all(box.start == timeline.start and box.end == timeline.end for box in boxes)
     fullest = occupancy.fullest(pool.name)
-    notes = ["read-only"] * (pool.kind == "constant")
+    notes = ["read-only"] if pool.kind == "constant" else []
     if over:
         notes.append(f"{size - (pool.capacity or 0):,} bytes over")
     elif pool.capacity:
@@ -263,7 +265,7 @@ def _panel(
         name=printable(pool.name),
         note=", ".join(notes),
         base=pool.base,
-        top=max(size, (pool.capacity or 0) * near) * _HEADROOM,
+        top=max(size, (pool.capacity or 0) if near else 0) * _HEADROOM,
         minor=minor,
         marks=[Mark(kind, offset) for kind, offset in offsets.items() if offset is not None],
         fullest=timeline.at(fullest.moment) if fullest.load and not static else None,
@@ -288,11 +290,11 @@ def _bound(plan: Plan, pool: Pool) -> int | None:
 
 def _blocks(
     bars: Sequence[Bar],
-    timeline: Timeline,
+    timeline: TimeAxis,
     items: Sequence[Item],
     index: dict[str, int],
     fault: Explanation | None,
-) -> Iterator[Block]:
+) -> Iterator[CommandBox]:
     turns: dict[str, int] = {}
     for bar in bars:
         command = timeline.commands[bar.command]
@@ -308,11 +310,11 @@ def _blocks(
             source, destination = (items[buffer] for buffer in buffers)
             fill = (destination if destination.tensor or not source.tensor else source).fill
         details = {key: printable(value) for key, value in timeline.details(bar).items()}
-        yield Block(bar.start, bar.end, name, bar.kind, fill, details, buffers, bar.command, waits)
+        yield CommandBox(bar.start, bar.end, name, bar.kind, fill, details, buffers, bar.command, waits)
 
 
 def _refills(
-    timeline: Timeline, occupancy: Occupancy, index: dict[str, int], rings: Collection[str]
+    timeline: TimeAxis, occupancy: Occupancy, index: dict[str, int], rings: Collection[str]
 ) -> dict[int, list[int]]:
     fills: dict[int, list[int]] = {}
     for command, (start, _) in zip(timeline.commands, occupancy.spans, strict=True):
@@ -363,7 +365,7 @@ def _legend(
     present |= {shade("shared bytes", 0) for panel in panels if panel.overlaps}
     present |= {block.fill for lane in lanes for block in lane.blocks}
     return [
-        (role, fills[: 1 + (role == "double buffer")])
+        (role, fills[: 2 if role == "double buffer" else 1])
         for role, fills in FILLS.items()
         if present.intersection(fills)
     ]

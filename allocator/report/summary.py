@@ -101,7 +101,8 @@ def _peak(instance: Instance, plan: Plan) -> str:
 
 
 def _arena(figures: TflmArena) -> list[tuple[str, str]]:
-    basis, stock = "measured" if figures.measured else "an estimate", "with the runtime's own planner"
+    basis = "measured" if figures.measured else "an estimate"
+    stock = "with the runtime's own planner"
     facts = [
         ("Arena", f"{figures.arena:,} bytes for the interpreter ({basis}); {figures.stock_arena:,} {stock}"),
         ("Head", f"{figures.head:,} bytes, the part that --capacity limits; {figures.stock_head:,} {stock}"),
@@ -112,31 +113,34 @@ def _arena(figures: TflmArena) -> list[tuple[str, str]]:
 
 
 def objective_advice(instance: Instance, plan: Plan) -> list[str]:
-    """Where memory is limited anyway, the default weights pay cycles for bytes that nothing else uses."""
+    """Advises another objective where memory is limited anyway, so the default pays cycles for nothing."""
     limited = any(pool.capacity is not None and pool.peak_weight for pool in instance.pools)
     advice = (
         "The default objective makes a byte worth a cycle. For the fastest plan that fits the capacities, "
         "give --objective cycles."
     )
-    return [advice] * bool(limited and plan.cycles and instance.objective == DEFAULT_WEIGHTS)
+    return [advice] if limited and plan.cycles and instance.objective == DEFAULT_WEIGHTS else []
 
 
 def _pools(instance: Instance, plan: Plan) -> str:
     shares = busy_shares(instance, plan)
-    rows = [["Pool", "Size", "Capacity", "Used", *["Busy"] * bool(shares), ""]]
+    rows = [["Pool", "Size", "Capacity", "Used", "Busy", ""]]
     for pool in instance.pools:
         size, weight = plan.pools.get(pool.name, 0), pool.peak_weight
+        remark = f"weight {number(weight)}" if weight else "not part of the peak"
         rows.append(
             [
                 pool.name,
                 number(size),
                 "unbounded" if pool.capacity is None else number(pool.capacity),
                 f"{size / pool.capacity:.1%}" if pool.capacity else "-",
-                *[f"{shares[pool.name]:.1%}" if pool.name in shares else "-"] * bool(shares),
-                "" if weight == 1 else f"weight {number(weight)}" if weight else "not part of the peak",
+                f"{shares[pool.name]:.1%}" if pool.name in shares else "-",
+                "" if weight == 1 else remark,
             ]
         )
-    return aligned(rows, "<>>>" + ">" * bool(shares) + "<")
+    if not shares:
+        return aligned([[*row[:4], row[5]] for row in rows], "<>>><")
+    return aligned(rows, "<>>>><")
 
 
 def overloads(instance: Instance, plan: Plan) -> list[str]:

@@ -21,7 +21,7 @@ _LANE_HEIGHT = 24
 _MOST_LANES = 16
 _MOST_BOXES = 1500
 _MOST_BLOCKS = 800
-"""These many are drawn one by one. The smallest of the rest merge into one shape."""
+"""How many boxes and blocks are drawn one by one. The smallest of the rest merge into one shape."""
 _MOST_RUNS = 4000
 _MOST_REMARK_LINES = 7
 _LINES: dict[str, dict[str, str | float]] = {
@@ -32,7 +32,7 @@ _LINES: dict[str, dict[str, str | float]] = {
 }
 
 
-class _Shape(NamedTuple):
+class _Rectangle(NamedTuple):
     x: float
     y: float
     width: float
@@ -59,7 +59,8 @@ class _Still:
         major = sum(not panel.minor for panel in scene.panels)
         for panel in scene.panels:
             self._panel(panel, 64 if panel.minor and major else max(72, 300 // max(major, 1)))
-        self._y += 12 * bool(scene.lanes)
+        if scene.lanes:
+            self._y += 12
         for lane in scene.lanes[:_MOST_LANES]:
             self._lane(lane)
         if scene.panels or scene.lanes:
@@ -100,7 +101,7 @@ class _Still:
             item, left = items[index], self._x(start)
             tip = f"{item.name[-80:]}: {item.size:,} bytes at {item.offset:,}"
             width = self._x(end) - left
-            shapes.append(_Shape(left, y(high), width, y(low) - y(high), item.fill, item.name, tip))
+            shapes.append(_Rectangle(left, y(high), width, y(low) - y(high), item.fill, item.name, tip))
         shown = self._shapes(shapes, _MOST_BOXES // len(self._scene.panels), height, len(self._scene.panels))
         for start, end, low, high, _ in panel.overlaps[: _MOST_BOXES // len(self._scene.panels)]:
             frame = self._x(start), y(high), self._x(end) - self._x(start), y(low) - y(high)
@@ -121,7 +122,7 @@ class _Still:
     def _caption(self, panel: Panel) -> None:
         svg, x, y = self._svg, float(_RIGHT), self._y + 23
         for kind, offset in reversed(panel.marks):
-            label = f"{kind} {offset:,}" + " ↑" * (offset > panel.top)
+            label = f"{kind} {offset:,} ↑" if offset > panel.top else f"{kind} {offset:,}"
             x -= text_width(label, 11) * 1.04
             svg.text(x, y, label)
             svg.add("path", d=f"M{x - 26:.2f} {y - 4}h20", **_LINES[kind])
@@ -137,8 +138,8 @@ class _Still:
         lines = "".join(f"M{self._x(time):.2f} {self._y:g}v{height}" for time, _ in self._ticks)
         self._svg.add("path", d=lines, stroke="grid")
 
-    def _shapes(self, shapes: Sequence[_Shape], most: int, height: int, peers: int) -> list[int]:
-        """Returns the indices of those that it drew one by one."""
+    def _shapes(self, shapes: Sequence[_Rectangle], most: int, height: int, peers: int) -> list[int]:
+        """Draws the shapes, and returns the indices of those that it drew one by one."""
 
         def importance(index: int) -> float:
             return max(shapes[index].width, 1) * shapes[index].height
@@ -153,8 +154,8 @@ class _Still:
             self._svg.rect(x + inset, y + inset, *size, tip, fill=fill, rx=5 * inset)
         return shown
 
-    def _labels(self, shapes: Sequence[_Shape]) -> None:
-        """Leaves out a label that would run into another, as it can where buffers overlap."""
+    def _labels(self, shapes: Sequence[_Rectangle]) -> None:
+        """Labels the shapes, but for any label that would run into another, as where buffers overlap."""
         written: list[tuple[float, float, float]] = []
         for shape in shapes:
             size, x, y = min(11, shape.height - 1), shape.x + shape.width / 2, shape.y + shape.height / 2
@@ -166,8 +167,8 @@ class _Still:
                     x, y + size * 0.35, label, size, LABEL, text_anchor="middle", pointer_events="none"
                 )
 
-    def _streams(self, shapes: dict[int, _Shape]) -> None:
-        """A notch where each further slice arrives, and a tie between the halves of each pair."""
+    def _streams(self, shapes: dict[int, _Rectangle]) -> None:
+        """Draws a notch where each further slice arrives, and a tie between the halves of each pair."""
         for item, shape in shapes.items():
             times = self._scene.refills.get(item, ())
             if 0 < len(times) < shape.width / 8 and shape.height > 3:
@@ -178,15 +179,11 @@ class _Still:
             if len(halves) == 2 and min(half.width for half in halves) > 4:
                 meeting = max(half.x for half in halves) + min(5, *(half.width / 2 for half in halves))
                 upper, lower = sorted(halves, key=lambda half: half.y)
-                (x1, y1), (x2, y2) = ends = [
-                    (
-                        min(meeting, upper.x + upper.width - 2),
-                        upper.y + max(upper.height - 6, upper.height / 2),
-                    ),
-                    (min(meeting, lower.x + lower.width - 2), lower.y + min(6, lower.height / 2)),
-                ]
+                x1, x2 = (min(meeting, half.x + half.width - 2) for half in (upper, lower))
+                y1 = upper.y + max(upper.height - 6, upper.height / 2)
+                y2 = lower.y + min(6, lower.height / 2)
                 self._svg.line(x1, y1, x2, y2, "tie", stroke_width=1.5)
-                for x, y in ends:
+                for x, y in ((x1, y1), (x2, y2)):
                     self._svg.add("circle", cx=x, cy=y, r=2.3, fill="tie")
 
     def _lane(self, lane: Lane) -> None:
@@ -195,20 +192,12 @@ class _Still:
         self._svg.text(_LEFT - 8, self._y + 16, name, fill="ink", text_anchor="end")
         shapes = []
         for block in lane.blocks:
-            left, inset = self._x(block.start), 9 if block.kind == "stall" else 2
+            left = self._x(block.start)
+            inset = 9 if block.kind == "stall" else 2
             width = self._x(block.end) - left
             tip = f"{block.name[-80:]}: {number(block.start)} to {number(block.end)}"
-            shapes.append(
-                _Shape(
-                    left,
-                    self._y + inset,
-                    width,
-                    _LANE_HEIGHT - 2 * inset,
-                    block.fill,
-                    block.name,
-                    tip,
-                )
-            )
+            height = _LANE_HEIGHT - 2 * inset
+            shapes.append(_Rectangle(left, self._y + inset, width, height, block.fill, block.name, tip))
         peers = min(len(self._scene.lanes), _MOST_LANES)
         self._labels([shapes[i] for i in self._shapes(shapes, _MOST_BLOCKS // peers, _LANE_HEIGHT, peers)])
         self._y += _LANE_HEIGHT + 3
@@ -219,12 +208,17 @@ class _Still:
         self._y += 14
         for time, label in self._ticks:
             x = self._x(time)
-            anchor = "start" if x < _LEFT + 12 else "end" if x > _RIGHT - 12 else "middle"
+            anchor = "middle"
+            if x < _LEFT + 12:
+                anchor = "start"
+            elif x > _RIGHT - 12:
+                anchor = "end"
             self._svg.text(x, self._y, label, 10, text_anchor=anchor)
         unit, _, origin = self._scene.unit.partition(" ")
         self._svg.text(_LEFT - 8, self._y, unit, 10, text_anchor="end", font_style="italic")
-        self._y += 13 * bool(origin)
-        self._svg.text(_LEFT, self._y, origin, 10, font_style="italic")
+        if origin:
+            self._y += 13
+            self._svg.text(_LEFT, self._y, origin, 10, font_style="italic")
 
     def _legend(self) -> None:
         self._y += 24
@@ -241,15 +235,18 @@ class _Still:
 
     def _remarks(self) -> None:
         hidden = len(self._scene.lanes) - _MOST_LANES
-        remarks = self._scene.remarks + [f"{hidden:,} more engines are not drawn."] * (hidden > 0)
+        remarks = list(self._scene.remarks)
+        if hidden > 0:
+            remarks.append(f"{hidden:,} more engines are not drawn.")
         left = _LEFT if self._scene.panels else MARGIN
-        self._y += 6 * bool(remarks)
+        if remarks:
+            self._y += 6
         for line in textwrap.wrap(" ".join(remarks), 138, max_lines=_MOST_REMARK_LINES, placeholder=" …"):
             self._y += 16
             self._svg.text(left, self._y, line, 11.5, "ink")
 
 
-def _silhouette(shapes: Sequence[_Shape], top: float, height: int, most_runs: int) -> str:
+def _silhouette(shapes: Sequence[_Rectangle], top: float, height: int, most_runs: int) -> str:
     """A path around the cells that the shapes touch, on the finest grid that keeps it short."""
     x, y, width, tall = np.array([shape[:4] for shape in shapes]).T
     cell = 1

@@ -11,14 +11,14 @@ from allocator.problem.plan import Plan
 
 
 def percent(gap: float | None) -> str:
-    """Rounded up, so that only a closed gap reads 0%."""
+    """A gap as a percentage, rounded up so that only a closed gap reads 0%."""
     if gap is None:
         return "-"
     return f"{ceil(Fraction(str(gap)) * 10_000) / 100:.2f}%" if gap else "0%"
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
-    """`sides` has `<` or `>` for each column."""
+    """The rows in aligned columns. `sides` has `<` or `>` for each column."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
 
@@ -34,7 +34,7 @@ def _width(text: str) -> int:
 
 
 def spreadsheet(rows: Sequence[Mapping[str, object]]) -> str:
-    """CSV. Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    """The rows as CSV. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
 
     def cell(value: object) -> object:
         if not isinstance(value, str):
@@ -46,7 +46,7 @@ def spreadsheet(rows: Sequence[Mapping[str, object]]) -> str:
 
 
 def front(plans: Sequence[Plan], pools: Sequence[str]) -> str:
-    """Each point, and how much slower it is than the fastest. Several `pools` get a column each."""
+    """A table of a front's points, and how much slower each is than the fastest. Several `pools` show too."""
     fastest = min(plan.cycles or 0 for plan in plans)
     shown = pools if len(pools) > 1 else ()
     rows = [["Point", "Peak", "Cycles", "Slower by", "Proved", *shown]]

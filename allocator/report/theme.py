@@ -10,11 +10,11 @@ INKS = {
     "bound": ("#12855a", "#4fd19b"),
     "tie": ("#8a4500", "#b35f0b"),
 }
-"""Each on a light page and on a dark one."""
+"""The colours of lines, text and backgrounds, each on a light page and on a dark one."""
 
 OVERLAP_OPACITY = 0.45
 LABEL = "#16202c"
-"""Of text on a fill. Fills are the same on both kinds of page."""
+"""The colour of text on a fill. Fills are the same on both kinds of page."""
 
 FILLS = {
     "tensor": ("#8db8f0", "#aecdf7", "#76a7e8", "#9dc1ee"),
@@ -30,7 +30,7 @@ FILLS = {
     "op": ("#93a5c0", "#b0bfd5"),
     "stall": ("#ec5f59",),
 }
-"""Neighbours take different shades. The shades of a double buffer come in pairs, one for each half."""
+"""The shades of each role, which neighbours take in turn. A double buffer's come in pairs."""
 
 SERIES = ("#2f74d0", "#e07b1a", "#1d9a6c", "#cf4a8c", "#8662d6", "#a38a12", "#1d9cb4", "#d64541", "#7d8896")
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Helvetica, Arial, sans-serif"

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Command, OpCommand, Plan
+from allocator.program.lowered import Program
 from allocator.program.occupancy import Occupancy, cycle_spans
 
 _EXACT_IN_A_FLOAT = 2**48
@@ -23,19 +24,21 @@ class Bar(NamedTuple):
     cause: int | None = None
 
 
-class Timeline:
-    """Counts cycles, unless that would hide most ops; then it counts commands."""
+class TimeAxis:
+    """A plan's time axis. It counts cycles, or commands if cycles would hide most ops."""
 
     def __init__(self, instance: Instance, plan: Plan, occupancy: Occupancy) -> None:
         self.commands = plan.commands or ()
         self._instance, self._spans = instance, occupancy.spans
-        self._pool_of = {buffer.name: buffer.pool for buffer in plan.buffers} if self.commands else {}
+        self._program = Program.of(instance, plan)
         self._starts = [start for start, _ in occupancy.spans]
         self._cycle_at = _cycle_at(self.commands, occupancy.spans)
-        self.unit = "time" if plan.commands is None else "cycles" if self._cycle_at else "commands"
+        self.unit = "cycles" if self._cycle_at else "commands"
+        if plan.commands is None:
+            self.unit = "time"
         first, last = occupancy.horizon
         self.origin = first if abs(first) > _EXACT_IN_A_FLOAT else 0
-        """Taken off each time, so that timestamps keep their precision."""
+        """What is taken off each time, so that timestamps keep their precision."""
         self.start = self.at(first)
         self.end = max(self.at(last), self.start + 1)
 
@@ -45,11 +48,12 @@ class Timeline:
         return bisect_left(self._starts, moment) if self.commands else moment - self.origin
 
     def lanes(self) -> dict[str, list[Bar]]:
-        """The engines that run ops come first. Only they stall: one that copies is merely idle."""
+        """Each engine's bars. Those that run ops come first, and only they stall: the others are idle."""
         computing: dict[str, list[Bar]] = {op.engine: [] for op in self._instance.ops or ()}
         lanes = dict(computing)
         for index, (command, span) in enumerate(zip(self.commands, self._spans, strict=True)):
-            engine, (start, end) = self._engine(command), map(self.at, span)
+            engine = self._program.engine(command)
+            start, end = map(self.at, span)
             lane = lanes.setdefault(engine, [])
             free = lane[-1].end if lane else 0
             if free < start and engine in computing and self.unit == "cycles":
@@ -59,7 +63,7 @@ class Timeline:
         return {engine: bars for engine, bars in lanes.items() if bars}
 
     def name(self, index: int) -> str:
-        """Of the op or of the tensor that is copied, with the number of a part or slice: `conv[2]`."""
+        """The name of a command's op or copied tensor, with the number of a part or slice: `conv[2]`."""
         command = self.commands[index]
         if not isinstance(command, OpCommand):
             number = self._slice_numbers.get((command.tensor, command.slice))
@@ -78,10 +82,11 @@ class Timeline:
         if isinstance(command, OpCommand):
             found = {"reads": ", ".join(command.inputs), "writes": ", ".join(command.outputs)}
         else:
-            low, high = command.slice or (0, self._instance.tensor_named[command.tensor].size)
+            low, high = self._program.copied(command)
+            path = self._program.path(command)
             found = {
-                "from": f"{command.source} in {self._pool_of[command.source]}",
-                "to": f"{command.destination} in {self._pool_of[command.destination]}",
+                "from": f"{command.source} in {path.source}",
+                "to": f"{command.destination} in {path.destination}",
                 "bytes": f"{high - low:,}"
                 + (f", [{low:,}, {high:,}) of the tensor" if command.slice else ""),
             }
@@ -100,12 +105,6 @@ class Timeline:
     def _described(self, index: int) -> str:
         kind = "op" if isinstance(self.commands[index], OpCommand) else "copy of"
         return f"{kind} {self.name(index)} ({index})"
-
-    def _engine(self, command: Command) -> str:
-        if isinstance(command, OpCommand):
-            return self._instance.op_named[command.op].engine
-        pools = self._pool_of[command.source], self._pool_of[command.destination]
-        return self._instance.chip.path_between[pools].engine
 
 
 def _cycle_at(commands: Sequence[Command], spans: Sequence[tuple[int, int]]) -> dict[int, int]:

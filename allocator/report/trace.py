@@ -12,18 +12,18 @@ from allocator.base.text import printable
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 from allocator.program.occupancy import Occupancy
-from allocator.report.timeline import Timeline
+from allocator.report.timeline import TimeAxis
 
 _Event: TypeAlias = dict[str, object]
 _UNITS = {"cycles": "cycle", "commands": "command", "time": "step"}
 
 
 def render(instance: Instance, plan: Plan) -> str:
-    """A track for each engine, an arrow for each wait, and a counter of each pool's load."""
+    """A plan's trace: a track for each engine, an arrow for each wait, and a counter of each pool's load."""
     if not plan.found:
         raise InputError("there is no plan to make a trace of")
     occupancy = Occupancy(instance, plan.buffers, plan.commands)
-    timeline = Timeline(instance, plan, occupancy)
+    timeline = TimeAxis(instance, plan, occupancy)
     title = f"{instance.name or 'plan'} (1 µs is 1 {_UNITS[timeline.unit]})"
     events: list[_Event] = [
         {"ph": "M", "name": "process_name", "args": {"name": printable(title)}},
@@ -34,7 +34,7 @@ def render(instance: Instance, plan: Plan) -> str:
     return f'{{"traceEvents": [\n{lines}\n]}}\n'
 
 
-def _commands(timeline: Timeline) -> Iterator[_Event]:
+def _commands(timeline: TimeAxis) -> Iterator[_Event]:
     places: dict[int, _Event] = {}
     for track, (engine, bars) in enumerate(timeline.lanes().items(), 2):
         yield {"ph": "M", "tid": track, "name": "thread_name", "args": {"name": printable(engine)}}
@@ -58,7 +58,7 @@ def _commands(timeline: Timeline) -> Iterator[_Event]:
         yield {"ph": "f", "bp": "e", **places[later], **arrow}
 
 
-def _loads(instance: Instance, occupancy: Occupancy, timeline: Timeline) -> Iterator[_Event]:
+def _loads(instance: Instance, occupancy: Occupancy, timeline: TimeAxis) -> Iterator[_Event]:
     for pool in instance.pools:
         moments, loads = (each.tolist() for each in occupancy.loads(pool.name))
         # A trace has no negative times.

@@ -25,7 +25,7 @@ Group: TypeAlias = frozenset[str]
 
 @dataclass(frozen=True)
 class Need:
-    """In every plan, `pools` together hold at least `size` bytes."""
+    """A proof that, in every plan, `pools` together hold at least `size` bytes."""
 
     pools: tuple[str, ...]
     size: int

@@ -52,11 +52,13 @@ def why_no_plan(instance: Instance, plan: Plan, options: SolveOptions) -> Explan
         return Explanation(text=text, overflowing_plan=relaxation.plan)
     if trials.never_fits:
         pins = tuple(trials.pins_to_blame())
-        blame = f"No plan can keep the pin{'s' * (len(pins) > 1)} of {names(pins)}. " if pins else ""
+        noun = "pins" if len(pins) > 1 else "pin"
+        blame = f"No plan can keep the {noun} of {names(pins)}. " if pins else ""
         return Explanation(text=f"{blame}{_PROVED} More memory would not help.", proved=True, tensors=pins)
     cause = needs[0].explanation if needs else Explanation(text="", proved=proved)
-    capped = any(pool.capacity is not None for pool in instance.pools)
-    sentences = [cause.text, _verdict(options, proved=proved), "No capacity is known to work." * capped]
+    sentences = [cause.text, _verdict(options, proved=proved)]
+    if any(pool.capacity is not None for pool in instance.pools):
+        sentences.append("No capacity is known to work.")
     return replace(cause, text=" ".join(filter(None, sentences)))
 
 
@@ -109,7 +111,9 @@ def _too_small(
         or (need.size < size and seen.tensors != need.explanation.tensors)
     ):
         sentences.append(f"In that plan, {seen.text[0].lower()}{seen.text[1:]}")
-    verb = "is" if least >= size else "is at most" if proved else "may be up to"
+    verb = "is"
+    if least < size:
+        verb = "is at most" if proved else "may be up to"
     suspicion = f"Pool {pool!r} {verb} {byte_count(size - capacity)} short."
     cause = need.explanation if need else replace(seen, text=suspicion)
     return replace(

@@ -12,7 +12,7 @@ from allocator.problem.columns import Columns, IntArray
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, Explanation, OpCommand, Plan
 from allocator.problem.workload import ALWAYS_LIVE, Tensor
-from allocator.program.occupancy import Fullest, LiveInterval, Occupancy
+from allocator.program.occupancy import Fullest, Holding, Occupancy
 
 _MOST_POOLS = 3
 
@@ -99,7 +99,7 @@ def _live_tensors(
     )
 
 
-def _tensors_of(instance: Instance, intervals: list[LiveInterval]) -> Columns[Tensor]:
+def _tensors_of(instance: Instance, intervals: list[Holding]) -> Columns[Tensor]:
     return instance.columns.take(instance.columns.find([each.buffer.tensor for each in intervals]))
 
 

@@ -12,7 +12,7 @@ from allocator.problem.homes import home_pools
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, Explanation
 from allocator.problem.workload import ALWAYS_LIVE
-from allocator.program.occupancy import LiveInterval, Occupancy
+from allocator.program.occupancy import Holding, Occupancy
 
 
 def _pinned_homes(instance: Instance) -> list[Buffer]:
@@ -84,15 +84,14 @@ def _graph_clashes(instance: Instance, tables: Tables, pinned: Mapping[str, Buff
 
 
 def _always_live_clashes(instance: Instance, pinned: Mapping[str, Buffer]) -> Iterator[Explanation]:
-    """Gives every other buffer a moment of its own, so that it can meet only those always live."""
+    """The clashes with buffers that are always live. Every other buffer gets a moment of its own."""
     for pool in instance.pool_named:
-        intervals = [
-            LiveInterval(buffer, *span, buffer.offset, buffer.offset + buffer.size)
-            for moment, buffer in enumerate(pinned.values())
-            if buffer.pool == pool
-            for always in [instance.tensor_named[buffer.name].kind in ALWAYS_LIVE]
-            for span in [(-1, len(pinned)) if always else (moment, moment + 1)]
-        ]
+        intervals = []
+        for moment, buffer in enumerate(pinned.values()):
+            if buffer.pool == pool:
+                always = instance.tensor_named[buffer.name].kind in ALWAYS_LIVE
+                span = (-1, len(pinned)) if always else (moment, moment + 1)
+                intervals.append(Holding(buffer, *span, buffer.offset, buffer.offset + buffer.size))
         if pair := _first_clash(intervals):
             yield _clash(pair[0].buffer, pair[1].buffer, f"{pair[0].buffer.name!r} is always live")
 
@@ -104,11 +103,11 @@ def _sharing(buffers: Sequence[Buffer]) -> tuple[Buffer, Buffer] | None:
     return next(((a, b) for a, b in neighbours if a.pool == b.pool and b.offset < a.offset + a.size), None)
 
 
-def _first_clash(intervals: Sequence[LiveInterval]) -> tuple[LiveInterval, LiveInterval] | None:
+def _first_clash(intervals: Sequence[Holding]) -> tuple[Holding, Holding] | None:
     """The earliest interval that begins on bytes that are held, after the one that holds them."""
     events = [(each.end, False, index) for index, each in enumerate(intervals)]
     events += [(each.start, True, index) for index, each in enumerate(intervals)]
-    held: list[LiveInterval] = []
+    held: list[Holding] = []
     for _, begins, index in sorted(events):
         each = intervals[index]
         place = bisect_left(held, each.low, key=lambda other: other.low)

@@ -16,9 +16,9 @@ from allocator.problem.plan import Plan, figure
 
 _MOST_SECONDS, _MOST_SECONDS_WITH_WINDOWS = 1.5, 6
 _SHARE = 0.75
-"""Of the time left, for one solve. Most end much sooner, and leave it for the next."""
+"""The share of the time left that one solve may take. Most end much sooner."""
 _GRACE_SECONDS = 0.25
-"""A search that ran out of time leaves none, but a small instance is still worth one quick plan."""
+"""The time for one quick plan of a small instance, even if the search has left none."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Relaxation:
     overflowing: Sequence[str]
     """The pools in which it exceeds the real capacity."""
     least: int = 0
-    """If only one pool was given more room, a proved bound on what that pool needs."""
+    """A proved bound on what the pool needs, if only one was given more room."""
 
 
 class Trials:
@@ -50,13 +50,14 @@ class Trials:
         """Enlarges as few pools as it can, as little as it can. Those in `lacking` are known to need it."""
         if self._cost > self._deadline.remaining + _GRACE_SECONDS:
             return None
-        several = len(self._capped) > 1
         plan = self._solve(self._enlarged(self._capped), "weighted" if len(self._capped) == 1 else "fit")
         if not plan.found:
             self.never_fits = plan.status == "infeasible"
             return None
         first = self._relaxation(plan, self._capped)
-        for pools in self._smaller_sets(lacking, first.overflowing) if several else ():
+        if len(self._capped) <= 1:
+            return first
+        for pools in self._smaller_sets(lacking, first.overflowing):
             if self._deadline.remaining <= self._cost:
                 break
             start = plan if set(first.overflowing) <= set(pools) else None
@@ -65,7 +66,7 @@ class Trials:
         return first
 
     def pins_to_blame(self) -> list[str]:
-        """Once `never_fits`: pins that cannot all be kept, if there is a plan without any."""
+        """Pins that cannot all be kept, if there is a plan without any. Ask once it `never_fits`."""
         blamed = [tensor.name for tensor in self._instance.tensors if tensor.offset is not None]
         if not blamed or not self._solve(self._pinning(()), "fit").found:
             return []
@@ -88,7 +89,7 @@ class Trials:
             yield overflowing
 
     def _enlarged(self, names: Collection[str]) -> Instance:
-        """Those pools have no capacity, and their size is all that counts."""
+        """The instance in which these pools have no capacity, and their size is all that counts."""
         pools = [
             replace(pool, capacity=None, weight=1) if pool.name in names else replace(pool, weight=0)
             for pool in self._instance.pools

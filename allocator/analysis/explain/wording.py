@@ -14,7 +14,7 @@ def largest_first(sizes: Mapping[str, int]) -> list[str]:
 
 
 def with_sizes(sizes: Mapping[str, int]) -> str:
-    """`'b' (2,048) and 'a' (64)`."""
+    """Lists names with their sizes, largest first, as in `'b' (2,048) and 'a' (64)`."""
     order = largest_first(sizes)
     return listed(
         [*(f"{shortened(name)!r} ({sizes[name]:,})" for name in order[:MOST_LISTED]), *order[MOST_LISTED:]]

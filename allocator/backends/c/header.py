@@ -95,7 +95,7 @@ typedef struct {
 
 
 def render(instance: Instance, plan: Plan, *, prefix: str, notes: Sequence[str] = ()) -> str:
-    """`prefix` starts every identifier; any text will do."""
+    """A plan as a C header. `prefix` starts every identifier, and any text will do for it."""
     if not plan.found:
         raise InputError(f"a plan whose status is {plan.status!r} cannot be written as a header")
     return _Header(instance, plan, prefix_from(prefix)).text(notes)
@@ -185,11 +185,13 @@ class _Header:
             inputs = [self._operand(access) for access in accesses if access.way == "read"]
             outputs = [self._operand(access) for access in accesses if access.way == "write"]
             if isinstance(command, CopyCommand):
-                work, (first, end) = f"{self._prefix}_COPY, 0", (0, 0)
+                work = f"{self._prefix}_COPY, 0"
+                first, end = 0, 0
             else:
                 unsliced = command.rows and self._instance.op_named[command.op].parts > 1
                 part = f"{self._prefix}_ALL_PARTS" if unsliced and command.part is None else command.part or 0
-                work, (first, end) = f"{self._op_ids[command.op]}, {part}", command.rows or (0, 0)
+                work = f"{self._op_ids[command.op]}, {part}"
+                first, end = command.rows or (0, 0)
             rows.append(
                 f"{{{work}, {self._engine_ids[self._program.engine(command)]}, "
                 f"{len(operands)}, {len(inputs)}, {len(outputs)}, {len(waits)}, {len(command.waits)}, "
@@ -215,7 +217,8 @@ class _Header:
         ]
 
     def _operand(self, access: Access) -> str:
-        buffer, ((low, high), *wrapped) = access.buffer, access.addresses
+        buffer = access.buffer
+        (low, high), *wrapped = access.addresses
         place = f"{self._buffer_ids[buffer.name]}, {self._pool_ids[buffer.pool]}"
         return f"{{{place}, {low}u, {high - low}u, {sum(end - start for start, end in wrapped)}u}}"
 
@@ -240,7 +243,7 @@ def _numbered(names: Iterable[str]) -> dict[str, int]:
 
 
 def _identifiers(names: Sequence[str]) -> list[str]:
-    """Names that would look alike all get their index, so that none passes for another."""
+    """A C identifier for each name. Those that would look alike all get their index."""
     words = [identifier(name) for name in names]
     counts, unique = Counter(words), []
     for index, word in enumerate(words):

@@ -23,7 +23,7 @@ class ArrayFile:
     declarator: re.Match[str]
     """The array's `name` and `bound`, and the start of its `initialiser`."""
     gap: int
-    """Where the bytes were."""
+    """The position at which the model's bytes were."""
     size: int
     lengths: tuple[Length, ...]
     is_header: bool

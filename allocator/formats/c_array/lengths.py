@@ -17,7 +17,7 @@ class Length(NamedTuple):
 
     name: re.Match[str]
     number: re.Match[str] | None
-    """It has none if the compiler works it out."""
+    """The number that states it, or `None` if the compiler works it out."""
 
 
 def lengths_in(code: str, declarator: re.Match[str], size: int) -> Iterator[Length]:

@@ -72,7 +72,8 @@ def _new_file(model: bytes, arena: int | None, array: str, length: str, attribut
 def _only_the_array(original: ArrayFile, model: bytes, arena: int | None) -> str:
     """A new file with the original's names, its length's type and its linker section."""
     code, length = original.statements, f"unsigned int {original.name}_len"
-    for name in original.length_variables[:1]:
+    if original.length_variables:
+        name = original.length_variables[0]
         words = NAME.findall(code, statement_start(code, name.start()), name.end())
         length = " ".join(word for word in words if word not in _NOT_OF_THE_TYPE)
     declaration = original.text[statement_start(code, original.declarator.start()) : original.gap]

@@ -24,7 +24,7 @@ from allocator.problem.target import Engine, Target
 Document: TypeAlias = dict[str, Any]
 
 VARIANT_LISTS = ("accelerators", "system_configs", "memory_modes")
-"""In the order in which they are applied."""
+"""The keys of the lists of variants, in the order in which they are applied."""
 
 _PARTS = {"pools": Pool, "paths": Path, "engines": Engine}
 """The lists whose items a variant may override. An item is identified by its required keys."""
@@ -33,7 +33,7 @@ _PARTS = {"pools": Pool, "paths": Path, "engines": Engine}
 @dataclass(frozen=True)
 class ModelFile:
     base: Document
-    """Each of `VARIANT_LISTS` that it has maps names to variants."""
+    """The file's document, in which each of `VARIANT_LISTS` maps names to variants."""
 
     @property
     def accelerators(self) -> list[str]:
@@ -42,7 +42,7 @@ class ModelFile:
     def target(
         self, accelerator: str | None = None, system_config: str | None = None, memory_mode: str | None = None
     ) -> Target:
-        """The first system configuration and the first memory mode are the defaults."""
+        """The target with these variants. The first system configuration and memory mode are defaults."""
         if accelerator is None and len(self.accelerators) > 1:
             raise InputError(f"choose its accelerator from {', '.join(self.accelerators)}")
         merged, setup = dict(self.base), []
@@ -85,7 +85,7 @@ def parse(data: bytes, default_name: str) -> ModelFile:
 
 
 def _read_variant(lists: Sequence[str], value: object) -> Document:
-    """`lists` are applied after this variant, so it may have its own in place of the file's."""
+    """Reads a variant. `lists` are applied after it, so it may have its own in place of the file's."""
     found = _read_part((*declared(Target), *lists), ("name",), value)
     for position, key in enumerate(lists, 1):
         if key in found:

@@ -106,7 +106,7 @@ def _parse(text: str) -> configparser.ConfigParser:
 
 
 def _pool(system: _Section, memory: str, port_bytes: int) -> Pool:
-    """An option that is left out has the value that Vela gives it."""
+    """One memory of a system as a pool. An option that is left out has the value that Vela gives it."""
     ports = max(1, system.number(f"{memory}_ports_used", fields.whole(), 1))
     bandwidth = port_bytes * ports * system.number(f"{memory}_clock_scale", fields.real(positive=True), 1)
     return Pool(

@@ -36,7 +36,7 @@ def output_shapes(
 
 
 def _bounded(certain: TypeProto, bounds: Sequence[TypeProto]) -> Shape:
-    """Some ops guess an output from inputs of open shape, so it is certain only if the bounds agree."""
+    """An output's shape, which is certain only if the bounds agree, since some ops guess one."""
     if any(dims_of(filled(certain, bound)) != dims_of(bound) for bound in bounds):
         certain = with_dims(certain, None)
     return Shape(certain, [filled(certain, bound) for bound in bounds])

@@ -14,9 +14,9 @@ from allocator.frontends.onnx.nodes import integer
 from allocator.frontends.onnx.values import Shape, dims_of, either, maximal, with_dims
 
 _ROUNDS = 4
-"""A carried tensor that still grows after this many iterations is taken to have no bound."""
+"""The iterations after which a carried tensor that still grows is taken to have no bound."""
 _ENDLESS = 2**31 - 1
-"""Exporters write a `while` as a Loop of at least this many trips."""
+"""The trips from which a Loop counts as endless, which is how exporters write a `while`."""
 
 
 class Scope(Protocol):

@@ -8,7 +8,7 @@ from onnx import GraphProto, TensorProto, TypeProto, helper
 
 from allocator.base.errors import InputError, suggestion
 from allocator.frontends.onnx.nodes import graphs_in
-from allocator.frontends.onnx.values import Value, dims_of, filled, static, with_dims
+from allocator.frontends.onnx.values import StaticType, dims_of, filled, static, with_dims
 
 
 def declared_in(graph: GraphProto) -> dict[str, TypeProto]:
@@ -41,7 +41,7 @@ class Dimensions:
         given = map(self._dims.get, symbols)
         return with_dims(found, [next(given) if dim is None else dim for dim in dims])
 
-    def larger(self, name: str, value: Value, declared: TypeProto) -> TypeProto | None:
+    def larger(self, name: str, value: StaticType, declared: TypeProto) -> TypeProto | None:
         """The type that the declaration and the user's `dims` give a value, if that has more elements."""
         stated, axes = dims_of(declared), declared.tensor_type.shape.dim
         symbols = [axis.dim_param for axis in axes] or [""] * len(value.shape)

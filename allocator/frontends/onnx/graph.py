@@ -59,7 +59,7 @@ def read_graph(
 
 
 def _named(nodes: Sequence[NodeProto]) -> dict[str, NodeProto]:
-    """ONNX lets a node's name be empty or repeated."""
+    """The nodes by unique names, since ONNX lets a node's own be empty or repeated."""
     given = Counter(node.name for node in nodes)
     named = {}
     for index, node in enumerate(nodes):
@@ -85,7 +85,9 @@ def _tensors(graph: GraphProto, nodes: Sequence[NodeProto], shapes: Shapes) -> l
                 cause = shapes.unknown.get(name, "no node writes it; export the model again")
                 raise InputError(f"its size is unknown: {cause}", f"tensor {name!r}")
             continue
-        kind: Kind = "input" if name in inputs else "output" if name in outputs else "intermediate"
+        kind: Kind = "output" if name in outputs else "intermediate"
+        if name in inputs:
+            kind = "input"
         size = shapes.known[name].size
         if name in shapes.constants:
             tensors.append(Tensor(name, size, kind="constant", home="constants"))

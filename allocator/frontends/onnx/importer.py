@@ -20,7 +20,7 @@ from allocator.problem.instance import Instance
 from allocator.problem.target import Target
 
 _MOST_SECONDS = 600
-"""A backstop where the system cannot limit the child's processor time."""
+"""The child's time limit, as a backstop where the system cannot limit its processor time."""
 
 
 def import_model(
@@ -33,7 +33,10 @@ def import_model(
     views: bool = False,
     cascade: bool = False,
 ) -> Instance:
-    """`dims` binds symbolic dimensions; `in_place` lets elementwise ops and softmaxes write over an input."""
+    """Imports an ONNX model.
+
+    `dims` binds symbolic dimensions, and `in_place` lets elementwise ops and softmaxes write over an input.
+    """
     if find_spec("onnx") is None:
         raise MissingExtraError("reading an ONNX model", "onnx")
     with error_context(file):

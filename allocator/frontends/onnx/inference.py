@@ -68,7 +68,7 @@ def _model_of(
 
 
 def _is_of_runtime(node: NodeProto, opsets: Mapping[str, int]) -> bool:
-    """onnxruntime adds ops to the standard domain too. It would open the weights of a subgraph."""
+    """Whether only onnxruntime knows an op, and may be asked: it would open the weights of a subgraph."""
     if node.domain not in _RUNTIME_DOMAINS or any(bodies(node)):
         return False
     return not defs.has(node.op_type, opsets.get(node.domain, 1), node.domain)

@@ -7,7 +7,7 @@ from onnx import NodeProto
 
 from allocator.frontends.estimate import Layer
 from allocator.frontends.onnx.nodes import integer, is_standard
-from allocator.frontends.onnx.values import Value
+from allocator.frontends.onnx.values import StaticType
 
 VIEWS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
 ELEMENTWISE = frozenset(
@@ -24,7 +24,7 @@ _PRODUCTS = {"Gemm": 1, "MatMul": 1, "MatMulInteger": 1, "FusedGemm": 1, "FusedM
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
 
 
-def overwritable(node: NodeProto, values: Mapping[str, Value]) -> list[str]:
+def overwritable(node: NodeProto, values: Mapping[str, StaticType]) -> list[str]:
     """The inputs of which each element is last read when the same element of the output is made."""
     if not is_standard(node) or len(node.output) != 1 or not (output := values.get(node.output[0])):
         return []
@@ -41,7 +41,7 @@ def overwritable(node: NodeProto, values: Mapping[str, Value]) -> list[str]:
     return [name for name in alike if inputs[name].exact or not broadcasts]
 
 
-def layer_of(node: NodeProto, values: Mapping[str, Value]) -> Layer | None:
+def layer_of(node: NodeProto, values: Mapping[str, StaticType]) -> Layer | None:
     output = values.get(node.output[0]) if node.output else None
     if output is None:
         return None

@@ -6,16 +6,16 @@ from allocator.frontends.layout import piece_offsets, slice_offset
 from allocator.frontends.onnx.layers import ELEMENTWISE, SOFTMAXES, VIEWS
 from allocator.frontends.onnx.nodes import integer, is_standard
 from allocator.frontends.onnx.shapes import Shapes
-from allocator.frontends.onnx.values import Value
+from allocator.frontends.onnx.values import StaticType
 from allocator.problem.workload import View, Window
 
 
-def rows_of(value: Value) -> int | None:
-    """Its first axis that is longer than 1, unless that is the last."""
+def rows_of(value: StaticType) -> int | None:
+    """A value's rows: the length of its first axis that is longer than 1, unless that is the last."""
     return next((length for length in value.shape[:-1] if length > 1), None) if _is_plain(value) else None
 
 
-def _is_plain(value: Value | None) -> bool:
+def _is_plain(value: StaticType | None) -> bool:
     return value is not None and value.exact and value.bits % 8 == 0 and value.size > 0
 
 
@@ -42,7 +42,7 @@ def views_of(node: NodeProto, shapes: Shapes) -> list[View]:
     return []
 
 
-def _slice_begin(node: NodeProto, shapes: Shapes, source: Value) -> list[int] | None:
+def _slice_begin(node: NodeProto, shapes: Shapes, source: StaticType) -> list[int] | None:
     given = [*node.input, "", "", "", ""]
     starts = shapes.integers(given[1])
     axes = shapes.integers(given[3]) if given[3] else list(range(len(starts or ())))
@@ -55,7 +55,7 @@ def _slice_begin(node: NodeProto, shapes: Shapes, source: Value) -> list[int] | 
 
 
 def windows_of(node: NodeProto, shapes: Shapes) -> dict[str, Window]:
-    """For ops that work on each row by itself. A convolution has none, since its channels come first."""
+    """The windows of an op that works on each row by itself. A convolution has none: channels come first."""
     output = shapes.known.get(node.output[0]) if len(node.output) == 1 and is_standard(node) else None
     inputs = {name: shapes.known[name] for name in node.input if name in shapes.known}
     if not (output and inputs and node.input[0] in inputs):

@@ -11,7 +11,7 @@ from allocator.frontends.onnx.functions import inline_functions
 from allocator.frontends.onnx.nodes import bodies, graphs_in, reads
 
 SMALL = 1024
-"""A constant with more elements than this is a weight: no shape depends on its values."""
+"""The most elements of a constant that is not a weight. No shape depends on a weight's values."""
 
 _DATA_FIELDS = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
 
@@ -33,7 +33,7 @@ def parse(data: bytes) -> ModelProto:
 
 
 def _shorten_standard_domain(model: ModelProto) -> None:
-    """The standard domain has two names, and ONNX's own tools know only the empty one."""
+    """Gives the standard domain its empty name, the only one of its two that ONNX's own tools know."""
     nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
     nodes += [n for node in nodes for body in bodies(node) for graph in graphs_in(body) for n in graph.node]
     opsets = [
@@ -61,7 +61,7 @@ def _drop_weights(graph: GraphProto) -> None:
 
 
 def in_order(nodes: Sequence[NodeProto]) -> Sequence[NodeProto]:
-    """The standard wants writers before readers, but not every tool that edits models keeps to that."""
+    """The nodes with writers before readers, as the standard wants but not every tool leaves them."""
     writers = {name: index for index, node in enumerate(nodes) for name in node.output}
     edges = [(writers[name], i) for i, node in enumerate(nodes) for name in reads(node) if name in writers]
     if all(writer < reader for writer, reader in edges):

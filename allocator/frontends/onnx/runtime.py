@@ -51,7 +51,7 @@ def written_dims(
 
 
 def _resize(call: _Call) -> Dims | None:
-    """It multiplies in single precision, in which 40 times 1.3 is 52 and not just under."""
+    """Resize multiplies in single precision, in which 40 times 1.3 is 52 and not just under."""
     dims = call.dims(0)
     axes = call.attributes.get("axes") or range(len(dims))
     if not (scales := call.numbers(1 if len(call.node.input) < 3 else 2, "scales")):
@@ -63,7 +63,7 @@ def _resize(call: _Call) -> Dims | None:
 
 
 def _resize_in_proportion(call: _Call, axes: Sequence[int]) -> Dims | None:
-    """It passes over an axis that the node counts from the end."""
+    """A Resize that keeps proportions passes over an axis that the node counts from the end."""
     dims, policy = call.dims(0), call.attributes.get("keep_aspect_ratio_policy", b"stretch")
     if policy == b"stretch":
         return None
@@ -83,7 +83,7 @@ def _single(number: float) -> float:
 
 
 def _slice(call: _Call) -> Dims:
-    """It takes an end of the largest integer to mean all the rest, even when it steps backwards."""
+    """Slice takes an end of the largest integer to mean all the rest, even when it steps backwards."""
     dims, starts, ends = call.dims(0), call.numbers(1, "starts"), call.numbers(2, "ends")
     axes, steps = call.numbers(3, "axes") or range(len(starts)), call.numbers(4) or [1] * len(starts)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
@@ -94,13 +94,13 @@ def _slice(call: _Call) -> Dims:
 
 
 def _range(call: _Call) -> Dims:
-    """It divides in double precision, whatever the type."""
+    """Range divides in double precision, whatever the type."""
     (start,), (limit,), (delta,) = call.numbers(0), call.numbers(1), call.numbers(2) or [1]
     return [max(0, ceil((limit - start) / delta))]
 
 
 def _pool(call: _Call) -> Dims:
-    """It lets `auto_pad` override `pads`, pads as if for no dilation, and starts no window in the padding."""
+    """Pooling lets `auto_pad` override `pads`, pads as if undilated, and starts no window in the padding."""
     dims, kernel = call.dims(0), call.attributes["kernel_shape"]
     count, padding = len(kernel), call.attributes.get("auto_pad") or b"NOTSET"
     strides, dilations = call.per_axis("strides", 1, count), call.per_axis("dilations", 1, count)
@@ -123,7 +123,7 @@ def _pool(call: _Call) -> Dims:
 
 
 def _conv_transpose(call: _Call) -> Dims | None:
-    """It obeys an `output_shape` smaller than the input, and counts `output_padding` within SAME padding."""
+    """ConvTranspose obeys an `output_shape` below the input's, and counts `output_padding` within SAME's."""
     (batch, _, *lengths), (_, filters, *kernel) = call.dims(0), call.dims(1)
     count = len(lengths)
     outer = [batch, filters and filters * call.attributes.get("group", 1)]
@@ -150,14 +150,14 @@ def _broadcast(lengths: Dims) -> int | None:
 
 
 def _prelu(call: _Call) -> Dims:
-    """It broadcasts the input against the slope too."""
+    """PRelu broadcasts the input against the slope too."""
     shapes = call.dims(0), call.dims(1)
     rank = max(map(len, shapes))
     return [_broadcast([dims[axis] for dims in shapes if len(dims) >= -axis]) for axis in range(-rank, 0)]
 
 
 def _einsum(call: _Call) -> Dims:
-    """It broadcasts an axis of length 1 against the others that have its letter."""
+    """Einsum broadcasts an axis of length 1 against the others that have its letter."""
     terms, result = call.attributes["equation"].decode().replace(" ", "").split("->")
     lengths: dict[str | int, list[int | None]] = {}
     for index, term in enumerate(terms.split(",")):
@@ -175,13 +175,13 @@ def _labels(term: str, unnamed: int) -> list[str | int]:
 
 
 def _squeeze(call: _Call) -> Dims | None:
-    """It takes an empty list of axes to mean all those of length 1."""
+    """Squeeze takes an empty list of axes to mean all those of length 1."""
     dims = call.dims(0)
     return None if call.numbers(1, "axes") or None in dims else [length for length in dims if length != 1]
 
 
 def _non_zero(call: _Call) -> Dims | None:
-    """It takes a scalar for a vector."""
+    """NonZero takes a scalar for a vector."""
     return None if call.dims(0) else [1, None]
 
 

@@ -28,7 +28,7 @@ from allocator.frontends.onnx.reader import SMALL, in_order
 from allocator.frontends.onnx.runtime import written_dims
 from allocator.frontends.onnx.values import (
     Shape,
-    Value,
+    StaticType,
     dims_of,
     either,
     filled,
@@ -60,7 +60,7 @@ class Reading(Enum):
     RUNTIME = auto()
     STANDARD = auto()
     DECLARED = auto()
-    """The model's and the user's, if that is larger."""
+    """The shape that the model or the user declares counts, if that is larger."""
 
 
 def shapes_of(model: ModelProto, dims: Mapping[str, int]) -> "Shapes":
@@ -93,13 +93,13 @@ class Shapes:
     ) -> None:
         self.nodes = in_order(graph.node)
         self.outputs: list[Shape] = []
-        self.known: dict[str, Value] = {}
+        self.known: dict[str, StaticType] = {}
         self.unknown: dict[str, str] = {}
         self.constants: set[str] = set(outer.constants) if outer else set()
         self.dissenting: set[Reading] = outer.dissenting if outer else set()
         """The other readings that give some value another shape."""
         self.disputed: list[str] = []
-        """The values to which they do."""
+        """The values to which another reading gives another shape."""
         self._model, self._graph, self._dimensions, self._reading = model, graph, dimensions, reading
         self._shapes: ChainMap[str, Shape] = outer._shapes.new_child() if outer else ChainMap()
         self._values: dict[str, TensorProto] = dict(outer._values) if outer else {}
@@ -221,7 +221,8 @@ class Shapes:
             shapes, cause = dict.fromkeys(node.output, _OPEN), f"for {node.op_type!r}, {error}"
         outputs = [name for name in node.output if name]
         for name in outputs:
-            declared, (certain, bounds) = self._declared.get(name, _NOTHING), shapes[name]
+            declared = self._declared.get(name, _NOTHING)
+            certain, bounds = shapes[name]
             bounds = maximal(self._dimensions.completed(name, bound, declared) for bound in bounds)
             certain = filled(certain, with_dims(bounds[0], None))
             self._add(name, self._with_declared(name, Shape(certain, bounds)), cause)
@@ -250,7 +251,7 @@ class Shapes:
         return static(self._shapes[name].certain) is not None
 
     def _folds(self, node: NodeProto, inputs: Sequence[str]) -> bool:
-        """An op outside the standard, or a subgraph, may have effects that we cannot see."""
+        """Whether a node's outputs are constant. A foreign op or a subgraph may have effects that we miss."""
         if not is_standard(node) or node.op_type in _RANDOM_OPS or any(bodies(node)):
             return False
         if node.op_type in _SHAPE_OPS:

@@ -19,7 +19,7 @@ _PACKED_BITS = {
 }
 
 
-class Value(NamedTuple):
+class StaticType(NamedTuple):
     """A tensor's type and shape. Unless it is `exact`, the tensor may be smaller in some runs."""
 
     element_type: int
@@ -51,7 +51,7 @@ class Shape(NamedTuple):
         return cls(certain, [certain])
 
     @property
-    def largest(self) -> Value | None:
+    def largest(self) -> StaticType | None:
         values = [value for bound in self.bounds if (value := static(bound))]
         if len(values) < len(self.bounds):
             return None
@@ -59,7 +59,7 @@ class Shape(NamedTuple):
 
 
 def dims_of(found: TypeProto) -> list[int | None] | None:
-    """None stands for an axis, or a rank, that is open."""
+    """A type's dimensions, in which `None` stands for an axis, or a rank, that is open."""
     if not found.tensor_type.HasField("shape"):
         return None
     dims = found.tensor_type.shape.dim
@@ -72,16 +72,16 @@ def with_dims(found: TypeProto, dims: Dims | None) -> TypeProto:
     return helper.make_tensor_type_proto(found.tensor_type.elem_type, dims)
 
 
-def static(found: TypeProto) -> Value | None:
+def static(found: TypeProto) -> StaticType | None:
     element_type, dims = found.tensor_type.elem_type, dims_of(found)
     has_width = element_type != TensorProto.STRING and element_type in helper.get_all_tensor_dtypes()
     if dims is None or None in dims or not has_width:
         return None
-    return Value(element_type, tuple(dim or 0 for dim in dims))
+    return StaticType(element_type, tuple(dim or 0 for dim in dims))
 
 
 def filled(found: TypeProto, given: TypeProto) -> TypeProto:
-    """`found`, with what it leaves open taken from `given`."""
+    """The type `found`, with what it leaves open taken from `given`."""
     if not found.HasField("tensor_type"):
         return found if found.WhichOneof("value") else given
     ours, theirs = dims_of(found), dims_of(given)

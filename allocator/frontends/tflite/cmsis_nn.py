@@ -14,21 +14,17 @@ from allocator.frontends.tflite.windows import Slide, slides, window_size
 PLAIN, DSP, MVE = VARIANTS = ("cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve")
 
 _MVE_CHANNELS = 124
-"""MVE's depthwise convolution goes over the whole image once for each block of so many channels."""
+"""The channels in each block for which MVE's depthwise convolution goes over the whole image."""
 _REPLACED = """ADD AVERAGE_POOL_2D BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED MAXIMUM MAX_POOL_2D
     MINIMUM MUL PAD PADV2 SOFTMAX SVDF TRANSPOSE TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM"""
 
 
 def requests(op: Operator, kernels: str) -> list[int] | None:
-    """`None` if they are those of the reference kernel."""
+    """An op's scratch requests, or `None` if they are those of the reference kernel."""
     rule, source = _SCRATCH.get(op.kind), op.input(2 if op.kind == "TRANSPOSE_CONV" else 0)
-    if (
-        kernels not in VARIANTS
-        or not (rule and source and op.outputs)
-        or source.type not in ("INT8", "INT16")
-    ):
+    if kernels not in VARIANTS or not (rule and source and op.outputs):
         return None
-    return rule(op, source, kernels)
+    return rule(op, source, kernels) if source.type in ("INT8", "INT16") else None
 
 
 def lead_margin(op: Operator) -> int | None:
@@ -71,7 +67,7 @@ def is_unsafe_on_one_row(op: Operator) -> bool:
 
 
 def _becomes_convolution(op: Operator) -> bool:
-    """As a depthwise convolution of one channel does on MVE."""
+    """Whether an op is a depthwise convolution of one channel, which MVE runs as a plain one."""
     return op.kind == "DEPTHWISE_CONV_2D" and op.given_inputs[0].shape[3] == 1 < op.outputs[0].shape[-1]
 
 
@@ -143,8 +139,8 @@ def _fully_connected(op: Operator, source: ModelTensor, kernels: str) -> list[in
         return []
     sums = 4 * prod(output.shape[-1:])
     if _runs_as_pointwise(op):
-        return [2 * sums] * (weights.scales <= 1)
-    return [sums] * (kernels == MVE and not kernel_sums(op))
+        return [2 * sums] if weights.scales <= 1 else []
+    return [sums] if kernels == MVE and not kernel_sums(op) else []
 
 
 def _runs_as_pointwise(op: Operator) -> bool:
@@ -157,8 +153,9 @@ def kernel_sums(op: Operator) -> int:
     if not (source and weights and op.outputs) or (source.type, weights.type) != ("INT8", "INT8"):
         return 0
     if op.kind == "FULLY_CONNECTED" and not _runs_as_pointwise(op):
-        return 4 * prod(op.outputs[0].shape[-1:]) * (weights.constant and (not bias or bias.constant))
-    return 4 * prod(weights.shape[:1]) * (op.kind == "SVDF")
+        are_constant = weights.constant and (not bias or bias.constant)
+        return 4 * prod(op.outputs[0].shape[-1:]) if are_constant else 0
+    return 4 * prod(weights.shape[:1]) if op.kind == "SVDF" else 0
 
 
 def _transpose_conv(op: Operator, source: ModelTensor, kernels: str) -> list[int] | None:
@@ -177,9 +174,9 @@ def _lstm(op: Operator, source: ModelTensor, kernels: str) -> list[int] | None:
 
 
 _SCRATCH: dict[str, Callable[[Operator, ModelTensor, str], list[int] | None]] = {
-    "AVERAGE_POOL_2D": lambda op, source, kernels: [4 * prod(source.shape[3:])] * (kernels == DSP),
+    "AVERAGE_POOL_2D": lambda op, source, kernels: [4 * prod(source.shape[3:])] if kernels == DSP else [],
     "BATCH_MATMUL": lambda op, source, kernels: (
-        [4 * prod(op.outputs[0].shape[-1:])] * (kernels == MVE and source.type == "INT8")
+        [4 * prod(op.outputs[0].shape[-1:])] if kernels == MVE and source.type == "INT8" else []
     ),
     "CONV_2D": _convolution,
     "DEPTHWISE_CONV_2D": _depthwise,

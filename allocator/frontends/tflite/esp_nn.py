@@ -25,7 +25,7 @@ class _Convolution(NamedTuple):
     taps: tuple[int, ...]
     stride: tuple[int, ...]
     padding: tuple[int, ...]
-    """Before the image. The kernels are not told of the padding after it."""
+    """The padding before the image. The kernels are not told of that after it."""
     result: tuple[int, ...]
     channels: int
     multiplier: int
@@ -97,7 +97,7 @@ def _is_int8_softmax(op: Operator) -> bool:
 
 
 def _softmax_scratch(op: Operator) -> int:
-    """The kernel needs a word for each element of the last axis, but asks by the second."""
+    """The scratch that a softmax asks for: a word for each of its second axis, though it needs the last."""
     return 4 * prod(op.given_inputs[0].shape[1:2])
 
 
@@ -189,7 +189,7 @@ def _reads_too_far(op: Operator, shape: _Convolution) -> bool:
 
 
 def _pads_wrongly(op: Operator, shape: _Convolution) -> bool:
-    """In a strip of 16-bit numbers, it fills the rows of padding with the input's offset, and not zeros."""
+    """Whether the kernel fills a widened strip's rows of padding with the input's offset, not zeros."""
     is_widened = shape.multiplier == 1 and shape.depth % 8 == 0 and shape.taps != (3, 3)
     in_strips = is_widened and shape.widened_size > _LARGEST_WIDENED_IMAGE
     return in_strips and any(margins(op)[0]) and op.given_inputs[0].zero_point != 0

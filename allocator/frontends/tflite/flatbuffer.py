@@ -19,7 +19,7 @@ import flatbuffers
 from allocator.base.errors import InputError
 
 _KEPT_ALIGNMENT = 256
-"""The old file moves by a multiple of this."""
+"""The alignment that the old file keeps when it moves."""
 _POINTER = ">"
 
 
@@ -34,7 +34,7 @@ class Schema(NamedTuple):
 
 
 def _schema(name: str, fields: str) -> Schema:
-    """A field without a code is a pointer."""
+    """A schema from words of the form `name:code`. A field without a code is a pointer."""
     return Schema(
         name, {key: code or _POINTER for key, _, code in (f.partition(":") for f in fields.split())}
     )
@@ -121,7 +121,7 @@ class Extension:
         self._buffers = list(map(self.kept, old.tables(old.root, ROOT, "buffers")))
 
     def kept(self, position: int) -> int:
-        """What lies there in the old file."""
+        """The builder's offset of what lies at a position of the old file."""
         return len(self.old.data) + self._padding - position
 
     def text(self, text: str) -> int:
@@ -140,14 +140,15 @@ class Extension:
         return int(self.builder.EndVector())
 
     def buffer(self, data: bytes) -> int:
-        """Returns its index."""
+        """Adds a buffer with this data, and returns its index."""
         self.builder.Prep(16, len(data))
         self._buffers.append(self.table(BUFFER, data=self.builder.CreateByteVector(data)))
         return len(self._buffers) - 1
 
     def table(self, schema: Schema, like: int | None = None, /, **given: int) -> int:
         """A new table. It has the other fields of the old one at the position `like`."""
-        builder, old = self.builder, {} if like is None else self.old.fields(like)
+        builder = self.builder
+        old = {} if like is None else self.old.fields(like)
         unknown = {number: position for number, position in old.items() if number >= len(schema.fields)}
         builder.StartObject(max([len(schema.fields) - 1, *unknown]) + 1)
         for number, (name, code) in enumerate(schema.fields.items()):
@@ -180,7 +181,7 @@ class Extension:
         getattr(self.builder, f"Prepend{kind or 'UOffsetTRelative'}")(value)
 
     def _share(self, schema: Schema, table: int, number: int, position: int) -> None:
-        """A field of unknown type cannot be copied, so the new table's vtable finds it in the old table."""
+        """Points a new table's vtable at an old field, whose type is unknown and so cannot be copied."""
         data, distance = self.builder.Bytes, table - self.kept(position)
         if distance >= 2**16:
             cause = f"field {number} of its {schema.name} table is unknown, and the model is too large for it"

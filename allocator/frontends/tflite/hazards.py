@@ -21,7 +21,7 @@ def compiled_for_ethos_u(model: Model) -> bool:
 
 
 def has_effects(op: Operator) -> bool:
-    """Whether it may depend on other such ops in ways that no tensor shows."""
+    """Whether an op may depend on other such ops in ways that no tensor shows."""
     resources = any(tensor.type == "RESOURCE" for tensor in (*op.given_inputs, *op.outputs))
     return resources or bool(op.calls) or not op.outputs or op.kind.startswith(_EFFECTFUL)
 
@@ -33,7 +33,7 @@ def why_order_is_fixed(model: Model) -> str | None:
 
 
 def reached_subgraphs(model: Model) -> list[int]:
-    """The main one and all that it calls, however indirectly."""
+    """The main subgraph and all that it calls, however indirectly."""
     reached = [0]
     for index in reached:
         called = dict.fromkeys(callee for op in model.subgraphs[index].operators for callee in op.calls)
@@ -42,7 +42,7 @@ def reached_subgraphs(model: Model) -> list[int]:
 
 
 def why_no_plan_is_safe(model: Model) -> str | None:
-    """With its remedy: an op that may touch other bytes, or at other times, than the file says."""
+    """Why an op may touch other bytes, or at other times, than the file says, and the remedy."""
     if model.hidden_calls:
         return "the runtime's planner overlooks control flow from so old a converter; export the model again"
     for op in model.operators:
@@ -56,7 +56,7 @@ def why_no_plan_is_safe(model: Model) -> str | None:
 
 
 def why_unreliable(model: Model) -> str | None:
-    """With its remedy: why no runtime at all should follow a plan of the imported graph."""
+    """Why no runtime at all should follow a plan of the imported graph, and the remedy."""
     if compiled_for_ethos_u(model):
         return f"Vela has built its addresses into the model; {BEFORE_VELA}"
     return why_no_plan_is_safe(model)
@@ -72,7 +72,7 @@ def _size_is_in_doubt(op: Operator) -> bool:
 
 
 def _elements_at_run_time(op: Operator, source: ModelTensor) -> int | None:
-    """For the kernels that work out their output's shape afresh, whatever the file says."""
+    """The elements of an output whose kernel works out its shape afresh, whatever the file says."""
     other = op.input(1)
     if op.kind in ("DEPTH_TO_SPACE", "SPACE_TO_DEPTH"):
         return source.elements

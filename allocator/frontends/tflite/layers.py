@@ -17,8 +17,9 @@ _MOVES = (
 
 
 def layer_of(op: Operator, names: Sequence[str] = ()) -> Layer:
-    """`names` are the tensors' names in the instance."""
-    source, output = op.input(0), op.outputs[0] if op.outputs else None
+    """An op's arithmetic as a layer. `names` are the tensors' names in the instance."""
+    source = op.input(0)
+    output = op.outputs[0] if op.outputs else None
     if not (source and output and output.elements):
         return Layer(kind="elementwise", positions=0)
     channels = prod(output.shape[-1:])

@@ -54,7 +54,7 @@ def _elementwise(op: Operator, source: ModelTensor, output: ModelTensor) -> int 
 
 
 def _broadcast(op: Operator, source: ModelTensor, output: ModelTensor) -> int | None:
-    """An input that is itself broadcast is read again and again."""
+    """The lead of a binary op: none for an input that is broadcast, since that is read again and again."""
     return 0 if source.shape == output.shape else None
 
 
@@ -70,7 +70,7 @@ def _fully_connected(op: Operator, source: ModelTensor, output: ModelTensor) -> 
 
 
 def _convolution(op: Operator, source: ModelTensor, output: ModelTensor) -> int | None:
-    """Even the last output channel reads the first input channel."""
+    """The lead of a convolution, whose last output channel still reads the first input channel."""
     return _windowed(op, source, output, last_channel_reads=0)
 
 
@@ -133,7 +133,7 @@ def _first_sampled(op: Operator, source: ModelTensor, inputs: int, outputs: int)
     at = np.arange(outputs, dtype=np.int64)
     if op.kind == "RESIZE_BILINEAR" and source.type == "INT8":
         scale = (1024 * spanned + spanning // 2) // spanning
-        first = (at * scale + half * (scale // 2 - 512)) // 1024
+        first = (at * scale + (scale // 2 - 512 if half else 0)) // 1024
     else:
         shift = corners / 2 if op.kind == "RESIZE_NEAREST_NEIGHBOR" else -half / 2
         rounding_error = 1e-6 * inputs  # The kernel works in float32.
@@ -142,7 +142,7 @@ def _first_sampled(op: Operator, source: ModelTensor, inputs: int, outputs: int)
 
 
 def _lead(source: ModelTensor, output: ModelTensor, turns: Sequence[Sequence[tuple[int, int]]]) -> int:
-    """`turns` has, for each axis, the (output, first input) positions that might lie furthest apart."""
+    """The lead, given for each axis the (output, first input) positions that might lie furthest apart."""
     return output.element_bytes * sum(
         max(0, *(written * _step(output, axis) - read * _step(source, axis) for written, read in pairs))
         for axis, pairs in enumerate(turns)

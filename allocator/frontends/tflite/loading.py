@@ -4,7 +4,7 @@ from allocator.base.errors import InputError
 from allocator.frontends.tflite.model import ELEMENT_BYTES, GUARD_NAME, Model, ModelTensor, Subgraph
 
 LARGEST_ARENA = 2**31 - 1
-"""The runtime holds sizes and offsets in 32 signed bits."""
+"""The largest arena, since the runtime holds sizes and offsets in 32 signed bits."""
 _DEEPEST_CALL = 32
 _MOST_STEPS = 1_000_000
 
@@ -39,7 +39,7 @@ def _size_fault(tensor: ModelTensor) -> str | None:
 
 
 def data_flow_fault(subgraph: Subgraph) -> InputError | None:
-    """Apart from variables, a tensor is written at most once, and before anything else names it."""
+    """The error if a tensor other than a variable is written twice, or after something else names it."""
     named = {tensor.index for tensor in subgraph.inputs}
     for op in subgraph.operators:
         named.update(tensor.index for tensor in op.given_inputs)
@@ -53,7 +53,7 @@ def data_flow_fault(subgraph: Subgraph) -> InputError | None:
 
 
 def _check_calls(model: Model) -> None:
-    """The runtime walks each call in line when it plans, and so do we."""
+    """Refuses calls that are recursive or unfold too far, since planning walks each of them in line."""
     steps, pending = 0, [(index, 0) for index in range(len(model.subgraphs))]
     while pending:
         index, depth = pending.pop()

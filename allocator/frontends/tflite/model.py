@@ -85,15 +85,15 @@ class Operator:
     """The builtin's name, such as `CONV_2D` or `CUSTOM`."""
     custom_code: str = ""
     name: str = field(default="", compare=False)
-    """`CONV_2D#3` in the main subgraph, and `CONV_2D#2.3` in subgraph 2, by its position in the file."""
+    """Its name, by its position in the file: `CONV_2D#3`, or `CONV_2D#2.3` in subgraph 2."""
     origin: int | None = field(default=None, compare=False)
-    """That position, unless it is a new op."""
+    """Its position in the file, or `None` if it is a new op."""
     inputs: tuple[ModelTensor | None, ...]
-    """`None` stands for an optional input that is left out."""
+    """Its inputs, with `None` for an optional one that is left out."""
     outputs: tuple[ModelTensor, ...]
     intermediates: tuple[ModelTensor, ...] = ()
     options: Mapping[str, int] = field(default_factory=dict)
-    """Those that bear on memory, by their names in the bindings. Empty if it has none."""
+    """The options that bear on memory, by their names in the bindings. Empty if it has none."""
     has_custom_options: bool = False
     calls: tuple[int, ...] = ()
     """The subgraphs that it runs."""
@@ -128,7 +128,7 @@ class Subgraph:
 
     @property
     def arena_tensors(self) -> list[ModelTensor]:
-        """Those that the runtime keeps in the arena's head. A variable's handle lies in its kernel."""
+        """The tensors that the runtime keeps in the arena's head. A variable's handle lies in its kernel."""
         handles = {t.index for op in self.operators if op.kind == "VAR_HANDLE" for t in op.outputs}
         return [t for t in self.tensors if t.size and not (t.stored or t.variable or t.index in handles)]
 
@@ -137,7 +137,7 @@ class Subgraph:
 class Model:
     subgraphs: tuple[Subgraph, ...]
     metadata: Mapping[str, bytes | memoryview]
-    """The entries, by name."""
+    """The metadata entries, by name."""
     outside_data: bool
     """Whether it finds weights or options by their position in a file, outside the flatbuffer."""
     hidden_calls: bool

@@ -15,18 +15,20 @@ OVERLAP_WARNINGS = {
 
 def import_notes(model: Model, options: RuntimeOptions, *, overlapping: bool) -> list[str]:
     if hazards.compiled_for_ethos_u(model):
-        stale = "It was planned before Vela compiled it, so it will not start: give Vela the original model."
-        return [
+        notes = [
             "This model is compiled for Ethos-U. Vela has fixed its memory and reports its arena, which "
-            f"these figures are not; {hazards.BEFORE_VELA}.",
-            *[stale] * (MARK_NAME in model.metadata),
+            f"these figures are not; {hazards.BEFORE_VELA}."
         ]
+        if MARK_NAME in model.metadata:
+            notes.append(
+                "It was planned before Vela compiled it, so it will not start: give Vela the original model."
+            )
+        return notes
     notes = []
     if overlapping:
         notes.append(OVERLAP_WARNINGS[options.overlap])
-    if (
-        earlier := bytes(model.metadata.get(MARK_NAME, b"")).strip().decode(errors="replace")
-    ) in OVERLAP_WARNINGS:
+    earlier = bytes(model.metadata.get(MARK_NAME, b"")).strip().decode(errors="replace")
+    if earlier in OVERLAP_WARNINGS:
         notes.append(
             f"This file already has a plan made with --overlap {earlier}, which is UNSAFE with other "
             "kernels. A model written from it keeps nothing of that plan."
@@ -53,10 +55,10 @@ def _left_to_runtime(model: Model) -> list[str]:
 
 
 def _custom_ops(model: Model, options: RuntimeOptions) -> list[str]:
-    custom, given, notes = [op for op in model.operators if op.kind == "CUSTOM"], options.kernel_scratch, []
-    if unknown := sorted(
-        {op.label for op in custom if op.name not in given} - KNOWN_CUSTOM_OPS - given.keys()
-    ):
+    custom = [op for op in model.operators if op.kind == "CUSTOM"]
+    given, notes = options.kernel_scratch, []
+    unknown = sorted({op.label for op in custom if op.name not in given} - KNOWN_CUSTOM_OPS - given.keys())
+    if unknown:
         notes.append(
             f"No scratch is reserved for the custom ops {', '.join(map(repr, unknown))}; "
             "if their kernels ask for any, give it with --kernel-scratch."

@@ -18,7 +18,7 @@ _Rule: TypeAlias = Callable[[Operator, ModelTensor, ModelTensor, Build], Iterabl
 
 _INT = 4
 _UNKNOWN_OP = 1024
-"""About what the largest known kernel takes, which is LSTM."""
+"""The bytes allowed for an unknown op: about what the largest known kernel, LSTM, takes."""
 _SOFTMAX_TABLE = 2 * 513
 _QUANTISED = ("INT8", "INT16")
 
@@ -43,7 +43,7 @@ _OPTIONS = by_name(
         "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D": 40,
     }
 )
-"""The parsed options, with the padding that they may need. They lie side by side."""
+"""The bytes of each op's parsed options, with any padding. They lie side by side."""
 
 _STATE = by_name(
     {
@@ -72,7 +72,7 @@ _STATE = by_name(
         "UNIDIRECTIONAL_SEQUENCE_LSTM": (688, 688),
     }
 )
-"""The kernel's own structure, aligned, with pointers of 4 bytes and of 8."""
+"""The bytes of each kernel's own structure, aligned, with pointers of 4 bytes and of 8."""
 
 _CMSIS_NN_STATE = _STATE | {
     "AVERAGE_POOL_2D": (48, 48),
@@ -101,7 +101,7 @@ def is_known(op: Operator) -> bool:
 
 
 def kernel_bytes(op: Operator, build: Build) -> int:
-    """All but the options are aligned one by one, so the sum does not depend on the order of the ops."""
+    """The bytes that an op's kernel keeps. All but options are aligned singly, so order does not matter."""
     label = op.label
     state = (_CMSIS_NN_STATE if build.kernels in cmsis_nn.VARIANTS else _STATE).get(label)
     if state is None:
@@ -113,7 +113,8 @@ def kernel_bytes(op: Operator, build: Build) -> int:
         size += _MORE_IN_PACKAGE.get(label, 0)
     if build.kernels == cmsis_nn.MVE:
         size += aligned(cmsis_nn.kernel_sums(op))
-    if (rule := _ARRAYS.get(label)) and (source := op.input(0)) and op.outputs:
+    rule, source = _ARRAYS.get(label), op.input(0)
+    if rule and source and op.outputs:
         size += sum(map(aligned, rule(op, source, op.outputs[0], build)))
     return size
 
@@ -135,8 +136,8 @@ def _fully_connected(op: Operator, source: ModelTensor, output: ModelTensor, bui
 
 
 def _batch_matmul(op: Operator, source: ModelTensor, output: ModelTensor, build: Build) -> list[int]:
-    """The transposed copies of its operands stay in the tail, even those of activations."""
-    sizes = [_shape(output), 28 * (source.type != "FLOAT32")]
+    """A batched product's arrays, with transposed copies of its operands, even of activations."""
+    sizes = [_shape(output), 0 if source.type == "FLOAT32" else 28]
     for operand, transposed in ((source, op.options.get("AdjX")), (op.input(1), not op.options.get("AdjY"))):
         if operand and transposed:
             sizes += [3 * build.pointer, _shape(operand), operand.size]
@@ -144,14 +145,14 @@ def _batch_matmul(op: Operator, source: ModelTensor, output: ModelTensor, build:
 
 
 def _lstm(op: Operator, source: ModelTensor, output: ModelTensor, build: Build) -> list[int]:
-    """CMSIS-NN folds the zero points into a bias for each of the eight matrices."""
+    """A bias for each of an LSTM's eight matrices, into which CMSIS-NN folds the zero points."""
     if build.kernels not in cmsis_nn.VARIANTS or source.type not in _QUANTISED:
         return []
     return [_INT * source.element_bytes * prod(output.shape[-1:])] * 8
 
 
 def _reshape(op: Operator, source: ModelTensor, output: ModelTensor, build: Build) -> list[int]:
-    """It copies the shape to fill in a length of -1."""
+    """A copy of a RESHAPE's shape, if it must fill in a length of -1."""
     return [_shape(output)] * op.options.get("Stretches", 0)
 
 
@@ -162,12 +163,12 @@ def _decode(op: Operator, source: ModelTensor, output: ModelTensor, build: Build
 
 def _fft(op: Operator, source: ModelTensor, output: ModelTensor, build: Build) -> list[int]:
     """KISS FFT's factors, twiddles and work area."""
-    length = prod(output.shape[-1:]) - 2 * (op.label == "SignalRfft")
+    length = prod(output.shape[-1:]) - (2 if op.label == "SignalRfft" else 0)
     return [264 + 3 * build.pointer + 5 * length * output.element_bytes // 2]
 
 
 def _ring(samples: int, build: Build) -> int:
-    """A ring buffer of the signal library holds each 16-bit sample twice."""
+    """The bytes of a ring buffer of the signal library, which holds each 16-bit sample twice."""
     return aligned(8 + 4 * build.pointer + 4 * samples)
 
 
@@ -199,12 +200,12 @@ _ARRAYS: dict[str, _Rule] = {
     ),
     **dict.fromkeys(
         ("ADD_N", "CUMSUM", "LOG_SOFTMAX"),
-        lambda op, source, output, build: [40] * (source.type in _QUANTISED),
+        lambda op, source, output, build: [40] if source.type in _QUANTISED else [],
     ),
     "BATCH_MATMUL": _batch_matmul,
     "FULLY_CONNECTED": _fully_connected,
     "RESHAPE": _reshape,
-    "SOFTMAX": lambda op, source, output, build: [_SOFTMAX_TABLE] * 2 * (source.type == "INT16"),
+    "SOFTMAX": lambda op, source, output, build: [_SOFTMAX_TABLE] * 2 if source.type == "INT16" else [],
     "TFLM_DECODE": _decode,
     "UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm,
     "SignalDelay": _delay,

@@ -13,7 +13,7 @@ _MARK_BYTES = 16
 def patched(
     data: bytes, orders: Mapping[int, Sequence[int]], offsets: Sequence[int], overlap: str = "none"
 ) -> bytes:
-    """`orders` lists operators, by subgraph; `offsets` covers the tensors of all subgraphs."""
+    """The model with these orders of operators, by subgraph, and offsets for all subgraphs' tensors."""
     old = File(bytearray(data))
     subgraphs = old.tables(old.root, ROOT, "subgraphs")
     for index, order in orders.items():
@@ -26,7 +26,7 @@ def patched(
 
 
 def _with_metadata(old: File, contents: Mapping[str, bytes]) -> bytes:
-    """Earlier entries of those names are overwritten if they can be, so that the file does not grow."""
+    """The file with these metadata entries, which overwrite earlier ones if they can, so it does not grow."""
     entries = old.tables(old.root, ROOT, "metadata")
     names = [old.contents(entry, METADATA, "name").decode(errors="replace") for entry in entries]
     others = [entry for entry, name in zip(entries, names, strict=True) if name not in contents]

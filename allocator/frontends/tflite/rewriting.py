@@ -23,7 +23,10 @@ _LARGEST_DEPRECATED_CODE = 127
 
 
 def rewritten(data: bytes, original: Model, model: Model) -> bytes:
-    """`original` was read from `data`. What has an `origin` there keeps all that `Model` does not show."""
+    """The file of `model`, made from the `data` that `original` was read from.
+
+    What has an `origin` there keeps all that `Model` does not show.
+    """
     writer = _Writer(File(bytearray(data)), original.main)
     front, old = writer.front, writer.front.old
     earlier = old.tables(old.root, ROOT, "subgraphs")

@@ -17,9 +17,9 @@ _ROW_WISE = """ABS ADD ADD_N CAST CEIL COS DEQUANTIZE DIV ELU EXP FLOOR HARD_SWI
     LOG LOG_SOFTMAX LOGISTIC MAXIMUM MINIMUM MUL NEG PRELU QUANTIZE RELU RELU6 ROUND RSQRT SIN SOFTMAX SQRT
     SQUARE SQUARED_DIFFERENCE SUB TANH"""
 ROW_WISE = frozenset(_ROW_WISE.split())
-"""Each row of the output needs the same row of each input that is not broadcast along the rows."""
+"""The ops whose output rows each need the same row of each input that is not broadcast along rows."""
 _SCALE_STEPS = 1024
-"""The integer resize kernel holds its scale in so many steps."""
+"""The steps in which the integer resize kernel holds its scale."""
 
 
 def rows_of(tensor: ModelTensor) -> int | None:
@@ -27,7 +27,7 @@ def rows_of(tensor: ModelTensor) -> int | None:
 
 
 def paddings(op: Operator) -> list[tuple[int, int]] | None:
-    """Before and after each of four axes, if the op is a PAD by a constant."""
+    """The padding before and after each of four axes, if the op is a PAD by a constant."""
     table = op.input(1) if op.kind in ("PAD", "PADV2") else None
     if not (table and table.values and len(table.values) == 8 and min(table.values) >= 0):
         return None
@@ -35,7 +35,8 @@ def paddings(op: Operator) -> list[tuple[int, int]] | None:
 
 
 def windows_of(op: Operator) -> dict[ModelTensor, Window]:
-    source, height = op.input(0), rows_of(op.outputs[0]) if len(op.outputs) == 1 else None
+    source = op.input(0)
+    height = rows_of(op.outputs[0]) if len(op.outputs) == 1 else None
     if not (source and height):
         return {}
     if op.kind in ROW_WISE or (op.kind == "CONCATENATION" and op.options.get("Axis", 0) % 4 > 1):
@@ -54,14 +55,12 @@ def windows_of(op: Operator) -> dict[ModelTensor, Window]:
 
 
 def _resizing(op: Operator, inputs: int, outputs: int) -> Window:
-    """Wide enough for a kernel that works in floats, and for one that rounds its scale."""
-    corners, half = (
-        bool(op.options.get("AlignCorners")) and outputs > 1,
-        Fraction(op.options.get("HalfPixelCenters", 0), 2),
-    )
+    """A resize's window, wide enough for a kernel that works in floats and for one that rounds its scale."""
+    corners = bool(op.options.get("AlignCorners")) and outputs > 1
+    half = Fraction(op.options.get("HalfPixelCenters", 0), 2)
     scale = Fraction(inputs - corners, outputs - corners)
     stride = Fraction(max(round(scale * _SCALE_STEPS), 1), _SCALE_STEPS)
-    error = Fraction(outputs + 1, _SCALE_STEPS) * (stride != scale)
+    error = 0 if stride == scale else Fraction(outputs + 1, _SCALE_STEPS)
     below = above = 0
     for row in range(outputs):
         if op.kind == "RESIZE_BILINEAR":
@@ -71,10 +70,8 @@ def _resizing(op: Operator, inputs: int, outputs: int) -> Window:
                 floor((row + half) * scale + Fraction(corners, 2) + each) for each in (-error, error)
             )
         top = floor(row * stride)
-        below, above = (
-            max(below, top - min(max(first, 0), inputs - 1)),
-            max(above, min(last, inputs - 1) - top),
-        )
+        below = max(below, top - min(max(first, 0), inputs - 1))
+        above = max(above, min(last, inputs - 1) - top)
     return Window(below + above + 1, stride, below)
 
 
@@ -82,9 +79,10 @@ def fold_pads(
     instance: Instance, operators: Mapping[str, Operator], names: Sequence[str]
 ) -> tuple[Instance, list[str]]:
     """Removes each PAD that all its readers could do as their own padding. Also returns their names."""
-    ops, folded = dict(instance.op_named), {}
+    ops, folded = dict(instance.op_named), []
     for name, pad in operators.items():
-        sides, padded = paddings(pad), pad.outputs[0] if pad.outputs else None
+        sides = paddings(pad)
+        padded = pad.outputs[0] if pad.outputs else None
         if (
             pad.kind != "PAD"
             or not (sides and padded and ops[name].has_windows)
@@ -95,7 +93,8 @@ def fold_pads(
         if readers and all(
             ops[other].has_windows and _absorbs(op, padded, sides) for other, op in readers.items()
         ):
-            source, folded[name] = ops.pop(name).inputs[0], names[padded.index]
+            source = ops.pop(name).inputs[0]
+            folded.append(name)
             for other in readers:
                 first, *rest = ops[other].inputs
                 window = first.window and replace(first.window, pad=sides[1][0])
@@ -103,11 +102,11 @@ def fold_pads(
     used = {operand.tensor for op in ops.values() for _, operand in op.operands}
     dropped = {operand.tensor for name in folded for _, operand in instance.op_named[name].operands} - used
     tensors = [tensor for tensor in instance.tensors if tensor.name not in dropped]
-    return replace(instance, tensors=tensors, ops=list(ops.values())), list(folded)
+    return replace(instance, tensors=tensors, ops=list(ops.values())), folded
 
 
 def _absorbs(op: Operator, padded: ModelTensor, sides: Sequence[tuple[int, int]]) -> bool:
-    """As an Ethos-U can: up to half a kernel on each side, which lines up with the stride."""
+    """Whether an op can do a PAD itself, as an Ethos-U can: up to half a kernel, in line with the stride."""
     found = slides(op) if op.kind in CONVOLUTIONS and op.inputs[0] == padded else None
     if not found or op.options["Padding"] != VALID or any(sides[0] + sides[3]):
         return False

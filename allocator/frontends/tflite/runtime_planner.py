@@ -82,7 +82,7 @@ class _Walk:
 
     @property
     def requests(self) -> list[_Request]:
-        """In the order in which the runtime's planner is given them."""
+        """All the requests, in the order in which the runtime's planner is given them."""
         in_order = sorted(self.tensors)
         requests = [request for index in in_order for request in self.tensors[index].values()]
         return requests + [

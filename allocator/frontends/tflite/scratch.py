@@ -15,7 +15,7 @@ Scratch: TypeAlias = list[list[list[int]]]
 
 _INT = 4
 _POINTER = 8
-"""On the widest host, so that the room is enough on any."""
+"""The size of a pointer on the widest host, so that the room is enough on any."""
 _QUANTISED = ("INT8", "INT16")
 
 _SIGNAL_OPS = (
@@ -28,7 +28,7 @@ KNOWN_CUSTOM_OPS = {
     "TFLite_Detection_PostProcess",
     *(f"Signal{name}" for name in _SIGNAL_OPS.split()),
 }
-"""Those that come with TFLite Micro."""
+"""The custom ops that come with TFLite Micro."""
 
 
 def scratch_requests(model: Model, given: Mapping[str, int], kernels: str = "reference") -> Scratch:
@@ -63,7 +63,7 @@ def check_given(model: Model, given: Mapping[str, int]) -> None:
 
 
 def _reference_requests(op: Operator) -> list[int]:
-    """An op that lacks its operands cannot run, and so asks for nothing."""
+    """What an op's reference kernel asks for: nothing if it lacks its operands, and so cannot run."""
     rule, source = _RULES.get(op.label), op.input(0)
     return rule(op, source, op.outputs[0]) if rule and source and op.outputs else []
 

@@ -46,7 +46,7 @@ _CONSTANT_INPUTS = by_name(
 _MOST_AXES = {"BROADCAST_TO": 5, "PAD": 5, "PADV2": 5, "STRIDED_SLICE": 4, "TRANSPOSE": 5}
 _MOST_CONCATENATED = 10
 _LSTM_INPUTS = {*range(9), *range(12, 16), 18, 19}
-"""Those of an LSTM with all four gates, and no peephole, projection or normalisation."""
+"""The inputs of an LSTM with all four gates, and no peephole, projection or normalisation."""
 
 
 def missing_kernels(model: Model, own_kernels: Collection[str]) -> dict[str, list[str]]:

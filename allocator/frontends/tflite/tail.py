@@ -29,12 +29,12 @@ _LIFETIME = {4: 24, 8: 32}
 _RECORDING_ALLOCATORS = 464
 _PLANNER_ENTRY = 40
 _SPARE_REQUESTS = 12
-"""The list of scratch requests always has room for those of one more op."""
+"""The spare room in the list of scratch requests, which always holds those of one more op."""
 _PREPARED_IN_TWO_STEPS = {
     *("AVERAGE_POOL_2D", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D", "TANH", "TRANSPOSE_CONV"),
     *REDUCTIONS,
 }
-"""These kernels look at their operands twice, and the room for the first look is not reused."""
+"""The kernels that look at their operands twice, and do not reuse the room for the first look."""
 
 
 def tensor_tail(build: Build) -> int:
@@ -48,7 +48,7 @@ def op_tail(op: Operator, build: Build) -> int:
 
 
 def least_arena(model: Model, head: int, scratch: Scratch, build: Build) -> int:
-    """The tail grows while the runtime starts, and each stage has its own use for the head's bytes."""
+    """The arena that the runtime needs at its fullest stage: preparing, planning or running."""
     if COMPRESSION_NAME in model.metadata:
         build = build._replace(compression=True)
     requests = _request_count(model, scratch, build)
@@ -100,12 +100,12 @@ def _resource_variables(model: Model, build: Build) -> int:
 
 
 def _request_count(model: Model, scratch: Scratch, build: Build) -> int:
-    """With the requests that `scratch` lacks: those for no bytes, and those of the Ethos-U's kernel."""
+    """The number of requests, with those that `scratch` lacks: for no bytes, and of the Ethos-U's kernel."""
     at_least_two = {"ethos-u", *REDUCTIONS}
     if build.kernels in cmsis_nn.VARIANTS:
         at_least_two.add("TRANSPOSE_CONV")
     return sum(
-        max(len(sizes), 2 * (op.label in at_least_two))
+        max(len(sizes), 2 if op.label in at_least_two else 0)
         for subgraph, of_subgraph in zip(model.subgraphs, scratch, strict=True)
         for op, sizes in zip(subgraph.operators, of_subgraph, strict=True)
     )

@@ -7,7 +7,7 @@ from allocator.frontends.tflite.model import SAME, VALID, Operator
 
 @dataclass(frozen=True, slots=True)
 class Slide:
-    """Along one axis, the window of output `i` starts at input `i * stride - padding`."""
+    """A window's slide along one axis: that of output `i` starts at input `i * stride - padding`."""
 
     outputs: int
     stride: int
@@ -30,7 +30,7 @@ def reach(op: Operator) -> list[int]:
 
 
 def slides(op: Operator) -> list[Slide] | None:
-    """For rows, then columns, as the kernels work them out; `None` if the op is malformed."""
+    """An op's slides over rows and columns, as the kernels work them out. `None` if it is malformed."""
     source, window, options = op.input(0), window_size(op), op.options
     if not (source and len(source.shape) == 4 and window and options.get("Padding") in (SAME, VALID)):
         return None
