@@ -12,7 +12,8 @@ from allocator.transforms.stripes.runs import Cascade, Run
 
 def refined(model: RingCosts, cascade: Cascade, limit: float, deadline: Deadline) -> Cascade:
     """The quickest cascade that single changes lead to, within a limit on its memory without a lead."""
-    (memory, least), before = _figures(model, cascade), inf
+    memory, least = _figures(model, cascade)
+    before = inf
     if memory > limit:  # It needs its lead, and a longer one would move all that follows down the pool.
         return cascade
     while least < before:
@@ -39,7 +40,8 @@ def _changed(model: RingCosts, cascade: Cascade, position: int, *, keeps_weights
 
 def _changes_by_promise(model: RingCosts, cascade: Cascade) -> list[tuple[int, bool]]:
     """The changes that save cycles, those that save most for each byte first."""
-    costs, run, gains = model.costs, Run.of(model.costs, cascade), {}
+    costs, gains = model.costs, {}
+    run = Run.of(costs, cascade)
     assert run
     for position, (task, height) in enumerate(zip(cascade.tasks, cascade.heights, strict=True)):
         now = run.task_cost(task, resident=task in cascade.resident)

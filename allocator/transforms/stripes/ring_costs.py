@@ -18,7 +18,7 @@ from allocator.transforms.stripes.whole_ops import WholeOps
 
 _MOST_TASKS = 40
 _GAINS_PER_BYTE = (inf, 16.0, 4.0, 1.0, 0.0)
-"""Weights stay resident if they save more cycles than this for each of their bytes."""
+"""The thresholds to try: weights stay resident if they save more cycles than this for each byte."""
 _MOST_SMALL_TASKS = 8
 """How far a cascade may go on after the last task that needs much memory."""
 _HANDICAP = 1.01
