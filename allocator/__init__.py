@@ -12,7 +12,7 @@ from allocator.base.version import VERSION
 if TYPE_CHECKING:
     from allocator.analysis.compare import Row, compare
     from allocator.analysis.pareto import pareto
-    from allocator.api import check, load, load_plan, rewritten, save, solve
+    from allocator.api import check, load, load_plan, rewritten, save, solve, unroll
     from allocator.base.errors import (
         AllocatorError,
         AllocatorWarning,
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from allocator.problem.hardware import Path, Pool
     from allocator.problem.instance import Instance
     from allocator.problem.objective import Weights
+    from allocator.problem.pipeline import LoopBuffer, LoopCommand, LoopWait, Pipeline
     from allocator.problem.plan import (
         Buffer,
         Command,
@@ -58,6 +59,9 @@ __all__ = [
     "InputError",
     "Instance",
     "InvalidPlanError",
+    "LoopBuffer",
+    "LoopCommand",
+    "LoopWait",
     "MissingExtraError",
     "Op",
     "OpCommand",
@@ -65,6 +69,7 @@ __all__ = [
     "Overlap",
     "PartNode",
     "Path",
+    "Pipeline",
     "Plan",
     "Pool",
     "Rewrite",
@@ -90,12 +95,13 @@ __all__ = [
     "rewritten",
     "save",
     "solve",
+    "unroll",
 ]
 
 _MODULES = {
     "analysis.compare": "Row compare",
     "analysis.pareto": "pareto",
-    "api": "check load load_plan rewritten save solve",
+    "api": "check load load_plan rewritten save solve unroll",
     "base.errors": "AllocatorError AllocatorWarning InputError InvalidPlanError MissingExtraError",
     "formats.networkx": "from_networkx",
     "formats.targets": "Engine Target load_target",
@@ -104,6 +110,7 @@ _MODULES = {
     "problem.hardware": "Path Pool",
     "problem.instance": "Instance",
     "problem.objective": "Weights",
+    "problem.pipeline": "LoopBuffer LoopCommand LoopWait Pipeline",
     "problem.plan": (
         "Buffer Command CopyCommand Explanation InnerPlan OpCommand Plan Rewrite Status TflmArena TflmLoop "
         "Traffic"

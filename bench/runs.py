@@ -9,7 +9,8 @@ import allocator
 from allocator import Instance
 from allocator.frontends.tflite.options import Kernels
 from allocator.problem.objective import Figures, ObjectiveName
-from allocator.problem.plan import Buffer, Figure, Plan, figure
+from allocator.problem.plan import Buffer, Plan
+from allocator.problem.plan_fields import Figure, figure
 from bench.peers import PEERS, Task
 
 OURS = "auto"

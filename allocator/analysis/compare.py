@@ -14,8 +14,8 @@ from allocator.base.pickling import public
 from allocator.portfolio.options import BASELINES, SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
-from allocator.problem.plan import Figure, Plan, Status
-from allocator.search import baselines
+from allocator.problem.plan import Plan, Status
+from allocator.problem.plan_fields import Figure
 
 
 @public
@@ -71,7 +71,7 @@ def compared(
         (name, instance, replace(options, solver=solver))
         for name, instance in instances.items()
         for solver in ("auto", *BASELINES)
-        if solver in ("auto", *baselines.suited_to(copies=instance.ops is not None and bool(instance.paths)))
+        if solver in ("auto", *portfolio.baselines_for(instance))
     ]
     rows, interrupted = [], False
     try:

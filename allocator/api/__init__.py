@@ -18,9 +18,10 @@ from allocator.native.rng import COMPILED
 from allocator.portfolio.options import OnImprovement, SolveOptions
 from allocator.problem import fields
 from allocator.problem.fields import checked
-from allocator.problem.instance import Instance
+from allocator.problem.instance import MOST_TRIPS, Instance
 from allocator.problem.objective import ObjectiveName
-from allocator.problem.plan import Figure, Plan
+from allocator.problem.plan import Plan
+from allocator.problem.plan_fields import Figure
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -212,7 +213,7 @@ def _instance_and_removals(given: object) -> tuple[Instance, Removals]:
 def _draw(instance: Instance, plan: Plan) -> str:
     from allocator.report import svg
 
-    return svg.render(instance, plan)
+    return svg.render(*saving.drawn(instance, plan))
 
 
 def _explained_failure(instance: Instance, plan: Plan, settings: SolveOptions) -> Plan:
@@ -245,6 +246,23 @@ def rewritten(instance: Instance, plan: Plan) -> Instance:
     _expect("instance", instance, Instance)
     _expect("plan", plan, Plan)
     return rewrites.rewritten(instance, plan)
+
+
+def unroll(loop: Instance, plan: Plan, trips: int | None = None) -> tuple[Instance, Plan]:
+    """A loop and its plan as an ordinary instance and plan, of so many trips or else the loop's own.
+
+    Trip `i` of an op or a tensor `x` is named `x@i`. Both plans are checked.
+    """
+    from allocator.problem.unrolling import unrolled
+
+    _expect("loop", loop, Instance)
+    if not loop.trips:
+        raise InputError("the instance is not a loop: it has no 'trips'")
+    count = checked("trips", fields.optional(fields.whole(1, MOST_TRIPS)), trips) or loop.trips
+    check(loop, plan)
+    instance, result = unrolled(loop, plan, count)
+    checker.check(instance, result)
+    return instance, result
 
 
 def _expect(name: str, value: object, kind: type) -> None:

@@ -16,6 +16,7 @@ _SHARE = 0.1
 _MOST_TENSORS_PER_SECOND = 10_000
 """Past this, even one baseline would take too much of the time limit."""
 _MOST_TENSORS_FOR_ALL = 2000
+_SEARCHING = {name for name, baseline in baselines.METHODS.items() if not baseline.one_pass}
 
 
 def best_baseline(
@@ -28,11 +29,7 @@ def best_baseline(
     """Of those that need no search, as many as a small share of the time allows."""
     if len(instance.tensors) > time_limit * _MOST_TENSORS_PER_SECOND:
         return None
-    names = [
-        name
-        for name in baselines.suited_to(copies=instance.ops is not None and bool(instance.paths))
-        if baselines.METHODS[name].one_pass
-    ]
+    names = [name for name in portfolio.baselines_for(instance) if name not in _SEARCHING]
     if reproducible and len(instance.tensors) > _MOST_TENSORS_FOR_ALL:
         del names[1:]
     share, started, found = time_limit * _SHARE, time.monotonic(), []

@@ -11,6 +11,7 @@ from allocator.api.baseline import best_baseline
 from allocator.api.loading import Source, read_source
 from allocator.backends.rewrites import rewritten
 from allocator.base.errors import AllocatorWarning, InputError
+from allocator.base.text import counted
 from allocator.formats import c_array
 from allocator.formats.csv import minimalloc_csv
 from allocator.formats.files import FileName, check_output, ending, error_context, name_of, write_atomically
@@ -28,6 +29,7 @@ MODELS = (".tflite", *ARRAYS)
 FORMATS = (".json", ".csv", *MODELS, ".h", ".html", ".svg", TRACE)
 FORMATS_WITHOUT_A_PLAN = (".json", ".html", ".svg")
 """The formats that can say or show why there is no plan."""
+_STEADY_TRIPS_SHOWN = 4
 _CUT_SHORT = (
     "The time limit cut the choice of loops short, so another machine may write another file. A larger "
     "--time-limit lets it finish."
@@ -164,14 +166,35 @@ def render(path: FileName, result: Result, baseline: tuple[str, Plan] | None = N
         return header.render(instance, plan, prefix=Path(path).stem, notes=result.notes)
     from allocator.report import html, svg, trace
 
+    if baseline:
+        baseline = baseline[0], drawn(instance, baseline[1], _shown_trips(instance, plan))[1]
+    title = Path(source.file).name if source and not instance.trips else ""
+    instance, plan = drawn(instance, plan)
     if kind == ".html":
         if (
             baseline and (plan.tflm or plan.rewrite) and plan.status == "feasible"
         ):  # The instance's own bound may not hold.
             baseline = baseline[0], replace(baseline[1], status="feasible", bound=plan.bound)
-        title = Path(source.file).name if source else ""
         return html.render(instance, plan, baseline, title=title, explain=what_sets_size)
     return svg.render(instance, plan) if kind == ".svg" else trace.render(instance, plan)
+
+
+def _shown_trips(loop: Instance, plan: Plan) -> int:
+    return min(loop.trips or 1, (plan.pipeline.stages if plan.pipeline else 1) + _STEADY_TRIPS_SHOWN)
+
+
+def drawn(instance: Instance, plan: Plan, trips: int | None = None) -> tuple[Instance, Plan]:
+    """What a picture shows. For a loop that is a short run, with its start, its steady state and its end."""
+    if not instance.trips:
+        return instance, plan
+    from allocator.problem.unrolling import unrolled, unrolled_instance
+
+    trips = trips or _shown_trips(instance, plan)
+    short, shown = (
+        unrolled(instance, plan, trips) if plan.pipeline else (unrolled_instance(instance, trips), plan)
+    )
+    name = f"{instance.name or 'The loop'}, unrolled for {trips} of its {counted(instance.trips, 'trip')}"
+    return replace(short, name=name), shown
 
 
 def save(

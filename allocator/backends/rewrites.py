@@ -12,7 +12,8 @@ from allocator.base.errors import InvalidPlanError
 from allocator.portfolio.options import BASELINES, SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Objective
-from allocator.problem.plan import Figure, Plan, Rewrite, figure
+from allocator.problem.plan import Plan, Rewrite
+from allocator.problem.plan_fields import Figure, figure
 
 
 class Restated(NamedTuple):

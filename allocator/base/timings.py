@@ -52,6 +52,9 @@ class Seconds:
     LOOP_OP = 6e-5  # To make and price one op of a loop's body.
     LOOP_TRIAL_OP = 1e-3  # For each op of the model.
 
+    # Loops of kernels.
+    LOOP_STEP = 6e-5  # To place and time one step of a timetable.
+
     # CP-SAT.
     IMPORT_CPSAT = 0.6
     CPSAT_VARIABLE = 4e-5  # To state one variable and its constraints.

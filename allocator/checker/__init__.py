@@ -24,6 +24,9 @@ _MOST_PROBLEMS = 20
 
 def check(instance: Instance, plan: Plan) -> None:
     """Raises `InvalidPlanError` unless the plan is safe and each figure that it states is true."""
+    if instance.trips:
+        _check_loop(instance, plan, with_figures=True)
+        return
     placed, replay = _safe_run(instance, plan)
     cycles = _timed_run(instance, plan, replay) if replay else live_ranges.cycles(placed)
     _refuse(figures.cycle_problems(plan, cycles), "mistimed")
@@ -32,12 +35,43 @@ def check(instance: Instance, plan: Plan) -> None:
 
 def check_safety(instance: Instance, plan: Plan) -> None:
     """Raises `InvalidPlanError` unless the plan is safe, whatever times, objective and bound it states."""
-    _safe_run(instance, plan)
+    if instance.trips:
+        _check_loop(instance, plan, with_figures=False)
+    else:
+        _safe_run(instance, plan)
+
+
+def _check_loop(instance: Instance, plan: Plan, *, with_figures: bool) -> None:
+    """Checks a pipeline for every count of trips. docs/loops.md has the argument."""
+    from allocator.checker import pipeline, reuse
+    from allocator.problem import unrolling
+    from allocator.problem.recurrence import Recurrence
+
+    _refuse(shape.problems(plan))
+    _refuse(pipeline.problems(instance, plan.pipeline))
+    assert plan.pipeline
+    assert instance.trips
+    short_runs = [
+        unrolling.unrolled(instance, plan, trips) for trips in pipeline.short_counts(instance, plan.pipeline)
+    ]
+    for short, its_plan in short_runs:
+        _safe_run(short, its_plan)
+    _refuse(reuse.problems(instance, plan.pipeline))
+    sizes = plan.pipeline.sizes(instance.pool_named, instance.trips)
+    _refuse(chain(pipeline.layout_problems(instance, plan.pipeline), figures.size_problems(plan, sizes)))
+    if with_figures:
+        check(*short_runs[0])  # Each command runs once there, for the cycles that it states.
+        timing = Recurrence.of(plan.pipeline)
+        cycles = timing.cycles(instance.trips)
+        _refuse(figures.cycle_problems(plan, cycles, timing.interval), "mistimed")
+        _refuse(figures.objective_problems(instance, plan, sizes, cycles), "misreported")
 
 
 def _safe_run(instance: Instance, plan: Plan) -> "tuple[Placement, Replay | None]":
     """Refuses an unsafe plan, and returns its placement and, for a graph, the finished replay."""
     _refuse(shape.problems(plan))
+    if plan.pipeline:
+        _refuse(["it is the plan of a loop, but the instance has no 'trips'; unroll it first"])
     placed, replay = Placement(instance, plan.columns), None
     _refuse(placed.naming_problems())
     if instance.ops is None:

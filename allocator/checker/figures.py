@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Figure, Plan
+from allocator.problem.plan import Plan
+from allocator.problem.plan_fields import Figure
 
 
 def size_problems(plan: Plan, sizes: Mapping[str, int]) -> Iterator[str]:
@@ -16,8 +17,10 @@ def size_problems(plan: Plan, sizes: Mapping[str, int]) -> Iterator[str]:
             yield f"the size of pool {name!r} is {size}, not {plan.pools.get(name, 0)}"
 
 
-def cycle_problems(plan: Plan, cycles: int) -> Iterator[str]:
-    return _misstated("cycles", plan.cycles, Fraction(cycles))
+def cycle_problems(plan: Plan, cycles: int, interval: Fraction | None = None) -> Iterator[str]:
+    yield from _misstated("cycles", plan.cycles, Fraction(cycles))
+    if interval is not None:
+        yield from _misstated("interval", plan.interval, interval)
 
 
 def objective_problems(

@@ -21,6 +21,7 @@ def problems(plan: Plan) -> Iterator[str]:
         "bound": _figure(plan.bound),
         "peak": _figure(plan.peak),
         "cycles": _figure(plan.cycles),
+        "interval": _figure(plan.interval),
         "pools": isinstance(plan.pools, Mapping) and _all(list(plan.pools.values()), int),
         "buffers": isinstance(plan.buffers, tuple | list | Columns),
         "commands": isinstance(plan.commands, tuple | list | None),

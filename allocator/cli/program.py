@@ -13,7 +13,7 @@ from allocator.base.version import VERSION
 from allocator.cli import minimalloc, terminal
 from allocator.cli.terminal import Exit
 
-_COMMANDS = ("solve", "check", "convert", "compare", "pareto", "targets", "schema")
+_COMMANDS = ("solve", "check", "unroll", "convert", "compare", "pareto", "targets", "schema")
 _EXAMPLES = """\
 examples:
   allocator solve instance.json -o plan.json       (or just: solve instance.json -o plan.json)

@@ -13,7 +13,8 @@ from typing import TextIO
 
 from allocator.base.errors import InputError
 from allocator.base.text import number, printable
-from allocator.problem.plan import Figure, Plan
+from allocator.problem.plan import Plan
+from allocator.problem.plan_fields import Figure
 from allocator.report.tables import percent
 
 _REDRAW_SECONDS = 0.2

@@ -134,7 +134,9 @@ class _GraphReader:
 
     def _add_edge_tensor(self, tail: str, head: str, given: Attributes, place: str) -> None:
         name = str(given.pop("tensor", f"{tail}->{head}"))
-        operand: Attributes = {key: given.pop(key) for key in ("passes", "run", "slices") if key in given}
+        operand: Attributes = {
+            key: given.pop(key) for key in ("passes", "run", "slices", "distance", "initial") if key in given
+        }
         if name in self._tensor_nodes:
             raise InputError(f"its tensor {name!r} is also a node", place)
         tensor = self._tensors.setdefault(name, {"name": name})

@@ -18,6 +18,8 @@ class Feature(Flag):
     """Tensors may share bytes while both are live, so their sizes do not add up."""
     STRIPES = auto()
     """Ops may run a few rows at a time, so their tensors need never exist whole."""
+    LOOP = auto()
+    """The tasks are the body of a loop, whose plan is a software pipeline."""
 
 
 TWO_HALVES = Feature.CONTENTION | Feature.ACCUMULATORS
@@ -27,3 +29,5 @@ WHOLE_TENSORS = TWO_HALVES | Feature.MORE_BUFFERS
 WHOLE_OPS = WHOLE_TENSORS | Feature.VIEWS
 """The features with which every op runs whole."""
 STRIPED_OPS = WHOLE_OPS | Feature.STRIPES
+LOOPS = Feature.LOOP | Feature.ACCUMULATORS
+"""The features that a loop can have."""

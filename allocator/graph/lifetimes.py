@@ -41,6 +41,8 @@ def lifetime_graph(instance: Instance) -> LifetimeGraph:
     order (each part's `position`), from the first that needs the buffer to the last, and `fills`
     is how many times the tensor may have to be brought there. An edge's `kind` is `precedes`,
     `writes`, `reads`, `copies` or, between buffers that may share bytes, `views` or `overlaps`.
+    In a loop each part has `runs`, every buffer is live throughout, and an edge that reads an earlier
+    trip's value has its `distance`.
 
     `solve` takes the graph in place of the instance, and does without any buffer that you remove.
 
@@ -59,7 +61,7 @@ def lifetime_graph(instance: Instance) -> LifetimeGraph:
         _add_live_ranges(graph, instance)
     else:
         builder = _Builder(instance)
-        graph.graph.update(tensors=builder.tensors, reorder=instance.reorder)
+        graph.graph.update(tensors=builder.tensors, reorder=instance.reorder, trips=instance.trips)
         for node, attributes in builder.nodes:  # `add_nodes_from` raises and catches an error for each.
             graph.add_node(node, **attributes)
         graph.add_edges_from(builder.edges)
@@ -141,15 +143,29 @@ class _Builder:
         for index, operand in enumerate(operands):
             need = OperandNeed(spec.operands[index].way, operand.pools, index in shared)
             self._uses[operand.tensor].append(_Operand(spec, index, need, parts, first))
+            if operand.initial:
+                self._uses[operand.initial].append(_Operand(spec, index, need, parts, first))
+        if self._instance.trips:
+            initials = {index: each.initial for index, each in enumerate(operands) if each.initial}
+            self.nodes[first][1].update(runs=op.runs, initials=initials)
 
     def _add_tensor(self, tensor: Tensor, useful: UsefulPools) -> None:
         instance, name, uses = self._instance, tensor.name, self._uses[tensor.name]
         kind, kept = instance.kinds[name], name in instance.kept
         self.tensors[name] = TensorSpec(
-            tensor.size, tensor.alignment, tensor.offset, tensor.rows, kind, kept, useful.preference
+            tensor.size,
+            tensor.alignment,
+            tensor.offset,
+            tensor.rows,
+            kind,
+            kept,
+            useful.preference,
+            name in instance.varying,
         )
         ends = [uses[0].position, uses[-1].position + len(uses[-1].parts) - 1] if uses else []
         live = live_range(ends, self._end, at_start=instance.held_at_start(name), kept=kept)
+        if instance.trips:
+            live = 0, self._end
         wholes = self._wholes[name] = {pool: BufferNode(name, pool) for pool in useful.fills}
         rings = self._rings(tensor, useful)
         for pool, fills in useful.fills.items():
@@ -192,7 +208,13 @@ class _Builder:
                         edges[ends] = (*edges.get(ends, ()), use.operand)
         for (source, target), operands in edges.items():
             kind = "writes" if type(source) is PartNode else "reads"
-            self.edges.append((source, target, {"kind": kind, "operands": operands}))
+            attributes: _Attributes = {"kind": kind, "operands": operands}
+            if self._instance.trips and isinstance(target, PartNode) and isinstance(source, BufferNode):
+                read = (self._instance.op_named[target.op].inputs[at] for at in operands)
+                attributes["distance"] = max(
+                    each.distance if each.tensor == source.tensor else 0 for each in read
+                )
+            self.edges.append((source, target, attributes))
 
     def _add_streams(self, use: _Operand, wholes: dict[str, BufferNode], useful: UsefulPools) -> None:
         """Adds each buffer of each stream as a node of its own, which is live only for its own parts."""

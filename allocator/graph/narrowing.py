@@ -9,7 +9,7 @@ from allocator.graph.routes import reachable, successors
 _NOWHERE = Candidates((), (), {}, ())
 
 
-def narrow(values: Sequence[Value], tasks: Sequence[Task]) -> Sequence[Task]:
+def narrow(values: Sequence[Value], tasks: Sequence[Task], *, is_loop: bool) -> Sequence[Task]:
     """Leaves each value only origins from which it can reach all its uses. Returns an order of the tasks.
 
     It goes from the last task back, since an input that an output must lie on is read where that is made.
@@ -21,14 +21,14 @@ def narrow(values: Sequence[Value], tasks: Sequence[Task]) -> Sequence[Task]:
             source, target = task.uses[sharing.input], task.uses[sharing.output]
             _confine(target, [pool for pool in source.pools if pool in sharing.pools])
         for use in task.uses:
-            if use.value.producer is task:
+            if use.value.producer is task and not use.spec.distance:
                 _narrow(use.value, known)
         for sharing in required:
             _confine(task.uses[sharing.input], task.uses[sharing.output].pools)
     for value in values:
         if value.at_start:
             _narrow(value, known)
-    return _with_readers_first(tasks)
+    return tasks if is_loop else _with_readers_first(tasks)
 
 
 def _confine(use: Use, pools: Sequence[int]) -> None:

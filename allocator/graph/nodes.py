@@ -64,3 +64,5 @@ class TensorSpec(NamedTuple):
     """Whether it must be in its home at the end."""
     preference: tuple[str, ...]
     """The pools in which its home may lie, first choice first."""
+    per_trip: bool = False
+    """Whether each trip of a loop has its own."""

@@ -42,6 +42,11 @@ class Assignment:
     def cycles(self) -> int:
         return int(self.ranges.cycles[np.arange(len(self.pools)), self.pools].sum())
 
+    @property
+    def extent(self) -> tuple[int, int]:
+        """How many buffers and commands its plan has."""
+        return len(self.pools), 0
+
     def buffers(self) -> Columns[Buffer]:
         names = np.array([pool.name for pool in self.ranges.pools], dtype=object)
         return home_buffers(self.ranges.tensors, names[self.pools].tolist(), self.offsets)

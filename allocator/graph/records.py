@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from allocator.problem.accesses import OperandSpec, OpSpec
 from allocator.problem.sharing import Sharing
-from allocator.problem.workload import ALWAYS_LIVE, Kind, Way
+from allocator.problem.workload import ALWAYS_LIVE, BODY, Kind, Way
 
 
 class Link(NamedTuple):
@@ -57,9 +57,11 @@ class Value:
     kept: bool
     """Whether it must be in its home at the end."""
     candidates: Candidates
+    per_trip: bool = False
+    """Whether each trip of a loop has its own."""
     index: int = field(init=False)
     uses: list["Use"] = field(init=False, repr=False)
-    """Its uses, in the default order of the tasks."""
+    """Its uses, in the default order of the tasks. Those of an earlier trip's value come last."""
 
     @property
     def at_start(self) -> bool:
@@ -92,6 +94,8 @@ class Use:
     """The time of its accesses, by pool and part."""
     busy: Mapping[int, Sequence[Fraction]] = field(repr=False)
     """The time for which its accesses keep the pool from others, by pool and part."""
+    initial: "Use | None" = None
+    """What the first trips of a loop read instead, if it has a distance."""
     task: "Task" = field(init=False, repr=False)
     position: int = field(init=False)
     """Its place among the task's uses."""
@@ -126,6 +130,8 @@ class Task:
     prerequisites: list["Task"] = field(repr=False)
     follows: Collection["Task"] = field(default=(), repr=False)
     """The prerequisites that must have ended even before its first stripe."""
+    phase: int = BODY
+    """Whether it runs before a loop, in each trip, or after it."""
     index: int = field(init=False)
     """Its place in the default order."""
     dependants: list["Task"] = field(init=False, repr=False)

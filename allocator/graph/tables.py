@@ -28,12 +28,13 @@ class Tables:
         tasks: Sequence[Task],
         *,
         keeps_order: bool,
+        trips: int | None = None,
     ) -> None:
         self.chip, self.pools, self.engines, self.keeps_order = chip, chip.pools, engines, keeps_order
         self.links = {(link.source, link.destination): link for link in links_of(chip, engines)}
-        self.values, self.tasks = values, tasks
+        self.values, self.tasks, self.trips = values, tasks, trips
         self._connect()
-        if (order := narrow(values, tasks)) is not tasks:
+        if (order := narrow(values, tasks, is_loop=bool(trips))) is not tasks:
             self.tasks = order
             self._connect()
         self._copy_cycles: dict[tuple[Link, int], int] = {}
@@ -49,6 +50,11 @@ class Tables:
             for position, use in enumerate(task.uses):
                 use.task, use.position = task, position
                 use.value.uses.append(use)
+                if use.initial:
+                    use.initial.task, use.initial.position = task, position
+                    use.initial.value.uses.append(use.initial)
+        for value in self.values if self.trips else ():
+            value.uses.sort(key=lambda use: use.spec.distance)
 
     @cached_property
     def features(self) -> Feature:
@@ -60,6 +66,7 @@ class Tables:
                 for task in self.tasks
                 for use in task.uses
             ),
+            Feature.LOOP: bool(self.trips),
             Feature.VIEWS: any(task.views for task in self.tasks),
             Feature.STRIPES: any(use.spec.window for task in self.tasks for use in task.uses),
         }

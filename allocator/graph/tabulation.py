@@ -10,6 +10,7 @@ from allocator.graph.records import Candidates, Stream, Task, Use, Value
 from allocator.graph.tables import Tables, links_of
 from allocator.problem.accesses import OpSpec, Transfer, work_of
 from allocator.problem.hardware import Chip, Pool
+from allocator.problem.workload import PHASES
 
 T = TypeVar("T")
 
@@ -67,9 +68,8 @@ class _Tabulator:
         for part in self._first_parts:
             self._tasks[part.op] = self._task(part)
         values, tasks = list(self._values.values()), list(self._tasks.values())
-        return Tables(
-            self._chip, list(self._engines), values, tasks, keeps_order=not self._graph.graph["reorder"]
-        )
+        keeps_order, trips = not self._graph.graph["reorder"], self._graph.graph["trips"]
+        return Tables(self._chip, list(self._engines), values, tasks, keeps_order=keeps_order, trips=trips)
 
     def _value(self, name: str, spec: TensorSpec) -> Value:
         rows, hops = [], []
@@ -84,7 +84,17 @@ class _Tabulator:
         key = (spec.preference, *rows, *hops)
         if (candidates := self._candidates.get(key)) is None:
             candidates = self._candidates[key] = self._numbered(spec.preference, rows, hops)
-        return Value(name, spec.size, spec.alignment, spec.pin, spec.rows, spec.kind, spec.kept, candidates)
+        return Value(
+            name,
+            spec.size,
+            spec.alignment,
+            spec.pin,
+            spec.rows,
+            spec.kind,
+            spec.kept,
+            candidates,
+            spec.per_trip,
+        )
 
     def _numbered(
         self, preference: Sequence[str], rows: Sequence[tuple[Any, ...]], hops: Sequence[tuple[Any, Any]]
@@ -109,10 +119,12 @@ class _Tabulator:
         spec: OpSpec = attributes["spec"]
         found: list[list[BufferNode]] = [[] for _ in spec.operands]
         prerequisites, follows = [], []
+        initials: defaultdict[int, list[BufferNode]] = defaultdict(list)
         for node, edge in (*self._predecessors[first].items(), *self._successors[first].items()):
             if edge["kind"] != "precedes":
                 for position in edge["operands"]:
-                    found[position].append(node)
+                    is_initial = node.tensor != attributes["tensors"][position]
+                    (initials[position] if is_initial else found[position]).append(node)
             elif node.op in self._tasks:
                 prerequisites.append(self._tasks[node.op])
                 if "after" in edge:
@@ -124,11 +136,16 @@ class _Tabulator:
         ):
             streams = self._streams(nodes) if spec.parts > 1 else ()
             uses.append(Use(self._values[name], operand, self._pools_of(nodes, streams), streams, *price))
+        for position, name in attributes.get("initials", {}).items():
+            pools = self._pools_of(initials[position], ())
+            operand = spec.operands[position]._replace(distance=0)
+            uses[position].initial = Use(self._values[name], operand, pools, (), *prices[position])
         for each in spec.sharings:
-            if (pools := self._sharing_pools(found[each.input], found[each.output])) or each.required:
-                sharings.append(each._replace(pools=pools))
+            if (shared := self._sharing_pools(found[each.input], found[each.output])) or each.required:
+                sharings.append(each._replace(pools=shared))
         engine = self._engines[attributes["engine"]]
-        return Task(first.op, engine, spec, compute, uses, sharings, prerequisites, follows)
+        phase = PHASES[attributes.get("runs")]
+        return Task(first.op, engine, spec, compute, uses, sharings, prerequisites, follows, phase)
 
     def _streams(self, read: Sequence[BufferNode]) -> tuple[Stream, ...]:
         """The streams that begin with these buffers, and of which no buffer is missing."""

@@ -4,15 +4,19 @@ from dataclasses import replace
 from functools import partial
 
 from allocator.base.budget import Budget
+from allocator.base.errors import InputError
+from allocator.base.text import listed
 from allocator.graph.ranges import LiveRanges
 from allocator.portfolio import range_methods
 from allocator.portfolio.monitor import Monitor, checked_plan, space_of
-from allocator.portfolio.options import SolveOptions
+from allocator.portfolio.options import BASELINES, SolveOptions
 from allocator.portfolio.range_searches import LOAD, RangesState
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Objective
-from allocator.problem.plan import Plan, figure
+from allocator.problem.plan import Plan
+from allocator.problem.plan_fields import figure
 from allocator.schedule.incumbent import Incumbent
+from allocator.search import baselines
 
 INTERRUPTED = "it was interrupted before it found a plan"
 
@@ -26,14 +30,28 @@ class Interrupted(KeyboardInterrupt):
         return plan
 
 
+def baselines_for(instance: Instance) -> list[str]:
+    """The names of the baselines that apply to an instance, by priority."""
+    copies = instance.ops is not None and bool(instance.paths)
+    return baselines.suited_to(copies=copies, is_loop=bool(instance.trips))
+
+
 def solve(instance: Instance, options: SolveOptions, *, interruptible: bool = False) -> Plan:
     """The best plan found, checked. If it is `interruptible`, Ctrl-C only ends the search."""
+    if options.solver in BASELINES and (options.solver in baselines.FOR_LOOPS) != bool(instance.trips):
+        own = listed(baselines_for(instance), "or")
+        raise InputError(f"the {options.solver} baseline is not for this kind of instance; try {own}")
     deadline = options.deadline()
     objective = Objective.of(instance.objective, options.objective)
     incumbent = Incumbent(instance.chip, objective, deadline, Monitor(instance, options, deadline))
     budget = Budget(deadline, options.threads, options.seed % 2**24, options.without)
     try:
-        (_solve_ranges if instance.ops is None else _solve_graph)(instance, options, incumbent, budget)
+        if instance.ops is None:
+            _solve_ranges(instance, options, incumbent, budget)
+        elif instance.trips:
+            _solve_loop(instance, options, incumbent, budget)
+        else:
+            _solve_graph(instance, options, incumbent, budget)
     except KeyboardInterrupt:
         plan = _result(instance, options, incumbent, INTERRUPTED)
         if interruptible:
@@ -63,6 +81,16 @@ def _solve_graph(instance: Instance, options: SolveOptions, incumbent: Incumbent
     starts = [started_from(instance, tables, options, incumbent)] if options.warm_start else []
     state = GraphState(tables, incumbent, partial(graph_methods.solve, options.solver), starts)
     state.solve(state, budget)
+
+
+def _solve_loop(instance: Instance, options: SolveOptions, incumbent: Incumbent, budget: Budget) -> None:
+    from allocator.graph.building import graph_tables
+    from allocator.portfolio import loop_methods
+    from allocator.portfolio.warm_start import offer_pipeline
+
+    if options.warm_start and not options.removals:
+        offer_pipeline(instance, options.warm_start, incumbent)
+    loop_methods.solve(options.solver, graph_tables(instance, options.removals), incumbent, budget)
 
 
 def _result(instance: Instance, options: SolveOptions, incumbent: Incumbent, reason: str) -> Plan:

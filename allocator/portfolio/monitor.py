@@ -8,10 +8,10 @@ from allocator import checker
 from allocator.base.budget import Deadline
 from allocator.base.text import number
 from allocator.base.timings import Seconds
-from allocator.graph.ranges import Assignment
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Plan, figure
+from allocator.problem.plan import Plan
+from allocator.problem.plan_fields import figure
 from allocator.program.traffic import traffic
 from allocator.schedule.incumbent import Best, Incumbent
 from allocator.schedule.plans import to_plan
@@ -30,6 +30,8 @@ def checked_plan(instance: Instance, options: SolveOptions, incumbent: Incumbent
     """The plan of a solution, once the checker has passed it."""
     plan = to_plan(instance.chip, best.solution, incumbent.objective.weights, incumbent.bound)
     plan = replace(plan, space=space_of(instance, options))
+    if plan.pipeline:
+        plan = replace(plan, pipeline=replace(plan.pipeline, steady_bound=figure(incumbent.steady_bound)))
     checker.check(instance, plan)
     if options.removals:
         for buffer in plan.buffers:
@@ -75,10 +77,8 @@ class Monitor:
         self._best, self._bound = best, bound
         if best is None:
             return
-        if better and not isinstance(best.solution, Assignment):
-            self._deadline.keep_back(_finishing(len(best.solution.slots), len(best.solution.steps)))
-        elif better:
-            self._deadline.keep_back(_finishing(len(self._instance.tensors), 0))
+        if better:
+            self._deadline.keep_back(_finishing(*best.solution.extent))
         if options.on_improvement and better and not self._stopped:
             self._stopped = bool(
                 options.on_improvement(checked_plan(self._instance, options, incumbent, best))

@@ -10,10 +10,11 @@ from allocator.base.budget import Deadline, WorkClock
 from allocator.graph.removals import Removals
 from allocator.problem import fields
 from allocator.problem.objective import ObjectiveName
-from allocator.problem.plan import Figure, Plan
+from allocator.problem.plan import Plan
+from allocator.problem.plan_fields import Figure
 from allocator.search import baselines
 
-BASELINES = tuple(baselines.METHODS)
+BASELINES = (*baselines.METHODS, *baselines.FOR_LOOPS)
 SOLVERS = ("auto", "cpsat", *BASELINES)
 
 OnImprovement: TypeAlias = Callable[[Plan], bool | None]

@@ -10,9 +10,12 @@ from allocator.graph.tables import Tables
 from allocator.packing.solve import quick_pack
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
+from allocator.problem.plan import Plan
+from allocator.problem.recurrence import Recurrence
 from allocator.schedule.addresses import lay_out
 from allocator.schedule.incumbent import Incumbent
 from allocator.schedule.lifting import schedule_of
+from allocator.schedule.loops.solution import LoopSolution
 from allocator.schedule.model import Schedule
 from allocator.schedule.plans import to_plan
 
@@ -33,3 +36,15 @@ def started_from(instance: Instance, tables: Tables, options: SolveOptions, incu
             checker.check(instance, to_plan(tables.chip, placed, incumbent.objective.weights, Fraction(0)))
             incumbent.offer(placed, "the warm start", in_space=False)
     return schedule
+
+
+def offer_pipeline(loop: Instance, plan: Plan, incumbent: Incumbent) -> None:
+    """Offers an earlier plan of a loop if it still holds, which it does for any count of trips."""
+    with suppress(InvalidPlanError):
+        checker.check(loop, Plan(status="feasible", pipeline=plan.pipeline))
+        assert plan.pipeline
+        assert loop.trips
+        sizes, timing = plan.pipeline.sizes(loop.pool_named, loop.trips), Recurrence.of(plan.pipeline)
+        incumbent.offer(
+            LoopSolution(plan.pipeline, sizes, timing.cycles(loop.trips)), "the warm start", in_space=False
+        )

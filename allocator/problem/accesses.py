@@ -30,12 +30,22 @@ class OperandSpec(NamedTuple):
     window: Window | None
     buffers: int | None = None
     """The most buffers it streams through, each in any pool. `None` is one, or two halves in one pool."""
+    distance: int = 0
+    """In a loop, how many trips earlier its value was made."""
 
     @staticmethod
     def of(way: Way, operand: Operand, tensor: Tensor) -> "OperandSpec":
         cuts = (0, *accumulate(operand.slices)) if operand.slices else ()
         return OperandSpec(
-            way, tensor.size, tensor.rows, operand.passes, operand.run, cuts, operand.window, operand.buffers
+            way,
+            tensor.size,
+            tensor.rows,
+            operand.passes,
+            operand.run,
+            cuts,
+            operand.window,
+            operand.buffers,
+            operand.distance,
         )
 
     @property

@@ -7,18 +7,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 from allocator.base.pickling import public
-from allocator.problem import validation
+from allocator.problem import loop_validation, validation
 from allocator.problem.accesses import OpSpec
 from allocator.problem.columns import Columns
-from allocator.problem.declarations import Meta, NonEmpty, PositiveCount, Rate, validate
+from allocator.problem.declarations import Meta, NonEmpty, PositiveCount, Rate, integer, validate
 from allocator.problem.hardware import Chip, Path, Pool
 from allocator.problem.objective import DEFAULT_WEIGHTS, Weights
-from allocator.problem.workload import Kind, Op, Tensor
+from allocator.problem.workload import PHASES, Kind, Op, Tensor
 
 DEFAULT_POOLS = (Pool("scratch"),)
+MOST_TRIPS = 10**9
+_Trips: TypeAlias = Annotated[int, integer(1, MOST_TRIPS)]
 
 
 @public
@@ -36,6 +38,7 @@ class Instance:
     )
     tensors: Annotated[Sequence[Tensor], "The data that needs memory."] = ()
     ops: Annotated[Sequence[Op] | None, "With this key it is a graph; without, live ranges."] = None
+    trips: Annotated[_Trips | None, "With this key the ops are a loop, which runs so many times."] = None
     reorder: Annotated[bool, "False keeps the ops of each engine in file order."] = True
     objective: Annotated[Weights, "Default: 1 and 1. If given, a weight left out is 0."] = DEFAULT_WEIGHTS
     meta: Meta = field(default=None, hash=False, repr=False)
@@ -48,7 +51,12 @@ class Instance:
             validation.check_live_ranges(self.columns, has_events=self.events is not None)
         else:
             validation.check_graph(self.tensor_named, self.ops, self.pool_named)
-            validation.check_acyclic(self.prerequisites, reorder=self.reorder)
+        if self.trips is None:
+            loop_validation.check_no_loop(self.columns, self.ops or ())
+        else:
+            loop_validation.check_loop(self.tensor_named, self.ops, self.chip, self.varying)
+        if self.ops is not None:
+            validation.check_acyclic(self.prerequisites, reorder=self.reorder, is_loop=bool(self.trips))
 
     @cached_property
     def columns(self) -> Columns[Tensor]:
@@ -89,7 +97,11 @@ class Instance:
     @cached_property
     def space(self) -> str:
         """The name of the plan space that its features call for."""
-        if self.events or any(operand.buffers for op in self.ops or () for operand in op.inputs):
+        if (
+            self.events
+            or self.trips
+            or any(operand.buffers for op in self.ops or () for operand in op.inputs)
+        ):
             return "v3"
         required = any(overlap.required for op in self.ops or () for overlap in op.overlaps)
         shared = any(pool.shared for pool in self.pools)
@@ -100,6 +112,7 @@ class Instance:
         """Each tensor's kind in a graph, as given or as inferred."""
         written = {operand.tensor for op in self.ops or () for operand in op.outputs}
         read = {operand.tensor for op in self.ops or () for operand in op.inputs}
+        read |= self.initials
 
         def inferred(name: str) -> Kind:
             if name not in written:
@@ -107,6 +120,20 @@ class Instance:
             return "intermediate" if name in read else "output"
 
         return {tensor.name: tensor.kind or inferred(tensor.name) for tensor in self.tensors}
+
+    @cached_property
+    def initials(self) -> frozenset[str]:
+        """The tensors that a loop's first trips read in place of an earlier trip's value."""
+        ops = self.ops or () if self.trips else ()
+        return frozenset(operand.initial for op in ops for operand in op.inputs if operand.initial)
+
+    @cached_property
+    def varying(self) -> frozenset[str]:
+        """The tensors of which each trip of a loop has its own."""
+        if not self.trips:
+            return frozenset()
+        written = (operand.tensor for op in self.ops or () if not op.runs for operand in op.outputs)
+        return frozenset([*written, *(tensor.name for tensor in self.tensors if tensor.per_trip)])
 
     def held_at_start(self, tensor: str) -> bool:
         """Whether a tensor of a graph is in its home before any op runs."""
@@ -116,6 +143,7 @@ class Instance:
     def kept(self) -> frozenset[str]:
         """The tensors of a graph that must be in their homes at the end."""
         named = {operand.tensor for op in self.ops or () for operand in (*op.inputs, *op.outputs)}
+        named |= self.initials
         return frozenset(
             tensor.name
             for tensor in self.tensors
@@ -126,14 +154,16 @@ class Instance:
 
     @cached_property
     def prerequisites(self) -> Mapping[str, tuple[str, ...]]:
-        """For each op, the ops that must end before it starts."""
+        """For each op, the ops that must end before it starts. In a loop, those of the same trip."""
         ops = self.ops or ()
+        if self.trips:
+            ops = sorted(ops, key=lambda op: PHASES[op.runs])
         state = {name for name, kind in self.kinds.items() if kind == "state"}
         writers = {o.tensor: op.name for op in ops for o in op.outputs if o.tensor not in state}
         latest: dict[tuple[str, str], str] = {}
         found = {}
         for op in ops:
-            earlier = [writers[o.tensor] for o in op.inputs if o.tensor in writers]
+            earlier = [writers[name] for o in op.inputs if (name := o.initial or o.tensor) in writers]
             earlier += op.after
             if state or not self.reorder:
                 chains = [("state", o.tensor) for o in op.inputs + op.outputs if o.tensor in state]

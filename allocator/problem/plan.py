@@ -2,77 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Annotated, Any, Literal, TypeAlias
 
-from allocator.base.errors import InputError
 from allocator.base.pickling import public
 from allocator.base.version import FORMAT_VERSION
-from allocator.problem import fields
 from allocator.problem.columns import Columns, IntArray, Numbers
-from allocator.problem.declarations import JsonKey, Name, ValueType, declared
+from allocator.problem.declarations import JsonKey, Name
 from allocator.problem.objective import DEFAULT_WEIGHTS, Weights
+from allocator.problem.pipeline import Pipeline
+from allocator.problem.plan_fields import (
+    EventId,
+    Pair,
+    PlanCount,
+    PlanFigure,
+    Sizes,
+    document_of,
+    figure,
+    nested_document,
+)
 from allocator.problem.workload import Tensor
 
 Status: TypeAlias = Literal["optimal", "feasible", "infeasible", "unknown"]
-Figure: TypeAlias = int | float
-"""An `int` whenever it is whole, which it is unless a weight is fractional."""
-
-
-def figure(value: int | float | Fraction) -> Figure:
-    return int(value) if value == int(value) else float(value)
-
-
-# A file need only hold values of the right types. The checker says which values are wrong.
-_integer = fields.whole(-(2**1000), 2**1000)
-_integers = fields.many(_integer)
-
-
-def _pair(value: object) -> object:
-    if len(pair := _integers(value)) != 2:
-        raise InputError("must be [start, end]")
-    return pair
-
-
-def _figure(value: object) -> object:
-    return value if type(value) in (int, float) else figure(fields.real()(value))
-
-
-def _named_sizes(value: Any) -> dict[str, int]:
-    if not isinstance(value, dict):
-        raise InputError("must be an object that maps names to sizes")
-    return {name: _integer(size) for name, size in value.items()}
-
-
-_COUNT = {"type": "integer", "minimum": 0}
-_PAIR = {"type": "array", "items": {"type": "integer"}, "minItems": 2, "maxItems": 2}
-_Count: TypeAlias = Annotated[int, ValueType(_integer, _COUNT, ranged=int)]
-_Event: TypeAlias = Annotated[
-    int | None, ValueType(fields.optional(_integer), {"type": ["integer", "null"], "minimum": 0})
-]
-_Pair: TypeAlias = Annotated[tuple[int, int], ValueType(_pair, _PAIR, ranged=tuple)]
-_Figure: TypeAlias = Annotated[Figure, ValueType(_figure, {"type": "number", "minimum": 0})]
-_Sizes: TypeAlias = Annotated[
-    Mapping[str, int], ValueType(_named_sizes, {"type": "object", "additionalProperties": _COUNT})
-]
-
-
-@cache
-def _keys(kind: Any, first: tuple[str, ...]) -> list[tuple[str, str, bool]]:
-    """Each field's JSON key and name, and whether it is a list."""
-    ordered = [declared(kind)[key] for key in dict.fromkeys([*first, *declared(kind)])]
-    return [(each.key, each.name, "items" in each.type.schema) for each in ordered]
-
-
-def _document(part: object, *first: str) -> dict[str, Any]:
-    """The declared fields that are not `None`, starting with the keys `first`."""
-    kind: Any = type(part)  # mypy takes no class for hashable.
-    return {
-        key: list(value) if is_list else value
-        for key, name, is_list in _keys(kind, first)
-        if (value := getattr(part, name)) is not None
-    }
 
 
 @public
@@ -83,13 +34,15 @@ class Buffer:
     name: Annotated[Name, "A tensor's home has the tensor's name."]
     tensor: Annotated[Name, "What it holds."]
     pool: Annotated[Name, "Where it lies."]
-    offset: Annotated[_Count, "Bytes from the start of the pool."]
-    size: Annotated[_Count, "Bytes."]
-    live: Annotated[_Pair | None, "[start, end): in a graph, indices of commands."] = None
-    ring: Annotated[_Count | None, "It has room for that many rows: row i lies in place i mod ring."] = None
+    offset: Annotated[PlanCount, "Bytes from the start of the pool."]
+    size: Annotated[PlanCount, "Bytes."]
+    live: Annotated[Pair | None, "[start, end): in a graph, indices of commands."] = None
+    ring: Annotated[PlanCount | None, "It has room for that many rows: row i lies in place i mod ring."] = (
+        None
+    )
 
     def to_dict(self) -> dict[str, Any]:
-        return _document(self)
+        return document_of(self)
 
 
 def home_buffers(tensors: Columns[Tensor], pools: list[str], offsets: IntArray) -> Columns[Buffer]:
@@ -107,11 +60,11 @@ def home_buffers(tensors: Columns[Tensor], pools: list[str], offsets: IntArray) 
 class _Timed:
     """What all commands have. `engine`, `start` and `end` are `None` only if a loaded plan left them out."""
 
-    waits: Annotated[tuple[_Count, ...], "The indices of earlier commands that must end first."] = ()
-    events: Annotated[tuple[_Event, ...] | None, "If events are limited, the id of each wait's."] = None
+    waits: Annotated[tuple[PlanCount, ...], "The indices of earlier commands that must end first."] = ()
+    events: Annotated[tuple[EventId, ...] | None, "If events are limited, the id of each wait's."] = None
     engine: Annotated[Name | None, "What runs it."] = None
-    start: Annotated[_Count | None, "A cycle."] = None
-    end: Annotated[_Count | None, "A cycle."] = None
+    start: Annotated[PlanCount | None, "A cycle."] = None
+    end: Annotated[PlanCount | None, "A cycle."] = None
 
 
 @public
@@ -120,13 +73,13 @@ class OpCommand(_Timed):
     """A command that runs an op, one part of a sliced op, or a stripe."""
 
     op: Annotated[Name, "The op to run."]
-    part: Annotated[_Count | None, "Which part of a sliced op."] = None
+    part: Annotated[PlanCount | None, "Which part of a sliced op."] = None
     inputs: Annotated[tuple[Name, ...], "One buffer for each input."] = ()
     outputs: Annotated[tuple[Name, ...], "One buffer for each output."] = ()
-    rows: Annotated[_Pair | None, "A stripe: it makes only the rows [first, end) of its output."] = None
+    rows: Annotated[Pair | None, "A stripe: it makes only the rows [first, end) of its output."] = None
 
     def to_dict(self) -> dict[str, Any]:
-        return _document(self, "op", "rows", "part", "inputs", "outputs")
+        return document_of(self, "op", "rows", "part", "inputs", "outputs")
 
 
 @public
@@ -137,10 +90,10 @@ class CopyCommand(_Timed):
     tensor: Annotated[Name, JsonKey("copy"), "The tensor to copy."]
     source: Annotated[Name, JsonKey("from"), "The buffer that is read."]
     destination: Annotated[Name, JsonKey("to"), "The buffer that is written."]
-    slice: Annotated[_Pair | None, "The bytes [low, high) of the tensor. Default: all."] = None
+    slice: Annotated[Pair | None, "The bytes [low, high) of the tensor. Default: all."] = None
 
     def to_dict(self) -> dict[str, Any]:
-        return _document(self, "copy", "slice", "from", "to")
+        return document_of(self, "copy", "slice", "from", "to")
 
 
 Command: TypeAlias = OpCommand | CopyCommand
@@ -153,12 +106,12 @@ class Traffic:
 
     source: Annotated[Name, JsonKey("from"), "The pool that is read."]
     destination: Annotated[Name, JsonKey("to"), "The pool that is written."]
-    copies: Annotated[_Count, "How many commands."]
-    bytes: Annotated[_Count, "What they move."]
-    spill_bytes: Annotated[_Count, "Of those, the bytes that are reloaded, or stored only to be reloaded."]
+    copies: Annotated[PlanCount, "How many commands."]
+    bytes: Annotated[PlanCount, "What they move."]
+    spill_bytes: Annotated[PlanCount, "Of those, the bytes that are reloaded, or stored only to be reloaded."]
 
     def to_dict(self) -> dict[str, Any]:
-        return _document(self)
+        return document_of(self)
 
 
 @public
@@ -166,13 +119,13 @@ class Traffic:
 class TflmArena:
     """The memory that a model needs on TFLite Micro, as it is written and with the runtime's own planner."""
 
-    arena: Annotated[_Count, "What the interpreter must be given."]
-    head: Annotated[_Count, "The part of it that holds tensors and scratch."]
-    stock_arena: Annotated[_Count, "The arena with the runtime's own planner."]
-    stock_head: Annotated[_Count, "The head with the runtime's own planner."]
+    arena: Annotated[PlanCount, "What the interpreter must be given."]
+    head: Annotated[PlanCount, "The part of it that holds tensors and scratch."]
+    stock_arena: Annotated[PlanCount, "The arena with the runtime's own planner."]
+    stock_head: Annotated[PlanCount, "The head with the runtime's own planner."]
     measured: Annotated[bool, "The arena was found on the real interpreter, and is no estimate."] = False
     changed: Annotated[bool, "The model was not written back as it came."] = False
-    arenas: Annotated[_Sizes, "What each set of kernels needs, and `host`. The largest is `arena`."] = field(
+    arenas: Annotated[Sizes, "What each set of kernels needs, and `host`. The largest is `arena`."] = field(
         default_factory=dict, hash=False
     )
 
@@ -183,7 +136,7 @@ class TflmLoop:
     """A run of a TFLite model's ops that becomes one loop."""
 
     ops: Annotated[tuple[Name, ...], "The ops, in the order in which each pass runs them."]
-    rows: Annotated[_Count, "The rows of the last op's output that each pass makes."]
+    rows: Annotated[PlanCount, "The rows of the last op's output that each pass makes."]
 
 
 @public
@@ -192,7 +145,7 @@ class InnerPlan:
     """The plan inside one op's workspace: that of a loop's blocks, or of a subgraph that the op calls."""
 
     name: Annotated[Name, "The loop's op, or `subgraph` and its index."]
-    offsets: Annotated[_Sizes, "Where each block or tensor starts."] = field(hash=False)
+    offsets: Annotated[Sizes, "Where each block or tensor starts."] = field(hash=False)
     order: Annotated[tuple[Name, ...] | None, "A subgraph's ops, as they run."] = None
 
 
@@ -206,10 +159,7 @@ class Rewrite:
     finished: Annotated[bool, "False if the time limit cut the choice short."] = True
 
     def to_dict(self) -> dict[str, Any]:
-        document = _document(self)
-        for key in document.keys() & {"loops", "inner"}:
-            document[key] = list(map(_document, document[key]))
-        return document
+        return nested_document(self)
 
 
 @public
@@ -257,13 +207,19 @@ class Plan:
     status: Annotated[Status, "Only optimal and feasible come with buffers."]
     space: Annotated[str, "The plans that the status and the bound speak of."] = "v1"
     weights: Annotated[Weights, "What the plan was solved for."] = DEFAULT_WEIGHTS
-    objective: Annotated[_Figure | None, "The weighted sum of peak and cycles."] = None
-    bound: Annotated[_Figure | None, "No plan in the space has a lower objective."] = None
-    peak: Annotated[_Figure | None, "The weighted sum of the pools' sizes."] = None
-    cycles: Annotated[_Count | None, "When the last command ends."] = None
-    pools: Annotated[_Sizes, "Each pool's size."] = field(default_factory=dict)
+    objective: Annotated[PlanFigure | None, "The weighted sum of peak and cycles."] = None
+    bound: Annotated[PlanFigure | None, "No plan in the space has a lower objective."] = None
+    peak: Annotated[PlanFigure | None, "The weighted sum of the pools' sizes."] = None
+    cycles: Annotated[PlanCount | None, "When the last command ends."] = None
+    interval: Annotated[PlanFigure | None, "Loops: the cycles of one trip in the steady state."] = field(
+        default=None, repr=False
+    )
+    pools: Annotated[Sizes, "Each pool's size."] = field(default_factory=dict)
     buffers: Annotated[Sequence[Buffer], "Where everything lies."] = field(default=(), repr=False)
     commands: Annotated[tuple[Command, ...] | None, "Graphs: what to run."] = field(default=None, repr=False)
+    pipeline: Annotated[Pipeline | None, "Loops: the kernel, in place of buffers and commands."] = field(
+        default=None, repr=False
+    )
     reason: Annotated[str | None, "Why there is no plan."] = None
     traffic: Annotated[tuple[Traffic, ...] | None, "Graphs with copies: the totals for each path."] = field(
         default=None, repr=False, compare=False
@@ -274,7 +230,7 @@ class Plan:
     rewrite: Annotated[Rewrite | None, "TFLite models: the loops, and the plans of subgraphs."] = field(
         default=None, repr=False
     )
-    seconds: Annotated[_Figure | None, "How long it took. Reproducible plans omit it."] = field(
+    seconds: Annotated[PlanFigure | None, "How long it took. Reproducible plans omit it."] = field(
         default=None, repr=False, compare=False
     )
     found_by: Annotated[str | None, "The method that found it, for people."] = field(
@@ -309,17 +265,20 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as its JSON document."""
-        document = {"version": FORMAT_VERSION, **_document(self, "status", "reason")}
+        document = {"version": FORMAT_VERSION, **document_of(self, "status", "reason")}
         document["weights"] = {"peak": figure(self.weights.peak), "cycles": figure(self.weights.cycles)}
         document["pools"] = dict(self.pools)
         for key in document.keys() & {"buffers", "commands", "traffic"}:
             document[key] = [part.to_dict() for part in document[key]]
         if self.tflm:
-            document["tflm"] = _document(self.tflm)
+            document["tflm"] = document_of(self.tflm)
         if self.rewrite:
             document["rewrite"] = self.rewrite.to_dict()
         if not self.found:
             del document["pools"], document["buffers"]
+        elif self.pipeline:
+            del document["buffers"]
+            document["pipeline"] = nested_document(self.pipeline)
         return document
 
 

@@ -187,7 +187,7 @@ def is_in_order(prerequisites: Mapping[T, Collection[T]]) -> bool:
     return True
 
 
-def check_acyclic(prerequisites: Mapping[str, Collection[str]], *, reorder: bool) -> None:
+def check_acyclic(prerequisites: Mapping[str, Collection[str]], *, reorder: bool, is_loop: bool) -> None:
     if is_in_order(prerequisites):
         return
     try:
@@ -196,6 +196,8 @@ def check_acyclic(prerequisites: Mapping[str, Collection[str]], *, reorder: bool
         cycle = [repr(name) for name in error.args[1]]
         shown = cycle if len(cycle) <= 12 else [*cycle[:6], "...", *cycle[-5:]]
         note = "" if reorder else " (the ops of each engine are kept in file order)"
+        if is_loop:
+            note += "; a recurrence needs a 'distance' above 0, and an 'initial'"
         raise InputError(f"they form a cycle: {' -> '.join(shown)}{note}", "ops") from None
 
 

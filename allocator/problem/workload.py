@@ -32,6 +32,11 @@ WRITE: Way = "write"
 Time: TypeAlias = Annotated[int, integer(-(2**62), 2**62)]
 MOST_BUFFERS = 8
 _BufferCount: TypeAlias = Annotated[int, integer(1, MOST_BUFFERS)]
+_Distance: TypeAlias = Annotated[int, integer(0, MOST_BUFFERS - 1)]
+Runs: TypeAlias = Literal["before", "after"]
+BEFORE, BODY, AFTER = range(3)
+PHASES: dict[Runs | None, int] = {"before": BEFORE, None: BODY, "after": AFTER}
+"""The phases of a loop in their order, by an op's `runs`."""
 
 
 @public
@@ -69,6 +74,7 @@ class Tensor:
     run: Annotated[PositiveSize | None, "Live ranges: the length of its contiguous accesses."] = None
     hint: Annotated[Size | None, "Live ranges: an offset to try first."] = None
     rows: Annotated[PositiveCount | None, "Graphs: it is that many equal rows, one after another."] = None
+    per_trip: Annotated[bool, "Loops: an input of which each trip has its own."] = False
     meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -137,12 +143,20 @@ class Operand:
         "Sliced inputs: the most buffers that it streams through, each in any of its pools.",
     ] = None
     window: Annotated[Window | None, "Inputs: the rows that each row of the output needs."] = None
+    distance: Annotated[_Distance, "Inputs in a loop: it reads the value of so many trips earlier."] = 0
+    initial: Annotated[Name | None, "What the first trips read instead, if it has a distance."] = None
     meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
         validate(self, f"operand {self.tensor!r}")
 
+    _RELATED = ("buffers", "distance", "initial")
+
     def _fault(self) -> str | None:
+        if self.distance and not self.initial:
+            return "'distance' needs 'initial', the tensor that the first trips read instead"
+        if self.initial and not self.distance:
+            return "'initial' needs a 'distance' above 0"
         return "'buffers' needs 'slices'" if self.buffers and not self.slices else None
 
 
@@ -206,6 +220,7 @@ class _OpArguments:
     overlaps: Annotated[Sequence[Overlap], "Where it may work in place."] = ()
     views: Annotated[Sequence[View], "The bytes that it only moves."] = ()
     stripe_cycles: Annotated[Count, "Added to each command that makes only some of the rows."] = 0
+    runs: Annotated[Runs | None, "Loops: it runs once, outside the loop. Default: in each trip."] = None
     meta: Meta = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -20,6 +20,11 @@ def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str]
     facts = [("Instance", describe(instance, title)), ("Status", _verdict(plan))]
     if plan.found:
         facts += [("Objective", _objective(plan)), ("Peak", _peak(instance, plan))]
+    if plan.pipeline:
+        from allocator.report import kernel
+
+        facts += kernel.facts(instance, plan, plan.pipeline)
+    elif plan.found:
         facts += [*_time_and_traffic(instance, plan), *_stripes_and_views(instance, plan)]
         if instance.events:
             facts.append(("Events", _events(instance, plan)))
@@ -32,6 +37,8 @@ def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str]
         blocks.append(_pools(instance, plan))
     if reason := plan.explanation.text if plan.explanation else plan.reason:
         blocks.append(paragraph(reason))
+    if plan.pipeline:
+        blocks.append(kernel.listing(instance, plan.pipeline))
     return "\n\n".join([*blocks, *map(note, [*overloads(instance, plan), *notes])])
 
 
@@ -41,6 +48,8 @@ def describe(instance: Instance, title: str = "") -> str:
         counts.insert(0, counted(len(instance.ops), "op"))
     if len(instance.pools) > 1:
         counts.append(counted(len(instance.pools), "pool"))
+    if instance.trips:
+        counts.append(counted(instance.trips, "trip"))
     name = title or instance.name
     return printable(f"{name} ({', '.join(counts)})" if name else ", ".join(counts))
 

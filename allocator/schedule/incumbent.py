@@ -53,6 +53,8 @@ class Incumbent:
         self.lower_bounds = Figures(Fraction(0), 0)
         """The peak and the cycles that no plan can be below."""
         self.bound_method: str | None = None
+        self.steady_bound = Fraction(0)
+        """For a loop, a bound on the objective if each trip counts as one interval of whole cycles."""
         self.leeway = 0
         """The cycles that a plan may save by means that no prover knows. Every proof allows for them."""
         self._proved = Fraction(0), Fraction(0)
@@ -133,6 +135,12 @@ class Incumbent:
             if self._proved[0] > before and not self._proved_infeasible:
                 self.bound_method = method
             self._changed()
+
+    def prove_steady(self, method: str, bound: Fraction, *, objective: Fraction | int = 0) -> None:
+        """Records a bound on a loop's steady state, and the bound on its objective that follows."""
+        with self._lock:
+            self.steady_bound = max(self.steady_bound, bound)
+            self.prove(method, objective=objective)
 
     def prove_infeasible(self, method: str) -> None:
         """Records that the whole plan space holds no plan."""

@@ -9,6 +9,7 @@ from allocator.graph.ranges import Assignment
 from allocator.graph.records import Task
 from allocator.graph.tables import Tables
 from allocator.problem.sharing import Sharing
+from allocator.schedule.loops.solution import LoopSolution
 from allocator.schedule.steps import OpStep, Slot, Step
 from allocator.schedule.timing import Timing
 
@@ -45,6 +46,11 @@ class Schedule:
     def cycles(self) -> int:
         return self.timing.cycles
 
+    @property
+    def extent(self) -> tuple[int, int]:
+        """How many buffers and commands its plan has."""
+        return len(self.slots), len(self.steps)
+
     @cached_property
     def sizes(self) -> dict[str, int]:
         """Each pool's size, by name."""
@@ -67,4 +73,4 @@ class Schedule:
         return replace(self, offsets=kept)
 
 
-Solution: TypeAlias = Assignment | Schedule
+Solution: TypeAlias = Assignment | Schedule | LoopSolution

@@ -1,6 +1,6 @@
-"""Makes the plan of a solution, of either form."""
+"""Makes the plan of a solution, of any form."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -8,7 +8,8 @@ from allocator.base.errors import FalseProofError
 from allocator.graph.ranges import Assignment
 from allocator.problem.hardware import Chip
 from allocator.problem.objective import Figures, Weights
-from allocator.problem.plan import Buffer, Plan, figure
+from allocator.problem.plan import Plan
+from allocator.problem.plan_fields import figure
 
 if TYPE_CHECKING:
     from allocator.schedule.model import Solution
@@ -16,17 +17,10 @@ if TYPE_CHECKING:
 
 def to_plan(chip: Chip, solution: "Solution", weights: Weights, bound: Fraction) -> Plan:
     """The plan of a solution, which is not yet checked."""
-    buffers: Sequence[Buffer]
-    if isinstance(solution, Assignment):
-        buffers, commands = solution.buffers(), None
-    else:
-        from allocator.schedule.lowering import buffers_and_commands  # Live ranges should not wait for it.
-
-        buffers, commands = buffers_and_commands(solution)
     figures = Figures(chip.peak(solution.sizes), solution.cycles)
     objective = figures.weighted(weights)
     FalseProofError.unless_below("objective", bound, objective)
-    return Plan(
+    plan = Plan(
         status="optimal" if bound == objective else "feasible",
         weights=weights,
         objective=figure(objective),
@@ -34,6 +28,17 @@ def to_plan(chip: Chip, solution: "Solution", weights: Weights, bound: Fraction)
         peak=figure(figures.peak),
         cycles=figures.cycles,
         pools=dict(solution.sizes),
-        buffers=buffers,
-        commands=commands,
     )
+    if isinstance(solution, Assignment):
+        return replace(plan, buffers=solution.buffers())
+    # Live ranges should not wait for these to load.
+    from allocator.problem.recurrence import Recurrence
+    from allocator.schedule.loops.solution import LoopSolution
+    from allocator.schedule.lowering import buffers_and_commands
+
+    if isinstance(solution, LoopSolution):
+        return replace(
+            plan, pipeline=solution.pipeline, interval=figure(Recurrence.of(solution.pipeline).interval)
+        )
+    buffers, commands = buffers_and_commands(solution)
+    return replace(plan, buffers=buffers, commands=commands)

@@ -14,7 +14,7 @@ from allocator.cpsat.ranges import RangesModel
 from allocator.graph.building import graph_tables
 from allocator.graph.ranges import LiveRanges
 from allocator.problem.objective import Figures
-from allocator.problem.plan import figure
+from allocator.problem.plan_fields import figure
 from allocator.schedule.incumbent import Best, measure
 from allocator.schedule.lifting import schedule_of
 from allocator.schedule.plans import to_plan

@@ -14,7 +14,7 @@ from allocator.base.budget import Deadline
 from allocator.formats.json import json_plan
 from allocator.graph.building import graph_tables
 from allocator.portfolio.options import BASELINES
-from allocator.problem.plan import figure
+from allocator.problem.plan_fields import figure
 from allocator.search.ordering.bounds import peak_bound
 from tests.builders.random_graphs import FAMILIES, enlarged, random_graph
 from tests.oracles.graph_brute_force import TooLargeError, true_front

@@ -32,6 +32,10 @@ def why_no_plan(instance: Instance, plan: Plan, options: SolveOptions) -> Explan
     """
     from allocator.graph.building import graph_tables  # NetworkX is slow to import.
 
+    if instance.trips:
+        from allocator.analysis.explain.loops import why_no_pipeline
+
+        return why_no_pipeline(instance, plan, options)
     trials = Trials(instance, options)
     tables = None if instance.ops is None else graph_tables(instance, options.removals)
     if obstacle := stranded_tensor(instance, tables) or _removed_tensor(instance, tables, options):

@@ -18,10 +18,14 @@ _MOST_POOLS = 3
 
 
 def what_sets_peak(instance: Instance, plan: Plan) -> Explanation:
-    """Explains a plan's peak. `proved` means that no peak is lower.
+    """Explains a plan's peak, or else a loop's interval. `proved` means that no peak is lower.
 
     The other fields are about the pool that adds most to it or, if none does, is nearest to its capacity.
     """
+    if plan.pipeline:
+        from allocator.analysis.explain.loops import what_limits_interval
+
+        return what_limits_interval(instance, plan.pipeline)
     used = [pool for pool in instance.pools if plan.pools.get(pool.name)]
     if not used:
         return Explanation(text="Nothing needs any memory.", proved=True)

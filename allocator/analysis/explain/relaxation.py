@@ -12,7 +12,8 @@ from allocator.base.timings import Seconds
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Figures, ObjectiveName, Weights
-from allocator.problem.plan import Plan, figure
+from allocator.problem.plan import Plan
+from allocator.problem.plan_fields import figure
 
 _MOST_SECONDS, _MOST_SECONDS_WITH_WINDOWS = 1.5, 6
 _SHARE = 0.75
@@ -132,4 +133,5 @@ def restated(instance: Instance, plan: Plan, weights: Weights, bound: Fraction) 
         objective=figure(objective),
         bound=figure(bound),
         peak=figure(figures.peak),
+        pipeline=plan.pipeline and replace(plan.pipeline, steady_bound=None),
     )

@@ -1,17 +1,14 @@
-"""A plan as a header for C99 and C++: macros for what a linker needs, and tables for a runtime.
+"""A plan as a header for C99 and C++: macros for what a linker needs, and tables for a runtime."""
 
-A name always comes last in a macro, after words that begin no other macro, so two kinds of macro
-cannot collide. The names themselves appear only escaped, in string literals and comments.
-"""
-
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import lcm
 from string import Template
 from zlib import crc32
 
+from allocator.backends.c import loop
+from allocator.backends.c.macros import Macros, numbered
 from allocator.base.errors import InputError
-from allocator.formats.c_text import comment, identifier, prefix_from, string
+from allocator.formats.c_text import comment, prefix_from
 from allocator.formats.notes import notes_of
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, CopyCommand, Plan
@@ -20,14 +17,6 @@ from allocator.program.lowered import Access, Program
 _PREAMBLE = "A memory plan, written by tensor-allocator. Plan again instead of editing it."
 
 _DECLARATIONS = Template("""\
-#include <stdint.h>
-
-#if defined(__GNUC__) || defined(__clang__)
-#define ${P}_TABLE static const __attribute__((unused))
-#else
-#define ${P}_TABLE static const
-#endif
-
 typedef uint${bits}_t ${p}_bytes_t;
 
 /* A region that the runtime provides. Its address must equal `base` modulo `alignment`. */
@@ -98,44 +87,48 @@ def render(instance: Instance, plan: Plan, *, prefix: str, notes: Sequence[str] 
     """A plan as a C header. `prefix` starts every identifier, and any text will do for it."""
     if not plan.found:
         raise InputError(f"a plan whose status is {plan.status!r} cannot be written as a header")
-    return _Header(instance, plan, prefix_from(prefix)).text(notes)
+    prefix = prefix_from(prefix)
+    if plan.pipeline:
+        body = "\n".join(loop.sections(instance, plan.pipeline, prefix))
+    else:
+        body = "\n".join(_Header(instance, plan, prefix).sections())
+    # By content, so that a second plan under the same name fails to compile and is not skipped.
+    guard = f"{prefix}_MEMORY_PLAN_{crc32(body.encode()):08X}_H"
+    comments = "".join(map(comment, dict.fromkeys([_PREAMBLE, *notes_of(instance), *notes])))
+    return f"{comments}#ifndef {guard}\n#define {guard}\n\n{body}\n#endif\n"
 
 
 class _Header:
     def __init__(self, instance: Instance, plan: Plan, prefix: str) -> None:
         self._instance, self._plan = instance, plan
-        self._prefix, self._lower = prefix, prefix.lower()
+        self._prefix, self._lower, self._macros = prefix, prefix.lower(), Macros(prefix)
         self._program, self._commands = Program.of(instance, plan), plan.commands or ()
-        self._pool_ids = _numbered(instance.pool_named)
-        self._buffer_ids = _numbered(buffer.name for buffer in plan.buffers)
-        self._op_ids = _numbered(instance.op_named)
-        self._engine_ids = _numbered(map(self._program.engine, self._commands))
+        self._pool_ids = numbered(instance.pool_named)
+        self._buffer_ids = numbered(buffer.name for buffer in plan.buffers)
+        self._op_ids = numbered(instance.op_named)
+        self._engine_ids = numbered(map(self._program.engine, self._commands))
         self._alignments = {pool.name: pool.alignment for pool in instance.pools}
         for buffer in plan.buffers:
             wanted = instance.tensor_named[buffer.tensor].alignment
             self._alignments[buffer.pool] = lcm(self._alignments[buffer.pool], wanted)
 
-    def text(self, notes: Sequence[str]) -> str:
+    def sections(self) -> list[str]:
         ends = [buffer.offset + buffer.size for buffer in self._plan.buffers]
         largest = max([*ends, *self._plan.pools.values(), *self._alignments.values()])
         if largest >= 2**64:
             raise InputError("a pool's size or alignment does not fit in 64 bits, so C cannot hold it")
         bits = 32 if largest < 2**32 else 64
-        sections = [
+        return [
+            self._macros.preamble(),
             _DECLARATIONS.substitute(P=self._prefix, p=self._lower, bits=bits),
             *self._arena(),
             *self._pools(),
             *self._buffers(),
-            *self._names("OP", list(self._op_ids)),
-            *self._names("ENGINE", list(self._engine_ids)),
+            *self._macros.names("OP", list(self._op_ids)),
+            *self._macros.names("ENGINE", list(self._engine_ids)),
             *self._schedule(),
             *self._events(),
         ]
-        body = "\n".join(sections)
-        # By content, so that a second plan under the same name fails to compile and is not skipped.
-        guard = f"{self._prefix}_MEMORY_PLAN_{crc32(body.encode()):08X}_H"
-        comments = "".join(map(comment, dict.fromkeys([_PREAMBLE, *notes_of(self._instance), *notes])))
-        return f"{comments}#ifndef {guard}\n#define {guard}\n\n{body}\n#endif\n"
 
     def _arena(self) -> list[str]:
         if not (figures := self._plan.tflm):
@@ -152,8 +145,8 @@ class _Header:
             f"{{{size}, {alignment}u, {pool.base % alignment}u, {int(pool.kind == 'constant')}}}"
             for pool, size, alignment in zip(pools, sizes, alignments, strict=True)
         ]
-        macros = self._names("POOL", list(self._pool_ids), SIZE=sizes, ALIGNMENT=alignments)
-        return [*macros, self._table(f"{self._lower}_pool_t", "pools", rows, "")]
+        macros = self._macros.names("POOL", list(self._pool_ids), SIZE=sizes, ALIGNMENT=alignments)
+        return [*macros, self._macros.table(f"{self._lower}_pool_t", "pools", rows, "")]
 
     def _buffers(self) -> list[str]:
         buffers, kind = self._plan.buffers, f"{self._prefix}_KIND_"
@@ -163,10 +156,10 @@ class _Header:
             f"{{{pool}, {offset}, {size}, {kind}{self._kind(buffer).upper()}, {buffer.ring or 0}}}"
             for buffer, pool, offset, size in zip(buffers, pools, offsets, sizes, strict=True)
         ]
-        macros = self._names("BUFFER", list(self._buffer_ids), POOL=pools, OFFSET=offsets, SIZE=sizes)
+        macros = self._macros.names("BUFFER", list(self._buffer_ids), POOL=pools, OFFSET=offsets, SIZE=sizes)
         return [
             *macros,
-            self._table(f"{self._lower}_buffer_t", "buffers", rows, f"{{0, 0, 0, {kind}COPY, 0}}"),
+            self._macros.table(f"{self._lower}_buffer_t", "buffers", rows, f"{{0, 0, 0, {kind}COPY, 0}}"),
         ]
 
     def _kind(self, buffer: Buffer) -> str:
@@ -201,9 +194,11 @@ class _Header:
             waits += map(str, command.waits)
         return [
             f"#define {self._prefix}_COMMAND_COUNT {len(rows)}\n",
-            self._table(f"{self._lower}_command_t", "commands", rows, "{0, 0, 0, 0, 0, 0, 0, 0, 0, 0}"),
-            self._table(f"{self._lower}_operand_t", "operands", operands, "{0, 0, 0, 0, 0}"),
-            self._table("uint32_t", "waits", waits, "0"),
+            self._macros.table(
+                f"{self._lower}_command_t", "commands", rows, "{0, 0, 0, 0, 0, 0, 0, 0, 0, 0}"
+            ),
+            self._macros.table(f"{self._lower}_operand_t", "operands", operands, "{0, 0, 0, 0, 0}"),
+            self._macros.table("uint32_t", "waits", waits, "0"),
         ]
 
     def _events(self) -> list[str]:
@@ -213,7 +208,7 @@ class _Header:
         return [
             _EVENTS.substitute(p=self._lower),
             f"#define {self._prefix}_EVENT_COUNT {len(rows)}\n",
-            self._table(f"{self._lower}_event_t", "events", rows, "{0, 0, 0}"),
+            self._macros.table(f"{self._lower}_event_t", "events", rows, "{0, 0, 0}"),
         ]
 
     def _operand(self, access: Access) -> str:
@@ -221,35 +216,3 @@ class _Header:
         (low, high), *wrapped = access.addresses
         place = f"{self._buffer_ids[buffer.name]}, {self._pool_ids[buffer.pool]}"
         return f"{{{place}, {low}u, {high - low}u, {sum(end - start for start, end in wrapped)}u}}"
-
-    def _names(self, what: str, names: Sequence[str], **figures: Sequence[int | str]) -> list[str]:
-        """A count, the macros of each name, and a table of the names."""
-        lines = [f"#define {self._prefix}_{what}_COUNT {len(names)}\n"]
-        for index, word in enumerate(_identifiers(names)):
-            values = {"ID": index, **{figure: column[index] for figure, column in figures.items()}}
-            lines += [
-                f"#define {self._prefix}_{what}_{key}_{word} {value}\n" for key, value in values.items()
-            ]
-        table = self._table("char *const", f"{what.lower()}_names", list(map(string, names)), '""')
-        return ["".join(lines), table]
-
-    def _table(self, kind: str, name: str, rows: Sequence[str], filler: str) -> str:
-        body = "".join(f"    {row},\n" for row in rows) or f"    {filler} /* C has no empty arrays. */\n"
-        return f"{self._prefix}_TABLE {kind} {self._lower}_{name}[] = {{\n{body}}};\n"
-
-
-def _numbered(names: Iterable[str]) -> dict[str, int]:
-    return {name: index for index, name in enumerate(dict.fromkeys(names))}
-
-
-def _identifiers(names: Sequence[str]) -> list[str]:
-    """A C identifier for each name. Those that would look alike all get their index."""
-    words = [identifier(name) for name in names]
-    counts, unique = Counter(words), []
-    for index, word in enumerate(words):
-        if not word or counts[word] > 1:
-            word = f"{word}_{index}".lstrip("_")
-            while word in counts:
-                word += f"_{index}"
-        unique.append(word)
-    return unique

@@ -7,7 +7,8 @@ from allocator.base.text import listed
 from allocator.frontends.tflite.importer import ARENA
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Plan, figure
+from allocator.problem.plan import Plan
+from allocator.problem.plan_fields import figure
 
 
 def capacity_of(instance: Instance) -> int | None:

@@ -17,7 +17,7 @@ def parse(data: bytes | str, file: str = "") -> Plan:
 def from_document(document: object) -> Plan:
     """Reads a plan. One that lists buffers but gives no status is taken as `feasible`."""
     check_version(document)
-    if isinstance(document, dict) and not document.keys() & {"status", "buffers"}:
+    if isinstance(document, dict) and not document.keys() & {"status", "buffers", "pipeline"}:
         raise InputError("this is not a plan: it has neither 'status' nor 'buffers'")
     if isinstance(document, dict) and document.get("status") is None:
         document = {**document, "status": "feasible"}
@@ -28,4 +28,4 @@ def render(plan: Plan) -> str:
     document = replace(plan, buffers=(), explanation=None).to_dict()
     if plan.found and plan.buffers:
         document["buffers"] = plan.columns
-    return json_text.render(document)
+    return json_text.render(document, nested=("pipeline", "rewrite"))

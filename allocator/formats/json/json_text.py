@@ -4,7 +4,7 @@ import json
 import re
 import reprlib
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import ROUND_CEILING, Context, Decimal, Inexact
 from fractions import Fraction
@@ -115,16 +115,18 @@ def _syntax_error(error: json.JSONDecodeError) -> InputError:
     return InputError(cause, f"line {place.lineno}, column {place.colno}")
 
 
-def render(document: Mapping[str, object]) -> str:
+def render(document: Mapping[str, object], nested: Collection[str] = ()) -> str:
     """Writes a document with one key to a line, and one line to each object in a list or in `Columns`.
 
-    That makes it easy to read, search and compare.
+    That makes it easy to read, search and compare. The objects under the `nested` keys are written alike.
     """
     parts, separator = ["{\n"], ""
     for key, value in document.items():
         parts += [separator, f"  {_inline(key)}: "]
         if isinstance(value, Columns):
             parts += ["[\n    ", *_column_lines(value), "\n  ]"]
+        elif key in nested and isinstance(value, dict):
+            parts.append(render(value).rstrip().replace("\n", "\n  "))
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             parts += ["[\n    ", _lines(value), "\n  ]"]
         else:

@@ -36,8 +36,14 @@ METHODS = {
 }
 
 
-def suited_to(*, copies: bool) -> list[str]:
+NO_PIPELINING, PING_PONG = FOR_LOOPS = ("no-pipelining", "ping-pong")
+"""The baselines of a loop, which `search/loops/` makes. None of the others knows loops."""
+
+
+def suited_to(*, copies: bool, is_loop: bool = False) -> list[str]:
     """The names of the baselines that apply, by priority, given whether tensors can be copied."""
+    if is_loop:
+        return [PING_PONG, NO_PIPELINING]
     names = [name for name, baseline in METHODS.items() if copies or not baseline.needs_paths]
     return sorted(names, key=lambda name: METHODS[name].priority)
 

@@ -16,7 +16,7 @@ from allocator.packing.best import BestPacking
 from allocator.packing.layout import Layout
 from allocator.packing.problem import UNPINNED, InPlacePair, Packing
 from allocator.portfolio.options import BASELINES, SolveOptions
-from allocator.problem.plan import figure
+from allocator.problem.plan_fields import figure
 from allocator.search.assignment.bounds import lower_bounds
 from allocator.search.assignment.cliques import find_cliques
 from allocator.search.assignment.filling import Filler

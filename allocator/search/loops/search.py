@@ -1,0 +1,190 @@
+"""The heuristics for loops: the baselines, and pipelines for ever better balanced routes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from math import ceil
+from random import Random
+from typing import TypeAlias
+
+from allocator.base.budget import Budget, Deadline
+from allocator.base.errors import FalseProofError
+from allocator.base.timings import Seconds
+from allocator.graph.tables import Tables
+from allocator.problem.hardware import is_free
+from allocator.problem.objective import Figures
+from allocator.problem.recurrence import Recurrence
+from allocator.problem.workload import MOST_BUFFERS
+from allocator.schedule.incumbent import Incumbent
+from allocator.schedule.loops.body import Body, NoPipelineError
+from allocator.schedule.loops.solution import Draft, LoopSolution, Timetable
+from allocator.search.baselines import NO_PIPELINING
+from allocator.search.loops.pipelining import one_at_a_time, timetables
+from allocator.search.loops.routing import Prices, route
+
+METHOD = "software pipelining"
+_ROUTINGS, _FITTING_ROUNDS = 12, 8
+
+Rank: TypeAlias = tuple[Fraction | int, ...]
+"""A pipeline's overflow in bytes, its objective and tie-break, and then its stages and places together."""
+
+
+class Judge:
+    """Measures timetables, and offers those that beat the best plan."""
+
+    def __init__(self, tables: Tables, incumbent: Incumbent) -> None:
+        self.tables, self.incumbent = tables, incumbent
+        counts = incumbent.objective.peak_counts
+        self.shared = frozenset(at for at, pool in enumerate(tables.pools) if counts and pool.peak_weight)
+        """The pools whose size counts, and in which values therefore share bytes."""
+        self.least_steady: Fraction | None = None
+        """The least objective of the plans offered, if each trip counts as an interval of whole cycles."""
+        self._offered: Rank | None = None
+        self.nearest: tuple[Rank, Timetable] | None = None
+        """The best timetable so far, even if it overflows or has too many waits for the events."""
+
+    def overflows(self, draft: Draft) -> list[int]:
+        """The bytes by which each pool exceeds its capacity."""
+        pools = self.tables.pools
+        return [0 if p.capacity is None else max(0, draft.sizes[p.name] - p.capacity) for p in pools]
+
+    def measured(self, timetable: Timetable, method: str, deadline: Deadline) -> tuple[Rank, Draft] | None:
+        """A timetable's rank and places, or `None` if it makes no pipeline."""
+        steps = len(timetable.body.steps)
+        deadline.spend(Seconds.LOOP_STEP * steps)
+        try:
+            draft = Draft(timetable)
+            deadline.spend(draft.places.work)
+            rank, best = self._rank(draft, draft.cycles), self.incumbent.best
+            is_better = best is None or rank[1:3] < (best.objective, best.tie)
+            if not rank[0] and (is_better or (self._offered and rank < self._offered)):
+                deadline.spend(3 * Seconds.LOOP_STEP * steps)
+                solution = draft.solution()
+                rank = self._rank(draft, solution.cycles)
+                self._offer(solution, rank, method)
+        except NoPipelineError:
+            return None
+        if self.nearest is None or rank < self.nearest[0]:
+            self.nearest = rank, timetable
+        return rank, draft
+
+    def _rank(self, draft: Draft, cycles: int) -> Rank:
+        objective = self.incumbent.objective.rank(Figures(self.tables.chip.peak(draft.sizes), cycles))
+        return sum(self.overflows(draft)), *objective, draft.stages + sum(draft.places.counts)
+
+    def _offer(self, solution: LoopSolution, rank: Rank, method: str) -> None:
+        cycles = (self.tables.trips or 1) * ceil(Recurrence.of(solution.pipeline).interval)
+        steady = Figures(self.tables.chip.peak(solution.sizes), cycles).weighted(
+            self.incumbent.objective.weights
+        )
+        FalseProofError.unless_below("steady state", self.incumbent.steady_bound, steady)
+        self.least_steady = steady if self.least_steady is None else min(self.least_steady, steady)
+        if (self._offered is None or rank < self._offered) and self.incumbent.offer(
+            solution, method, wins_ties=True
+        ):
+            self._offered = rank
+
+    @property
+    def start(self) -> Timetable | None:
+        """The timetable from which to search on."""
+        best = self.incumbent.best
+        if best and isinstance(best.solution, LoopSolution) and best.solution.timetable:
+            return best.solution.timetable
+        return self.nearest and self.nearest[1]
+
+
+def plain_prices(judge: Judge) -> Prices:
+    """Every cycle alike, and bytes as the objective weighs them against the cycles of a trip."""
+    tables, weights = judge.tables, judge.incumbent.objective.weights
+    per_byte = float(weights.peak) / (float(weights.cycles) * (tables.trips or 1) or 1e-6)
+    pools = [0 if is_free(pool) else 1e-7 + per_byte * float(pool.peak_weight) for pool in tables.pools]
+    return Prices([1.0] * len(tables.engines), pools)
+
+
+def _fitting(judge: Judge, method: str, deadline: Deadline) -> tuple[Prices, Timetable] | None:
+    """Offers a plan with no pipelining. It raises the prices of the pools that overflow, until none does."""
+    prices = plain_prices(judge)
+    for turn in range(_FITTING_ROUNDS):
+        over = [0] * len(prices.pools)
+        with suppress(NoPipelineError):
+            plain = replace(
+                one_at_a_time(Body(judge.tables, route(judge.tables, prices))), shared=judge.shared
+            )
+            for timetable in (plain, replace(plain, is_serial=True)):
+                if measured := judge.measured(timetable, method, deadline):
+                    over = judge.overflows(measured[1])
+                    if not any(over):
+                        return prices, timetable
+                    break
+        if turn and deadline.expired:
+            break
+        full = [pool for pool, excess in enumerate(over) if excess]
+        prices = Prices(
+            prices.engines,
+            [
+                max(30 * price, 1e-3) if pool in full and turn else price
+                for pool, price in enumerate(prices.pools)
+            ],
+            {*prices.reloaded, *full},
+            in_place=bool(full) or not prices.in_place,
+        )
+    return None
+
+
+def run_baseline(name: str, judge: Judge, budget: Budget) -> None:
+    """Issues the trips one after another. Ping-pong gives each value two places, if its pool has room."""
+    if name == NO_PIPELINING:
+        _fitting(judge, name, budget.deadline)
+        return
+    tables, objective = judge.tables, judge.incumbent.objective
+    # A judge of its own, since a baseline's plan is the one that it makes, and not the best that it passes.
+    own = Judge(tables, Incumbent(tables.chip, objective, budget.deadline.within(budget.deadline.remaining)))
+    own.shared = frozenset()
+    if not (found := _fitting(own, name, budget.deadline)):
+        return
+    timetable, chains = found[1], found[1].body.chains
+    for pool in range(len(tables.pools)):
+        doubled = {at: 2 for at, chain in enumerate(chains) if next(iter(chain.shifts)).pool == pool}
+        wider = replace(timetable, counts={**timetable.counts, **doubled})
+        with suppress(NoPipelineError):
+            if doubled and not any(own.overflows(draft := Draft(wider))) and draft.solution():
+                timetable = wider
+    judge.measured(timetable, name, budget.deadline)
+
+
+def pipeline(judge: Judge, budget: Budget, *, routings: int = _ROUTINGS) -> None:
+    """Offers pipelines of each depth, for routes that are priced ever higher on the busiest engines."""
+    found = _fitting(judge, METHOD, budget.deadline)
+    prices, random, seen = found[0] if found else plain_prices(judge), Random(budget.seed), set()
+    for _ in range(routings):
+        if budget.deadline.expired:
+            return
+        try:
+            body = Body(judge.tables, route(judge.tables, prices))
+            budget.deadline.spend(Seconds.LOOP_STEP * len(body.steps))
+            if (key := frozenset(body.routing.sources.items())) not in seen:
+                seen.add(key)
+                for timetable in _with_more_places(judge, body, budget.deadline):
+                    judge.measured(timetable, METHOD, budget.deadline)
+        except NoPipelineError:
+            return
+        loads = body.loads()
+        busiest = max(1, *loads)
+        factors = (1 + random.uniform(0.5, 1.5) * (load / busiest) ** 4 for load in loads)
+        prices = replace(
+            prices, engines=[price * by for price, by in zip(prices.engines, factors, strict=True)]
+        )
+
+
+def _with_more_places(judge: Judge, body: Body, deadline: Deadline) -> Iterator[Timetable]:
+    """Each timetable with a spare place for each value, which lets its rounds overlap, once it is offered."""
+    for timetable in timetables(body):
+        if deadline.expired:
+            return
+        timetable = replace(timetable, shared=judge.shared)
+        if (measured := judge.measured(timetable, METHOD, deadline)) and not measured[0][0]:
+            counts = measured[1].places.counts
+            yield replace(
+                timetable, counts={at: min(count + 1, MOST_BUFFERS) for at, count in enumerate(counts)}
+            )
