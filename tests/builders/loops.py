@@ -1,8 +1,9 @@
 """Seeded random loops, with recurrences, accumulators, ops outside the body and tight pools."""
 
+from functools import cache
 from random import Random
 
-from allocator import Instance, Op, Operand, Overlap, Path, Pool, Tensor, Weights
+from allocator import Instance, Op, Operand, Overlap, Path, Pool, Tensor, Weights, solve
 
 
 def random_loop(seed, ops=None):
@@ -107,3 +108,15 @@ class _Builder:
         earlier_ops = [op.name for op in self.ops]
         after = [random.choice(earlier_ops)] if earlier_ops and random.random() < 0.1 else []
         self.op(inputs, [output], overlaps=overlaps, after=after)
+
+
+@cache
+def solved_loop(seed):
+    loop = random_loop(seed)
+    return loop, solve(loop, time_limit=0.1, reproducible=True)
+
+
+def counts_for(loop, plan, wanted):
+    """Those of these counts of trips for which a plan's rows have room."""
+    most = plan.pipeline.most_trips(loop.tensor_named, loop.pool_named, loop.trips)
+    return [count for count in wanted if most is None or count <= most]

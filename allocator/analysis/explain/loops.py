@@ -97,7 +97,9 @@ def why_no_pipeline(loop: Instance, plan: Plan, options: SolveOptions) -> Explan
         name, size = over[0].name, roomy.pools[over[0].name]
         short_by = size - (over[0].capacity or 0)
         explanation = replace(explanation, pool=name, smallest_capacity=size, bytes_short=short_by)
-    elif not roomy.found:
+    elif roomy.found:
+        explanation = replace(explanation, overflowing_plan=roomy)
+    else:
         sentences.append(
             "None was found with more memory either. A required overlap needs an input that nothing later "
             "needs, in a buffer that is not the caller's, and an accumulator needs an initial of its own."

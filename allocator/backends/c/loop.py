@@ -59,7 +59,7 @@ class _LoopHeader:
         )
         if max(pipeline.sizes(self._pools, most).values()) >= 2**64:
             raise InputError("a pool's size does not fit in 64 bits, so C cannot hold it")
-        kernel = self._kernel()
+        homes, kernel = self._homes(), self._kernel()  # These list the rotations, which are declared first.
         return [
             macros.preamble(),
             _DECLARATIONS.substitute(
@@ -71,11 +71,11 @@ class _LoopHeader:
             *macros.names("ENGINE", list(self._engines)),
             *macros.names("TENSOR", list(self._loop.tensor_named)),
             self._sizes(),
-            self._homes(),
             *(
                 macros.table("uint64_t", name, [f"{v}u" for v in values], "")
                 for values, name in self._rotations.items()
             ),
+            homes,
             kernel,
         ]
 

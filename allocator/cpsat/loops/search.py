@@ -19,7 +19,7 @@ from allocator.schedule.loops.body import Body, NoPipelineError, Stop
 from allocator.schedule.loops.solution import Timetable
 from allocator.search.loops.pipelining import one_at_a_time
 from allocator.search.loops.routing import route
-from allocator.search.loops.search import Judge, plain_prices
+from allocator.search.loops.search import Judge
 
 _SEARCHED_STAGES = 7
 _UNSTEADY_TRIPS = 2 * MOST_STAGES + MOST_BUFFERS
@@ -103,7 +103,7 @@ def _offering(
 ) -> Callable[[Values], None]:
     def offer(values: Values) -> None:
         with suppress(NoPipelineError):
-            body = Body(judge.tables, route(judge.tables, plain_prices(judge), built.routing(values)))
+            body = Body(judge.tables, route(judge.tables, judge.prices, built.routing(values)))
             times = list(one_at_a_time(body).times)
             for at in body.body:
                 task, slots = body.steps[at].task, body.steps[at].outputs

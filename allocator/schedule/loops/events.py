@@ -1,8 +1,9 @@
 """Gives each wait of a loop the events through which it rotates, and adds waits until they are enough."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, pairwise
 from typing import TypeAlias
 
 from allocator.problem.workload import BEFORE, BODY, MOST_BUFFERS
@@ -35,29 +36,54 @@ def _numbered(
     rounds: Rounds, waits: LoopWaits, own: Sequence[Order], count: int, events: Events
 ) -> list[Order]:
     """Gives each wait of one pair the first events that are sure to be clear. Returns the orders it lacks."""
-    placed, lacking = list[Tenant](), list[Order]()
+    tenants, lacking = defaultdict[int, list[Tenant]](list), list[Order]()
+    joins = _joins(rounds, own)
     for wait in sorted(own, key=lambda each: not _repeats(rounds, each)):
         options = []
         for ids in _rotations(count, count if _repeats(rounds, wait) else 1):
             tenant = _tenant(rounds, wait, ids)
+            others = {id(other): other for event in ids for other in tenants[event]}.values()
             with suppress(NoPipelineError):
-                pairs = [
-                    (tenant, tenant),
-                    *(pair for other in placed for pair in ((tenant, other), (other, tenant))),
-                ]
-                missing = [
-                    each for pair in pairs for each in handovers(rounds, *pair) if not waits.holds(each)
-                ]
-                if all(map(rounds.is_forward, missing)):
-                    options.append((_slack(rounds, missing), ids, tenant, missing))
-                    if not missing:
-                        break
-        if not options:
+                missing = list(_missing(rounds, waits, tenant, others))
+                options.append((_slack(rounds, missing), ids, tenant, missing))
+                if not missing:
+                    break
+        if options:
+            _, events[wait], tenant, missing = max(options, key=lambda option: option[0])
+            for event in events[wait]:
+                tenants[event].append(tenant)
+            lacking += missing
+        elif join := next(joins, None):
+            lacking.append(join)
+        elif not lacking:
             raise NoPipelineError
-        _, events[wait], tenant, missing = max(options, key=lambda option: option[0])
-        placed.append(tenant)
-        lacking += missing
     return lacking
+
+
+def _missing(rounds: Rounds, waits: LoopWaits, tenant: Tenant, others: Iterable[Tenant]) -> Iterator[Order]:
+    """The orders that a wait lacks to share its events with the others. Raises if one runs backwards."""
+    for first, then in chain([(tenant, tenant)], *(((tenant, other), (other, tenant)) for other in others)):
+        for order in handovers(rounds, first, then):
+            if not rounds.is_forward(order):
+                raise NoPipelineError
+            if not waits.holds(order):
+                yield order
+
+
+def _joins(rounds: Rounds, own: Sequence[Order]) -> Iterator[Order]:
+    """Waits that each stand in for two, the likeliest to cost nothing first.
+
+    If the earlier waiter waits for the later setter, the engines' orders keep both waits.
+    """
+    alike = defaultdict[object, list[Order]](list)
+    for wait in own:
+        alike[wait.distance, *(rounds.body.steps[end].phase for end in wait[:2])].append(wait)
+    joins = [
+        Order(then.first, first.then, first.distance)
+        for each in alike.values()
+        for first, then in pairwise(sorted(each, key=lambda wait: rounds.key(wait.then)))
+    ]
+    return iter(sorted(filter(rounds.is_forward, joins), key=lambda join: -_slack(rounds, [join])))
 
 
 def _repeats(rounds: Rounds, wait: Order) -> bool:

@@ -5,9 +5,11 @@ round has no cycle, so a list scheduler can order it. See Gasperoni and Schwiege
 optimum loop schedules on parallel processors" (1994).
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 
+from allocator.problem.hardware import roominess
 from allocator.problem.pipeline import MOST_STAGES
 from allocator.problem.workload import BODY
 from allocator.schedule.loops.body import Body, NoPipelineError, Order
@@ -112,4 +114,36 @@ def _list_scheduled(
     period, times = max(free), list(serial.times)
     for at, start in starts.items():
         times[at] = stages[at] * period + start
+    _fetch_late(body, orders, times, period)
     return Timetable(body, times, period)
+
+
+def _fetch_late(body: Body, orders: Sequence[Order], times: list[int], period: int) -> None:
+    """Moves each copy into a tighter pool to the last gap on its engine before it is needed."""
+    steps, pools = body.steps, body.tables.pools
+    onward, on_engine = defaultdict[int, list[Order]](list), defaultdict[int, list[int]](list)
+    for order in orders:
+        onward[order.first].append(order)
+    for at in body.body:
+        on_engine[steps[at].engine].append(at)
+    fetches = [
+        at
+        for at in body.sequence
+        if onward[at]
+        and not steps[at].task
+        and roominess(pools[steps[at].outputs[0].pool]) <= roominess(pools[steps[at].inputs[0].pool])
+    ]
+    for at in [*reversed(fetches)] * 2:  # The second time, the others have left their early places.
+        length = max(1, steps[at].cycles)
+        start = min(times[then] + distance * period for _, then, distance in onward[at]) - length
+        others = [
+            (times[other], max(1, steps[other].cycles))
+            for other in on_engine[steps[at].engine]
+            if other != at
+        ]
+        while start > times[at]:
+            # How far its end reaches past the start of each other step, on the circle.
+            reaches = [((start + length - begin) % period, cycles) for begin, cycles in others]
+            if not (back := max((past for past, cycles in reaches if past < length + cycles), default=0)):
+                times[at] = start
+            start -= back

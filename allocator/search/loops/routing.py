@@ -1,7 +1,7 @@
 """Chooses each value's tree of copies: the cheapest, at prices that make the engines share the work."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 from math import inf
 
@@ -11,6 +11,7 @@ from allocator.problem.sharing import Sharing
 from allocator.problem.workload import AFTER, BEFORE, BODY
 from allocator.schedule.loops.body import NoPipelineError, Routing, Stop, may_work_in_place, row_pools
 
+_UNWELCOME = 1e12
 _OUTSIDE = 1e-3
 """The price of a cycle outside the loop, beside one in every trip."""
 
@@ -24,6 +25,8 @@ class Prices:
     reloaded: Collection[int] = ()
     """The pools in which nothing stays from trip to trip if it can be fetched again."""
     in_place: bool = True
+    doubling: float = inf
+    """The cycles of work in each trip with which an engine's price doubles."""
 
 
 @dataclass
@@ -65,7 +68,10 @@ def route(tables: Tables, prices: Prices, steady: Routing | None = None) -> Rout
 
 class _Router:
     def __init__(self, tables: Tables, prices: Prices, given: Routing) -> None:
-        self._tables, self._prices, self._given = tables, prices, given
+        self._tables, self._given = tables, given
+        self._prices = replace(prices, engines=list(prices.engines))
+        for task in (each for each in tables.tasks if each.phase == BODY):
+            self._charge(task.engine, task.compute[0])
         self._pools: dict[Use, Sequence[int]] = {}
         """The operands whose pools are narrowed by what is chosen so far."""
         self._overwritten = set[Use]()
@@ -84,11 +90,18 @@ class _Router:
             if tree is None or tree.home is None:
                 raise NoPipelineError
             sources |= tree.sources
+            for stop, source in tree.sources.items():
+                if source and stop.phase == BODY:
+                    link = self._tables.links[source.pool, stop.pool]
+                    self._charge(link.engine, self._tables.copy_cycles(link, value.size))
             operands |= tree.operands
             home_of[value] = tree.home
             self._pools |= {use.initial: [stop.pool] for use, stop in tree.operands.items() if use.initial}
         routing = Routing(sources, operands, home_of, self._given.in_place)
         return routing if is_given else routing._replace(in_place=list(self._in_place(routing)))
+
+    def _charge(self, engine: int, cycles: int) -> None:
+        self._prices.engines[engine] *= 2 ** min(cycles / self._prices.doubling, 8)
 
     def _trees(self, value: Value) -> Iterator[_Tree]:
         """A tree for each pool in which the value can start."""
@@ -104,7 +117,7 @@ class _Router:
                 tree.operands[write] = origin
                 tree.cost += self._access(write, pool)
             else:
-                tree.cost += self._row(value, pool)
+                tree.cost += self._home(value, pool)
             if self._completed(tree, origin, given):
                 yield tree
 
@@ -116,7 +129,7 @@ class _Router:
         tree.sources |= {stop: source for stop, source in given.items() if source}
         tree.home = self._given.homes.get(value) or origin
         if value.kind == "output" and value not in self._given.homes:
-            wanted = {pool: self._row(value, pool) for pool in homes(self._tables, value)}
+            wanted = {pool: self._home(value, pool) for pool in homes(self._tables, value)}
             tree.home = self._reach(tree, wanted, [origin.phase])
         for use in sorted((use for use in value.uses if use.way == "read"), key=lambda use: use.task.phase):
             wanted = {pool: self._access(use, pool) for pool in self._pools.get(use, use.pools)}
@@ -155,10 +168,16 @@ class _Router:
                     if stop not in tree.sources and total < best.get(stop, (inf,))[0]:
                         best[stop] = total, source
                         heappush(queue, (total, stop.pool, later))
-        ends = [stop for stop in best if stop.pool in wanted and not self._is_spared(tree, stop, use)]
-        if not (end := min(ends, key=lambda stop: best[stop][0] + wanted[stop.pool], default=None)):
+        totals = {
+            stop: cost
+            + wanted[stop.pool]
+            + (self._staying(stop.pool) if _waits_through_the_loop(stop, use) else 0)
+            for stop, (cost, _) in best.items()
+            if stop.pool in wanted and not self._is_spared(tree, stop, use)
+        }
+        if not (end := min(totals, key=totals.__getitem__, default=None)):
             return None
-        tree.cost += best[end][0] + wanted[end.pool]
+        tree.cost += totals[end]
         step: Stop | None = end
         while step and step not in tree.sources:
             tree.sources[step] = best[step][1]
@@ -174,15 +193,16 @@ class _Router:
         price = self._prices.engines[use.task.engine] if use.task.phase == BODY else _OUTSIDE
         return price * max(0, use.cycles[pool][0] - use.task.compute[0])
 
-    def _row(self, value: Value, pool: int) -> float:
-        """What a home costs beyond one place."""
-        return (
-            self._prices.pools[pool] * value.size * ((self._tables.trips or 1) - 1 if value.per_trip else 0)
-        )
+    def _home(self, value: Value, pool: int) -> float:
+        """What it costs to keep a home there throughout."""
+        trips = (self._tables.trips or 1) if value.per_trip else 1
+        return self._prices.pools[pool] * value.size * trips + self._staying(pool)
+
+    def _staying(self, pool: int) -> float:
+        return _UNWELCOME if pool in self._prices.reloaded else 0
 
     def _holding(self, stop: Stop) -> float:
-        is_unwelcome = stop.phase == BEFORE and stop.pool in self._prices.reloaded
-        return self._prices.pools[stop.pool] * stop.value.size + (1e12 if is_unwelcome else 1e-6)
+        return self._prices.pools[stop.pool] * stop.value.size + 1e-6  # Of equal routes, the shortest wins.
 
     def _in_place(self, routing: Routing) -> Iterator[tuple[Task, Sharing]]:
         """The required overlaps, and each optional one that is its input's only read."""
@@ -196,6 +216,10 @@ class _Router:
             ):
                 taken |= {(old, "read"), (new, "write")}
                 yield task, sharing
+
+
+def _waits_through_the_loop(stop: Stop, use: Use | None) -> bool:
+    return use is not None and stop.phase == BEFORE != use.task.phase
 
 
 def _is_harmless(routing: Routing, sharing: Sharing, old: Stop, new: Stop) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from math import ceil
+from math import ceil, inf
 from random import Random
 from typing import TypeAlias
 
@@ -13,7 +13,7 @@ from allocator.base.errors import FalseProofError
 from allocator.base.timings import Seconds
 from allocator.graph.tables import Tables
 from allocator.problem.hardware import is_free
-from allocator.problem.objective import Figures
+from allocator.problem.objective import Figures, Weights
 from allocator.problem.recurrence import Recurrence
 from allocator.problem.workload import MOST_BUFFERS
 from allocator.schedule.incumbent import Incumbent
@@ -40,6 +40,8 @@ class Judge:
         """The pools whose size counts, and in which values therefore share bytes."""
         self.least_steady: Fraction | None = None
         """The least objective of the plans offered, if each trip counts as an interval of whole cycles."""
+        self.prices = _plain_prices(tables, incumbent.objective.weights)
+        """The prices at which routes come nearest to fitting."""
         self._offered: Rank | None = None
         self.nearest: tuple[Rank, Timetable] | None = None
         """The best timetable so far, even if it overflows or has too many waits for the events."""
@@ -94,17 +96,16 @@ class Judge:
         return self.nearest and self.nearest[1]
 
 
-def plain_prices(judge: Judge) -> Prices:
+def _plain_prices(tables: Tables, weights: Weights) -> Prices:
     """Every cycle alike, and bytes as the objective weighs them against the cycles of a trip."""
-    tables, weights = judge.tables, judge.incumbent.objective.weights
     per_byte = float(weights.peak) / (float(weights.cycles) * (tables.trips or 1) or 1e-6)
     pools = [0 if is_free(pool) else 1e-7 + per_byte * float(pool.peak_weight) for pool in tables.pools]
     return Prices([1.0] * len(tables.engines), pools)
 
 
-def _fitting(judge: Judge, method: str, deadline: Deadline) -> tuple[Prices, Timetable] | None:
+def _fitting(judge: Judge, method: str, deadline: Deadline) -> Timetable | None:
     """Offers a plan with no pipelining. It raises the prices of the pools that overflow, until none does."""
-    prices = plain_prices(judge)
+    prices, least = judge.prices, inf
     for turn in range(_FITTING_ROUNDS):
         over = [0] * len(prices.pools)
         with suppress(NoPipelineError):
@@ -114,21 +115,18 @@ def _fitting(judge: Judge, method: str, deadline: Deadline) -> tuple[Prices, Tim
             for timetable in (plain, replace(plain, is_serial=True)):
                 if measured := judge.measured(timetable, method, deadline):
                     over = judge.overflows(measured[1])
-                    if not any(over):
-                        return prices, timetable
+                    if sum(over) < least:
+                        judge.prices, least = prices, sum(over)
+                    if not least:
+                        return timetable
                     break
         if turn and deadline.expired:
             break
         full = [pool for pool, excess in enumerate(over) if excess]
-        prices = Prices(
-            prices.engines,
-            [
-                max(30 * price, 1e-3) if pool in full and turn else price
-                for pool, price in enumerate(prices.pools)
-            ],
-            {*prices.reloaded, *full},
-            in_place=bool(full) or not prices.in_place,
-        )
+        raised = [
+            max(30 * price, 1e-3) if at in full and turn else price for at, price in enumerate(prices.pools)
+        ]
+        prices = Prices(prices.engines, raised, {*prices.reloaded, *full}, bool(full) or not prices.in_place)
     return None
 
 
@@ -141,9 +139,9 @@ def run_baseline(name: str, judge: Judge, budget: Budget) -> None:
     # A judge of its own, since a baseline's plan is the one that it makes, and not the best that it passes.
     own = Judge(tables, Incumbent(tables.chip, objective, budget.deadline.within(budget.deadline.remaining)))
     own.shared = frozenset()
-    if not (found := _fitting(own, name, budget.deadline)):
+    if not (timetable := _fitting(own, name, budget.deadline)):
         return
-    timetable, chains = found[1], found[1].body.chains
+    chains = timetable.body.chains
     for pool in range(len(tables.pools)):
         doubled = {at: 2 for at, chain in enumerate(chains) if next(iter(chain.shifts)).pool == pool}
         wider = replace(timetable, counts={**timetable.counts, **doubled})
@@ -153,33 +151,36 @@ def run_baseline(name: str, judge: Judge, budget: Budget) -> None:
     judge.measured(timetable, name, budget.deadline)
 
 
-def pipeline(judge: Judge, budget: Budget, *, routings: int = _ROUTINGS) -> None:
-    """Offers pipelines of each depth, for routes that are priced ever higher on the busiest engines."""
-    found = _fitting(judge, METHOD, budget.deadline)
-    prices, random, seen = found[0] if found else plain_prices(judge), Random(budget.seed), set()
-    for _ in range(routings):
+def pipeline(judge: Judge, budget: Budget) -> None:
+    """Offers pipelines of each depth, for routes that share the work among the engines in various ways."""
+    prices, random, seen = judge.prices, Random(budget.seed), set()
+    for _ in range(_ROUTINGS):
         if budget.deadline.expired:
             return
-        try:
+        busiest = 1
+        with suppress(NoPipelineError):
             body = Body(judge.tables, route(judge.tables, prices))
             budget.deadline.spend(Seconds.LOOP_STEP * len(body.steps))
-            if (key := frozenset(body.routing.sources.items())) not in seen:
+            busiest = max(busiest, *body.loads())
+            if (key := (frozenset(body.routing.sources.items()), len(body.routing.in_place))) not in seen:
                 seen.add(key)
                 for timetable in _with_more_places(judge, body, budget.deadline):
                     judge.measured(timetable, METHOD, budget.deadline)
-        except NoPipelineError:
-            return
-        loads = body.loads()
-        busiest = max(1, *loads)
-        factors = (1 + random.uniform(0.5, 1.5) * (load / busiest) ** 4 for load in loads)
         prices = replace(
-            prices, engines=[price * by for price, by in zip(prices.engines, factors, strict=True)]
+            judge.prices,
+            engines=[random.uniform(1, 1.5) for _ in prices.engines],
+            reloaded={
+                *judge.prices.reloaded,
+                *(pool for pool in sorted(judge.shared) if random.random() < 0.5),
+            },
+            in_place=random.random() < 0.75,
+            doubling=busiest / random.uniform(2, 8),
         )
 
 
 def _with_more_places(judge: Judge, body: Body, deadline: Deadline) -> Iterator[Timetable]:
     """Each timetable with a spare place for each value, which lets its rounds overlap, once it is offered."""
-    for timetable in timetables(body):
+    for timetable in sorted(timetables(body), key=lambda each: each.period):
         if deadline.expired:
             return
         timetable = replace(timetable, shared=judge.shared)
