@@ -199,7 +199,7 @@ def solve_with_cpsat(state: GraphState, budget: Budget) -> None:
 
 
 def rotate(state: GraphState, budget: Budget) -> None:
-    """Of equally good plans, prefers one whose addresses repeat."""
+    """Offers the best plan again with addresses that repeat, which wins if it is as good."""
     best, schedule, objective = state.incumbent.best, state.best_schedule, state.incumbent.objective
     if best and schedule and len(schedule.steps) * Seconds.LOWER_STEP <= 2 * budget.deadline.remaining:
         may_grow = not objective.weights.peak and not objective.tie_break

@@ -47,11 +47,11 @@ class Occupancy:
         self, instance: Instance, buffers: Iterable[Buffer], commands: Sequence[Command] | None = None
     ) -> None:
         self.timeless: defaultdict[str, Sequence[Buffer]] = defaultdict(tuple)
-        """By pool, the buffers that have bytes but no time: only conflicts keep them apart."""
+        """Each pool's buffers that have bytes but no time: only conflicts keep them apart."""
         self.spans = _spans(commands or ())
         """The moments at which each command starts and ends."""
         self.shared: defaultdict[str, list[Holding]] = defaultdict(list)
-        """By pool, where an op writes an output over an input, or views share bytes."""
+        """Each pool's shared bytes: where an op writes an output over an input, or views share them."""
         self._buffers, self._commands = Columns.of(Buffer, buffers), commands or ()
         self._held: defaultdict[str, Sequence[IntArray]] = defaultdict(lambda: _table([], []))
         """Each pool's intervals, as an array for each field, in which a buffer is an index."""
@@ -236,7 +236,7 @@ def _aliased(intervals: Sequence[Holding], overlaps: Sequence[Holding]) -> list[
 
 
 def stream_buffers(plan: Plan) -> dict[tuple[str, int], list[Buffer]]:
-    """By op and position of a streamed input, the buffers that its slices pass through."""
+    """The buffers that each streamed input's slices pass through, by op and position."""
     buffers = plan.buffer_named if plan.commands else {}
     partial = {name for name, b in buffers.items() if b.size < buffers.get(b.tensor, b).size and not b.ring}
     found: defaultdict[tuple[str, int], dict[str, Buffer]] = defaultdict(dict)

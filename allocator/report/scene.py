@@ -112,7 +112,7 @@ class Scene:
     items: list[Item]
     pairs: list[tuple[int, int]]
     refills: dict[int, list[int]]
-    """By item, the times at which a further slice or stripe starts to arrive."""
+    """The times at which a further slice or stripe starts to arrive, by item."""
     panels: list[Panel]
     lanes: list[Lane]
     legend: list[tuple[str, Sequence[str]]]

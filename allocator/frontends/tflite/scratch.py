@@ -11,7 +11,7 @@ from allocator.problem import fields
 from allocator.problem.fields import checked
 
 Scratch: TypeAlias = list[list[list[int]]]
-"""By subgraph and operator, the size of each request."""
+"""The size of each scratch request, by subgraph and operator."""
 
 _INT = 4
 _POINTER = 8

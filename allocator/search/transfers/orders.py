@@ -92,7 +92,7 @@ class Tiling:
                 used.update(dict.fromkeys(passing, len(self._panels_of) - len(left)))
 
     def _parallel(self, panel: int, left: dict[Task, None]) -> list[int]:
-        """This panel, and those that meet the same others in other tiles, as the rows of one matrix do."""
+        """The panels that meet the same others in other tiles, as rows of one matrix do, this one first."""
         tiles = [tile for tile in self._panels[panel] if tile in left][:_MOST_PANELS_PER_TILE]
         met = {other for tile in tiles for other in self._panels_of[tile][:_MOST_PANELS_PER_TILE]}
         counts = Counter(

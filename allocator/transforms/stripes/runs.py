@@ -47,7 +47,7 @@ class Tiles(NamedTuple):
     rings: Mapping[int, int]
     edges: IntArray
     due: IntArray | None
-    """For a fetch, the position before which each copy is made. A store follows its stripe."""
+    """The position before which each copy of a fetch is made. A store follows its stripe."""
 
 
 class Lead(NamedTuple):
