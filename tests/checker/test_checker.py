@@ -136,7 +136,7 @@ def test_a_broken_graph_plan_is_refused(edits, message):
 @pytest.mark.parametrize(
     ("edits", "message"),
     [
-        ({"plan buffers c offset": 7}, "buffers 'a' and 'c' share bytes [7, 8) of 'tcm' at time 5"),
+        ({"plan buffers c offset": 7}, "buffers 'c' and 'a' share bytes [7, 8) of 'tcm' at time 5"),
         (
             {"instance tensors a gaps 0 live": [2, 3]},
             "buffers 'b' and 'a' share bytes [0, 16) of 'tcm' at time 3",
