@@ -180,7 +180,7 @@ def pipeline(judge: Judge, budget: Budget) -> None:
 
 def _with_more_places(judge: Judge, body: Body, deadline: Deadline) -> Iterator[Timetable]:
     """Each timetable with a spare place for each value, which lets its rounds overlap, once it is offered."""
-    for timetable in sorted(timetables(body), key=lambda each: each.period):
+    for timetable in sorted([*timetables(body), one_at_a_time(body)], key=lambda each: each.period):
         if deadline.expired:
             return
         timetable = replace(timetable, shared=judge.shared)
