@@ -9,7 +9,7 @@ import allocator
 from allocator.frontends.tflite.options import KERNEL_SETS
 from allocator.packing.portfolio import SEARCHES
 from allocator.portfolio.options import BASELINES
-from bench import ablation, cascades, firmware, fit, minimise, scale, transfers
+from bench import ablation, cascades, firmware, fit, loops, minimise, scale, transfers
 from bench.peers import PEERS
 from bench.results import Results
 from bench.runs import Options
@@ -20,6 +20,7 @@ MODES = {
     "ablation": ablation.run,
     "scale": scale.run,
     "transfers": transfers.run,
+    "loops": loops.run,
     "cascades": cascades.run,
     "firmware": firmware.run,
 }

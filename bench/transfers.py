@@ -25,7 +25,7 @@ _REPACKING_SHARE = 0.1
 
 
 def has_transfers(instance: Instance) -> bool:
-    return bool(instance.ops and instance.paths)
+    return bool(instance.ops and instance.paths and not instance.trips)
 
 
 def run(instances: Mapping[str, Instance], options: Options, results: Results) -> None:

@@ -11,7 +11,7 @@ from allocator import portfolio
 from allocator.backends.rewrites import restate
 from allocator.base.errors import InputError
 from allocator.base.pickling import public
-from allocator.portfolio.options import BASELINES, SolveOptions
+from allocator.portfolio.options import ALL_SOLVERS, SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Plan, Status
@@ -70,7 +70,7 @@ def compared(
     runs = [
         (name, instance, replace(options, solver=solver))
         for name, instance in instances.items()
-        for solver in ("auto", *BASELINES)
+        for solver in ALL_SOLVERS
         if solver in ("auto", *portfolio.baselines_for(instance))
     ]
     rows, interrupted = [], False

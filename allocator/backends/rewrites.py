@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from allocator.base.errors import InvalidPlanError
-from allocator.portfolio.options import BASELINES, SolveOptions
+from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Objective
 from allocator.problem.plan import Plan, Rewrite
@@ -42,11 +42,7 @@ def restate(instance: Instance, options: SolveOptions) -> Restated:
     from allocator.backends.tflm.solving import Chosen, chosen
 
     deadline = options.deadline()
-    choice = (
-        Chosen(None, instance, options)
-        if options.solver in BASELINES
-        else chosen(instance, options, deadline)
-    )
+    choice = Chosen(None, instance, options) if options.is_baseline else chosen(instance, options, deadline)
     bound = _bound(instance, options)
 
     def expand(plan: Plan) -> Plan:

@@ -13,7 +13,7 @@ from allocator.cli.terminal import Exit
 from allocator.formats.files import is_same_file
 from allocator.formats.json import json_plan
 from allocator.formats.notes import notes_of
-from allocator.portfolio.options import SOLVERS
+from allocator.portfolio.options import ALL_SOLVERS
 from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Plan
@@ -44,10 +44,10 @@ def declare(parser: ArgumentParser) -> None:
     searching.declare_objective(group)
     group.add_argument(
         "--solver",
-        choices=SOLVERS,
+        choices=ALL_SOLVERS,
         default="auto",
         metavar="NAME",
-        help=f"auto (the default), cpsat alone, or a baseline: {', '.join(SOLVERS[2:])}",
+        help=f"auto (the default), cpsat alone, or a baseline: {', '.join(ALL_SOLVERS[2:])}",
     )
     group.add_argument(
         "--gap", type=values.share, default=0, metavar="G", help="stop within this of the bound, such as 1%%"

@@ -9,7 +9,7 @@ from allocator.base.text import listed
 from allocator.graph.ranges import LiveRanges
 from allocator.portfolio import range_methods
 from allocator.portfolio.monitor import Monitor, checked_plan, space_of
-from allocator.portfolio.options import BASELINES, SolveOptions
+from allocator.portfolio.options import SolveOptions
 from allocator.portfolio.range_searches import LOAD, RangesState
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Objective
@@ -38,7 +38,7 @@ def baselines_for(instance: Instance) -> list[str]:
 
 def solve(instance: Instance, options: SolveOptions, *, interruptible: bool = False) -> Plan:
     """The best plan found, checked. If it is `interruptible`, Ctrl-C only ends the search."""
-    if options.solver in BASELINES and (options.solver in baselines.FOR_LOOPS) != bool(instance.trips):
+    if options.is_baseline and (options.solver in baselines.FOR_LOOPS) != bool(instance.trips):
         own = listed(baselines_for(instance), "or")
         raise InputError(f"the {options.solver} baseline is not for this kind of instance; try {own}")
     deadline = options.deadline()

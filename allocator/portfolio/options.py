@@ -14,8 +14,9 @@ from allocator.problem.plan import Plan
 from allocator.problem.plan_fields import Figure
 from allocator.search import baselines
 
-BASELINES = (*baselines.METHODS, *baselines.FOR_LOOPS)
+BASELINES = tuple(baselines.METHODS)
 SOLVERS = ("auto", "cpsat", *BASELINES)
+ALL_SOLVERS = (*SOLVERS, *baselines.FOR_LOOPS)
 
 OnImprovement: TypeAlias = Callable[[Plan], bool | None]
 """A callback that gets each better plan, checked. Returning true ends the search."""
@@ -26,7 +27,7 @@ _RULES = {
     "workers": fields.optional(fields.whole(1, 1024)),
     "seed": fields.whole(0, 2**63),
     "objective": fields.one_of(*get_args(ObjectiveName)),
-    "solver": fields.one_of(*SOLVERS),
+    "solver": fields.one_of(*ALL_SOLVERS),
     "gap": fields.real(),
     "patience": fields.optional(fields.real()),
     "reproducible": fields.flag,
@@ -69,6 +70,10 @@ class SolveOptions:
             return Deadline(min(self.time_limit, self.most_work or inf), WorkClock())
         limit = Deadline(self.time_limit)
         return limit if self.most_work is None else Deadline(self.most_work, WorkClock(), limit)
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.solver not in ("auto", "cpsat")
 
     @property
     def threads(self) -> int:

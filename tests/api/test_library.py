@@ -32,10 +32,11 @@ def quickly(instance, **options):
 def test_the_public_names_are_these():
     """Removing one breaks released programs, and adding one is a promise."""
     names = """AllocatorError AllocatorWarning Buffer BufferNode Command CopyCommand Engine Explanation Gap
-    InputError Instance InvalidPlanError MissingExtraError Op OpCommand Operand Overlap
-    Pool Row Status Target Tensor TflmArena Traffic View Weights Window
+    InnerPlan InputError Instance InvalidPlanError LoopBuffer LoopCommand LoopWait MissingExtraError
+    Op OpCommand Operand Overlap PartNode Path Pipeline Plan Pool Rewrite Row Status
+    Target Tensor TflmArena TflmLoop Traffic View Weights Window
     __version__ check compare from_networkx lifetime_graph
-    load load_plan load_target pareto rewritten save solve"""
+    load load_plan load_target pareto rewritten save solve unroll"""
     assert sorted(allocator.__all__) == names.split()
     assert all(hasattr(allocator, name) for name in allocator.__all__)
 

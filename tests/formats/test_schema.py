@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from allocator import View, Window
+from allocator import InnerPlan, LoopBuffer, LoopCommand, LoopWait, Pipeline, Rewrite, TflmLoop, View, Window
 from allocator.formats.json_schema import SCHEMAS
 from allocator.formats.targets import Engine, Target
 from allocator.formats.targets.model_file import VARIANT_LISTS
@@ -84,13 +84,18 @@ def test_the_plan_schema_knows_exactly_the_keys_that_are_written():
         bound_by="b",
         traffic=(Traffic("a", "b", 1, 8, 0),),
         tflm=TflmArena(arena=2, head=1, stock_arena=4, stock_head=3),
+        rewrite=Rewrite(loops=(TflmLoop(("f",), 1),), inner=(InnerPlan("f", {}, ("g",)),)),
     ).to_dict()
-    validator("plan").validate(refusal)
-    assert set().union(*objects_in(SCHEMAS["plan"]())) == keys_in([plan, refusal]) - set(plan["pools"]) | {
-        "events",
-        "ring",
-        "rows",
-    }
+    command = LoopCommand(
+        op="f", runs="after", engine="e", cycles=1, initials=(None,), waits=(LoopWait(0, 1, (0,)),)
+    )
+    buffer = LoopBuffer(name="x", tensor="x", pool="p", size=1, offsets=(0,))
+    pipeline = Pipeline(buffers=(buffer,), commands=(command,), steady_bound=1)
+    loop = Plan(status="feasible", interval=1, pipeline=pipeline).to_dict()
+    for each in (refusal, loop):
+        validator("plan").validate(each)
+    written = keys_in([plan, refusal, loop]) - set(plan["pools"])
+    assert set().union(*objects_in(SCHEMAS["plan"]())) == written | {"ring"}
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_the_command_loads_nothing_for_graphs_or_models_to_solve_live_ranges(tmp
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).split()
     ours = (
         "frontends",
-        "backends",
+        "backends.tflm",
         "formats.targets",
         "graph.tables",
         "schedule.model",

@@ -9,7 +9,7 @@ from allocator.analysis.explain.needs import unmet_needs
 from allocator.analysis.explain.routes import stranded_tensor
 from allocator.base.text import byte_count, listed, number
 from allocator.graph.building import graph_tables
-from allocator.portfolio.options import BASELINES, SolveOptions
+from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Weights
 from allocator.problem.pipeline import Pipeline
@@ -82,7 +82,7 @@ def why_no_pipeline(loop: Instance, plan: Plan, options: SolveOptions) -> Explan
     if proved:
         sentences.append(f"It is proved that no pipeline in space {plan.space} fits.")
     else:
-        searcher = f"The {options.solver} baseline" if options.solver in BASELINES else "The search"
+        searcher = f"The {options.solver} baseline" if options.is_baseline else "The search"
         sentences.append(f"{searcher} found no pipeline, but it is not proved that there is none.")
     explanation = needs[0].explanation if needs else Explanation(text="")
     roomy = _with_more_room(loop, options)

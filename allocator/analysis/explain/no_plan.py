@@ -13,7 +13,7 @@ from allocator.base.errors import FalseProofError
 from allocator.base.text import byte_count, listed
 from allocator.graph.features import STRIPED_OPS
 from allocator.graph.tables import Tables
-from allocator.portfolio.options import BASELINES, SolveOptions
+from allocator.portfolio.options import SolveOptions
 from allocator.problem.homes import home_pools
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Explanation, Plan
@@ -138,8 +138,8 @@ def _verdict(options: SolveOptions, *, proved: bool) -> str:
 
 
 def _search(options: SolveOptions) -> str:
-    return f"The {options.solver} baseline" if options.solver in BASELINES else "The search"
+    return f"The {options.solver} baseline" if options.is_baseline else "The search"
 
 
 def _advice(options: SolveOptions) -> str:
-    return "try the auto solver, or more time" if options.solver in BASELINES else "allow it more time"
+    return "try the auto solver, or more time" if options.is_baseline else "allow it more time"
