@@ -27,6 +27,7 @@ from allocator.problem.plan import Plan
 from allocator.problem.validation import MOST_TENSORS
 
 if TYPE_CHECKING:
+    from allocator.formats.c_array.array_file import ArrayFile
     from allocator.problem.target import Target
 
 OverlapMode: TypeAlias = Literal["none", "tflm-reference", "cmsis-nn"]
@@ -61,7 +62,7 @@ class Source:
     file: str
     format: str
     data: bytes = field(repr=False)
-    array_file: c_array.ArrayFile | None = field(default=None, repr=False)
+    array_file: "ArrayFile | None" = field(default=None, repr=False)
     """The C or C++ around a model that came as an array."""
 
     @cached_property
@@ -84,9 +85,11 @@ def read_source(path: FileName) -> Source:
         )
         raise InputError(cause, file=os.fspath(path))
     if ending(path) in _ARRAYS:
+        from allocator.formats.c_array.reading import parse
+
         with error_context(path):
             is_header = ending(path) not in c_array.SOURCES
-            model, array_file = c_array.parse(read_bytes(path, MOST_TEXT_BYTES), is_header=is_header)
+            model, array_file = parse(read_bytes(path, MOST_TEXT_BYTES), is_header=is_header)
         return Source(os.fspath(path), kind, model, array_file)
     return Source(os.fspath(path), kind, read_bytes(path, _MOST_BYTES[kind]))
 

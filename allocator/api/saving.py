@@ -113,6 +113,8 @@ def array_warnings(paths: Sequence[FileName], result: Result) -> list[str]:
     source, model = result.source, result.model
     if not (source and source.array_file and model and result.plan.found):
         return []
+    from allocator.formats.c_array.leftovers import warnings_about
+
     kinds, found = set(map(format_of, paths)), []
     if ".h" in kinds and kinds.isdisjoint(MODELS):
         found.append(
@@ -120,7 +122,7 @@ def array_warnings(paths: Sequence[FileName], result: Result) -> list[str]:
         )
     for path in paths:
         if format_of(path) in ARRAYS:
-            found += c_array.warnings_about(path, model.data, source.array_file)
+            found += warnings_about(path, model.data, source.array_file)
     return list(dict.fromkeys(found))
 
 
@@ -158,8 +160,10 @@ def render(path: FileName, result: Result, baseline: tuple[str, Plan] | None = N
     if kind in MODELS and result.model and source:
         if kind == ".tflite":
             return result.model.data
+        from allocator.formats.c_array import writing
+
         arena = plan.tflm.arena if plan.tflm else None
-        return c_array.render(path, result.model.data, source.array_file, arena, result.notes)
+        return writing.render(path, result.model.data, source.array_file, arena, result.notes)
     if kind == ".h":
         from allocator.backends.c import header
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from math import isfinite
 from types import NoneType
+from typing import Any
 
 from allocator.problem.columns import Columns, Numbers
 from allocator.problem.objective import Weights
@@ -57,6 +58,14 @@ def _are(values: Iterable[object], kind: type) -> bool:
     return types <= {kind} or (bool not in types and all(issubclass(each, kind) for each in types))
 
 
+def _are_texts(values: Iterable[Any]) -> bool:
+    try:
+        "".join(values)  # This is several times as fast as asking for each one's type.
+    except TypeError:
+        return False
+    return True
+
+
 def _range(pair: object) -> bool:
     return pair is None or (
         isinstance(pair, tuple | list) and len(pair) == 2 and type(pair[0]) is type(pair[1]) is int
@@ -74,7 +83,7 @@ def _buffers(buffers: Sequence[Buffer]) -> bool:
         return column.extremes() if isinstance(column, Numbers) else columns.values(field)
 
     return (
-        all(_are(samples(field), str) for field in ("name", "tensor", "pool"))
+        all(_are_texts(samples(field)) for field in ("name", "tensor", "pool"))
         and all(
             type(value) is int and 0 <= value <= 2**62
             for field in ("offset", "size")

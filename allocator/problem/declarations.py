@@ -173,8 +173,11 @@ def _normal_column(field: Field, column: Column) -> Column:
             rule(value)
         return column.narrowed()
     if field.type.ranged is not tuple and set(map(type, column)) == {field.type.ranged}:
-        rule(min(column))
-        rule(max(column))
+        if field.type.ranged is str:  # Only the empty one can be refused, and comparing texts is slow.
+            rule(column[0] if all(column) else "")
+        else:
+            rule(min(column))
+            rule(max(column))
         return column
     if field.type.classes and not field.required:  # The objects within have been checked as they were read.
         return [value or (default if value is None else rule(value)) for value in column]

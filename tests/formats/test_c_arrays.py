@@ -9,7 +9,7 @@ import pytest
 
 from allocator import InputError
 from allocator.cli import main
-from allocator.formats import c_array
+from allocator.formats.c_array import SOURCES, leftovers, reading, writing
 from tests.builders import tflite_networks
 from tests.builders.tflite_builder import run
 
@@ -25,15 +25,15 @@ def filled(text, model=OLD):
 
 
 def parsed(text, encoding="utf-8", is_header=False):
-    return c_array.parse(filled(text).encode(encoding), is_header=is_header)
+    return reading.parse(filled(text).encode(encoding), is_header=is_header)
 
 
 def rewritten(text, name="out.cc", **options):
     """The file with `NEW` in place of `OLD`, and the warnings about it."""
     model, file = parsed(text, **options)
     assert model == OLD
-    return c_array.render(name, NEW, file, 4096, ["A note."]), " ".join(
-        c_array.warnings_about(name, NEW, file)
+    return writing.render(name, NEW, file, 4096, ["A note."]), " ".join(
+        leftovers.warnings_about(name, NEW, file)
     )
 
 
@@ -53,7 +53,7 @@ def assert_builds(name, data, declarations, pointer="net", length="net_len"):
         f"int main(void) {{ fwrite({pointer}, 1, {length}, stdout); return (uintptr_t){pointer} % 16; }}\n"
     )
     flags = ["-Wall", "-Wextra", "-Werror", *(["-std=c++20"] if compiler == "c++" else [])]
-    sources = [main_file, name] if name.endswith(c_array.SOURCES) else [main_file]
+    sources = [main_file, name] if name.endswith(SOURCES) else [main_file]
     subprocess.run([compiler, *flags, *sources, "-o", "main"], check=True)
     assert subprocess.run(["./main"], capture_output=True, check=True).stdout == NEW
 
@@ -184,11 +184,11 @@ def test_a_bound_from_another_file_cannot_cut_the_model_short():
 @pytest.mark.parametrize("text", [XXD, XXD.replace("\n", "\r\n"), None])
 def test_planning_a_written_file_again_leaves_nothing_of_the_first_plan(text):
     original = text and parsed(text)[1]
-    first = c_array.render("net.cc", OLD, original, 9999, ["An old note."])
-    model, file = c_array.parse(first)
+    first = writing.render("net.cc", OLD, original, 9999, ["An old note."])
+    model, file = reading.parse(first)
     assert model == OLD
-    assert c_array.render("net.cc", NEW, file, 4096, []) == c_array.render("net.cc", NEW, original, 4096, [])
-    assert not list(c_array.warnings_about("net.cc", NEW, file))
+    assert writing.render("net.cc", NEW, file, 4096, []) == writing.render("net.cc", NEW, original, 4096, [])
+    assert not list(leftovers.warnings_about("net.cc", NEW, file))
 
 
 @pytest.mark.parametrize(
@@ -252,8 +252,8 @@ def test_a_damaged_file_is_refused_or_written_back_with_the_new_model():
         except InputError:
             continue
         name = rng.choice(["a.c", "a.cc", "a.hpp"])
-        list(c_array.warnings_about(name, NEW, file))
-        assert b"0x20, 0x00, 0x00, 0x00, 0x54, 0x46, 0x4c, 0x33" in c_array.render(name, NEW, file, 1, [])
+        list(leftovers.warnings_about(name, NEW, file))
+        assert b"0x20, 0x00, 0x00, 0x00, 0x54, 0x46, 0x4c, 0x33" in writing.render(name, NEW, file, 1, [])
         written += 1
     assert written > 300
 
@@ -265,7 +265,7 @@ def test_the_command_plans_an_array_and_writes_it_back(name, capsys):
     assert main(["solve", name, "-q", "-o", "out.cc", "-o", "out.hh", "-o", "out.tflite"]) == 0
     assert "net_crc" in capsys.readouterr().err
     planned = Path("out.tflite").read_bytes()
-    assert [c_array.parse(Path(each).read_bytes())[0] for each in ("out.cc", "out.hh")] == [planned] * 2
+    assert [reading.parse(Path(each).read_bytes())[0] for each in ("out.cc", "out.hh")] == [planned] * 2
     assert planned != model
     assert run(planned) == run(model)
     assert main(["solve", name, "-q", "-o", "out.h"]) == 0

@@ -2,8 +2,6 @@
 
 import re
 
-SOURCES = (".c", ".cc", ".cpp", ".cxx")
-HEADERS = (".hh", ".hpp", ".hxx", ".inc")
 """The endings of files that are included, but for `.h`, which as an output means the plan's header."""
 
 NAME = re.compile(r"\b[A-Za-z_]\w*")

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
+from allocator.formats.c_array import SOURCES
 from allocator.formats.c_array.array_file import SIGNATURE, ArrayFile
 from allocator.formats.c_array.lengths import length_spans
-from allocator.formats.c_array.syntax import NAME, SOURCES, is_global, statement_start
+from allocator.formats.c_array.syntax import NAME, is_global, statement_start
 from allocator.formats.c_text import comment, prefix_from
 from allocator.formats.files import FileName, ending
 
