@@ -57,6 +57,8 @@ class Seconds:
 
     # CP-SAT.
     IMPORT_CPSAT = 0.6
+    CPSAT_CALL = 2e-3  # However little of its deterministic time a solve takes.
+    NEIGHBOURHOOD_BUFFER = 2e-7  # To choose a neighbourhood, for each buffer of the pool.
     CPSAT_VARIABLE = 4e-5  # To state one variable and its constraints.
     CPSAT_GRAPH_NODE = 5e-4  # To state one node of a lifetime graph.
     CPSAT_WORK_UNIT = 15.0  # One unit of its deterministic time, on these models.

@@ -9,6 +9,7 @@ import numpy as np
 from ortools.sat.python.cp_model import IntVar
 
 from allocator.base.budget import Budget
+from allocator.base.timings import Seconds
 from allocator.cpsat import NotBuiltError
 from allocator.cpsat.addresses import Addresses, Block, Grid
 from allocator.cpsat.model import HintedModel, Sum, Values
@@ -94,6 +95,7 @@ def improve(best: BestPacking, budget: Budget) -> None:
         and not best.settled
         and not budget.deadline.expired
     ):
+        budget.deadline.spend(Seconds.CPSAT_CALL + Seconds.NEIGHBOURHOOD_BUFFER * len(layout.packing))
         offsets = best.offsets.copy()
         members, packing = _around_peak(layout, offsets, size.count, rng)
         part = BestPacking(Layout(packing), offsets[members], 0, best.target)

@@ -69,7 +69,7 @@ class Search(cp_model.CpSolverSolutionCallback):
             raise self._error
         if not statuses:
             return Outcome()
-        deadline.spend(solver.deterministic_time * Seconds.CPSAT_WORK_UNIT)
+        deadline.spend(Seconds.CPSAT_CALL + solver.deterministic_time * Seconds.CPSAT_WORK_UNIT)
         if statuses[0] == cp_model.MODEL_INVALID:
             raise AssertionError(f"CP-SAT refused a model: {solver.solution_info()}")
         if statuses[0] not in (cp_model.OPTIMAL, cp_model.FEASIBLE):

@@ -21,3 +21,12 @@ def test_neighbourhoods_improve_a_greedy_plan(instance, greedy):
     assert plan.objective < start.objective
     assert plan.found_by == "CP-SAT on neighbourhoods"
     assert plan.bound <= allocator.solve(instance, time_limit=0.5, reproducible=True).objective
+
+
+def test_neighbourhoods_that_presolve_settles_still_count_as_work(monkeypatch):
+    """Otherwise a reproducible search could try them for minutes."""
+    layout = Layout(packing_of([(at, at + 1, 64 if at == 200 else 1) for at in range(450)]))
+    best, calls, solve = BestPacking(layout, np.zeros(450, np.int64), 0, 0), [], packing._solve
+    monkeypatch.setattr(packing, "_solve", lambda *arguments: calls.append(solve(*arguments)))
+    packing.improve(best, Budget(Deadline(10 * Seconds.CPSAT_CALL, WorkClock())))
+    assert 1 < len(calls) <= 11
