@@ -1,9 +1,16 @@
 """`--solver cpsat` starts from a greedy plan and gains on it, at sizes where the whole model is of no use."""
 
+import numpy as np
 import pytest
 
 import allocator
+from allocator.base.budget import Budget, Deadline, WorkClock
+from allocator.base.timings import Seconds
+from allocator.cpsat import NotBuiltError, packing
+from allocator.packing.best import BestPacking
+from allocator.packing.layout import Layout
 from instances import generators
+from tests.oracles.packing_cases import packing_of
 
 
 @pytest.mark.parametrize(
@@ -28,5 +35,6 @@ def test_neighbourhoods_that_presolve_settles_still_count_as_work(monkeypatch):
     layout = Layout(packing_of([(at, at + 1, 64 if at == 200 else 1) for at in range(450)]))
     best, calls, solve = BestPacking(layout, np.zeros(450, np.int64), 0, 0), [], packing._solve
     monkeypatch.setattr(packing, "_solve", lambda *arguments: calls.append(solve(*arguments)))
-    packing.improve(best, Budget(Deadline(10 * Seconds.CPSAT_CALL, WorkClock())))
+    with pytest.raises(NotBuiltError):  # No time is left for the whole model.
+        packing.improve(best, Budget(Deadline(10 * Seconds.CPSAT_CALL, WorkClock())))
     assert 1 < len(calls) <= 11
