@@ -1,0 +1,1 @@
+"""Writes a plan back as a model that an Ethos-U runs, and checks it first."""

@@ -1,0 +1,60 @@
+"""Shows that a rewritten model computes what Vela's does, layer by layer, and that no timing changes that."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from allocator.backends.ethos_u.checks.fault import StreamFaultError
+from allocator.backends.ethos_u.checks.forms import check_forms
+from allocator.backends.ethos_u.checks.interpreter import Interpreter
+from allocator.backends.ethos_u.checks.ordering import check_ordering
+from allocator.backends.ethos_u.checks.weights import Weights
+from allocator.frontends.ethos_u.accelerators import Accelerator
+from allocator.frontends.ethos_u.compiled import Compiled
+
+
+class Claim(NamedTuple):
+    """A kernel is said to make rows of the output of Vela's kernel with that index, in the same op."""
+
+    index: int
+    first_row: int
+
+
+def check_streams(compiled: Compiled, npu: Accelerator) -> None:
+    """The checks that need no data."""
+    for stream in compiled.streams.values():
+        check_forms(stream.commands, npu)
+        check_ordering(stream.commands, npu)
+
+
+def check_equivalent(
+    own: Compiled, stock: Compiled, claims: Mapping[tuple[int, int], Claim], npu: Accelerator
+) -> None:
+    """`claims` covers each kernel of `own`, by its op's position and its index. A false one is a fault.
+
+    The two run on the same random inputs, in memories that hold different noise.
+    """
+    check_streams(own, npu)
+    random, weights = np.random.default_rng(0), Weights(npu)
+    inputs = [random.bytes(tensor.size) for tensor in stock.model.main.inputs]
+    layers: dict[tuple[int, int], NDArray[Any]] = {}
+
+    def record(position: int, index: int, output: NDArray[Any]) -> None:
+        layers[position, index] = output
+
+    expected = Interpreter(stock, npu, weights, seed=1).run(inputs, record)
+    unmade = {key: set(range(len(output))) for key, output in layers.items()}
+
+    def compare(position: int, index: int, output: NDArray[Any]) -> None:
+        layer, first = claims[position, index]
+        if not np.array_equal(output, layers[position, layer][first : first + len(output)]):
+            raise StreamFaultError(f"command {index} does not compute what Vela's command {layer} does")
+        unmade[position, layer].difference_update(range(first, first + len(output)))
+
+    weights.sealed = True
+    if Interpreter(own, npu, weights, seed=2).run(inputs, compare) != expected:
+        raise StreamFaultError("an output, or an input of one of the processor's ops, differs from Vela's")
+    if any(unmade.values()):
+        raise StreamFaultError("it leaves out rows that Vela's stream makes")

@@ -1,0 +1,135 @@
+"""Turns a plan's commands into kernels and copies, at the plan's addresses."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from allocator.frontends.ethos_u.commands import CONSTANTS, Copy, FeatureMap, Kernel, Span
+from allocator.frontends.ethos_u.graph import StreamGraph, weights_name
+from allocator.frontends.ethos_u.rows import first_row
+from allocator.frontends.ethos_u.stripes import rows_needed, stripe_of
+from allocator.frontends.ethos_u.tasks import Task
+from allocator.frontends.ethos_u.tracing import Action, Use
+from allocator.problem.instance import Instance
+from allocator.problem.plan import Buffer, CopyCommand, OpCommand, Plan
+from allocator.program.lowered import Access, Program
+
+
+class Step(NamedTuple):
+    """A kernel or a copy. A kernel does the work of one of Vela's, from some row on."""
+
+    command: Kernel | Copy
+    action: Action | None = None
+    first_row: int = 0
+
+
+def lowered(graph: StreamGraph, instance: Instance, plan: Plan) -> dict[int, list[Step]]:
+    """The steps of each NPU op, by its position. Weights are copied by the op that reads them."""
+    lowering = _Lowering(graph, Program.of(instance, plan))
+    steps: dict[int, list[Step]] = {position: [] for position in graph.compiled.npu_ops}
+    owners = {weights_name(name): task for name, task in graph.tasks.items()}
+    for command in plan.commands or ():
+        if isinstance(command, CopyCommand):
+            task = owners[command.tensor]
+            steps[task.position] += map(Step, lowering.copies(task, command))
+        elif (task := graph.tasks[command.op]).position in steps:
+            steps[task.position] += lowering.steps(task, command)
+    return steps
+
+
+class _Lowering:
+    def __init__(self, graph: StreamGraph, program: Program) -> None:
+        self._graph, self._program = graph, program
+
+    def copies(self, task: Task, command: CopyCommand) -> list[Copy]:
+        """One for each run of the copied bytes that is contiguous among Vela's constants."""
+        _, written = self._program.accesses(command)
+        (low, high), address, offset = written.span, written.addresses[0][0], 0
+        runs: list[Span] = []
+        for span in task.constants:
+            start, end = span.start + max(low - offset, 0), span.start + min(high - offset, span.size)
+            offset += span.size
+            if start < end and runs and runs[-1].end == start:
+                runs[-1] = runs[-1]._replace(end=end)
+            elif start < end:
+                runs.append(Span(CONSTANTS, start, end))
+        copies = []
+        for run in runs:
+            copies.append(Copy(run, Span(self._region(written.buffer), address, address + run.size)))
+            address += run.size
+        return copies
+
+    def steps(self, task: Task, command: OpCommand) -> Iterator[Step]:
+        accesses = {access.buffer.tensor: access for access in self._program.accesses(command)}
+        names = self._graph.names
+        buffers = {version.storage: accesses[names[version]].buffer for version in (*task.reads, *task.writes)}
+        for action in task.actions if command.part is None else task.parts[command.part]:
+            uses = {use: buffers[use.storage] for use in (*action.reads, *action.writes)}
+            if isinstance(action.command, Copy):
+                spans = {use.role: self._placed(use, use.map, at).spans()[0] for use, at in uses.items()}
+                yield Step(action.command._replace(**spans), action)
+            elif action.command:
+                kernel = replace(action.command, maps={**action.command.maps, **{u.role: u.map for u in uses}})
+                if kernel.weights:
+                    kernel = self._with_weights(kernel, task, accesses[weights_name(command.op)])
+                first, end = command.rows or (0, kernel.maps["OFM"].shape.height)
+                for rows in pairwise(_cuts(kernel, uses, first, end) if task.windows else (first, end)):
+                    stripe = stripe_of(kernel, *rows)
+                    maps = {use.role: self._placed(use, stripe.maps[use.role], at) for use, at in uses.items()}
+                    stripe = self._graph.blocks.fitted(replace(stripe, maps={**stripe.maps, **maps}))
+                    yield Step(stripe, action, rows[0])
+
+    def _region(self, buffer: Buffer) -> int:
+        return self._graph.system.region_of(buffer.pool)
+
+    def _with_weights(self, kernel: Kernel, task: Task, read: Access) -> Kernel:
+        region, address, places = self._region(read.buffer), read.addresses[0][0] - read.span[0], {}
+        if region == CONSTANTS:
+            return kernel
+        offset = 0
+        for span in task.constants:
+            if read.span[0] <= offset < read.span[1]:
+                places[span] = Span(region, address + offset, address + offset + span.size)
+            offset += span.size
+        weights, scales = (
+            tuple(places[span] if span.size else Span(region, 0, 0) for span in spans)
+            for spans in (kernel.weights, kernel.scales)
+        )
+        return replace(kernel, weights=weights, scales=scales)
+
+    def _placed(self, use: Use, each: FeatureMap, buffer: Buffer) -> FeatureMap:
+        """Rows that run past the end of a ring go on at its start, as the lower tile."""
+        if not buffer.ring or buffer.ring >= use.storage.rows:
+            return each.moved(self._region(buffer), buffer.offset)
+        row, within = divmod(each.bases[0], use.storage.row_size)
+        place, start = row % buffer.ring, buffer.offset + within
+        upper = min(each.shape.height, buffer.ring - place)
+        return replace(
+            each,
+            region=self._region(buffer),
+            bases=(start + place * use.storage.row_size, 0, start if upper < each.shape.height else 0, 0),
+            left_height=upper,
+            right_height=upper,
+        )
+
+
+def _cuts(kernel: Kernel, uses: Mapping[Use, Buffer], first: int, end: int) -> list[int]:
+    """The rows at which a stripe must be cut, with its ends, so that no map wraps where Vela's never do."""
+    cuts = {first, end}
+    if kernel.upscale and first % 2:
+        cuts.add(first + 1)
+    for use, buffer in uses.items():
+        if buffer.ring and not _may_wrap(kernel, use):
+            for row in range(first + 1, end):
+                before, own = (rows_needed(kernel, use.role, y, y + 1)[0] for y in (row - 1, row))
+                if before != own and ((first_row(use) or 0) + own) % buffer.ring == 0:
+                    cuts.add(row)
+    return sorted(cuts)
+
+
+def _may_wrap(kernel: Kernel, use: Use) -> bool:
+    """Vela's cascades wrap the input of a window, and an output in bricks."""
+    if kernel.operation.elementwise or kernel.upscale:
+        return False
+    return use.role == "IFM" or use.map.bricks

@@ -1,0 +1,185 @@
+"""States a compiled model's tasks and storages as the ops and tensors of an instance."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import groupby
+from math import ceil
+
+from allocator.frontends.ethos_u import cycles
+from allocator.frontends.ethos_u.commands import ARENA, CONSTANTS, Copy, Kernel
+from allocator.frontends.ethos_u.compiled import Compiled
+from allocator.frontends.ethos_u.stripes import BlockChooser, stripe_of
+from allocator.frontends.ethos_u.system import System
+from allocator.frontends.ethos_u.tasks import Task, Version, constants_of, tasks_of
+from allocator.frontends.ethos_u.tracing import BEFORE_ALL, Action, Storage, Use, traced
+from allocator.problem.workload import Kind, Op, Operand, Overlap, Tensor
+
+_STRIPE_STREAM_BYTES = 64
+"""The least that the registers of one more stripe take in the stream: its addresses, rows and block."""
+
+
+class StreamGraph:
+    """The tasks of a compiled model, under the names that its instance gives them."""
+
+    def __init__(self, compiled: Compiled, system: System) -> None:
+        self.compiled, self.system, self.blocks = compiled, system, BlockChooser(system)
+        trace = traced(compiled, system.npu)
+        self.storages, every = trace.storages, tasks_of(trace)
+        self.tasks = {self._task_name(task, n): task for n, task in enumerate(every) if task.position != BEFORE_ALL}
+        """By the name of their op."""
+        self.last = {version.storage: version for task in every for version in task.writes}
+        self.names = {v: f"input#{n}" for n, v in enumerate(every[0].writes)}
+        """The tensor of each version."""
+        for name, task in self.tasks.items():
+            for number, version in enumerate(task.writes):
+                self.names[version] = f"{name}.out{number or ''}"
+        self._inputs, self._outputs = set(every[0].writes), {t.index for t in compiled.model.main.outputs}
+        self._memories = [pool.name for region, pool in system.pools.items() if region != CONSTANTS]
+
+    def tensors(self) -> list[Tensor]:
+        home = self.system.pools[CONSTANTS].name
+        weights = [
+            Tensor(weights_name(name), sum(span.size for span in task.constants), kind="constant", home=home)
+            for name, task in self.tasks.items()
+            if task.constants
+        ]
+        return [*map(self._tensor, self.names), *weights]
+
+    def ops(self) -> list[Op]:
+        """The model's own ops keep their order, since the processor runs them in turn."""
+        ops, earlier = list[Op](), list[str]()
+        for _, group in groupby(self.tasks, key=lambda name: self.tasks[name].position):
+            names = list(group)
+            made = {version for name in names for version in self.tasks[name].writes}
+            for name in names:
+                ops.append(self._op(name, earlier if made.isdisjoint(self.tasks[name].reads) else []))
+            earlier = names
+        return ops
+
+    def _task_name(self, task: Task, number: int) -> str:
+        command = task.actions[0].command
+        if command is None:
+            return "" if task.position == BEFORE_ALL else self.compiled.operators[task.position].name
+        return f"{command.operation.name.lower() if isinstance(command, Kernel) else 'copy'}#{number}"
+
+    def _tensor(self, version: Version) -> Tensor:
+        storage = version.storage
+        is_output = version == self.last[storage] and not self._outputs.isdisjoint(storage.tensors)
+        kind: Kind = "output" if is_output else "intermediate"
+        return Tensor(
+            self.names[version],
+            storage.size,
+            kind="input" if version in self._inputs else kind,
+            keep=is_output and version in self._inputs,
+            home=self._home(storage),
+            rows=storage.rows if storage.rows > 1 else None,
+        )
+
+    def _home(self, storage: Storage) -> str | None:
+        """Only what lives within one run of the NPU may lie in its dedicated SRAM."""
+        is_private = not storage.tensors and len({use.action.position for use in storage.uses}) == 1
+        return None if is_private and len(self._memories) > 1 else self.system.pools[ARENA].name
+
+    def _op(self, name: str, after: Sequence[str]) -> Op:
+        task = self.tasks[name]
+        timed = {action: self._timed(action) for action in task.actions}
+        inputs = {v: self._operand(v, uses, timed) for v, uses in task.reads.items()}
+        inputs |= {v: replace(inputs[v], window=window) for v, window in task.windows.items()}
+        outputs, overlaps = [], []
+        for version in task.writes:
+            writes = [use for action in task.actions for use in action.writes if use.storage is version.storage]
+            outputs.append(self._operand(version, writes, timed))
+            if version.number:
+                earlier = version._replace(number=version.number - 1)
+                inputs.setdefault(earlier, self._operand(earlier, [], timed))
+                overlaps.append(Overlap(self.names[version], self.names[earlier], required=True))
+        overlaps = overlaps or [Overlap(outputs[0].tensor, self.names[v]) for v in _overwritable(task)]
+        costs = [sum(self._cycles(action, timed[action]) for action in part) for part in task.parts]
+        is_sliced = len(costs) > 1 and not overlaps
+        weights = [self._weights(name, timed, is_sliced=is_sliced)] if task.constants else []
+        return Op(
+            name,
+            [*inputs.values(), *weights],
+            outputs,
+            cycles=0 if is_sliced else sum(costs),
+            part_cycles=costs if is_sliced else None,
+            after=after,
+            overlaps=overlaps,
+            stripe_cycles=sum(map(self._stripe_cycles, filter(None, timed.values()))) if task.windows else 0,
+        )
+
+    def _timed(self, action: Action) -> Kernel | None:
+        """Its kernel at its fastest, with everything in SRAM."""
+        kernel, sram = action.command, self.system.sram
+        if not isinstance(kernel, Kernel):
+            return None
+        maps = {use.role: replace(use.map, region=sram) for use in (*action.reads, *action.writes)}
+        weights, scales = (
+            tuple(span._replace(region=sram) for span in spans) for spans in (kernel.weights, kernel.scales)
+        )
+        return self.blocks.fitted(replace(kernel, maps={**kernel.maps, **maps}, weights=weights, scales=scales))
+
+    def _cycles(self, action: Action, kernel: Kernel | None) -> int:
+        """The processor's ops are not timed."""
+        if kernel:
+            return cycles.kernel_cycles(kernel, kernel.block, self.system)
+        return cycles.copy_cycles(action.command, self.system) if isinstance(action.command, Copy) else 0
+
+    def _stripe_cycles(self, kernel: Kernel) -> int:
+        """What a stripe of one row takes beyond its share: thin blocks, a stall, and its commands."""
+        height, system = kernel.maps["OFM"].shape.height, self.system
+        row = self.blocks.fitted(stripe_of(kernel, height // 2, height // 2 + 1))
+        share = cycles.kernel_cycles(kernel, kernel.block, system) / height
+        excess = max(0, cycles.kernel_cycles(row, row.block, system) - share)
+        fetch = _STRIPE_STREAM_BYTES / cycles.bandwidth(system, CONSTANTS)
+        return ceil(max(excess + cycles.stall_cycles(system, system.sram), fetch))
+
+    def _operand(self, version: Version, uses: Sequence[Use], timed: dict[Action, Kernel | None]) -> Operand:
+        """A kernel's cycles cover its traffic in SRAM. All of that counts only if it may go to DRAM."""
+        moved = 0.0
+        for use in uses:
+            if (kernel := timed[use.action]) and len(self._memories) > 1:
+                moved += cycles.kernel_cost(kernel, kernel.block, self.system).traffic[use.role]
+            elif use.action.command:
+                moved += use.map.shape.elements * use.map.element
+        passes = _rounded(moved / version.storage.size)
+        return Operand(self.names[version], pools=self._memories, passes=passes)
+
+    def _weights(self, name: str, timed: dict[Action, Kernel | None], *, is_sliced: bool) -> Operand:
+        task, moved, sizes = self.tasks[name], 0, Counter[int]()
+        for number, part in enumerate(task.parts):
+            for action in part:
+                if kernel := timed[action]:
+                    again = cycles.kernel_cost(kernel, kernel.block, self.system).weight_passes - 1
+                    moved += again * sum(span.size for span in kernel.weights)
+                    sizes[number] += sum(span.size for span in constants_of(action))
+        return Operand(
+            weights_name(name),
+            pools=[self.system.pools[region].name for region in (self.system.sram, CONSTANTS)],
+            passes=_rounded(1 + moved / sizes.total()),
+            slices=list(sizes.values()) if is_sliced else None,
+        )
+
+
+def weights_name(op: str) -> str:
+    return f"{op}.weights"
+
+
+def _rounded(passes: float) -> Fraction:
+    return Fraction(round(100 * passes), 100)
+
+
+def _overwritable(task: Task) -> list[Version]:
+    """The inputs that an elementwise kernel reads at the very addresses that it writes, as Vela allows."""
+    kernel = task.actions[0].command
+    if len(task.actions) > 1 or not (isinstance(kernel, Kernel) and kernel.operation.elementwise):
+        return []
+    written = task.actions[0].writes[0]
+    layout = written.storage.size, written.storage.rows
+    return [
+        version
+        for version, uses in task.reads.items()
+        if (version.storage.size, version.storage.rows) == layout and all(u.map == written.map for u in uses)
+    ]

@@ -1,0 +1,111 @@
+"""Gives each storage a layout in rows, and says which kernels can run as stripes of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from allocator.frontends.ethos_u.accelerators import divided_up
+from allocator.frontends.ethos_u.commands import BRICK, Axis, Kernel, Operation, Upscale
+from allocator.frontends.ethos_u.tracing import Action, Storage, Use
+from allocator.problem.workload import Window
+
+
+def lay_out(storage: Storage) -> None:
+    """Takes its rows from its writers if they can make stripes, and else from a reader that can."""
+    _drop_padding(storage)
+    uses = [use for use in (*storage.writes, *storage.uses) if can_split(use.action)]
+    for use in uses:
+        size = use.map.row_stride
+        if use.map.shape.height > 1 and size and _lies_in_rows(use, size):
+            storage.rows = divided_up(storage.size, size)
+            storage.size = storage.rows * size
+            return
+
+
+def can_split(action: Action) -> bool:
+    """Whether some rows of its output can be made alone, with registers of a form that Vela emits."""
+    kernel = action.command
+    if not isinstance(kernel, Kernel) or any(each.tiled for each in kernel.maps.values()):
+        return False
+    down, across = kernel.vertical, kernel.horizontal
+    if kernel.upscale:
+        return kernel.upscale is Upscale.NEAREST and down == Axis()
+    # An average that counts its own elements is used only with padding, which an inner stripe may not have.
+    counts = kernel.operation is Operation.AVERAGE_POOL and not kernel.scales_globally
+    if counts and not (across.before or across.after):
+        return False
+    return max(down.before, down.after) < down.reach
+
+
+def first_row(use: Use) -> int | None:
+    """The row of its storage at which a map starts, if each of its rows lies in one of the storage's."""
+    storage = use.storage
+    if storage.rows == 1 or not _lies_in_rows(use, storage.row_size):
+        return None
+    return use.map.bases[0] // storage.row_size
+
+
+def fills_rows(use: Use) -> bool:
+    """Whether its rows are those of its storage, one for one."""
+    return first_row(use) == 0 and use.map.shape.height == use.storage.rows
+
+
+def is_broadcast(kernel: Kernel, role: str) -> bool:
+    """Whether every row of the output reads the input's only row."""
+    return role == "IFM2" and bool(kernel.settings["IFM2_BROADCAST"] & 1)
+
+
+def window_over(reads: Sequence[Use]) -> Window | None:
+    """The least window that covers these reads of one storage, by kernels that can be split."""
+    strides, lows, highs = set[Fraction](), [0], [1]
+    for use in reads:
+        kernel, start = use.action.command, first_row(use)
+        if not isinstance(kernel, Kernel) or start is None or is_broadcast(kernel, use.role):
+            return None
+        strides.add(Fraction(kernel.vertical.stride, 2 if kernel.upscale else 1))
+        low, high = kernel.vertical.needed(0, 1)
+        lows.append(start + low)
+        highs.append(start + high)
+    if len(strides) > 1:
+        return None
+    return Window(max(highs) - min(lows), strides.pop(), -min(lows))
+
+
+def _lies_in_rows(use: Use, size: int) -> bool:
+    each = use.map
+    if each.tiled or (each.shape.height > 1 and each.row_stride != size):
+        return False
+    top = each.rows(0, 1).spans()[0]
+    return top.start % size + top.size <= size
+
+
+def _drop_padding(storage: Storage) -> None:
+    """Changes NHCWB16 to NHWC where bricks pad the channels, if every use is a box of one array."""
+    first = storage.uses[0].map
+    element, row_size, brick_size = first.element, first.row_stride, first.brick_stride
+    pixel, corners = BRICK * element, []
+    if storage.tensors or not (first.bricks and brick_size and row_size) or row_size % brick_size:
+        return
+    for each in (use.map for use in storage.uses):
+        alike = (each.element, each.row_stride, each.brick_stride) == (element, row_size, brick_size)
+        if not (each.bricks and alike) or each.tiled or each.bases[0] % pixel or brick_size % pixel:
+            return
+        row, rest = divmod(each.bases[0], row_size)
+        brick, rest = divmod(rest, brick_size)
+        if rest + each.shape.width * pixel > brick_size:
+            return
+        corners.append((row, rest // pixel, brick * BRICK))
+    pairs = list(zip(storage.uses, corners, strict=True))
+    height, width, depth = (max(at[axis] + use.map.shape[axis] for use, at in pairs) for axis in range(3))
+    if depth % BRICK == 0 or divided_up(depth, BRICK) * brick_size > row_size:
+        return
+    storage.size = height * width * depth * element
+    for use, (row, column, channel) in pairs:
+        use.map = replace(
+            use.map,
+            bricks=False,
+            bases=(((row * width + column) * depth + channel) * element, 0, 0, 0),
+            row_stride=width * depth * element,
+            column_stride=depth * element,
+            brick_stride=element,
+        )

@@ -1,0 +1,256 @@
+"""Recovers what flows between a compiled model's commands, from the last writer of each byte that they read.
+
+Writes that one read sees together belong to one *storage*, a block of memory that can be moved as a whole.
+Usually that is one tensor, written by one layer or by its slices of channels. The inputs of a concatenation
+share one too. Vela's own copies of weights are undone, so that every kernel reads them from the constants.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from allocator.frontends.ethos_u.accelerators import Accelerator, rounded_up
+from allocator.frontends.ethos_u.commands import (
+    ARENA,
+    CACHE,
+    CONSTANTS,
+    INTERNAL,
+    Copy,
+    FeatureMap,
+    Kernel,
+    NotUnderstoodError,
+    Span,
+)
+from allocator.frontends.ethos_u.compiled import Compiled
+from allocator.frontends.tflite.model import ARENA_ALIGNMENT, ModelTensor
+
+BEFORE_ALL = -1
+"""The position of the action that stands for the caller, who writes the model's inputs."""
+_UNWRITTEN = -1
+
+
+@dataclass(eq=False)
+class Storage:
+    """A block of memory. The addresses of its uses count from its start."""
+
+    size: int = 0
+    rows: int = 1
+    """It is that many equal rows."""
+    uses: list["Use"] = field(default_factory=list)
+    """In the order of Vela's commands."""
+    tensors: dict[int, int] = field(default_factory=dict)
+    """The offset of each of the model's tensors that lies in it."""
+
+    @property
+    def row_size(self) -> int:
+        return self.size // self.rows
+
+    @property
+    def writes(self) -> list["Use"]:
+        return [use for use in self.uses if use.written]
+
+
+@dataclass(eq=False)
+class Use:
+    """One action's read or write of a storage."""
+
+    action: "Action"
+    role: str
+    map: FeatureMap
+    written: bool
+    storage: Storage = field(default_factory=Storage)
+
+
+@dataclass(eq=False)
+class Action:
+    """A kernel, a copy of a feature map or, without a command, an op of the processor."""
+
+    position: int
+    """Of its op, in the model."""
+    index: int = 0
+    """Of its command, in that op's stream."""
+    command: Kernel | Copy | None = None
+    table: Span | None = None
+    """The constants that its look-up table is loaded from."""
+    reads: list[Use] = field(default_factory=list)
+    writes: list[Use] = field(default_factory=list)
+
+
+class Trace(NamedTuple):
+    """A model's actions in Vela's order, and the storages that they use."""
+
+    actions: list[Action]
+    storages: list[Storage]
+
+
+def traced(compiled: Compiled, npu: Accelerator) -> Trace:
+    compiled.check_form()
+    tracer, main = _Tracer(compiled, npu), compiled.model.main
+    tracer.on_processor(BEFORE_ALL, [], main.inputs)
+    for position, op in enumerate(main.operators):
+        if position in compiled.npu_ops:
+            tracer.on_npu(position)
+            tracer.locate(op.outputs)
+        else:
+            tracer.on_processor(position, op.given_inputs, op.outputs)
+    tracer.locate(main.outputs)
+    return tracer.finished()
+
+
+class _Tracer:
+    def __init__(self, compiled: Compiled, npu: Accelerator) -> None:
+        self._compiled, self._npu = compiled, npu
+        top = max([compiled.region_size(ARENA), *(span.end for span in compiled.tensors.values())])
+        sizes = {ARENA: top, CACHE: compiled.region_size(CACHE)}
+        self._writers = {region: np.full(size, _UNWRITTEN, np.int32) for region, size in sizes.items()}
+        """For each byte, the number of the use that wrote it last."""
+        self._actions, self._uses, self._parents = list[Action](), list[Use](), list[int]()
+        self._holders: dict[int, int] = {}
+        """For each of the model's tensors, a use of its storage."""
+
+    def on_processor(self, position: int, inputs: list[ModelTensor], outputs: tuple[ModelTensor, ...]) -> None:
+        action, places = Action(position), self._compiled.tensors
+        self._actions.append(action)
+        self.locate(tuple(inputs))
+        for tensor in inputs:
+            if tensor.index in places:
+                self._read(action, "input", FeatureMap.of_bytes(places[tensor.index]))
+        for tensor in outputs:
+            if tensor.index in places:
+                self._holders[tensor.index] = self._write(
+                    action, "output", FeatureMap.of_bytes(places[tensor.index])
+                )
+
+    def locate(self, tensors: tuple[ModelTensor, ...]) -> None:
+        """Finds the storage of tensors that have been written by now."""
+        for tensor in tensors:
+            if span := self._compiled.tensors.get(tensor.index):
+                writers = self._sources(FeatureMap.of_bytes(span))
+                self._join(self._holders.setdefault(tensor.index, writers[0]), writers)
+
+    def on_npu(self, position: int) -> None:
+        tables: list[Copy] = []
+        previous: int | None = None
+        for index, command in enumerate(self._compiled.streams[position].commands):
+            if isinstance(command, Kernel):
+                action = Action(position, index, self._with_constant_weights(command))
+                action.table = _table_source(command.table(self._npu), tables)
+                for role in ("IFM", "IFM2"):
+                    if role in command.maps:
+                        self._read(action, role, command.maps[role])
+                own = self._write(action, "OFM", command.maps["OFM"])
+                if previous is not None and self._are_interleaved(previous, own):
+                    self._join(own, [previous])
+                previous = own
+                self._actions.append(action)
+            elif isinstance(command, Copy) and command.destination.region == INTERNAL:
+                tables.append(command)
+            elif isinstance(command, Copy):
+                self._actions.append(action := Action(position, index, command))
+                self._read(action, "source", FeatureMap.of_bytes(command.source))
+                self._write(action, "destination", FeatureMap.of_bytes(command.destination))
+
+    def finished(self) -> Trace:
+        groups: dict[int, Storage] = {}
+        for number, use in enumerate(self._uses):
+            use.storage = groups.setdefault(self._root(number), use.storage)
+            use.storage.uses.append(use)
+        for index, holder in self._holders.items():
+            groups[self._root(holder)].tensors[index] = self._compiled.tensors[index].start
+        if any(index not in self._holders for index in self._compiled.tensors if (0, index) in self._compiled.offsets):
+            raise NotUnderstoodError("Vela has placed a tensor that nothing writes")
+        storages = [storage for storage in groups.values() if not _holds_only_weights(storage)]
+        for storage in storages:
+            self._set_origin(storage)
+        kept = set(storages)
+        actions = [each for each in self._actions if all(use.storage in kept for use in each.writes)]
+        return Trace(actions, storages)
+
+    def _set_origin(self, storage: Storage) -> None:
+        spans = [span for use in storage.uses for span in use.map.spans()]
+        spans += [self._compiled.tensors[index] for index in storage.tensors]
+        start = min(span.start for span in spans) // ARENA_ALIGNMENT * ARENA_ALIGNMENT
+        storage.size = max(span.end for span in spans) - start
+        storage.tensors = {index: offset - start for index, offset in storage.tensors.items()}
+        for use in storage.uses:
+            use.map = use.map.moved(ARENA, -start)
+
+    def _cells(self, each: FeatureMap) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        writers = self._writers.get(each.region)
+        if writers is None or any(span.end > rounded_up(len(writers), ARENA_ALIGNMENT) for span in each.spans()):
+            raise NotUnderstoodError("a command reaches outside its memory")
+        return writers, each.addresses()[..., None] + np.arange(each.element)
+
+    def _sources(self, each: FeatureMap, *, padded: bool = False) -> list[int]:
+        """The uses that wrote the map's bytes. A copy is `padded`, and may take more than was written."""
+        writers, cells = self._cells(each)
+        counts = np.bincount(writers[cells].ravel() - _UNWRITTEN)
+        if (counts[0] and not padded) or len(counts) == 1:
+            raise NotUnderstoodError("a command reads bytes that nothing has written")
+        return [int(number) for number in np.flatnonzero(counts[1:])]
+
+    def _add(self, use: Use) -> int:
+        (use.action.writes if use.written else use.action.reads).append(use)
+        self._uses.append(use)
+        self._parents.append(len(self._parents))
+        return self._parents[-1]
+
+    def _read(self, action: Action, role: str, each: FeatureMap) -> None:
+        if each.region != CONSTANTS:
+            sources = self._sources(each, padded=isinstance(action.command, Copy))
+            self._join(self._add(Use(action, role, each, written=False)), sources)
+
+    def _write(self, action: Action, role: str, each: FeatureMap) -> int:
+        writers, cells = self._cells(each)
+        writers[cells] = number = self._add(Use(action, role, each, written=True))
+        return number
+
+    def _are_interleaved(self, earlier: int, later: int) -> bool:
+        """Whether two writes in a row share their rows but no byte, as a layer's slices of channels do."""
+        first, second = self._uses[earlier].map, self._uses[later].map
+        if first.row_stride != second.row_stride or not first.spans()[0].meets(second.spans()[0]):
+            return False
+        writers, cells = self._cells(first)
+        return bool((writers[cells] == earlier).all())
+
+    def _with_constant_weights(self, kernel: Kernel) -> Kernel:
+        weights, scales = (tuple(map(self._constants_in, spans)) for spans in (kernel.weights, kernel.scales))
+        return replace(kernel, weights=weights, scales=scales)
+
+    def _constants_in(self, span: Span) -> Span:
+        if span.region == CONSTANTS or not span.size:
+            return span._replace(region=CONSTANTS)
+        sources = self._sources(FeatureMap.of_bytes(span))
+        copy = self._uses[sources[0]].action.command
+        if len(sources) > 1 or not isinstance(copy, Copy) or copy.source.region != CONSTANTS:
+            raise NotUnderstoodError("a kernel's weights are not constants")
+        start = copy.source.start + span.start - copy.destination.start
+        return Span(CONSTANTS, start, start + span.size)
+
+    def _root(self, number: int) -> int:
+        while self._parents[number] != number:
+            self._parents[number] = self._parents[self._parents[number]]
+            number = self._parents[number]
+        return number
+
+    def _join(self, number: int, others: list[int]) -> None:
+        for other in others:
+            self._parents[self._root(other)] = self._root(number)
+
+
+def _table_source(table: Span | None, loads: list[Copy]) -> Span | None:
+    if table is None:
+        return None
+    last = next((load for load in reversed(loads) if load.destination.meets(table)), None)
+    if last is None or last.destination != table or last.source.region != CONSTANTS:
+        raise NotUnderstoodError("a look-up table is not loaded whole from the constants")
+    return last.source
+
+
+def _holds_only_weights(storage: Storage) -> bool:
+    """Whether constants are copied into it, and no feature map is read from it."""
+    copy = storage.uses[0].action.command
+    is_loaded = isinstance(copy, Copy) and copy.source.region == CONSTANTS
+    return is_loaded and len(storage.uses) == 1 and not storage.tensors
