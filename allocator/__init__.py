@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         CopyCommand,
         Explanation,
         InnerPlan,
+        NpuModel,
         OpCommand,
         Plan,
         Rewrite,
@@ -59,6 +60,7 @@ __all__ = [
     "Instance",
     "InvalidPlanError",
     "MissingExtraError",
+    "NpuModel",
     "Op",
     "OpCommand",
     "Operand",
@@ -105,7 +107,7 @@ _MODULES = {
     "problem.instance": "Instance",
     "problem.objective": "Weights",
     "problem.plan": (
-        "Buffer Command CopyCommand Explanation InnerPlan OpCommand Plan Rewrite Status TflmArena TflmLoop "
+        "Buffer Command CopyCommand Explanation InnerPlan NpuModel OpCommand Plan Rewrite Status TflmArena TflmLoop "
         "Traffic"
     ),
     "problem.workload": "Gap Op Operand Overlap Tensor View Window",

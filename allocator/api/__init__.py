@@ -44,6 +44,7 @@ def load(
     in_place: bool = False,
     views: bool = False,
     cascade: bool = False,
+    estimate: bool = False,
 ) -> Instance:
     """Reads a `.json`, `.csv`, `.tflite` or `.onnx` file, or a TFLite model as a C array.
 
@@ -58,7 +59,9 @@ def load(
         in_place: For `.onnx`, whether elementwise ops and softmax may write over their inputs.
         views: For a model file, whether reshapes, slices, splits and concatenations may share bytes.
         cascade: For a model file, whether ops may run as stripes. Without a target, `solve` then
-            rewrites a `.tflite` into loops for TFLite Micro.
+            rewrites a `.tflite` into loops for TFLite Micro. For an Ethos-U55 or U65, Vela compiles it if it
+            is installed, and `save` can then write a model that the NPU runs.
+        estimate: For `.tflite` on an Ethos-U, whether to plan the model's own ops even so.
     """
     from allocator.formats.targets import Target, load_target
 
@@ -74,6 +77,7 @@ def load(
         in_place=in_place,
         views=views,
         cascade=cascade,
+        estimate=estimate,
     )
 
 

@@ -27,6 +27,7 @@ from allocator.problem.plan import Plan
 from allocator.problem.validation import MOST_TENSORS
 
 if TYPE_CHECKING:
+    from allocator.frontends.tflite.options import RuntimeOptions
     from allocator.problem.target import Target
 
 OverlapMode: TypeAlias = Literal["none", "tflm-reference", "cmsis-nn"]
@@ -47,6 +48,7 @@ FORMAT_OF_OPTION = {
     "kernel_scratch": (".tflite",),
     "kernels": (".tflite",),
     "arena_size": (".tflite",),
+    "estimate": (".tflite",),
     "dims": (".onnx",),
     "in_place": (".onnx",),
     "views": (".tflite", ".onnx"),
@@ -104,6 +106,7 @@ def load(
     in_place: bool = False,
     views: bool = False,
     cascade: bool = False,
+    estimate: bool = False,
     keep_order: bool = False,
     verify: bool = False,
 ) -> Instance:
@@ -119,6 +122,7 @@ def load(
         "in_place": checked("in_place", fields.flag, in_place),
         "views": checked("views", fields.flag, views),
         "cascade": checked("cascade", fields.flag, cascade),
+        "estimate": checked("estimate", fields.flag, estimate),
     }
     with error_context(source.file):
         for option, kinds in FORMAT_OF_OPTION.items():
@@ -126,7 +130,6 @@ def load(
                 raise InputError(f"{option!r} is only for {' and '.join(kinds)} files")
         if source.format == ".tflite":
             from allocator.backends.tflm.importing import import_model
-            from allocator.frontends.tflite.importer import import_for_target
             from allocator.frontends.tflite.options import RuntimeOptions
 
             options = RuntimeOptions(
@@ -139,9 +142,7 @@ def load(
                 verify=verify,
             )
             if target:
-                return import_for_target(
-                    source.data, source.file, target, options, views=views, cascade=cascade
-                )
+                return _for_target(source, target, options, views=views, cascade=cascade, estimate=estimate)
             return import_model(source.data, source.file, options, views=views, cascade=cascade)
         if source.format == ".onnx":
             from allocator.frontends import onnx
@@ -158,6 +159,35 @@ def load(
         if source.format == ".csv":
             return _on(target, minimalloc_csv.parse(source.sheet, source.file))
         return _from_json(source.data, target)
+
+
+def _for_target(
+    source: Source, target: "Target", options: "RuntimeOptions", *, views: bool, cascade: bool, estimate: bool
+) -> Instance:
+    """A TFLite model as Vela compiles it for an Ethos-U, where that is possible, and else by its shapes."""
+    from allocator.backends.ethos_u import routing
+    from allocator.frontends.tflite.importer import import_for_target
+    from allocator.frontends.tflite.npu import is_ethos_u
+
+    if not is_ethos_u(target):
+        return import_for_target(source.data, source.file, target, options, views=views, cascade=cascade)
+    flags = {
+        "--estimate": estimate,
+        "--views": views,
+        "--overlap": options.overlap != "none",
+        "--keep-inputs": options.keep_inputs,
+    }
+    refusal = routing.why_estimated(
+        target, cascade=cascade, other_compiler=next(filter(flags.get, flags), None)
+    )
+    if refusal is None:
+        from allocator.backends.ethos_u.importing import import_model
+
+        return import_model(source.data, source.file, target, options)
+    if options.arena_size is not None:
+        raise refusal
+    instance = import_for_target(source.data, source.file, target, options, views=views, cascade=cascade)
+    return routing.with_refusal(instance, refusal, cascade=cascade)
 
 
 def _mapping(value: object) -> object:

@@ -1,7 +1,7 @@
 """Writes a plan to a file, in the format that its ending names."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,6 +20,7 @@ from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 
 if TYPE_CHECKING:
+    from allocator.backends.ethos_u.planned import NpuWriter
     from allocator.backends.tflm.planned import ModelWriter, PlannedModel
 
 TRACE, MODEL = ".trace.json", ".pbtxt"
@@ -68,24 +69,40 @@ class Finisher:
         needs_model: bool = False,
     ) -> None:
         self._instance, self._source = instance, source
-        self._writer: ModelWriter | None = None
+        self._writer: ModelWriter | NpuWriter | None = None
         for path in paths:
             _check_form(path, instance, source)
         if source and source.format == ".tflite":
-            from allocator.backends.tflm import planned
-
-            needs_model |= any(format_of(path) in MODELS for path in paths)
-            try:
-                self._writer = planned.ModelWriter(source.data, source.file, instance)
-            except InputError:
-                if needs_model:
-                    raise
+            self._writer = _writer_for(source, instance, set(map(format_of, paths)), needs_model=needs_model)
 
     def result(self, plan: Plan) -> Result:
         """The plan with its model, if any. Only the finished file tells whether it keeps the limits."""
         instance = rewritten(self._instance, plan)
         model = self._writer.planned(instance, plan) if self._writer else None
         return Result(instance, model.plan if model else plan, self._source, model)
+
+
+def _writer_for(
+    source: Source, instance: Instance, kinds: Set[str], *, needs_model: bool
+) -> "ModelWriter | NpuWriter | None":
+    from allocator.backends.ethos_u import routing
+    from allocator.backends.tflm import planned
+
+    needs_model |= not kinds.isdisjoint(MODELS)
+    if routing.is_compiled(instance):
+        from allocator.backends.ethos_u.planned import NpuWriter
+
+        # Checking such a model takes seconds, so it is made only for the outputs that need it.
+        return NpuWriter(source.data, source.file, instance) if needs_model or ".h" in kinds else None
+    if needs_model:
+        with error_context(source.file):
+            routing.refuse_if_estimated(instance)
+    try:
+        return planned.ModelWriter(source.data, source.file, instance)
+    except InputError:
+        if needs_model:
+            raise
+    return None
 
 
 def format_of(path: FileName) -> str:

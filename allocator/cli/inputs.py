@@ -71,6 +71,11 @@ def declare(parser: ArgumentParser, *, arena: bool = False) -> _ArgumentGroup:
             metavar="BYTES",
             help="a limit on the whole arena, head and tail",
         )
+    add(
+        "--estimate",
+        action="store_true",
+        help="with --cascade on an Ethos-U, plan the model's own ops for your compiler, and not Vela's",
+    )
     add("--keep-inputs", action="store_true", help="keep the model's inputs intact across an invocation")
     add(
         "--kernel-scratch",
@@ -158,6 +163,7 @@ class Loader:
             in_place=onnx and options.in_place,
             views=(tflite or onnx) and options.views,
             cascade=(tflite or onnx) and options.cascade,
+            estimate=tflite and options.estimate,
             keep_order=options.keep_order,
             verify=getattr(options, "verify", False),
         )

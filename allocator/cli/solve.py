@@ -25,6 +25,7 @@ examples:
   solve buffers.csv --capacity 1MiB --objective fit -o placed.csv
   solve model.tflite --kernels cmsis-nn-dsp --cascade -o small.cc
   solve model.tflite --target ethos-u55-128 --capacity 128K -o plan.h
+  solve model.tflite --target ethos-u55-128 --cascade --objective peak -o small.tflite
   solve --capacity=12 --input=in.csv --output=out.csv --timeout=60s --validate
 
 exit status: 0 a plan, 1 proved infeasible, 2 bad input or usage, 3 no plan found in time

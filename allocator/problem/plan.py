@@ -178,6 +178,20 @@ class TflmArena:
 
 
 @public
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NpuModel:
+    """What a model for an Ethos-U takes, as it is written and as Vela's best file for the same objective."""
+
+    rewritten: Annotated[bool, "It has the plan's streams, and passed the checks. Otherwise it is Vela's."]
+    sram: Annotated[_Count, "Bytes for tensors and weights: in the arena, or else in the dedicated SRAM."]
+    stream_bytes: Annotated[_Count, "What its command streams take in flash."]
+    vela_sram: Annotated[_Count, "The same for Vela's file."]
+    vela_stream_bytes: Annotated[_Count, "The same for Vela's file."]
+    cycles: Annotated[_Count | None, "An estimate from its streams, if they can be decoded."] = None
+    vela_cycles: Annotated[_Count | None, "The same for Vela's file."] = None
+
+
+@public
 @dataclass(frozen=True, slots=True)
 class TflmLoop:
     """A run of a TFLite model's ops that becomes one loop."""
@@ -271,6 +285,9 @@ class Plan:
     tflm: Annotated[TflmArena | None, "TFLite models: the whole arena."] = field(
         default=None, repr=False, compare=False
     )
+    npu: Annotated[NpuModel | None, "Models for an Ethos-U: their figures, and Vela's."] = field(
+        default=None, repr=False, compare=False
+    )
     rewrite: Annotated[Rewrite | None, "TFLite models: the loops, and the plans of subgraphs."] = field(
         default=None, repr=False
     )
@@ -316,6 +333,8 @@ class Plan:
             document[key] = [part.to_dict() for part in document[key]]
         if self.tflm:
             document["tflm"] = _document(self.tflm)
+        if self.npu:
+            document["npu"] = _document(self.npu)
         if self.rewrite:
             document["rewrite"] = self.rewrite.to_dict()
         if not self.found:

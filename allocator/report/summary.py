@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from allocator.base.text import counted, listed, number, printable, shortened
 from allocator.problem.instance import Instance
 from allocator.problem.objective import DEFAULT_WEIGHTS
-from allocator.problem.plan import OpCommand, Plan, TflmArena, Traffic
+from allocator.problem.plan import NpuModel, OpCommand, Plan, TflmArena, Traffic
 from allocator.program.lowered import Program
 from allocator.program.occupancy import stream_buffers
 from allocator.program.traffic import busy_shares, traffic
@@ -23,8 +23,10 @@ def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str]
         facts += [*_time_and_traffic(instance, plan), *_stripes_and_views(instance, plan)]
         if instance.events:
             facts.append(("Events", _events(instance, plan)))
+    if plan.npu:
+        facts += _npu_model(plan.npu)
     if plan.tflm:
-        facts += _arena(plan.tflm)
+        facts += _arena(plan.tflm, for_npu=plan.npu is not None)
     if search := _search(plan):
         facts.append(("Search", search))
     blocks = [_labelled(facts)]
@@ -100,13 +102,26 @@ def _peak(instance: Instance, plan: Plan) -> str:
     return counted(peak, "byte")
 
 
-def _arena(figures: TflmArena) -> list[tuple[str, str]]:
+def _npu_model(model: NpuModel) -> list[tuple[str, str]]:
+    origin = "ours, checked by interpretation and not run on a chip" if model.rewritten else "Vela's own"
+    facts = [("Model", origin), ("SRAM", f"{model.sram:,} bytes; {model.vela_sram:,} with Vela")]
+    if model.cycles is not None and model.vela_cycles is not None:
+        facts.append(("NPU cycles", f"{model.cycles:,} (an estimate); {model.vela_cycles:,} with Vela"))
+    return [
+        *facts,
+        ("Commands", f"{model.stream_bytes:,} bytes of flash; {model.vela_stream_bytes:,} with Vela"),
+    ]
+
+
+def _arena(figures: TflmArena, *, for_npu: bool) -> list[tuple[str, str]]:
     basis = "measured" if figures.measured else "an estimate"
-    stock = "with the runtime's own planner"
+    stock = "with Vela" if for_npu else "with the runtime's own planner"
     facts = [
         ("Arena", f"{figures.arena:,} bytes for the interpreter ({basis}); {figures.stock_arena:,} {stock}"),
-        ("Head", f"{figures.head:,} bytes, the part that --capacity limits; {figures.stock_head:,} {stock}"),
     ]
+    if not for_npu:
+        limited = "the part that --capacity limits"
+        facts.append(("Head", f"{figures.head:,} bytes, {limited}; {figures.stock_head:,} {stock}"))
     if len(figures.arenas) > 1:
         facts.insert(1, ("Kernels", "; ".join(f"{name}={size:,}" for name, size in figures.arenas.items())))
     return facts

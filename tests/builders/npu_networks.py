@@ -87,7 +87,9 @@ class NpuNet:
         if max(height, width) > 20:
             return self.depthwise(x)
         size, name = [2 * height, 2 * width], kind.title().replace("_", "")
-        return self.net.op(kind, [x, self.net.constant(size)], [self.alike(x, [1, *size, depth])], name, **options)
+        return self.net.op(
+            kind, [x, self.net.constant(size)], [self.alike(x, [1, *size, depth])], name, **options
+        )
 
     def pad(self, x):
         _, height, width, depth = self.net.shape(x)

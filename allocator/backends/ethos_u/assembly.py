@@ -34,7 +34,7 @@ def assembled(graph: StreamGraph, instance: Instance, plan: Plan) -> Assembled:
         payloads[position] = encode(stock.streams[position].header, stream.commands)
         for index, step in stream.steps.items():
             assert step.action
-            claims[position, index] = Claim(step.action.index, step.first_row)
+            claims[position, index] = Claim(step.action.index, step.first_element)
     offsets = dict(stock.offsets)
     for storage, version in graph.last.items():
         start = plan.buffer_named[graph.names[version]].offset
@@ -45,11 +45,15 @@ def assembled(graph: StreamGraph, instance: Instance, plan: Plan) -> Assembled:
     return Assembled(Compiled(rebuilt(stock, payloads, sizes, table_of(stock.model, offsets))), claims)
 
 
-def rebuilt(stock: Compiled, payloads: Mapping[int, bytes], sizes: Mapping[int, int], table: list[int]) -> bytes:
+def rebuilt(
+    stock: Compiled, payloads: Mapping[int, bytes], sizes: Mapping[int, int], table: list[int]
+) -> bytes:
     """Vela's file with other streams by position, sizes by region, and offsets."""
     file = File(bytearray(stock.data))
     tensors = file.tables(file.tables(file.root, ROOT, "subgraphs")[0], SUBGRAPH, "tensors")
-    lengths = {tensor.index: size for region, size in sizes.items() for tensor in stock.region_tensors(region)}
+    lengths = {
+        tensor.index: size for region, size in sizes.items() for tensor in stock.region_tensors(region)
+    }
     buffers = {}
     for position, payload in payloads.items():
         index = stock.npu_ops[position].given_inputs[STREAM_INPUT].index

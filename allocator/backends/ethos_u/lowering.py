@@ -17,11 +17,11 @@ from allocator.program.lowered import Access, Program
 
 
 class Step(NamedTuple):
-    """A kernel or a copy. A kernel does the work of one of Vela's, from some row on."""
+    """A kernel or a copy. A kernel does the work of one of Vela's, from some element of its output on."""
 
     command: Kernel | Copy
     action: Action | None = None
-    first_row: int = 0
+    first_element: int = 0
 
 
 def lowered(graph: StreamGraph, instance: Instance, plan: Plan) -> dict[int, list[Step]]:
@@ -63,22 +63,29 @@ class _Lowering:
     def steps(self, task: Task, command: OpCommand) -> Iterator[Step]:
         accesses = {access.buffer.tensor: access for access in self._program.accesses(command)}
         names = self._graph.names
-        buffers = {version.storage: accesses[names[version]].buffer for version in (*task.reads, *task.writes)}
+        buffers = {
+            version.storage: accesses[names[version]].buffer for version in (*task.reads, *task.writes)
+        }
         for action in task.actions if command.part is None else task.parts[command.part]:
             uses = {use: buffers[use.storage] for use in (*action.reads, *action.writes)}
             if isinstance(action.command, Copy):
                 spans = {use.role: self._placed(use, use.map, at).spans()[0] for use, at in uses.items()}
                 yield Step(action.command._replace(**spans), action)
             elif action.command:
-                kernel = replace(action.command, maps={**action.command.maps, **{u.role: u.map for u in uses}})
+                kernel = replace(
+                    action.command, maps={**action.command.maps, **{u.role: u.map for u in uses}}
+                )
                 if kernel.weights:
                     kernel = self._with_weights(kernel, task, accesses[weights_name(command.op)])
                 first, end = command.rows or (0, kernel.maps["OFM"].shape.height)
                 for rows in pairwise(_cuts(kernel, uses, first, end) if task.windows else (first, end)):
                     stripe = stripe_of(kernel, *rows)
-                    maps = {use.role: self._placed(use, stripe.maps[use.role], at) for use, at in uses.items()}
+                    maps = {
+                        use.role: self._placed(use, stripe.maps[use.role], at) for use, at in uses.items()
+                    }
                     stripe = self._graph.blocks.fitted(replace(stripe, maps={**stripe.maps, **maps}))
-                    yield Step(stripe, action, rows[0])
+                    _, width, depth = stripe.maps["OFM"].shape
+                    yield Step(stripe, action, rows[0] * width * depth)
 
     def _region(self, buffer: Buffer) -> int:
         return self._graph.system.region_of(buffer.pool)

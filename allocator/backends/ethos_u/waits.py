@@ -102,7 +102,9 @@ def _last_rows(kernel: Kernel) -> list[list[Span]]:
     """The rows that each of its last blocks writes, from the very last."""
     output, step = kernel.maps["OFM"], kernel.block.height
     counts = output.shape.in_blocks(kernel.block)
-    rows = [number // (counts.width * counts.depth) for number in range(counts.elements)[::-1][:MOST_BLOCKDEP]]
+    rows = [
+        number // (counts.width * counts.depth) for number in range(counts.elements)[::-1][:MOST_BLOCKDEP]
+    ]
     return [_rows(output, row * step, (row + 1) * step) for row in rows]
 
 

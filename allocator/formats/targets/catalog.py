@@ -62,7 +62,8 @@ def load_target(
         if accelerator is not None and accelerator.lower() != name:
             raise InputError(f"it is an accelerator already, so it cannot also be {accelerator!r}")
         model = _shipped()[name]
-        return model.target(name if model.accelerators else None, system_config, memory_mode)
+        target, setup = model.configured(name if model.accelerators else None, system_config, memory_mode)
+        return vela_ini.for_vela(target, *setup) if name.startswith(vela_ini.FAMILIES) else target
 
 
 def _ethos_u(accelerator: str | None) -> Target:

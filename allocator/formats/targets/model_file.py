@@ -43,6 +43,12 @@ class ModelFile:
         self, accelerator: str | None = None, system_config: str | None = None, memory_mode: str | None = None
     ) -> Target:
         """The target with these variants. The first system configuration and memory mode are defaults."""
+        return self.configured(accelerator, system_config, memory_mode)[0]
+
+    def configured(
+        self, accelerator: str | None, system_config: str | None, memory_mode: str | None
+    ) -> tuple[Target, list[str]]:
+        """Returns the target, and the names of the system configuration and the memory mode that it has."""
         if accelerator is None and len(self.accelerators) > 1:
             raise InputError(f"choose its accelerator from {', '.join(self.accelerators)}")
         merged, setup = dict(self.base), []
@@ -60,7 +66,7 @@ class ModelFile:
                 **merged,
                 "description": f"{merged.get('description', '')} ({', '.join(setup)})".strip(),
             }
-        return read(Target, merged)
+        return read(Target, merged), setup
 
 
 def chosen(what: str, name: str | None, names: Sequence[str]) -> str:

@@ -80,13 +80,20 @@ def configured(data: bytes, npu: Target, system_config: str | None, memory_mode:
         pools.append(replace(_pool(system, constants, port_bytes), kind="constant"))
         paths = [Path(_POOL_NAMES[constants], "sram")]
     return replace(
-        npu,
+        for_vela(npu, system.name, mode.name, decode(data)),
         description=f"Configured for Vela ({system.name}, {mode.name})",
         clock_hz=system.number("core_clock", fields.real(positive=True), None),
         pools=pools,
         paths=paths,
         constant_pool=_POOL_NAMES[constants],
         io_pool=_POOL_NAMES[arena],
+    )
+
+
+def for_vela(target: Target, system_config: str, memory_mode: str, ini: str | None = None) -> Target:
+    """The target, with what Vela must be told of it in its `meta`. Without `ini`, Vela reads Arm's file."""
+    return replace(
+        target, meta={"vela": {"system_config": system_config, "memory_mode": memory_mode, "ini": ini}}
     )
 
 

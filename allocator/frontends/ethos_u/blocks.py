@@ -1,6 +1,6 @@
 """What a kernel's blocks take of the NPU's internal buffer, by the rules of Vela's architecture_allocator.py.
 
-    | output | input, twice | second input, twice | ... | accumulators, twice | tables |
+| output | input, twice | second input, twice | ... | accumulators, twice | tables |
 """
 
 from allocator.frontends.ethos_u.accelerators import (

@@ -83,7 +83,9 @@ class FeatureMap:
         """The number, height and width of each tile that is in use."""
         height, width, _ = self.shape
         left = min(width, self.left_width)
-        for side, (upper, columns) in enumerate([(self.left_height, left), (self.right_height, width - left)]):
+        for side, (upper, columns) in enumerate(
+            [(self.left_height, left), (self.right_height, width - left)]
+        ):
             if columns:
                 yield side, min(height, upper), columns
                 if height > upper:
@@ -111,7 +113,9 @@ class FeatureMap:
         lower = y >= upper
         pixels = np.array(self.bases)[right + 2 * lower] + (y - upper * lower) * self.row_stride
         pixels += (x - self.left_width * right) * self._column_step
-        within = c // BRICK * self.brick_stride + c % BRICK * self.element if self.bricks else c * self.element
+        within = (
+            c // BRICK * self.brick_stride + c % BRICK * self.element if self.bricks else c * self.element
+        )
         return np.asarray(pixels[:, :, None] + within, np.int64)
 
     def moved(self, region: int, distance: int) -> "FeatureMap":
@@ -230,6 +234,11 @@ class Kernel:
     @property
     def uses_table(self) -> bool:
         return bool(self.settings["ACTIVATION"] & 16)
+
+    @property
+    def uses_own_function(self) -> bool:
+        """Whether it ends in the NPU's built-in tanh or sigmoid, whose exact values we do not know."""
+        return not self.uses_table and bool(self.settings["ACTIVATION"] & 0xFFF)
 
     def table(self, npu: Accelerator) -> Span | None:
         """Where its look-up table lies."""

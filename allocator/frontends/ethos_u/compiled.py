@@ -7,6 +7,7 @@ from allocator.frontends.ethos_u.commands import ARENA, CACHE, NotUnderstoodErro
 from allocator.frontends.ethos_u.stream import Stream, decode
 from allocator.frontends.tflite.model import LEFT_TO_RUNTIME, PLAN_NAME, ModelTensor, Operator, aligned
 from allocator.frontends.tflite.runtime_planner import Offsets, head_size
+from allocator.frontends.tflite.scratch import Scratch
 
 STREAM_INPUT, CONSTANTS_INPUT, FIRST_REAL_INPUT = 0, 1, 4
 REGION_INPUTS = {ARENA: 2, CACHE: 3}
@@ -36,6 +37,13 @@ class Compiled:
         }
 
     @cached_property
+    def head_offsets(self) -> Offsets:
+        """The offsets without those of variables, which lie within the NPU's own memory."""
+        subgraphs = enumerate(self.model.subgraphs)
+        own = {(index, tensor.index) for index, each in subgraphs for tensor in each.arena_tensors}
+        return {tensor: offset for tensor, offset in self.offsets.items() if tensor in own}
+
+    @cached_property
     def streams(self) -> dict[int, Stream]:
         """The stream of each NPU op, by the op's position."""
         return {at: decode(self.payload(op)) for at, op in self.npu_ops.items()}
@@ -55,7 +63,8 @@ class Compiled:
     def region_size(self, region: int) -> int:
         """The bytes that the file asks for: in the arena, for all tensors but no kernel's scratch."""
         if region == ARENA:
-            return head_size(self.model, {}, self.offsets)
+            none: Scratch = [[[] for _ in each.operators] for each in self.model.subgraphs]
+            return head_size(self.model, none, self.head_offsets)
         return max((tensor.size for tensor in self.region_tensors(region)), default=0)
 
     @cached_property
@@ -80,7 +89,9 @@ class Compiled:
             raise NotUnderstoodError("it has control flow")
         if any(t.variable and (0, t.index) in self.offsets for t in self.model.main.tensors):
             raise NotUnderstoodError("the NPU keeps state from one inference to the next")
-        if any(self.offsets.get((0, tensor.index)) != 0 for tensor in self.region_tensors(ARENA) if tensor.size):
+        if any(
+            self.offsets.get((0, tensor.index)) != 0 for tensor in self.region_tensors(ARENA) if tensor.size
+        ):
             raise NotUnderstoodError("the NPU's addresses do not count from the start of the arena")
         if self.model.outside_data:
             raise NotUnderstoodError("its weights lie outside the flatbuffer")

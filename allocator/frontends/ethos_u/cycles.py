@@ -103,7 +103,9 @@ class _Estimate:
             compute = ceil(self._cycles_per_output() * elements["OFM"])
             for role in kernel.maps.keys() - {"OFM"}:
                 single = kernel.maps[role].shape.elements == 1
-                elements[role] = self._stored(kernel.maps[role].shape if single else self._output.shape, "IFM")
+                elements[role] = self._stored(
+                    kernel.maps[role].shape if single else self._output.shape, "IFM"
+                )
         else:
             compute = self._windowed_cycles(counts.elements)
             loads = counts.height * counts.width * (counts.depth if kernel.operation.sums_channels else 1)
@@ -175,7 +177,13 @@ class _Estimate:
         if micro.height == 2 and kernel.operation.weighted and in_one_row:
             micro = Shape(1, 4, micro.depth)
         rows, columns, depths = self._made.in_blocks(micro)
-        positions, double, least, steps, repeats = rows * columns, self._source.element == 2, 4 * micro.depth, 1, 1
+        positions, double, least, steps, repeats = (
+            rows * columns,
+            self._source.element == 2,
+            4 * micro.depth,
+            1,
+            1,
+        )
         smallest = micro.depth == 4
         if kernel.operation is Operation.DEPTHWISE:
             steps = divided_up(taps, 4)

@@ -27,7 +27,9 @@ class StreamGraph:
         self.compiled, self.system, self.blocks = compiled, system, BlockChooser(system)
         trace = traced(compiled, system.npu)
         self.storages, every = trace.storages, tasks_of(trace)
-        self.tasks = {self._task_name(task, n): task for n, task in enumerate(every) if task.position != BEFORE_ALL}
+        self.tasks = {
+            self._task_name(task, n): task for n, task in enumerate(every) if task.position != BEFORE_ALL
+        }
         """By the name of their op."""
         self.last = {version.storage: version for task in every for version in task.writes}
         self.names = {v: f"input#{n}" for n, v in enumerate(every[0].writes)}
@@ -89,7 +91,9 @@ class StreamGraph:
         inputs |= {v: replace(inputs[v], window=window) for v, window in task.windows.items()}
         outputs, overlaps = [], []
         for version in task.writes:
-            writes = [use for action in task.actions for use in action.writes if use.storage is version.storage]
+            writes = [
+                use for action in task.actions for use in action.writes if use.storage is version.storage
+            ]
             outputs.append(self._operand(version, writes, timed))
             if version.number:
                 earlier = version._replace(number=version.number - 1)
@@ -119,7 +123,9 @@ class StreamGraph:
         weights, scales = (
             tuple(span._replace(region=sram) for span in spans) for spans in (kernel.weights, kernel.scales)
         )
-        return self.blocks.fitted(replace(kernel, maps={**kernel.maps, **maps}, weights=weights, scales=scales))
+        return self.blocks.fitted(
+            replace(kernel, maps={**kernel.maps, **maps}, weights=weights, scales=scales)
+        )
 
     def _cycles(self, action: Action, kernel: Kernel | None) -> int:
         """The processor's ops are not timed."""

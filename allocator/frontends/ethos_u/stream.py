@@ -4,7 +4,15 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from allocator.frontends.ethos_u.commands import Command, Copy, Kernel, NotUnderstoodError, Operation, Span, Wait
+from allocator.frontends.ethos_u.commands import (
+    Command,
+    Copy,
+    Kernel,
+    NotUnderstoodError,
+    Operation,
+    Span,
+    Wait,
+)
 from allocator.frontends.ethos_u.registers import CODES, WIDE, kernel_from, registers_of
 
 _MAGIC = b"COP1"

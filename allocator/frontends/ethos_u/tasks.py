@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from allocator.frontends.ethos_u import rows
 from allocator.frontends.ethos_u.commands import Kernel, Span
+from allocator.frontends.ethos_u.reshaping import align_rows
 from allocator.frontends.ethos_u.tracing import Action, Storage, Trace, Use
 from allocator.problem.workload import Window
 
@@ -63,6 +64,7 @@ def tasks_of(trace: Trace) -> list[Task]:
     """In an order in which they can run."""
     order = {action: number for number, action in enumerate(trace.actions)}
     task_of = {action: Task([action]) for action in trace.actions}
+    align_rows(trace.actions)
     for storage in trace.storages:
         rows.lay_out(storage)
     for storage in trace.storages:

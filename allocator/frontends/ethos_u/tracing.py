@@ -110,7 +110,9 @@ class _Tracer:
         self._holders: dict[int, int] = {}
         """For each of the model's tensors, a use of its storage."""
 
-    def on_processor(self, position: int, inputs: list[ModelTensor], outputs: tuple[ModelTensor, ...]) -> None:
+    def on_processor(
+        self, position: int, inputs: list[ModelTensor], outputs: tuple[ModelTensor, ...]
+    ) -> None:
         action, places = Action(position), self._compiled.tensors
         self._actions.append(action)
         self.locate(tuple(inputs))
@@ -135,6 +137,8 @@ class _Tracer:
         previous: int | None = None
         for index, command in enumerate(self._compiled.streams[position].commands):
             if isinstance(command, Kernel):
+                if command.uses_own_function:
+                    raise NotUnderstoodError("it uses the NPU's built-in tanh or sigmoid")
                 action = Action(position, index, self._with_constant_weights(command))
                 action.table = _table_source(command.table(self._npu), tables)
                 for role in ("IFM", "IFM2"):
@@ -159,7 +163,11 @@ class _Tracer:
             use.storage.uses.append(use)
         for index, holder in self._holders.items():
             groups[self._root(holder)].tensors[index] = self._compiled.tensors[index].start
-        if any(index not in self._holders for index in self._compiled.tensors if (0, index) in self._compiled.offsets):
+        if any(
+            index not in self._holders
+            for index in self._compiled.tensors
+            if (0, index) in self._compiled.offsets
+        ):
             raise NotUnderstoodError("Vela has placed a tensor that nothing writes")
         storages = [storage for storage in groups.values() if not _holds_only_weights(storage)]
         for storage in storages:
@@ -179,7 +187,9 @@ class _Tracer:
 
     def _cells(self, each: FeatureMap) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
         writers = self._writers.get(each.region)
-        if writers is None or any(span.end > rounded_up(len(writers), ARENA_ALIGNMENT) for span in each.spans()):
+        if writers is None or any(
+            span.end > rounded_up(len(writers), ARENA_ALIGNMENT) for span in each.spans()
+        ):
             raise NotUnderstoodError("a command reaches outside its memory")
         return writers, each.addresses()[..., None] + np.arange(each.element)
 

@@ -14,7 +14,7 @@ from allocator.formats.files import error_context
 from allocator.formats.targets import Target
 from allocator.frontends.estimate import estimated
 from allocator.frontends.layout import with_notes, with_views, with_windows
-from allocator.frontends.tflite import hazards
+from allocator.frontends.tflite import hazards, npu
 from allocator.frontends.tflite.layers import layer_of
 from allocator.frontends.tflite.leads import allowed_overlaps
 from allocator.frontends.tflite.loading import load_model
@@ -55,7 +55,7 @@ def import_for_target(
             raise InputError("--arena-size is for TFLite Micro's arena; with a --target, give --capacity")
         model = load_model(data)
         check_given(model, options.kernel_scratch)
-        graph = ModelGraph(model, options)
+        graph = ModelGraph(model, options, has_npu=npu.is_ethos_u(target))
         # Unless it is named, nothing is known of the target's kernels.
         instance = graph.instance(reshapes_in_place=options.overlap != "none")
         instance = described(instance, model, options, data, file, {})
@@ -97,8 +97,15 @@ class ModelGraph:
     """One subgraph, under the names and with the constraints that its instance has."""
 
     def __init__(
-        self, model: Model, options: RuntimeOptions, index: int = 0, rooms: Mapping[str, Room] | None = None
+        self,
+        model: Model,
+        options: RuntimeOptions,
+        index: int = 0,
+        rooms: Mapping[str, Room] | None = None,
+        *,
+        has_npu: bool = False,
     ) -> None:
+        self._has_npu = has_npu
         self.model, self.options, self.index, self.subgraph = model, options, index, model.subgraphs[index]
         self.operators, self._rooms = self.subgraph.operators, rooms or {}
         self.names = _unique_names(self.subgraph.tensors, {workspace(op.name) for op in self.operators})
@@ -161,6 +168,7 @@ class ModelGraph:
         windows = {
             name: {self.names[t.index]: w for t, w in windows_of(op).items()}
             for name, op in operators.items()
+            if not self._has_npu or npu.can_stripe(op)
         }
         instance, pads = fold_pads(with_windows(instance, rows, windows), operators, self.names)
         note = f"Your compiler must fold each of these into the convolutions that read it: {listed(pads)}."
@@ -193,11 +201,16 @@ class ModelGraph:
         sizes = Counter[str]()
         for op in self.operators:
             room = self._rooms.get(op.name) or Room(max(map(left_to_runtime, op.calls), default=0), op.name)
-            sizes[room.owner] = max(sizes[room.owner], room.size + scratch_size(op, self.options))
+            sizes[room.owner] = max(sizes[room.owner], room.size + self._scratch_size(op))
         return {
             name: Tensor(workspace(name), size, kind="intermediate", home=ARENA.name)
             for name, size in (+sizes).items()
         }
+
+    def _scratch_size(self, op: Operator) -> int:
+        if self._has_npu and npu.may_run(op):
+            return npu.workspace_size(op, self.options.kernel_scratch)
+        return scratch_size(op, self.options)
 
     def _op(self, op: Operator, workspaces: Collection[str], after: list[str]) -> Op:
         inputs = [*dict.fromkeys(self.names[tensor.index] for tensor in op.given_inputs)]

@@ -164,7 +164,7 @@ def may_be_ring(value: Value) -> bool:
 
 def rows_of(task: Task) -> int:
     """The rows of a task's output."""
-    return task.uses[-1].value.rows or 1
+    return (task.uses[-1].value.rows or 1) if task.uses else 1
 
 
 def stripe_edges(rows: int, height: int) -> IntArray:

@@ -15,7 +15,7 @@ _DOUBLE, _TRUNCATE, _NATURAL = range(3)
 """The modes of rounding. The first is TensorFlow Lite's."""
 _SCALE_BYTES = 10
 _NO_MAXIMUM = -(2**40)
-_AS_INT8 = 3
+_AS_INT8, _LAST_TABLE = 3, 23
 
 
 def is_signed(kernel: Kernel, role: str) -> bool:
@@ -95,8 +95,8 @@ def activated(kernel: Kernel, values: Values, table: bytes | None) -> Values:
     """Adds the output's zero point, clamps, and looks the result up in the kernel's table if it has one."""
     settings, element = kernel.settings, kernel.maps["OFM"].element
     function, clipping = settings["ACTIVATION"] & 0xFFF, settings["ACTIVATION"] >> 12
-    if (function and table is None) or function > 23:
-        raise NotUnderstoodError("it uses the NPU's own tanh or sigmoid, whose exact values Arm does not give")
+    if kernel.uses_own_function or function > _LAST_TABLE:
+        raise NotUnderstoodError(f"a kernel has the activation function {function}")
     if clipping != (_AS_INT8 if element == 4 and table else 0):
         raise NotUnderstoodError("a kernel clips its output in an unknown way")
     if element == 4 and table is None:

@@ -16,10 +16,10 @@ from allocator.frontends.ethos_u.compiled import Compiled
 
 
 class Claim(NamedTuple):
-    """A kernel is said to make rows of the output of Vela's kernel with that index, in the same op."""
+    """A kernel is said to make a run of the output of Vela's kernel with that index, in the same op."""
 
     index: int
-    first_row: int
+    first_element: int
 
 
 def check_streams(compiled: Compiled, npu: Accelerator) -> None:
@@ -42,19 +42,20 @@ def check_equivalent(
     layers: dict[tuple[int, int], NDArray[Any]] = {}
 
     def record(position: int, index: int, output: NDArray[Any]) -> None:
-        layers[position, index] = output
+        layers[position, index] = output.ravel()
 
     expected = Interpreter(stock, npu, weights, seed=1).run(inputs, record)
-    unmade = {key: set(range(len(output))) for key, output in layers.items()}
+    unmade = {key: np.ones(output.size, bool) for key, output in layers.items()}
 
     def compare(position: int, index: int, output: NDArray[Any]) -> None:
         layer, first = claims[position, index]
-        if not np.array_equal(output, layers[position, layer][first : first + len(output)]):
+        made = slice(first, first + output.size)
+        if not np.array_equal(output.ravel(), layers[position, layer][made]):
             raise StreamFaultError(f"command {index} does not compute what Vela's command {layer} does")
-        unmade[position, layer].difference_update(range(first, first + len(output)))
+        unmade[position, layer][made] = False
 
     weights.sealed = True
     if Interpreter(own, npu, weights, seed=2).run(inputs, compare) != expected:
         raise StreamFaultError("an output, or an input of one of the processor's ops, differs from Vela's")
-    if any(unmade.values()):
+    if any(left.any() for left in unmade.values()):
         raise StreamFaultError("it leaves out rows that Vela's stream makes")

@@ -54,6 +54,10 @@ def _block_fault(kernel: Kernel, npu: Accelerator) -> str | None:
         return "has too few banks for its first input"
     if last_input + needed > banks.input_end:
         return "has too few banks for its input"
-    if not banks.input_end <= banks.accumulator_start <= end - blocks.accumulator_banks(kernel, kernel.block, npu):
+    if (
+        not banks.input_end
+        <= banks.accumulator_start
+        <= end - blocks.accumulator_banks(kernel, kernel.block, npu)
+    ):
         return "has too few banks for its accumulators"
     return None

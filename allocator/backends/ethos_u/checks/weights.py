@@ -50,7 +50,9 @@ class Weights:
             self._decoded[stream] = np.array(mlw_codec.decode(bytearray(stream)), np.int16)
         return self._decoded[stream]
 
-    def _fill(self, weights: NDArray[np.int16], values: NDArray[np.int16], kernel: Kernel, block: int) -> None:
+    def _fill(
+        self, weights: NDArray[np.int16], values: NDArray[np.int16], kernel: Kernel, block: int
+    ) -> None:
         """The stream has a padded piece for each block of outputs, block of inputs and part of the window."""
         rows, columns, depth, channels = weights.shape
         element, used = kernel.maps["IFM"].element, 0
@@ -82,6 +84,8 @@ class Weights:
             if used > len(values):
                 raise NotUnderstoodError("a kernel has fewer weights than it needs")
             found = values[start:used].reshape(stored).transpose(axes)
-            piece[...] = found.reshape(len(found), -1, groups * step)[:taps, :deep, :wide].reshape(piece.shape)
+            piece[...] = found.reshape(len(found), -1, groups * step)[:taps, :deep, :wide].reshape(
+                piece.shape
+            )
         if values[used:].any():
             raise NotUnderstoodError("a kernel has more weights than it needs")

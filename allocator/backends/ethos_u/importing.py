@@ -1,0 +1,76 @@
+"""Imports a model for an Ethos-U, with a record from which its plans can be written back."""
+
+from dataclasses import asdict, replace
+from hashlib import sha256
+from pathlib import PurePath
+from typing import NamedTuple
+
+from allocator.backends.ethos_u.choice import Candidate
+from allocator.backends.ethos_u.routing import RECORD
+from allocator.base.errors import InputError
+from allocator.formats.files import error_context
+from allocator.frontends.ethos_u import vela
+from allocator.frontends.ethos_u.commands import ARENA
+from allocator.frontends.ethos_u.compiled import Compiled
+from allocator.frontends.ethos_u.importer import instance_of, read
+from allocator.frontends.ethos_u.system import Configuration, System, system_of
+from allocator.frontends.tflite.model import ARENA_ALIGNMENT
+from allocator.frontends.tflite.options import RuntimeOptions
+from allocator.problem.instance import Instance
+from allocator.problem.target import Target
+
+
+class Record(NamedTuple):
+    """What an instance was imported from, and for. The system has the pools that the instance has now."""
+
+    digest: str
+    system: System
+    options: RuntimeOptions
+
+
+def import_model(data: bytes, file: str, target: Target, options: RuntimeOptions) -> Instance:
+    """`file` only names the instance and any error. The target must be one that is supported."""
+    with error_context(file):
+        if options.verify:
+            raise InputError(
+                "--verify runs a model on the host, which has no NPU; one for an Ethos-U is always checked"
+            )
+        system = system_of(target)
+        instance = instance_of(data, reading := read(data, system), target)
+        if options.arena_size is not None:
+            stock = (
+                reading.graph.compiled
+                if reading.graph
+                else Compiled(vela.compiled(data, system.configuration, vela.SMALLEST))
+            )
+            instance = _within_arena(instance, Candidate(stock, system, options), system, options.arena_size)
+    scratch = {op: int(size) for op, size in options.kernel_scratch.items()}
+    record = {
+        "sha256": sha256(data).hexdigest(),
+        "vela": system.configuration._asdict(),
+        "regions": {pool.name: region for region, pool in system.pools.items()},
+        "runtime": asdict(replace(options, kernel_scratch=scratch)),
+    }
+    stem = PurePath(file).stem.encode(errors="replace").decode()  # A file's name need not be text.
+    return replace(instance, name=stem, meta={**(instance.meta or {}), RECORD: record})
+
+
+def record_of(instance: Instance) -> Record:
+    """The record of an instance that `import_model` made."""
+    try:
+        record = (instance.meta or {})[RECORD]
+        pools = {region: instance.pool_named[name] for name, region in record["regions"].items()}
+        system = System(Configuration(**record["vela"]), pools)
+        return Record(record["sha256"], system, RuntimeOptions(**record["runtime"]))
+    except (AttributeError, KeyError, TypeError):
+        raise InputError(
+            f"the instance's pools or its meta.{RECORD} have changed; load the model again"
+        ) from None
+
+
+def _within_arena(instance: Instance, stock: Candidate, system: System, arena_size: int) -> Instance:
+    """Limits the tensors to what the runtime's own data and the kernels' scratch leave of the arena."""
+    room = arena_size - (stock.arena - stock.compiled.region_size(ARENA))
+    room, pool = max(0, room - room % ARENA_ALIGNMENT), system.pools[ARENA]
+    limited = replace(pool, capacity=room if pool.capacity is None else min(room, pool.capacity))
+    return replace(instance, pools=[limited if each == pool else each for each in instance.pools])

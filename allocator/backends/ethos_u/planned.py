@@ -1,0 +1,132 @@
+"""Writes a plan as a model for an Ethos-U if that passes every check and beats Vela's, and else Vela's own."""
+
+from dataclasses import replace
+from hashlib import sha256
+
+from allocator.backends.ethos_u.assembly import assembled
+from allocator.backends.ethos_u.checks.equivalence import check_equivalent
+from allocator.backends.ethos_u.checks.fault import StreamFaultError
+from allocator.backends.ethos_u.choice import Candidate, best_of_vela
+from allocator.backends.ethos_u.importing import record_of
+from allocator.backends.tflm import notes
+from allocator.backends.tflm.planned import PlannedModel
+from allocator.base.errors import InputError
+from allocator.checker import check
+from allocator.formats.files import error_context
+from allocator.frontends.ethos_u.commands import CONSTANTS, NotUnderstoodError
+from allocator.frontends.ethos_u.graph import StreamGraph
+from allocator.frontends.ethos_u.importer import read
+from allocator.frontends.tflite.resizing import LayoutError
+from allocator.problem.instance import Instance
+from allocator.problem.plan import NpuModel, Plan, TflmArena
+
+_CHECKED = (
+    "The model was checked by interpreting its command streams: every layer and output equals Vela's. "
+    "It has not run on a chip, so compare it with Vela's on your board."
+)
+_UNCHANGED = "The model is Vela's own, and the plan does not describe it."
+
+
+class NpuWriter:
+    """Writes plans as compiled models. Raises `InputError` unless the instance is of this very model."""
+
+    def __init__(self, data: bytes, file: str, instance: Instance) -> None:
+        self._data, self._file = data, file
+        with error_context(file):
+            digest, self._system, self._options = record_of(instance)
+            if digest != sha256(data).hexdigest():
+                raise InputError("the instance was imported from another model; load this one and solve that")
+            self._graph = read(data, self._system).graph
+            if self._graph and not self._is_imported(self._graph, instance):
+                raise InputError("the instance has changed since the import; load the model again")
+
+    def planned(self, instance: Instance, plan: Plan) -> PlannedModel:
+        """The best file for the plan's objective. If none keeps the limits, the result has no plan."""
+        with error_context(self._file):
+            stock = best_of_vela(self._data, self._system, self._options, plan.weights)
+            if not plan.found:
+                return PlannedModel(plan if stock.excess() else _only_vela_fits(plan, stock))
+            check(instance, plan)
+            chosen, said, warnings = stock, [_UNCHANGED], list[str]()
+            try:
+                if self._graph:
+                    chosen, said = self._better(self._graph, instance, plan, stock)
+            except (LayoutError, NotUnderstoodError, StreamFaultError) as error:
+                said, warnings = [], [f"Our own stream cannot be shown to be right: {error}. {_UNCHANGED}"]
+        plan = replace(plan, tflm=_arenas(chosen, stock), npu=_figures(chosen, stock))
+        if excess := chosen.excess():
+            return PlannedModel(
+                _without_plan(plan, f"The best model found needs {excess}."), warnings=(*warnings,)
+            )
+        if chosen is stock:  # The proofs are of our instance, and Vela's plan may lie outside it.
+            plan = replace(plan, status="feasible", bound=0, bound_by=None)
+        said += notes.of_estimate(self._options)
+        return PlannedModel(plan, chosen.compiled.data, tuple(said), tuple(warnings))
+
+    def _better(
+        self, graph: StreamGraph, instance: Instance, plan: Plan, stock: Candidate
+    ) -> tuple[Candidate, list[str]]:
+        """Ours is returned only once it has passed the checks."""
+        if not graph.compiled.npu_ops:
+            return stock, [f"Vela finds nothing in it for the NPU to run. {_UNCHANGED}"]
+        compiled, claims = assembled(graph, instance, plan)
+        own = Candidate(compiled, self._system, self._options)
+        if own.rank(plan.weights) >= stock.rank(plan.weights):
+            figures = f"{own.sram:,} bytes of SRAM and {own.cycles:,} cycles"
+            return stock, [f"Nothing to gain: as a model, this plan takes {figures}. {_UNCHANGED}"]
+        check_equivalent(compiled, graph.compiled, claims, self._system.npu)
+        return own, [_CHECKED]
+
+    def _is_imported(self, graph: StreamGraph, instance: Instance) -> bool:
+        """Whether its plans can be lowered. That they are right is checked on the result."""
+
+        def outline(instance: Instance) -> object:
+            ops = [(op.name, op.parts, [each.tensor for _, each in op.operands]) for op in instance.ops or ()]
+            return ops, [(tensor.name, tensor.size, tensor.rows, tensor.home) for tensor in instance.tensors]
+
+        constants = self._system.pools[CONSTANTS].name
+        if len(instance.pools) > len(self._system.pools) or any(
+            p.source != constants for p in instance.paths
+        ):
+            return False
+        return outline(instance) == outline(replace(instance, tensors=graph.tensors(), ops=graph.ops()))
+
+
+def _arenas(chosen: Candidate, stock: Candidate) -> TflmArena:
+    return TflmArena(
+        arena=chosen.arena,
+        head=chosen.arenas.head,
+        stock_arena=stock.arena,
+        stock_head=stock.arenas.head,
+        changed=True,
+        arenas=chosen.arenas.estimates,
+    )
+
+
+def _figures(chosen: Candidate, stock: Candidate) -> NpuModel:
+    return NpuModel(
+        rewritten=chosen is not stock,
+        sram=chosen.sram,
+        cycles=chosen.cycles,
+        stream_bytes=chosen.compiled.stream_bytes,
+        vela_sram=stock.sram,
+        vela_cycles=stock.cycles,
+        vela_stream_bytes=stock.compiled.stream_bytes,
+    )
+
+
+def _only_vela_fits(plan: Plan, stock: Candidate) -> Plan:
+    reason = f"No plan of ours fits, but Vela's own does, in {stock.sram:,} bytes of SRAM."
+    return _without_plan(plan, f"{reason} With --objective peak and no limit, no larger a model is written.")
+
+
+def _without_plan(plan: Plan, reason: str) -> Plan:
+    return Plan(
+        status="unknown",
+        space=plan.space,
+        weights=plan.weights,
+        reason=reason,
+        tflm=plan.tflm,
+        npu=plan.npu,
+        seconds=plan.seconds,
+    )
