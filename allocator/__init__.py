@@ -107,8 +107,8 @@ _MODULES = {
     "problem.instance": "Instance",
     "problem.objective": "Weights",
     "problem.plan": (
-        "Buffer Command CopyCommand Explanation InnerPlan NpuModel OpCommand Plan Rewrite Status TflmArena TflmLoop "
-        "Traffic"
+        "Buffer Command CopyCommand Explanation InnerPlan NpuModel OpCommand Plan Rewrite Status "
+        "TflmArena TflmLoop Traffic"
     ),
     "problem.workload": "Gap Op Operand Overlap Tensor View Window",
 }

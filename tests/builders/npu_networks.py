@@ -107,6 +107,74 @@ class NpuNet:
         shape = [1, width, height, depth]
         return self.net.op("RESHAPE", [x, self.net.constant(shape)], [self.alike(x, shape)])
 
+    def bilinear(self, x):
+        return self.resize(x, "RESIZE_BILINEAR")
+
+    def half_pixel(self, x):
+        return self.resize(x, "RESIZE_BILINEAR", halfPixelCenters=True)
+
+    def transposed_conv(self, x):
+        _, height, width, depth = self.net.shape(x)
+        if max(height, width) > 20:
+            return self.depthwise(x)
+        shape = [1, 2 * height, 2 * width, 8]
+        inputs = [self.net.constant(shape), self.net.weights([8, 3, 3, depth], "INT8", fan_in=4 * depth), x]
+        y = self.net.tensor(shape, self.type)
+        return self.net.op("TRANSPOSE_CONV", inputs, [y], "TransposeConv", padding=SAME, strideH=2, strideW=2)
+
+    def padded_average(self, x):
+        return self.pool(x, "AVERAGE_POOL_2D")
+
+    def tall_average(self, x):
+        """It is padded only above and below."""
+        y = self.net.pool("AVERAGE_POOL_2D", x, (3, 1), (1, 1), SAME)
+        self.net.graph.tensors[y].quantization = self.net.graph.tensors[x].quantization
+        return y
+
+    def excitation(self, x):
+        """Scales each channel by its mean."""
+        y = self.net.tensor([1, 1, 1, self.net.shape(x)[3]], self.type)
+        self.net.op("MEAN", [x, self.net.constant([1, 2])], [y], "Reducer", keepDims=True)
+        return self.net.apply("MUL", x, y)
+
+    def constant_sum(self, x):
+        values = self.net.random.integers(-100, 100, self.net.shape(x))
+        return self.requantised(self.net.apply("ADD", x, self.net.constant(values, self.type)))
+
+    def extremes(self, x):
+        larger = self.net.op("MAXIMUM", [x, self.pool(x)], [self.alike(x, self.net.shape(x))])
+        limit = self.alike(x, [1])
+        self.net.graph.tensors[limit].buffer = self.net.buffer(
+            (40).to_bytes(1 + (self.type == "INT16"), "little")
+        )
+        return self.net.op("MINIMUM", [larger, limit], [self.alike(x, self.net.shape(x))])
+
+    def absolute(self, x):
+        return self.requantised(self.net.apply("ABS", x))
+
+    def logistic(self, x):
+        scale, zero = (1 / 256, -128) if self.type == "INT8" else (2**-15, 0)
+        return self.net.op(
+            "LOGISTIC", [x], [self.net.tensor(self.net.shape(x), self.type, scale=scale, zero=zero)]
+        )
+
+    def softmax(self, x):
+        scale, zero = (1 / 256, -128) if self.type == "INT8" else (2**-15, 0)
+        y = self.net.tensor(self.net.shape(x), self.type, scale=scale, zero=zero)
+        return self.net.op("SOFTMAX", [x], [y], "Softmax", beta=1.0)
+
+    def transpose(self, x):
+        order = self.rng.choice([[0, 2, 1, 3], [0, 1, 3, 2]])
+        y = self.alike(x, [self.net.shape(x)[axis] for axis in order])
+        return self.net.op("TRANSPOSE", [x, self.net.constant(order)], [y], "Transpose")
+
+    def every_other(self, x):
+        _, height, width, depth = shape = self.net.shape(x)
+        bounds = [self.net.constant(each) for each in ([0, 0, 0, 0], shape, [1, 2, 1, 1])]
+        y = self.alike(x, [1, (height + 1) // 2, width, depth])
+        # Before a padded window, Vela 5.2.0 itself starts such a slice at the wrong row.
+        return self.conv(self.net.op("STRIDED_SLICE", [x, *bounds], [y], "StridedSlice"), taps=(1, 1))
+
     def on_processor(self, x):
         """Through floats, which the NPU does not take."""
         real = self.net.op("DEQUANTIZE", [x], [self.net.tensor(self.net.shape(x))])
@@ -124,6 +192,10 @@ class NpuNet:
 
 
 LAYERS = "conv conv depthwise pool average residual table concatenation stack split resize pad crop reshape"
+RARE_LAYERS = (
+    "bilinear half_pixel transposed_conv padded_average tall_average excitation constant_sum "
+    "extremes absolute logistic softmax transpose every_other"
+)
 
 
 def random_model(seed, type="INT8", layers=5, kinds=LAYERS):

@@ -5,9 +5,10 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from allocator.frontends.ethos_u.accelerators import divided_up
 from allocator.frontends.ethos_u.commands import CONSTANTS, Copy, FeatureMap, Kernel, Span
 from allocator.frontends.ethos_u.graph import StreamGraph, weights_name
-from allocator.frontends.ethos_u.rows import first_row
+from allocator.frontends.ethos_u.rows import first_row, row_step
 from allocator.frontends.ethos_u.stripes import rows_needed, stripe_of
 from allocator.frontends.ethos_u.tasks import Task
 from allocator.frontends.ethos_u.tracing import Action, Use
@@ -111,11 +112,12 @@ class _Lowering:
             return each.moved(self._region(buffer), buffer.offset)
         row, within = divmod(each.bases[0], use.storage.row_size)
         place, start = row % buffer.ring, buffer.offset + within
-        upper = min(each.shape.height, buffer.ring - place)
+        upper = min(each.shape.height, divided_up(buffer.ring - place, row_step(use)))
+        wrapped = start + (place + upper * row_step(use) - buffer.ring) * use.storage.row_size
         return replace(
             each,
             region=self._region(buffer),
-            bases=(start + place * use.storage.row_size, 0, start if upper < each.shape.height else 0, 0),
+            bases=(start + place * use.storage.row_size, 0, wrapped if upper < each.shape.height else 0, 0),
             left_height=upper,
             right_height=upper,
         )
@@ -129,8 +131,9 @@ def _cuts(kernel: Kernel, uses: Mapping[Use, Buffer], first: int, end: int) -> l
     for use, buffer in uses.items():
         if buffer.ring and not _may_wrap(kernel, use):
             for row in range(first + 1, end):
-                before, own = (rows_needed(kernel, use.role, y, y + 1)[0] for y in (row - 1, row))
-                if before != own and ((first_row(use) or 0) + own) % buffer.ring == 0:
+                read = (rows_needed(kernel, use.role, y, y + 1)[0] for y in (row - 1, row))
+                laps = {((first_row(use) or 0) + each * row_step(use)) // buffer.ring for each in read}
+                if len(laps) > 1:
                     cuts.add(row)
     return sorted(cuts)
 

@@ -1,4 +1,4 @@
-"""Writes a plan as a model for an Ethos-U if that passes every check and beats Vela's, and else Vela's own."""
+"""Writes a plan as a model for an Ethos-U, if that passes every check and beats Vela's own file."""
 
 from dataclasses import replace
 from hashlib import sha256

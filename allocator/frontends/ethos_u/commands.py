@@ -79,6 +79,10 @@ class FeatureMap:
     def tiled(self) -> bool:
         return self.shape.height > self.left_height or self.shape.width > self.left_width
 
+    @property
+    def is_reversed(self) -> bool:
+        return min(self.row_stride, self.column_stride) < 0
+
     def tiles(self) -> Iterator[tuple[int, int, int]]:
         """The number, height and width of each tile that is in use."""
         height, width, _ = self.shape
@@ -99,8 +103,9 @@ class FeatureMap:
         else:
             pixel = depth * self.element
         for tile, height, width in self.tiles():
-            last_pixel = self.bases[tile] + (height - 1) * self.row_stride + (width - 1) * self._column_step
-            found.append(Span(self.region, self.bases[tile], last_pixel + pixel))
+            down, across = (height - 1) * self.row_stride, (width - 1) * self._column_step
+            start = self.bases[tile] + min(down, 0) + min(across, 0)
+            found.append(Span(self.region, start, start + abs(down) + abs(across) + pixel))
         return found
 
     def addresses(
@@ -185,6 +190,10 @@ class Axis(NamedTuple):
     @property
     def taps(self) -> int:
         return (self.reach - 1) // self.dilation + 1
+
+    @property
+    def is_padded(self) -> bool:
+        return bool(self.before or self.after)
 
     def needed(self, first: int, end: int) -> tuple[int, int]:
         """The inputs that the outputs `[first, end)` need, where those outside the input are padding."""

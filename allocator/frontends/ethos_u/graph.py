@@ -120,12 +120,7 @@ class StreamGraph:
         if not isinstance(kernel, Kernel):
             return None
         maps = {use.role: replace(use.map, region=sram) for use in (*action.reads, *action.writes)}
-        weights, scales = (
-            tuple(span._replace(region=sram) for span in spans) for spans in (kernel.weights, kernel.scales)
-        )
-        return self.blocks.fitted(
-            replace(kernel, maps={**kernel.maps, **maps}, weights=weights, scales=scales)
-        )
+        return self.blocks.fitted(_with_weights_in(replace(kernel, maps={**kernel.maps, **maps}), sram))
 
     def _cycles(self, action: Action, kernel: Kernel | None) -> int:
         """The processor's ops are not timed."""
@@ -158,7 +153,9 @@ class StreamGraph:
         for number, part in enumerate(task.parts):
             for action in part:
                 if kernel := timed[action]:
-                    again = cycles.kernel_cost(kernel, kernel.block, self.system).weight_passes - 1
+                    # The passes matter most where the weights are slow, and the block is then chosen for that.
+                    slow = self.blocks.fitted(_with_weights_in(kernel, CONSTANTS))
+                    again = cycles.kernel_cost(slow, slow.block, self.system).weight_passes - 1
                     moved += again * sum(span.size for span in kernel.weights)
                     sizes[number] += sum(span.size for span in constants_of(action))
         return Operand(
@@ -171,6 +168,13 @@ class StreamGraph:
 
 def weights_name(op: str) -> str:
     return f"{op}.weights"
+
+
+def _with_weights_in(kernel: Kernel, region: int) -> Kernel:
+    weights, scales = (
+        tuple(span._replace(region=region) for span in spans) for spans in (kernel.weights, kernel.scales)
+    )
+    return replace(kernel, weights=weights, scales=scales)
 
 
 def _rounded(passes: float) -> Fraction:

@@ -51,6 +51,7 @@ SCALAR, REVERSED = 0x80, 0x40
 """Bits of IFM2_BROADCAST. Its lowest three broadcast the rows, the columns and the channels."""
 
 _IN_BRICKS = 0x40
+_ADDRESS_BITS = 40
 _AXES = ("HEIGHT", "WIDTH", "DEPTH")
 _CORES = ("", "1")
 _KNOWN_BITS = {
@@ -109,9 +110,9 @@ def registers_of(kernel: Kernel) -> dict[str, int]:
             f"{role}_HEIGHT0_M1": each.left_height - 1,
             f"{role}_HEIGHT1_M1": each.right_height - 1,
             f"{role}_WIDTH0_M1": each.left_width - 1,
-            f"{role}_STRIDE_Y": each.row_stride,
-            f"{role}_STRIDE_X": each.column_stride,
-            f"{role}_STRIDE_C": each.brick_stride,
+            f"{role}_STRIDE_Y": each.row_stride % 2**_ADDRESS_BITS,
+            f"{role}_STRIDE_X": each.column_stride % 2**_ADDRESS_BITS,
+            f"{role}_STRIDE_C": each.brick_stride % 2**_ADDRESS_BITS,
         }
     for axis, extent, block in zip(_AXES, kernel.maps["OFM"].shape, kernel.block, strict=True):
         registers |= {f"OFM_{axis}_M1": extent - 1, f"OFM_BLK_{axis}_M1": block - 1}
@@ -179,16 +180,10 @@ def _map_from(registers: Mapping[str, int], role: str, shape: Shape) -> FeatureM
         left_height=registers[f"{role}_HEIGHT0_M1"] + 1,
         right_height=registers[f"{role}_HEIGHT1_M1"] + 1,
         left_width=registers[f"{role}_WIDTH0_M1"] + 1,
-        row_stride=_stride(registers[f"{role}_STRIDE_Y"]),
-        column_stride=_stride(registers[f"{role}_STRIDE_X"]),
-        brick_stride=_stride(registers[f"{role}_STRIDE_C"]),
+        row_stride=signed(registers[f"{role}_STRIDE_Y"], _ADDRESS_BITS),
+        column_stride=signed(registers[f"{role}_STRIDE_X"], _ADDRESS_BITS),
+        brick_stride=signed(registers[f"{role}_STRIDE_C"], _ADDRESS_BITS),
     )
-
-
-def _stride(value: int) -> int:
-    if value >> 31:
-        raise NotUnderstoodError("a feature map is stored in reverse")
-    return value
 
 
 def _spans_from(registers: Mapping[str, int], kind: str) -> tuple[Span, ...]:

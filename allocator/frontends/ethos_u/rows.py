@@ -16,7 +16,7 @@ def lay_out(storage: Storage) -> None:
     uses = [use for use in (*storage.writes, *storage.uses) if can_split(use.action)]
     for use in uses:
         size = use.map.row_stride
-        if use.map.shape.height > 1 and size and _lies_in_rows(use, size):
+        if use.map.shape.height > 1 and size > 0 and _lies_in_rows(use, size):
             storage.rows = divided_up(storage.size, size)
             storage.size = storage.rows * size
             return
@@ -25,14 +25,13 @@ def lay_out(storage: Storage) -> None:
 def can_split(action: Action) -> bool:
     """Whether some rows of its output can be made alone, with registers of a form that Vela emits."""
     kernel = action.command
-    if not isinstance(kernel, Kernel) or any(each.tiled for each in kernel.maps.values()):
+    if not isinstance(kernel, Kernel) or any(each.tiled or each.is_reversed for each in kernel.maps.values()):
         return False
     down, across = kernel.vertical, kernel.horizontal
     if kernel.upscale:
         return kernel.upscale is Upscale.NEAREST and down == Axis()
-    # An average that counts its own elements is used only with padding, which an inner stripe may not have.
-    counts = kernel.operation is Operation.AVERAGE_POOL and not kernel.scales_globally
-    if counts and not (across.before or across.after):
+    # The NPU divides an average by itself only while there is padding, and an inner stripe would have none.
+    if kernel.operation is Operation.AVERAGE_POOL and down.is_padded and not across.is_padded:
         return False
     return max(down.before, down.after) < down.reach
 
@@ -43,6 +42,11 @@ def first_row(use: Use) -> int | None:
     if storage.rows == 1 or not _lies_in_rows(use, storage.row_size):
         return None
     return use.map.bases[0] // storage.row_size
+
+
+def row_step(use: Use) -> int:
+    """The rows of its storage from one row of such a map to the next: more than 1 for a strided slice."""
+    return use.map.row_stride // use.storage.row_size if use.map.shape.height > 1 else 1
 
 
 def fills_rows(use: Use) -> bool:
@@ -62,10 +66,12 @@ def window_over(reads: Sequence[Use]) -> Window | None:
         kernel, start = use.action.command, first_row(use)
         if not isinstance(kernel, Kernel) or start is None or is_broadcast(kernel, use.role):
             return None
-        strides.add(Fraction(kernel.vertical.stride, 2 if kernel.upscale else 1))
-        low, high = kernel.vertical.needed(0, 1)
-        lows.append(start + low)
-        highs.append(start + high)
+        step, (low, high) = row_step(use), kernel.vertical.needed(0, 1)
+        if kernel.upscale and step > 1:
+            return None
+        strides.add(Fraction(step * kernel.vertical.stride, 2 if kernel.upscale else 1))
+        lows.append(start + step * low)
+        highs.append(start + step * (high - 1) + 1)
     if len(strides) > 1:
         return None
     return Window(max(highs) - min(lows), strides.pop(), -min(lows))
@@ -73,7 +79,11 @@ def window_over(reads: Sequence[Use]) -> Window | None:
 
 def _lies_in_rows(use: Use, size: int) -> bool:
     each = use.map
-    if each.tiled or (each.shape.height > 1 and each.row_stride != size):
+    if (
+        each.tiled
+        or each.is_reversed
+        or (each.shape.height > 1 and (each.row_stride < size or each.row_stride % size))
+    ):
         return False
     top = each.rows(0, 1).spans()[0]
     return top.start % size + top.size <= size
@@ -84,11 +94,17 @@ def _drop_padding(storage: Storage) -> None:
     first = storage.uses[0].map
     element, row_size, brick_size = first.element, first.row_stride, first.brick_stride
     pixel, corners = BRICK * element, []
-    if storage.tensors or not (first.bricks and brick_size and row_size) or row_size % brick_size:
+    if storage.tensors or not (first.bricks and brick_size > 0 and row_size > 0) or row_size % brick_size:
         return
     for each in (use.map for use in storage.uses):
         alike = (each.element, each.row_stride, each.brick_stride) == (element, row_size, brick_size)
-        if not (each.bricks and alike) or each.tiled or each.bases[0] % pixel or brick_size % pixel:
+        if (
+            not (each.bricks and alike)
+            or each.tiled
+            or each.is_reversed
+            or each.bases[0] % pixel
+            or brick_size % pixel
+        ):
             return
         row, rest = divmod(each.bases[0], row_size)
         brick, rest = divmod(rest, brick_size)

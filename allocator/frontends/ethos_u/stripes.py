@@ -27,7 +27,7 @@ def rows_needed(kernel: Kernel, role: str, first: int, end: int) -> tuple[int, i
 
 
 def stripe_of(kernel: Kernel, first: int, end: int) -> Kernel:
-    """The kernel must be one that can be split. If it upscales, a stripe from an odd row has only that row."""
+    """The kernel for those rows. If it upscales, a stripe from an odd row must have only that row."""
     if (first, end) == (0, kernel.maps["OFM"].shape.height):
         return kernel
     maps = {role: each.rows(*rows_needed(kernel, role, first, end)) for role, each in kernel.maps.items()}
@@ -39,7 +39,7 @@ def stripe_of(kernel: Kernel, first: int, end: int) -> Kernel:
 
 
 class BlockChooser:
-    """Finds the fastest height and width of a kernel's blocks. The encoding of its weights fixes the depth."""
+    """Finds the fastest height and width of a kernel's blocks. Its weights' encoding fixes the depth."""
 
     def __init__(self, system: System) -> None:
         self._system = system

@@ -1,7 +1,7 @@
 """What a kernel computes, bit for bit. It raises `NotUnderstoodError` rather than guess."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,10 +54,13 @@ def pooled(kernel: Kernel, source: Values) -> Values:
     if kernel.operation is Operation.REDUCE_SUM:
         source = source.sum(axis=2, keepdims=True)
     totals = _window_sums(kernel, source)
-    if kernel.scales_globally:
+    if not kernel.scales_globally:
+        raise NotUnderstoodError("a pooling kernel has a scale for each channel")
+    if not (kernel.vertical.is_padded or kernel.horizontal.is_padded):
         return _scaled_output(kernel, totals)
-    if kernel.operation is Operation.REDUCE_SUM:
-        raise NotUnderstoodError("a sum of channels has no scale")
+    # With any padding Vela gives a scale of 1, and the NPU divides by the number of real inputs.
+    if kernel.operation is Operation.REDUCE_SUM or kernel.settings["OFM_SCALE"] != 1:
+        raise NotUnderstoodError("a pooling kernel has both padding and a scale")
     counts = _window_sums(kernel, np.ones_like(source[:, :, :1]))
     return np.asarray(np.sign(totals) * ((np.abs(totals) + counts // 2) // counts))
 
@@ -128,7 +131,9 @@ def _rounding(kernel: Kernel, role: str) -> int:
     return kernel.settings[f"{role}_PRECISION"] >> 14
 
 
-def _taps(kernel: Kernel, source: NDArray, padding: int) -> Iterator[tuple[tuple[int, int], NDArray]]:
+def _taps(
+    kernel: Kernel, source: NDArray[Any], padding: int
+) -> Iterator[tuple[tuple[int, int], NDArray[Any]]]:
     """For each position in the window, the inputs that all outputs see there."""
     if kernel.upscale:
         source = source.repeat(2, axis=0).repeat(2, axis=1)

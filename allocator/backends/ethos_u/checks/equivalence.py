@@ -16,9 +16,9 @@ from allocator.frontends.ethos_u.compiled import Compiled
 
 
 class Claim(NamedTuple):
-    """A kernel is said to make a run of the output of Vela's kernel with that index, in the same op."""
+    """A kernel is said to make a run of the output of one of Vela's, known by its index in the op."""
 
-    index: int
+    layer: int
     first_element: int
 
 

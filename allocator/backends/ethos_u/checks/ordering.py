@@ -26,7 +26,7 @@ from allocator.frontends.ethos_u.commands import INTERNAL, Axis, Command, Featur
 
 
 class _Footprint(NamedTuple):
-    index: int
+    command: int
     reads: list[Span]
     writes: list[Span]
 
@@ -62,7 +62,7 @@ def _footprint(index: int, kernel: Kernel, npu: Accelerator) -> _Footprint:
 def _check_apart(later: _Footprint, unfinished: Sequence[_Footprint]) -> None:
     for earlier in unfinished:
         if _meet(later.writes, earlier.reads + earlier.writes) or _meet(later.reads, earlier.writes):
-            raise StreamFaultError(f"no wait orders the commands {earlier.index} and {later.index}")
+            raise StreamFaultError(f"no wait orders the commands {earlier.command} and {later.command}")
 
 
 def _meet(first: Sequence[Span], second: Sequence[Span]) -> bool:
