@@ -9,7 +9,7 @@ import allocator
 from allocator.frontends.tflite.options import KERNEL_SETS
 from allocator.packing.portfolio import SEARCHES
 from allocator.portfolio.options import BASELINES
-from bench import ablation, cascades, firmware, fit, minimise, scale, transfers
+from bench import ablation, cascades, ethos_u, firmware, fit, minimise, scale, transfers
 from bench.peers import PEERS
 from bench.results import Results
 from bench.runs import Options
@@ -21,6 +21,7 @@ MODES = {
     "scale": scale.run,
     "transfers": transfers.run,
     "cascades": cascades.run,
+    "ethos-u": ethos_u.run,
     "firmware": firmware.run,
 }
 
@@ -74,7 +75,6 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         "--counts", nargs="+", type=int, default=[10**4, 10**5, 10**6], metavar="N", help="buffers, for scale"
     )
     add("--workers", type=int, metavar="N", help="our threads (one for each core)")
-    add("--vela", metavar="FILE", help="Vela's points, for cascades: model, sram_bytes and cycles, with tabs")
     add("--kernels", choices=KERNEL_SETS, default="cmsis-nn-dsp", help="for firmware (cmsis-nn-dsp)")
     add("--output", type=Path, default=Path("build/bench"), metavar="FOLDER", help="default: build/bench")
     return parser.parse_args(arguments)
@@ -95,7 +95,7 @@ def load_all(paths: list[Path], only: str) -> dict[str, allocator.Instance]:
             try:
                 is_model = file.suffix == ".tflite"
                 instance = allocator.load(
-                    file, target=cascades.TARGET if is_model else None, cascade=is_model
+                    file, target=cascades.TARGET if is_model else None, cascade=is_model, estimate=is_model
                 )
                 instances[str(file) if file.stem in instances else file.stem] = instance
             except allocator.InputError as error:
@@ -123,7 +123,6 @@ def main(arguments: list[str]) -> int:
         seeds=given.seeds,
         counts=given.counts,
         workers=given.workers,
-        vela=given.vela,
         kernels=given.kernels,
     )
     try:

@@ -29,7 +29,6 @@ class Options:
     counts: Sequence[int]
     workers: int | None
     without: Sequence[str] = ()
-    vela: str | None = None
     kernels: Kernels = "cmsis-nn-dsp"
     models: Sequence[str] = ()
     """The `.tflite` files among the inputs."""

@@ -244,7 +244,8 @@ def rewritten(instance: Instance, plan: Plan) -> Instance:
     """The instance whose tensors and ops a plan names.
 
     That is `instance` itself, except for a TFLite model with loops or subgraphs. There each loop is one op,
-    and the workspaces have the sizes that the plan's `rewrite` gives them.
+    and the workspaces have the sizes that the plan's `rewrite` gives them. If Vela's own file was written for
+    an Ethos-U, it is one op.
     """
     _expect("instance", instance, Instance)
     _expect("plan", plan, Plan)

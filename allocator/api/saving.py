@@ -79,6 +79,8 @@ class Finisher:
         """The plan with its model, if any. Only the finished file tells whether it keeps the limits."""
         instance = rewritten(self._instance, plan)
         model = self._writer.planned(instance, plan) if self._writer else None
+        if model and model.plan.npu:  # Vela's own file may have taken the plan's place.
+            instance = rewritten(self._instance, model.plan)
         return Result(instance, model.plan if model else plan, self._source, model)
 
 

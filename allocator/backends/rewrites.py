@@ -86,6 +86,12 @@ def _for_any_rewrite(plan: Plan, rewrite: Rewrite | None, bound: Figure) -> Plan
 
 def rewritten(instance: Instance, plan: Plan) -> Instance:
     """The instance that a plan's buffers and commands are for. Raises `InvalidPlanError` if there is none."""
+    if plan.npu:
+        from allocator.backends.ethos_u import routing
+        from allocator.frontends.ethos_u.opaque import as_one_op
+
+        if routing.is_velas_own(plan) and routing.is_compiled(instance):
+            return as_one_op(instance, plan.pools, plan.npu.cycles or 0)
     if not is_rewritable(instance):
         if plan.rewrite and plan.rewrite.loops is not None and _record(instance).get("loops") is None:
             raise InvalidPlanError(["it has loops, so it is for a .tflite model with --cascade"])

@@ -111,7 +111,7 @@ def run(options: Namespace) -> Exit:
         plan = better_of(instance, plan, baseline[1], _objective(options))
     options.kept = instance, plan  # A process can then end without freeing them.
     result = finisher.result(plan)
-    if is_rewritable(instance):
+    if result.instance is not instance or is_rewritable(instance):
         baseline = _baseline(result.instance, options)
     return _finish(options, result, baseline, notes, warm_start)
 

@@ -218,3 +218,10 @@ def wide_model(*middle, type="INT8", seed=0):
         x = getattr(builder, kind)(x)
     x = builder.depthwise_same(builder.conv(x, 32, taps=(3, 3)))
     return builder.net.build(builder.conv(x, 2, taps=(3, 3), stride=(2, 2)))
+
+
+def branches_model(*layers, type="INT8"):
+    """Each of the named layers reads the same tensor, and makes an output."""
+    builder = NpuNet(0, type)
+    x = builder.conv(builder.net.input([1, 12, 10, 3], type), 24, taps=(3, 3))
+    return builder.net.build(*(getattr(builder, kind)(x) for kind in layers))

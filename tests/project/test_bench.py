@@ -12,6 +12,7 @@ from bench import peers, runs
 from bench.__main__ import main
 from bench.transfers import double_buffers
 from instances import generators
+from tests.builders.npu_networks import wide_model
 from tests.builders.tflite_builder import example_model
 from tests.project.test_example_instances import FOLDER
 
@@ -52,16 +53,22 @@ def test_the_command_writes_a_table_the_runs_and_a_plot(tmp_path):
     assert "first-fit" in (tmp_path / "out/size-against-time.svg").read_text()
 
 
-def test_cascades_are_set_beside_velas_points(tmp_path):
-    (tmp_path / "vela.tsv").write_text(
-        "model\tsram_bytes\tcycles\ncascade\t21504\t900\ncascade\t60000\t700\n"
-    )
-    flags = ["--modes", "cascades", "--time-limit", "2", "--vela", str(tmp_path / "vela.tsv")]
-    assert main([str(FOLDER / "cascade.json"), *flags, "--output", str(tmp_path)]) == 0
-    written = (tmp_path / "results.md").read_text()
-    assert "| cascade | 10,752 | 21,504 | 50% | 17,280 | 900 | 14,080 | 700 |" in written
-    assert "estimates differ" in written
-    assert "Vela" in (tmp_path / "front-cascade.svg").read_text()
+def test_cascades_give_both_ends_of_the_front(tmp_path):
+    flags = ["--modes", "cascades", "--time-limit", "2", "--output", str(tmp_path)]
+    assert main([str(FOLDER / "cascade.json"), *flags]) == 0
+    assert "| cascade | 10,752 | 17,280 | 14,080 |" in (tmp_path / "results.md").read_text()
+    assert (tmp_path / "front-cascade.svg").exists()
+
+
+def test_models_for_an_npu_are_set_beside_velas(tmp_path):
+    pytest.importorskip("ethosu", reason="needs the 'ethos-u' extra")
+    (tmp_path / "net.tflite").write_bytes(wide_model())
+    flags = ["--modes", "ethos-u", "--time-limit", "0.5", "--workers", "1", "--output", str(tmp_path)]
+    assert main([str(tmp_path), *flags]) == 0
+    (table,) = json.loads((tmp_path / "results.json").read_text())["tables"]
+    ((name, ours, velas, *_),) = table["rows"]
+    assert name == "net" and int(ours.replace(",", "")) < int(velas.replace(",", ""))
+    assert "Vela" in (tmp_path / "npu-front-net.svg").read_text()
 
 
 def test_firmware_sets_arenas_beside_the_runtimes_own(tmp_path):

@@ -9,9 +9,7 @@ from allocator.backends.ethos_u.choice import Candidate
 from allocator.backends.ethos_u.routing import RECORD
 from allocator.base.errors import InputError
 from allocator.formats.files import error_context
-from allocator.frontends.ethos_u import vela
 from allocator.frontends.ethos_u.commands import ARENA
-from allocator.frontends.ethos_u.compiled import Compiled
 from allocator.frontends.ethos_u.importer import instance_of, read
 from allocator.frontends.ethos_u.system import Configuration, System, system_of
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT
@@ -36,14 +34,11 @@ def import_model(data: bytes, file: str, target: Target, options: RuntimeOptions
                 "--verify runs a model on the host, which has no NPU; one for an Ethos-U is always checked"
             )
         system = system_of(target)
-        instance = instance_of(data, reading := read(data, system), target)
+        reading = read(data, system)
+        instance = instance_of(reading, target)
         if options.arena_size is not None:
-            stock = (
-                reading.graph.compiled
-                if reading.graph
-                else Compiled(vela.compiled(data, system.configuration, vela.SMALLEST))
-            )
-            instance = _within_arena(instance, Candidate(stock, system, options), system, options.arena_size)
+            stock = Candidate(reading.compiled, system, options)
+            instance = _within_arena(instance, stock, system, options.arena_size)
     scratch = {op: int(size) for op, size in options.kernel_scratch.items()}
     record = {
         "sha256": sha256(data).hexdigest(),

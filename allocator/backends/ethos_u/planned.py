@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 from hashlib import sha256
+from typing import Any
 
 from allocator.backends.ethos_u.assembly import assembled
 from allocator.backends.ethos_u.checks.equivalence import check_equivalent
 from allocator.backends.ethos_u.checks.fault import StreamFaultError
 from allocator.backends.ethos_u.choice import Candidate, best_of_vela
 from allocator.backends.ethos_u.importing import record_of
+from allocator.backends.ethos_u.routing import is_velas_own
 from allocator.backends.tflm import notes
 from allocator.backends.tflm.planned import PlannedModel
 from allocator.base.errors import InputError
@@ -15,7 +17,8 @@ from allocator.checker import check
 from allocator.formats.files import error_context
 from allocator.frontends.ethos_u.commands import CONSTANTS, NotUnderstoodError
 from allocator.frontends.ethos_u.graph import StreamGraph
-from allocator.frontends.ethos_u.importer import read
+from allocator.frontends.ethos_u.importer import pool_sizes, read
+from allocator.frontends.ethos_u.opaque import as_one_op, only_plan
 from allocator.frontends.tflite.resizing import LayoutError
 from allocator.problem.instance import Instance
 from allocator.problem.plan import NpuModel, Plan, TflmArena
@@ -24,7 +27,7 @@ _CHECKED = (
     "The model was checked by interpreting its command streams: every layer and output equals Vela's. "
     "It has not run on a chip, so compare it with Vela's on your board."
 )
-_UNCHANGED = "The model is Vela's own, and the plan does not describe it."
+_UNCHANGED = "The model is Vela's own."
 
 
 class NpuWriter:
@@ -41,27 +44,31 @@ class NpuWriter:
                 raise InputError("the instance has changed since the import; load the model again")
 
     def planned(self, instance: Instance, plan: Plan) -> PlannedModel:
-        """The best file for the plan's objective. If none keeps the limits, the result has no plan."""
+        """The best file for the plan's objective. Vela's own comes with a plan that describes just that."""
         with error_context(self._file):
             stock = best_of_vela(self._data, self._system, self._options, plan.weights)
+            chosen, said, warnings = stock, list[str](), list[str]()
+            if not plan.found and stock.excess():
+                return PlannedModel(plan)
             if not plan.found:
-                return PlannedModel(plan if stock.excess() else _only_vela_fits(plan, stock))
-            check(instance, plan)
-            chosen, said, warnings = stock, [_UNCHANGED], list[str]()
-            try:
-                if self._graph:
+                said = [f"No plan of ours fits, but Vela's does. {_UNCHANGED}"]
+            elif self._graph and not is_velas_own(plan):
+                check(instance, plan)
+                try:
                     chosen, said = self._better(self._graph, instance, plan, stock)
-            except (LayoutError, NotUnderstoodError, StreamFaultError) as error:
-                said, warnings = [], [f"Our own stream cannot be shown to be right: {error}. {_UNCHANGED}"]
-        plan = replace(plan, tflm=_arenas(chosen, stock), npu=_figures(chosen, stock))
+                except (LayoutError, NotUnderstoodError, StreamFaultError) as error:
+                    warnings = [f"Our own stream cannot be shown to be right: {error}. {_UNCHANGED}"]
+        figures: dict[str, Any] = {"tflm": _arenas(chosen, stock), "npu": _figures(chosen, stock)}
         if excess := chosen.excess():
-            return PlannedModel(
-                _without_plan(plan, f"The best model found needs {excess}."), warnings=(*warnings,)
-            )
-        if chosen is stock:  # The proofs are of our instance, and Vela's plan may lie outside it.
-            plan = replace(plan, status="feasible", bound=0, bound_by=None)
+            reason = f"The best model that was found needs {excess}."
+            plan = Plan(status="unknown", space=plan.space, weights=plan.weights, reason=reason)
+            return PlannedModel(replace(plan, **figures), warnings=tuple(warnings))
+        if chosen is stock:
+            whole = as_one_op(instance, pool_sizes(stock.compiled, self._system), stock.cycles or 0)
+            plan = replace(only_plan(whole, plan.weights), seconds=plan.seconds)
+            check(whole, plan)
         said += notes.of_estimate(self._options)
-        return PlannedModel(plan, chosen.compiled.data, tuple(said), tuple(warnings))
+        return PlannedModel(replace(plan, **figures), chosen.compiled.data, tuple(said), tuple(warnings))
 
     def _better(
         self, graph: StreamGraph, instance: Instance, plan: Plan, stock: Candidate
@@ -73,7 +80,7 @@ class NpuWriter:
         own = Candidate(compiled, self._system, self._options)
         if own.rank(plan.weights) >= stock.rank(plan.weights):
             figures = f"{own.sram:,} bytes of SRAM and {own.cycles:,} cycles"
-            return stock, [f"Nothing to gain: as a model, this plan takes {figures}. {_UNCHANGED}"]
+            return stock, [f"Nothing to gain: our best plan takes {figures}. {_UNCHANGED}"]
         check_equivalent(compiled, graph.compiled, claims, self._system.npu)
         return own, [_CHECKED]
 
@@ -112,21 +119,4 @@ def _figures(chosen: Candidate, stock: Candidate) -> NpuModel:
         vela_sram=stock.sram,
         vela_cycles=stock.cycles,
         vela_stream_bytes=stock.compiled.stream_bytes,
-    )
-
-
-def _only_vela_fits(plan: Plan, stock: Candidate) -> Plan:
-    reason = f"No plan of ours fits, but Vela's own does, in {stock.sram:,} bytes of SRAM."
-    return _without_plan(plan, f"{reason} With --objective peak and no limit, no larger a model is written.")
-
-
-def _without_plan(plan: Plan, reason: str) -> Plan:
-    return Plan(
-        status="unknown",
-        space=plan.space,
-        weights=plan.weights,
-        reason=reason,
-        tflm=plan.tflm,
-        npu=plan.npu,
-        seconds=plan.seconds,
     )

@@ -8,6 +8,7 @@ from allocator.formats.notes import notes_of
 from allocator.frontends.ethos_u import vela
 from allocator.frontends.ethos_u.system import why_unsupported
 from allocator.problem.instance import Instance
+from allocator.problem.plan import Plan
 from allocator.problem.target import Target
 
 RECORD = "ethos_u"
@@ -39,6 +40,11 @@ def with_refusal(instance: Instance, refusal: Exception, *, cascade: bool) -> In
 def is_compiled(instance: Instance) -> bool:
     """Whether the instance was read from Vela's streams."""
     return "sha256" in _record(instance)
+
+
+def is_velas_own(plan: Plan) -> bool:
+    """Whether a plan stands for Vela's own file, which was written in place of ours."""
+    return plan.found and plan.npu is not None and not plan.npu.rewritten
 
 
 def refuse_if_estimated(instance: Instance) -> None:

@@ -153,7 +153,7 @@ class StreamGraph:
         for number, part in enumerate(task.parts):
             for action in part:
                 if kernel := timed[action]:
-                    # The passes matter most where the weights are slow, and the block is then chosen for that.
+                    # Passes matter where the weights are slow, and the block is then chosen for that.
                     slow = self.blocks.fitted(_with_weights_in(kernel, CONSTANTS))
                     again = cycles.kernel_cost(slow, slow.block, self.system).weight_passes - 1
                     moved += again * sum(span.size for span in kernel.weights)
