@@ -62,9 +62,13 @@ class NpuNet:
         y = self.requantised(self.net.like(x))
         return self.net.op("LEAKY_RELU", [x], [y], "LeakyRelu", alpha=self.rng.uniform(0.1, 0.3))
 
+    def leaky(self, x):
+        """With one scale on both sides, the NPU does this itself for 16 bits."""
+        return self.net.op("LEAKY_RELU", [x], [self.alike(x, self.net.shape(x))], "LeakyRelu", alpha=0.1)
+
     def concatenation(self, x, axis=3):
         depth = self.rng.choice([8, 16, 20])
-        parts = [self.conv(x, depth, taps=taps) for taps in ((1, 1), (3, 3))]
+        parts = [self.conv(x, depth, taps=(3, 3)), self.conv(self.pool(x), depth, taps=(1, 1))]
         self.net.graph.tensors[parts[1]].quantization = self.net.graph.tensors[parts[0]].quantization
         shape = [n * 2 if index == axis else n for index, n in enumerate(self.net.shape(parts[0]))]
         return self.net.op("CONCATENATION", parts, [self.alike(parts[0], shape)], "Concatenation", axis=axis)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from allocator.frontends.ethos_u.accelerators import divided_up
 from allocator.frontends.ethos_u.commands import CONSTANTS, Copy, FeatureMap, Kernel, Span
 from allocator.frontends.ethos_u.graph import StreamGraph, weights_name
-from allocator.frontends.ethos_u.rows import first_row, row_step
+from allocator.frontends.ethos_u.rows import can_wrap, first_row, row_step
 from allocator.frontends.ethos_u.stripes import rows_needed, stripe_of
 from allocator.frontends.ethos_u.tasks import Task
 from allocator.frontends.ethos_u.tracing import Action, Use
@@ -140,6 +140,6 @@ def _cuts(kernel: Kernel, uses: Mapping[Use, Buffer], first: int, end: int) -> l
 
 def _may_wrap(kernel: Kernel, use: Use) -> bool:
     """Vela's cascades wrap the input of a window, and an output in bricks."""
-    if kernel.operation.elementwise or kernel.upscale:
+    if kernel.operation.elementwise or kernel.upscale or not can_wrap(use):
         return False
     return use.role == "IFM" or use.map.bricks

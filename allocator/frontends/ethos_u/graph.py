@@ -1,6 +1,5 @@
 """States a compiled model's tasks and storages as the ops and tensors of an instance."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -18,6 +17,7 @@ from allocator.problem.workload import Kind, Op, Operand, Overlap, Tensor
 
 _STRIPE_STREAM_BYTES = 64
 """The least that the registers of one more stripe take in the stream: its addresses, rows and block."""
+_NOTICEABLE = 1.1
 
 
 class StreamGraph:
@@ -138,32 +138,41 @@ class StreamGraph:
         return ceil(max(excess + cycles.stall_cycles(system, system.sram), fetch))
 
     def _operand(self, version: Version, uses: Sequence[Use], timed: dict[Action, Kernel | None]) -> Operand:
-        """A kernel's cycles cover its traffic in SRAM. All of that counts only if it may go to DRAM."""
+        """A kernel's cycles cover its traffic in SRAM, so all of that is given only if there is DRAM."""
         moved = 0.0
         for use in uses:
-            if (kernel := timed[use.action]) and len(self._memories) > 1:
-                moved += cycles.kernel_cost(kernel, kernel.block, self.system).traffic[use.role]
+            if (kernel := timed[use.action]) and self.system.sram != ARENA:
+                maps = {**kernel.maps, use.role: replace(use.map, region=ARENA)}
+                slow = self.blocks.fitted(replace(kernel, maps=maps))
+                traffic = cycles.kernel_cost(slow, slow.block, self.system).traffic[use.role]
+                moved += max(traffic, self._delay_as_bytes(kernel, slow, ARENA))
             elif use.action.command:
                 moved += use.map.shape.elements * use.map.element
         passes = _rounded(moved / version.storage.size)
         return Operand(self.names[version], pools=self._memories, passes=passes)
 
     def _weights(self, name: str, timed: dict[Action, Kernel | None], *, is_sliced: bool) -> Operand:
-        task, moved, sizes = self.tasks[name], 0, Counter[int]()
-        for number, part in enumerate(task.parts):
-            for action in part:
-                if kernel := timed[action]:
-                    # Passes matter where the weights are slow, and the block is then chosen for that.
-                    slow = self.blocks.fitted(_with_weights_in(kernel, CONSTANTS))
-                    again = cycles.kernel_cost(slow, slow.block, self.system).weight_passes - 1
-                    moved += again * sum(span.size for span in kernel.weights)
-                    sizes[number] += sum(span.size for span in constants_of(action))
+        """Passes matter where the weights are slow, so they are those of the block that is chosen there."""
+        task, moved = self.tasks[name], 0.0
+        for kernel in (each for each in timed.values() if each and each.weights):
+            slow = self.blocks.fitted(_with_weights_in(kernel, CONSTANTS))
+            passes = cycles.kernel_cost(slow, slow.block, self.system).weight_passes
+            traffic = sum(passes * span.size for span in slow.weights) + sum(
+                span.size for span in slow.scales
+            )
+            moved += max(traffic, self._delay_as_bytes(kernel, slow, CONSTANTS))
+        sizes = [sum(span.size for action in part for span in constants_of(action)) for part in task.parts]
         return Operand(
             weights_name(name),
             pools=[self.system.pools[region].name for region in (self.system.sram, CONSTANTS)],
-            passes=_rounded(1 + moved / sizes.total()),
-            slices=list(sizes.values()) if is_sliced else None,
+            passes=_rounded(moved / sum(sizes)),
+            slices=sizes if is_sliced else None,
         )
+
+    def _delay_as_bytes(self, fast: Kernel, slow: Kernel, region: int) -> float:
+        """A slow memory's latency delays every block. An instance can say that only as traffic."""
+        least, delayed = (cycles.kernel_cycles(each, each.block, self.system) for each in (fast, slow))
+        return delayed * cycles.bandwidth(self.system, region) if delayed > _NOTICEABLE * least else 0
 
 
 def weights_name(op: str) -> str:

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from allocator.frontends.ethos_u.accelerators import divided_up
+from allocator.frontends.ethos_u.accelerators import divided_up, rounded_up
 from allocator.frontends.ethos_u.commands import BRICK, Axis, Kernel, Operation, Upscale
 from allocator.frontends.ethos_u.tracing import Action, Storage, Use
 from allocator.problem.workload import Window
+
+TILE_ALIGNMENT = 16
+"""Wherever Vela uses several tiles, their bases are multiples of this."""
 
 
 def lay_out(storage: Storage) -> None:
@@ -59,6 +62,11 @@ def is_broadcast(kernel: Kernel, role: str) -> bool:
     return role == "IFM2" and bool(kernel.settings["IFM2_BROADCAST"] & 1)
 
 
+def can_wrap(use: Use) -> bool:
+    """Whether a map that lies in its storage's rows may continue at the start of a ring, as a second tile."""
+    return use.map.bases[0] % TILE_ALIGNMENT == use.storage.row_size % TILE_ALIGNMENT == 0
+
+
 def window_over(reads: Sequence[Use]) -> Window | None:
     """The least window that covers these reads of one storage, by kernels that can be split."""
     strides, lows, highs = set[Fraction](), [0], [1]
@@ -67,7 +75,9 @@ def window_over(reads: Sequence[Use]) -> Window | None:
         if not isinstance(kernel, Kernel) or start is None or is_broadcast(kernel, use.role):
             return None
         step, (low, high) = row_step(use), kernel.vertical.needed(0, 1)
-        if kernel.upscale and step > 1:
+        # A window of several rows cannot be cut where a ring ends.
+        must_wrap = kernel.vertical.reach > 1 and not _is_whole(use.storage)
+        if (kernel.upscale and step > 1) or (must_wrap and not can_wrap(use)):
             return None
         strides.add(Fraction(step * kernel.vertical.stride, 2 if kernel.upscale else 1))
         lows.append(start + step * low)
@@ -75,6 +85,11 @@ def window_over(reads: Sequence[Use]) -> Window | None:
     if len(strides) > 1:
         return None
     return Window(max(highs) - min(lows), strides.pop(), -min(lows))
+
+
+def _is_whole(storage: Storage) -> bool:
+    """Whether it can never be a ring, since its writer is the caller or an op of the processor."""
+    return storage.uses[0].action.command is None
 
 
 def _lies_in_rows(use: Use, size: int) -> bool:
@@ -115,13 +130,14 @@ def _drop_padding(storage: Storage) -> None:
     height, width, depth = (max(at[axis] + use.map.shape[axis] for use, at in pairs) for axis in range(3))
     if depth % BRICK == 0 or divided_up(depth, BRICK) * brick_size > row_size:
         return
-    storage.size = height * width * depth * element
+    new_row_size = rounded_up(width * depth * element, TILE_ALIGNMENT)
+    storage.size = height * new_row_size
     for use, (row, column, channel) in pairs:
         use.map = replace(
             use.map,
             bricks=False,
-            bases=(((row * width + column) * depth + channel) * element, 0, 0, 0),
-            row_stride=width * depth * element,
+            bases=(row * new_row_size + (column * depth + channel) * element, 0, 0, 0),
+            row_stride=new_row_size,
             column_stride=depth * element,
             brick_stride=element,
         )

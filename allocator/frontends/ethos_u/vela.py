@@ -13,8 +13,8 @@ from allocator.frontends.ethos_u.system import Configuration
 TESTED_VERSIONS = ("5.2.0",)
 SMALLEST = ("--optimise", "Size")
 FASTEST = ("--optimise", "Performance")
-WHOLE_LAYERS = (*FASTEST, "--disable-cascading")
-"""The options for the stream that we plan: no layer is cut into stripes, and weights come in slices."""
+WHOLE_LAYERS = (*FASTEST, "--arena-cache-size", str(2**30))
+"""The options for the stream that we plan: with room to spare, Vela cuts no layer into stripes."""
 _MOST_SECONDS = 600
 
 

@@ -1,6 +1,7 @@
 """Every check must fail on a stream that is wrong in the way that it looks for."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -16,7 +17,7 @@ from allocator.frontends.ethos_u.commands import ARENA, Copy, Kernel, Wait
 from allocator.frontends.ethos_u.compiled import Compiled
 from allocator.frontends.ethos_u.stream import encode
 from tests.backends.ethos_u.helpers import U55, rewritten, stock
-from tests.builders.npu_networks import wide_model
+from tests.builders.npu_networks import random_model, wide_model
 
 MODEL, NPU = wide_model("table", "residual"), ACCELERATORS[U55]
 
@@ -96,7 +97,7 @@ def test_too_little_sram_or_a_misplaced_output_fails():
 @pytest.mark.parametrize("author", ["ours", "vela"])
 def test_the_loss_of_any_wait_fails(author):
     own = rewritten(MODEL, objective="cycles")[0]
-    commands = commands_of(own if author == "ours" else stock(MODEL, options=vela.WHOLE_LAYERS))
+    commands = commands_of(own if author == "ours" else stock(wide_model("residual"), options=vela.FASTEST))
     waits = where(commands, lambda each: isinstance(each, Wait))
     assert {commands[index].for_kernels for index in waits} == {False, True}
     for index in waits:
@@ -107,17 +108,18 @@ def test_the_loss_of_any_wait_fails(author):
 
 @pytest.mark.parametrize("author", ["ours", "vela"])
 def test_a_blockdep_that_lets_a_stripe_overtake_its_input_fails(author):
-    commands = commands_of(rewritten(MODEL)[0] if author == "ours" else stock(MODEL))
+    commands = commands_of(rewritten(MODEL)[0] if author == "ours" else stock(random_model(2, "INT8", 7)))
     tried = 0
-    for index, (before, kernel) in enumerate(zip(commands, commands[1:], strict=False), 1):
+    for index, (before, kernel) in enumerate(pairwise(commands), 1):
         if not (isinstance(before, Kernel) and isinstance(kernel, Kernel)):
             continue
         written, read = before.maps["OFM"], kernel.maps["IFM"]
-        # Its first job needs the first pixel of the last row, which so few blocks cannot have finished.
-        is_short = (
-            written.shape.in_blocks(before.block).elements <= 3 and kernel.maps["OFM"].shape.height == 1
-        )
-        if is_short and written.addresses()[-1, 0, 0] in read.addresses()[:, 0, 0]:
+        # Three blocks are all that the kernel before has, and the first output needs one of its pixels.
+        first_window = read.addresses()[: kernel.vertical.needed(0, 1)[1], 0, 0]
+        if (
+            written.shape.in_blocks(before.block).elements <= 3
+            and written.addresses()[0, 0, 0] in first_window
+        ):
             tried += 1
             with pytest.raises(StreamFaultError, match="BLOCKDEP"):
                 check_ordering(with_command(commands, index, replace(kernel, blockdep=3)), NPU)

@@ -3,6 +3,7 @@
 import pytest
 
 from allocator.backends.ethos_u.checks.equivalence import check_equivalent
+from allocator.frontends.ethos_u import vela
 from allocator.frontends.ethos_u.accelerators import ACCELERATORS
 from allocator.frontends.ethos_u.commands import ARENA, CACHE, CONSTANTS, Copy, Operation
 from tests.backends.ethos_u.helpers import assert_runs_as_on_tflite_micro, kernels_of, rewritten, stock
@@ -56,8 +57,23 @@ def test_an_average_that_is_padded_only_vertically_keeps_its_padding():
     assert_runs_as_on_tflite_micro(own, data)
 
 
+def test_a_copy_of_a_feature_map_moves_with_its_tensors(monkeypatch):
+    """Vela's older core copies a reshaped output with the DMA engine."""
+    monkeypatch.setattr(vela, "WHOLE_LAYERS", ("--debug-force-legacy-core",))
+    builder = NpuNet(0)
+    x = builder.conv(builder.net.input([1, 12, 10, 3], "INT8"), 16, taps=(3, 3))
+    data = builder.net.build(x, builder.reshape(x))
+    own = checked(data)
+    assert any(isinstance(each, Copy) and each.source.region == ARENA for each in own.streams[0].commands)
+    assert_runs_as_on_tflite_micro(own, data)
+
+
 def test_dedicated_sram_holds_tensors_and_weights_while_the_arena_has_the_rest():
-    data = wide_model("residual")
+    builder = NpuNet(0)
+    x = builder.net.input([1, 12, 12, 16], "INT8")
+    for channels in (64, 128, 64):
+        x = builder.conv(builder.depthwise_same(x), channels, taps=(1, 1))
+    data = builder.net.build(x)
     own = checked(data, "ethos-u65-512", objective="cycles")
     assert_runs_as_on_tflite_micro(own, data, "ethos-u65-512")
     assert {each.maps["OFM"].region for each in kernels_of(own)} == {ARENA, CACHE}

@@ -1,5 +1,7 @@
 """The interpreter, the static checks and the estimator, on streams that Vela itself writes."""
 
+from itertools import product
+
 import pytest
 
 from allocator.backends.ethos_u.checks.equivalence import check_streams
@@ -7,10 +9,16 @@ from allocator.frontends.ethos_u import blocks, cycles, vela
 from allocator.frontends.ethos_u.accelerators import ACCELERATORS
 from allocator.frontends.ethos_u.commands import NotUnderstoodError, Operation, Upscale
 from allocator.frontends.ethos_u.stream import decode, encode
-from tests.backends.ethos_u.helpers import assert_runs_as_on_tflite_micro, kernels_of, stock, system_for
+from tests.backends.ethos_u.helpers import (
+    assert_runs_as_on_tflite_micro,
+    kernels_of,
+    rewritten,
+    stock,
+    system_for,
+)
 from tests.builders.npu_networks import LAYERS, NpuNet, branches_model, random_model, wide_model
 
-# Vela's own 16-bit LEAKY_RELU can be off by one, and TFLite Micro has no 16-bit bilinear resizing.
+# Vela's 16-bit LEAKY_RELU with two scales can be off by one, so it is left out.
 INT16_LAYERS = LAYERS.replace("table", "")
 RARE = (
     "transposed_conv padded_average tall_average excitation constant_sum extremes absolute softmax transpose"
@@ -36,12 +44,24 @@ def test_random_networks_run_bit_for_bit_and_pass_the_static_checks(name):
 
 
 @pytest.mark.parametrize(
-    ("type", "layers"), [("INT8", f"{RARE} bilinear half_pixel logistic every_other table"), ("INT16", RARE)]
+    ("type", "layers"),
+    [("INT8", f"{RARE} bilinear half_pixel logistic every_other table"), ("INT16", f"{RARE} leaky")],
 )
 def test_rarer_layers_run_bit_for_bit(type, layers):
     data = branches_model(*layers.split(), type=type)
     assert_runs_as_on_tflite_micro(stock(data), data)
     check_streams(stock(data), system_for().npu)
+
+
+def test_unsigned_inputs_and_outputs_run_bit_for_bit():
+    builder = NpuNet(0)
+    net, shape = builder.net, [1, 9, 7, 3]
+    x = net.op(
+        "QUANTIZE", [net.input(shape, "UINT8", zero=140)], [net.tensor(shape, "INT8", scale=0.02, zero=5)]
+    )
+    y = builder.conv(x, 3, taps=(3, 3))
+    data = net.build(net.op("QUANTIZE", [y], [net.tensor(shape, "UINT8", zero=131)]))
+    assert_runs_as_on_tflite_micro(stock(data), data)
 
 
 @pytest.mark.parametrize("name", ACCELERATORS)
@@ -103,13 +123,19 @@ def test_vela_itself_emits_the_forms_that_we_rely_on():
     assert any(each.operation.elementwise and each.maps["IFM"] == each.maps["OFM"] for each in in_place)
 
 
-def test_velas_python_core_emits_tiles_in_nhwc():
-    builder = NpuNet(0)
-    data = builder.net.build(builder.half_pixel(builder.net.input([1, 6, 5, 3], "INT8")))
-    compiled = stock(data, options=("--debug-force-legacy-core",))
-    tiled = [each.maps["IFM"] for each in kernels_of(compiled) if not each.maps["IFM"].bricks]
-    assert any(each.shape.height > each.left_height for each in tiled)
-    assert_runs_as_on_tflite_micro(compiled, data)
+def test_arms_api_addresses_a_wrapped_map_in_nhwc_as_we_do():
+    from ethosu.vela import api, register_command_stream_util
+
+    maps = [each.maps["IFM"] for each in kernels_of(rewritten(wide_model("table", "residual"))[0])]
+    wrapped = [each for each in maps if each.tiled and not each.bricks]
+    assert wrapped
+    for each in wrapped:
+        theirs = api.NpuFeatureMap()
+        theirs.layout, theirs.shape = api.NpuLayout.NHWC, api.NpuShape3D(*each.shape)
+        theirs.tiles = api.NpuTileBox(each.left_height, each.right_height, each.left_width, list(each.bases))
+        strides = api.NpuShape3D(each.row_stride, each.column_stride, each.brick_stride)
+        for at in product(range(each.shape.height), (0, each.shape.width - 1), (0, each.shape.depth - 1)):
+            assert register_command_stream_util.get_address(theirs, strides, *at) == each.addresses()[at]
 
 
 @pytest.mark.parametrize("word", [0x0001, 0x0013, 0x0132, 0x00030005])

@@ -11,8 +11,8 @@ from allocator.frontends.ethos_u.registers import REVERSED, signed
 
 Values: TypeAlias = NDArray[np.int64]
 
-_DOUBLE, _TRUNCATE, _NATURAL = range(3)
-"""The modes of rounding. The first is TensorFlow Lite's."""
+_DOUBLE, _NATURAL = 0, 2
+"""The modes of rounding that Vela uses: TensorFlow Lite's, and half up."""
 _SCALE_BYTES = 10
 _NO_MAXIMUM = -(2**40)
 _AS_INT8, _LAST_TABLE = 3, 23
@@ -40,7 +40,7 @@ def convolved(kernel: Kernel, source: Values, weights: NDArray[np.int16], scales
     places = 256 ** np.arange(5)
     totals = sums.astype(np.int64) + (records[:, :5] @ places + 2**39) % 2**40 - 2**39
     if kernel.scales_globally:
-        return _scaled_output(kernel, totals)
+        raise NotUnderstoodError("a convolution has one scale for all channels")
     return _scaled(totals, records[:, 5:9] @ places[:4], records[:, 9] & 63, _rounding(kernel, "OFM"))
 
 
@@ -185,9 +185,7 @@ def _scaled(values: Values, factor: Values | int, shift: Values | int, rounding:
     if int(np.abs(values).max()) * int(factors.max()) >= 2**62 or shifts.max() > 62:
         values, factors, shifts = (each.astype(object) for each in (values, factors, shifts))
     products, half = values * factors, (1 << shifts) >> 1
-    if rounding == _TRUNCATE:
-        result = np.sign(products) * (np.abs(products) >> shifts)
-    elif rounding == _NATURAL:
+    if rounding == _NATURAL:
         result = products + half >> shifts
     elif rounding == _DOUBLE:
         result = products + half + np.where(products < 0, -(2**30), 2**30) * (shifts > 31) >> shifts

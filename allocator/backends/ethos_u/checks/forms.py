@@ -38,8 +38,10 @@ def _alignment_fault(kernel: Kernel) -> str | None:
 
 def _is_aligned(each: FeatureMap) -> bool:
     bases = [each.bases[tile] for tile, _, _ in each.tiles()]
+    if (each.bricks or each.tiled) and any(base % _ALIGNMENT for base in bases):
+        return False
     if each.bricks:
-        return not any(value % _ALIGNMENT for value in (*bases, each.row_stride, each.brick_stride))
+        return each.row_stride % _ALIGNMENT == each.brick_stride % _ALIGNMENT == 0
     return not any(value % each.element for value in (*bases, each.row_stride, each.column_stride))
 
 
