@@ -12,7 +12,7 @@ from allocator.base.version import VERSION
 if TYPE_CHECKING:
     from allocator.analysis.compare import Row, compare
     from allocator.analysis.pareto import pareto
-    from allocator.api import check, load, load_plan, rewritten, save, solve
+    from allocator.api import check, load, load_plan, rewritten, save, solve, unroll
     from allocator.base.errors import (
         AllocatorError,
         AllocatorWarning,
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from allocator.problem.hardware import Path, Pool
     from allocator.problem.instance import Instance
     from allocator.problem.objective import Weights
+    from allocator.problem.pipeline import LoopBuffer, LoopCommand, LoopWait, Pipeline
     from allocator.problem.plan import (
         Buffer,
         Command,
@@ -59,6 +60,9 @@ __all__ = [
     "InputError",
     "Instance",
     "InvalidPlanError",
+    "LoopBuffer",
+    "LoopCommand",
+    "LoopWait",
     "MissingExtraError",
     "NpuModel",
     "Op",
@@ -67,6 +71,7 @@ __all__ = [
     "Overlap",
     "PartNode",
     "Path",
+    "Pipeline",
     "Plan",
     "Pool",
     "Rewrite",
@@ -92,12 +97,13 @@ __all__ = [
     "rewritten",
     "save",
     "solve",
+    "unroll",
 ]
 
 _MODULES = {
     "analysis.compare": "Row compare",
     "analysis.pareto": "pareto",
-    "api": "check load load_plan rewritten save solve",
+    "api": "check load load_plan rewritten save solve unroll",
     "base.errors": "AllocatorError AllocatorWarning InputError InvalidPlanError MissingExtraError",
     "formats.networkx": "from_networkx",
     "formats.targets": "Engine Target load_target",
@@ -106,6 +112,7 @@ _MODULES = {
     "problem.hardware": "Path Pool",
     "problem.instance": "Instance",
     "problem.objective": "Weights",
+    "problem.pipeline": "LoopBuffer LoopCommand LoopWait Pipeline",
     "problem.plan": (
         "Buffer Command CopyCommand Explanation InnerPlan NpuModel OpCommand Plan Rewrite Status "
         "TflmArena TflmLoop Traffic"
