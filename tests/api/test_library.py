@@ -32,7 +32,7 @@ def quickly(instance, **options):
 def test_the_public_names_are_these():
     """Removing one breaks released programs, and adding one is a promise."""
     names = """AllocatorError AllocatorWarning Buffer BufferNode Command CopyCommand Engine Explanation Gap
-    InputError Instance InvalidPlanError MissingExtraError Op OpCommand Operand Overlap
+    InputError Instance InvalidPlanError MissingExtraError NpuModel Op OpCommand Operand Overlap
     Pool Row Status Target Tensor TflmArena Traffic View Weights Window
     __version__ check compare from_networkx lifetime_graph
     load load_plan load_target pareto rewritten save solve"""

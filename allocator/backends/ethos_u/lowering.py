@@ -69,24 +69,19 @@ class _Lowering:
         }
         for action in task.actions if command.part is None else task.parts[command.part]:
             uses = {use: buffers[use.storage] for use in (*action.reads, *action.writes)}
-            if isinstance(action.command, Copy):
-                spans = {use.role: self._placed(use, use.map, at).spans()[0] for use, at in uses.items()}
-                yield Step(action.command._replace(**spans), action)
-            elif action.command:
-                kernel = replace(
-                    action.command, maps={**action.command.maps, **{u.role: u.map for u in uses}}
-                )
-                if kernel.weights:
-                    kernel = self._with_weights(kernel, task, accesses[weights_name(command.op)])
-                first, end = command.rows or (0, kernel.maps["OFM"].shape.height)
-                for rows in pairwise(_cuts(kernel, uses, first, end) if task.windows else (first, end)):
-                    stripe = stripe_of(kernel, *rows)
-                    maps = {
-                        use.role: self._placed(use, stripe.maps[use.role], at) for use, at in uses.items()
-                    }
-                    stripe = self._graph.blocks.fitted(replace(stripe, maps={**stripe.maps, **maps}))
-                    _, width, depth = stripe.maps["OFM"].shape
-                    yield Step(stripe, action, rows[0] * width * depth)
+            assert action.kernel
+            kernel = replace(
+                action.kernel, maps={**action.kernel.maps, **{use.role: use.map for use in uses}}
+            )
+            if kernel.weights:
+                kernel = self._with_weights(kernel, task, accesses[weights_name(command.op)])
+            height, width, depth = kernel.maps["OFM"].shape
+            first, end = command.rows or (0, height)
+            for rows in pairwise(_cuts(kernel, uses, first, end)):
+                stripe = stripe_of(kernel, *rows)
+                maps = {use.role: self._placed(use, stripe.maps[use.role], at) for use, at in uses.items()}
+                stripe = self._graph.blocks.fitted(replace(stripe, maps={**stripe.maps, **maps}))
+                yield Step(stripe, action, rows[0] * width * depth)
 
     def _region(self, buffer: Buffer) -> int:
         return self._graph.system.region_of(buffer.pool)
@@ -129,7 +124,7 @@ def _cuts(kernel: Kernel, uses: Mapping[Use, Buffer], first: int, end: int) -> l
     if kernel.upscale and first % 2:
         cuts.add(first + 1)
     for use, buffer in uses.items():
-        if buffer.ring and not _may_wrap(kernel, use):
+        if buffer.ring and buffer.ring < use.storage.rows and not _may_wrap(kernel, use):
             for row in range(first + 1, end):
                 read = (rows_needed(kernel, use.role, y, y + 1)[0] for y in (row - 1, row))
                 laps = {((first_row(use) or 0) + each * row_step(use)) // buffer.ring for each in read}

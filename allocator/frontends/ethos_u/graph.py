@@ -7,7 +7,7 @@ from itertools import groupby
 from math import ceil
 
 from allocator.frontends.ethos_u import cycles
-from allocator.frontends.ethos_u.commands import ARENA, CONSTANTS, Copy, Kernel
+from allocator.frontends.ethos_u.commands import ARENA, CONSTANTS, Kernel
 from allocator.frontends.ethos_u.compiled import Compiled
 from allocator.frontends.ethos_u.stripes import BlockChooser, stripe_of
 from allocator.frontends.ethos_u.system import System
@@ -61,10 +61,10 @@ class StreamGraph:
         return ops
 
     def _task_name(self, task: Task, number: int) -> str:
-        command = task.actions[0].command
-        if command is None:
+        kernel = task.actions[0].kernel
+        if kernel is None:
             return "" if task.position == BEFORE_ALL else self.compiled.operators[task.position].name
-        return f"{command.operation.name.lower() if isinstance(command, Kernel) else 'copy'}#{number}"
+        return f"{kernel.operation.name.lower()}#{number}"
 
     def _tensor(self, version: Version) -> Tensor:
         storage = version.storage
@@ -100,7 +100,7 @@ class StreamGraph:
                 inputs.setdefault(earlier, self._operand(earlier, [], timed))
                 overlaps.append(Overlap(self.names[version], self.names[earlier], required=True))
         overlaps = overlaps or [Overlap(outputs[0].tensor, self.names[v]) for v in _overwritable(task)]
-        costs = [sum(self._cycles(action, timed[action]) for action in part) for part in task.parts]
+        costs = [sum(self._cycles(timed[action]) for action in part) for part in task.parts]
         is_sliced = len(costs) > 1 and not overlaps
         weights = [self._weights(name, timed, is_sliced=is_sliced)] if task.constants else []
         return Op(
@@ -116,17 +116,15 @@ class StreamGraph:
 
     def _timed(self, action: Action) -> Kernel | None:
         """Its kernel at its fastest, with everything in SRAM."""
-        kernel, sram = action.command, self.system.sram
-        if not isinstance(kernel, Kernel):
+        kernel, sram = action.kernel, self.system.sram
+        if not kernel:
             return None
         maps = {use.role: replace(use.map, region=sram) for use in (*action.reads, *action.writes)}
         return self.blocks.fitted(_with_weights_in(replace(kernel, maps={**kernel.maps, **maps}), sram))
 
-    def _cycles(self, action: Action, kernel: Kernel | None) -> int:
+    def _cycles(self, kernel: Kernel | None) -> int:
         """The processor's ops are not timed."""
-        if kernel:
-            return cycles.kernel_cycles(kernel, kernel.block, self.system)
-        return cycles.copy_cycles(action.command, self.system) if isinstance(action.command, Copy) else 0
+        return cycles.kernel_cycles(kernel, kernel.block, self.system) if kernel else 0
 
     def _stripe_cycles(self, kernel: Kernel) -> int:
         """What a stripe of one row takes beyond its share: thin blocks, a stall, and its commands."""
@@ -146,7 +144,7 @@ class StreamGraph:
                 slow = self.blocks.fitted(replace(kernel, maps=maps))
                 traffic = cycles.kernel_cost(slow, slow.block, self.system).traffic[use.role]
                 moved += max(traffic, self._delay_as_bytes(kernel, slow, ARENA))
-            elif use.action.command:
+            elif use.action.kernel:
                 moved += use.map.shape.elements * use.map.element
         passes = _rounded(moved / version.storage.size)
         return Operand(self.names[version], pools=self._memories, passes=passes)
@@ -192,8 +190,8 @@ def _rounded(passes: float) -> Fraction:
 
 def _overwritable(task: Task) -> list[Version]:
     """The inputs that an elementwise kernel reads at the very addresses that it writes, as Vela allows."""
-    kernel = task.actions[0].command
-    if len(task.actions) > 1 or not (isinstance(kernel, Kernel) and kernel.operation.elementwise):
+    kernel = task.actions[0].kernel
+    if len(task.actions) > 1 or not (kernel and kernel.operation.elementwise):
         return []
     written = task.actions[0].writes[0]
     layout = written.storage.size, written.storage.rows

@@ -6,7 +6,8 @@ from fractions import Fraction
 
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Figures, Weights
-from allocator.problem.plan import Buffer, OpCommand, Plan, figure
+from allocator.problem.plan import Buffer, OpCommand, Plan
+from allocator.problem.plan_fields import figure
 from allocator.problem.workload import Op, Operand, Tensor
 
 _OP = "vela"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from allocator.frontends.ethos_u.accelerators import Shape, rounded_up
-from allocator.frontends.ethos_u.commands import BRICK, Axis, FeatureMap, Kernel, Operation
+from allocator.frontends.ethos_u.commands import BRICK, Axis, FeatureMap, Operation
 from allocator.frontends.ethos_u.tracing import Action, Storage
 
 _LARGEST_EXTENT = 2**16
@@ -41,8 +41,8 @@ def _is_contiguous(each: FeatureMap) -> bool:
 
 
 def _takes_any_shape(action: Action) -> bool:
-    kernel = action.command
-    if not isinstance(kernel, Kernel) or kernel.upscale:
+    kernel = action.kernel
+    if not kernel or kernel.upscale:
         return False
     copies = kernel.operation is Operation.AVERAGE_POOL and kernel.vertical == kernel.horizontal == Axis()
     if not (copies or kernel.operation.elementwise):
@@ -54,8 +54,8 @@ def _takes_any_shape(action: Action) -> bool:
 
 def _reshape(action: Action, like: Shape) -> None:
     """Only the height must agree. The deepest pixels that divide a row fill the blocks best."""
-    kernel = action.command
-    assert isinstance(kernel, Kernel)
+    kernel = action.kernel
+    assert kernel
     own, row = kernel.maps["OFM"].shape, like.width * like.depth
     depth = next(depth for depth in (own.depth, BRICK, like.depth) if row % depth == 0)
     shape = Shape(like.height, row // depth, depth)
@@ -78,6 +78,6 @@ def _reshape(action: Action, like: Shape) -> None:
     block = (
         kernel.block if depth == own.depth else kernel.block._replace(depth=rounded_up(min(depth, BRICK), 8))
     )
-    action.command = replace(kernel, block=block, maps={role: reshaped(m) for role, m in kernel.maps.items()})
+    action.kernel = replace(kernel, block=block, maps={role: reshaped(m) for role, m in kernel.maps.items()})
     for use in (*action.reads, *action.writes):
         use.map = reshaped(use.map)

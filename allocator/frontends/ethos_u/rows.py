@@ -27,8 +27,8 @@ def lay_out(storage: Storage) -> None:
 
 def can_split(action: Action) -> bool:
     """Whether some rows of its output can be made alone, with registers of a form that Vela emits."""
-    kernel = action.command
-    if not isinstance(kernel, Kernel) or any(each.tiled or each.is_reversed for each in kernel.maps.values()):
+    kernel = action.kernel
+    if not kernel or any(each.tiled or each.is_reversed for each in kernel.maps.values()):
         return False
     down, across = kernel.vertical, kernel.horizontal
     if kernel.upscale:
@@ -71,8 +71,8 @@ def window_over(reads: Sequence[Use]) -> Window | None:
     """The least window that covers these reads of one storage, by kernels that can be split."""
     strides, lows, highs = set[Fraction](), [0], [1]
     for use in reads:
-        kernel, start = use.action.command, first_row(use)
-        if not isinstance(kernel, Kernel) or start is None or is_broadcast(kernel, use.role):
+        kernel, start = use.action.kernel, first_row(use)
+        if not kernel or start is None or is_broadcast(kernel, use.role):
             return None
         step, (low, high) = row_step(use), kernel.vertical.needed(0, 1)
         # A window of several rows cannot be cut where a ring ends.
@@ -89,7 +89,7 @@ def window_over(reads: Sequence[Use]) -> Window | None:
 
 def _is_whole(storage: Storage) -> bool:
     """Whether it can never be a ring, since its writer is the caller or an op of the processor."""
-    return storage.uses[0].action.command is None
+    return storage.uses[0].action.kernel is None
 
 
 def _lies_in_rows(use: Use, size: int) -> bool:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from allocator.frontends.ethos_u import rows
-from allocator.frontends.ethos_u.commands import Kernel, Span
+from allocator.frontends.ethos_u.commands import Span
 from allocator.frontends.ethos_u.reshaping import align_rows
 from allocator.frontends.ethos_u.tracing import Action, Storage, Trace, Use
 from allocator.problem.workload import Window
@@ -54,8 +54,8 @@ class Task:
 
 
 def constants_of(action: Action) -> list[Span]:
-    kernel = action.command
-    if not isinstance(kernel, Kernel):
+    kernel = action.kernel
+    if not kernel:
         return []
     return sorted({span for span in (*kernel.scales, *kernel.weights) if span.size})
 
@@ -98,7 +98,7 @@ def _makes_rows(action: Action) -> bool:
 def _can_join(task: Task, action: Action, *, follows: bool) -> bool:
     """Nothing reads their storage in between, so the task can wait for the action, if its own inputs last."""
     last = task.actions[-1]
-    if action.position != last.position or action.command is None or last.command is None:
+    if action.position != last.position or action.kernel is None or last.kernel is None:
         return False
     sources = [{use.storage for use in each.reads} for each in (last, action)]
     if follows and sources[0] == sources[1]:

@@ -65,13 +65,13 @@ class Use:
 
 @dataclass(eq=False)
 class Action:
-    """A kernel, a copy of a feature map or, without a command, an op of the processor."""
+    """A kernel or, without one, an op of the processor."""
 
     position: int
     """Of its op, in the model."""
     index: int = 0
     """Of its command, in that op's stream."""
-    command: Kernel | Copy | None = None
+    kernel: Kernel | None = None
     table: Span | None = None
     """The constants that its look-up table is loaded from."""
     reads: list[Use] = field(default_factory=list)
@@ -107,6 +107,8 @@ class _Tracer:
         self._writers = {region: np.full(size, _UNWRITTEN, np.int32) for region, size in sizes.items()}
         """For each byte, the number of the use that wrote it last."""
         self._actions, self._uses, self._parents = list[Action](), list[Use](), list[int]()
+        self._loads: dict[int, Copy] = {}
+        """Vela's copies of constants, by the number of their write."""
         self._holders: dict[int, int] = {}
         """For each of the model's tensors, a use of its storage."""
 
@@ -136,6 +138,8 @@ class _Tracer:
         tables: list[Copy] = []
         previous: int | None = None
         for index, command in enumerate(self._compiled.streams[position].commands):
+            if isinstance(command, Copy) and command.source.region != CONSTANTS:
+                raise NotUnderstoodError("it copies a feature map with the DMA engine")
             if isinstance(command, Kernel):
                 if command.uses_own_function:
                     raise NotUnderstoodError("it uses the NPU's built-in tanh or sigmoid")
@@ -152,9 +156,10 @@ class _Tracer:
             elif isinstance(command, Copy) and command.destination.region == INTERNAL:
                 tables.append(command)
             elif isinstance(command, Copy):
-                self._actions.append(action := Action(position, index, command))
-                self._read(action, "source", FeatureMap.of_bytes(command.source))
-                self._write(action, "destination", FeatureMap.of_bytes(command.destination))
+                number = self._write(
+                    Action(position, index), "copy", FeatureMap.of_bytes(command.destination)
+                )
+                self._loads[number] = command
 
     def finished(self) -> Trace:
         groups: dict[int, Storage] = {}
@@ -169,12 +174,14 @@ class _Tracer:
             if (0, index) in self._compiled.offsets
         ):
             raise NotUnderstoodError("Vela has placed a tensor that nothing writes")
-        storages = [storage for storage in groups.values() if not _holds_only_weights(storage)]
+        for number in self._loads:
+            weights = groups.pop(self._root(number))
+            if len(weights.uses) > 1 or weights.tensors:
+                raise NotUnderstoodError("it copies a constant feature map with the DMA engine")
+        storages = list(groups.values())
         for storage in storages:
             self._set_origin(storage)
-        kept = set(storages)
-        actions = [each for each in self._actions if all(use.storage in kept for use in each.writes)]
-        return Trace(actions, storages)
+        return Trace(self._actions, storages)
 
     def _set_origin(self, storage: Storage) -> None:
         spans = [span for use in storage.uses for span in use.map.spans()]
@@ -193,11 +200,11 @@ class _Tracer:
             raise NotUnderstoodError("a command reaches outside its memory")
         return writers, each.addresses()[..., None] + np.arange(each.element)
 
-    def _sources(self, each: FeatureMap, *, padded: bool = False) -> list[int]:
-        """The uses that wrote the map's bytes. A copy is `padded`, and may take more than was written."""
+    def _sources(self, each: FeatureMap) -> list[int]:
+        """The uses that wrote the map's bytes."""
         writers, cells = self._cells(each)
         counts = np.bincount(writers[cells].ravel() - _UNWRITTEN)
-        if (counts[0] and not padded) or len(counts) == 1:
+        if counts[0]:
             raise NotUnderstoodError("a command reads bytes that nothing has written")
         return [int(number) for number in np.flatnonzero(counts[1:])]
 
@@ -209,7 +216,7 @@ class _Tracer:
 
     def _read(self, action: Action, role: str, each: FeatureMap) -> None:
         if each.region != CONSTANTS:
-            sources = self._sources(each, padded=isinstance(action.command, Copy))
+            sources = self._sources(each)
             self._join(self._add(Use(action, role, each, written=False)), sources)
 
     def _write(self, action: Action, role: str, each: FeatureMap) -> int:
@@ -233,8 +240,7 @@ class _Tracer:
         if span.region == CONSTANTS or not span.size:
             return span._replace(region=CONSTANTS)
         sources = self._sources(FeatureMap.of_bytes(span))
-        copy = self._uses[sources[0]].action.command
-        if len(sources) > 1 or not isinstance(copy, Copy) or copy.source.region != CONSTANTS:
+        if len(sources) > 1 or not (copy := self._loads.get(sources[0])):
             raise NotUnderstoodError("a kernel's weights are not constants")
         start = copy.source.start + span.start - copy.destination.start
         return Span(CONSTANTS, start, start + span.size)
@@ -257,10 +263,3 @@ def _table_source(table: Span | None, loads: list[Copy]) -> Span | None:
     if last is None or last.destination != table or last.source.region != CONSTANTS:
         raise NotUnderstoodError("a look-up table is not loaded whole from the constants")
     return last.source
-
-
-def _holds_only_weights(storage: Storage) -> bool:
-    """Whether constants are copied into it, and no feature map is read from it."""
-    copy = storage.uses[0].action.command
-    is_loaded = isinstance(copy, Copy) and copy.source.region == CONSTANTS
-    return is_loaded and len(storage.uses) == 1 and not storage.tensors

@@ -63,5 +63,6 @@ def compiled(model: bytes, configuration: Configuration, options: tuple[str, ...
         output = folder / "model_vela.tflite"
         if done.returncode or not output.exists():
             said = (done.stderr.strip() or done.stdout.strip()).decode(errors="replace").splitlines()
-            raise InputError(f"Vela cannot compile it: {said[-1][:300] if said else 'it crashed'}")
+            cause = said[-1][:300] if said else "it crashed"
+            raise InputError(f"Vela cannot compile it ({cause}); --estimate plans it without Vela")
         return output.read_bytes()

@@ -3,7 +3,6 @@
 import pytest
 
 from allocator.backends.ethos_u.checks.equivalence import check_equivalent
-from allocator.frontends.ethos_u import vela
 from allocator.frontends.ethos_u.accelerators import ACCELERATORS
 from allocator.frontends.ethos_u.commands import ARENA, CACHE, CONSTANTS, Copy, Operation
 from tests.backends.ethos_u.helpers import assert_runs_as_on_tflite_micro, kernels_of, rewritten, stock
@@ -54,17 +53,6 @@ def test_an_average_that_is_padded_only_vertically_keeps_its_padding():
     data = wide_model("tall_average")
     own = checked(data)
     assert all(k.vertical.is_padded for k in kernels_of(own) if k.operation is Operation.AVERAGE_POOL)
-    assert_runs_as_on_tflite_micro(own, data)
-
-
-def test_a_copy_of_a_feature_map_moves_with_its_tensors(monkeypatch):
-    """Vela's older core copies a reshaped output with the DMA engine."""
-    monkeypatch.setattr(vela, "WHOLE_LAYERS", ("--debug-force-legacy-core",))
-    builder = NpuNet(0)
-    x = builder.conv(builder.net.input([1, 12, 10, 3], "INT8"), 16, taps=(3, 3))
-    data = builder.net.build(x, builder.reshape(x))
-    own = checked(data)
-    assert any(isinstance(each, Copy) and each.source.region == ARENA for each in own.streams[0].commands)
     assert_runs_as_on_tflite_micro(own, data)
 
 
