@@ -3,7 +3,7 @@
 import sys
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,12 +46,21 @@ def run(instances: Mapping[str, Instance], options: Options, results: Results) -
         )
         table.rows.append([file.stem, *sizes, *(amount(cost or 0) for cost in costs)])
         fronts = {
-            "Ours": sorted({(each.sram, each.cycles or 0) for each in (least, *fast)}),
-            "Vela": sorted({(each.vela_sram, each.vela_cycles or 0) for each in (least, *fast)}),
+            "Ours": _front((each.sram, each.cycles or 0) for each in (least, *fast)),
+            "Vela": _front((each.vela_sram, each.vela_cycles or 0) for each in (least, *fast)),
         }
         results.pictures[f"npu-front-{file.stem}.svg"] = scatter.render(
             fronts, title=f"{file.stem} on an {TARGET}", x_label="Bytes of SRAM", y_label="Estimated cycles"
         )
+
+
+def _front(points: Iterable[scatter.Point]) -> list[scatter.Point]:
+    """The points that are faster than all smaller ones."""
+    front: list[scatter.Point] = []
+    for point in sorted(points):
+        if not front or point[1] < front[-1][1]:
+            front.append(point)
+    return front
 
 
 def _written(file: Path, options: Options, objective: ObjectiveName, capacity: int | None = None) -> NpuModel:

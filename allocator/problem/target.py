@@ -57,7 +57,7 @@ class Target:
     capacity_pool: Annotated[Name | None, "The pool that a capacity means when it names none."] = None
     constant_pool: Annotated[Name | None, "The home of an imported model's constants. Default: any."] = None
     io_pool: Annotated[Name | None, "The home of its inputs and outputs. Default: any."] = None
-    meta: Meta = field(default=None, hash=False, repr=False)
+    meta: Meta = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         validate(self)

@@ -15,7 +15,7 @@ from allocator.problem.hardware import Path as Route
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Weights
-from allocator.problem.plan import Plan, TflmArena, Traffic
+from allocator.problem.plan import NpuModel, Plan, TflmArena, Traffic
 from allocator.problem.workload import Gap, Op, Operand, Overlap, Tensor
 
 ROOT = Path(__file__).parents[2]
@@ -84,6 +84,9 @@ def test_the_plan_schema_knows_exactly_the_keys_that_are_written():
         bound_by="b",
         traffic=(Traffic("a", "b", 1, 8, 0),),
         tflm=TflmArena(arena=2, head=1, stock_arena=4, stock_head=3),
+        npu=NpuModel(
+            rewritten=True, sram=1, stream_bytes=1, vela_sram=2, vela_stream_bytes=1, cycles=1, vela_cycles=2
+        ),
     ).to_dict()
     validator("plan").validate(refusal)
     assert set().union(*objects_in(SCHEMAS["plan"]())) == keys_in([plan, refusal]) - set(plan["pools"]) | {

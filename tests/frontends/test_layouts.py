@@ -68,7 +68,7 @@ def output_of(data, x):
 def test_a_window_holds_every_row_that_changes_the_result(layer, type):
     net = Net()
     data = net.build(LAYERS[layer](net, net.input([1, 11, 3, 2], type)))
-    [op] = import_tflite(data, "m.tflite", target=U55, cascade=True).ops
+    [op] = import_tflite(data, "m.tflite", target=allocator.load_target("cortex-m7"), cascade=True).ops
     window, x = op.inputs[0].window, net.random.integers(-60, 0, (1, 11, 3, 2)).astype(type.lower())
     before, changes = output_of(data, x), 0
     for row in range(11):
@@ -89,7 +89,7 @@ def test_a_pad_is_folded_only_where_the_convolution_could_do_it(rows, taps, padd
     net = Net()
     x = padded(net, net.input([1, 9, 9, 2], "INT8"), rows, rows)
     data = net.build(net.conv(x, 4, taps=(taps, taps), stride=(2, 2), padding=padding))
-    instance = import_tflite(data, "m.tflite", target=U55, cascade=True)
+    instance = import_tflite(data, "m.tflite", target=U55, cascade=True, estimate=True)
     assert len(instance.ops) == 2 - folded
     if folded:
         assert (instance.ops[0].inputs[0].tensor, instance.ops[0].inputs[0].window.pad) == ("t0", rows[0])
@@ -98,7 +98,7 @@ def test_a_pad_is_folded_only_where_the_convolution_could_do_it(rows, taps, padd
 
 def test_a_model_that_does_not_fit_whole_is_told_of_cascades_and_then_fits(tmp_path):
     def solved(**options):
-        instance = allocator.load(tmp_path / "m.tflite", target=U55, **options)
+        instance = allocator.load(tmp_path / "m.tflite", target=U55, estimate=True, **options)
         pools = [replace(pool, capacity=12_000) if pool.name == "sram" else pool for pool in instance.pools]
         return allocator.solve(
             replace(instance, pools=pools), objective="fit", time_limit=3, reproducible=True
