@@ -121,8 +121,6 @@ class _Lowering:
 def _cuts(kernel: Kernel, uses: Mapping[Use, Buffer], first: int, end: int) -> list[int]:
     """The rows at which a stripe must be cut, with its ends, so that no map wraps where Vela's never do."""
     cuts = {first, end}
-    if kernel.upscale and first % 2:
-        cuts.add(first + 1)
     for use, buffer in uses.items():
         if buffer.ring and buffer.ring < use.storage.rows and not _may_wrap(kernel, use):
             for row in range(first + 1, end):
@@ -130,6 +128,8 @@ def _cuts(kernel: Kernel, uses: Mapping[Use, Buffer], first: int, end: int) -> l
                 laps = {((first_row(use) or 0) + each * row_step(use)) // buffer.ring for each in read}
                 if len(laps) > 1:
                     cuts.add(row)
+    if kernel.upscale:  # An odd row is the second copy of an input row, so it is made alone.
+        cuts |= {row + 1 for row in cuts if row % 2 and row < end}
     return sorted(cuts)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from allocator.frontends.ethos_u.accelerators import TABLE_SLOT_BYTES, Accelerator, Shape, divided_up
+from allocator.frontends.ethos_u.accelerators import TABLE_SLOT_BYTES, Accelerator, Shape
 
 CONSTANTS, ARENA, CACHE, INTERNAL = 0, 1, 2, 0x103
 """The regions that an address counts from. The cache is the dedicated SRAM, if there is one."""
@@ -95,11 +95,12 @@ class FeatureMap:
                 if height > upper:
                     yield side + 2, height - upper, columns
 
-    def spans(self) -> list[Span]:
-        """For each tile, from its lowest byte to its highest. A brick counts whole."""
+    def spans(self, *, padded: bool = True) -> list[Span]:
+        """For each tile, from its lowest byte to its highest. If `padded`, the last brick counts whole."""
         found, depth = [], self.shape.depth
         if self.bricks:
-            pixel = (divided_up(depth, BRICK) - 1) * self.brick_stride + BRICK * self.element
+            full, last = divmod(depth - 1, BRICK)
+            pixel = full * self.brick_stride + (BRICK if padded else last + 1) * self.element
         else:
             pixel = depth * self.element
         for tile, height, width in self.tiles():

@@ -22,6 +22,7 @@ def lay_out(storage: Storage) -> None:
         if use.map.shape.height > 1 and size > 0 and _lies_in_rows(use, size):
             storage.rows = divided_up(storage.size, size)
             storage.size = storage.rows * size
+            _align_rows(storage)
             return
 
 
@@ -104,6 +105,20 @@ def _lies_in_rows(use: Use, size: int) -> bool:
     return top.start % size + top.size <= size
 
 
+def _align_rows(storage: Storage) -> None:
+    """Pads the rows where a window may have to wrap, if every use goes by them."""
+    kernels = [use.action.kernel for use in storage.uses if not use.written]
+    if storage.tensors or not any(kernel and kernel.vertical.reach > 1 for kernel in kernels):
+        return
+    if any(first_row(use) is None for use in storage.uses):
+        return
+    size = rounded_up(storage.row_size, TILE_ALIGNMENT)
+    for use in storage.uses:
+        row, within = divmod(use.map.bases[0], storage.row_size)
+        use.map = replace(use.map, bases=(row * size + within, 0, 0, 0), row_stride=row_step(use) * size)
+    storage.size = storage.rows * size
+
+
 def _drop_padding(storage: Storage) -> None:
     """Changes NHCWB16 to NHWC where bricks pad the channels, if every use is a box of one array."""
     first = storage.uses[0].map
@@ -130,14 +145,13 @@ def _drop_padding(storage: Storage) -> None:
     height, width, depth = (max(at[axis] + use.map.shape[axis] for use, at in pairs) for axis in range(3))
     if depth % BRICK == 0 or divided_up(depth, BRICK) * brick_size > row_size:
         return
-    new_row_size = rounded_up(width * depth * element, TILE_ALIGNMENT)
-    storage.size = height * new_row_size
+    storage.size = height * width * depth * element
     for use, (row, column, channel) in pairs:
         use.map = replace(
             use.map,
             bricks=False,
-            bases=(row * new_row_size + (column * depth + channel) * element, 0, 0, 0),
-            row_stride=new_row_size,
+            bases=(((row * width + column) * depth + channel) * element, 0, 0, 0),
+            row_stride=width * depth * element,
             column_stride=depth * element,
             brick_stride=element,
         )

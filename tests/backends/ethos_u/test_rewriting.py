@@ -1,8 +1,12 @@
 """Our streams compute what the original model does, in less SRAM than Vela's."""
 
+from itertools import combinations, pairwise
+
 import pytest
 
+from allocator import Buffer
 from allocator.backends.ethos_u.checks.equivalence import check_equivalent
+from allocator.backends.ethos_u.lowering import _cuts
 from allocator.frontends.ethos_u.accelerators import ACCELERATORS
 from allocator.frontends.ethos_u.commands import ARENA, CACHE, CONSTANTS, Copy, Operation
 from tests.backends.ethos_u.helpers import assert_runs_as_on_tflite_micro, kernels_of, rewritten, stock
@@ -42,6 +46,28 @@ def test_a_cascade_runs_through_a_sum_that_vela_reshapes():
     assert theirs.maps["OFM"].shape.height != 48
     assert own.region_size(ARENA) < 48 * 48 * 4
     assert_runs_as_on_tflite_micro(own, data)
+
+
+def test_rows_of_an_odd_size_are_padded_so_that_they_can_wrap():
+    builder = NpuNet(0)
+    x = builder.conv(builder.net.input([1, 50, 63, 1], "INT8"), 3, taps=(3, 3))
+    x = builder.conv(builder.pool(builder.constant_sum(x)), 16, taps=(3, 3))
+    data = builder.net.build(builder.conv(x, 1, taps=(3, 3), stride=(2, 2)))
+    own = checked(data)
+    assert own.region_size(ARENA) < 50 * 63 * 3
+    assert_runs_as_on_tflite_micro(own, data)
+
+
+@pytest.mark.parametrize("ring", [3, 4, 5])
+def test_an_upscaling_stripe_from_an_odd_row_has_only_that_row(ring):
+    graph = rewritten(wide_model("concatenation", "resize", "split", "every_other"))[2]
+    action = next(a for task in graph.tasks.values() for a in task.actions if a.kernel.upscale)
+    uses = {action.writes[0]: Buffer("y", "y", "sram", 0, 0, ring=ring)}
+    for first, end in combinations(range(12), 2):
+        cuts = _cuts(action.kernel, uses, first, end)
+        assert (cuts[0], cuts[-1]) == (first, end)
+        for low, high in pairwise(cuts):
+            assert low // ring == (high - 1) // ring and (low % 2 == 0 or high == low + 1)
 
 
 def test_layers_that_cannot_be_striped_keep_their_rows():

@@ -18,7 +18,7 @@ from tests.backends.ethos_u.helpers import (
 )
 from tests.builders.npu_networks import LAYERS, NpuNet, branches_model, random_model, wide_model
 
-# Vela's 16-bit LEAKY_RELU with two scales can be off by one, so it is left out.
+# Vela makes MULs of a 16-bit LEAKY_RELU with two scales, and their rounded multipliers can be off by one.
 INT16_LAYERS = LAYERS.replace("table", "")
 RARE = (
     "transposed_conv padded_average tall_average excitation constant_sum extremes absolute softmax transpose"

@@ -52,11 +52,13 @@ def check_ordering(commands: Sequence[Command], npu: Accelerator) -> None:
 
 
 def _footprint(index: int, kernel: Kernel, npu: Accelerator) -> _Footprint:
-    reads = [*kernel.weights, *kernel.scales, *(span for each in kernel.inputs for span in each.spans())]
+    # As in Vela, the channels that pad a brick hold nothing, and need no wait.
+    reads = [span for each in kernel.inputs for span in each.spans(padded=False)]
+    reads += [*kernel.weights, *kernel.scales]
     if table := kernel.table(npu):
         reads.append(table)
     banks = Span(INTERNAL, 0, usable_banks(kernel, npu) * BANK_BYTES)
-    return _Footprint(index, reads, [*kernel.maps["OFM"].spans(), banks])
+    return _Footprint(index, reads, [*kernel.maps["OFM"].spans(padded=False), banks])
 
 
 def _check_apart(later: _Footprint, unfinished: Sequence[_Footprint]) -> None:
