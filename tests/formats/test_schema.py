@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from allocator import View, Window
+from allocator import InnerPlan, LoopBuffer, LoopCommand, LoopWait, Pipeline, Rewrite, TflmLoop, View, Window
 from allocator.formats.json_schema import SCHEMAS
 from allocator.formats.targets import Engine, Target
 from allocator.formats.targets.model_file import VARIANT_LISTS
@@ -87,13 +87,18 @@ def test_the_plan_schema_knows_exactly_the_keys_that_are_written():
         npu=NpuModel(
             rewritten=True, sram=1, stream_bytes=1, vela_sram=2, vela_stream_bytes=1, cycles=1, vela_cycles=2
         ),
+        rewrite=Rewrite(loops=(TflmLoop(("f",), 1),), inner=(InnerPlan("f", {}, ("g",)),)),
     ).to_dict()
-    validator("plan").validate(refusal)
-    assert set().union(*objects_in(SCHEMAS["plan"]())) == keys_in([plan, refusal]) - set(plan["pools"]) | {
-        "events",
-        "ring",
-        "rows",
-    }
+    command = LoopCommand(
+        op="f", runs="after", engine="e", cycles=1, initials=(None,), waits=(LoopWait(0, 1, (0,)),)
+    )
+    buffer = LoopBuffer(name="x", tensor="x", pool="p", size=1, offsets=(0,))
+    pipeline = Pipeline(buffers=(buffer,), commands=(command,), steady_bound=1)
+    loop = Plan(status="feasible", interval=1, pipeline=pipeline).to_dict()
+    for each in (refusal, loop):
+        validator("plan").validate(each)
+    written = keys_in([plan, refusal, loop]) - set(plan["pools"])
+    assert set().union(*objects_in(SCHEMAS["plan"]())) == written | {"ring"}
 
 
 @pytest.mark.parametrize(
