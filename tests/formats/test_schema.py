@@ -98,7 +98,7 @@ def test_the_plan_schema_knows_exactly_the_keys_that_are_written():
     for each in (refusal, loop):
         validator("plan").validate(each)
     written = keys_in([plan, refusal, loop]) - set(plan["pools"])
-    assert set().union(*objects_in(SCHEMAS["plan"]())) == written | {"ring"}
+    assert set().union(*objects_in(SCHEMAS["plan"]())) == written | {"ring", "sram"}
 
 
 @pytest.mark.parametrize(

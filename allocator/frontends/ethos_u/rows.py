@@ -58,6 +58,11 @@ def fills_rows(use: Use) -> bool:
     return first_row(use) == 0 and use.map.shape.height == use.storage.rows
 
 
+def makes_rows(action: Action) -> bool:
+    """Whether it can fill its storage stripe by stripe."""
+    return can_split(action) and fills_rows(action.writes[0])
+
+
 def is_broadcast(kernel: Kernel, role: str) -> bool:
     """Whether every row of the output reads the input's only row."""
     return role == "IFM2" and bool(kernel.settings["IFM2_BROADCAST"] & 1)
@@ -89,8 +94,8 @@ def window_over(reads: Sequence[Use]) -> Window | None:
 
 
 def _is_whole(storage: Storage) -> bool:
-    """Whether it can never be a ring, since its writer is the caller or an op of the processor."""
-    return storage.uses[0].action.kernel is None
+    """Whether it can never be a ring, since the runtime sees it or it is not written in stripes."""
+    return bool(storage.tensors) or not all(makes_rows(use.action) for use in storage.writes)
 
 
 def _lies_in_rows(use: Use, size: int) -> bool:
@@ -108,7 +113,7 @@ def _lies_in_rows(use: Use, size: int) -> bool:
 def _align_rows(storage: Storage) -> None:
     """Pads the rows where a window may have to wrap, if every use goes by them."""
     kernels = [use.action.kernel for use in storage.uses if not use.written]
-    if storage.tensors or not any(kernel and kernel.vertical.reach > 1 for kernel in kernels):
+    if _is_whole(storage) or not any(kernel and kernel.vertical.reach > 1 for kernel in kernels):
         return
     if any(first_row(use) is None for use in storage.uses):
         return

@@ -85,14 +85,10 @@ def tasks_of(trace: Trace) -> list[Task]:
     tasks = sorted(set(task_of.values()), key=lambda task: order[task.actions[-1]])
     rewritten = {version.storage for task in tasks for version in task.writes if version.number}
     for task in tasks:
-        if all(map(_makes_rows, task.actions)) and task.writes[0].storage not in rewritten:
+        if all(map(rows.makes_rows, task.actions)) and task.writes[0].storage not in rewritten:
             windows = {version: rows.window_over(uses) for version, uses in task.reads.items()}
             task.windows = {version: window for version, window in windows.items() if window}
     return tasks
-
-
-def _makes_rows(action: Action) -> bool:
-    return rows.can_split(action) and rows.fills_rows(action.writes[0])
 
 
 def _can_join(task: Task, action: Action, *, follows: bool) -> bool:
@@ -104,7 +100,7 @@ def _can_join(task: Task, action: Action, *, follows: bool) -> bool:
     if follows and sources[0] == sources[1]:
         return True
     reads = [use for each in task.actions for use in each.reads]
-    return all(map(_makes_rows, [*task.actions, action])) and all(map(_sees_last_write, reads))
+    return all(map(rows.makes_rows, [*task.actions, action])) and all(map(_sees_last_write, reads))
 
 
 def _sees_last_write(read: Use) -> bool:

@@ -48,6 +48,16 @@ def test_a_cascade_runs_through_a_sum_that_vela_reshapes():
     assert_runs_as_on_tflite_micro(own, data)
 
 
+def test_a_cascade_starts_after_a_transpose_with_rows_of_an_odd_size():
+    builder = NpuNet(0)
+    x, y = builder.net.input([1, 21, 21, 3], "INT8"), builder.net.tensor([1, 21, 21, 3], "INT8")
+    builder.net.op("TRANSPOSE", [x, builder.net.constant([0, 2, 1, 3])], [y], "Transpose")
+    data = builder.net.build(builder.conv(builder.conv(y, 32, taps=(3, 3)), 2, taps=(3, 3)))
+    own = checked(data)
+    assert own.region_size(ARENA) < 21 * 21 * 32
+    assert_runs_as_on_tflite_micro(own, data)
+
+
 def test_rows_of_an_odd_size_are_padded_so_that_they_can_wrap():
     builder = NpuNet(0)
     x = builder.conv(builder.net.input([1, 50, 63, 1], "INT8"), 3, taps=(3, 3))
