@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import allocator
+from allocator.api.loading import read_source
 from allocator.backends.ethos_u import planned
 from allocator.backends.ethos_u.checks.fault import StreamFaultError
 from allocator.cli import main
-from allocator.formats import c_array
 from allocator.frontends.ethos_u import vela
 from allocator.frontends.ethos_u.commands import ARENA
 from allocator.frontends.ethos_u.compiled import Compiled
@@ -70,7 +70,7 @@ def test_every_output_is_written_and_the_summary_says_what_was_checked(run):
     assert npu["sram"] == written().region_size(ARENA) < npu["vela_sram"] == stock(MODEL).region_size(ARENA)
     assert npu["rewritten"] and npu["stream_bytes"] == written().stream_bytes
     assert f"ARENA_SIZE {arena}u" in Path("out.h").read_text() and arena > npu["sram"]
-    assert c_array.parse(Path("out.cc").read_bytes(), is_header=False)[0] == written().data
+    assert read_source("out.cc").data == written().data
     run(f"check {FLAGS} plan.json")
 
 
