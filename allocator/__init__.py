@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         CopyCommand,
         Explanation,
         InnerPlan,
+        NpuModel,
         OpCommand,
         Plan,
         Rewrite,
@@ -63,6 +64,7 @@ __all__ = [
     "LoopCommand",
     "LoopWait",
     "MissingExtraError",
+    "NpuModel",
     "Op",
     "OpCommand",
     "Operand",
@@ -112,8 +114,8 @@ _MODULES = {
     "problem.objective": "Weights",
     "problem.pipeline": "LoopBuffer LoopCommand LoopWait Pipeline",
     "problem.plan": (
-        "Buffer Command CopyCommand Explanation InnerPlan OpCommand Plan Rewrite Status TflmArena TflmLoop "
-        "Traffic"
+        "Buffer Command CopyCommand Explanation InnerPlan NpuModel OpCommand Plan Rewrite Status "
+        "TflmArena TflmLoop Traffic"
     ),
     "problem.workload": "Gap Op Operand Overlap Tensor View Window",
 }

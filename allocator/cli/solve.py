@@ -25,6 +25,7 @@ examples:
   solve buffers.csv --capacity 1MiB --objective fit -o placed.csv
   solve model.tflite --kernels cmsis-nn-dsp --cascade -o small.cc
   solve model.tflite --target ethos-u55-128 --capacity 128K -o plan.h
+  solve model.tflite --target ethos-u55-128 --cascade --objective peak -o small.tflite
   solve --capacity=12 --input=in.csv --output=out.csv --timeout=60s --validate
 
 exit status: 0 a plan, 1 proved infeasible, 2 bad input or usage, 3 no plan found in time
@@ -110,7 +111,7 @@ def run(options: Namespace) -> Exit:
         plan = better_of(instance, plan, baseline[1], _objective(options))
     options.kept = instance, plan  # A process can then end without freeing them.
     result = finisher.result(plan)
-    if is_rewritable(instance):
+    if result.instance is not instance or is_rewritable(instance):
         baseline = _baseline(result.instance, options)
     return _finish(options, result, baseline, notes, warm_start)
 

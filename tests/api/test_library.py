@@ -33,7 +33,7 @@ def test_the_public_names_are_these():
     """Removing one breaks released programs, and adding one is a promise."""
     names = """AllocatorError AllocatorWarning Buffer BufferNode Command CopyCommand Engine Explanation Gap
     InnerPlan InputError Instance InvalidPlanError LoopBuffer LoopCommand LoopWait MissingExtraError
-    Op OpCommand Operand Overlap PartNode Path Pipeline Plan Pool Rewrite Row Status
+    NpuModel Op OpCommand Operand Overlap PartNode Path Pipeline Plan Pool Rewrite Row Status
     Target Tensor TflmArena TflmLoop Traffic View Weights Window
     __version__ check compare from_networkx lifetime_graph
     load load_plan load_target pareto rewritten save solve unroll"""

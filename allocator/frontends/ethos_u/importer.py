@@ -1,0 +1,73 @@
+"""Compiles a model with Vela, and reads the result as an instance whose plans an Ethos-U can run."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from allocator.base.errors import InputError
+from allocator.frontends.ethos_u import vela
+from allocator.frontends.ethos_u.commands import CONSTANTS, NotUnderstoodError
+from allocator.frontends.ethos_u.compiled import Compiled
+from allocator.frontends.ethos_u.graph import StreamGraph
+from allocator.frontends.ethos_u.opaque import as_one_op
+from allocator.frontends.ethos_u.system import System
+from allocator.frontends.tflite import hazards
+from allocator.frontends.tflite.loading import load_model
+from allocator.frontends.tflite.model import PLAN_NAME
+from allocator.problem.instance import Instance
+from allocator.problem.target import Target
+
+
+class Reading(NamedTuple):
+    """What was understood of a model: its graph, or else why there is none."""
+
+    system: System
+    compiled: Compiled
+    """The file that the graph is of. Without a graph, it is the smallest that Vela makes."""
+    graph: StreamGraph | None
+    obstacle: str = ""
+
+
+def read(data: bytes, system: System) -> Reading:
+    model = load_model(data)
+    if hazards.compiled_for_ethos_u(model):
+        raise InputError("Vela has compiled it already; give the original model")
+    if PLAN_NAME in model.metadata:
+        raise InputError("it has an offline plan, which Vela would wrongly keep; give the original model")
+    compiled = Compiled(vela.compiled(data, system.configuration, vela.WHOLE_LAYERS))
+    try:
+        return Reading(system, compiled, StreamGraph(compiled, system))
+    except NotUnderstoodError as error:
+        smallest = Compiled(vela.compiled(data, system.configuration, vela.SMALLEST))
+        return Reading(system, smallest, None, str(error))
+
+
+def instance_of(reading: Reading, target: Target) -> Instance:
+    """Of the target's paths it keeps the one for weights. Feature maps stay where they are written."""
+    system, graph = reading.system, reading.graph
+    ends = target.constant_pool, system.pools[system.sram].name
+    loads = [path for path in target.paths if (path.source, path.destination) == ends]
+    instance = Instance(
+        clock_hz=target.clock_hz,
+        pools=list(system.pools.values()),
+        paths=[replace(path, source=system.pools[CONSTANTS].name) for path in loads],
+        tensors=graph.tensors() if graph else [],
+        ops=graph.ops() if graph else [],
+        meta={"notes": _notes(reading)},
+    )
+    return instance if graph else as_one_op(instance, pool_sizes(reading.compiled, system), cycles=0)
+
+
+def pool_sizes(compiled: Compiled, system: System) -> dict[str, int]:
+    """What a file asks for of each pool that holds tensors."""
+    regions = [region for region in system.pools if region != CONSTANTS]
+    return {system.pools[region].name: compiled.region_size(region) for region in regions}
+
+
+def _notes(reading: Reading) -> list[str]:
+    if not reading.graph:
+        return [f"Nothing is planned, and a model that is written is Vela's own, because {reading.obstacle}."]
+    compiled = reading.compiled
+    notes = [f"The ops are those of Vela {vela.installed_version()}, and their cycles are estimates."]
+    if left := len(compiled.operators) - len(compiled.npu_ops):
+        notes.append(f"Vela leaves {left} of the model's ops to the processor. Their cycles are not counted.")
+    return notes
