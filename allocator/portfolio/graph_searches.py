@@ -169,10 +169,13 @@ def anneal(state: GraphState, budget: Budget, seconds: float = float("inf")) -> 
 
 
 def anneal_first(state: GraphState, budget: Budget) -> None:
-    """Anneals before CP-SAT starts: briefly if the whole model can be solved, and else at length."""
+    """Anneals before CP-SAT starts: briefly if the whole model can be solved, and else at length.
+
+    Building a large model holds the interpreter's lock, and so slows an annealer beside it several times.
+    """
     if state.suits_whole_model:
         anneal(state, budget.share(0.5), _HEAD_START_PER_BUFFER * state.buffers)
-    elif state.suits_cpsat(budget.share(0.3)):
+    elif state.suits_cpsat(budget):
         anneal(state, budget.share(0.7))
 
 
