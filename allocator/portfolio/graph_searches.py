@@ -158,12 +158,20 @@ def sweep_orders(state: GraphState, budget: Budget) -> None:
 
 
 def anneal(state: GraphState, budget: Budget, seconds: float = float("inf")) -> None:
-    """Runs an annealer for each worker, on from where it was. None starts a round after `seconds`."""
+    """Runs an annealer for each worker, on from where it was. None starts a round after `seconds`.
+
+    Where a list schedule is ahead, schedules of loads alone may not pack. Every other worker then anneals
+    that schedule at addresses, which is slower.
+    """
     count = min(budget.workers, _MOST_ANNEALERS)
     for index in range(len(state.annealers), count):
-        seed = budget.seed * 64 + index
+        seed, pattern = budget.seed * 64 + index, state.pattern
+        listed = [pattern] if pattern and index % 2 else []
+        starts = listed or _starts(state)
         state.annealers.append(
-            ScheduleAnnealing(state.encoding, _starts(state), state.incumbent, seed, pattern=state.pattern)
+            ScheduleAnnealing(
+                state.encoding, starts, state.incumbent, seed, pattern=pattern, at_addresses=bool(listed)
+            )
         )
     budget.side_by_side([partial(each.run, seconds=seconds) for each in state.annealers[:count]])
 

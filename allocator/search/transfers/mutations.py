@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from allocator.graph.records import Use, Value
-from allocator.search.transfers.encoding import EARLY, POOL, VIA, Encoding
+from allocator.search.transfers.encoding import EARLY, POLICY, POOL, VIA, Encoding
 from allocator.search.transfers.kernels.annealer import Mutations
 from allocator.search.transfers.kernels.steps import GENE_PER_BANK, GENES_PER_USE
 
@@ -14,8 +14,12 @@ Site: TypeAlias = tuple[int, Sequence[Sequence[int]]]
 """The first of some adjacent genes, and the sets of values that they can take."""
 
 
-def mutations(encoding: Encoding) -> Mutations:
+def mutations(encoding: Encoding, *, at_addresses: bool = False) -> Mutations:
     found, tasks = sites(encoding), len(encoding.tables.tasks)
+    if at_addresses:  # The list scheduler decides by its policy what is stored between uses.
+        found = [site for site in found if site[0] >= encoding.origins_at or site[0] % GENES_PER_USE != VIA]
+        for gene, (_, values) in enumerate(POLICY, encoding.policy_at):
+            found.append((gene, [[value] for value in values]))
     reorder_share = min(0.9, tasks / (tasks + 2 * len(found) + 1))
     return Mutations(found, reorder_share if encoding.tables.can_reorder else 0.0)
 

@@ -49,17 +49,20 @@ class ScheduleAnnealing:
         seed: int,
         *,
         pattern: Genome | None = None,
+        at_addresses: bool = False,
     ) -> None:
         self._encoding, self._incumbent, self._arrays = encoding, incumbent, encoding.flat.arrays
-        changes = mutations(encoding)
-        self._evaluator = Evaluator(encoding, incumbent, changes, seed, at_addresses=False)
+        changes = mutations(encoding, at_addresses=at_addresses)
+        self._method = f"{METHOD} at addresses" if at_addresses else METHOD
+        self._evaluator = Evaluator(encoding, incumbent, changes, seed, at_addresses=at_addresses)
         self._annealer, self._cost = self._evaluator.annealer, self._evaluator.cost
         contention = Seconds.CONTENTION_STEP if self._arrays.shared_pools else 0
-        self._step_seconds = SLOWDOWN * (Seconds.ANNEAL_STEP + contention)
+        step = Seconds.LIST_STEP if at_addresses else Seconds.ANNEAL_STEP
+        self._step_seconds = SLOWDOWN * (step + contention)
         self._choices = 1 + changes.sites + (self._arrays.ops if encoding.tables.can_reorder else 0)
         self._pattern = pattern
         """A regular schedule, from which to differ only where that pays."""
-        self._rounds = seed % 2
+        self._rounds = (seed + bool(pattern)) % 2  # The first worker starts cool if its start is good.
         self._adopted: Best | None = None
         self._packed: set[int] = set()
         self._best = min(starts, key=self._cost)
@@ -81,7 +84,7 @@ class ScheduleAnnealing:
     def _adopt_incumbent(self) -> None:
         """Goes on from another search's schedule, if that is better."""
         best = self._incumbent.best
-        if not best or best is self._adopted or best.method == METHOD:
+        if not best or best is self._adopted or best.method == self._method:
             return
         if isinstance(best.solution, Schedule):
             self._adopted = best
@@ -182,6 +185,9 @@ class ScheduleAnnealing:
         if key in self._packed:
             return
         self._packed.add(key)
+        if annealer.at_addresses:
+            self._evaluator.offer_at_addresses(genome, budget, self._method)
+            return
         self._cost(genome)
         used = list(annealer.timer.memory.used)
         for slack in _Parameters.SLACK_SHARES:
