@@ -17,7 +17,7 @@ def run_in_threads(
     """Runs each task in a thread, and raises the first error.
 
     After an error, Ctrl-C or `should_stop`, it calls `stop` until the tasks have ended, however long
-    that takes: native code that outlives its caller aborts the process.
+    that takes: native code that outlives its caller aborts the process. Ctrl-C may interrupt `stop`.
     """
     # Only C's own locks and queues are used, since Ctrl-C can leave Python's half updated.
     ended: SimpleQueue[None] = SimpleQueue()

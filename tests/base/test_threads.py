@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from queue import SimpleQueue
 
 import pytest
 from ortools.sat.python import cp_model
@@ -33,18 +34,19 @@ def test_an_error_stops_the_other_tasks_and_is_raised_once_they_have_ended():
 
 
 def test_repeated_ctrl_c_does_not_abandon_a_task():
-    before, stopped, ended = threading.enumerate(), threading.Event(), []
+    # An Event would not do, since Ctrl-C within its `set` can leave it locked.
+    before, stopped, ended = threading.enumerate(), SimpleQueue(), []
 
     def slow():
         interrupt()
-        stopped.wait()
+        stopped.get()
         for _ in range(3):
             interrupt()
             time.sleep(0.05)
         ended.append(True)
 
     with pytest.raises(KeyboardInterrupt):
-        run_in_threads([slow], stopped.set)
+        run_in_threads([slow], lambda: stopped.put(None))
     assert ended
     assert threading.enumerate() == before
 
