@@ -265,6 +265,11 @@ def unroll(loop: Instance, plan: Plan, trips: int | None = None) -> tuple[Instan
         raise InputError("the instance is not a loop: it has no 'trips'")
     count = checked("trips", fields.optional(fields.whole(1, MOST_TRIPS)), trips) or loop.trips
     check(loop, plan)
+    most = plan.pipeline and plan.pipeline.most_trips(loop.tensor_named, loop.pool_named, loop.trips)
+    if most and count > most:
+        raise InputError(
+            f"the plan is for at most {most:,} trips, since a row is pinned or lies in a pool with a capacity"
+        )
     instance, result = unrolled(loop, plan, count)
     checker.check(instance, result)
     return instance, result

@@ -77,10 +77,12 @@ def _polish(state: LoopState, budget: Budget) -> None:
         polishing.polish(state.judge, own, start)
 
 
+def _run_baseline(name: str, state: LoopState, budget: Budget) -> None:
+    search.run_baseline(name, state.judge, budget)
+
+
 def _baseline(name: str) -> Method[LoopState]:
-    return Method(
-        name, lambda state, budget: search.run_baseline(name, state.judge, budget), LOOPS, grace=ALWAYS
-    )
+    return Method(name, partial(_run_baseline, name), LOOPS, grace=ALWAYS)
 
 
 _BOUNDS = Method(bounds.METHOD, _prove_bounds, LOOPS, grace=ALWAYS)
@@ -92,7 +94,7 @@ _CPSAT: Sequence[Row[LoopState]] = (
 AUTO: Sequence[Row[LoopState]] = (
     _baseline(NO_PIPELINING),
     _BOUNDS,
-    _baseline(PING_PONG),
+    Method(PING_PONG, partial(_run_baseline, PING_PONG), LOOPS),
     Method(search.METHOD, lambda state, budget: search.pipeline(state.judge, budget), LOOPS, share=0.5),
     Method(polishing.METHOD, _polish, LOOPS, _suits_cpsat, 0.05),
     *_CPSAT,

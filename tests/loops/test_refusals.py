@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import pytest
 
+import allocator
 from allocator import InputError
 from allocator.formats.json.json_instance import from_document
 
@@ -73,3 +74,48 @@ def test_a_fault_is_named(path, fields, words):
     part.update(fields)
     with pytest.raises(InputError, match=words):
         from_document(document)
+
+
+def streaming(y_at=None, room=None, earlier=()):
+    """`y = f(x)`, and of `x` at these distances, with rows in global memory."""
+    reads = [{"distance": distance, "initial": "zero"} for distance in earlier]
+    return from_document(
+        {
+            "trips": 8,
+            "pools": [{"name": "gm", "weight": 0}, {"name": "ub", "capacity": room}],
+            "paths": [
+                {"from": a, "to": b, "engine": a, "bandwidth": 4} for a, b in [("gm", "ub"), ("ub", "gm")]
+            ],
+            "tensors": [
+                {"name": "x", "size": 16, "home": "gm", "per_trip": True, "offset": y_at and 0},
+                {"name": "y", "size": 16, "home": "gm", "offset": y_at},
+                *[{"name": "zero", "size": 16, "home": "gm"}] * bool(earlier),
+            ],
+            "ops": [
+                {
+                    "name": "f",
+                    "inputs": [{"tensor": "x", "pools": ["ub"], **read} for read in [{}, *reads]],
+                    "outputs": [{"tensor": "y", "pools": ["ub"]}],
+                }
+            ],
+        }
+    )
+
+
+def test_pinned_rows_that_meet_are_named():
+    plan = allocator.solve(streaming(y_at=64), time_limit=0.1)
+    assert plan.status == "infeasible" and "'x' (bytes 0 to 128) and 'y' (bytes 64 to 192)" in plan.reason
+
+
+def test_pinned_rows_are_not_unrolled_for_more_trips():
+    loop = streaming(y_at=128)
+    with pytest.raises(InputError, match="at most 8 trips"):
+        allocator.unroll(loop, allocator.solve(loop, time_limit=0.1), 9)
+
+
+@pytest.mark.parametrize("earlier", [(1, 2), (2,), (1, 3)])
+def test_an_initial_needs_no_room_of_its_own_at_any_distance(earlier):
+    loop = streaming(room=16 * (max(earlier) + 2), earlier=earlier)
+    plan = allocator.solve(loop, time_limit=0.1)
+    for trips in (1, 2, 3, 9):
+        assert allocator.unroll(loop, plan, trips)[1].pools["ub"] <= 16 * (max(earlier) + 2)

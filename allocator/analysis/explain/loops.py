@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from fractions import Fraction
+from itertools import combinations
 
 from allocator import portfolio
 from allocator.analysis.explain.needs import unmet_needs
@@ -76,6 +77,9 @@ def why_no_pipeline(loop: Instance, plan: Plan, options: SolveOptions) -> Explan
     if obstacle := stranded_tensor(short, tables):
         text = f"{obstacle.text} It is proved that there is no plan. More memory would not help."
         return replace(obstacle, text=text, proved=True)
+    if collision := _colliding_rows(loop):
+        text = f"{collision} It is proved that no pipeline in space {plan.space} fits."
+        return Explanation(text=text, proved=True)
     needs = unmet_needs(short, tables)
     proved = plan.status == "infeasible" or bool(needs)
     sentences = [f"The body cannot fit. {need.explanation.text}" for need in needs[:1]]
@@ -105,6 +109,22 @@ def why_no_pipeline(loop: Instance, plan: Plan, options: SolveOptions) -> Explan
             "needs, in a buffer that is not the caller's, and an accumulator needs an initial of its own."
         )
     return replace(explanation, text=" ".join(sentences), proved=proved)
+
+
+def _colliding_rows(loop: Instance) -> str | None:
+    """Names two pinned rows that meet. A row has its bytes throughout."""
+    rows = [
+        (tensor, tensor.offset, tensor.offset + tensor.size * (loop.trips or 1))
+        for tensor in loop.tensors
+        if tensor.offset is not None and tensor.size and tensor.name in loop.varying
+    ]
+    for (one, start, end), (other, its_start, its_end) in combinations(rows, 2):
+        if one.home and one.home == other.home and start < its_end and its_start < end:
+            return (
+                f"The pinned rows of {one.name!r} (bytes {start:,} to {end:,}) and {other.name!r} "
+                f"(bytes {its_start:,} to {its_end:,}) overlap in {one.home!r}."
+            )
+    return None
 
 
 def _with_more_room(loop: Instance, options: SolveOptions) -> Plan:

@@ -249,7 +249,10 @@ class Body:
             serves_one = all(other is slot for _, other, its in operands if its is initial)
             chain = chain_of.get(slot)
             if chain and not chain.initials and serves_one and self._may_be_overwritten(initial, is_required):
-                chain.initials[slot] = initial
+                # Working in place would overwrite an initial that a later trip has yet to read.
+                is_read_once = all(trips == 1 for _, trips in initial.first_readers)
+                if is_read_once or (len(chain.shifts) == 1 and not chain.is_cycle):
+                    chain.initials[slot] = initial
             if is_required and not (chain and chain.initials.get(slot) is initial):
                 raise NoPipelineError
 
@@ -258,8 +261,7 @@ class Body:
         is_callers = value.at_start and is_free(self.tables.pools[initial.pool]) and not is_required
         if initial.is_home and (value.kept or value.pin is not None or is_callers):
             return False
-        only_before = all(self.steps[reader].phase == BEFORE for reader, _ in initial.readers)
-        return only_before and all(trips == 1 for _, trips in initial.first_readers)
+        return all(self.steps[reader].phase == BEFORE for reader, _ in initial.readers)
 
     def loads(self) -> list[int]:
         """The cycles for which each engine is busy in one trip."""

@@ -143,6 +143,8 @@ def run_baseline(name: str, judge: Judge, budget: Budget) -> None:
         return
     chains = timetable.body.chains
     for pool in range(len(tables.pools)):
+        if budget.deadline.expired and judge.incumbent.best:
+            return
         doubled = {at: 2 for at, chain in enumerate(chains) if next(iter(chain.shifts)).pool == pool}
         wider = replace(timetable, counts={**timetable.counts, **doubled})
         with suppress(NoPipelineError):
