@@ -1,4 +1,4 @@
-"""The transform that changes the model itself: TFLite Micro's loops, and the plans of its subgraphs.
+"""The transforms that change the model itself: TFLite Micro's loops and subgraphs, or Vela's lowering.
 
 Such a plan is for another instance than the one that was given. It records the choice, from which
 `rewritten` makes that instance again with no search.
@@ -6,13 +6,14 @@ Such a plan is for another instance than the one that was given. It records the 
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from allocator.base.errors import InvalidPlanError
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Objective
-from allocator.problem.plan import Plan, Rewrite
+from allocator.problem.plan import Explanation, Plan
 from allocator.problem.plan_fields import Figure, figure
 
 
@@ -37,6 +38,8 @@ def is_rewritable(instance: Instance) -> bool:
 
 def restate(instance: Instance, options: SolveOptions) -> Restated:
     """Chooses a rewrite within the time limit. As with any cascades, a baseline does without."""
+    if isinstance(instance.meta, Mapping) and "ethos_u" in instance.meta:
+        return _for_an_npu(instance, options)
     if not is_rewritable(instance):
         return Restated(instance, options)
     from allocator.backends.tflm.solving import Chosen, chosen
@@ -49,14 +52,48 @@ def restate(instance: Instance, options: SolveOptions) -> Restated:
         rewrite = choice.rewrite
         if rewrite and deadline.remaining < choice.needs:
             rewrite = replace(rewrite, finished=False)
-        return _for_any_rewrite(plan, rewrite, bound)
+        return replace(_without_proofs(plan, bound, _why_no_loops_fit), rewrite=rewrite)
 
-    left = replace(choice.options, time_limit=deadline.remaining)
-    if on_improvement := options.on_improvement:
-        left = replace(left, on_improvement=lambda plan: on_improvement(expand(plan)))
-    if on_progress := options.on_progress:
-        left = replace(left, on_progress=lambda objective, proved: on_progress(objective, min(proved, bound)))
-    return Restated(choice.instance, left, expand)
+    return _restated(choice.instance, replace(choice.options, time_limit=deadline.remaining), expand, bound)
+
+
+def _for_an_npu(instance: Instance, options: SolveOptions) -> Restated:
+    """A compiled model's instance is one of Vela's lowerings, so its proofs do not cover every file."""
+    from allocator.backends.ethos_u.routing import is_compiled
+    from allocator.frontends.tflite.model import ARENA_ALIGNMENT, aligned
+
+    if not is_compiled(instance):
+        return Restated(instance, options)
+
+    def why_none_fits(explanation: Explanation | None) -> str:
+        reason = "No plan of ours fits, which is no proof that no model does."
+        if explanation and explanation.smallest_capacity:
+            size = aligned(explanation.smallest_capacity)
+            reason += f" The smallest that was found needs {size:,} bytes of {explanation.pool}."
+        return reason
+
+    # A file asks for whole multiples of the arena's alignment.
+    pools = [
+        replace(pool, capacity=pool.capacity - pool.capacity % ARENA_ALIGNMENT)
+        if pool.capacity and pool.kind == "scratch"
+        else pool
+        for pool in instance.pools
+    ]
+    bound = _bound(instance, options)
+    expand = partial(_without_proofs, bound=bound, why_none_fits=why_none_fits)
+    return _restated(replace(instance, pools=pools), options, expand, bound)
+
+
+def _restated(
+    instance: Instance, options: SolveOptions, expand: Callable[[Plan], Plan], bound: Figure
+) -> Restated:
+    """Has the callbacks, too, see only what holds for the instance that was given."""
+    on_improvement, on_progress = options.on_improvement, options.on_progress
+    if on_improvement:
+        options = replace(options, on_improvement=lambda plan: on_improvement(expand(plan)))
+    if on_progress:
+        options = replace(options, on_progress=lambda found, proved: on_progress(found, min(proved, bound)))
+    return Restated(instance, options, expand)
 
 
 def _bound(instance: Instance, options: SolveOptions) -> Figure:
@@ -66,19 +103,24 @@ def _bound(instance: Instance, options: SolveOptions) -> Figure:
     return figure(Objective.of(instance.objective, options.objective).weights.peak * peak)
 
 
-def _for_any_rewrite(plan: Plan, rewrite: Rewrite | None, bound: Figure) -> Plan:
-    """The plan with its choice, and without the proofs that hold for that choice alone."""
+def _without_proofs(plan: Plan, bound: Figure, why_none_fits: Callable[[Explanation | None], str]) -> Plan:
+    """The plan without the proofs that hold for one form of the model alone."""
     if plan.bound is None or plan.bound > bound:
         plan = replace(plan, bound=bound, bound_by="the size of the inputs")
     if plan.found:
-        return replace(plan, status="feasible", rewrite=rewrite)
+        return replace(plan, status="feasible")
     reason, explanation = plan.reason, plan.explanation
-    if plan.status == "infeasible":
-        reason = "No plan fits with the loops and plans of subgraphs that were tried."
-        if explanation and explanation.smallest_capacity:
-            reason += f" With the best of them the head needs {explanation.smallest_capacity:,} bytes."
+    if plan.status == "infeasible" or (explanation and explanation.proved):
+        reason = why_none_fits(explanation)
         explanation = explanation and replace(explanation, text=reason, proved=False)
-    return replace(plan, status="unknown", reason=reason, explanation=explanation, rewrite=rewrite)
+    return replace(plan, status="unknown", reason=reason, explanation=explanation)
+
+
+def _why_no_loops_fit(explanation: Explanation | None) -> str:
+    reason = "No plan fits with the loops and plans of subgraphs that were tried."
+    if explanation and explanation.smallest_capacity:
+        reason += f" With the best of them the head needs {explanation.smallest_capacity:,} bytes."
+    return reason
 
 
 def rewritten(instance: Instance, plan: Plan) -> Instance:
@@ -88,7 +130,7 @@ def rewritten(instance: Instance, plan: Plan) -> Instance:
         from allocator.frontends.ethos_u.opaque import as_one_op
 
         if routing.is_velas_own(plan) and routing.is_compiled(instance):
-            return as_one_op(instance, plan.pools, plan.npu.cycles or 0)
+            return as_one_op(instance, plan.pools, plan.npu.cycles or 0, routing.digest_of(instance))
     if not is_rewritable(instance):
         if plan.rewrite and plan.rewrite.loops is not None and _record(instance).get("loops") is None:
             raise InvalidPlanError(["it has loops, so it is for a .tflite model with --cascade"])

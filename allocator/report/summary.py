@@ -28,7 +28,7 @@ def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str]
         facts += [*_time_and_traffic(instance, plan), *_stripes_and_views(instance, plan)]
         if instance.events:
             facts.append(("Events", _events(instance, plan)))
-    if plan.npu:
+    if plan.npu and plan.found:
         facts += _npu_model(plan.npu)
     if plan.tflm:
         facts += _arena(plan.tflm, for_npu=plan.npu is not None)

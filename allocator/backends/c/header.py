@@ -10,6 +10,7 @@ from allocator.backends.c.macros import Macros, numbered
 from allocator.base.errors import InputError
 from allocator.formats.c_text import comment, prefix_from
 from allocator.formats.notes import notes_of
+from allocator.frontends.tflite.model import aligned
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, CopyCommand, Plan
 from allocator.program.lowered import Access, Program
@@ -139,7 +140,8 @@ class _Header:
 
     def _pools(self) -> list[str]:
         pools = self._instance.pools
-        sizes = [f"{self._plan.pools.get(pool.name, 0)}u" for pool in pools]
+        needed = [self._plan.pools.get(pool.name, 0) for pool in pools]
+        sizes = [f"{aligned(size) if self._plan.npu else size}u" for size in needed]  # As its model asks.
         alignments = [self._alignments[pool.name] for pool in pools]
         rows = [
             f"{{{size}, {alignment}u, {pool.base % alignment}u, {int(pool.kind == 'constant')}}}"

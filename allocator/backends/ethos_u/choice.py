@@ -4,9 +4,9 @@ from functools import cached_property
 
 from allocator.backends.tflm.arena import Arenas
 from allocator.frontends.ethos_u import vela
-from allocator.frontends.ethos_u.commands import CACHE, NotUnderstoodError
+from allocator.frontends.ethos_u.commands import CACHE
 from allocator.frontends.ethos_u.compiled import Compiled
-from allocator.frontends.ethos_u.cycles import stream_cycles
+from allocator.frontends.ethos_u.importer import npu_cycles, smallest_of_vela
 from allocator.frontends.ethos_u.system import System
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.problem.objective import Weights
@@ -24,19 +24,15 @@ class Candidate:
     @cached_property
     def cycles(self) -> int | None:
         """Of the NPU alone. `None` if a stream cannot be decoded."""
-        try:
-            return sum(stream_cycles(stream, self._system) for stream in self.compiled.streams.values())
-        except NotUnderstoodError:
-            return None
+        return npu_cycles(self.compiled, self._system)
 
     def excess(self) -> str | None:
         """Names a limit that it exceeds, if it exceeds any."""
-        for region, pool in self._system.pools.items():
-            is_limited = pool.kind == "scratch" and pool.capacity is not None
-            if is_limited and (size := self.compiled.region_size(region)) > (pool.capacity or 0):
-                return f"{size:,} bytes of {pool.name}, more than {pool.capacity:,}"
         if self._options.arena_size is not None and self.arena > self._options.arena_size:
             return f"an arena of {self.arena:,} bytes, more than {self._options.arena_size:,}"
+        for region, pool in self._system.pools.items():
+            if pool.capacity is not None and (size := self.compiled.region_size(region)) > pool.capacity:
+                return f"{size:,} bytes of {pool.name}, more than {pool.capacity:,}"
         return None
 
     def rank(self, weights: Weights) -> tuple[bool, float, int, int, int]:
@@ -54,7 +50,7 @@ def best_of_vela(data: bytes, system: System, options: RuntimeOptions, weights: 
 
     capacity = system.pools[system.sram].capacity
     limited = () if capacity is None else ("--arena-cache-size", str(capacity))
-    smallest = candidate(*vela.SMALLEST, *(limited if CACHE in system.pools else ()))
+    smallest = Candidate(smallest_of_vela(data, system), system, options)
     if options.arena_size is not None and CACHE not in system.pools:
         room = max(0, options.arena_size - (smallest.arena - smallest.sram))
         limited = ("--arena-cache-size", str(room if capacity is None else min(room, capacity)))

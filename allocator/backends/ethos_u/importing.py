@@ -9,7 +9,7 @@ from allocator.backends.ethos_u.choice import Candidate
 from allocator.backends.ethos_u.routing import RECORD
 from allocator.base.errors import InputError
 from allocator.formats.files import error_context
-from allocator.frontends.ethos_u.commands import ARENA
+from allocator.frontends.ethos_u.commands import ARENA, CONSTANTS
 from allocator.frontends.ethos_u.importer import instance_of, read
 from allocator.frontends.ethos_u.system import Configuration, System, system_of
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT
@@ -66,6 +66,11 @@ def record_of(instance: Instance) -> Record:
 def _within_arena(instance: Instance, stock: Candidate, system: System, arena_size: int) -> Instance:
     """Limits the tensors to what the runtime's own data and the kernels' scratch leave of the arena."""
     room = arena_size - (stock.arena - stock.compiled.region_size(ARENA))
-    room, pool = max(0, room - room % ARENA_ALIGNMENT), system.pools[ARENA]
-    limited = replace(pool, capacity=room if pool.capacity is None else min(room, pool.capacity))
-    return replace(instance, pools=[limited if each == pool else each for each in instance.pools])
+    room = max(0, room - room % ARENA_ALIGNMENT)
+    # The runtime reserves bytes of the arena for a dedicated SRAM's tensor too.
+    limited = {
+        pool.name: replace(pool, capacity=room if pool.capacity is None else min(room, pool.capacity))
+        for region, pool in system.pools.items()
+        if region != CONSTANTS
+    }
+    return replace(instance, pools=[limited.get(pool.name, pool) for pool in instance.pools])

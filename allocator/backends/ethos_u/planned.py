@@ -9,7 +9,7 @@ from allocator.backends.ethos_u.checks.equivalence import check_equivalent
 from allocator.backends.ethos_u.checks.fault import StreamFaultError
 from allocator.backends.ethos_u.choice import Candidate, best_of_vela
 from allocator.backends.ethos_u.importing import record_of
-from allocator.backends.ethos_u.routing import is_velas_own
+from allocator.backends.ethos_u.routing import digest_of, is_velas_own
 from allocator.backends.tflm import notes
 from allocator.backends.tflm.planned import PlannedModel
 from allocator.base.errors import InputError
@@ -48,8 +48,10 @@ class NpuWriter:
         with error_context(self._file):
             stock = best_of_vela(self._data, self._system, self._options, plan.weights)
             chosen, said, warnings = stock, list[str](), list[str]()
-            if not plan.found and stock.excess():
-                return PlannedModel(plan)
+            if not plan.found and (excess := stock.excess()):
+                reason = f"{plan.reason} Vela's smallest model needs {excess}."
+                explanation = plan.explanation and replace(plan.explanation, text=reason)
+                return PlannedModel(replace(plan, reason=reason, explanation=explanation))
             if not plan.found:
                 said = [f"No plan of ours fits, but Vela's does. {_UNCHANGED}"]
             elif self._graph and not is_velas_own(plan):
@@ -64,7 +66,8 @@ class NpuWriter:
             plan = Plan(status="unknown", space=plan.space, weights=plan.weights, reason=reason)
             return PlannedModel(replace(plan, **figures), warnings=tuple(warnings))
         if chosen is stock:
-            whole = as_one_op(instance, pool_sizes(stock.compiled, self._system), stock.cycles or 0)
+            sizes = pool_sizes(stock.compiled, self._system)
+            whole = as_one_op(instance, sizes, stock.cycles or 0, digest_of(instance))
             plan = replace(only_plan(whole, plan.weights), seconds=plan.seconds)
             check(whole, plan)
         said += notes.of_estimate(self._options)

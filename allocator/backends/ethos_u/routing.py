@@ -39,7 +39,12 @@ def with_refusal(instance: Instance, refusal: Exception, *, cascade: bool) -> In
 
 def is_compiled(instance: Instance) -> bool:
     """Whether the instance was read from Vela's streams."""
-    return "sha256" in _record(instance)
+    return bool(digest_of(instance))
+
+
+def digest_of(instance: Instance) -> str:
+    """The digest of the model from which a compiled instance was read."""
+    return str(_record(instance).get("sha256", ""))
 
 
 def is_velas_own(plan: Plan) -> bool:

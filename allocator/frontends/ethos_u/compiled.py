@@ -3,7 +3,7 @@
 import struct
 from functools import cached_property
 
-from allocator.frontends.ethos_u.commands import ARENA, CACHE, NotUnderstoodError, Span
+from allocator.frontends.ethos_u.commands import ARENA, CACHE, CONSTANTS, NotUnderstoodError, Span
 from allocator.frontends.ethos_u.stream import Stream, decode
 from allocator.frontends.tflite.model import LEFT_TO_RUNTIME, PLAN_NAME, ModelTensor, Operator, aligned
 from allocator.frontends.tflite.runtime_planner import Offsets, head_size
@@ -65,6 +65,9 @@ class Compiled:
         if region == ARENA:
             none: Scratch = [[[] for _ in each.operators] for each in self.model.subgraphs]
             return head_size(self.model, none, self.head_offsets)
+        if region == CONSTANTS:
+            weights = {op.given_inputs[CONSTANTS_INPUT] for op in self.npu_ops.values()}
+            return sum(tensor.size for tensor in weights)
         return max((tensor.size for tensor in self.region_tensors(region)), default=0)
 
     @cached_property

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from allocator.base.errors import InputError
 from allocator.frontends.ethos_u import vela
-from allocator.frontends.ethos_u.commands import CONSTANTS, NotUnderstoodError
+from allocator.frontends.ethos_u.commands import CACHE, CONSTANTS, NotUnderstoodError
 from allocator.frontends.ethos_u.compiled import Compiled
+from allocator.frontends.ethos_u.cycles import stream_cycles
 from allocator.frontends.ethos_u.graph import StreamGraph
 from allocator.frontends.ethos_u.opaque import as_one_op
 from allocator.frontends.ethos_u.system import System
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.loading import load_model
-from allocator.frontends.tflite.model import PLAN_NAME
+from allocator.frontends.tflite.model import COMPRESSION_NAME, PLAN_NAME
 from allocator.problem.instance import Instance
 from allocator.problem.target import Target
 
@@ -33,12 +34,27 @@ def read(data: bytes, system: System) -> Reading:
         raise InputError("Vela has compiled it already; give the original model")
     if PLAN_NAME in model.metadata:
         raise InputError("it has an offline plan, which Vela would wrongly keep; give the original model")
+    if COMPRESSION_NAME in model.metadata:
+        raise InputError("it has compressed tensors, which Vela would misread; give the original model")
     compiled = Compiled(vela.compiled(data, system.configuration, vela.WHOLE_LAYERS))
     try:
         return Reading(system, compiled, StreamGraph(compiled, system))
     except NotUnderstoodError as error:
-        smallest = Compiled(vela.compiled(data, system.configuration, vela.SMALLEST))
-        return Reading(system, smallest, None, str(error))
+        return Reading(system, smallest_of_vela(data, system), None, str(error))
+
+
+def smallest_of_vela(data: bytes, system: System) -> Compiled:
+    """Vela's file with the least SRAM. Where the arena lies in another memory, it is given none."""
+    flags = (*vela.SMALLEST, *(("--arena-cache-size", "0") if CACHE in system.pools else ()))
+    return Compiled(vela.compiled(data, system.configuration, flags))
+
+
+def npu_cycles(compiled: Compiled, system: System) -> int | None:
+    """The estimated cycles of a file's streams, or `None` if one cannot be decoded."""
+    try:
+        return sum(stream_cycles(stream, system) for stream in compiled.streams.values())
+    except NotUnderstoodError:
+        return None
 
 
 def instance_of(reading: Reading, target: Target) -> Instance:
@@ -54,13 +70,15 @@ def instance_of(reading: Reading, target: Target) -> Instance:
         ops=graph.ops() if graph else [],
         meta={"notes": _notes(reading)},
     )
-    return instance if graph else as_one_op(instance, pool_sizes(reading.compiled, system), cycles=0)
+    if graph:
+        return instance
+    cycles = npu_cycles(reading.compiled, system) or 0
+    return as_one_op(instance, pool_sizes(reading.compiled, system), cycles)
 
 
 def pool_sizes(compiled: Compiled, system: System) -> dict[str, int]:
-    """What a file asks for of each pool that holds tensors."""
-    regions = [region for region in system.pools if region != CONSTANTS]
-    return {system.pools[region].name: compiled.region_size(region) for region in regions}
+    """What a file asks for of each pool."""
+    return {pool.name: compiled.region_size(region) for region, pool in system.pools.items()}
 
 
 def _notes(reading: Reading) -> list[str]:

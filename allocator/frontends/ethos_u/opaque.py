@@ -13,12 +13,25 @@ from allocator.problem.workload import Op, Operand, Tensor
 _OP = "vela"
 
 
-def as_one_op(instance: Instance, sizes: Mapping[str, int], cycles: int) -> Instance:
-    """The instance's hardware, with that op in place of its own. `sizes` is by pool."""
-    pools = [pool.name for pool in instance.pools if pool.kind == "scratch"]
-    tensors = [Tensor(f"{_OP}.{pool}", sizes.get(pool, 0), kind="intermediate", home=pool) for pool in pools]
-    op = Op(_OP, outputs=[Operand(tensor.name, passes=0) for tensor in tensors], cycles=cycles)
-    return replace(instance, tensors=tensors, ops=[op], events=None)
+def as_one_op(instance: Instance, sizes: Mapping[str, int], cycles: int, digest: str = "") -> Instance:
+    """The instance's hardware, with that op in place of its own. `sizes` is by pool.
+
+    The op is named after the model's `digest`, so that its plan is not valid for another model.
+    """
+    weights, workspaces = list[Tensor](), list[Tensor]()
+    for pool in instance.pools:
+        tensor = Tensor(f"{_OP}.{pool.name}", sizes.get(pool.name, 0), kind="intermediate", home=pool.name)
+        if pool.kind == "scratch":
+            workspaces.append(tensor)
+        else:
+            weights.append(replace(tensor, kind="constant"))
+    op = Op(
+        f"{_OP}.{digest[:8]}" if digest else _OP,
+        inputs=[Operand(tensor.name, passes=0) for tensor in weights],
+        outputs=[Operand(tensor.name, passes=0) for tensor in workspaces],
+        cycles=cycles,
+    )
+    return replace(instance, tensors=[*weights, *workspaces], ops=[op], events=None)
 
 
 def only_plan(instance: Instance, weights: Weights) -> Plan:
@@ -27,7 +40,8 @@ def only_plan(instance: Instance, weights: Weights) -> Plan:
     buffers = tuple(Buffer(t.name, t.name, t.home or "", 0, t.size, (0, 1)) for t in instance.tensors)
     pools = {pool.name: 0 for pool in instance.pools} | {buffer.pool: buffer.size for buffer in buffers}
     peak = Fraction(sum(pool.peak_weight * pools[pool.name] for pool in instance.pools))
-    outputs = tuple(buffer.name for buffer in buffers)
+    inputs, outputs = (tuple(operand.tensor for operand in each) for each in (op.inputs, op.outputs))
+    command = OpCommand(op=op.name, inputs=inputs, outputs=outputs, engine=op.engine, start=0, end=op.cycles)
     return Plan(
         status="feasible",
         weights=weights,
@@ -37,6 +51,6 @@ def only_plan(instance: Instance, weights: Weights) -> Plan:
         cycles=op.cycles,
         pools=pools,
         buffers=buffers,
-        commands=(OpCommand(op=op.name, outputs=outputs, engine=op.engine, start=0, end=op.cycles),),
+        commands=(command,),
         found_by="Vela",
     )

@@ -16,6 +16,7 @@ from allocator.frontends.ethos_u.commands import ARENA
 from allocator.frontends.ethos_u.compiled import Compiled
 from tests.backends.ethos_u.helpers import assert_runs_as_on_tflite_micro, stock
 from tests.builders.npu_networks import NpuNet, wide_model
+from tests.frontends.tflite.test_tail import compressed_network
 
 MODEL = wide_model()
 FLAGS = "model.tflite --target ethos-u55-128 --cascade"
@@ -159,3 +160,41 @@ def test_a_compiled_model_another_model_and_a_changed_instance_are_refused(run):
             allocator.save("out.tflite", changed, plan, original="model.tflite")
     Path("model.tflite").write_bytes(stock(MODEL).data)
     assert "compiled it already" in run(f"{SOLVE} -o out.tflite", expect=2)
+
+
+def test_compressed_weights_are_refused(run):
+    Path("model.tflite").write_bytes(compressed_network())
+    assert "compressed tensors" in run(f"{SOLVE} -o out.tflite", expect=2)
+
+
+def test_velas_file_is_held_to_the_capacity_of_flash(run):
+    assert "of flash, more than 16" in run(f"{SOLVE} --capacity flash=16 -o out.tflite", expect=3)
+
+
+def test_nothing_is_proved_of_every_file_since_vela_may_lower_it_otherwise(run):
+    Path("model.tflite").write_bytes(data := wide_model("bilinear"))
+    line, least = f"{SOLVE} --objective peak", stock(data).region_size(ARENA)
+    run(f"{line} -o plan.json")
+    assert plan_file()["status"] == "feasible" and plan_file()["bound"] <= least < plan_file()["peak"]
+    assert "no proof" in run(f"{line} --capacity {least}", expect=3)
+    run(f"{line} --capacity {least} -o out.tflite -o plan.json")
+    assert plan_file()["pools"]["flash"] > 0
+    Path("model.tflite").write_bytes(MODEL)
+    run(f"check {FLAGS} plan.json", expect=1)
+
+
+def test_a_capacity_is_rounded_down_to_what_a_file_can_ask_for():
+    instance = allocator.load("model.tflite", target="ethos-u55-128", cascade=True)
+    least = allocator.solve(instance, objective="peak", time_limit=0.5, reproducible=True).peak
+    room = least + -least % 16 + 15
+    pools = [replace(pool, capacity=room) if pool.name == "sram" else pool for pool in instance.pools]
+    plan = allocator.solve(
+        replace(instance, pools=pools), objective="cycles", time_limit=1, reproducible=True
+    )
+    assert plan.peak <= room - 15
+
+
+def test_an_arena_size_limits_a_dedicated_sram_too(run):
+    line = SOLVE.replace("u55-128", "u65-256")
+    run(f"{line} --objective cycles --arena-size 8000 -o out.tflite -o plan.json")
+    assert plan_file()["npu"]["sram"] < plan_file()["tflm"]["arena"] <= 8000
