@@ -94,8 +94,8 @@ _CPSAT: Sequence[Row[LoopState]] = (
 AUTO: Sequence[Row[LoopState]] = (
     _baseline(NO_PIPELINING),
     _BOUNDS,
-    Method(PING_PONG, partial(_run_baseline, PING_PONG), LOOPS),
     Method(search.METHOD, lambda state, budget: search.pipeline(state.judge, budget), LOOPS, share=0.5),
+    Method(PING_PONG, partial(_run_baseline, PING_PONG), LOOPS, share=0.2),
     Method(polishing.METHOD, _polish, LOOPS, _suits_cpsat, 0.05),
     *_CPSAT,
     Method(polishing.METHOD, _polish, LOOPS),
