@@ -19,11 +19,13 @@ _SETTINGS: dict[str, tuple[Literal["none", "cmsis-nn"], bool]] = {
 
 
 def run(instances: Mapping[str, Instance], options: Options, results: Results) -> None:
+    may_overlap = not options.kernels.startswith("esp-nn")
+    settings = {name: each for name, each in _SETTINGS.items() if may_overlap or each[0] == "none"}
     title = f"Estimated bytes of arena with the kernels {options.kernels}"
-    table = results.table(title, "Model", "Runtime's planner", *_SETTINGS, "Saved")
+    table = results.table(title, "Model", "Runtime's planner", *settings, "Saved")
     for file in map(Path, options.models):
-        found = [figures for setting in _SETTINGS.values() if (figures := _figures(file, options, *setting))]
-        if len(found) == len(_SETTINGS):
+        found = [figures for setting in settings.values() if (figures := _figures(file, options, *setting))]
+        if len(found) == len(settings):
             stock, least = found[0].stock_arena, min(each.arena for each in found)
             sizes = (amount(each.arena) if each.changed else "-" for each in found)
             table.rows.append([file.stem, amount(stock), *sizes, f"{1 - least / stock:.0%}"])
