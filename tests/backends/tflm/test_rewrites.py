@@ -22,7 +22,7 @@ from allocator.base import budget
 from allocator.cli import main
 from allocator.transforms.stripes.selection import Selection
 from tests.builders import tflite_networks as networks
-from tests.builders.tflite_builder import pack, run
+from tests.builders.tflite_builder import Net, pack, run
 from tests.builders.tflite_plans import import_model, planned_model, solved
 from tests.builders.tflite_row_networks import bottlenecks, row_network
 
@@ -221,3 +221,15 @@ def test_rough_prices_lose_little_against_pricing_every_loop_exactly(seed):
             exact.exact(start, end, height, forever)
     found, best = (Selection(LoopCosts(each, 2000, Goal(), TIME_WEIGHT), forever) for each in (lazy, exact))
     assert found.estimate[1] == pytest.approx(best.estimate[1], rel=0.01)
+
+
+def test_a_rough_price_counts_the_kernels_scratch():
+    """The ESP32-S3's kernels copy their filter, which here is larger than all the rows of a loop."""
+    net = Net()
+    x = net.conv(net.conv(net.input([1, 32, 4, 64], "INT8"), 128), 16)
+    rewriter = Rewriter(import_model(net.build(x), kernels="esp-nn-s3", cascade=True))
+    program, forever = Program(rewriter.model, rewriter.options, Callees(), ()), budget.Deadline(1e9)
+    prices = Prices(program, tuple(op.name for op in program.graph.operators), ())
+    rough = dict(prices.ending_at(1, 1, forever))[0]
+    exact = prices.exact(0, 1, 1, forever)
+    assert rough.placements[0][0] == pytest.approx(exact.placements[0][0], rel=0.1)

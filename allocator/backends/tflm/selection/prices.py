@@ -13,6 +13,7 @@ from allocator.backends.tflm.program import Program
 from allocator.backends.tflm.selection.sketch import Sketch
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
+from allocator.frontends.tflite.importer import scratch_size
 from allocator.frontends.tflite.model import ModelTensor, Operator, aligned
 from allocator.frontends.tflite.tail import op_tail, tensor_tail
 from allocator.graph.building import graph_tables
@@ -59,6 +60,7 @@ class Prices:
         self._build = max(self._options.planned_builds, key=lambda build: build.pointer)
         self._known: dict[tuple[int, int], dict[int, Price]] = {}
         """For each end and height, the loops by their starts."""
+        self._scratch: dict[int, int] = {}
 
     def _stage(self, op: Operator) -> Stage | None:
         in_arena = all(tensor.constant or tensor.index in self._ends for tensor in op.given_inputs)
@@ -74,7 +76,7 @@ class Prices:
         last, lowest = self._stages[end], max(0, end + 1 - _MOST_OPS)
         if not last or height >= last.output.shape[1] or max(self.needs[lowest : end + 1]) <= self._floor:
             return
-        sketch, most = Sketch(last, height), 0.0
+        sketch, most, scratch = Sketch(last, height), 0.0, 0
         calls = 3 * op_tail(_CALL, self._build) + 12 * tensor_tail(self._build)
         helper = op_tail(_HELPER, self._build) + 2 * tensor_tail(self._build)
         for start in range(end, lowest - 1, -1):
@@ -84,12 +86,25 @@ class Prices:
                 stage, self._instructions[start], outlives=self._outlives(stage.output, end)
             ):
                 return
-            size = last.output.size
+            size, scratch = last.output.size, max(scratch, self._least_scratch(stage, deadline))
             leads = {t: max(0, size - t.size) for t in sketch.inputs.values() if not self._outlives(t, end)}
-            placements = self._placements(start, sketch.workspace + sketch.stored, size, leads, most)
+            placements = self._placements(
+                start, sketch.workspace + scratch + sketch.stored, size, leads, most
+            )
             if placements and most > self._floor:
                 work = sketch.extra_instructions / self._all_instructions
                 yield start, Price(placements, calls + helper * sketch.helpers, work, is_exact=False)
+
+    def _least_scratch(self, stage: Stage, deadline: Deadline) -> int:
+        """What its kernel asks for in a loop of its own. On an ESP32-S3 that can exceed all the rows."""
+        if (index := stage.output.index) not in self._scratch:
+            # A stripe of one row is padded otherwise than a taller one, and may ask for more.
+            heights = (stage.repeat, 2 * stage.repeat) if scratch_size(stage.op, self._options) else ()
+            geometries = filter(None, (geometry_of([stage], {index}, height) for height in heights))
+            loops = [loop for each in geometries if (loop := loop_of(self._options, [stage], each, {}))]
+            deadline.spend(Seconds.LOOP_OP * sum(len(loop.body.operators) for loop in loops))
+            self._scratch[index] = min((loop.scratch for loop in loops), default=0)
+        return self._scratch[index]
 
     def exact(self, start: int, end: int, height: int, deadline: Deadline) -> Price | None:
         """The price of a loop that `ending_at` gave, from its body. It is `None` if there is no such loop."""
