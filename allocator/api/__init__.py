@@ -43,6 +43,7 @@ def load(
     arena_size: int | str | None = None,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
+    channels_last: bool = False,
     views: bool = False,
     cascade: bool = False,
     estimate: bool = False,
@@ -57,7 +58,9 @@ def load(
         kernels: For `.tflite`, whose scratch to reserve, and whose arena to report.
         arena_size: For `.tflite`, a limit on the whole arena. `save` refuses a model that needs more.
         dims: For `.onnx`, the values of symbolic dimensions.
-        in_place: For `.onnx`, whether elementwise ops and softmax may write over their inputs.
+        in_place: For `.onnx`, whether elementwise ops, softmax and scatters may write over their inputs.
+        channels_last: For `.onnx`, whether your compiler stores images so. Convolutions and pooling can then
+            run as stripes.
         views: For a model file, whether reshapes, slices, splits and concatenations may share bytes.
         cascade: For a model file, whether ops may run as stripes. Without a target, `solve` then
             rewrites a `.tflite` into loops for TFLite Micro. For an Ethos-U55 or U65, Vela compiles it if it
@@ -76,6 +79,7 @@ def load(
         arena_size=arena_size,
         dims=dims,
         in_place=in_place,
+        channels_last=channels_last,
         views=views,
         cascade=cascade,
         estimate=estimate,

@@ -52,6 +52,7 @@ FORMAT_OF_OPTION = {
     "estimate": (".tflite",),
     "dims": (".onnx",),
     "in_place": (".onnx",),
+    "channels_last": (".onnx",),
     "views": (".tflite", ".onnx"),
     "cascade": (".tflite", ".onnx"),
 }
@@ -107,6 +108,7 @@ def load(
     arena_size: int | str | None = None,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
+    channels_last: bool = False,
     views: bool = False,
     cascade: bool = False,
     estimate: bool = False,
@@ -123,6 +125,7 @@ def load(
         "arena_size": arena_size is not None,
         "dims": checked("dims", _mapping, dims),
         "in_place": checked("in_place", fields.flag, in_place),
+        "channels_last": checked("channels_last", fields.flag, channels_last),
         "views": checked("views", fields.flag, views),
         "cascade": checked("cascade", fields.flag, cascade),
         "estimate": checked("estimate", fields.flag, estimate),
@@ -156,6 +159,7 @@ def load(
                 target=target,
                 dims=dims,
                 in_place=in_place,
+                channels_last=channels_last,
                 views=views,
                 cascade=cascade,
             )

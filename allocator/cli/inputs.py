@@ -93,7 +93,16 @@ def declare(parser: ArgumentParser, *, arena: bool = False) -> _ArgumentGroup:
         metavar="NAME=N",
         help="the value of a symbolic dimension; may be repeated",
     )
-    add("--in-place", action="store_true", help="let elementwise ops and softmax write over their inputs")
+    add(
+        "--in-place",
+        action="store_true",
+        help="let elementwise ops, softmax and scatters write over their inputs",
+    )
+    add(
+        "--channels-last",
+        action="store_true",
+        help="your compiler stores images so, which lets --cascade stripe convolutions and pooling",
+    )
     return for_tflite
 
 
@@ -161,6 +170,7 @@ class Loader:
             arena_size=options.arena_size if tflite else None,
             dims=dict(options.dims) if onnx and options.dims else None,
             in_place=onnx and options.in_place,
+            channels_last=onnx and options.channels_last,
             views=(tflite or onnx) and options.views,
             cascade=(tflite or onnx) and options.cascade,
             estimate=tflite and options.estimate,

@@ -26,8 +26,16 @@ _CHANNELS_FIRST = (
 
 
 def read_graph(
-    data: bytes, dims: Mapping[str, int], *, in_place: bool, views: bool = False, cascade: bool = False
+    data: bytes,
+    dims: Mapping[str, int],
+    *,
+    in_place: bool,
+    channels_last: bool = False,
+    views: bool = False,
+    cascade: bool = False,
 ) -> tuple[Instance, dict[str, Layer]]:
+    if channels_last:
+        raise InputError("images with their channels last cannot be planned yet")
     model = parse(data)
     graph, shapes = model.graph, shapes_of(model, dims)
     nodes = _named([node for node in shapes.nodes if not shapes.constants.intersection(node.output)])

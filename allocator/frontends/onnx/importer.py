@@ -30,6 +30,7 @@ def import_model(
     target: Target | None = None,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
+    channels_last: bool = False,
     views: bool = False,
     cascade: bool = False,
 ) -> Instance:
@@ -44,9 +45,8 @@ def import_model(
             checked("name", fields.name, name, "dims"): checked(name, fields.whole(), value, "dims")
             for name, value in (dims or {}).items()
         }
-        instance, layers = _read_in_child(
-            data, bound, {"in_place": in_place, "views": views, "cascade": cascade}
-        )
+        options = {"in_place": in_place, "channels_last": channels_last, "views": views, "cascade": cascade}
+        instance, layers = _read_in_child(data, bound, options)
         return estimated(target, instance, layers) if target else instance
 
 
