@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from importlib.util import find_spec
 
 import pytest
 
@@ -18,12 +19,14 @@ _FLAGS = (
 
 
 def start_chromium():
-    """Skips the test if Chromium, its driver or Selenium is missing."""
-    webdriver = pytest.importorskip("selenium.webdriver", reason="selenium is not installed")
+    """Skips the test if Chromium, its driver or Selenium is missing, or fails it under `REQUIRE_BROWSER`."""
     browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     driver = shutil.which("chromedriver")
-    if not browser or not driver:
-        pytest.skip("chromium and chromedriver are not both on PATH")
+    if not (browser and driver and find_spec("selenium")):
+        give_up = pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip
+        give_up("the page's tests need selenium, and chromium and chromedriver on the PATH")
+    from selenium import webdriver
+
     options = webdriver.ChromeOptions()
     options.binary_location = browser
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
