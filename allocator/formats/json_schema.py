@@ -3,6 +3,8 @@
 They describe each value by itself. Only loading a file checks how its parts agree.
 """
 
+import inspect
+
 from allocator.base.version import FORMAT_VERSION
 from allocator.formats.json.json_objects import required_keys
 from allocator.formats.targets.model_file import VARIANT_LISTS
@@ -10,6 +12,13 @@ from allocator.problem.declarations import Schema, declared
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 from allocator.problem.target import Target
+
+_VARIANT = """A name, and any keys of a hardware model that it adds or overrides.
+
+Its pools and engines are merged into those of the same name, and its paths into those with the same ends. One
+variant of each list is applied: an accelerator, a system configuration and a memory mode, in that order. The
+first system configuration and the first memory mode are the defaults. A variant may have its own of the later
+lists, which replace the file's."""
 
 
 def _optional(description: str, schema: Schema) -> Schema:
@@ -28,7 +37,7 @@ def _object(kind: type, definitions: Schema, *, strict: bool) -> Schema:
             default = {"default": field.default} if isinstance(field.default, int | str) else {}
             properties[key] = _optional(field.description, field.type.schema) | default
     keys = {"properties": properties, "required": [*required_keys(kind)], "additionalProperties": not strict}
-    return {"type": "object", **keys}
+    return {"description": inspect.getdoc(kind), "type": "object", **keys}
 
 
 def _document(title: str, kind: type, *, strict: bool = True) -> Schema:
@@ -65,7 +74,7 @@ def target_schema() -> Schema:
             part["properties"][key] = _optional(declared(Target)[key].description, part["properties"][key])
         part["properties"] |= dict.fromkeys(lists, variants)
         part["required"] = required
-    schema["$defs"]["Variant"] = variant
+    schema["$defs"]["Variant"] = variant | {"description": _VARIANT}
     return schema
 
 

@@ -268,6 +268,18 @@ def test_help_version_targets_and_schema(run):
     assert "buffers" in json.loads(run("schema plan").out)["properties"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "line"),
+    [
+        ("instance", 'engine (string) What runs it. Default: "compute".'),
+        ("plan", "commands (list of OpCommand or CopyCommand)"),
+        ("target", "memory_modes (list of Variant)"),
+    ],
+)
+def test_the_fields_are_listed_for_people(run, kind, line):
+    assert line in " ".join(run(f"schema {kind} --text").out.split())
+
+
 @pytest.mark.parametrize(("capacity", "status", "verdict"), [(12, 0, "optimal"), (11, 1, "infeasible")])
 def test_a_process_ends_without_tearing_anything_down(capacity, status, verdict):
     script = (

@@ -10,8 +10,8 @@ from allocator.executorch import plan_memory
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 _HEADER = """# Public names
 
-These are the public names of `allocator`. Their docstrings are the reference, as in `help(allocator.solve)`, and
-`make api-page` writes this index from them. [The library](library.md) has examples."""
+These are the public names of `allocator`. Their docstrings are the reference, as in `help(allocator.solve)`,
+and `make api-page` writes this index from them. [The library](library.md) has examples."""
 
 
 def render() -> str:
