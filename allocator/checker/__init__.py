@@ -2,6 +2,22 @@
 
 It works out precedence, liveness, hazards and times by itself. It shares `problem/` with the solvers, so
 it would not notice a mistake in the data model or the cycle formulas.
+
+A plan is safe if all of this holds, by the instance's rules and figures, whatever the plan's `space` says:
+
+- Each buffer satisfies its tensor's `home`, `offset`, `pools` and alignment, and each pool its capacity.
+- Nothing shares a byte with a constant or a state or, for live ranges, with a conflict or a tensor that is
+  live at the same time.
+- In list order, every byte that a command reads holds the right data, and at the end so does the home of
+  every tensor that must be kept. A command's own buffers overlap only as its op allows.
+- Two commands that touch the same byte, one of them writing, are ordered by engines and `waits`. So are
+  `after` pairs, writers and their readers, and ops that name the same state.
+- No event is set before it has been cleared.
+- The sizes, live ranges and engines that it states are true.
+
+The times and figures that it states are then checked too, a `bound` only for agreement with the objective and
+the status. With shared pools, `cycles` must be within 5% of the replay, and `start` and `end` are not
+compared with it. `traffic`, `seconds`, `found_by` and `bound_by` are not checked.
 """
 
 from collections.abc import Iterable
@@ -42,7 +58,20 @@ def check_safety(instance: Instance, plan: Plan) -> None:
 
 
 def _check_loop(instance: Instance, plan: Plan, *, with_figures: bool) -> None:
-    """Checks a pipeline for every count of trips. docs/loops.md has the argument."""
+    """Checks a pipeline for every count of trips.
+
+    Engines keep their order for any count, but a wait vanishes with either of its trips. So two runs count as
+    ordered only by a chain within the trips from the one to the other, which is the same wherever it lies.
+
+    1. The ordinary plans of 1 trip, of `d + 1` trips for each distance `d`, and of enough trips to use every
+       place show each command's operands, each place's alignment, and each dependence within its own trips.
+    2. Of two buffers with a byte in common, or two waits with an event in common, all users of the earlier
+       must be ordered before the later is taken. Which trips meet repeats with the counts of places, and
+       engine order extends an order to all later trips, so only a few distances need checking. A value that
+       is read after the loop must not be overwritten by its own trip or an earlier one.
+    3. The ends of rows are linear in the count, so two that are apart for the least and the greatest count
+       are always so.
+    """
     from allocator.checker import pipeline, reuse
     from allocator.problem import unrolling
     from allocator.problem.recurrence import Recurrence

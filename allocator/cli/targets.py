@@ -11,6 +11,8 @@ from allocator.report.summary import paragraph
 from allocator.report.tables import aligned
 
 EXAMPLES = """\
+An Ethos-U takes Vela's names for its system configurations and memory modes, and has Vela's defaults.
+
 examples:
   allocator targets
   allocator targets ethos-u55-128 --memory-mode Sram_Only

@@ -1,4 +1,9 @@
-"""The CP-SAT models. OR-Tools is slow to import, so the modules here are imported only within `running`."""
+"""The CP-SAT models. OR-Tools is slow to import, so the modules here are imported only within `running`.
+
+`graph/` and `loops/` describe their models. Live ranges have fixed times, so theirs (`ranges.py`) has only a
+literal for each tensor and pool, a load for each clique, and addresses. In all of them the objective is
+`weights.peak * sum(pool.weight * size) + weights.cycles * cycles`, scaled to integers in `model.py`.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

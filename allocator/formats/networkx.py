@@ -36,6 +36,8 @@ def from_networkx(graph: "nx.Graph[Any]", **instance_fields: Any) -> Instance:
 
     If the nodes have `live` or `conflicts`, or the graph is undirected, it is live ranges, and each
     edge is a conflict. The other fields of `Instance` come from `graph.graph` or `instance_fields`.
+    An op's inputs are in the order of their nodes. Other attributes are named in a warning, or refused
+    if they look misspelt.
 
     >>> import networkx as nx
     >>> graph = nx.DiGraph([("x", "conv"), ("conv", "y")])

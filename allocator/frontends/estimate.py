@@ -1,7 +1,15 @@
 """Puts an imported model on a target, estimating each op's cycles and traffic from its shapes.
 
 An engine works on one tile of the output at a time. It reads the weights again for each tile of
-positions, and a dense layer reads its input again for each tile of channels.
+positions, and a dense layer reads its input again for each tile of channels. Its compute cycles are:
+
+    dense, depthwise   positions * window * depth * channels / macs_per_cycle
+    elementwise        positions * window * channels / elements_per_cycle
+
+In the first, `depth` and `channels` are rounded up to the engine's steps. A depthwise layer has a depth of 1,
+so most of a wide engine is idle. Elements wider than `element_bytes` take proportionally longer. A dense or
+depthwise layer writes, and a depthwise one also reads, in runs of one tile's channels or, with channels
+first, of its positions. A dense layer's constant weights are sliced by output channel.
 """
 
 from collections.abc import Mapping, Sequence

@@ -39,12 +39,16 @@ def lifetime_graph(instance: Instance) -> LifetimeGraph:
     Every buffer has `size` and `live`. For live ranges it also has its candidate `pools`, and
     the only edges are the listed `conflicts`. In a graph, `live` counts parts in the default
     order (each part's `position`), from the first that needs the buffer to the last, and `fills`
-    is how many times the tensor may have to be brought there. An edge's `kind` is `precedes`,
-    `writes`, `reads`, `copies` or, between buffers that may share bytes, `views` or `overlaps`.
+    is how many times the tensor may have to be brought there. `origin` and `home` say whether it can
+    start there and have its home there. A ring's `size` is the least that a stripe needs. A part has
+    its `engine`, and the default order is the file's, or the nearest valid one. An edge's `kind` is
+    `precedes`, `writes`, `reads`, `copies` or, between buffers that may share bytes, `views` or `overlaps`.
     In a loop each part has `runs`, every buffer is live throughout, and an edge that reads an earlier
     trip's value has its `distance`.
 
-    `solve` takes the graph in place of the instance, and does without any buffer that you remove.
+    `solve` takes the graph in place of the instance, and does without whatever you remove: buffers, the
+    `views` and `overlaps` edges between them, and entries of a live range's `pools`. It refuses any other
+    change. A stream can use a pool only if all its buffers there are left.
 
     >>> from allocator import Op, Operand, Path, Pool, Tensor
     >>> graph = lifetime_graph(Instance(

@@ -1,4 +1,10 @@
-"""One call of the solver: its budget, its methods, and the checked plan that comes of them."""
+"""One call of the solver: its budget, its methods, and the checked plan that comes of them.
+
+`auto` makes the quickest valid plan, computes cheap lower bounds, and searches until the objective equals the
+bound or time is up. OR-Tools is loaded only if that does not happen early. The baselines run too while time
+allows, so that `auto` is no worse than any of them. On tens of thousands of buffers, the hill climb gets only
+the time that is left.
+"""
 
 from dataclasses import replace
 from functools import partial

@@ -79,10 +79,7 @@ Real: TypeAlias = Annotated[
 Rate: TypeAlias = Annotated[
     int | float | Fraction, ValueType(fields.real(positive=True), {"type": "number", "exclusiveMinimum": 0})
 ]
-Meta: TypeAlias = Annotated[
-    Any,
-    "Anything. The keys notes, unreliable, tflite and may_cascade have meanings: see docs/formats.md.",
-]
+Meta: TypeAlias = Annotated[Any, "Your own data, which the solvers do not read."]
 
 _PLAIN: dict[object, ValueType] = {
     str: ValueType(fields.text, {"type": "string"}),

@@ -23,7 +23,11 @@ from allocator.problem.declarations import (
 @public
 @dataclass(frozen=True, slots=True)
 class Pool:
-    """A memory. A capacity or bandwidth of `None` is unlimited."""
+    """A memory. A capacity or bandwidth of `None` is unlimited.
+
+    Its size, which the capacity limits, is the largest `offset + size` in it. A buffer's address is
+    `base + offset`. Only a constant's home can lie in a `constant` pool.
+    """
 
     name: Annotated[Name, "Unique among pools."]
     _: KW_ONLY
@@ -53,7 +57,10 @@ class Pool:
 @public
 @dataclass(frozen=True, slots=True)
 class Path:
-    """A link along which an engine copies from one pool to another."""
+    """A link along which an engine copies from one pool to another, in that direction only.
+
+    A pair of pools is listed once. Its bandwidth and latency are on the instance's clock.
+    """
 
     source: Annotated[Name, JsonKey("from"), "The pool that is read."]
     destination: Annotated[Name, JsonKey("to"), "The pool that is written."]

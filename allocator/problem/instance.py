@@ -26,12 +26,22 @@ _Trips: TypeAlias = Annotated[int, integer(1, MOST_TRIPS)]
 @public
 @dataclass(frozen=True, kw_only=True)
 class Instance:
-    """An allocation problem: a graph if it has `ops`, even an empty list of them; otherwise live ranges."""
+    """An allocation problem: a graph if it has `ops`, even an empty list of them; otherwise live ranges.
+
+    These keys of its `meta` are reserved:
+
+    - `notes`: strings that `solve`, `pareto` and `convert` print, and that a C header has as comments.
+    - `unreliable`: why it may not show all the memory that its model uses. A C header is then refused.
+    - `tflite`: its model's SHA-256, the import options and, for `solve` to rewrite, the model without its
+      weights. Writing a `.tflite` is refused without it, or if the model differs.
+    - `ethos_u`: its model's SHA-256 and what Vela compiled it for, or else why no model can be written.
+    - `may_cascade`: if it does not fit, the reason suggests `--cascade`.
+    """
 
     name: Annotated[str | None, "For people."] = None
     description: Annotated[str | None, "For people."] = None
     clock_hz: Annotated[Rate | None, "The clock that cycles count."] = None
-    pools: Annotated[NonEmpty[Pool], "The memories."] = DEFAULT_POOLS
+    pools: Annotated[NonEmpty[Pool], "The memories. Default: one unbounded pool, `scratch`."] = DEFAULT_POOLS
     paths: Annotated[Sequence[Path], "The links along which data can be copied."] = ()
     events: Annotated[PositiveCount | None, "The events of each ordered pair of engines. Default: any."] = (
         None

@@ -7,6 +7,8 @@ repeat in list order. In round `k`, one of stage `s` works on trip `k - s`, if t
     stage 0   load 0   load 1   load 2
     stage 1            mul 0    mul 1    mul 2
     stage 2                     store 0  store 1  store 2
+
+A wait and its set count only if both trips exist, so no event is set before the loop or drained after it.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -97,7 +99,11 @@ class LoopCommand:
 @public
 @dataclass(frozen=True, kw_only=True)
 class Pipeline:
-    """A loop's buffers and commands, as a kernel's author would write them."""
+    """A loop's buffers and commands, as a kernel's author would write them.
+
+    An input with a distance names the buffer of an earlier trip. The first trips read its entry in the
+    command's `initials` instead, which usually lies where trip -1 would.
+    """
 
     buffers: Annotated[tuple[LoopBuffer, ...], "Where everything lies."] = ()
     commands: Annotated[tuple[LoopCommand, ...], "Those before the loop, its body, and those after it."] = ()

@@ -29,7 +29,14 @@ Status: TypeAlias = Literal["optimal", "feasible", "infeasible", "unknown"]
 @public
 @dataclass(frozen=True, slots=True)
 class Buffer:
-    """Bytes of a pool that hold a tensor or its slices."""
+    """Bytes of a pool that hold a tensor or its slices.
+
+    A home has its tensor's size, unless it is a ring. Any other buffer that is smaller than its tensor holds
+    one slice at a time, from its first byte, and is as large as the largest.
+
+    In a graph, `live` runs from the first command that touches it to one past the last. It starts at 0 if it
+    holds data at the start, and ends at the number of commands if it does at the end.
+    """
 
     name: Annotated[Name, "A tensor's home has the tensor's name."]
     tensor: Annotated[Name, "What it holds."]
@@ -63,14 +70,14 @@ class _Timed:
     waits: Annotated[tuple[PlanCount, ...], "The indices of earlier commands that must end first."] = ()
     events: Annotated[tuple[EventId, ...] | None, "If events are limited, the id of each wait's."] = None
     engine: Annotated[Name | None, "What runs it."] = None
-    start: Annotated[PlanCount | None, "A cycle."] = None
-    end: Annotated[PlanCount | None, "A cycle."] = None
+    start: Annotated[PlanCount | None, "The estimated cycle of its start. Commands are listed by it."] = None
+    end: Annotated[PlanCount | None, "The estimated cycle of its end."] = None
 
 
 @public
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OpCommand(_Timed):
-    """A command that runs an op, one part of a sliced op, or a stripe."""
+    """A command that runs an op, one part of a sliced op, or a stripe. An op's parts share their outputs."""
 
     op: Annotated[Name, "The op to run."]
     part: Annotated[PlanCount | None, "Which part of a sliced op."] = None
@@ -102,7 +109,10 @@ Command: TypeAlias = OpCommand | CopyCommand
 @public
 @dataclass(frozen=True, slots=True)
 class Traffic:
-    """All that a plan copies along one path."""
+    """All that a plan copies along one path.
+
+    A spill is a reload into a pool that has held those bytes before, or a store made only for such a reload.
+    """
 
     source: Annotated[Name, JsonKey("from"), "The pool that is read."]
     destination: Annotated[Name, JsonKey("to"), "The pool that is written."]
@@ -133,7 +143,11 @@ class TflmArena:
 @public
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NpuModel:
-    """What a model for an Ethos-U takes, as it is written and as Vela's best file for the same objective."""
+    """What a model for an Ethos-U takes, as it is written and as Vela's best file for the same objective.
+
+    `sram` is a multiple of 16. The cycles leave out the processor's ops. The plan's `tflm` then has Vela's
+    file as the stock.
+    """
 
     rewritten: Annotated[bool, "It has the plan's streams, and passed the checks. Otherwise it is Vela's."]
     sram: Annotated[PlanCount, "Bytes for tensors and weights: in the arena, or else in the dedicated SRAM."]

@@ -18,7 +18,11 @@ LAYER_KINDS: tuple[LayerKind, ...] = get_args(LayerKind)
 @public
 @dataclass(frozen=True, slots=True)
 class Engine:
-    """A compute unit, with the rates from which an imported op's cycles are estimated."""
+    """A compute unit, with the rates from which an imported op's cycles are estimated.
+
+    An op runs on the first engine that takes its kind of layer: `dense` for convolutions and matrix products,
+    `depthwise` for depthwise convolutions and pooling, and `elementwise` for the rest.
+    """
 
     name: Annotated[Name, "Unique among engines."]
     _: KW_ONLY

@@ -1,4 +1,12 @@
-"""Processor sharing: steps that use a shared pool at once are slowed by the factor that it is overloaded."""
+"""Processor sharing: steps that use a shared pool at once are slowed by the factor that it is overloaded.
+
+An access keeps its pool busy for `moved / bandwidth`; its latency does not. A running step loads each shared
+pool by its busy time over the time that it would take alone. It is slowed by the highest total load among the
+pools that it uses, if that is above 1. A plan's `start`, `end` and `cycles` come from replaying that.
+
+The search for copies simulates it too, on up to 16 engines. The bounds and CP-SAT relax it: steps run at full
+speed, but the cycles are at least each shared pool's busy time.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from math import inf

@@ -1,6 +1,9 @@
 """Modulo variable expansion (Lam, 1988): each kind of tile rotates through a few fixed offsets.
 
 A plan whose addresses repeat can be rolled back into a loop.
+
+So of equally fast plans the solver prefers such a one. Tiles are of one kind if they have one size, and like
+ops first use them as the same operand.
 """
 
 from collections import Counter, defaultdict

@@ -1,4 +1,8 @@
-"""Local search over which views share their bytes. Sharing saves a copy, but ties two buffers together."""
+"""Local search over which views share their bytes. Sharing saves a copy, but ties two buffers together.
+
+The other searches count shared bytes once. Their schedule is packed with all views shared, with none, and
+with one op's or one view's choice changed at a time.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

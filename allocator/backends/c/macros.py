@@ -2,6 +2,8 @@
 
 A name always comes last in a macro, after words that begin no other macro, so two kinds of macro
 cannot collide. The names themselves appear only escaped, in string literals and comments.
+
+In a macro, a name is upper-case ASCII with `_` for anything else. In a table it is UTF-8, up to 4,095 bytes.
 """
 
 from collections import Counter

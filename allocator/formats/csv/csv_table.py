@@ -1,4 +1,12 @@
-"""A table of whole numbers, as spreadsheets and people save it."""
+"""A table of whole numbers, as spreadsheets and people save it.
+
+Cells may be quoted, and have commas, semicolons, tabs or bars between them. Columns may come in any order and
+case, and there may be blank rows and a title. A repeated column, a row with too many or too few cells, and a
+buffer above the header are refused.
+
+A number may be written as `4096.0`, `"4,096"`, `4 096` or `1.048.576`. But `4.096`, and `4,096` between
+semicolons, are refused since they may be decimals, and `1.05E+06` since it has lost digits.
+"""
 
 import csv
 import io

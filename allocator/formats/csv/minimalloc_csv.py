@@ -1,4 +1,9 @@
-"""MiniMalloc's CSV: live ranges in one pool, and plans as the same rows with their offsets."""
+"""MiniMalloc's CSV: live ranges in one pool, and plans as the same rows with their offsets.
+
+Ids are written back exactly as given, so a warning names any that a spreadsheet would run as a formula.
+Another says when MiniMalloc could not read the file: it takes no quoted cell, no gap at a negative time, and
+no blank offset, which an instance has if only some of its buffers are pinned.
+"""
 
 import re
 import reprlib

@@ -1,4 +1,8 @@
-"""JSON as text: read strictly and with exact numbers, written with one item of a list to a line."""
+"""JSON as text: read strictly and with exact numbers, written with one item of a list to a line.
+
+A whole number may be written as `4096.0` or `4e3`. Comments, trailing commas and repeated keys are refused.
+A fraction with no exact decimal, such as a third, is rounded up when it is written, with a warning.
+"""
 
 import json
 import re

@@ -1,4 +1,13 @@
-"""Reads the memories of an Ethos-U system from the configuration file of Arm's Vela compiler."""
+"""Reads the memories of an Ethos-U system from the configuration file of Arm's Vela compiler.
+
+Sram, Dram, OnChipFlash or OffChipFlash          the pool `sram`, `dram` or `flash`
+*_ports_used, *_clock_scale                      its bandwidth: their product, times a port's bytes
+*_burst_length, *_read_latency, *_write_latency  its burst and latencies
+const_mem_area, arena_mem_area                   the homes of constants, and of inputs and outputs
+arena_cache_size                                 the capacity of `sram`, a hard limit in every mode
+
+`inherit` is followed. Other keys, such as `*_max_reads`, are ignored.
+"""
 
 import configparser
 import io

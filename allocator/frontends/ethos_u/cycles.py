@@ -3,6 +3,10 @@
 A kernel's cycles follow the formulas of Vela's npu_performance.py, which the tests hold them against. Two
 costs of thin stripes are added, which Vela leaves out: fetching the commands, and draining the pipeline
 before a kernel whose BLOCKDEP is 0. Nothing here was measured on a chip.
+
+A kernel takes the longest of its computing and its use of each memory, and one queue feeds the kernels and
+the copies in order. Both added costs are assumptions: that commands are fetched at the bandwidth of the
+constants' memory, and that draining takes one write latency and one read latency.
 """
 
 from collections import Counter

@@ -1,4 +1,9 @@
-"""The shapes that onnxruntime's kernels write, for the ops on which shape inference can say otherwise."""
+"""The shapes that onnxruntime's kernels write, for the ops on which shape inference can say otherwise.
+
+They are those of onnxruntime 1.32 on a CPU. It resizes 40 rows by 1.3 to 52, for example, and inference to
+51. The two can differ for Resize, Upsample, Slice, Range, pooling, ConvTranspose, Einsum, PRelu, Squeeze and
+NonZero.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from math import ceil, floor, trunc

@@ -1,4 +1,9 @@
-"""The allocators that compilers use today, to measure against. None of them proves anything."""
+"""The allocators that compilers use today, to measure against. None of them proves anything.
+
+They are our own implementations. Pinned tensors are placed first. Those after Apache TVM 0.15 differ from it
+in that conflicts are always mutual, that an offset is rounded to the buffer's own alignment where TVM uses
+that of the buffer below, and that the hill climb has its own random numbers.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace

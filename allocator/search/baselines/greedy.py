@@ -42,12 +42,12 @@ class Problem:
 
 
 def by_size(problem: Problem, budget: Budget) -> Filled | None:
-    """`greedy_by_size` of Apache TVM's USMP."""
+    """`greedy_by_size` of Apache TVM's USMP: by size, then conflicts, then name, all descending."""
     return _stack(problem, problem.descending(problem.filler.buffers.sizes, problem.conflict_counts), budget)
 
 
 def by_conflicts(problem: Problem, budget: Budget) -> Filled | None:
-    """`greedy_by_conflicts` of Apache TVM's USMP."""
+    """`greedy_by_conflicts` of Apache TVM's USMP: by conflicts, then size, then name, all descending."""
     return _stack(problem, problem.descending(problem.conflict_counts, problem.filler.buffers.sizes), budget)
 
 

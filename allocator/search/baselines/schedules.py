@@ -1,4 +1,8 @@
-"""The baselines on graphs: ops in file order, pools filled greedily, and then the named packer."""
+"""The baselines on graphs: ops in file order, pools filled greedily, and then the named packer.
+
+They copy only what an op cannot reach. `greedy-prefetch` also buffers every input that its op would wait for,
+in two halves where they fit, and starts the first copy during the previous op.
+"""
 
 from collections import Counter
 from collections.abc import Collection
