@@ -15,6 +15,11 @@ from allocator.portfolio.options import SolveOptions
 from allocator.report.tables import aligned, percent, spreadsheet
 
 EXAMPLES = """\
+A row has instance, solver, status, peak, cycles, objective, bound, gap and seconds. The JSON lists them under
+"rows", and the files that could not be read under "skipped". After Ctrl-C it has "interrupted": true, and its
+last row may be from a shortened run. In the CSV, a name that a spreadsheet would run as a formula starts with
+an apostrophe.
+
 examples:
   allocator compare instance.json
   allocator compare *.csv --time-limit 2 -o results.json -o results.csv

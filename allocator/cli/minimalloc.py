@@ -26,7 +26,10 @@ _MOST_FLAG_FILE_BYTES = 2**16
 
 def declare(parser: ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "as MiniMalloc", "--output and --timeout work too; the flags that tune its search are ignored."
+        "as MiniMalloc",
+        "--output and --timeout work too, and the flags that tune its search are ignored. Abseil's\n"
+        "spellings work: one dash or two, = or a space, --noflag, --flag=false, --flagfile, --fromenv,\n"
+        "--tryfromenv and --undefok.",
     )
     group.add_argument(
         "--input", metavar="FILE", help="as FILE, but with a --capacity, stop at the first fit"

@@ -20,6 +20,10 @@ from allocator.problem.plan import Plan
 from allocator.report import scatter, summary, tables
 
 EXAMPLES = """\
+Each point is a checked plan, and none has both less memory and fewer cycles than another. A point is proved
+if no plan takes fewer cycles without more memory. The JSON lists the plans under "points", by rising peak.
+After Ctrl-C the front so far is written.
+
 examples:
   allocator pareto instance.json -o front.json -o front.svg
   allocator pareto model.tflite --target ethos-u55-128 --save-plans plans

@@ -25,12 +25,18 @@ def declare(parser: ArgumentParser, covering: str) -> _ArgumentGroup:
         action=_GivenLimit,
         default=10.0,
         metavar="S",
-        help=f"seconds for {covering} (default: 10)",
+        help=f"the time for {covering}, such as 2.5, 500ms, 1m30s or inf (default: 10 seconds)",
     )
     group.add_argument(
         "--workers", type=values.count(1, 1024), metavar="N", help="threads (default: one a core, up to 8)"
     )
-    group.add_argument("--seed", type=values.count(0, 2**63), default=0, metavar="N", help="(default: 0)")
+    group.add_argument(
+        "--seed",
+        type=values.count(0, 2**63),
+        default=0,
+        metavar="N",
+        help="seeds the random choices (default: 0)",
+    )
     return group
 
 

@@ -57,7 +57,8 @@ def declare(parser: ArgumentParser) -> None:
         "--patience",
         type=values.seconds,
         metavar="S",
-        help="stop after this long with no improvement (default: about 2, or never with a --time-limit)",
+        help="stop after this long with no better plan or bound (default: 2 s, plus 5 ms for each tensor "
+        "and each part of an op; with a --time-limit, never)",
     )
     group.add_argument("-v", "--verbose", action="store_true", help="log each better plan and bound")
     group.add_argument(
