@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from allocator.base.text import shortened
 
-_SHORT_ENOUGH = 32
+SHORT_ENOUGH = 32
 _SEPARATORS = "/._"
 _LEAST_PART = 10
 """A shorter prefix is not worth dropping, and a shorter rest would not say which tensor it is."""
@@ -22,7 +22,7 @@ def short_names(names: Iterable[str]) -> dict[str, str]:
     ['...Conv2d_1/Relu6', '...Conv2d_2/Relu6', 'input']
     """
     short = {name: name for name in names}
-    unscoped = dict(_without_shared_scopes([name for name in short if len(name) > _SHORT_ENOUGH]))
+    unscoped = dict(_without_shared_scopes([name for name in short if len(name) > SHORT_ENOUGH]))
     taken = set(short)
     for forms in ({name: shortened(rest) for name, rest in unscoped.items()}, unscoped):
         users = Counter(forms.values())

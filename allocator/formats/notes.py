@@ -17,5 +17,10 @@ def why_unreliable(instance: Instance) -> str | None:
     return reason if isinstance(reason, str) else None
 
 
+def is_head_of_arena(instance: Instance, pool: str) -> bool:
+    """Whether a pool is only the head of TFLite Micro's arena. The firmware must provide the tail too."""
+    return pool == "arena" and "tflite" in _meta(instance)
+
+
 def _meta(instance: Instance) -> Mapping[str, object]:
     return instance.meta if isinstance(instance.meta, Mapping) else {}

@@ -60,7 +60,7 @@ def _need(instance: Instance, group: Group, load: Load) -> Need:
     explanation = Explanation(
         text=(
             f"{load.place}, {names(pools)} must hold at least {byte_count(load.size)}, "
-            f"{load.size - room:,} more than {whose} of {room:,}: {with_sizes(load.held)}."
+            f"{load.size - room:,} more than {whose} of {room:,}: {with_sizes(instance, load.held)}."
         ),
         proved=True,
         pool=pools[0],

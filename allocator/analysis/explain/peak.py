@@ -6,11 +6,12 @@ from math import inf, lcm
 
 import numpy as np
 
-from allocator.analysis.explain.wording import largest_first, with_sizes
-from allocator.base.text import byte_count, shortened
+from allocator.analysis.explain.wording import largest_first, short_forms, with_sizes
+from allocator.base.text import byte_count, listed
+from allocator.formats.notes import is_head_of_arena
 from allocator.problem.columns import Columns, IntArray
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Buffer, Explanation, OpCommand, Plan
+from allocator.problem.plan import Buffer, Explanation, Plan
 from allocator.problem.workload import ALWAYS_LIVE, Tensor
 from allocator.program.occupancy import Fullest, Holding, Occupancy
 
@@ -48,28 +49,32 @@ def what_sets_peak(instance: Instance, plan: Plan) -> Explanation:
 def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: str) -> Explanation:
     """Explains the size of one pool, which must hold something."""
     size, fullest = plan.pools[pool], occupancy.fullest(pool)
+    called = "the arena's head" if is_head_of_arena(instance, pool) else repr(pool)
     if fullest.load == size:
-        return _live_tensors(instance, occupancy, fullest, pool, f"The size of {pool!r} is set", "all its")
+        return _live_tensors(instance, occupancy, fullest, pool, f"The size of {called} is set", "all its")
     buffers = plan.columns
     sizes = buffers.array("size")
     tops = np.where(buffers.having("pool", [pool]) & (sizes > 0), buffers.array("offset") + sizes, 0)
     owners = instance.columns.find(buffers.values("tensor"))
     top, tensor = buffers[int(tops.argmax())], instance.tensors[int(owners[tops.argmax()])]
-    opening = f"The size of {pool!r}, {byte_count(size)}, is set by"
+    opening = f"The size of {called}, {byte_count(size)}, is set by"
     if top.name == tensor.name and tensor.offset is not None:
         cause = f"the pin of {top.name!r} at offset {top.offset:,}"
     elif sum((stack := _conflicting_stack(instance, buffers, tops)).values()) > fullest.load:
         kind = "a stack of conflicting tensors: " if len(stack) > 1 else ""
-        text = f"{opening} {kind}{with_sizes(stack)}."
+        text = f"{opening} {kind}{with_sizes(instance, stack)}."
         return Explanation(text=text, pool=pool, tensors=tuple(largest_first(stack)))
-    elif any(isinstance(command, OpCommand) and command.rows for command in plan.commands or ()):
-        cause = f"its load and {byte_count(size - fullest.load)} for rows not yet made or no longer needed"
+    elif plan.commands and (idle := _idle_rows(fullest)) > 0:
+        parts = ["its load", f"{byte_count(idle)} for rows not yet made or no longer needed"]
+        if rest := size - fullest.load - idle:
+            parts.append(f"{byte_count(rest)} between its buffers or above them")
+        cause = listed(parts)
     elif _only_padding(instance, fullest, size):
         cause = f"its load and {byte_count(size - fullest.load)} of padding for alignment"
     else:
         cause = (
             f"fragmentation and not by load: at least {byte_count(size - fullest.load)} of it "
-            f"are free at all times, and {shortened(top.name)!r} lies highest"
+            f"are free at all times, and {short_forms(instance, [top.name])[top.name]!r} lies highest"
         )
     live = _live_tensors(instance, occupancy, fullest, pool, "It is fullest")
     return replace(live, text=f"{opening} {cause}. {live.text}" if fullest.load else f"{opening} {cause}.")
@@ -95,7 +100,7 @@ def _live_tensors(
     amount = f"{share} {byte_count(fullest.load)}".lstrip()
     overlapped = ", partly overlapping" if sum(held.values()) > fullest.load else ""
     return Explanation(
-        text=f"{opening} {place}, with {amount} taken by {with_sizes(held)}{overlapped}.",
+        text=f"{opening} {place}, with {amount} taken by {with_sizes(instance, held)}{overlapped}.",
         pool=pool,
         op=op,
         time=time,
@@ -105,6 +110,15 @@ def _live_tensors(
 
 def _tensors_of(instance: Instance, intervals: list[Holding]) -> Columns[Tensor]:
     return instance.columns.take(instance.columns.find([each.buffer.tensor for each in intervals]))
+
+
+def _idle_rows(fullest: Fullest) -> int:
+    """The bytes that lie within the buffers of that moment but hold nothing, as only stripes leave them."""
+    covered, height = 0, 0
+    for low, high in sorted({(e.buffer.offset, e.buffer.offset + e.buffer.size) for e in fullest.intervals}):
+        covered += max(0, high - max(low, height))
+        height = max(height, high)
+    return covered - fullest.load
 
 
 def _only_padding(instance: Instance, fullest: Fullest, size: int) -> bool:

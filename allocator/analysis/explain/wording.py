@@ -1,8 +1,10 @@
 """The phrases that explanations share. Names are quoted, so that no character in one can do harm."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from allocator.base.text import MOST_LISTED, listed, shortened
+from allocator.base.names import SHORT_ENOUGH, short_names
+from allocator.base.text import MOST_LISTED, listed
+from allocator.problem.instance import Instance
 
 
 def names(all_names: Iterable[str], joint: str = "and") -> str:
@@ -13,9 +15,16 @@ def largest_first(sizes: Mapping[str, int]) -> list[str]:
     return sorted(sizes, key=sizes.__getitem__, reverse=True)
 
 
-def with_sizes(sizes: Mapping[str, int]) -> str:
+def with_sizes(instance: Instance, sizes: Mapping[str, int]) -> str:
     """Lists names with their sizes, largest first, as in `'b' (2,048) and 'a' (64)`."""
     order = largest_first(sizes)
-    return listed(
-        [*(f"{shortened(name)!r} ({sizes[name]:,})" for name in order[:MOST_LISTED]), *order[MOST_LISTED:]]
-    )
+    shown = order[:MOST_LISTED]
+    short = short_forms(instance, shown)
+    return listed([*(f"{short[name]!r} ({sizes[name]:,})" for name in shown), *order[MOST_LISTED:]])
+
+
+def short_forms(instance: Instance, buffers: Sequence[str]) -> Mapping[str, str]:
+    """The short names of some buffers. Only a long one needs a pass over all the instance's names."""
+    if all(len(name) <= SHORT_ENOUGH for name in buffers):
+        return {name: name for name in buffers}
+    return short_names([*instance.columns.values("name"), *buffers])
