@@ -7,7 +7,7 @@ from allocator.base.text import listed
 from allocator.frontends.tflite.importer import ARENA
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Plan
+from allocator.problem.plan import Explanation, Plan
 from allocator.problem.plan_fields import figure
 
 
@@ -20,8 +20,9 @@ def judged(plan: Plan, instance: Instance, record: Record, stock_head: int) -> P
     capacity = capacity_of(instance)
     if not plan.found:
         if capacity is not None and stock_head <= capacity:
+            reason = f"No plan of ours fits, but the model does as it is: its head is {stock_head:,} bytes."
             return _unknown(
-                plan, f"No plan of ours fits, but the model does as it is: its head is {stock_head:,} bytes."
+                plan, replace(plan.explanation or Explanation(text=""), text=reason, proved=False)
             )
         return plan
     if fault := _exceeded_limit(plan, capacity, record.options, cascade=record.cascade):
@@ -33,12 +34,13 @@ def judged(plan: Plan, instance: Instance, record: Record, stock_head: int) -> P
     return plan
 
 
-def _unknown(plan: Plan, reason: str) -> Plan:
+def _unknown(plan: Plan, why: Explanation) -> Plan:
     return Plan(
         status="unknown",
         space=plan.space,
         weights=plan.weights,
-        reason=reason,
+        reason=why.text,
+        explanation=why,
         tflm=plan.tflm,
         rewrite=plan.rewrite,
         seconds=plan.seconds,
@@ -47,15 +49,18 @@ def _unknown(plan: Plan, reason: str) -> Plan:
 
 def _exceeded_limit(
     plan: Plan, capacity: int | None, options: RuntimeOptions, *, cascade: bool
-) -> str | None:
+) -> Explanation | None:
     limit, figures = options.arena_size, plan.tflm
     if figures is None:
-        return None if limit is None and capacity is None else "The arena of this model cannot be worked out."
+        if limit is None and capacity is None:
+            return None
+        return Explanation(text="The arena of this model cannot be worked out.")
     if capacity is not None and figures.head > capacity:
-        return (
+        text = (
             f"With what the runtime places itself, the arena's head is {figures.head:,} bytes, which is more "
             f"than the capacity of {capacity:,}."
         )
+        return _overflow(plan, text, figures.head - capacity)
     if limit is not None and figures.arena > limit:
         unused = {
             "--cascade": not cascade,
@@ -64,5 +69,14 @@ def _exceeded_limit(
         }
         flags = [flag for flag in unused if unused[flag]]
         advice = f" {listed(flags, 'or')} may help." if flags else ""
-        return f"The smallest arena found is {figures.arena:,} bytes, more than {limit:,}.{advice}"
+        text = f"The smallest arena found is {figures.arena:,} bytes, more than {limit:,}.{advice}"
+        return _overflow(plan, text, figures.arena - limit)
     return None
+
+
+def _overflow(plan: Plan, text: str, bytes_short: int) -> Explanation:
+    """Blames the tensors that set the head of a plan that is too large."""
+    peak = plan.explanation or Explanation(text="")
+    return replace(
+        peak, text=text, proved=False, pool=ARENA.name, bytes_short=bytes_short, overflowing_plan=plan
+    )
