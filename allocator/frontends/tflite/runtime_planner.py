@@ -30,6 +30,21 @@ def head_size(model: Model, scratch: Scratch, offsets: Offsets, entry: int = 0) 
     return _first_fit(_walked(model, scratch, offsets, entry).requests)
 
 
+def own_layout(model: Model, scratch: Scratch) -> tuple[dict[int, int], list[list[tuple[int, int]]]]:
+    """Where the runtime puts everything, given no plan: the offset of each of the main subgraph's tensors,
+    and for each of its ops the ranges of bytes that scratch and other subgraphs take while it runs."""
+    walk = _walked(model, scratch, {}, 0)
+    _first_fit(requests := walk.requests)
+    main = walk.tensors[0]
+    others = [(each, each.offset or 0) for each in requests[len(main) :]]
+    ranges = [
+        [(at, at + each.size) for each, at in others if each.first <= last and each.last >= first]
+        for subgraph, _, first, last in walk.calls
+        if subgraph == 0
+    ]
+    return {index: each.offset or 0 for index, each in main.items()}, ranges
+
+
 def overruns(
     model: Model, scratch: Scratch, offsets: Offsets, written: Mapping[tuple[int, int], int]
 ) -> tuple[int, bool]:
