@@ -24,6 +24,7 @@ class Demands:
         self.written_at_home = self.state | {
             t.name for t in tensors if t.kind == "intermediate" or (t.kind is None and t.name in read)
         }
+        self.written_at_home -= {operand.tensor for op in ops if op.recompute for operand in op.outputs}
         sliced = [op for op in ops for operand in op.inputs if operand.slices]
         self.cuts = {op.name: [[0, *accumulate(o.slices or ())] for o in op.inputs] for op in sliced}
         """For each input of each sliced op, where its slices start and end."""

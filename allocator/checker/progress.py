@@ -54,9 +54,14 @@ class Progress:
         """What a command does of its op, which must be what comes next."""
         parts = 1 if command.rows and command.part is None else self._flow.parts[op.name]
         portion = Portion(command.part or 0, parts, *self._rows(op, command))
+        turn = self._turns.get(op.name)
         if op.name in self._ended:
-            raise StuckError("the op has already run")
-        row, part, end, striped, outputs = self._turns.get(op.name) or (0, 0, None, bool(command.rows), None)
+            if not op.recompute:
+                raise StuckError("the op has already run, and has no 'recompute'")
+            if command.rows:
+                raise StuckError("the op has already run, and can only run again whole")
+            turn = None
+        row, part, end, striped, outputs = turn or (0, 0, None, bool(command.rows), None)
         if striped != bool(command.rows) or row != portion.first:
             raise StuckError(f"row {row} must come next")
         if part != portion.part or end not in (None, portion.end) or (part and parts == 1):
@@ -106,6 +111,8 @@ class Progress:
 
     def record(self, index: int, op: Op, command: OpCommand, portion: Portion) -> None:
         """Notes that the command with this index has run."""
+        if op.name in self._ended:  # What waits for an op waits for its first run.
+            return
         part, parts, first, end, height = portion
         ends_stripe, striped, outputs = part == parts - 1, bool(command.rows), tuple(command.outputs)
         if ends_stripe:

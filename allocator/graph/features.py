@@ -20,6 +20,8 @@ class Feature(Flag):
     """Ops may run a few rows at a time, so their tensors need never exist whole."""
     LOOP = auto()
     """The tasks are the body of a loop, whose plan is a software pipeline."""
+    RECOMPUTATION = auto()
+    """Tasks may run again, so a value need not stay in memory between its uses."""
 
 
 TWO_HALVES = Feature.CONTENTION | Feature.ACCUMULATORS
@@ -29,5 +31,7 @@ WHOLE_TENSORS = TWO_HALVES | Feature.MORE_BUFFERS
 WHOLE_OPS = WHOLE_TENSORS | Feature.VIEWS
 """The features with which every op runs whole."""
 STRIPED_OPS = WHOLE_OPS | Feature.STRIPES
+REPEATED_OPS = STRIPED_OPS | Feature.RECOMPUTATION
+"""All the features that a graph can have, unless it is a loop."""
 LOOPS = Feature.LOOP | Feature.ACCUMULATORS
 """The features that a loop can have."""

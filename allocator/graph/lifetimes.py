@@ -43,6 +43,7 @@ def lifetime_graph(instance: Instance) -> LifetimeGraph:
     start there and have its home there. A ring's `size` is the least that a stripe needs. A part has
     its `engine`, and the default order is the file's, or the nearest valid one. An edge's `kind` is
     `precedes`, `writes`, `reads`, `copies` or, between buffers that may share bytes, `views` or `overlaps`.
+    The part of an op that may run again has `recompute`, and its outputs' nodes stand for every run's.
     In a loop each part has `runs`, every buffer is live throughout, and an edge that reads an earlier
     trip's value has its `distance`.
 
@@ -149,6 +150,8 @@ class _Builder:
             self._uses[operand.tensor].append(_Operand(spec, index, need, parts, first))
             if operand.initial:
                 self._uses[operand.initial].append(_Operand(spec, index, need, parts, first))
+        if op.recompute:
+            self.nodes[first][1].update(recompute=True)
         if self._instance.trips:
             initials = {index: each.initial for index, each in enumerate(operands) if each.initial}
             self.nodes[first][1].update(runs=op.runs, initials=initials)

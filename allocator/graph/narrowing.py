@@ -92,6 +92,8 @@ def _with_readers_first(tasks: Sequence[Task]) -> Sequence[Task]:
         for overlap in task.overlaps:
             if not overlap.required or (value := task.uses[overlap.input].value).candidates.copies:
                 continue
+            if value.producer and value.producer.repeatable:  # Another run can serve the other readers.
+                continue
             if value.kept:
                 value.candidates = _NOWHERE
             if any(use.task.has_windows for use in value.uses):  # Their stripes may alternate.

@@ -132,6 +132,8 @@ class Task:
     """The prerequisites that must have ended even before its first stripe."""
     phase: int = BODY
     """Whether it runs before a loop, in each trip, or after it."""
+    repeatable: bool = False
+    """Whether it may run again, whole."""
     index: int = field(init=False)
     """Its place in the default order."""
     dependants: list["Task"] = field(init=False, repr=False)

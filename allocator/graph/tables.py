@@ -67,6 +67,7 @@ class Tables:
                 for use in task.uses
             ),
             Feature.LOOP: bool(self.trips),
+            Feature.RECOMPUTATION: any(task.repeatable for task in self.tasks),
             Feature.VIEWS: any(task.views for task in self.tasks),
             Feature.STRIPES: any(use.spec.window for task in self.tasks for use in task.uses),
         }

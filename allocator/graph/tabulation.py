@@ -144,8 +144,10 @@ class _Tabulator:
             if (shared := self._sharing_pools(found[each.input], found[each.output])) or each.required:
                 sharings.append(each._replace(pools=shared))
         engine = self._engines[attributes["engine"]]
-        phase = PHASES[attributes.get("runs")]
-        return Task(first.op, engine, spec, compute, uses, sharings, prerequisites, follows, phase)
+        phase, repeatable = PHASES[attributes.get("runs")], "recompute" in attributes
+        return Task(
+            first.op, engine, spec, compute, uses, sharings, prerequisites, follows, phase, repeatable
+        )
 
     def _streams(self, read: Sequence[BufferNode]) -> tuple[Stream, ...]:
         """The streams that begin with these buffers, and of which no buffer is missing."""

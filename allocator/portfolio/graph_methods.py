@@ -5,10 +5,10 @@ from functools import partial
 
 from allocator import cpsat
 from allocator.base.budget import Budget
-from allocator.graph.features import STRIPED_OPS, TWO_HALVES, WHOLE_OPS, WHOLE_TENSORS, Feature
+from allocator.graph.features import REPEATED_OPS, STRIPED_OPS, TWO_HALVES, WHOLE_OPS, WHOLE_TENSORS, Feature
 from allocator.portfolio import graph_bounds as bounds
 from allocator.portfolio import graph_searches as searches
-from allocator.portfolio import transforming
+from allocator.portfolio import recomputing, transforming
 from allocator.portfolio.graph_state import GraphState as State
 from allocator.portfolio.method import ALWAYS, Method, Row, run_methods
 from allocator.search import views
@@ -17,8 +17,8 @@ from allocator.search.transfers import list_scheduling, search
 _FEW_TASKS = 100
 
 
-def _has(feature: Feature, state: State, _: Budget) -> bool:
-    return feature in state.features
+def _has(any_of: Feature, state: State, _: Budget) -> bool:
+    return bool(any_of & state.features)
 
 
 def _if_small(state: State, _: Budget) -> float:
@@ -57,22 +57,26 @@ def _suits_rotation(state: State, _: Budget) -> bool:
 
 
 _striped, _has_views = partial(_has, Feature.STRIPES), partial(_has, Feature.VIEWS)
+_repeatable = partial(_has, Feature.RECOMPUTATION)
 
 # fmt: off
 _BOUNDS: Sequence[Row[State]] = (
-    Method(bounds.BUSY, bounds.prove_busy, STRIPED_OPS, partial(_has, Feature.CONTENTION), grace=_if_small),
-    Method(bounds.ONE_COMMAND, bounds.prove_one_command, STRIPED_OPS,
-           lambda state, budget: _striped(state, budget) or _has_views(state, budget), grace=_if_small),
-    Method(bounds.WORK, bounds.prove_work, STRIPED_OPS, _striped, grace=_if_small),
+    Method(bounds.BUSY, bounds.prove_busy, REPEATED_OPS, partial(_has, Feature.CONTENTION), grace=_if_small),
+    Method(bounds.ONE_COMMAND, bounds.prove_one_command, REPEATED_OPS,
+           partial(_has, Feature.STRIPES | Feature.VIEWS | Feature.RECOMPUTATION), grace=_if_small),
+    Method(bounds.WORK, bounds.prove_work, REPEATED_OPS, _striped, grace=_if_small),
     Method(bounds.CUT, bounds.prove_cut, WHOLE_OPS, bounds.is_cut_worth_its_time, 0.1, _if_small),
-    Method(bounds.ONE_MACHINE, bounds.prove_one_machine, WHOLE_OPS, grace=_if_small),
+    Method(bounds.ONE_MACHINE, bounds.prove_one_machine, WHOLE_OPS | Feature.RECOMPUTATION,
+           grace=_if_small),
     Method(bounds.CAPACITIES, bounds.prove_capacities, WHOLE_TENSORS, grace=_if_small),
 )
 _STRIPES = Method("cascades", transforming.solve_with_stripes, STRIPED_OPS, _striped, grace=ALWAYS)
+_REPEATS = Method(recomputing.METHOD, recomputing.solve_with_repeats, REPEATED_OPS, _repeatable, grace=ALWAYS)
 
 AUTO: Sequence[Row[State]] = (
     Method(searches.GREEDY, searches.first_plan, WHOLE_OPS, share=0.1, grace=ALWAYS),
     *_BOUNDS,
+    _REPEATS,
     _STRIPES,
     Method(searches.PACKING, searches.pack_the_order, WHOLE_OPS, State.only_offsets_are_free,
            lambda state, budget: 0.5 if _has_views(state, budget) else 1),
@@ -97,6 +101,7 @@ AUTO: Sequence[Row[State]] = (
 CPSAT: Sequence[Row[State]] = (
     Method("first-fit", partial(searches.run_baseline, "first-fit"), WHOLE_OPS, grace=0.1),
     Method("greedy-prefetch", partial(searches.run_baseline, "greedy-prefetch"), WHOLE_OPS, share=0.1),
+    _REPEATS,
     _STRIPES,
     Method(list_scheduling.METHOD, searches.sweep_orders, WHOLE_OPS,
            lambda state, _: state.encoding.flat.can_evict or state.tables.has_several_engines, 0.1),
@@ -113,6 +118,7 @@ def _baseline(name: str) -> Sequence[Row[State]]:
     return (
         Method(name, partial(searches.run_baseline, name), WHOLE_OPS, grace=ALWAYS),
         Method(name, transforming.solve_whole_ops, STRIPED_OPS, _striped, 0.9, ALWAYS),
+        Method(name, recomputing.solve_without_repeats, REPEATED_OPS, _repeatable, 0.9, ALWAYS),
         *_BOUNDS,
     )
 

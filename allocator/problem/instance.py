@@ -105,11 +105,16 @@ class Instance:
         return any(op.has_windows for op in self.ops or ())
 
     @cached_property
+    def has_recomputation(self) -> bool:
+        return any(op.recompute for op in self.ops or ())
+
+    @cached_property
     def space(self) -> str:
         """The name of the plan space that its features call for."""
         if (
             self.events
             or self.trips
+            or self.has_recomputation
             or any(operand.buffers for op in self.ops or () for operand in op.inputs)
         ):
             return "v3"

@@ -97,6 +97,7 @@ def _check_features(op: Op) -> None:
         "'slices'": any(operand.slices for operand in op.inputs),
         "a 'window'": op.has_windows,
         "'views'": op.views,
+        "'recompute'": op.recompute,
         "an overlap with a 'lead'": any(overlap.lead for overlap in op.overlaps),
         "a required overlap outside its body": op.runs and required,
         "a required overlap at a 'distance' above 1": any(distances[each.input] > 1 for each in required),

@@ -128,6 +128,8 @@ def _check_operands(op: Op, tensors: Mapping[str, Tensor], pools: Collection[str
         for pool in operand.pools or ():
             if pool not in pools:
                 raise _unknown("pool", pool, pools, f"{place}, operand {tensor.name!r}")
+        if op.recompute and tensor.kind == "state":
+            raise InputError(f"it names the state {tensor.name!r}, so it cannot have 'recompute'", place)
         if operand.slices and sum(operand.slices) != tensor.size:
             cause = f"its slices add up to {sum(operand.slices)}, but the tensor has {tensor.size} bytes"
             raise InputError(cause, f"{place}, operand {tensor.name!r}")

@@ -220,6 +220,7 @@ class _OpArguments:
     overlaps: Annotated[Sequence[Overlap], "Where it may work in place."] = ()
     views: Annotated[Sequence[View], "The bytes that it only moves."] = ()
     stripe_cycles: Annotated[Count, "Added to each command that makes only some of the rows."] = 0
+    recompute: Annotated[bool, "It may run again, so that its outputs need not stay in memory."] = False
     runs: Annotated[Runs | None, "Loops: it runs once, outside the loop. Default: in each trip."] = None
     meta: Meta = field(default=None, hash=False, repr=False)
 
@@ -252,7 +253,18 @@ class Op(_OpArguments):
         return any(map(_WINDOW, self.inputs))
 
     def _fault(self) -> str | None:
-        return self._slicing_fault() or self._pair_fault() or self._window_fault()
+        return self._slicing_fault() or self._pair_fault() or self._window_fault() or self._recompute_fault()
+
+    def _recompute_fault(self) -> str | None:
+        if not self.recompute:
+            return None
+        if any(map(_SLICES, self.inputs)):
+            return "an op with 'recompute' cannot have 'slices'"
+        if any(overlap.required for overlap in self.overlaps):
+            return "an op with 'recompute' cannot have a required overlap"
+        if any(view.required for view in self.views):
+            return "an op with 'recompute' cannot have a required view"
+        return None
 
     def _window_fault(self) -> str | None:
         if any(map(_WINDOW, self.outputs)):

@@ -138,11 +138,10 @@ class Occupancy:
         held = {name: [0, 0] for name, kind in instance.kinds.items() if kind in ("input", *ALWAYS_LIVE)}
         over: list[tuple[str, list[int]]] = []
         for command, (start, end) in zip(self._commands, self.spans, strict=True):
-            if isinstance(command, CopyCommand):
-                refilled = command.destination
-                if command.slice is None and refilled in held and instance.kinds.get(refilled) != "constant":
+            for refilled in _filled_whole(command):
+                if refilled in held and instance.kinds.get(refilled) not in ALWAYS_LIVE:
                     over.append((refilled, held.pop(refilled)))  # Its bytes were free since their last use.
-            elif instance.op_named[command.op].overlaps and not command.rows:
+            if isinstance(command, OpCommand) and instance.op_named[command.op].overlaps and not command.rows:
                 for buffer, low, high in _overlapping(command, buffers):
                     self.shared[buffer.pool].append(Holding(buffer, start, end, low, high))
             for name in touched(command):
@@ -192,6 +191,13 @@ class Occupancy:
                 if access.buffer.name in uses:
                     uses[access.buffer.name].append((*access.span, *moments))
         return uses
+
+
+def _filled_whole(command: Command) -> Sequence[str]:
+    """The buffers whose earlier contents a command makes needless."""
+    if isinstance(command, CopyCommand):
+        return [command.destination] if command.slice is None else []
+    return [] if command.rows or command.part else command.outputs
 
 
 def _table(owners: ArrayLike, intervals: Sequence[Holding]) -> list[IntArray]:

@@ -10,6 +10,7 @@ from allocator.problem.objective import DEFAULT_WEIGHTS
 from allocator.problem.plan import NpuModel, OpCommand, Plan, TflmArena, Traffic
 from allocator.program.lowered import Program
 from allocator.program.occupancy import stream_buffers
+from allocator.program.repeats import repeats
 from allocator.program.traffic import busy_shares, traffic
 from allocator.report.tables import aligned, percent
 
@@ -26,6 +27,8 @@ def render(instance: Instance, plan: Plan, title: str = "", notes: Iterable[str]
         facts += kernel.facts(instance, plan, plan.pipeline)
     elif plan.found:
         facts += [*_time_and_traffic(instance, plan), *_stripes_and_views(instance, plan)]
+        if instance.has_recomputation:
+            facts.append(("Recomputed", _recomputed(instance, plan)))
         if instance.events:
             facts.append(("Events", _events(instance, plan)))
     if plan.npu and plan.found:
@@ -223,6 +226,18 @@ def _stripes_and_views(instance: Instance, plan: Plan) -> Iterator[tuple[str, st
         shared = {each.buffer.tensor: each.shared for each in accesses if each.way == "write"}
         sizes = (f"{shortened(name)} ({counted(size, 'byte')})" for name, size in shared.items() if size)
         yield "Shared", listed(sizes) or "nothing"
+
+
+def _recomputed(instance: Instance, plan: Plan) -> str:
+    if not (again := repeats(instance, plan)):
+        return "nothing"
+    ops = dict.fromkeys(
+        command.op
+        for index, command in enumerate(plan.commands or ())
+        if index in again and isinstance(command, OpCommand)
+    )
+    cost = f"{counted(len(again), 'more run')} and {counted(sum(again.values()), 'cycle')}"
+    return f"{counted(len(ops), 'op')}, in {cost}: {listed(ops)}"
 
 
 def _events(instance: Instance, plan: Plan) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from allocator.graph.records import Task
 from allocator.problem.accesses import Range, Work, located
-from allocator.schedule.steps import OpStep, Slot, Step
+from allocator.schedule.steps import OpStep, Slot, Step, first_run_ends
 
 _NOBODY = -1
 
@@ -60,7 +60,7 @@ def hazards(
     memories = [pools[slot.pool] if slot.size else _Bytes() for slot in slots]
     wholes = [_addresses(slot, offsets[index], None) for index, slot in enumerate(slots)]
     has_stripes = any(isinstance(step, OpStep) and step.stripe for step in steps)
-    final = {step.task: position for position, step in enumerate(steps) if isinstance(step, OpStep)}
+    final = first_run_ends(steps)
     writers, ended, begun = [_NOBODY] * len(slots), dict[Task, int](), set[Task]()
 
     for position, (step, engine) in enumerate(zip(steps, engines, strict=True)):

@@ -1,11 +1,12 @@
 """What a schedule is made of: slots, and the steps that fill and read them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from allocator.graph.records import Task, Value
 from allocator.problem.accesses import Stripe
 
-HOME, COPY = "home", "copy"
+HOME, COPY, AGAIN = "home", "copy", "again"
 
 
 class Slot(NamedTuple):
@@ -15,7 +16,7 @@ class Slot(NamedTuple):
     pool: int
     size: int
     role: str
-    """What the slot is for: `HOME`, `COPY`, or the name of one of a stream's buffers."""
+    """What the slot is for: `HOME`, `COPY`, `AGAIN` for another run's output, or a stream's buffer."""
     ring: int = 0
     """The number of rows that it holds if it is a ring, or else 0."""
 
@@ -59,3 +60,12 @@ class CopyStep(NamedTuple):
 
 
 Step: TypeAlias = OpStep | CopyStep
+
+
+def first_run_ends(steps: Sequence[Step]) -> dict[Task, int]:
+    """For each task, the position of the last step of its first run."""
+    ends: dict[Task, int] = {}
+    for position, step in enumerate(steps):
+        if isinstance(step, OpStep) and (step.part or step.stripe or step.task not in ends):
+            ends[step.task] = position
+    return ends
