@@ -1,4 +1,9 @@
-"""Measures this allocator against the baselines and each peer that is installed."""
+"""Measures this allocator against the baselines and each peer that is installed.
+
+Run it from the root of a clone, on an idle machine. It reads the given instances, adds the seeded ones of
+instances/generators.py, and writes results.md, results.json (every run) and its plots. Each mode is a module
+of bench/, whose docstring gives its method, and bench/peers.py says how to install the peers.
+"""
 
 import argparse
 import sys
@@ -9,7 +14,7 @@ import allocator
 from allocator.frontends.tflite.options import KERNEL_SETS
 from allocator.packing.portfolio import SEARCHES
 from allocator.portfolio.options import BASELINES
-from bench import ablation, cascades, ethos_u, firmware, fit, loops, minimise, scale, transfers
+from bench import ablation, cascades, estimates, ethos_u, firmware, fit, loops, minimise, scale, transfers
 from bench.peers import PEERS
 from bench.results import Results
 from bench.runs import Options
@@ -22,7 +27,9 @@ MODES = {
     "transfers": transfers.run,
     "loops": loops.run,
     "cascades": cascades.run,
+    "estimates": estimates.run,
     "ethos-u": ethos_u.run,
+    "ethos-u-front": ethos_u.draw_fronts,
     "firmware": firmware.run,
 }
 
@@ -46,7 +53,14 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         metavar="FOLDER",
         help=".csv, .json and .tflite files, or their folders",
     )
-    add("--modes", nargs="+", choices=list(MODES), default=list(MODES), help="default: all")
+    add(
+        "--modes",
+        nargs="+",
+        choices=list(MODES),
+        default=list(MODES),
+        metavar="MODE",
+        help=f"{', '.join(MODES)} (all)",
+    )
     add("--against", nargs="*", choices=rivals, default=rivals, metavar="NAME", help=", ".join(rivals))
     add(
         "--without",
@@ -132,7 +146,8 @@ def main(arguments: list[str]) -> int:
         print(error, file=sys.stderr)
         return 2
     models = [str(f) for f in files_in(given.paths) if f.suffix == ".tflite" and f.stem in instances]
-    options = replace(options, models=models)
+    folders = {key: file.parent.name for file in files_in(given.paths) for key in (file.stem, str(file))}
+    options = replace(options, models=models, folders=folders)
     results = Results(options)
     for mode in given.modes:
         MODES[mode](instances, options, results)

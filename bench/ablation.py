@@ -1,4 +1,10 @@
-"""What each method is worth: how much worse the plans of hard instances are when it is switched off."""
+"""What each method is worth: how much worse the plans of hard instances are when it is switched off.
+
+Each run does a fixed amount of counted work. Each packer has a hard case that needs it: `breakout` has
+`random_conflicts(6000)`, `time-windows` has `live_ranges(200000)`, `branch-and-bound` has `pinned(600)`,
+`fusing` has `overlapping_layers(1000)`, `multistart` has SOMAS's PanGu 2.6B, and `intervals` has MiniMalloc's
+F as conflict lists. `multistart` also takes time from better methods, and so costs a little on some others.
+"""
 
 from collections.abc import Mapping
 from functools import partial

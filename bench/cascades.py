@@ -1,4 +1,8 @@
-"""The front of SRAM against modelled cycles, for graphs whose ops can run as stripes."""
+"""The front of SRAM against modelled cycles, for graphs whose ops can run as stripes.
+
+It has eight points, each with the time limit. A `.tflite` model is loaded for the target with `--cascade` and
+`--estimate`.
+"""
 
 from collections.abc import Mapping
 

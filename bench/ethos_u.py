@@ -1,9 +1,13 @@
-"""Compiled models for an Ethos-U, ours and Vela's, with cycles by one estimator of their streams."""
+"""Compiled models for an Ethos-U, ours and Vela's, with cycles by one estimator of their streams.
+
+The table has our file with the least SRAM, and our fastest in Vela's least SRAM, each beside Vela's best file
+for that objective. `Commands` is the size of the first one's streams over that of Vela's.
+"""
 
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,35 +20,23 @@ from bench.cascades import TARGET
 from bench.results import Results, amount
 from bench.runs import Options
 
-_COLUMNS = (
-    *("Model", "Least SRAM", "Vela's", "Saved", "Its cycles", "Its commands"),
-    *("Cycles in Vela's least SRAM", "Vela's", "Vela's commands"),
-)
+_COLUMNS = ("Model", "Least SRAM", "Vela's", "Its cycles", "Cycles in Vela's SRAM", "Vela's", "Commands")
 _CAPACITIES = (1, 1.25, 1.5)
 """For the front, as multiples of Vela's least SRAM."""
 
 
 def run(instances: Mapping[str, Instance], options: Options, results: Results) -> None:
-    if vela.installed_version() not in vela.TESTED_VERSIONS:
-        print("ethos-u is left out, since it needs the 'ethos-u' extra", file=sys.stderr)
-        return
     table = results.table(f"Models for an {TARGET}: bytes, and estimated cycles", *_COLUMNS)
-    for file in map(Path, options.models):
-        try:
-            least = _written(file, options, "peak")
-        except allocator.InputError as error:
-            print(f"left out: {error}", file=sys.stderr)
-            continue
+    for file, least in _smallest(options):
+        fast = _written(file, options, "cycles", least.vela_sram)
+        figures = least.sram, least.vela_sram, least.cycles, fast.cycles, fast.vela_cycles
+        commands = f"{least.stream_bytes / least.vela_stream_bytes:.1f}x" if least.vela_stream_bytes else ""
+        table.rows.append([file.stem, *map(amount, figures), commands])
+
+
+def draw_fronts(instances: Mapping[str, Instance], options: Options, results: Results) -> None:
+    for file, least in _smallest(options):
         fast = [_written(file, options, "cycles", int(share * least.vela_sram)) for share in _CAPACITIES]
-        sizes = (amount(least.sram), amount(least.vela_sram), f"{1 - least.sram / least.vela_sram:.0%}")
-        costs = (
-            least.cycles,
-            least.stream_bytes,
-            fast[0].cycles,
-            fast[0].vela_cycles,
-            least.vela_stream_bytes,
-        )
-        table.rows.append([file.stem, *sizes, *(amount(cost or 0) for cost in costs)])
         fronts = {
             "Ours": _front((each.sram, each.cycles or 0) for each in (least, *fast)),
             "Vela": _front((each.vela_sram, each.vela_cycles or 0) for each in (least, *fast)),
@@ -52,6 +44,25 @@ def run(instances: Mapping[str, Instance], options: Options, results: Results) -
         results.pictures[f"npu-front-{file.stem}.svg"] = scatter.render(
             fronts, title=f"{file.stem} on an {TARGET}", x_label="Bytes of SRAM", y_label="Estimated cycles"
         )
+
+
+def has_vela() -> bool:
+    """Whether Vela is installed. If it is not, this says that the mode is left out."""
+    if vela.installed_version() in vela.TESTED_VERSIONS:
+        return True
+    print("a mode is left out, since it needs the 'ethos-u' extra", file=sys.stderr)
+    return False
+
+
+def _smallest(options: Options) -> Iterator[tuple[Path, NpuModel]]:
+    """Each model that can be compiled, with the figures of its file with the least SRAM."""
+    if not has_vela():
+        return
+    for file in map(Path, options.models):
+        try:
+            yield file, _written(file, options, "peak")
+        except allocator.InputError as error:
+            print(f"left out: {error}", file=sys.stderr)
 
 
 def _front(points: Iterable[scatter.Point]) -> list[scatter.Point]:

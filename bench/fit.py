@@ -1,4 +1,8 @@
-"""How long it takes to find any plan within a capacity."""
+"""How long it takes to find any plan within a capacity.
+
+Our time is the median over seeds, and each peer that takes a capacity runs once. The speed-up over all files
+is a geometric mean, and is marked `over` if a peer ran out of time.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,4 +1,14 @@
-"""Other people's allocators. Each runs in a process of its own, and only its solver call is timed."""
+"""Other people's allocators. Each runs in a process of its own, and only its solver call is timed.
+
+They run with their default settings, and only on plain live ranges in one pool.
+
+- `minimalloc` is Google's MiniMalloc. Build it in release mode and put it on PATH. Its time is the one that
+  it reports. To minimise, it bisects with `--minimize_capacity`, first trying the size of first fit.
+- `supermalloc` and `omnimalloc` are OmniMalloc's search and its greedy portfolio: `pip install omnimalloc`.
+  They take no capacity, so they are not in `fit`. The second has no time limit, so its process is ended.
+- `vela` is the hill climb of Arm's Vela: `pip install ethos-u-vela`. It goes on improving for a while after
+  it meets a capacity.
+"""
 
 import csv
 import re

@@ -1,9 +1,14 @@
-"""One solver on one instance, timed and checked."""
+"""One solver on one instance, timed and checked.
+
+Our time is the whole of `allocator.solve`, with the lifetime graph and the checker. A peer's time is its
+solver call alone, without starting it, reading its input or checking its output. A peer's plan that fails
+`allocator.check` is `invalid`, and a run with no plan that fits when time is up is `unknown`.
+"""
 
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import allocator
 from allocator import Instance
@@ -33,6 +38,8 @@ class Options:
     kernels: Kernels = "cmsis-nn-dsp"
     models: Sequence[str] = ()
     """The `.tflite` files among the inputs."""
+    folders: Mapping[str, str] = field(default_factory=dict)
+    """The name of each input's folder, by the input's name."""
 
     def chosen(
         self, files: Mapping[str, Instance], generators: Sequence[Callable[[], Instance]]
@@ -59,6 +66,10 @@ class Run:
             self.instance, self.solver, self.status, self.objective, f"{self.seconds:.3f} s", file=sys.stderr
         )
         return self
+
+
+def least_objective(runs: Sequence[Run]) -> Figure | None:
+    return min((run.objective for run in runs if run.objective is not None), default=None)
 
 
 def run_ours(

@@ -1,4 +1,7 @@
-"""How the time and memory for a first plan grow, and what a small instance costs."""
+"""How the time and memory for a first plan grow, and what a small instance costs.
+
+Each size is loaded from a generated CSV file and solved to a first checked plan, in a fresh process.
+"""
 
 import re
 import subprocess

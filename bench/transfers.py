@@ -1,4 +1,8 @@
-"""Cycles against the greedy baselines, and the gain from placing each half of a double buffer apart."""
+"""Cycles against the greedy baselines, and the gain from placing each half of a double buffer apart.
+
+For that gain, a plan's buffers are packed twice with their live ranges fixed: as they are, and with each
+double buffer as one block that is live for as long as either half.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,8 +12,8 @@ from math import lcm
 import allocator
 from allocator import Instance, Pool, Tensor
 from allocator.problem.plan import OpCommand, Plan
-from bench.results import Results, amount, duration
-from bench.runs import OURS, Options, run_ours
+from bench.results import Results, amount
+from bench.runs import OURS, Options, least_objective, run_ours
 from instances import generators
 
 _BASELINES = ("greedy-prefetch", "greedy-evict")
@@ -29,7 +33,7 @@ def has_transfers(instance: Instance) -> bool:
 
 
 def run(instances: Mapping[str, Instance], options: Options, results: Results) -> None:
-    columns = ["Instance", "Ops", "Bound", "Ours", "Gap", "Time", *_BASELINES, "Saved"]
+    columns = ["Instance", "Ops", "Ours", "Gap", "Best baseline", "Saved"]
     cycles = results.table("Transfers: the objective", *columns)
     columns = ["Instance", "Pool", "Pairs", "Separate", "One block", "Saved", "Both proved"]
     halves = results.table("Halves: a plan's buffers, packed again", *columns)
@@ -40,9 +44,9 @@ def run(instances: Mapping[str, Instance], options: Options, results: Results) -
         theirs = [run_ours(name, instance, baseline, options)[0] for baseline in _BASELINES]
         results.runs["transfers"] += [ours, *theirs]
         gap = plan.status if plan.gap is None else f"{plan.gap:.1%}"
-        row = [name, amount(len(instance.ops or ())), amount(ours.bound), amount(ours.objective), gap]
-        saved = _saved(ours.objective, min((run.objective for run in theirs if run.objective), default=None))
-        cycles.rows.append([*row, duration(ours.seconds), *(amount(run.objective) for run in theirs), saved])
+        best = least_objective(theirs)
+        row = [name, amount(len(instance.ops or ())), amount(ours.objective), gap]
+        cycles.rows.append([*row, amount(best), _saved(ours.objective, best)])
         for pool in instance.pools:
             if pairs := double_buffers(plan, pool.name):
                 seconds = _REPACKING_SHARE * options.time_limit

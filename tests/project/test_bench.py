@@ -50,6 +50,7 @@ def test_the_command_writes_a_table_the_runs_and_a_plot(tmp_path):
     assert len(written["fit"]) == 3
     assert [run["solver"] for run in written["minimise"]] == ["auto", "first-fit"]
     assert f"| chain | 12 | {peak:,} | {peak:,} | optimal |" in (tmp_path / "out/results.md").read_text()
+    assert f"| {tmp_path.name} | 1 of 1 |" in (tmp_path / "out/results.md").read_text()
     assert "first-fit" in (tmp_path / "out/size-against-time.svg").read_text()
 
 
@@ -63,9 +64,10 @@ def test_cascades_give_both_ends_of_the_front(tmp_path):
 def test_models_for_an_npu_are_set_beside_velas(tmp_path):
     pytest.importorskip("ethosu", reason="needs the 'ethos-u' extra")
     (tmp_path / "net.tflite").write_bytes(wide_model())
-    flags = ["--modes", "ethos-u", "--time-limit", "0.5", "--workers", "1", "--output", str(tmp_path)]
-    assert main([str(tmp_path), *flags]) == 0
-    (table,) = json.loads((tmp_path / "results.json").read_text())["tables"]
+    flags = ["--time-limit", "0.5", "--workers", "1", "--output", str(tmp_path)]
+    assert main([str(tmp_path), "--modes", "ethos-u", "ethos-u-front", "estimates", *flags]) == 0
+    table, estimates = json.loads((tmp_path / "results.json").read_text())["tables"]
+    assert 0.2 < float(estimates["rows"][0][-1]) < 5
     ((name, ours, velas, *_),) = table["rows"]
     assert name == "net" and int(ours.replace(",", "")) < int(velas.replace(",", ""))
     assert "Vela" in (tmp_path / "npu-front-net.svg").read_text()
