@@ -46,14 +46,14 @@ def offsets_in(data):
     return np.frombuffer(model.buffers[entry.buffer].data, "<i4")[3:].tolist()
 
 
-def random_loops(data, seed, **options):
+def random_loops(data, seed, heights=(1, 1, 2, 3, 4), **options):
     """A program with loops at random places, whether or not they save anything."""
     model, options, random = load_model(data), RuntimeOptions(**options), np.random.default_rng(seed)
     ops, runs, start = folded(model, options).main.operators, [], 0
     callees = Callees(model, options)
     while start < len(ops):
         for end in range(min(len(ops), start + int(random.integers(1, 14))), start, -1):
-            run = TflmLoop(tuple(op.name for op in ops[start:end]), int(random.choice([1, 1, 2, 3, 4])))
+            run = TflmLoop(tuple(op.name for op in ops[start:end]), int(random.choice(heights)))
             with suppress(allocator.InputError):
                 Program(model, options, callees, [run])
                 runs.append(run)

@@ -1,6 +1,8 @@
 """Random networks of the ops that can run a few rows at a time, with a few among them that cannot."""
 
-from tests.builders.tflite_builder import SAME, VALID, Net, schema
+from math import prod, sqrt
+
+from tests.builders.tflite_builder import BIAS_TYPES, SAME, SCALES, VALID, Net, schema
 
 _KEEP_THE_ZERO_POINT = """AVERAGE_POOL_2D MAXIMUM MAX_POOL_2D PAD PADV2 RESHAPE RESIZE_NEAREST_NEIGHBOR SLICE
     STRIDED_SLICE TRANSPOSE CONCATENATION"""
@@ -23,6 +25,29 @@ def upsampled(net, x, factor):
         [y],
         "ResizeNearestNeighbor",
         halfPixelCenters=half,
+    )
+
+
+def resized(net, x, size, **options):
+    y = net.tensor([1, *size, net.shape(x)[3]], net.types[x])
+    return net.op("RESIZE_BILINEAR", [x, net.constant(size)], [y], "ResizeBilinear", **options)
+
+
+def spread(net, x, channels, taps=(2, 2), stride=(2, 2), padding=SAME, *, bias=True, activation=0):
+    """A transposed convolution, whose output has the size that Keras gives it."""
+    (_, *plane, depth), type = net.shape(x), net.types[x]
+    plane = [n * s + max(0, t - s) * (padding == VALID) for n, t, s in zip(plane, taps, stride, strict=True)]
+    fan_in = depth * max(1, prod(taps) // prod(stride))
+    weights = net.weights([channels, *taps, depth], "FLOAT32" if type == "FLOAT32" else "INT8", fan_in=fan_in)
+    y = net.tensor([1, *plane, channels], type)
+    inputs = [net.constant(net.shape(y)), weights, x]
+    if bias:
+        scale = None if type == "FLOAT32" else SCALES[type] * 2**-6 / sqrt(fan_in)
+        values = net.random.uniform(-0.5, 0.5, channels) / (scale or 1)
+        inputs.append(net.constant(values, BIAS_TYPES[type], scale=scale))
+    options = {"padding": padding, "strideH": stride[0], "strideW": stride[1]}
+    return net.op(
+        "TRANSPOSE_CONV", inputs, [y], "TransposeConv", fusedActivationFunction=activation, **options
     )
 
 
@@ -129,6 +154,45 @@ def row_network(seed, layers=7):
     _set_zero_points(net)
     read = {index for op in net.graph.operators for index in op.inputs}
     return net.build(*(each for each in made[1:] if each not in read or random.random() < 0.1))
+
+
+def _decoder_layer(net, x):
+    random, (_, rows, columns, _) = net.random, net.shape(x)
+    kind, may_grow = random.integers(6), rows * columns < 300
+    if kind < 2:
+        stride = [int(random.choice([1, 2, 2, 2, 3])) if may_grow else 1 for _ in "HW"]
+        taps = [each + int(random.choice([0, 0, 1, 1, 2, 2, 3, 4])) for each in stride]
+        padding, channels = int(random.choice([SAME, SAME, VALID])), int(random.choice([2, 3, 8, 20]))
+        bias = random.random() < 0.7 or net.types[x] == "INT16"  # Older kernels crash without one.
+        return spread(net, x, channels, taps, stride, padding, bias=bias, activation=int(random.integers(2)))
+    if kind == 2 and net.types[x] != "INT16":
+        heights = [2 * rows, 2 * rows, 4 * rows] if may_grow else [rows]
+        heights += [rows // each for each in (2, 3) if rows % each == 0 and rows > 8]
+        size = [
+            int(random.choice(heights)),
+            int(random.choice([2 * columns if may_grow else 9, columns + 3])),
+        ]
+        return resized(net, x, size, halfPixelCenters=bool(random.integers(2)))
+    window = _window(net, x)
+    if kind == 3:
+        kind = "L2_POOL_2D" if net.types[x] == "FLOAT32" and random.random() < 0.3 else "AVERAGE_POOL_2D"
+        return net.pool(kind, x, window["taps"], window["stride"], SAME)
+    if kind == 4 and rows % 2 == columns % 2 == 0:
+        narrow = net.conv(net.pool("MAX_POOL_2D", x), int(random.choice([4, 20])))
+        taps = [int(random.integers(2, 5))] * 2
+        return concatenated(net, [x, spread(net, narrow, 3, taps)])
+    return net.conv(x, int(random.choice([3, 4, 20])), **window)
+
+
+def decoder_network(seed, layers=4):
+    """Transposed convolutions, bilinear resizing and padded averages, with skips as in a U-Net."""
+    net = Net(seed)
+    random, type = net.random, ("INT8", "FLOAT32", "INT8", "INT16")[seed % 4]
+    made = [net.input([1, int(random.integers(4, 15)), int(random.integers(1, 9)), 3], type)]
+    for _ in range(layers):
+        made.append(_decoder_layer(net, made[-1]))
+    _set_zero_points(net)
+    return net.build(*(each for each in made[1:-1] if random.random() < 0.15), made[-1])
 
 
 def vector_network(seed, layers=5):

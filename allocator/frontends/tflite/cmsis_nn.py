@@ -9,7 +9,7 @@ from collections.abc import Callable
 from math import prod
 
 from allocator.frontends.tflite.model import ModelTensor, Operator
-from allocator.frontends.tflite.windows import Slide, slides, window_size
+from allocator.frontends.tflite.windows import Slide, slides, transposed_slides, window_size
 
 PLAIN, DSP, MVE = VARIANTS = ("cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve")
 
@@ -64,6 +64,20 @@ def is_unsafe_on_one_row(op: Operator) -> bool:
     """Whether it runs as `arm_convolve_1_x_n_s8`, or MVE sizes its scratch from an unset stride."""
     taps = window_size(op) if op.kind == "DEPTHWISE_CONV_2D" and _becomes_convolution(op) else None
     return takes_row_kernel(op) or bool(taps and op.given_inputs[0].shape[1] == taps[0] == 1)
+
+
+def misplaces_rows(op: Operator) -> bool:
+    """Whether `arm_transpose_conv_s8` adds an op's rows in the wrong places, as it did until 2026-07-14."""
+    axes = transposed_slides(op) if op.kind == "TRANSPOSE_CONV" else None
+    if not (axes and (source := op.input(2)) and source.type == "INT8"):
+        return False
+    return not reverses_weights(op, source) and axes[0].padding % axes[0].stride > 0
+
+
+def reverses_weights(op: Operator, source: ModelTensor) -> bool:
+    """Whether a transposed convolution runs as a plain one, over its input with zeros between the pixels."""
+    strides = (op.options.get(f"Stride{axis}", 1) for axis in "HW")
+    return source.type == "INT8" and max(strides) <= 2 and prod(source.shape[3:]) > 16
 
 
 def _becomes_convolution(op: Operator) -> bool:
@@ -162,7 +176,7 @@ def _transpose_conv(op: Operator, source: ModelTensor, kernels: str) -> list[int
     taps, strides = window_size(op), [op.options.get(f"Stride{axis}", 1) for axis in "HW"]
     if source.type != "INT8" or not taps or len(source.shape) != 4:
         return None
-    if max(strides) <= 2 and source.shape[3] > 16:
+    if reverses_weights(op, source):
         return [_im2col(prod(taps) * source.shape[3], kernels), op.given_inputs[1].elements]
     width = (source.shape[2] - 1) * strides[1] + max(taps[1], strides[0])
     return [4 * width * op.outputs[0].shape[-1] * max(taps[0], strides[0])]

@@ -29,7 +29,7 @@ def may_run(op: Operator) -> bool:
 
 
 def can_stripe(op: Operator) -> bool:
-    return may_run(op) and op.kind != "SOFTMAX"
+    return may_run(op) and op.kind not in ("SOFTMAX", "TRANSPOSE_CONV")
 
 
 def workspace_size(op: Operator, given: Mapping[str, int]) -> int:

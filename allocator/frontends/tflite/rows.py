@@ -1,13 +1,13 @@
 """The input rows that each row of an op's NHWC output needs, and the PADs that a convolution can absorb."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from math import floor
 
 from allocator.frontends.tflite.model import VALID, ModelTensor, Operator
 from allocator.frontends.tflite.views import slice_begin
-from allocator.frontends.tflite.windows import reach, slides
+from allocator.frontends.tflite.windows import reach, slides, transposed_slides
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Window
 
@@ -41,6 +41,8 @@ def windows_of(op: Operator) -> dict[ModelTensor, Window]:
         return {}
     if op.kind in ROW_WISE or (op.kind == "CONCATENATION" and op.options.get("Axis", 0) % 4 > 1):
         return {tensor: Window() for tensor in op.given_inputs if rows_of(tensor) == height}
+    if op.kind == "TRANSPOSE_CONV":
+        return _spreading(op, height)
     if not (inputs := rows_of(source)) or source in op.inputs[1:]:
         return {}
     if op.kind in (*CONVOLUTIONS, *POOLS) and (found := slides(op)) and found[0].outputs == height:
@@ -59,16 +61,36 @@ def _resizing(op: Operator, inputs: int, outputs: int) -> Window:
     corners = bool(op.options.get("AlignCorners")) and outputs > 1
     half = Fraction(op.options.get("HalfPixelCenters", 0), 2)
     scale = Fraction(inputs - corners, outputs - corners)
-    stride = Fraction(max(round(scale * _SCALE_STEPS), 1), _SCALE_STEPS)
-    error = 0 if stride == scale else Fraction(outputs + 1, _SCALE_STEPS)
-    below = above = 0
-    for row in range(outputs):
+    error = 0 if _rounded(scale) == scale else Fraction(outputs + 1, _SCALE_STEPS)
+
+    def needs(row: int) -> tuple[int, int]:
         if op.kind == "RESIZE_BILINEAR":
-            first, last = (floor((row + half) * scale - half + each) for each in (-error, error + 1))
+            middle, more = (row + half) * scale - half, 1
         else:
-            first, last = (
-                floor((row + half) * scale + Fraction(corners, 2) + each) for each in (-error, error)
-            )
+            middle, more = (row + half) * scale + Fraction(corners, 2), 0
+        return floor(middle - error), floor(middle + error) + more
+
+    return _covering(map(needs, range(outputs)), inputs, _rounded(scale))
+
+
+def _spreading(op: Operator, outputs: int) -> dict[ModelTensor, Window]:
+    """A transposed convolution's window. Input row `i` adds to the rows from `i * stride - padding` on."""
+    source, axes = op.input(2), transposed_slides(op)
+    if not (source and axes and rows_of(source)) or op.inputs.count(source) > 1:
+        return {}
+    taps, stride, padding = reach(op)[0], axes[0].stride, axes[0].padding
+    needs = (((row + padding - taps) // stride + 1, (row + padding) // stride) for row in range(outputs))
+    return {source: _covering(needs, source.shape[1], _rounded(Fraction(1, stride)))}
+
+
+def _rounded(scale: Fraction) -> Fraction:
+    return Fraction(max(round(scale * _SCALE_STEPS), 1), _SCALE_STEPS)
+
+
+def _covering(needs: Iterable[tuple[int, int]], inputs: int, stride: Fraction) -> Window:
+    """The least window of that stride that has, for each output row, the first and last row that it needs."""
+    below = above = 0
+    for row, (first, last) in enumerate(needs):
         top = floor(row * stride)
         below = max(below, top - min(max(first, 0), inputs - 1))
         above = max(above, min(last, inputs - 1) - top)

@@ -1,6 +1,6 @@
 """The geometry of an op that slides a window over the rows and columns of an NHWC tensor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from allocator.frontends.tflite.model import SAME, VALID, Operator
 
@@ -42,6 +42,13 @@ def slides(op: Operator) -> list[Slide] | None:
         outputs = (inputs + stride - (1 if options["Padding"] == SAME else span)) // stride
         found.append(Slide(outputs, stride, max(0, (outputs - 1) * stride + span - inputs) // 2))
     return found
+
+
+def transposed_slides(op: Operator) -> list[Slide] | None:
+    """The slides of the convolution that a TRANSPOSE_CONV reverses: over its output, one for each input."""
+    source = op.input(2)
+    found = slides(replace(op, inputs=(*op.outputs[:1], op.input(1))))
+    return found if source and found and tuple(axis.outputs for axis in found) == source.shape[1:3] else None
 
 
 def margins(op: Operator) -> list[tuple[int, int]]:

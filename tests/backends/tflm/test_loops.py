@@ -291,7 +291,6 @@ def infinite_weight(net, x):
 @pytest.mark.parametrize(
     "layer",
     [
-        lambda net, x: net.pool("AVERAGE_POOL_2D", x, (3, 3), (1, 1), SAME),
         lambda net, x: upsampled(net, x, 3),
         lambda net, x: net.apply("ADD", x, net.weights([8, 8, 4])),
         lambda net, x: net.apply("RSQRT", net.op("QUANTIZE", [x], [net.tensor(net.shape(x), "INT8")])),

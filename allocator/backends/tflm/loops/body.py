@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 
 from allocator.backends.tflm.loops.buffers import RollingBuffer
 from allocator.backends.tflm.loops.builder import PassBuilder
+from allocator.backends.tflm.loops.excerpts import Excerpt
 from allocator.backends.tflm.loops.geometry import Geometry
-from allocator.backends.tflm.loops.stages import NoLoopError, Stage
+from allocator.backends.tflm.loops.stage import NoLoopError, Stage
 from allocator.backends.tflm.loops.tensors import Place
 from allocator.frontends.tflite import cmsis_nn, esp_nn
 from allocator.frontends.tflite.model import SAME, VALID, ModelTensor
@@ -40,6 +41,8 @@ class Body(PassBuilder):
         self._self_padding = {stage.op.name for stage in stages if self._can_pad_itself(stage)}
         others = (stage for stage in stages if stage.op.name not in self._self_padding)
         if any(self._upsets_esp_nn(stage, pads_itself=False) for stage in others):
+            raise NoLoopError
+        if not all(stage.is_exact_with(options) for stage in stages):
             raise NoLoopError
         made = {stage.output.index for stage in stages}
         read = {t.index: t for stage in stages for t in (*stage.sources, *stage.whole_inputs)}
@@ -68,6 +71,15 @@ class Body(PassBuilder):
         return int(distances[unread < source.shape[1]].max(initial=0))
 
     def _run(self, stage: Stage) -> None:
+        if isinstance(stage, Excerpt):
+            window, first = self._read(stage, stage.sources[0]), self.geometry.first[stage.output.index]
+            stage.add_to(self, window, first, self._stripe(stage.output))
+        else:
+            self._run_on_window(stage)
+        if stage.output in self.geometry.outputs:
+            self._store(stage.output)
+
+    def _run_on_window(self, stage: Stage) -> None:
         op = stage.op
         given = {source.index: self.aligned(self._read(stage, source)) for source in stage.sources}
         shapes = self._striped_shapes(stage)
@@ -82,8 +94,6 @@ class Body(PassBuilder):
         if cmsis_nn.is_unsafe_on_one_row(striped):
             raise NoLoopError
         self.add(striped)
-        if stage.output in self.geometry.outputs:
-            self._store(stage.output)
 
     def _options(self, stage: Stage, *, pads_itself: bool) -> Mapping[str, int]:
         options = stage.op.options

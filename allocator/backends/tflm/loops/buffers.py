@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allocator.backends.tflm.loops.builder import PassBuilder
-from allocator.backends.tflm.loops.stages import NoLoopError, Stage, zero_of
+from allocator.backends.tflm.loops.stage import NoLoopError, Stage, zero_of
 from allocator.backends.tflm.loops.tensors import Place
 from allocator.frontends.tflite.model import ModelTensor, Operator, aligned
 

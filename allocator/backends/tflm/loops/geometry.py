@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from math import lcm
 
-from allocator.backends.tflm.loops.stages import Stage
+from allocator.backends.tflm.loops.stage import Stage
 from allocator.frontends.tflite.model import ModelTensor
 
 MOST_PASSES = 4096
@@ -43,9 +42,9 @@ def geometry_of(stages: Sequence[Stage], needed: Collection[int], height: int) -
     stored, ends = {output.index for output in outputs}, dict[int, int]()
     for stage in reversed(stages):
         index = stage.output.index
-        # A stored stripe must not straddle row 0, and a repeated row must not straddle two stripes.
-        end, step = ends.get(index, rate[index]), lcm(stage.repeat, rate[index] if index in stored else 1)
-        ends[index] = end = end + -end % step
+        ends[index] = end = stage.stripe_end(
+            ends.get(index, rate[index]), rate[index], is_stored=index in stored
+        )
         for source in stage.sources:
             wanted = stage.needs(end - 1, end)[1]
             ends[source.index] = max(ends.get(source.index, wanted), wanted)

@@ -11,7 +11,8 @@ from allocator.backends.tflm.inner import Recorded, inner_plan
 from allocator.backends.tflm.loops.body import Body
 from allocator.backends.tflm.loops.builder import WORKSPACE
 from allocator.backends.tflm.loops.geometry import Geometry, geometry_of
-from allocator.backends.tflm.loops.stages import NoLoopError, Stage, stage_of
+from allocator.backends.tflm.loops.stage import NoLoopError, Stage
+from allocator.backends.tflm.loops.stages import stage_of
 from allocator.base.errors import InputError
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.importer import ARENA, Room, scratch_size

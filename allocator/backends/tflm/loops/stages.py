@@ -1,55 +1,19 @@
 """The ops that give exactly the same bytes when they run on a few rows at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 
-import numpy as np
-
+from allocator.backends.tflm.loops.excerpts import bilinear_resizing, padded_average, transposed_convolution
 from allocator.backends.tflm.loops.folding import depends_on_shape, skips_or_multiplies_alike
+from allocator.backends.tflm.loops.stage import DTYPES, Stage, least_of, zero_of
 from allocator.frontends.tflite import hazards
-from allocator.frontends.tflite.model import COMPRESSION_NAME, Model, ModelTensor, Operator
+from allocator.frontends.tflite.model import COMPRESSION_NAME, Model, Operator
 from allocator.frontends.tflite.rows import CONVOLUTIONS, POOLS, paddings, rows_of, windows_of
 from allocator.frontends.tflite.windows import margins, slides
 
 _FLOAT_ONLY = ("DIV", "LOG", "RSQRT", "SQRT")
 """A loop also computes rows outside the image, from any bytes. On integers these could then fail."""
-_PADDED_TYPES = {"FLOAT32": "<f4", "INT8": "i1", "INT16": "<i2"}
 _TO_CHANNELS_LAST = (0, 2, 3, 1)
-
-
-class NoLoopError(Exception):
-    """These stages cannot run as a loop with stripes of this height."""
-
-
-@dataclass(frozen=True, slots=True)
-class Stage:
-    """Output row `r` needs `rows` rows of each source, from `r * stride // repeat - above` on."""
-
-    op: Operator
-    sources: tuple[ModelTensor, ...]
-    rows: int = 1
-    stride: int = 1
-    repeat: int = 1
-    above: int = 0
-    below: int = 0
-    sides: tuple[int, int] = (0, 0)
-    fill: bytes = b""
-    """One element of the padding, if it has any."""
-    axis: int = 1
-    """The one along which the sources have their rows."""
-
-    @property
-    def output(self) -> ModelTensor:
-        return self.op.outputs[0]
-
-    @property
-    def whole_inputs(self) -> list[ModelTensor]:
-        return [t for t in self.op.given_inputs if not t.constant and t not in self.sources]
-
-    def needs(self, first: int, end: int) -> tuple[int, int]:
-        """The source rows for those output rows, padding included."""
-        low, last = (row * self.stride // self.repeat - self.above for row in (first, end - 1))
-        return low, last + self.rows
 
 
 def why_no_loops(model: Model) -> str | None:
@@ -58,11 +22,6 @@ def why_no_loops(model: Model) -> str | None:
     if COMPRESSION_NAME in model.metadata:
         return "its compression metadata refers to tensors by position"
     return hazards.why_order_is_fixed(model)
-
-
-def zero_of(tensor: ModelTensor) -> bytes:
-    """What PAD writes."""
-    return np.array(tensor.zero_point * (tensor.type == "INT8")).astype(_PADDED_TYPES[tensor.type]).tobytes()
 
 
 def stage_of(op: Operator) -> Stage | None:
@@ -77,6 +36,8 @@ def stage_of(op: Operator) -> Stage | None:
         op.kind in _FLOAT_ONLY and source.type != "FLOAT32"
     ):
         return None
+    if op.kind == "TRANSPOSE_CONV":
+        return transposed_convolution(op)
     if op.kind == "TRANSPOSE":
         order = op.input(1)
         fits = order and order.values == _TO_CHANNELS_LAST and rows_of(source) and not source.constant
@@ -87,7 +48,9 @@ def stage_of(op: Operator) -> Stage | None:
     stage = Stage(op, tuple(windows))
     if op.kind in (*CONVOLUTIONS, *POOLS):
         return _sliding(replace(stage, rows=windows[source].rows, stride=int(windows[source].stride)))
-    if op.kind.startswith("RESIZE"):
+    if op.kind == "RESIZE_BILINEAR":
+        return bilinear_resizing(stage)
+    if op.kind == "RESIZE_NEAREST_NEIGHBOR":
         return _repeating(stage)
     if sides := paddings(op):
         return _padding(stage, sides[1])
@@ -103,18 +66,19 @@ def stage_of(op: Operator) -> Stage | None:
 def _sliding(stage: Stage) -> Stage | None:
     op, source = stage.op, stage.sources[0]
     (above, below), sides = margins(op)
-    if source.type not in _PADDED_TYPES or [axis.outputs for axis in slides(op) or ()] != list(
+    if source.type not in DTYPES or [axis.outputs for axis in slides(op) or ()] != list(
         stage.output.shape[1:3]
     ):
         return None
     if not any((above, below, *sides)):
         return stage
     if op.kind == "MAX_POOL_2D":
-        kind = np.dtype(_PADDED_TYPES[source.type])
-        fill = np.array((np.finfo(kind) if kind.kind == "f" else np.iinfo(kind)).min, kind).tobytes()
-    elif op.kind in CONVOLUTIONS and skips_or_multiplies_alike(op):
+        fill = least_of(source)
+    elif op.kind in POOLS:
+        return padded_average(stage)
+    elif skips_or_multiplies_alike(op):
         fill = zero_of(source)
-    else:  # A mean leaves the padding out of its count.
+    else:
         return None
     return replace(stage, above=above, below=below, sides=sides, fill=fill)
 
@@ -123,7 +87,7 @@ def _padding(stage: Stage, rows: tuple[int, int]) -> Stage | None:
     op, value = stage.op, stage.op.input(2)
     if (
         op.given_inputs[1].type != "INT32"
-        or stage.output.type not in _PADDED_TYPES
+        or stage.output.type not in DTYPES
         or (value and not value.constant)
     ):
         return None
@@ -135,11 +99,6 @@ def _repeating(stage: Stage) -> Stage | None:
     """Only for a power of two is the kernel's scale exact, and so the same for a stripe as for the whole."""
     op, size = stage.op, stage.op.input(1)
     repeat, rest = divmod(stage.output.shape[1], stage.sources[0].shape[1])
-    if (
-        op.kind != "RESIZE_NEAREST_NEIGHBOR"
-        or op.options.get("AlignCorners")
-        or rest
-        or repeat & (repeat - 1)
-    ):
+    if op.options.get("AlignCorners") or rest or repeat & (repeat - 1):
         return None
     return replace(stage, repeat=repeat) if size and size.values == stage.output.shape[1:3] else None

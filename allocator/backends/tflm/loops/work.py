@@ -1,8 +1,10 @@
 """A rough count of the instructions that ops take with CMSIS-NN, to weigh a loop's time against its gain."""
 
 from collections.abc import Sequence
+from math import prod
 
 from allocator.backends.tflm.loops.outline import Loop
+from allocator.frontends.tflite import cmsis_nn
 from allocator.frontends.tflite.layers import layer_of
 from allocator.frontends.tflite.model import Model, Operator
 
@@ -13,6 +15,9 @@ PER_BYTE_MOVED = 0.5
 _PER_ELEMENT = 12
 """To rescale and store a result."""
 _PER_PRODUCT = {"dense": 1.0, "depthwise": 3.0, "elementwise": 10.0}
+_PER_INTERPOLATION = 60.0
+_PER_SCATTERED_PRODUCT = 2.0
+"""In a transposed convolution that goes over its input, and so multiplies no zeros."""
 
 
 def call_and_rows(op: Operator) -> tuple[float, float]:
@@ -23,8 +28,16 @@ def call_and_rows(op: Operator) -> tuple[float, float]:
     if not layer.window:
         return CALL, PER_BYTE_MOVED * sum(tensor.size for tensor in op.outputs)
     call = CALL if layer.kind == "elementwise" else CALL + layer.channels * _PER_CHANNEL
-    per_element = _PER_ELEMENT + _PER_PRODUCT[layer.kind] * layer.window * layer.depth
+    per_element = _PER_ELEMENT + _per_product(op, layer.kind) * layer.window * layer.depth
     return call, layer.channels * layer.positions * per_element
+
+
+def _per_product(op: Operator, kind: str) -> float:
+    if op.kind == "RESIZE_BILINEAR":
+        return _PER_INTERPOLATION
+    if op.kind == "TRANSPOSE_CONV" and (source := op.input(2)) and not cmsis_nn.reverses_weights(op, source):
+        return _PER_SCATTERED_PRODUCT * prod(source.shape[:3]) / prod(op.outputs[0].shape[:3])
+    return _PER_PRODUCT[kind]
 
 
 def instructions(op: Operator) -> float:

@@ -10,6 +10,8 @@ from allocator.problem.plan import TflmLoop
 from allocator.transforms.stripes.paths import Edge, Route
 from allocator.transforms.stripes.selection import Choice
 
+_HEIGHTS, _TALLEST = (2, 4, 8), 32
+
 
 class _Details(NamedTuple):
     tail: int
@@ -23,12 +25,11 @@ class LoopCosts:
     `tail` is what the arena has beyond its head, before any loop.
     """
 
-    taller = (2, 4, 8)
-
     def __init__(self, prices: Prices, tail: int, goal: Goal, weight: float) -> None:
         self._prices, self._tail, self._goal, self._weight = prices, tail, goal, weight
         self.whole_edges = [[Edge(position, need, 0)] for position, need in enumerate(prices.needs)]
         self.whole_memory = max(prices.needs)
+        self.taller = sorted({*_HEIGHTS, *(each for each in prices.upsamplings if each <= _TALLEST)})
 
     def cascades(self, heights: Sequence[int], most: float, deadline: Deadline) -> Iterator[tuple[int, Edge]]:
         for height in heights:

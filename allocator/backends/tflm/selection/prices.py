@@ -1,13 +1,16 @@
 """The head, tail and work of each loop that an order of ops allows: roughly, and on request exactly."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import accumulate
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 
 from allocator.backends.tflm.loops.geometry import geometry_of
 from allocator.backends.tflm.loops.outline import Loop, loop_of
-from allocator.backends.tflm.loops.stages import Stage, stage_of
+from allocator.backends.tflm.loops.stage import Stage
+from allocator.backends.tflm.loops.stages import stage_of
 from allocator.backends.tflm.loops.work import call_and_rows, loop_instructions
 from allocator.backends.tflm.program import Program
 from allocator.backends.tflm.selection.sketch import Sketch
@@ -64,7 +67,14 @@ class Prices:
 
     def _stage(self, op: Operator) -> Stage | None:
         in_arena = all(tensor.constant or tensor.index in self._ends for tensor in op.given_inputs)
-        return stage_of(op) if in_arena else None
+        stage = stage_of(op) if in_arena else None
+        return stage if stage and stage.is_exact_with(self._options) else None
+
+    @property
+    def upsamplings(self) -> set[int]:
+        """The factors by which runs of stages multiply rows. A loop's last stripe is at least as tall."""
+        repeats = [stage.repeat for stage in self._stages if stage and stage.repeat > 1]
+        return {each for start in range(len(repeats)) for each in accumulate(repeats[start:], mul)}
 
     def ending_at(self, end: int, height: int, deadline: Deadline) -> Iterable[tuple[int, Price]]:
         """The loops that may lower the head, each with the position of its first op."""

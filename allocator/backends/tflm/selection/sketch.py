@@ -3,9 +3,8 @@
 It errs on the low side, so that no good loop is passed over. The likeliest are then built and priced.
 """
 
-from math import lcm
-
-from allocator.backends.tflm.loops.stages import Stage
+from allocator.backends.tflm.loops.excerpts import Excerpt
+from allocator.backends.tflm.loops.stage import Stage
 from allocator.backends.tflm.loops.work import CALL, PER_BYTE_MOVED
 from allocator.frontends.tflite.model import ModelTensor
 
@@ -36,12 +35,15 @@ class Sketch:
         rate = self._rate.get(output.index) or max(1, self._height * output.shape[1] // self._rows)
         top, end = self._needed.get(output.index, (0, rate))
         is_stored = self.inputs.pop(output.index, None) is None or outlives
-        end += -end % lcm(stage.repeat, rate if is_stored else 1)
+        end = stage.stripe_end(end, rate, is_stored=is_stored)
         each, rest = divmod(rate * stage.stride, stage.repeat)
         if rest:
             return False
         row, (call, rows) = _row_size(output), instructions
-        self._per_pass += call + rows * rate / output.shape[1]
+        made = stage.lengths(end - rate, end)[1] if isinstance(stage, Excerpt) else rate
+        if made > rate:
+            self._add_helpers(2, rate * row)
+        self._per_pass += call + rows * made / output.shape[1]
         self._whole += call + rows
         self._filling = max(self._filling, (end - 1) // rate)
         if (halo := (end - rate - top) * row) > 0:
@@ -56,7 +58,7 @@ class Sketch:
         windows = (last - first) * sum(map(_row_size, stage.sources))
         if any(stage.sides) and rate > 1:
             self._add_helpers(1, each * _row_size(stage.sources[0]))
-        self._stripes = max(self._stripes, windows + rate * row)
+        self._stripes = max(self._stripes, windows + made * row)
         self._read(stage, each, first, last)
         return True
 

@@ -1,0 +1,106 @@
+"""Decoders and classifiers' ends in loops, against the same models whole on the real interpreter."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+from allocator import InputError, TflmLoop
+from allocator.backends.tflm.loops.protection import unprotected
+from allocator.backends.tflm.loops.stages import stage_of
+from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.subgraphs import Callees
+from allocator.frontends.tflite.loading import load_model
+from allocator.frontends.tflite.options import RuntimeOptions
+from allocator.frontends.tflite.rows import windows_of
+from tests.builders.tflite_builder import SAME, VALID, Net, interpreter_for, run
+from tests.builders.tflite_plans import file_of, placed, plan_model, random_loops
+from tests.builders.tflite_row_networks import decoder_network, resized, spread
+
+
+def one_loop(data, rows, kernels="reference"):
+    model = load_model(data)
+    loop = TflmLoop(tuple(op.name for op in model.main.operators), rows)
+    return Program(model, RuntimeOptions(kernels=kernels), Callees(), [loop])
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_random_decoders_give_the_same_feature_maps(seed):
+    data = decoder_network(seed)
+    program = random_loops(data, seed, (1, 2, 2, 3, 4, 4, 6, 8), kernels="reference")
+    placement = placed(program)
+    assert program.loops
+    assert run(file_of(data, program, placement), 2) == run(data, 2)
+    assert unprotected(placement.model, placement.offsets) is None
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda net, x: spread(net, x, 3),
+        lambda net, x: spread(net, x, 3, (3, 3), bias=False),
+        lambda net, x: spread(net, x, 3, (4, 4)),
+        lambda net, x: spread(net, x, 3, (5, 3), padding=VALID),
+        lambda net, x: resized(net, x, [18, 7]),
+        lambda net, x: resized(net, x, [18, 10], halfPixelCenters=True),
+        lambda net, x: resized(net, x, [3, 5], halfPixelCenters=True),
+        lambda net, x: net.pool("AVERAGE_POOL_2D", x, (3, 3), (1, 1), SAME),
+        lambda net, x: net.pool("AVERAGE_POOL_2D", x, (2, 2), (2, 2), SAME),
+    ],
+)
+@pytest.mark.parametrize("type", ["INT8", "FLOAT32"])
+def test_the_edges_of_the_image_are_the_kernels_own(layer, type):
+    net = Net()
+    data = net.build(net.conv(layer(net, net.conv(net.input([1, 9, 5, 2], type), 4)), 2))
+    assert run(file_of(data, one_loop(data, 2))) == run(data)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda net, x: resized(net, x, [16, 16], alignCorners=True),
+        lambda net, x: resized(net, x, [24, 16]),
+        lambda net, x: resized(net, x, [12, 16]),
+        lambda net, x: spread(net, x, 2, (1, 1)),
+    ],
+)
+def test_an_op_that_an_excerpt_would_change_is_left_whole(layer):
+    net = Net()
+    assert stage_of(load_model(net.build(layer(net, net.input([1, 8, 8, 4])))).main.operators[-1]) is None
+
+
+def test_a_transposed_convolution_that_cmsis_nn_gets_wrong_is_left_whole_where_that_may_run():
+    def network(depth):
+        net = Net()
+        return net.build(spread(net, net.input([1, 8, 8, depth], "INT8"), 2, (4, 4)))
+
+    assert one_loop(network(17), 2, "cmsis-nn-dsp").loops and one_loop(network(16), 2, "esp-nn").loops
+    for kernels in ("cmsis-nn-dsp", None):
+        with pytest.raises(InputError, match="cannot make"):
+            one_loop(network(16), 2, kernels)
+
+
+@pytest.mark.parametrize("stride", [2, 3])
+def test_a_decoder_gets_loops_unasked(stride):
+    net = Net()
+    x = net.conv(net.input([1, 24, 8, 4], "INT8"), 32)
+    for _ in range(2):
+        x = net.conv(spread(net, x, 16, (stride, 2), (stride, 2)), 16)
+    data = net.build(net.conv(x, 1))
+    planned = plan_model(data, cascade=True, kernels="cmsis-nn-dsp")
+    assert 3 * planned.plan.tflm.arena < planned.plan.tflm.stock_arena
+    assert run(planned.data) == run(data)
+
+
+@pytest.mark.parametrize(("taps", "stride", "padding"), list(product((1, 2, 3, 4), (1, 2, 3), (SAME, VALID))))
+def test_the_window_of_a_transposed_convolution_has_every_row_that_matters(taps, stride, padding):
+    net = Net()
+    data = net.build(spread(net, net.input([1, 7, 1, 1]), 1, (taps, 1), (stride, 1), padding, bias=False))
+    (window,) = windows_of(load_model(data).main.operators[0]).values()
+    interpreter = interpreter_for(data)
+    for row, image in enumerate(np.eye(7, dtype=np.float32)):
+        interpreter.set_input(image.reshape(1, 7, 1, 1), 0)
+        interpreter.invoke()
+        reached = np.flatnonzero(interpreter.get_output(0)).tolist()
+        assert reached and all(row in range(*window.rows_for(each, each + 1, 7)) for each in reached)
+    assert window.rows <= -(-taps // stride) + 2
