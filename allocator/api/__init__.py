@@ -41,6 +41,8 @@ def load(
     kernel_scratch: Mapping[str, int] | None = None,
     kernels: loading.KernelSet | None = None,
     arena_size: int | str | None = None,
+    sdk: str | None = None,
+    stream_input: bool = False,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
     channels_last: bool = False,
@@ -57,6 +59,9 @@ def load(
         kernel_scratch: For `.tflite`, the scratch bytes that your kernels ask for, by op.
         kernels: For `.tflite`, whose scratch to reserve, and whose arena to report.
         arena_size: For `.tflite`, a limit on the whole arena. `save` refuses a model that needs more.
+        sdk: For `.tflite`, the oldest runtime that must run its loops: an SDK's name or a date, as `--sdk`.
+        stream_input: For `.tflite`, whether the model asks the application for its input's rows. It implies
+            `cascade`.
         dims: For `.onnx`, the values of symbolic dimensions.
         in_place: For `.onnx`, whether elementwise ops, softmax and scatters may write over their inputs.
         channels_last: For `.onnx`, whether your compiler stores images so. Convolutions and pooling can then
@@ -77,6 +82,8 @@ def load(
         kernel_scratch=kernel_scratch,
         kernels=kernels,
         arena_size=arena_size,
+        sdk=sdk,
+        stream_input=stream_input,
         dims=dims,
         in_place=in_place,
         channels_last=channels_last,

@@ -49,6 +49,8 @@ FORMAT_OF_OPTION = {
     "kernel_scratch": (".tflite",),
     "kernels": (".tflite",),
     "arena_size": (".tflite",),
+    "sdk": (".tflite",),
+    "stream_input": (".tflite",),
     "estimate": (".tflite",),
     "dims": (".onnx",),
     "in_place": (".onnx",),
@@ -106,6 +108,8 @@ def load(
     kernel_scratch: Mapping[str, int] | None = None,
     kernels: str | None = None,
     arena_size: int | str | None = None,
+    sdk: str | None = None,
+    stream_input: bool = False,
     dims: Mapping[str, int] | None = None,
     in_place: bool = False,
     channels_last: bool = False,
@@ -123,6 +127,8 @@ def load(
         "kernel_scratch": checked("kernel_scratch", _mapping, kernel_scratch),
         "kernels": kernels is not None,
         "arena_size": arena_size is not None,
+        "sdk": sdk is not None,
+        "stream_input": checked("stream_input", fields.flag, stream_input),
         "dims": checked("dims", _mapping, dims),
         "in_place": checked("in_place", fields.flag, in_place),
         "channels_last": checked("channels_last", fields.flag, channels_last),
@@ -144,6 +150,8 @@ def load(
                 kernel_scratch=kernel_scratch or {},
                 kernels=kernels,
                 arena_size=checked("arena_size", fields.optional(fields.whole(0, units=True)), arena_size),
+                sdk=sdk,
+                stream_input=stream_input,
                 keep_order=keep_order,
                 verify=verify,
             )
@@ -176,6 +184,9 @@ def _for_target(
     from allocator.frontends.tflite.importer import import_for_target
     from allocator.frontends.tflite.npu import is_ethos_u
 
+    if options.sdk or options.stream_input:
+        flag = "--sdk" if options.sdk else "--stream-input"
+        raise InputError(f"{flag} is for TFLite Micro's own kernels, so it takes no --target")
     if not is_ethos_u(target):
         return import_for_target(source.data, source.file, target, options, views=views, cascade=cascade)
     flags = {

@@ -11,6 +11,7 @@ from allocator.api.loading import FORMAT_OF_OPTION, Source
 from allocator.base.errors import InputError, suggestion
 from allocator.cli import values
 from allocator.formats.files import MOST_TEXT_BYTES, error_context, read_stream
+from allocator.frontends.tflite import sdks
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 
@@ -71,6 +72,18 @@ def declare(parser: ArgumentParser, *, arena: bool = False) -> _ArgumentGroup:
             metavar="BYTES",
             help="a limit on the whole arena, head and tail",
         )
+    add(
+        "--sdk",
+        metavar="NAME|DATE",
+        help="the oldest runtime that must run the loops: a date of TFLite Micro, such as 2024-06-30, or "
+        f"one of {', '.join(sorted(sdks.AGE_OF))} (default: {sdks.CURRENT.since})",
+    )
+    add(
+        "--stream-input",
+        action="store_true",
+        help="ask the application for the input's rows, through an op that -o NAME.h writes; "
+        "implies --cascade",
+    )
     add(
         "--estimate",
         action="store_true",
@@ -168,6 +181,8 @@ class Loader:
             kernel_scratch=dict(options.kernel_scratch) if tflite and options.kernel_scratch else None,
             kernels=options.kernels if tflite else None,
             arena_size=options.arena_size if tflite else None,
+            sdk=options.sdk if tflite else None,
+            stream_input=tflite and options.stream_input,
             dims=dict(options.dims) if onnx and options.dims else None,
             in_place=onnx and options.in_place,
             channels_last=onnx and options.channels_last,

@@ -7,7 +7,7 @@ from allocator.backends.tflm.loops.work import extra_share
 from allocator.backends.tflm.program import Placed, Program
 from allocator.backends.tflm.table import old_reading
 from allocator.base.text import counted, listed
-from allocator.frontends.tflite import esp_nn, support
+from allocator.frontends.tflite import esp_nn, sdks, support
 from allocator.frontends.tflite.model import PLAN_NAME, Model
 from allocator.frontends.tflite.notes import OVERLAP_WARNINGS
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -48,23 +48,30 @@ def _of_loops(program: Program, placed: Placed, growth: int) -> list[str]:
     return [
         f"{counted(len(loops), 'loop')}: {listed(loops)}. The model runs roughly {abs(share):.0%} "
         f"{'fewer' if share < 0 else 'more'} instructions. The file grows by {growth:,} bytes.",
-        "\n".join(
-            [
-                "The loops need TFLite Micro of 2025-11-10 or later. Before 2026-07-20 it also copies their "
-                "tensors onto themselves in each pass, which is slow.",
-                *[f"Make room for {len(calls)} more in the op resolver, and add:"] * bool(calls),
-                *calls,
-            ]
-        ),
+        _of_runtimes(program.options.age),
+        *_of_resolver(calls),
         f"This file is right ONLY on TFLite Micro with its metadata {PLAN_NAME!r}. Without that, Invoke "
         "fails; desktop LiteRT refuses the file. Keep the original for all other uses.",
     ]
 
 
+def _of_runtimes(age: sdks.Age) -> str:
+    text = f"It runs on TFLite Micro of {age.since} or later, as in {', '.join(sdks.titles_since(age))}."
+    if age == sdks.OLDEST:
+        return text
+    return f"{text} Older ones refuse it; for those, give --sdk."
+
+
+def _of_resolver(calls: list[str]) -> list[str]:
+    if not calls:
+        return []
+    return ["\n".join([f"Make room for {len(calls)} more in the op resolver, and add:", *calls])]
+
+
 def of_old_runtimes(placed: Placed, own: Arenas, options: RuntimeOptions) -> list[str]:
     """They follow only the main subgraph's plan. If that takes more room, they refuse to start."""
-    followed = old_reading(placed.offsets)
-    if followed == placed.offsets or placed.model.first_loop < len(placed.model.subgraphs):
+    followed = old_reading(placed.model, placed.offsets)
+    if followed == placed.offsets or (placed.model.loop_subgraphs and not placed.is_mirrored):
         return []
     old = Arenas(placed.model, options, followed).estimates
     if (more := max(old[name] - size for name, size in own.estimates.items())) <= 0:

@@ -102,7 +102,8 @@ class ModelWriter:
         reordered = any(order != sorted(order) for order in orders)
         if reordered and (reason := hazards.why_order_is_fixed(self._original)):
             raise InputError(f"the plan reorders the operators, but {reason}; solve with --keep-order")
-        if fault := misread(placed.model, placed.offsets) or unprotected(placed.model, placed.offsets):
+        fault = misread(placed.model, placed.offsets, is_mirrored=placed.is_mirrored)
+        if fault := fault or unprotected(placed.model, placed.offsets):
             raise AllocatorError(f"the planned model is not safe: {fault}")
         return placed
 

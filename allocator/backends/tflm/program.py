@@ -10,7 +10,8 @@ from allocator.backends.tflm.loops.assembly import assembled
 from allocator.backends.tflm.loops.folding import folded
 from allocator.backends.tflm.loops.outline import Loop, outlined
 from allocator.backends.tflm.subgraphs import Callees, Layout
-from allocator.backends.tflm.table import misread, old_reading, renumbered, thinned
+from allocator.backends.tflm.table import mirrored, misread, old_reading, renumbered, table_of, thinned
+from allocator.frontends.tflite import sdks
 from allocator.frontends.tflite.importer import ModelGraph
 from allocator.frontends.tflite.model import Model, aligned
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -26,6 +27,12 @@ class Placed(NamedTuple):
     """What is left to permute, once a model that is rewritten has been."""
     is_rewritten: bool = False
     """Whether its main subgraph has other tensors or ops than the file's."""
+    is_mirrored: bool = False
+    """Whether its table gives its loops their offsets on the oldest runtimes too."""
+
+    @property
+    def table(self) -> list[int]:
+        return table_of(self.model, self.offsets, is_mirrored=self.is_mirrored)
 
 
 class Program:
@@ -69,7 +76,7 @@ class Program:
         if kept:
             layout.offsets |= {(0, index): -size for index, size in sizes.items()}
             model, offsets, *_ = self._placed(layout, capacity)
-            readings = [offsets] if self.loops else [offsets, old_reading(offsets)]
+            readings = [offsets, old_reading(model, offsets)]
             top = max(Arenas(model, self.options, reading).head for reading in readings)
             for index, size in sizes.items():
                 layout.offsets[0, index], top = top, top + size
@@ -84,12 +91,18 @@ class Program:
         model = replace(self.graph.model, subgraphs=tuple(subgraphs))
         offsets: Offsets = layout.offsets
         if self.runs is not None:
-            model, offsets = assembled(model, self.loops, offsets, layout.workspaces)
+            is_current = self.options.age == sdks.CURRENT
+            model, offsets = assembled(
+                model, self.loops, offsets, layout.workspaces, has_update_slice=is_current
+            )
+        if self.loops and self.options.age == sdks.OLDEST:
+            return Placed(
+                *mirrored(model, offsets), _callees_orders(layout), is_rewritten=True, is_mirrored=True
+            )
         readable, offsets = self._readable(model, offsets, capacity)
         if self.runs is None and readable is model:
             return Placed(model, offsets, layout.orders)
-        orders = {index: order for index, order in layout.orders.items() if index}
-        return Placed(readable, offsets, orders, is_rewritten=True)
+        return Placed(readable, offsets, _callees_orders(layout), is_rewritten=True)
 
     def _readable(self, model: Model, offsets: Offsets, capacity: int | None) -> tuple[Model, Offsets]:
         """The smallest form that no runtime misreads. Thinning may cost head, and renumbering tail."""
@@ -103,3 +116,7 @@ class Program:
             return capacity is not None and arenas.head > capacity, arenas.planned_size, arenas.head
 
         return min((model, thinned(model, offsets)), renumbered(model, offsets), key=rank)
+
+
+def _callees_orders(layout: Layout) -> dict[int, list[int]]:
+    return {index: order for index, order in layout.orders.items() if index}

@@ -4,7 +4,6 @@ import struct
 from dataclasses import replace
 
 from allocator.backends.tflm.program import Placed
-from allocator.backends.tflm.table import table_of
 from allocator.base.errors import InputError
 from allocator.frontends.tflite.model import Model
 
@@ -13,10 +12,11 @@ def written(data: bytes, original: Model, placed: Placed | None = None, *, overl
     """Without `placed`, the plan leaves everything to the runtime."""
     from allocator.frontends.tflite import patching, reader, rewriting  # They need the extra.
 
-    model, offsets, orders, is_rewritten = placed or Placed(original, {}, {})
+    placed = placed or Placed(original, {}, {})
+    model = placed.model
     try:
-        unplanned = rewriting.rewritten(data, original, model) if is_rewritten else data
-        result = patching.patched(unplanned, orders, table_of(model, offsets), overlap)
+        unplanned = rewriting.rewritten(data, original, model) if placed.is_rewritten else data
+        result = patching.patched(unplanned, placed.orders, placed.table, overlap)
     except (struct.error, AssertionError, IndexError, OverflowError, TypeError):
         result = None
     # Tables in a hand-made or damaged file may share the bytes that are patched.

@@ -163,10 +163,10 @@ class Model:
         return [op for subgraph in self.subgraphs for op in subgraph.operators]
 
     @property
-    def first_loop(self) -> int:
-        """The index of the first subgraph that is one of our loops. They follow all others, and the guard."""
+    def loop_subgraphs(self) -> range:
+        """The indices of the subgraphs that we added. They follow all others, and the first is a guard."""
         names = [subgraph.name for subgraph in self.subgraphs]
-        return names.index(GUARD_NAME) + 1 if GUARD_NAME in names else len(names)
+        return range(names.index(GUARD_NAME) if GUARD_NAME in names else len(names), len(names))
 
     @property
     def tensor_count(self) -> int:

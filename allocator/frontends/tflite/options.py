@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from allocator.base.errors import InputError
-from allocator.frontends.tflite import cmsis_nn, esp_nn
+from allocator.frontends.tflite import cmsis_nn, esp_nn, sdks
 from allocator.problem import fields
 
 OVERLAP_MODES = ("none", "tflm-reference", "cmsis-nn")
@@ -46,6 +46,7 @@ _RULES = {
     "keep_inputs": fields.flag,
     "kernels": fields.optional(fields.one_of(*KERNEL_SETS)),
     "arena_size": fields.optional(fields.whole(0, units=True)),
+    "stream_input": fields.flag,
     "keep_order": fields.flag,
     "verify": fields.flag,
 }
@@ -60,17 +61,27 @@ class RuntimeOptions:
     kernel_scratch: Mapping[str, int] = field(default_factory=dict)
     kernels: str | None = None
     arena_size: int | None = None
+    sdk: str | None = None
+    stream_input: bool = False
     keep_order: bool = False
     verify: bool = False
 
     def __post_init__(self) -> None:
         fields.normalise(self, "", _RULES)
+        fields.checked("sdk", sdks.age_of, self.sdk)
+        if self.stream_input and self.keep_inputs:
+            raise InputError("--keep-inputs cannot keep an input that --stream-input never holds whole")
         if self.overlap == "tflm-reference" and self.kernels in cmsis_nn.VARIANTS:
             raise InputError(
                 "--overlap tflm-reference gives wrong outputs with CMSIS-NN; use --overlap cmsis-nn"
             )
         if self.overlap != "none" and self.kernels in esp_nn.VARIANTS:
             raise InputError(f"--overlap {self.overlap} is not safe with ESP-NN; leave it out")
+
+    @property
+    def age(self) -> sdks.Age:
+        """The oldest runtimes that must run the model."""
+        return sdks.age_of(self.sdk)
 
     @property
     def possible_kernels(self) -> tuple[str, ...]:
@@ -95,7 +106,7 @@ class RuntimeOptions:
     @property
     def measures(self) -> bool:
         """Whether the arena that `--verify` finds on the host counts, beside the estimates."""
-        return self.verify and "reference" in self.possible_kernels
+        return self.verify and "reference" in self.possible_kernels and not self.stream_input
 
     @property
     def estimated_builds(self) -> list[Build]:

@@ -67,7 +67,7 @@ def test_loops_give_vector_kernels_aligned_operands_and_shapes_that_they_get_rig
     rewritten = file_of(data, program)
     assert run(rewritten) == run(data)
     model, table = read_model(rewritten), iter(offsets_in(rewritten))
-    assert model.subgraphs[model.first_loop :]
+    assert model.loop_subgraphs
     for index, subgraph in enumerate(model.subgraphs):
         offsets = [max(0, next(table)) for _ in subgraph.tensors]
         for op in subgraph.operators:
@@ -160,13 +160,16 @@ def test_scratch_spoils_a_loop_without_the_protection_and_the_check_says_so():
     assert unprotected(safe.model, safe.offsets) is None
     assert run(file_of(data, program, safe)) == run(data)
 
-    # The workspace is the first loop variable. With no padding there is no mask, which would name it too.
-    main, guard, wrong, loop, empty = safe.model.subgraphs
-    *others, call = main.operators
-    main = replace(main, operators=(*others, replace(call, inputs=call.inputs[1:], outputs=call.outputs[1:])))
-    loop = replace(loop, inputs=loop.inputs[1:])
-    empty = replace(empty, inputs=empty.inputs[1:], outputs=empty.outputs[1:])
-    bare = safe._replace(model=replace(safe.model, subgraphs=(main, guard, wrong, loop, empty)))
+    def less_workspace(holder):
+        """It is the guard's third variable. With no padding there is no mask, which would name it too."""
+        inputs = (*holder.inputs[:2], *holder.inputs[3:])
+        return replace(holder, inputs=inputs, outputs=(holder.outputs[0], *holder.outputs[3:], inputs[-1]))
+
+    main, guard, *others = safe.model.subgraphs
+    call = less_workspace(main.operators[0])
+    call = replace(call, outputs=(call.outputs[0], *call.outputs[:-1]))
+    main = replace(main, operators=(call, main.operators[1], call))
+    bare = safe._replace(model=replace(safe.model, subgraphs=(main, less_workspace(guard), *others)))
     assert "could overwrite" in unprotected(bare.model, bare.offsets)
     assert run(file_of(data, program, bare)) != run(data)
 
@@ -187,6 +190,13 @@ def test_each_while_can_copy_its_inputs_to_a_body_that_it_never_runs(small):
     assert len(calls) > 1
     for op, body in calls:
         assert [(t.type, t.size) for t in op.inputs] == [(t.type, t.size) for t in body.inputs]
+
+
+def test_a_pass_has_no_variables_for_an_older_while_to_copy(small):
+    model = read_model(small.data)
+    passes = [op for op in model.main.operators if op.calls and model.subgraphs[op.calls[0]].operators]
+    assert len(passes) == len(small.plan.rewrite.loops)
+    assert not any(op.inputs or op.outputs for op in passes)
 
 
 def test_a_file_with_unsafe_overlaps_says_so_when_it_is_planned_again(original):

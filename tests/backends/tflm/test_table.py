@@ -4,11 +4,12 @@ import pytest
 
 from allocator import AllocatorError
 from allocator.backends.tflm import program
+from allocator.backends.tflm.table import misread
 from allocator.frontends.tflite.reader import read_model
 from tests.builders import tflite_networks as networks
 from tests.builders.tflite_builder import Net, as_old_runtimes_read, interpreter_for, pack, run
 from tests.builders.tflite_calls import call, nested, once, twice
-from tests.builders.tflite_plans import file_of, plan_model, random_loops
+from tests.builders.tflite_plans import file_of, placed, plan_model, random_loops
 from tests.builders.tflite_row_networks import row_network
 
 
@@ -40,7 +41,7 @@ def test_both_readings_give_the_same_outputs(build, options, true_head):
 
 @pytest.mark.parametrize("build", MODELS)
 def test_a_table_that_could_be_misread_is_not_written(build, monkeypatch):
-    monkeypatch.setattr(program, "misread", lambda model, offsets: None)
+    monkeypatch.setattr(program, "misread", lambda *_: None)
     with pytest.raises(AllocatorError, match="could be given another tensor's offset"):
         plan_model(build())
 
@@ -106,3 +107,18 @@ def test_planning_again_adds_no_tensors():
     again = plan_model(first, overlap="tflm-reference").data
     assert read_model(once()).tensor_count < read_model(first).tensor_count == read_model(again).tensor_count
     assert run(again, 4) == run(once(), 4)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [*map(row_network, range(6)), networks.with_while(), variable_in_branch()],
+    ids=[*map(str, range(6)), "while", "variable"],
+)
+def test_loops_for_the_oldest_runtimes_are_right_under_both_readings(data):
+    looped = random_loops(data, 3, sdk="arduino")
+    placement = placed(looped)
+    written = file_of(data, looped, placement)
+    assert looped.loops
+    assert run(written, 2) == run(as_old_runtimes_read(written), 2) == run(data, 2)
+    assert misread(placement.model, placement.offsets, is_mirrored=True) is None
+    assert misread(placement.model, placement.offsets) is not None

@@ -2,20 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 
 from allocator.backends.tflm.loops.builder import CONTROL, WORKSPACE, gather
+from allocator.backends.tflm.loops.guard import COUNTER_BYTES, Guard, plan_guard, update_guard
 from allocator.backends.tflm.loops.outline import Loop
 from allocator.backends.tflm.loops.tensors import Block, Place, Tensors
-from allocator.frontends.tflite.model import GUARD_NAME, Model, ModelTensor, Operator, Subgraph
+from allocator.backends.tflm.loops.updates import without_update_slice
+from allocator.frontends.tflite.model import Model, ModelTensor, Operator, Subgraph
 from allocator.frontends.tflite.runtime_planner import Offsets
 
 
 def assembled(
-    outline: Model, loops: Sequence[Loop], offsets: Offsets, workspaces: Mapping[str, int]
+    outline: Model,
+    loops: Sequence[Loop],
+    offsets: Offsets,
+    workspaces: Mapping[str, int],
+    *,
+    has_update_slice: bool,
 ) -> tuple[Model, Offsets]:
     """The main subgraph loses the tensors that it no longer names, since each costs bytes of the tail."""
-    assembly, named = _Assembly(outline, offsets, workspaces), {loop.op.name: loop for loop in loops}
-    kept = assembly.tensors.kept
+    assembly = _Assembly(outline, offsets, workspaces, has_update_slice=has_update_slice)
+    kept, named = assembly.tensors.kept, {loop.op.name: loop for loop in loops}
     inputs, outputs = (tuple(map(kept, side)) for side in (outline.main.inputs, outline.main.outputs))
     for op in outline.main.operators:
         if op.name in named:
@@ -34,15 +42,18 @@ def assembled(
 
 
 class _Assembly:
-    """In the main subgraph, a loop's workspace is the block that has the loop's name."""
+    """The main subgraph as it is built. In it, a loop's workspace is the block that has the loop's name."""
 
-    def __init__(self, outline: Model, offsets: Offsets, workspaces: Mapping[str, int]) -> None:
+    def __init__(
+        self, outline: Model, offsets: Offsets, workspaces: Mapping[str, int], *, has_update_slice: bool
+    ) -> None:
         self.tensors, self.operators, self.subgraphs = Tensors(), list[Operator](), list(outline.subgraphs)
         self.offsets = {key: offset for key, offset in offsets.items() if key[0]}
         self._main: dict[Block, int] = {
             index: offset for (subgraph, index), offset in offsets.items() if not subgraph
         }
-        self._workspaces, self._guarded = workspaces, False
+        self._workspaces, self._has_update_slice = workspaces, has_update_slice
+        self._are_updates_in_doubt = not has_update_slice
 
     def place(self, subgraph: int, tensors: Tensors, blocks: Mapping[str, int]) -> None:
         for index, (block, offset) in tensors.places.items():
@@ -51,45 +62,38 @@ class _Assembly:
                 self.offsets[subgraph, index] = start + offset
 
     def add_loop(self, loop: Loop) -> None:
-        """A do-while loop: the pass is the WHILE's condition, and its body is empty.
+        """Adds a do-while loop: the pass is the condition of a WHILE whose body is empty.
 
-        All that a pass uses lies inside the loop variables, which have the same offsets in each subgraph. So
-        WHILE copies nothing, and the runtime keeps kernels' scratch off those bytes.
+        That WHILE has no variables, since runtimes from before 2026-07-20 copy them all in every pass. The
+        guard is called before it and after it, and holds all that a pass uses, so that the runtime keeps
+        kernels' scratch off those bytes.
         """
-        name, tensors = loop.op.name, self.tensors
-        if not self._guarded:
-            self._add_guard(name)
-        counter = tensors.plain("INT32", (1,), Place(name, loop.offsets[CONTROL]))
-        self.operators.append(Operator(kind="RESHAPE", inputs=(tensors.integers([0]),), outputs=(counter,)))
+        name = loop.op.name
         blocks = {block: self._workspaces[name] + offset for block, offset in loop.offsets.items()}
-        empty = Tensors()
-        state = _variables(loop, empty, WORKSPACE)
-        calls = (
-            self._add(*_pass(loop), blocks),
-            self._add(
-                Subgraph(tensors=tuple(empty.all), inputs=state, outputs=state, operators=()), empty, blocks
-            ),
-        )
-        state = _variables(loop, tensors, name)
-        self.operators.append(_while(state, state, calls))
+        if self._are_updates_in_doubt:
+            self.operators.append(self._call(update_guard(), loop, blocks, ()))
+            self._are_updates_in_doubt = False
+        guard = plan_guard(partial(_held, loop, WORKSPACE))
+        guarding = self._call(guard, loop, blocks, _held(loop, name, self.tensors))
+        passing = self._add(*_pass(loop, has_update_slice=self._has_update_slice), blocks)
+        self.operators += [guarding, _while((), (), (passing, self._empty_body)), guarding]
 
-    def _add_guard(self, block: str) -> None:
-        """A WHILE that fails unless the plan is followed, for without it the loops would give wrong results.
-
-        It is given true, then false. If its two variables share a byte, as planned, the condition is false.
-        Otherwise it calls a body whose outputs have the wrong size, which the runtime reports.
-        """
-        self._guarded, blocks = True, dict.fromkeys(("first", "second"), self._workspaces[block])
-        test, wrong, flag = Tensors(), Tensors(), ModelTensor(index=0, type="BOOL", shape=())
-        flags = tuple(test.plain("BOOL", (1,), Place(each)) for each in blocks)
-        given, made = ((wrong.plain("BOOL", (length,), Place("first")),) * 2 for length in (1, 2))
-        body = Subgraph(tensors=tuple(wrong.all), inputs=given, outputs=made, operators=(), name=GUARD_NAME)
-        calls = (
-            self._add(Subgraph(tensors=flags, inputs=flags, outputs=flags[:1], operators=()), test, blocks),
-            self._add(body, wrong, blocks),
+    def _call(
+        self, guard: Guard, loop: Loop, blocks: Mapping[str, int], held: tuple[ModelTensor, ...]
+    ) -> Operator:
+        """The WHILE that runs a guard. Its results lie where the guard's own variables do."""
+        tensors, index = self.tensors, self._add(guard.subgraph, guard.tensors, blocks)
+        values = (tensors.constant(value, (COUNTER_BYTES,)) for value in guard.values)
+        starts = (
+            self.offsets[index, variable.index] - blocks[WORKSPACE]
+            for variable in guard.subgraph.inputs[: len(guard.values)]
         )
-        values = tuple(self.tensors.constant(value, (1,), flag) for value in (b"\1", b"\0"))
-        self.operators.append(_while(values, (self.tensors.plain("BOOL", (1,), Place(block)),) * 2, calls))
+        results = (tensors.plain("INT8", (COUNTER_BYTES,), Place(loop.op.name, start)) for start in starts)
+        return _while((*values, *held), (*results, *held), (index, index))
+
+    @cached_property
+    def _empty_body(self) -> int:
+        return self._add(Subgraph(tensors=(), inputs=(), outputs=(), operators=()), Tensors(), {})
 
     def _add(self, subgraph: Subgraph, tensors: Tensors, blocks: Mapping[str, int]) -> int:
         self.place(len(self.subgraphs), tensors, blocks)
@@ -97,7 +101,8 @@ class _Assembly:
         return len(self.subgraphs) - 1
 
 
-def _variables(loop: Loop, tensors: Tensors, workspace: str) -> tuple[ModelTensor, ...]:
+def _held(loop: Loop, workspace: str, tensors: Tensors) -> tuple[ModelTensor, ...]:
+    """The tensors within which lie all the bytes that a loop uses."""
     return (
         tensors.plain("INT8", (loop.size,), Place(workspace)),
         *map(tensors.kept, (*loop.op.given_inputs, *loop.op.outputs)),
@@ -105,25 +110,31 @@ def _variables(loop: Loop, tensors: Tensors, workspace: str) -> tuple[ModelTenso
     )
 
 
-def _pass(loop: Loop) -> tuple[Subgraph, Tensors]:
+def _pass(loop: Loop, *, has_update_slice: bool) -> tuple[Subgraph, Tensors]:
     """The loop's body, now that its blocks are placed."""
     body, tensors = loop.body, Tensors()
-    state = _variables(loop, tensors, WORKSPACE)
 
     def final(tensor: ModelTensor) -> ModelTensor:
         if (place := body.tensors.places.get(tensor.index)) is None:
             return tensors.constant(bytes(tensor.data), tensor.shape, tensor)
-        return state[0] if place.block == WORKSPACE else tensors.view(tensor, tensor.shape, place)
+        if place.block == WORKSPACE:
+            return tensors.view(tensor, tuple(length or loop.size for length in tensor.shape), place)
+        return tensors.view(tensor, tensor.shape, place)
 
     width = body.sizes[CONTROL]
-    table = tensors.constant(body.table(loop.offsets), (body.passes, width))
-    fetch = gather(table, final(body.counter), tensors.plain("INT8", (1, width), Place(CONTROL)), 0)
-    operators, flag = (fetch, *(op.with_tensors(final) for op in body.operators)), final(body.goes_on)
+    numbers = body.table(loop.offsets, negate_updates=not has_update_slice)
+    table = tensors.constant(numbers, (body.passes, width))
+    operators = [gather(table, final(body.counter), tensors.plain("INT8", (1, width), Place(CONTROL)), 0)]
+    for op in body.operators:
+        if op.kind == "DYNAMIC_UPDATE_SLICE" and not has_update_slice:
+            op = without_update_slice(body.tensors, op)
+        operators.append(op.with_tensors(final))
+    flag = final(body.goes_on)
     # To the runtime, a tensor that no op writes is live from the model's start, unless it is an output.
-    written = {t.index for t in (*state, flag, *(t for op in operators for t in op.outputs))}
+    written = {t.index for t in (flag, *(t for op in operators for t in op.outputs))}
     unwritten = (tensors.all[index] for index in tensors.places if index not in written)
     return Subgraph(
-        tensors=tuple(tensors.all), inputs=state, outputs=(flag, *unwritten), operators=operators
+        tensors=tuple(tensors.all), inputs=(), outputs=(flag, *unwritten), operators=tuple(operators)
     ), tensors
 
 

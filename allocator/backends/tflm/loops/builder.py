@@ -30,6 +30,7 @@ class PassBuilder:
         self._carried = {CONTROL}
         self._used: dict[str, tuple[int, int]] = {}
         self._columns: list[Column] = []
+        self._update_columns: set[int] = set()
         self.counter = self.index(1, lambda _: self.numbers + 1)
         self.goes_on = self.index(1, lambda _: np.minimum(1, self.numbers[::-1]), "BOOL")
 
@@ -43,8 +44,12 @@ class PassBuilder:
         """It gets its length once the blocks are placed."""
         return self.tensors.plain("INT8", (0,), Place(WORKSPACE))
 
-    def table(self, offsets: Mapping[str, int]) -> bytes:
-        return np.hstack([column(offsets) for column in self._columns]).astype("<i4").tobytes()
+    def table(self, offsets: Mapping[str, int], *, negate_updates: bool) -> bytes:
+        """All the passes' numbers. Runtimes without DYNAMIC_UPDATE_SLICE need its starts negated."""
+        table = np.hstack([column(offsets) for column in self._columns]).astype("<i4")
+        if negate_updates:
+            table[:, sorted(self._update_columns)] *= -1
+        return table.tobytes()
 
     def block(self, size: int, *, carried: bool = False) -> str:
         """One that is `carried` lasts from pass to pass."""
@@ -90,7 +95,8 @@ class PassBuilder:
         self.add(gather(source, rows, stripe, axis))
 
     def update(self, whole: ModelTensor, part: ModelTensor, start: ModelTensor, *blocks: str) -> None:
-        """In place. It may write to those `blocks`."""
+        """Writes flat bytes in place, at an `index` that no other kind of op reads, within those `blocks`."""
+        self._update_columns.add(self.tensors.places[start.index].offset // _INDEX_BYTES)
         op = Operator(kind="DYNAMIC_UPDATE_SLICE", inputs=(whole, part, start), outputs=(whole,))
         self.add(op, *blocks)
 

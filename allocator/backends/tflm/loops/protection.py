@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT, Model
 from allocator.frontends.tflite.runtime_planner import Offsets, occupied
 
-_MOVERS = ("DYNAMIC_UPDATE_SLICE", "GATHER", "PAD", "PADV2", "RESHAPE")
+_MOVERS = ("BATCH_TO_SPACE_ND", "DYNAMIC_UPDATE_SLICE", "GATHER", "PAD", "PADV2", "RESHAPE")
 """Their kernels take operands at any offset."""
 
 
 def unprotected(model: Model, offsets: Offsets) -> str | None:
     """What is at risk, if anything."""
-    loops = range(model.first_loop, len(model.subgraphs))
+    loops = model.loop_subgraphs
     if not loops:
         return None
     for index, position, live in occupied(model, offsets):
