@@ -1,5 +1,6 @@
 """Runs the manual: each page's `python` and `sh` blocks, in order, in a folder of its own."""
 
+import ast
 import os
 import re
 import shutil
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 import allocator
+from allocator.cli import program
+from allocator.search import baselines
 from tests.builders import onnx_models, tflite_builder
 from tests.project import api_page
 
@@ -80,10 +83,21 @@ def test_the_worked_example_of_a_constraint_names_just_the_files_that_know_of_it
     assert set(re.findall(r"`([\w/]+\.py)`", example)) == knowing
 
 
-@pytest.mark.parametrize("name", ["architecture.md", "cp-sat.md"])
-def test_the_files_that_it_names_exist(name):
-    named = re.findall(r"`((?:[\w-]+/)+(?:\w+\.py)?)`", (ROOT / "docs" / name).read_text(encoding="utf-8"))
-    assert len(named) > 10
-    assert [
-        path for path in named if not any((top / path).exists() for top in (ROOT, ROOT / "allocator"))
-    ] == []
+def test_the_files_that_the_architecture_and_the_packages_name_exist():
+    packages = sorted((ROOT / "allocator").rglob("__init__.py"))
+    texts = [ast.get_docstring(ast.parse(path.read_bytes())) or "" for path in packages]
+    texts.append((ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"))
+    named = set(re.findall(r"`((?:[\w-]+/)+|(?:[\w-]+/)*\w+\.py)`", " ".join(texts)))
+    folders = [ROOT, *(path.parent for path in packages)]
+    assert len(named) > 50
+    assert [name for name in named if not any((folder / name).exists() for folder in folders)] == []
+
+
+def test_the_manual_explains_every_command():
+    page = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
+    assert [name for name in program._COMMANDS if not re.search(f"`{name}[` ]", page)] == []
+
+
+def test_the_manual_describes_every_baseline():
+    page = (ROOT / "docs" / "solving.md").read_text(encoding="utf-8")
+    assert [name for name in (*baselines.METHODS, *baselines.FOR_LOOPS) if f"`{name}`" not in page] == []
