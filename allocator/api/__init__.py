@@ -151,8 +151,8 @@ def solve(
 
     Args:
         instance: An instance, or its `lifetime_graph`, from which you may have removed buffers.
-        time_limit: Seconds for the whole call. If that is too short for any search, the quickest
-            valid plan is returned.
+        time_limit: Seconds for the whole call, or `math.inf`. If that is too short for any search, the
+            quickest valid plan is returned.
         workers: Threads. The default is one for each core, up to 8.
         objective: `weighted` uses the instance's weights. `peak` and `cycles` minimise one and break
             ties by the other. `fit` stops at the first plan within the capacities.

@@ -45,6 +45,12 @@ def test_the_skip_connection_is_spilled():
     assert hops(solved("spill")[1]) == {("x", "sram", "dram"), ("x", "dram", "sram")}
 
 
+def test_the_cache_is_updated_where_it_lies_and_streamed():
+    _, plan = solved("kv_cache")
+    assert plan.pools["dram"] == 256 * 1024
+    assert [b.size for b in plan.buffers if (b.tensor, b.pool) == ("updated", "sram")] == [8192, 8192]
+
+
 def test_the_wide_tensors_become_rings():
     _, plan = solved("cascade")
     assert {b.name: b.ring for b in plan.buffers if b.ring} == {"wide": 3, "filtered": 1, "narrow": 1}

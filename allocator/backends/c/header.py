@@ -1,4 +1,17 @@
-"""A plan as a header for C99 and C++: macros for what a linker needs, and tables for a runtime."""
+"""A plan as a header for C99 and C++: macros for what a linker needs, and tables for a runtime.
+
+It needs only <stdint.h>. For a file named plan.h, with a pool `sram` and a buffer `x`, it defines:
+
+    PLAN_POOL_SIZE_SRAM, PLAN_POOL_ALIGNMENT_SRAM                 the memory that you provide for a pool
+    PLAN_BUFFER_POOL_X, PLAN_BUFFER_OFFSET_X, PLAN_BUFFER_SIZE_X  where a buffer lies
+    PLAN_ARENA_SIZE                                               for a TFLite model, the whole arena
+    PLAN_*_ID_X, PLAN_*_COUNT, plan_*_names                       for each of POOL, BUFFER, OP and ENGINE
+    plan_pools, plan_buffers                                      the same figures as tables
+    plan_commands, plan_operands, plan_waits, PLAN_COMMAND_COUNT  the schedule
+    plan_events, PLAN_EVENT_COUNT                                 each use of an event, if they are limited
+
+The declarations below describe the tables' rows. An importer's notes are comments at the top.
+"""
 
 from collections.abc import Sequence
 from math import lcm
