@@ -51,6 +51,20 @@ def spread(net, x, channels, taps=(2, 2), stride=(2, 2), padding=SAME, *, bias=T
     )
 
 
+def reduced(net, x, kind="MEAN", axes=(1, 2), *, keep=False, activation=0, **quantisation):
+    """A reduction over those axes, or the pool that does the same."""
+    shape = [1 if axis in {each % 4 for each in axes} else n for axis, n in enumerate(net.shape(x))]
+    if kind.endswith("POOL_2D"):
+        taps = [whole // left for whole, left in zip(net.shape(x)[1:3], shape[1:3], strict=True)]
+        y = net.pool(kind, x, taps, taps if keep else (1, 1))
+        net.graph.operators[-1].builtinOptions.fusedActivationFunction = activation
+        return y
+    if not keep:
+        shape = [n for axis, n in enumerate(shape) if axis not in {each % 4 for each in axes}]
+    y = net.tensor(shape, net.types[x], **quantisation)
+    return net.op(kind, [x, net.constant(axes)], [y], "Reducer", keepDims=keep)
+
+
 def concatenated(net, parts, axis=3):
     shape = list(net.shape(parts[0]))
     shape[axis] = sum(net.shape(part)[axis] for part in parts)
@@ -193,6 +207,39 @@ def decoder_network(seed, layers=4):
         made.append(_decoder_layer(net, made[-1]))
     _set_zero_points(net)
     return net.build(*(each for each in made[1:-1] if random.random() < 0.15), made[-1])
+
+
+def classifier_network(seed, layers=2):
+    """Convolutions and then a mean or a maximum of all rows, of an image or of a signal."""
+    net = Net(seed)
+    random, type = net.random, ("INT8", "FLOAT32", "INT8", "INT16")[seed % 4]
+    plane = [int(random.integers(9, 300)), 1] if random.random() < 0.3 else random.integers(9, 23, 2)
+    if type == "INT8" and random.random() < 0.15:
+        plane = [12, 280]
+    made = [net.input([1, *plane, 2], type)]
+    for _ in range(layers):
+        made.append(net.conv(made[-1], int(random.choice([1, 3, 8, 12])), **_window(net, made[-1])))
+    kinds = ["MEAN"] * 4 + [
+        "AVERAGE_POOL_2D",
+        "MAX_POOL_2D",
+        "MAX_POOL_2D" if type == "INT16" else "REDUCE_MAX",
+    ]
+    kind, axes = str(random.choice(kinds)), [(1, 2), (1, 2), (2, 1), (-3, -2), (1,)][random.integers(5)]
+    is_rescaled = kind == "MEAN" and type != "FLOAT32" and random.random() < 0.6
+    scale = SCALES[type] * random.uniform(0.02, 1) if is_rescaled else None
+    y = reduced(
+        net,
+        made[-1],
+        kind,
+        axes,
+        keep=bool(random.integers(2)),
+        activation=int(random.integers(2)),
+        scale=scale,
+    )
+    _set_zero_points(net)
+    if not is_rescaled and type == "INT8":
+        net.graph.tensors[y].quantization.zeroPoint = net.graph.tensors[made[-1]].quantization.zeroPoint
+    return net.build(*(each for each in made[1:] if random.random() < 0.15), y)
 
 
 def vector_network(seed, layers=5):

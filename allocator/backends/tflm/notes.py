@@ -18,7 +18,7 @@ def of_planned_model(program: Program, placed: Placed, growth: int) -> list[str]
     options, notes = program.options, []
     if program.loops:
         notes += _of_loops(program, placed, growth)
-    left = len(program.graph.operators) + sum(len(loop.run.ops) - 1 for loop in program.loops)
+    left = len(program.graph.operators) + sum(len(run.ops) for run in program.runs or ()) - len(program.loops)
     if removed := len(program.original.main.operators) - left:
         notes.append(f"{counted(removed, 'PAD')} became the padding of the next convolution.")
     if PLAN_NAME in program.original.metadata:

@@ -46,6 +46,7 @@ ROOT = _schema(
 )
 SUBGRAPH = _schema("subgraph", "tensors inputs outputs operators name debug:i")
 TENSOR = _schema("tensor", "shape type:b buffer:I name quantization")
+QUANTISATION = _schema("quantisation", "min max scale zero_point")
 OPERATOR = _schema(
     "operator",
     "code:I inputs outputs options_type:B options custom custom_format:b mutating intermediates "

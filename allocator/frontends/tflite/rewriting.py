@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from functools import cache
 
+import numpy as np
 import tflite
 
 from allocator.frontends.tflite.flatbuffer import (
     CODE,
     OPERATOR,
+    QUANTISATION,
     ROOT,
     SIGNATURE,
     SUBGRAPH,
@@ -99,9 +101,16 @@ class _Writer:
             for name in ("name", "quantization"):
                 if cell := front.old.field(self._tensors[tensor.origin], TENSOR, name):
                     fields[name] = front.kept(front.old.follow(cell))
+        elif tensor.scales:
+            fields["quantization"] = self._quantisation(tensor)
         # TFLite Micro takes a buffer of no bytes for none. Desktop LiteRT refuses it, and so the loops.
         buffer = self._buffer(bytes(tensor.data))
         return front.table(TENSOR, shape=front.numbers(tensor.shape), buffer=buffer, **fields)
+
+    def _quantisation(self, tensor: ModelTensor) -> int:
+        vector = self.front.builder.CreateNumpyVector
+        scale, zero_point = np.array([tensor.scale], "<f4"), np.array([tensor.zero_point], "<i8")
+        return self.front.table(QUANTISATION, scale=vector(scale), zero_point=vector(zero_point))
 
     def _operator(self, op: Operator) -> int:
         fields = {"inputs": self._indices(op.inputs), "outputs": self._indices(op.outputs)}

@@ -1,6 +1,5 @@
 """Loops for runtimes that have no DYNAMIC_UPDATE_SLICE."""
 
-
 import pytest
 
 from allocator import InputError

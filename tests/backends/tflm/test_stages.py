@@ -15,13 +15,13 @@ from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.rows import windows_of
 from tests.builders.tflite_builder import SAME, VALID, Net, interpreter_for, run
 from tests.builders.tflite_plans import file_of, placed, plan_model, random_loops
-from tests.builders.tflite_row_networks import decoder_network, resized, spread
+from tests.builders.tflite_row_networks import classifier_network, decoder_network, reduced, resized, spread
 
 
-def one_loop(data, rows, kernels="reference"):
+def one_loop(data, rows, kernels="reference", **options):
     model = load_model(data)
     loop = TflmLoop(tuple(op.name for op in model.main.operators), rows)
-    return Program(model, RuntimeOptions(kernels=kernels), Callees(), [loop])
+    return Program(model, RuntimeOptions(kernels=kernels, **options), Callees(), [loop])
 
 
 @pytest.mark.parametrize("seed", range(32))
@@ -104,3 +104,78 @@ def test_the_window_of_a_transposed_convolution_has_every_row_that_matters(taps,
         reached = np.flatnonzero(interpreter.get_output(0)).tolist()
         assert reached and all(row in range(*window.rows_for(each, each + 1, 7)) for each in reached)
     assert window.rows <= -(-taps // stride) + 2
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_random_classifiers_give_the_same_means_and_maxima(seed):
+    data = classifier_network(seed)
+    overlap = ("none", "tflm-reference")[seed // 4 % 2]
+    program = (
+        one_loop(data, 1 + seed % 3, overlap=overlap)
+        if seed < 8
+        else random_loops(data, seed, overlap=overlap)
+    )
+    placement = placed(program)
+    assert run(file_of(data, program, placement), 2) == run(data, 2)
+    assert unprotected(placement.model, placement.offsets) is None
+
+
+@pytest.mark.parametrize(
+    ("type", "plane", "kind", "scale"),
+    [
+        ("INT8", (2, 1), "MEAN", None),
+        ("INT8", (7, 7), "MEAN", 0.0113),
+        ("INT8", (14, 14), "AVERAGE_POOL_2D", None),
+        ("INT8", (193, 1), "MEAN", None),
+        ("INT8", (3, 256), "MEAN", 0.02),
+        ("INT8", (3, 257), "MEAN", None),
+        ("INT8", (191, 191), "MEAN", None),
+        ("INT16", (32, 16), "MEAN", None),
+    ],
+)
+def test_a_mean_is_the_same_for_extreme_totals_and_for_those_beside_a_tie(type, plane, kind, scale):
+    count, limits = plane[0] * plane[1], np.iinfo(type.lower())
+    means = (limits.min, limits.min + 1, -1, 0, limits.max - 1, limits.max)
+    totals = [mean * count + more for mean in means for more in (-1, 0, 1, count // 2, count // 2 + 1)]
+    totals = np.clip(totals, limits.min * count, limits.max * count)
+    image = ((totals + np.arange(count)[:, None]) // count).astype(type.lower()).reshape(1, *plane, -1)
+    net = Net()
+    x = net.input(image.shape, type)
+    data = net.build(reduced(net, net.apply("MAXIMUM", x, x), kind, scale=scale))
+    results = []
+    for each in (data, file_of(data, one_loop(data, 1))):
+        interpreter = interpreter_for(each)
+        interpreter.set_input(image, 0)
+        interpreter.invoke()
+        results.append(interpreter.get_output(0).tolist())
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize(
+    ("shape", "type", "axes"),
+    [([1, 33, 16, 2], "INT16", (1, 2)), ([1, 8, 8, 2], "INT8", (1, 3)), ([2, 8, 8, 2], "INT8", (1, 2))],
+)
+def test_a_mean_of_too_much_or_along_other_axes_is_left_whole(shape, type, axes):
+    net = Net()
+    assert (
+        stage_of(load_model(net.build(reduced(net, net.input(shape, type), axes=axes))).main.operators[0])
+        is None
+    )
+
+
+def test_no_op_follows_a_reduction_in_its_loop():
+    net = Net()
+    data = net.build(net.conv(reduced(net, net.conv(net.input([1, 8, 8, 2]), 4), keep=True), 2))
+    with pytest.raises(InputError, match="cannot make"):
+        one_loop(data, 1)
+
+
+@pytest.mark.parametrize("kind", ["MEAN", "AVERAGE_POOL_2D", "REDUCE_MAX"])
+def test_a_classifier_with_a_wide_end_gets_loops_unasked(kind):
+    net = Net()
+    x = net.conv(net.conv(net.input([1, 32, 32, 1], "INT8"), 8), 64, taps=(1, 1))
+    data = net.build(net.conv(reduced(net, x, kind, keep=True), 8, taps=(1, 1)))
+    planned = plan_model(data, cascade=True, kernels="cmsis-nn-dsp")
+    assert 4 * planned.plan.tflm.arena < planned.plan.tflm.stock_arena
+    assert run(planned.data) == run(data)
+    assert "PAD" not in " ".join(planned.notes)

@@ -22,6 +22,7 @@ from allocator.backends.tflm.loops.buffers import RollingBuffer
 from allocator.backends.tflm.loops.builder import PassBuilder
 from allocator.backends.tflm.loops.excerpts import Excerpt
 from allocator.backends.tflm.loops.geometry import Geometry
+from allocator.backends.tflm.loops.reductions import Reduction
 from allocator.backends.tflm.loops.stage import NoLoopError, Stage
 from allocator.backends.tflm.loops.tensors import Place
 from allocator.frontends.tflite import cmsis_nn, esp_nn
@@ -47,6 +48,7 @@ class Body(PassBuilder):
         made = {stage.output.index for stage in stages}
         read = {t.index: t for stage in stages for t in (*stage.sources, *stage.whole_inputs)}
         self.inputs = [tensor for index, tensor in read.items() if index not in made]
+        self.outputs: list[ModelTensor] = []
         self.stored_sizes: dict[int, int] = {}
         """Of each output, with the spare rows that the last passes write."""
         self._readers: dict[int, list[Stage]] = {}
@@ -62,6 +64,8 @@ class Body(PassBuilder):
     def lead(self, source: ModelTensor) -> int | None:
         """How far below an input the last output must start, to overwrite only rows that are done with."""
         readers, output = self._readers.get(source.index, ()), self.stages[-1].output
+        if isinstance(self.stages[-1], Reduction):  # It writes all of its result in every pass.
+            return None
         if any(each.axis != 1 for each in readers) or any(source in s.whole_inputs for s in self.stages):
             return None
         buffers = [self._buffers[each.op.name, source.index] for each in readers]
@@ -71,9 +75,14 @@ class Body(PassBuilder):
         return int(distances[unread < source.shape[1]].max(initial=0))
 
     def _run(self, stage: Stage) -> None:
+        first = self.geometry.first[stage.output.index]
+        if isinstance(stage, Reduction):
+            stage.add_to(self, self._read(stage, stage.sources[0]), first)
+            self.outputs.append(stage.result)
+            self.stored_sizes[stage.result.index] = stage.result.size
+            return
         if isinstance(stage, Excerpt):
-            window, first = self._read(stage, stage.sources[0]), self.geometry.first[stage.output.index]
-            stage.add_to(self, window, first, self._stripe(stage.output))
+            stage.add_to(self, self._read(stage, stage.sources[0]), first, self._stripe(stage.output))
         else:
             self._run_on_window(stage)
         if stage.output in self.geometry.outputs:
@@ -207,6 +216,7 @@ class Body(PassBuilder):
         """As flat bytes it is one `memcpy`, and not one for each pixel."""
         stripe, starts = self._stripes[output.index], self._stored_rows(output) * _row_size(output)
         size = self.stored_sizes[output.index] = int(starts.max()) + stripe.size
+        self.outputs.append(output)
         whole = self.tensors.plain("INT8", (size,), Place(output.index))
         self.update(whole, self.as_bytes(stripe), self.index(1, lambda _: starts))
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from allocator.backends.tflm.loops.reductions import Reduction
 from allocator.backends.tflm.loops.stage import Stage
 from allocator.frontends.tflite.model import ModelTensor
 
@@ -34,6 +35,9 @@ def geometry_of(stages: Sequence[Stage], needed: Collection[int], height: int) -
     for stage in stages:
         if any(t.index in made for t in (*stage.whole_inputs, *stage.sources * (stage.axis != 1))):
             return None
+    # Only the last op can wait for all the rows, and alone it would save nothing.
+    if any(isinstance(stage, Reduction) for stage in (stages[0], *stages[:-1])):
+        return None
     if height >= stages[-1].output.shape[1] or not (rate := _rates(stages, made, height)):
         return None
     outputs = [

@@ -11,8 +11,10 @@ from allocator.backends.tflm.inner import Recorded, inner_plan
 from allocator.backends.tflm.loops.body import Body
 from allocator.backends.tflm.loops.builder import WORKSPACE
 from allocator.backends.tflm.loops.geometry import Geometry, geometry_of
+from allocator.backends.tflm.loops.reductions import Reduction
 from allocator.backends.tflm.loops.stage import NoLoopError, Stage
 from allocator.backends.tflm.loops.stages import stage_of
+from allocator.backends.tflm.loops.surrogates import Surrogates
 from allocator.base.errors import InputError
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.importer import ARENA, Room, scratch_size
@@ -30,7 +32,9 @@ LOOP = "LOOP#"
 class Loop:
     """A run of ops as one. Its workspace has its body's blocks, and above them the scratch of any one op."""
 
-    def __init__(self, options: RuntimeOptions, run: TflmLoop, body: Body, recorded: Recorded) -> None:
+    def __init__(
+        self, options: RuntimeOptions, run: TflmLoop, body: Body | Surrogates, recorded: Recorded
+    ) -> None:
         self.run, self.body = run, body
         self._recorded = recorded
         ends = (name.rpartition("#")[2] for name in (run.ops[0], run.ops[-1]))
@@ -38,7 +42,7 @@ class Loop:
             kind="WHILE",
             name=f"{LOOP}{'-'.join(ends)}",
             inputs=tuple(body.inputs),
-            outputs=tuple(body.geometry.outputs),
+            outputs=tuple(body.outputs),
         )
         self.scratch = max(scratch_size(op, options) for op in body.operators)
         self.live = body.live
@@ -77,21 +81,30 @@ class Loop:
         return Room(self.size + self.scratch, self.op.name, self.spare_sizes, self.leads)
 
 
-def loop_of(
+def loops_of(
     options: RuntimeOptions, stages: Sequence[Stage], geometry: Geometry, recorded: Recorded
-) -> Loop | None:
-    run = TflmLoop(tuple(stage.op.name for stage in stages), geometry.rate[stages[-1].output.index])
+) -> list[Loop]:
+    """The loop of a run, and a second if the run ends in a mean. There are none if it cannot be made."""
+    last = stages[-1]
+    run = TflmLoop(tuple(stage.op.name for stage in stages), geometry.rate[last.output.index])
     try:
-        return Loop(options, run, Body(stages, geometry, options), recorded)
+        loops = [Loop(options, run, Body(stages, geometry, options), recorded)]
+        if isinstance(last, Reduction) and last.is_mean:
+            body = Surrogates(last, room=max(loops[0].body.sizes.values()))
+            loops.append(Loop(options, TflmLoop(run.ops[-1:], body.channels), body, recorded))
     except NoLoopError:
-        return None
+        return []
+    return loops
 
 
 def outlined(
     model: Model, options: RuntimeOptions, runs: Sequence[TflmLoop], recorded: Recorded
 ) -> tuple[Model, list[Loop]]:
     """The model with one op for each run, and those runs' loops."""
-    loops = [_checked_loop(model, options, run, recorded) for run in runs]
+    loops, tensors = list[Loop](), list(model.main.tensors)
+    for run in runs:
+        loops += _checked_loops(model, options, run, recorded, len(tensors))
+        tensors += [tensor for tensor in loops[-1].op.given_inputs if tensor.index == len(tensors)]
     standing_for = {name: loop.op for loop in loops for name in loop.run.ops}
     ops = list(
         {op.name: op for op in (standing_for.get(op.name, op) for op in model.main.operators)}.values()
@@ -117,15 +130,20 @@ def outlined(
     if len(standing_for) < sum(len(run.ops) for run in runs) or not nx.is_directed_acyclic_graph(precedence):
         raise InputError("its loops overlap; load the model again and solve that")
     main = replace(
-        model.main, operators=tuple(ops[i] for i in nx.lexicographical_topological_sort(precedence))
+        model.main,
+        tensors=tuple(tensors),
+        operators=tuple(ops[i] for i in nx.lexicographical_topological_sort(precedence)),
     )
     return replace(model, subgraphs=(main, *model.subgraphs[1:])), loops
 
 
-def _checked_loop(model: Model, options: RuntimeOptions, run: TflmLoop, recorded: Recorded) -> Loop:
-    """The loop of a run, which may come from a file that someone has edited."""
+def _checked_loops(
+    model: Model, options: RuntimeOptions, run: TflmLoop, recorded: Recorded, free: int
+) -> list[Loop]:
+    """The loops of a run, perhaps from a file that someone has edited. Totals get the index `free`."""
     named = {op.name: op for op in model.main.operators}
     stages = [stage for name in run.ops if name in named and (stage := stage_of(named[name]))]
+    stages = [stage.with_totals_at(free) if isinstance(stage, Reduction) else stage for stage in stages]
     outside = (t for op in model.main.operators if op.name not in run.ops for t in op.given_inputs)
     needed = {tensor.index for tensor in (*outside, *model.main.outputs)}
     made = {stage.output.index: position for position, stage in enumerate(stages)}
@@ -134,6 +152,6 @@ def _checked_loop(model: Model, options: RuntimeOptions, run: TflmLoop, recorded
     )
     possible = 0 < len(stages) == len(run.ops) and ordered and run.rows > 0
     geometry = geometry_of(stages, needed, run.rows) if possible else None
-    if not (geometry and (loop := loop_of(options, stages, geometry, recorded))):
+    if not (geometry and (loops := loops_of(options, stages, geometry, recorded))):
         raise InputError("it has a loop that these ops cannot make; load the model again and solve that")
-    return loop
+    return loops

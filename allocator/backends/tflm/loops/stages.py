@@ -5,6 +5,7 @@ from math import prod
 
 from allocator.backends.tflm.loops.excerpts import bilinear_resizing, padded_average, transposed_convolution
 from allocator.backends.tflm.loops.folding import depends_on_shape, skips_or_multiplies_alike
+from allocator.backends.tflm.loops.reductions import reduction
 from allocator.backends.tflm.loops.stage import DTYPES, Stage, least_of, zero_of
 from allocator.frontends.tflite import hazards
 from allocator.frontends.tflite.model import COMPRESSION_NAME, Model, Operator
@@ -26,15 +27,15 @@ def why_no_loops(model: Model) -> str | None:
 
 def stage_of(op: Operator) -> Stage | None:
     source, operands = op.input(0), (*op.given_inputs, *op.outputs)
-    if (
-        not (source and len(op.outputs) == 1 and rows_of(op.outputs[0]))
-        or op.intermediates
-        or depends_on_shape(op)
-    ):
+    if not (source and len(op.outputs) == 1) or op.intermediates or depends_on_shape(op):
         return None
     if any(t.variable or not t.size for t in operands) or (
         op.kind in _FLOAT_ONLY and source.type != "FLOAT32"
     ):
+        return None
+    if folding := reduction(op):
+        return folding
+    if not rows_of(op.outputs[0]):
         return None
     if op.kind == "TRANSPOSE_CONV":
         return transposed_convolution(op)

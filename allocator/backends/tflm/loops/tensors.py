@@ -17,6 +17,11 @@ class Place(NamedTuple):
     offset: int = 0
 
 
+def unquantised(kind: str, shape: tuple[int, ...]) -> ModelTensor:
+    """A new tensor whose elements stand for themselves. Kernels want a scale even for such integers."""
+    return ModelTensor(index=0, type=kind, shape=shape, scales=int(kind != "FLOAT32"), scale=1.0)
+
+
 class Tensors:
     def __init__(self) -> None:
         self.all: list[ModelTensor] = []
@@ -25,7 +30,7 @@ class Tensors:
 
     def view(self, like: ModelTensor, shape: tuple[int, ...], place: Place) -> ModelTensor:
         """With the type and quantisation of `like`."""
-        key = (place, shape, like.type, like.origin)
+        key = (place, shape, like.type, like.origin, like.scale)
         if key not in self._known:
             self.places[self._add(key, like, shape).index] = place
         return self._known[key]

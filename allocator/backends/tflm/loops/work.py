@@ -6,7 +6,7 @@ from math import prod
 from allocator.backends.tflm.loops.outline import Loop
 from allocator.frontends.tflite import cmsis_nn
 from allocator.frontends.tflite.layers import layer_of
-from allocator.frontends.tflite.model import Model, Operator
+from allocator.frontends.tflite.model import REDUCTIONS, Model, Operator
 
 CALL = 400
 _PER_CHANNEL = 60
@@ -15,6 +15,8 @@ PER_BYTE_MOVED = 0.5
 _PER_ELEMENT = 12
 """To rescale and store a result."""
 _PER_PRODUCT = {"dense": 1.0, "depthwise": 3.0, "elementwise": 10.0}
+PER_AXIS_REDUCED = 25.0
+"""A reduction works out each element's position anew, axis by axis."""
 _PER_INTERPOLATION = 60.0
 _PER_SCATTERED_PRODUCT = 2.0
 """In a transposed convolution that goes over its input, and so multiplies no zeros."""
@@ -33,6 +35,8 @@ def call_and_rows(op: Operator) -> tuple[float, float]:
 
 
 def _per_product(op: Operator, kind: str) -> float:
+    if op.kind in REDUCTIONS:
+        return PER_AXIS_REDUCED * len(op.given_inputs[0].shape)
     if op.kind == "RESIZE_BILINEAR":
         return _PER_INTERPOLATION
     if op.kind == "TRANSPOSE_CONV" and (source := op.input(2)) and not cmsis_nn.reverses_weights(op, source):

@@ -1,6 +1,6 @@
 """The head, tail and work of each loop that an order of ops allows: roughly, and on request exactly."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from allocator.backends.tflm.loops.geometry import geometry_of
-from allocator.backends.tflm.loops.outline import Loop, loop_of
+from allocator.backends.tflm.loops.outline import Loop, loops_of
 from allocator.backends.tflm.loops.stage import Stage
 from allocator.backends.tflm.loops.stages import stage_of
 from allocator.backends.tflm.loops.work import call_and_rows, loop_instructions
@@ -111,7 +111,7 @@ class Prices:
             # A stripe of one row is padded otherwise than a taller one, and may ask for more.
             heights = (stage.repeat, 2 * stage.repeat) if scratch_size(stage.op, self._options) else ()
             geometries = filter(None, (geometry_of([stage], {index}, height) for height in heights))
-            loops = [loop for each in geometries if (loop := loop_of(self._options, [stage], each, {}))]
+            loops = [loop for each in geometries for loop in loops_of(self._options, [stage], each, {})]
             deadline.spend(Seconds.LOOP_OP * sum(len(loop.body.operators) for loop in loops))
             self._scratch[index] = min((loop.scratch for loop in loops), default=0)
         return self._scratch[index]
@@ -123,25 +123,24 @@ class Prices:
             stages = [stage for stage in self._stages[start : end + 1] if stage]
             needed = {stage.output.index for stage in stages if self._outlives(stage.output, end)}
             geometry = geometry_of(stages, needed, height)
-            loop = loop_of(self._options, stages, geometry, {}) if geometry else None
-            deadline.spend(Seconds.LOOP_OP * len(loop.body.operators if loop else stages))
-            if loop:
-                known[start] = self._price_of(loop, start, end)
+            loops = loops_of(self._options, stages, geometry, {}) if geometry else []
+            deadline.spend(Seconds.LOOP_OP * (sum(len(loop.body.operators) for loop in loops) or len(stages)))
+            if loops:
+                known[start] = self._price_of(loops, start, end)
             else:
                 del known[start]
         return known.get(start)
 
-    def _price_of(self, loop: Loop, start: int, end: int) -> Price:
-        body, loads = loop.body, np.zeros(len(loop.body.operators), int)
-        for block, (first, last) in loop.live.items():
-            loads[first:last] += aligned(body.sizes[block])
-        held = int(loads.max()) + loop.scratch + sum(map(aligned, body.stored_sizes.values()))
+    def _price_of(self, loops: Sequence[Loop], start: int, end: int) -> Price:
+        loop, held = loops[0], max(map(_held, loops))
         ending = [t for t in loop.op.given_inputs if t.index in loop.leads and not self._outlives(t, end)]
         leads = {tensor: aligned(loop.leads[tensor.index]) for tensor in ending}
-        output = body.stored_sizes[loop.op.outputs[-1].index]
+        output = loop.body.stored_sizes[loop.op.outputs[-1].index]
         placements = self._placements(start, held, output, leads, max(self.needs[start : end + 1]))
-        extra = loop_instructions(loop) - sum(map(sum, self._instructions[start : end + 1]))
-        return Price(placements, self._tail_of(loop), extra / self._all_instructions, is_exact=True)
+        extra = sum(map(loop_instructions, loops)) - sum(map(sum, self._instructions[start : end + 1]))
+        return Price(
+            placements, sum(map(self._tail_of, loops)), extra / self._all_instructions, is_exact=True
+        )
 
     def _placements(
         self, start: int, held: int, output: int, leads: Mapping[ModelTensor, int], most: float
@@ -157,7 +156,16 @@ class Prices:
     def _tail_of(self, loop: Loop) -> int:
         """The tail that a loop adds. The tensors that only its ops named leave the main subgraph."""
         body, variables = loop.body, 1 + len(loop.op.inputs) + len(loop.op.outputs)
-        moved = len(body.stages) + sum(t.constant and t.origin is not None for t in body.tensors.all)
+        moved = sum(op.origin is not None for op in body.operators)
+        moved += sum(t.constant and t.origin is not None for t in body.tensors.all)
         new = [loop.op, loop.op, loop.op, *(op for op in body.operators if op.origin is None)]
         tensors = len(body.tensors.all) - moved + 2 * variables + 4
         return tensor_tail(self._build) * tensors + sum(op_tail(op, self._build) for op in new)
+
+
+def _held(loop: Loop) -> int:
+    """The most bytes that a loop holds at once, with its outputs and without its inputs."""
+    body, loads = loop.body, np.zeros(len(loop.body.operators), int)
+    for block, (first, last) in loop.live.items():
+        loads[first:last] += aligned(body.sizes[block])
+    return int(loads.max()) + loop.scratch + sum(map(aligned, body.stored_sizes.values()))

@@ -4,9 +4,13 @@ It errs on the low side, so that no good loop is passed over. The likeliest are 
 """
 
 from allocator.backends.tflm.loops.excerpts import Excerpt
+from allocator.backends.tflm.loops.reductions import Reduction
 from allocator.backends.tflm.loops.stage import Stage
-from allocator.backends.tflm.loops.work import CALL, PER_BYTE_MOVED
+from allocator.backends.tflm.loops.work import CALL, PER_AXIS_REDUCED, PER_BYTE_MOVED
 from allocator.frontends.tflite.model import ModelTensor
+
+_FOLDING_OPS, _SURROGATE_OPS = 2, 8
+"""The fewest ops that a reduction adds to its loop, and that a mean's second loop has."""
 
 
 class Sketch:
@@ -30,7 +34,7 @@ class Sketch:
     def prepend(self, stage: Stage, instructions: tuple[float, float], *, outlives: bool) -> bool:
         """Adds a stage, given what it takes for a call and for all its rows. False if it cannot be added."""
         output = stage.output
-        if output.index in self._outside:
+        if output.index in self._outside or (isinstance(stage, Reduction) and self.inputs):
             return False
         rate = self._rate.get(output.index) or max(1, self._height * output.shape[1] // self._rows)
         top, end = self._needed.get(output.index, (0, rate))
@@ -56,11 +60,23 @@ class Sketch:
             self._add_helpers(1, 0)
         first, last = stage.needs(end - rate, end)
         windows = (last - first) * sum(map(_row_size, stage.sources))
+        if isinstance(stage, Reduction):
+            windows += self._fold(stage, rate)
         if any(stage.sides) and rate > 1:
             self._add_helpers(1, each * _row_size(stage.sources[0]))
         self._stripes = max(self._stripes, windows + made * row)
         self._read(stage, each, first, last)
         return True
+
+    def _fold(self, stage: Reduction, rate: int) -> int:
+        """Counts what a reduction adds. Returns the bytes of the copy of a stripe that it works on."""
+        source, wide = stage.sources[0], stage.widened(rate)
+        self.stored += stage.result.size
+        self._add_helpers(_FOLDING_OPS, 0)
+        if stage.is_mean:
+            self._helpers += _SURROGATE_OPS
+            self._per_pass += PER_AXIS_REDUCED * 2 * rate * source.elements / self._rows
+        return wide.size if wide else rate * _row_size(source)
 
     def _read(self, stage: Stage, rate: int, first: int, end: int) -> None:
         self._outside.update(tensor.index for tensor in stage.whole_inputs)
