@@ -216,7 +216,8 @@ def test_rough_prices_lose_little_against_pricing_every_loop_exactly(seed):
     program, forever = Program(rewriter.model, rewriter.options, Callees(), ()), budget.Deadline(1e9)
     order = tuple(op.name for op in program.graph.operators)
     lazy, exact = Prices(program, order, ()), Prices(program, order, ())
-    for end, height in product(range(len(order)), (1, *LoopCosts.taller)):
+    heights = (1, *LoopCosts(exact, 2000, Goal(), TIME_WEIGHT).taller)
+    for end, height in product(range(len(order)), heights):
         for start, _ in list(exact.ending_at(end, height, forever)):
             exact.exact(start, end, height, forever)
     found, best = (Selection(LoopCosts(each, 2000, Goal(), TIME_WEIGHT), forever) for each in (lazy, exact))
