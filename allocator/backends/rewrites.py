@@ -140,6 +140,6 @@ def rewritten(instance: Instance, plan: Plan) -> Instance:
     from allocator.backends.tflm.migration import implied_rewrite
     from allocator.backends.tflm.rewriter import Rewriter
 
-    rewriter = Rewriter(instance)
+    rewriter = Rewriter(instance, time_as_rows=bool(plan.rewrite and plan.rewrite.time_as_rows))
     rewrite = plan.rewrite or implied_rewrite(rewriter, plan)
     return rewriter.replayed(rewrite) if rewrite else instance

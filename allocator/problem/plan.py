@@ -183,6 +183,7 @@ class Rewrite:
     """How `solve` chose to rewrite a TFLite model. The plan is for the instance that `rewritten` gives."""
 
     loops: Annotated[tuple[TflmLoop, ...] | None, "With this key, even if empty, PADs are folded too."] = None
+    time_as_rows: Annotated[bool, "Whether 1-D layers are first turned, so that time is height."] = False
     inner: Annotated[tuple[InnerPlan, ...], "The plans inside the loops and the calls of subgraphs."] = ()
     finished: Annotated[bool, "False if the time limit cut the choice short."] = True
 

@@ -16,10 +16,12 @@ from allocator.frontends.tflite.scratch import overrun_of
 
 def of_planned_model(program: Program, placed: Placed, growth: int) -> list[str]:
     options, notes = program.options, []
+    if program.time_as_rows:
+        notes.append(_of_turning(program))
     if program.loops:
         notes += _of_loops(program, placed, growth)
     left = len(program.graph.operators) + sum(len(run.ops) for run in program.runs or ()) - len(program.loops)
-    if removed := len(program.original.main.operators) - left:
+    if removed := len(program.unfolded.main.operators) - left:
         notes.append(f"{counted(removed, 'PAD')} became the padding of the next convolution.")
     if PLAN_NAME in program.original.metadata:
         notes.append("This plan replaces the model's earlier one.")
@@ -31,6 +33,14 @@ def of_planned_model(program: Program, placed: Placed, growth: int) -> list[str]
     if options.overlap != "none":
         notes.append(OVERLAP_WARNINGS[options.overlap])
     return [*notes, "A planned model does not start if Vela compiles it, or under preserve_all_tensors."]
+
+
+def _of_turning(program: Program) -> str:
+    """Loops list the ops that the resolver lacks. Without them, only these two kinds can be new."""
+    note = "Its 1-D layers now have time along the height, and no reshapes between them."
+    kinds = {op.kind for op in program.graph.operators} - {op.kind for op in program.original.operators}
+    calls = [f"resolver.Add{kind.title()}()" for kind in sorted(kinds & {"PAD", "RESHAPE"})]
+    return f"{note} Add to the op resolver: {listed(calls)}." if calls and not program.loops else note
 
 
 def _of_loops(program: Program, placed: Placed, growth: int) -> list[str]:

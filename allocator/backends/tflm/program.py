@@ -7,7 +7,7 @@ from typing import NamedTuple
 from allocator.backends.tflm.arena import Arenas
 from allocator.backends.tflm.inner import Recorded
 from allocator.backends.tflm.loops.assembly import assembled
-from allocator.backends.tflm.loops.folding import folded
+from allocator.backends.tflm.loops.folding import folded, turned
 from allocator.backends.tflm.loops.outline import Loop, outlined
 from allocator.backends.tflm.subgraphs import Callees, Layout
 from allocator.backends.tflm.table import mirrored, misread, old_reading, renumbered, table_of, thinned
@@ -45,21 +45,25 @@ class Program:
         callees: Callees,
         runs: Sequence[TflmLoop] | None = None,
         recorded: Recorded | None = None,
+        *,
+        time_as_rows: bool = False,
     ) -> None:
         self.original, self.options, self._callees = original, options, callees
         self.runs = None if runs is None else tuple(runs)
         self.has_planned_subgraphs = bool(callees.rooms)
         self.loops: list[Loop] = []
-        model = original
+        self.time_as_rows = time_as_rows and runs is not None
+        model = self.unfolded = turned(original, options) if self.time_as_rows else original
         if runs is not None:
-            model, self.loops = outlined(folded(original, options), options, runs, recorded or {})
+            model, self.loops = outlined(folded(model, options), options, runs, recorded or {})
         rooms = callees.rooms | {loop.op.name: loop.room for loop in self.loops}
         self.graph = ModelGraph(model, options, 0, rooms)
 
     @property
     def rewrite(self) -> Rewrite:
         """What a plan must record for this program to be made again."""
-        return Rewrite(loops=self.runs, inner=(*self._callees.inner, *(loop.inner for loop in self.loops)))
+        inner = (*self._callees.inner, *(loop.inner for loop in self.loops))
+        return Rewrite(loops=self.runs, time_as_rows=self.time_as_rows, inner=inner)
 
     @property
     def kept_inputs(self) -> list[int]:

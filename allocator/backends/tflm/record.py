@@ -21,6 +21,7 @@ class Record(NamedTuple):
     cascade: bool
     skeleton: object
     loops: tuple[TflmLoop, ...] | None
+    time_as_rows: bool
     subgraphs: bool
     """Whether the workspaces of its calls are those of planned subgraphs."""
 
@@ -38,6 +39,7 @@ def record_of(instance: Instance) -> Record:
             cascade=bool(written.get("cascade")),
             skeleton=written.get("model"),
             loops=loops,
+            time_as_rows=bool(written.get("time_as_rows")),
             subgraphs=bool(written.get("subgraphs")),
         )
     except (AttributeError, KeyError, TypeError, ValueError):

@@ -31,7 +31,9 @@ def checked_record(data: bytes, model: Model, instance: Instance) -> Record:
 def program_of(model: Model, instance: Instance, recorded: Recorded) -> Program:
     record = record_of(instance)
     callees = Callees(model, record.options, recorded=recorded) if record.subgraphs else Callees()
-    program = Program(model, record.options, callees, record.loops, recorded)
+    program = Program(
+        model, record.options, callees, record.loops, recorded, time_as_rows=record.time_as_rows
+    )
     if change := _loosening(program, instance):
         raise InputError(f"{change} since the import; load the model again and solve that")
     return program

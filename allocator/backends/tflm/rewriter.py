@@ -20,10 +20,10 @@ T = TypeVar("T")
 
 
 class Rewriter:
-    """Rewrites an instance that carries its model's skeleton."""
+    """Rewrites an instance that carries its model's skeleton. With `time_as_rows`, it turns 1-D layers."""
 
-    def __init__(self, instance: Instance) -> None:
-        self.instance, self._record = instance, record_of(instance)
+    def __init__(self, instance: Instance, *, time_as_rows: bool = False) -> None:
+        self.instance, self._record, self.time_as_rows = instance, record_of(instance), time_as_rows
         self.model, self.options = model_of(self._record.skeleton), self._record.options
         self.may_loop = self._record.cascade and not why_no_loops(self.model)
         self._imported = self._instance_of(ModelGraph(self.model, self.options))
@@ -39,7 +39,7 @@ class Rewriter:
     def program(self, loops: Sequence[TflmLoop] | None, callees: Callees, recorded: Recorded) -> Program:
         if loops is not None and not self.may_loop:
             raise InputError("it has loops, which need --cascade and a model that can have them")
-        return Program(self.model, self.options, callees, loops, recorded)
+        return Program(self.model, self.options, callees, loops, recorded, time_as_rows=self.time_as_rows)
 
     def applied(self, program: Program) -> Instance:
         """The instance of a program. Raises `InputError` if that cannot keep the owner's changes."""
@@ -49,6 +49,7 @@ class Rewriter:
         record = {key: value for key, value in given.meta["tflite"].items() if key != "model"}
         record["subgraphs"] = program.has_planned_subgraphs
         record["loops"] = program.rewrite.to_dict().get("loops")
+        record["time_as_rows"] = program.time_as_rows
         return replace(
             given,
             tensors=_merged(given.tensor_named, imported.tensor_named, own.tensor_named),

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from allocator.backends.tflm.loops.folding import turned
 from allocator.backends.tflm.rewriter import Rewriter
 from allocator.backends.tflm.selection.trials import LoopSearch
 from allocator.backends.tflm.subgraphs import Callees
@@ -37,19 +38,29 @@ def chosen(instance: Instance, options: SolveOptions, deadline: Deadline) -> Cho
             program = rewriter.program(None, callees, {})
             return Chosen(program.rewrite, rewriter.applied(program), options)
         return Chosen(None, instance, options)
-    search = LoopSearch(rewriter, callees, deadline.within(_CHOOSING_SHARE * deadline.remaining))
-    earlier = options.warm_start and options.warm_start.rewrite
+    # The model as it came goes first, so that turning its 1-D layers can only add to the choices.
+    rewriters, choosing = [rewriter], deadline.within(_CHOOSING_SHARE * deadline.remaining)
+    if turned(rewriter.model, rewriter.options) is not rewriter.model:
+        rewriters.append(Rewriter(instance, time_as_rows=True))
+    searches = {each.time_as_rows: LoopSearch(each, callees, choosing) for each in rewriters}
+    earlier = (options.warm_start and options.warm_start.rewrite) or Rewrite()
     try:
-        search.run(earlier.loops if earlier else None)
+        for time_as_rows, search in searches.items():
+            search.run(earlier.loops if earlier.time_as_rows == time_as_rows else None)
     except KeyboardInterrupt:
         deadline.stop()
-        search.is_cut_short = True
-    if not (best := search.best):
+        searches[False].is_cut_short = True
+    trials = [search.best for search in searches.values() if search.best]
+    if not (best := min(trials, key=lambda trial: trial.rank, default=None)):
         return Chosen(None, instance, options)
-    is_kept = earlier and earlier.loops == best.program.runs
+    is_kept = (
+        options.warm_start
+        and options.warm_start.rewrite
+        and (earlier.loops, earlier.time_as_rows) == (best.program.runs, best.program.time_as_rows)
+    )
     start = options.warm_start if is_kept else best.plan
     return Chosen(
-        replace(best.program.rewrite, finished=not search.is_cut_short),
+        replace(best.program.rewrite, finished=not any(each.is_cut_short for each in searches.values())),
         best.instance,
         replace(options, most_work=_FINAL_WORK, explaining_share=0, warm_start=start),
         needs=0 if best.plan.status == "optimal" else _FINAL_WORK,

@@ -48,6 +48,11 @@ def why_no_plan_is_safe(model: Model) -> str | None:
     for op in model.operators:
         if op.custom_code == "CIRCULAR_BUFFER" and not all(tensor.variable for tensor in op.outputs):
             return f"op {op.name!r} keeps state in an output that is not a variable; mark it as one"
+        if _loses_batches(op):
+            return (
+                f"op {op.name!r} has room for only one of its batches, so the runtime computes it wrongly; "
+                "export the model with a fixed batch size"
+            )
         if _size_is_in_doubt(op):
             return (
                 f"the file does not give the true shapes of the outputs of op {op.name!r}; store them in it"
@@ -60,6 +65,14 @@ def why_unreliable(model: Model) -> str | None:
     if compiled_for_ethos_u(model):
         return f"Vela has built its addresses into the model; {BEFORE_VELA}"
     return why_no_plan_is_safe(model)
+
+
+def _loses_batches(op: Operator) -> bool:
+    """Whether it is part of a dilated convolution whose batch was left open, and so is stored as 1."""
+    source, block = op.input(0), op.input(1)
+    if op.kind != "SPACE_TO_BATCH_ND" or not (source and block and block.values and op.outputs):
+        return False
+    return prod(op.outputs[0].shape[:1]) < prod(source.shape[:1]) * prod(block.values)
 
 
 def _size_is_in_doubt(op: Operator) -> bool:

@@ -24,6 +24,7 @@ from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.rows import fold_pads, rows_of, windows_of
 from allocator.frontends.tflite.runtime_planner import head_size
 from allocator.frontends.tflite.scratch import check_given, overrun_of, requests_of, scratch_requests
+from allocator.frontends.tflite.sequences import with_time_as_rows
 from allocator.frontends.tflite.views import views_of
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
@@ -33,6 +34,10 @@ ARENA = Pool("arena", alignment=ARENA_ALIGNMENT)
 _CONSTANTS = Pool("constants", kind="constant")
 VARIABLES = Pool("variables", weight=0)
 """In the arena's tail, which the runtime lays out."""
+_TURNED = (
+    "Its 1-D layers are planned with time along the height, which has the same bytes. Your compiler must "
+    "drop the reshapes and transpositions between them, and let those that are left share their bytes."
+)
 
 
 class Room(NamedTuple):
@@ -55,7 +60,8 @@ def import_for_target(
             raise InputError("--arena-size is for TFLite Micro's arena; with a --target, give --capacity")
         model = load_model(data)
         check_given(model, options.kernel_scratch)
-        graph = ModelGraph(model, options, has_npu=npu.is_ethos_u(target))
+        turned = with_time_as_rows(model) if cascade and not hazards.why_unreliable(model) else model
+        graph = ModelGraph(turned, options, has_npu=npu.is_ethos_u(target))
         # Unless it is named, nothing is known of the target's kernels.
         instance = graph.instance(reshapes_in_place=options.overlap != "none")
         instance = described(instance, model, options, data, file, {})
@@ -63,6 +69,11 @@ def import_for_target(
             instance = graph.with_exact_sizes(instance, graph.names)
         if views:
             instance = with_views(instance, {op.name: views_of(op, graph.names) for op in graph.operators})
+        elif turned is not model:  # Our own reshapes must cost no memory.
+            own = [op for op in graph.operators if op.kind == "RESHAPE" and op.origin is None]
+            instance = with_views(instance, {op.name: views_of(op, graph.names) for op in own}, noted=False)
+        if turned is not model:
+            instance = with_notes(instance, _TURNED)
         if cascade:
             instance = graph.with_rows(instance)
         return estimated(target, instance, {op.name: layer_of(op, graph.names) for op in graph.operators})

@@ -67,7 +67,7 @@ class _Writer:
         front, old = self.front, self.front.old
         if old.number(table, SIGNATURE, "subgraph"):
             return front.kept(table)
-        moved = {tensor.origin: tensor.index for tensor in main.tensors if self._is_original(tensor)}
+        moved = {tensor.origin: tensor.index for tensor in (*main.inputs, *main.outputs)}
 
         def side(name: str) -> int:
             entries = {
@@ -103,8 +103,12 @@ class _Writer:
                     fields[name] = front.kept(front.old.follow(cell))
         elif tensor.scales:
             fields["quantization"] = self._quantisation(tensor)
-        # TFLite Micro takes a buffer of no bytes for none. Desktop LiteRT refuses it, and so the loops.
-        buffer = self._buffer(bytes(tensor.data))
+        like = None if tensor.origin is None else self._original.tensors[tensor.origin]
+        if like and tensor.data and tensor.data == like.data:  # Weights in another shape are stored once.
+            buffer = front.old.number(self._tensors[like.index], TENSOR, "buffer")
+        else:
+            # TFLite Micro takes a buffer of no bytes for none. Desktop LiteRT refuses it, and so the loops.
+            buffer = self._buffer(bytes(tensor.data))
         return front.table(TENSOR, shape=front.numbers(tensor.shape), buffer=buffer, **fields)
 
     def _quantisation(self, tensor: ModelTensor) -> int:

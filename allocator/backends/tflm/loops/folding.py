@@ -1,4 +1,4 @@
-"""Removes each PAD that does what its readers' own `SAME` padding would."""
+"""The rewrites that come before loops: 1-D layers are turned, and PADs are folded."""
 
 from dataclasses import replace
 
@@ -6,10 +6,17 @@ from allocator.frontends.tflite import cmsis_nn, esp_nn
 from allocator.frontends.tflite.model import SAME, VALID, Model, Operator
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.rows import CONVOLUTIONS, paddings
+from allocator.frontends.tflite.sequences import with_time_as_rows
 from allocator.frontends.tflite.windows import margins, slides
 
 
+def turned(model: Model, options: RuntimeOptions) -> Model:
+    """The model with time along the height, or the very same one if it has no 1-D layers to turn."""
+    return with_time_as_rows(model, for_esp_nn=options.may_run_esp_nn)
+
+
 def folded(model: Model, options: RuntimeOptions) -> Model:
+    """The model without each PAD that does what its readers' own `SAME` padding would."""
     ops = dict(enumerate(model.main.operators))
     readers: dict[int, list[int]] = {}
     for position, op in ops.items():

@@ -56,7 +56,7 @@ class Trial:
             arenas = stock
         work = extra_share(program.original, program.graph.model, program.loops)
         if goal.arena is None:
-            arena = arenas.planned_size * (1 + _LEAST_GAIN if program.loops else 1)
+            arena = arenas.planned_size * (1 + _LEAST_GAIN if program.loops or program.time_as_rows else 1)
         else:
             arena, work = arenas.size, max(0, work) + int(program.runs is not None)
         self.rank, self.fits = goal.rank(arena, arenas.head, work), goal.is_met(arena, arenas.head)
