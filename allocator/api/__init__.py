@@ -13,6 +13,7 @@ from allocator.api import loading, saving
 from allocator.backends import rewrites
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats.files import FileName, check_output, name_of, write_atomically
+from allocator.formats.notes import notes_of
 from allocator.graph.removals import Removals
 from allocator.native.rng import COMPILED
 from allocator.portfolio.options import OnImprovement, SolveOptions
@@ -114,7 +115,8 @@ def save(
     Args:
         original: The file that the instance came from. A `.tflite` or a C array is made from
             it, and with it a `.json` or `.h` also has the arena that the model needs.
-        baseline: Whether a `.html` page draws the best greedy plan beside this one.
+        baseline: Whether a `.html` page draws the best greedy plan beside this one or, for a TFLite
+            `original`, the layout of the runtime's own planner.
     """
     _expect("instance", instance, Instance)
     if plan is None:
@@ -192,6 +194,7 @@ def solve(
     if not COMPILED:
         message = "the kernels are not compiled, so searches are far slower; reinstall with a C compiler"
         warnings.warn(message, AllocatorWarning, stacklevel=2)
+    given = instance
     instance, settings, expand = rewrites.restate(instance, settings)
     searching = time.monotonic()
     plan = portfolio.solve(instance, settings, interruptible=True)
@@ -207,7 +210,7 @@ def solve(
     drawable = replace(plan, seconds=None if reproducible else round(time.monotonic() - started, 3))
     if plan.found:
         object.__setattr__(drawable, "explanation", partial(what_sets_peak, instance, plan))
-    object.__setattr__(drawable, "_repr_svg_", partial(_draw, instance, plan))  # For notebooks.
+    object.__setattr__(drawable, "_repr_svg_", partial(_draw, given, instance, plan))  # For notebooks.
     return drawable
 
 
@@ -225,10 +228,11 @@ def _instance_and_removals(given: object) -> tuple[Instance, Removals]:
     return removals_from(given)
 
 
-def _draw(instance: Instance, plan: Plan) -> str:
+def _draw(given: Instance, instance: Instance, plan: Plan) -> str:
     from allocator.report import svg
+    from allocator.report.context import Context
 
-    return svg.render(*saving.drawn(instance, plan))
+    return svg.render(instance, plan, Context(notes=notes_of(instance), given=given))
 
 
 def _explained_failure(instance: Instance, plan: Plan, settings: SolveOptions) -> Plan:

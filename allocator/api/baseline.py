@@ -1,4 +1,4 @@
-"""The greedy plan that a page draws beside ours."""
+"""What a page draws beside our plan: the best greedy plan, or the runtime's own layout."""
 
 import time
 from dataclasses import replace
@@ -9,7 +9,8 @@ from allocator.analysis.explain.peak import what_sets_peak
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Figures, Objective, ObjectiveName
-from allocator.problem.plan import Plan
+from allocator.problem.plan import Plan, TflmArena
+from allocator.report.context import Baseline
 from allocator.search import baselines
 
 _SHARE = 0.1
@@ -42,6 +43,17 @@ def best_baseline(
         if not reproducible and time.monotonic() - started > share / 2:
             break
     return min(found, key=lambda named: named[1].objective or 0, default=None)
+
+
+def runtime_baseline(model: bytes, ours: Instance, figures: TflmArena) -> Baseline:
+    """A model as it came, laid out by TFLite Micro's own planner. `figures` are those of a plan of `ours`."""
+    from allocator.backends.tflm.record import record_of
+    from allocator.backends.tflm.stock import stock_layout
+    from allocator.frontends.tflite.loading import load_model
+
+    instance, plan = stock_layout(load_model(model), record_of(ours).options)
+    own = replace(figures, arena=figures.stock_arena, head=figures.stock_head, changed=False, arenas={})
+    return Baseline("TFLite Micro's own planner", replace(instance, meta=ours.meta), replace(plan, tflm=own))
 
 
 def better_of(instance: Instance, plan: Plan, baseline: Plan, objective: ObjectiveName) -> Plan:

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from allocator.analysis.explain.peak import what_sets_size
-from allocator.api.baseline import best_baseline
+from allocator.api.baseline import best_baseline, runtime_baseline
 from allocator.api.loading import Source, read_source
 from allocator.backends.rewrites import rewritten
 from allocator.base.errors import AllocatorWarning, InputError
-from allocator.base.text import counted
 from allocator.formats import c_array
 from allocator.formats.csv import minimalloc_csv
 from allocator.formats.files import FileName, check_output, ending, error_context, name_of, write_atomically
 from allocator.formats.json import json_instance, json_plan
-from allocator.formats.notes import why_unreliable
+from allocator.formats.notes import notes_of, why_unreliable
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
+from allocator.report.context import Baseline, Context
 
 if TYPE_CHECKING:
     from allocator.backends.ethos_u.planned import NpuWriter
@@ -30,7 +30,6 @@ MODELS = (".tflite", *ARRAYS)
 FORMATS = (".json", ".csv", *MODELS, ".h", ".html", ".svg", TRACE)
 FORMATS_WITHOUT_A_PLAN = (".json", ".html", ".svg")
 """The formats that can say or show why there is no plan."""
-_STEADY_TRIPS_SHOWN = 4
 _CUT_SHORT = (
     "The time limit cut the choice of loops short, so another machine may write another file. A larger "
     "--time-limit lets it finish."
@@ -45,6 +44,8 @@ class Result(NamedTuple):
     plan: Plan
     source: Source | None = None
     model: "PlannedModel | None" = None
+    given: Instance | None = None
+    """The instance before that."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -83,7 +84,7 @@ class Finisher:
         model = self._writer.planned(instance, plan) if self._writer else None
         if model and model.plan.npu:  # Vela's own file may have taken the plan's place.
             instance = rewritten(self._instance, model.plan)
-        return Result(instance, model.plan if model else plan, self._source, model)
+        return Result(instance, model.plan if model else plan, self._source, model, self._instance)
 
 
 def _writer_for(
@@ -163,7 +164,7 @@ def render_instance(path: FileName, instance: Instance) -> str:
     return text
 
 
-def render(path: FileName, result: Result, baseline: tuple[str, Plan] | None = None) -> bytes | str:
+def render(path: FileName, result: Result, baseline: Baseline | None = None) -> bytes | str:
     """`path` has passed `check_output` and a `Finisher`. A page draws `baseline` beside the plan."""
     kind, instance, plan, source = format_of(path), result.instance, result.plan, result.source
     if not plan.found and kind not in FORMATS_WITHOUT_A_PLAN:
@@ -189,35 +190,31 @@ def render(path: FileName, result: Result, baseline: tuple[str, Plan] | None = N
         return header.render(instance, plan, prefix=Path(path).stem, notes=result.notes)
     from allocator.report import html, svg, trace
 
-    if baseline:
-        baseline = baseline[0], drawn(instance, baseline[1], _shown_trips(instance, plan))[1]
-    title = Path(source.file).name if source and not instance.trips else ""
-    instance, plan = drawn(instance, plan)
-    if kind == ".html":
-        if (
-            baseline and (plan.tflm or plan.rewrite) and plan.status == "feasible"
-        ):  # The instance's own bound may not hold.
-            baseline = baseline[0], replace(baseline[1], status="feasible", bound=plan.bound)
-        return html.render(instance, plan, baseline, title=title, explain=what_sets_size)
-    return svg.render(instance, plan) if kind == ".svg" else trace.render(instance, plan)
+    if kind == TRACE:
+        return trace.render(instance, plan)
+    if kind == ".svg":
+        return svg.render(instance, plan, _context(result))
+    title = Path(source.file).name if source else ""
+    return html.render(instance, plan, baseline, what_sets_size, _context(result)._replace(title=title))
 
 
-def _shown_trips(loop: Instance, plan: Plan) -> int:
-    return min(loop.trips or 1, (plan.pipeline.stages if plan.pipeline else 1) + _STEADY_TRIPS_SHOWN)
+def _context(result: Result) -> Context:
+    notes = list(dict.fromkeys([*notes_of(result.instance), *result.notes]))
+    arena_size = None
+    if result.model and result.plan.tflm and not result.plan.npu:
+        from allocator.backends.tflm.record import record_of
+
+        arena_size = record_of(result.instance).options.arena_size
+    return Context(notes=notes, given=result.given, arena_size=arena_size)
 
 
-def drawn(instance: Instance, plan: Plan, trips: int | None = None) -> tuple[Instance, Plan]:
-    """What a picture shows. For a loop that is a short run, with its start, its steady state and its end."""
-    if not instance.trips:
-        return instance, plan
-    from allocator.problem.unrolling import unrolled, unrolled_instance
-
-    trips = trips or _shown_trips(instance, plan)
-    short, shown = (
-        unrolled(instance, plan, trips) if plan.pipeline else (unrolled_instance(instance, trips), plan)
-    )
-    name = f"{instance.name or 'The loop'}, unrolled for {trips} of its {counted(instance.trips, 'trip')}"
-    return replace(short, name=name), shown
+def baseline_of(result: Result, greedy: tuple[str, Plan] | None) -> Baseline | None:
+    """What a page draws beside a result: TFLite Micro's own layout, or else the greedy plan."""
+    if result.source and result.model and result.plan.tflm and not result.plan.npu:
+        return runtime_baseline(result.source.data, result.instance, result.plan.tflm)
+    if not greedy or (result.plan.npu and not result.plan.npu.rewritten):  # Vela's file is one op.
+        return None
+    return Baseline(greedy[0], result.given or result.instance, greedy[1])
 
 
 def save(
@@ -236,12 +233,10 @@ def save(
         with error_context(source.file):
             minimalloc_csv.check_original(instance, source.sheet)
     result = finisher.result(plan)
-    greedy = (
-        best_baseline(replace(result.instance, objective=plan.weights))
-        if baseline and kind == ".html"
-        else None
-    )
-    write_atomically(path, render(path, result, greedy))
+    beside = None
+    if baseline and kind == ".html":
+        beside = baseline_of(result, best_baseline(replace(instance, objective=plan.weights)))
+    write_atomically(path, render(path, result, beside))
     notes = result.notes if kind in MODELS else ()
     for note in (*array_warnings([path], result), *notes):
         warnings.warn(note, AllocatorWarning, stacklevel=3)

@@ -18,6 +18,7 @@ from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Plan
 from allocator.report import summary
+from allocator.report.context import Baseline
 
 EXAMPLES = """\
 examples:
@@ -84,8 +85,7 @@ def run(options: Namespace) -> Exit:
     warm_start = loading.load_plan(options.warm_start, instance) if options.warm_start else None
     formats = [saving.format_of(output) or ".json" for output in options.outputs]
     notes = notes_of(instance) + ([] if options.reproducible else searching.slow_loading(options))
-    # A page draws one instance, so the baseline of a model that is to be rewritten must wait.
-    baseline = None if is_rewritable(instance) else _baseline(instance, options)
+    greedy = _greedy(instance, options)
     if source.format == ".tflite":  # Its planned model is made whether or not it is written.
         formats.append(".tflite")
     kept_back = outputs.writing_seconds(instance, formats)
@@ -108,16 +108,15 @@ def run(options: Namespace) -> Exit:
             on_progress=on_progress,
         )
     searching.stop_if_interrupted(plan)
-    if baseline and options.solver == "auto":
-        plan = better_of(instance, plan, baseline[1], _objective(options))
+    if greedy and options.solver == "auto" and not is_rewritable(instance):
+        plan = better_of(instance, plan, greedy[1], _objective(options))
     options.kept = instance, plan  # A process can then end without freeing them.
     result = finisher.result(plan)
-    if result.instance is not instance or is_rewritable(instance):
-        baseline = _baseline(result.instance, options)
+    baseline = saving.baseline_of(result, greedy) if ".html" in formats else None
     return _finish(options, result, baseline, notes, warm_start)
 
 
-def _baseline(instance: Instance, options: Namespace) -> tuple[str, Plan] | None:
+def _greedy(instance: Instance, options: Namespace) -> tuple[str, Plan] | None:
     if ".html" not in map(saving.format_of, options.outputs):
         return None
     return best_baseline(instance, options.time_limit, _objective(options), reproducible=options.reproducible)
@@ -161,7 +160,7 @@ def _patience(instance: Instance, options: Namespace) -> float | None:
 def _finish(
     options: Namespace,
     result: saving.Result,
-    baseline: tuple[str, Plan] | None,
+    baseline: Baseline | None,
     notes: list[str],
     warm_start: Plan | None,
 ) -> Exit:

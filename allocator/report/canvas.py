@@ -1,6 +1,7 @@
 """Writes SVG on a card of its own, light or dark as the reader prefers, so that any page can show it."""
 
 import re
+import textwrap
 from html import escape
 from itertools import chain
 from unicodedata import east_asian_width
@@ -36,6 +37,15 @@ def fitted(text: str, width: float, size: float, least: int = 14) -> str:
     halves = range(min(most, len(text) - 1) // 2, least // 2 - 1, -1)
     cuts = chain((f"{text[:half]}…{text[-half:]}" for half in halves), re.findall(r"\[\d+\]$", text))
     return next((cut for cut in cuts if text_width(cut, size) <= width), "")
+
+
+def wrapped(text: str, width: float, size: float, most_lines: int | None = None) -> list[str]:
+    """The text in lines that are no wider than `width`, however many capitals it has."""
+    for columns in range(int(2 * width / size), 0, -4):
+        lines = textwrap.wrap(text, columns, max_lines=most_lines, placeholder=" …", break_on_hyphens=False)
+        if all(text_width(line, size) <= width for line in lines):
+            break
+    return lines
 
 
 class Drawing:

@@ -12,37 +12,37 @@ from allocator.base.text import printable
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 from allocator.report.causes import ExplainSize
+from allocator.report.context import NO_CONTEXT, Baseline, Context
+from allocator.report.drawn import shown_trips
 from allocator.report.scene import Scene, scene_of
 from allocator.report.theme import FONT, INKS, LABEL, OVERLAP_OPACITY, shade
 
-_SCRIPTS = ("page_scene.js", "page_strips.js", "page_layout.js", "page_card.js", "page_search.js", "page.js")
+_SCRIPTS = ("scene", "details", "axes", "strips", "layout", "card", "search", "pointer", "touch", "keys")
 
 
 def render(
     instance: Instance,
     plan: Plan,
-    baseline: tuple[str, Plan] | None = None,
-    title: str | None = None,
+    baseline: Baseline | None = None,
     explain: ExplainSize | None = None,
+    context: Context = NO_CONTEXT,
 ) -> str:
-    """A plan's page. `baseline` is a solver's name and its plan, to draw beside this one.
-
-    `title` takes the place of the instance's name. With `explain`, each pool says what sets its size.
-    """
-    scene = scene_of(instance, plan, explain)
+    """A plan's page. With `explain`, each pool says what sets its size."""
+    scene = scene_of(instance, plan, explain, context)
     columns = [_column("This plan" if plan.found else "No plan", scene)]
-    if baseline and baseline[1].found:
-        name, other = baseline
-        if plan.bound is not None and other.weights == plan.weights:
-            other = replace(other, bound=max(plan.bound, other.bound or 0))  # A bound holds for every plan.
-        columns.append(_column(f"Baseline: {printable(name)}", scene_of(instance, other, explain)))
+    if baseline and baseline.plan.found:
+        alike = Context(arena_size=context.arena_size, trips=shown_trips(instance, plan))
+        other = scene_of(baseline.instance, _judged(baseline.plan, plan), explain, alike)
+        if baseline.plan.objective is None:  # It is the runtime's layout, which no search has judged.
+            other = replace(other, status="")
+        columns.append(_column(f"Baseline: {printable(baseline.name)}", other))
     conflicts = [[printable(t.name), *map(printable, t.conflicts)] for t in instance.tensors if t.conflicts]
     data = json.dumps({"columns": columns, "conflicts": conflicts}, separators=(",", ":"))
-    script = "\n".join(map(_source, _SCRIPTS))
+    script = "\n".join(_source(f"page_{name}.js") for name in _SCRIPTS)
     light, dark = ("".join(f"--{name}:{ink[side]};" for name, ink in INKS.items()) for side in (0, 1))
     overlap = f"{shade('shared bytes', 0)}{round(255 * OVERLAP_OPACITY):02x}"
     return Template(_source("page.html")).substitute(
-        title=escape(printable(title) if title else scene.title),
+        title=escape(scene.title),
         light=f"{light}--label:{LABEL};--overlap:{overlap};--font:{FONT}",
         dark=dark,
         style=_source("page.css"),
@@ -50,6 +50,13 @@ def render(
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
+
+
+def _judged(baseline: Plan, plan: Plan) -> Plan:
+    """The baseline under the plan's proofs. Its own may hold for only one form of the model."""
+    bound = plan.bound if baseline.weights == plan.weights else None
+    is_best = plan.status == "optimal" and bound is not None and baseline.objective == plan.objective
+    return replace(baseline, status="optimal" if is_best else "feasible", bound=bound)
 
 
 def _source(name: str) -> str:
@@ -65,6 +72,8 @@ def _column(heading: str, scene: Scene) -> dict[str, object]:
         "heading": heading,
         "looks": list(looks),
         "items": [(i.name, i.tensor, looks[i.role, i.fill, i.pool], i.offset, i.size) for i in scene.items],
+        "labels": {index: item.label for index, item in enumerate(scene.items) if item.label != item.name},
         "panels": [{**vars(panel), "base": str(panel.base)} for panel in scene.panels],
         "lanes": [vars(lane) for lane in scene.lanes],
+        "bracket_rows": [vars(row) for row in scene.bracket_rows],
     }

@@ -3,11 +3,14 @@
 /** What is pointed at. A card that a search or a tap opened has an `anchor`: a time and an offset. */
 let pointer = {};
 
-/** Outlines a shape and describes it. `place` has its `anchor`, or else the `mouse` in the window. */
+/** Outlines a shape and describes it. `place` has its `anchor`, or else the `mouse` in the window,
+ *  and the `stack` of all the shapes that lie there. */
 function pointAt(shape, place = {}) {
   pointer = { shape, ...place };
   if (shape) {
     const { heading, rows } = describe(shape);
+    const others = (place.stack ?? []).filter((other) => other !== shape).map((other) => other.owner.label);
+    if (others.length) rows.push(["also here", `${listed(others)}. Click or tap for the next.`]);
     const cells = rows.flatMap(([label, value]) => (value ? [element("dt", "", label), element("dd", "", value)] : []));
     byId("tip").replaceChildren(element("b", "", heading), element("dl", "", ...cells));
   }

@@ -1,6 +1,7 @@
-// Draws the strips of a column: a pool, an engine's lane, or the time axis.
+// Draws the strips of a column: a pool, an engine's lane, a row of brackets, or the time axis.
 
 const GUTTER = 76;
+const WIDEST_INSTANT = 8; // The pixels for what takes no time, such as a view.
 const LINES = {
   peak: { colour: "ink", width: 1, dashes: [] },
   bound: { colour: "bound", width: 2, dashes: [2, 4] },
@@ -9,57 +10,21 @@ const LINES = {
 };
 const ink = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
-/** The part of an axis that is in view. Strips that share one zoom together. */
-class View {
-  constructor(first, last, narrowest) {
-    Object.assign(this, { first, last, narrowest: Math.min(narrowest, last - first) });
-    this.reset();
-  }
-
-  reset() {
-    this.show(this.first, this.last);
-  }
-
-  show(low, high) {
-    const width = Math.min(Math.max(high - low, this.narrowest), this.last - this.first);
-    this.low = Math.min(Math.max((low + high - width) / 2, this.first), this.last - width);
-    this.high = this.low + width;
-  }
-
-  at(share) {
-    return this.low + share * (this.high - this.low);
-  }
-
-  shareOf(value) {
-    return Math.min(Math.max((value - this.low) / (this.high - this.low), 0), 1);
-  }
-
-  /** How many times the whole axis is longer than the part in view. */
-  get scale() {
-    return (this.last - this.first) / (this.high - this.low);
-  }
-
-  zoom(factor, share = 0.5) {
-    if (factor < 1 && this.high - this.low <= this.narrowest) return;
-    this.show(this.at(share - share * factor), this.at(share + (1 - share) * factor));
-  }
-
-  pan(share) {
-    this.show(this.at(share), this.at(1 + share));
-  }
-}
-
 /** Two canvases: the picture, and over it what follows the pointer, which is cheap to redraw. */
 class Strip {
   constructor(scene, across, up, shapes, height, inset = 0) {
     Object.assign(this, { scene, across, up, inset });
     // One colour after another, since changing it is what takes a canvas time.
-    this.byFill = new Map();
+    const [lasting, instant] = [new Map(), new Map()];
+    this.instants = 0;
     for (const shape of shapes) {
       shape.strip = this;
-      if (!this.byFill.has(shape.owner.fill)) this.byFill.set(shape.owner.fill, []);
-      this.byFill.get(shape.owner.fill).push(shape);
+      const byFill = shape.start < shape.end ? lasting : instant;
+      if (!byFill.has(shape.owner.fill)) byFill.set(shape.owner.fill, []);
+      byFill.get(shape.owner.fill).push(shape);
+      if (byFill === instant) this.instants += 1;
     }
+    this.byFill = [...lasting, ...instant];
     this.shapes = shapes;
     this.canvases = [element("canvas", ""), element("canvas", "")];
     this.node = element("div", "strip", ...this.canvases);
@@ -90,26 +55,38 @@ class Strip {
     return this.node.contains(document.elementFromPoint(x, y));
   }
 
+  /** The left and right of what takes no time. It is as wide as it can be without hiding the rest. */
+  around(time, [place, peers] = [0, 1]) {
+    const room = Math.min(WIDEST_INSTANT, (this.width * this.across.scale) / (4 * this.instants + 1));
+    const width = room * Math.min(1, 6 / peers);
+    const first = Math.min(Math.max(this.x(time) - (peers * width) / 2, GUTTER), GUTTER + this.width - peers * width);
+    return [first + place * width, first + (place + 1) * width];
+  }
+
   /** A shape's left, top, width and height, cut to just outside the plot; null if it is out of view. */
-  frame({ start, end, low, high }) {
+  frame({ start, end, low, high, owner }) {
     const { across, up } = this;
     if (end < across.low || start > across.high || high < up.low || low > up.high) return null;
-    const left = Math.max(this.x(start), GUTTER - 3);
+    const [from, to] = owner && start === end ? this.around(start, owner.slot) : [this.x(start), this.x(end)];
+    const left = Math.max(from, GUTTER - 3);
     const top = Math.max(this.y(high), this.inset - 3);
-    const right = Math.min(this.x(end), GUTTER + this.width + 3);
+    const right = Math.min(to, GUTTER + this.width + 3);
     return [left, top, right - left, Math.min(this.y(low), this.inset + this.height + 3) - top];
   }
 
-  /** The shape under a point, or else the nearest within `reach` pixels. */
-  shapeAt(x, y, reach = 2) {
-    let [found, nearest] = [null, reach];
+  /** The shapes under a point, smallest first, or else the nearest one within `reach` pixels. */
+  shapesAt(x, y, reach = 2) {
+    const under = [];
+    let [near, nearest] = [[], reach];
     for (const shape of x >= GUTTER ? this.shapes : []) {
-      const aside = Math.max(this.x(shape.start) - x, x - this.x(shape.end), 0);
-      if (aside > nearest) continue;
-      const distance = Math.max(aside, this.y(shape.high) - y, y - this.y(shape.low));
-      if (distance <= nearest) [found, nearest] = [shape, distance];
+      const frame = this.frame(shape);
+      if (!frame) continue;
+      const [left, top, width, height] = frame;
+      const distance = Math.max(left - x, x - left - width, top - y, y - top - height);
+      if (distance < 0) under.push([width * height, shape]);
+      else if (distance <= nearest) [near, nearest] = [[shape], distance];
     }
-    return found;
+    return under.length ? under.sort((a, b) => a[0] - b[0]).map(([, shape]) => shape) : near;
   }
 
   cleared(layer) {
@@ -188,28 +165,34 @@ class Strip {
   }
 
   drawDetails(pen, roomy, matches) {
-    const [label, tie] = ["label", "tie"].map(ink);
+    const [label, dimmedLabel, tie] = ["label", "ink", "tie"].map(ink);
     const written = [];
     pen.textAlign = "center";
-    pen.lineWidth = 1.3;
+    pen.strokeStyle = dimmedLabel;
+    pen.lineWidth = 1;
     for (const [shape, frame] of roomy) {
       const { owner } = shape;
       const [left, top, width, height] = frame;
-      pen.globalAlpha = matches && !matches.has(owner) ? 0.35 : 1;
+      const isDimmed = matches && !matches.has(owner);
+      pen.globalAlpha = isDimmed ? 0.35 : 1;
+      if (shape.start === shape.end) pen.strokeRect(left + 0.5, top + 0.5, width - 1, height - 1);
       pen.fillStyle = "#fffb";
       if (owner.refills?.length < (this.x(shape.end) - this.x(shape.start)) / 8) {
         for (const time of owner.refills) pen.fillRect(this.x(time), top, 1, height);
       }
-      const text = height >= 11 && width > 12 && fitted(pen, owner.name, width - 6);
+      const text = height >= 11 && width > 12 && fitted(pen, owner.label, width - 6);
       if (!text) continue;
       // Where buffers overlap, so might their labels.
       const [x, y, reach] = [left + width / 2, top + height / 2 + 0.5, pen.measureText(text).width / 2];
       if (written.some(([x2, y2, reach2]) => Math.abs(y - y2) < 10 && Math.abs(x - x2) < reach + reach2)) continue;
       written.push([x, y, reach]);
-      pen.fillStyle = label;
+      // A dimmed fill is nearly the page's own colour, which may be dark.
+      pen.globalAlpha = isDimmed ? 0.9 : 1;
+      pen.fillStyle = isDimmed ? dimmedLabel : label;
       pen.fillText(text, x, y);
     }
     pen.fillStyle = pen.strokeStyle = tie;
+    pen.lineWidth = 1.3;
     pen.globalAlpha = matches ? 0.35 : 1;
     for (const [shape, frame] of roomy) {
       const other = shape.owner.partner?.shapes[0];
@@ -279,6 +262,12 @@ class PoolStrip extends Strip {
     return byteTicks(this.up.low, this.up.high, Math.max(2, this.height / 36), fit);
   }
 
+  draw(matches) {
+    // A finger scrolls the page, unless there are offsets to pan to.
+    this.node.style.touchAction = this.up.isZoomed ? "none" : "";
+    super.draw(matches);
+  }
+
   drawScale(pen) {
     for (const [offset, label] of this.offsetTicks(pen).marks) {
       pen.fillStyle = ink("grid");
@@ -342,6 +331,36 @@ class LaneStrip extends Strip {
 
   drawScale(pen) {
     this.gutter(pen, this.y(0.5), fitted(pen, this.name, GUTTER - 8, 4), "ink");
+  }
+}
+
+class BracketStrip extends Strip {
+  constructor(scene, across, row) {
+    super(scene, across, new View(0, 1, 1), row.shapes, 19, 1);
+    this.name = row.name;
+    this.node.ariaLabel = row.shapes.map((shape) => shape.owner.name).join("; ");
+    this.node.role = "img";
+  }
+
+  draw(matches) {
+    const pen = this.cleared(0);
+    const y = Math.floor(this.y(0.5)) + 0.5;
+    this.gutter(pen, y, this.name, "faint");
+    this.clip(pen);
+    pen.textAlign = "center";
+    for (const shape of this.shapes) {
+      const frame = this.frame(shape);
+      if (!frame) continue;
+      const [left, top, width, height] = frame;
+      const isFound = matches?.has(shape.owner);
+      pen.fillStyle = ink("ink");
+      if (isFound) pen.fillRect(left, top, width, height);
+      pen.fillStyle = pen.strokeStyle = ink(isFound ? "paper" : "ink");
+      const label = shape.owner.labels.find((text) => pen.measureText(text).width <= width - 10) ?? "";
+      const arm = Math.max(0, (width - pen.measureText(label).width) / 2 - (label ? 4 : 1));
+      pen.stroke(new Path2D(`M${left + 1} ${top}V${y}h${arm}M${left + width - 1} ${top}V${y}h${-arm}`));
+      pen.fillText(label, left + width / 2, y + 0.5);
+    }
   }
 }
 

@@ -1,23 +1,27 @@
 """A plan as an SVG picture, of bounded size however large the plan is."""
 
-import textwrap
 from collections.abc import Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from allocator.base.text import number
+from allocator.base.text import listed, number
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
-from allocator.report.canvas import BOLD, MARGIN, WIDTH, Drawing, fitted, text_width
-from allocator.report.scene import Lane, Panel, Scene, scene_of
+from allocator.report.brackets import BracketRow
+from allocator.report.canvas import BOLD, MARGIN, WIDTH, Drawing, fitted, text_width, tooltip, wrapped
+from allocator.report.context import NO_CONTEXT, Context
+from allocator.report.lanes import Lane
+from allocator.report.panels import Panel
+from allocator.report.scene import Scene, scene_of
+from allocator.report.silhouette import silhouette
 from allocator.report.theme import LABEL, OVERLAP_OPACITY, shade
 from allocator.report.ticks import byte_ticks, round_ticks
 
 _LEFT, _RIGHT = 84, WIDTH - MARGIN
 _LANE_HEIGHT = 24
+_BRACKET_HEIGHT = 16
+_WIDEST_INSTANT = 8
+"""The pixels for what takes no time, such as a view."""
 _MOST_LANES = 16
 _MOST_BOXES = 1500
 _MOST_BLOCKS = 800
@@ -40,10 +44,11 @@ class _Rectangle(NamedTuple):
     fill: str
     label: str
     tip: str
+    is_instant: bool
 
 
-def render(instance: Instance, plan: Plan) -> str:
-    return _Still(scene_of(instance, plan)).drawn()
+def render(instance: Instance, plan: Plan, context: Context = NO_CONTEXT) -> str:
+    return _Still(scene_of(instance, plan, context=context)).drawn()
 
 
 class _Still:
@@ -52,6 +57,10 @@ class _Still:
     def __init__(self, scene: Scene) -> None:
         self._scene, self._svg, self._y = scene, Drawing(scene.title), 0.0
         self._ticks = round_ticks(scene.start, scene.timed_end, 9, least_step=1) if scene.unit else []
+        instants = sum(block.start == block.end for lane in scene.lanes for block in lane.blocks)
+        self._instant = min(_WIDEST_INSTANT, (_RIGHT - _LEFT) / (4 * instants + 1))
+        self._unnamed: list[str] = []
+        """The brackets that had no room for their whole names."""
 
     def drawn(self) -> str:
         scene = self._scene
@@ -63,6 +72,8 @@ class _Still:
             self._y += 12
         for lane in scene.lanes[:_MOST_LANES]:
             self._lane(lane)
+        for row in scene.bracket_rows[:_MOST_LANES]:
+            self._brackets(row)
         if scene.panels or scene.lanes:
             self._axis()
             self._legend()
@@ -71,6 +82,15 @@ class _Still:
 
     def _x(self, time: float) -> float:
         return _LEFT + (time - self._scene.start) / (self._scene.end - self._scene.start) * (_RIGHT - _LEFT)
+
+    def _span(self, start: float, end: float, slot: tuple[int, int] = (0, 1)) -> tuple[float, float]:
+        """A shape's left and width. What takes no time gets a little room, around its instant."""
+        if start < end:
+            return self._x(start), self._x(end) - self._x(start)
+        place, count = slot
+        width = self._instant * min(1, 6 / count)
+        left = min(max(self._x(start) - count * width / 2, _LEFT), _RIGHT - count * width)
+        return left + place * width, width
 
     def _heading(self) -> None:
         scene, svg, x = self._scene, self._svg, float(_RIGHT)
@@ -98,10 +118,12 @@ class _Still:
             svg.text(_LEFT - 8, y(offset) + 3.5, label, 10, text_anchor="end")
         shapes = []
         for start, end, low, high, index in panel.boxes:
-            item, left = items[index], self._x(start)
-            tip = f"{item.name[-80:]}: {item.size:,} bytes at {item.offset:,}"
-            width = self._x(end) - left
-            shapes.append(_Rectangle(left, y(high), width, y(low) - y(high), item.fill, item.name, tip))
+            item, (left, width) = items[index], self._span(start, end)
+            tip = f"{item.label[-80:]}: {item.size:,} bytes at {item.offset:,}"
+            if rows := self._scene.rings.get(index):
+                tip += f", for {rows[0]:,} of its {number(rows[1])} rows"
+            frame = left, y(high), width, y(low) - y(high)
+            shapes.append(_Rectangle(*frame, item.fill, item.label, tip, start == end))
         shown = self._shapes(shapes, _MOST_BOXES // len(self._scene.panels), height, len(self._scene.panels))
         for start, end, low, high, _ in panel.overlaps[: _MOST_BOXES // len(self._scene.panels)]:
             frame = self._x(start), y(high), self._x(end) - self._x(start), y(low) - y(high)
@@ -109,14 +131,15 @@ class _Still:
         self._streams({panel.boxes[index].item: shapes[index] for index in shown})
         offsets = dict(panel.marks)
         if offsets["peak"] > offsets.get("capacity", offsets["peak"]):
-            over = y(offsets["capacity"]) - top
+            over = max(0, y(offsets["capacity"]) - top)
             svg.rect(_LEFT, top, _RIGHT - _LEFT, over, fill="capacity", opacity=0.22, pointer_events="none")
         for kind, offset in panel.marks:
             if offset <= panel.top:
                 svg.add("path", d=f"M{_LEFT} {y(offset):.2f}H{_RIGHT}", **_LINES[kind])
         self._labels([shapes[index] for index in shown])
         if panel.fullest is not None:
-            svg.add("path", d=f"M{self._x(panel.fullest):.2f} {y(offsets['peak']):.2f}l-4.5-7h9z", fill="ink")
+            peak = max(y(offsets["peak"]), top)
+            svg.add("path", d=f"M{self._x(panel.fullest):.2f} {peak:.2f}l-4.5-7h9z", fill="ink")
         self._y = bottom
 
     def _caption(self, panel: Panel) -> None:
@@ -146,12 +169,15 @@ class _Still:
 
         shown = sorted(nlargest(most, range(len(shapes)), key=importance))
         if rest := [shapes[index] for index in sorted(set(range(len(shapes))).difference(shown))]:
-            outline = _silhouette(rest, self._y, height, _MOST_RUNS // peers)
+            plot = _LEFT, self._y, _RIGHT - _LEFT, height
+            outline = silhouette([shape[:4] for shape in rest], plot, _MOST_RUNS // peers)
             self._svg.add("path", d=outline, fill=max(rest, key=lambda shape: shape.width).fill)
-        for x, y, width, tall, fill, _, tip in (shapes[index] for index in shown):
+        instants_last = sorted((shapes[index] for index in shown), key=lambda shape: shape.is_instant)
+        for x, y, width, tall, fill, _, tip, is_instant in instants_last:
             inset = 0.4 if min(width, tall) > 3 else 0
             size = max(width - 2 * inset, 0.6), max(tall - 2 * inset, 0.4)
-            self._svg.rect(x + inset, y + inset, *size, tip, fill=fill, rx=5 * inset)
+            edge: dict[str, str | float] = {"stroke": "ink"} if is_instant and inset else {}
+            self._svg.rect(x + inset, y + inset, size[0], size[1], tip, fill=fill, rx=5 * inset, **edge)
         return shown
 
     def _labels(self, shapes: Sequence[_Rectangle]) -> None:
@@ -192,15 +218,28 @@ class _Still:
         self._svg.text(_LEFT - 8, self._y + 16, name, fill="ink", text_anchor="end")
         shapes = []
         for block in lane.blocks:
-            left = self._x(block.start)
+            left, width = self._span(block.start, block.end, block.slot)
             inset = 9 if block.kind == "stall" else 2
-            width = self._x(block.end) - left
-            tip = f"{block.name[-80:]}: {number(block.start)} to {number(block.end)}"
-            height = _LANE_HEIGHT - 2 * inset
-            shapes.append(_Rectangle(left, self._y + inset, width, height, block.fill, block.name, tip))
+            tip = f"{block.label[-80:]}: {number(block.start)} to {number(block.end)}"
+            frame = left, self._y + inset, width, _LANE_HEIGHT - 2 * inset
+            shapes.append(_Rectangle(*frame, block.fill, block.label, tip, block.start == block.end))
         peers = min(len(self._scene.lanes), _MOST_LANES)
         self._labels([shapes[i] for i in self._shapes(shapes, _MOST_BLOCKS // peers, _LANE_HEIGHT, peers)])
         self._y += _LANE_HEIGHT + 3
+
+    def _brackets(self, row: BracketRow) -> None:
+        svg, y = self._svg, self._y + _BRACKET_HEIGHT / 2
+        svg.text(_LEFT - 8, y + 4, row.name, text_anchor="end")
+        for bracket in row.brackets[:_MOST_BLOCKS]:
+            left, width = self._span(bracket.start, bracket.end)
+            label = next((each for each in bracket.labels if text_width(each, 11) <= width - 10), "")
+            if label != bracket.labels[0]:
+                self._unnamed.append(bracket.labels[0])
+            arm = max(0, (width - text_width(label, 11)) / 2 - (4 if label else 1))
+            path = f"M{left + 1:.2f} {y - 7:g}v7h{arm:.2f}M{left + width - 1:.2f} {y - 7:g}v7h-{arm:.2f}"
+            svg.add("path", tooltip(bracket.labels[0]), d=path, fill="none", stroke="ink")
+            svg.text(left + width / 2, y + 4, label, fill="ink", text_anchor="middle")
+        self._y += _BRACKET_HEIGHT
 
     def _axis(self) -> None:
         if not self._scene.unit:
@@ -238,35 +277,16 @@ class _Still:
         remarks = list(self._scene.remarks)
         if hidden > 0:
             remarks.append(f"{hidden:,} more engines are not drawn.")
+        self._paragraph(" ".join(remarks), _MOST_REMARK_LINES)
+        if self._unnamed:
+            self._paragraph(f"Bracketed: {listed(self._unnamed)}.", _MOST_REMARK_LINES)
+        for note in self._scene.notes:
+            self._paragraph(f"Note: {note}")
+
+    def _paragraph(self, text: str, most_lines: int | None = None) -> None:
         left = _LEFT if self._scene.panels else MARGIN
-        if remarks:
+        if text:
             self._y += 6
-        for line in textwrap.wrap(" ".join(remarks), 138, max_lines=_MOST_REMARK_LINES, placeholder=" …"):
+        for line in wrapped(text, _RIGHT - left, 11.5, most_lines):
             self._y += 16
             self._svg.text(left, self._y, line, 11.5, "ink")
-
-
-def _silhouette(shapes: Sequence[_Rectangle], top: float, height: int, most_runs: int) -> str:
-    """A path around the cells that the shapes touch, on the finest grid that keeps it short."""
-    x, y, width, tall = np.array([shape[:4] for shape in shapes]).T
-    cell = 1
-    while True:
-        rows, columns = -(-height // cell), -(-(_RIGHT - _LEFT) // cell)
-        low, left = _cells(y - top, cell, rows - 1), _cells(x - _LEFT, cell, columns - 1)
-        high = np.maximum(_cells(y + tall - top, cell, rows), low + 1)
-        right = np.maximum(_cells(x + width - _LEFT, cell, columns), left + 1)
-        corners = np.zeros((columns + 1, rows + 1), dtype=np.int64)
-        for corner, sign in (((left, low), 1), ((left, high), -1), ((right, low), -1), ((right, high), 1)):
-            np.add.at(corners, corner, sign)
-        covered = corners.cumsum(axis=0).cumsum(axis=1) > 0
-        edges = np.argwhere(np.diff(covered, axis=1, prepend=False)) * cell
-        if len(edges) <= 2 * most_runs:
-            return "".join(
-                f"M{_LEFT + column} {top + start:g}h{cell}V{top + min(end, height):g}h-{cell}z"
-                for column, start, _, end in edges.reshape(-1, 4).tolist()
-            )
-        cell += 1
-
-
-def _cells(positions: NDArray[np.float64], cell: int, last: int) -> NDArray[np.int64]:
-    return np.clip(np.rint(positions / cell), 0, last).astype(np.int64)

@@ -63,16 +63,23 @@ class TimeAxis:
         return {engine: bars for engine, bars in lanes.items() if bars}
 
     def name(self, index: int) -> str:
-        """The name of a command's op or copied tensor, with the number of a part or slice: `conv[2]`."""
+        return self.subject(index) + self.suffix(index)
+
+    def subject(self, index: int) -> str:
+        """The name of a command's op or copied tensor."""
+        command = self.commands[index]
+        return command.op if isinstance(command, OpCommand) else command.tensor
+
+    def suffix(self, index: int) -> str:
+        """Which part, slice or stripe a command is, as in `conv[2]`. A range of rows excludes its end."""
         command = self.commands[index]
         if not isinstance(command, OpCommand):
             number = self._slice_numbers.get((command.tensor, command.slice))
-            return command.tensor if number is None else f"{command.tensor}[{number}]"
+            return "" if number is None else f"[{number}]"
         if command.rows:
             part = "" if command.part is None else f"[{command.part}]"
-            return f"{command.op} rows {command.rows[0]} to {command.rows[1] - 1}{part}"
-        sliced = self._instance.op_named[command.op].parts > 1
-        return f"{command.op}[{command.part or 0}]" if sliced else command.op
+            return f" rows {command.rows[0]} to {command.rows[1]}{part}"
+        return f"[{command.part or 0}]" if self._instance.op_named[command.op].parts > 1 else ""
 
     def details(self, bar: Bar) -> dict[str, str]:
         command = self.commands[bar.command]

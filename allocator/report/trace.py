@@ -12,6 +12,7 @@ from allocator.base.text import printable
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 from allocator.program.occupancy import Occupancy
+from allocator.report.drawn import Drawn
 from allocator.report.timeline import TimeAxis
 
 _Event: TypeAlias = dict[str, object]
@@ -22,9 +23,9 @@ def render(instance: Instance, plan: Plan) -> str:
     """A plan's trace: a track for each engine, an arrow for each wait, and a counter of each pool's load."""
     if not plan.found:
         raise InputError("there is no plan to make a trace of")
-    occupancy = Occupancy(instance, plan.buffers, plan.commands)
-    timeline = TimeAxis(instance, plan, occupancy)
-    title = f"{instance.name or 'plan'} (1 µs is 1 {_UNITS[timeline.unit]})"
+    drawn = Drawn(instance, plan)
+    occupancy, timeline = drawn.occupancy, drawn.timeline
+    title = f"{drawn.title} (1 µs is 1 {_UNITS[timeline.unit]})"
     events: list[_Event] = [
         {"ph": "M", "name": "process_name", "args": {"name": printable(title)}},
         *_commands(timeline),

@@ -2,7 +2,20 @@
 
 from itertools import pairwise
 
-from allocator import Buffer, CopyCommand, Instance, Op, OpCommand, Operand, Path, Plan, Pool, Tensor
+from allocator import (
+    Buffer,
+    CopyCommand,
+    Instance,
+    Op,
+    OpCommand,
+    Operand,
+    Path,
+    Plan,
+    Pool,
+    Tensor,
+    View,
+    Window,
+)
 
 HOSTILE_NAMES = [
     "</script><script>document.title='run'</script>",
@@ -107,3 +120,64 @@ def many_pools():
     sizes = {pool.name: 64 for pool in pools}
     plan = Plan(status="optimal", **figures, pools=sizes, buffers=tuple(buffers))
     return Instance(pools=pools, tensors=tensors), plan
+
+
+def viewed():
+    """Two branches that write straight into their concatenation, which is then reshaped and sliced."""
+    sizes = {"x": 256, "a": 3072, "b": 1024, "joined": 4096, "flat": 4096, "tail": 512, "y": 16}
+    offsets = {"x": 4096, "a": 0, "b": 3072, "joined": 0, "flat": 0, "tail": 3584, "y": 4096}
+    ops = [
+        Op("left", ["x"], ["a"], cycles=100),
+        Op("right", ["x"], ["b"], cycles=100),
+        Op("concat", ["a", "b"], ["joined"], views=[View("joined", "a"), View("joined", "b", 3072)]),
+        Op("reshape", ["joined"], ["flat"], views=[View("flat", "joined")]),
+        Op("slice", ["joined"], ["tail"], views=[View("tail", "joined", -3584)]),
+        Op("head", ["flat", "tail"], ["y"], cycles=100),
+    ]
+    commands, start = [], 0
+    for op in ops:
+        inputs, outputs = (tuple(each.tensor for each in side) for side in (op.inputs, op.outputs))
+        commands.append(
+            OpCommand(op=op.name, inputs=inputs, outputs=outputs, start=start, end=start + op.cycles)
+        )
+        start += op.cycles
+    buffers = tuple(Buffer(name, name, "scratch", offsets[name], size) for name, size in sizes.items())
+    figures = {"objective": 4652, "bound": 0, "peak": 4352, "cycles": 300, "pools": {"scratch": 4352}}
+    instance = Instance(tensors=[Tensor(*each) for each in sizes.items()], ops=ops)
+    return instance, Plan(status="feasible", **figures, buffers=buffers, commands=tuple(commands))
+
+
+def cascaded():
+    """Two cascades of two ops each, with a whole tensor between them, and padded weights in flash."""
+    chain = list(pairwise(["x", "ring1", "middle", "ring2", "y"]))
+    names = ["f", "g", "h", "k"]
+    instance = Instance(
+        pools=[Pool("sram"), Pool("flash", kind="constant", alignment=16)],
+        tensors=[
+            *(Tensor(name, 64, rows=4, home="sram") for name in ("x", "ring1", "middle", "ring2", "y")),
+            *(Tensor(f"{name}.w", 10, kind="constant", home="flash") for name in names),
+        ],
+        ops=[
+            Op(name, [Operand(read, window=Window(1)), f"{name}.w"], [written], cycles=40)
+            for name, (read, written) in zip(names, chain, strict=True)
+        ],
+    )
+    order = [(op, row) for first in (0, 2) for row in range(4) for op in (first, first + 1)]
+    commands = tuple(
+        OpCommand(
+            op=names[op],
+            rows=(row, row + 1),
+            inputs=(chain[op][0], f"{names[op]}.w"),
+            outputs=(chain[op][1],),
+            start=10 * place,
+            end=10 * place + 10,
+        )
+        for place, (op, row) in enumerate(order)
+    )
+    buffers = (
+        *(Buffer(name, name, "sram", offset, 64) for name, offset in (("x", 0), ("middle", 64), ("y", 0))),
+        *(Buffer(name, name, "sram", 128, 16, ring=1) for name in ("ring1", "ring2")),
+        *(Buffer(f"{name}.w", f"{name}.w", "flash", 16 * place, 10) for place, name in enumerate(names)),
+    )
+    figures = {"objective": 304, "bound": 0, "peak": 144, "cycles": 160, "pools": {"sram": 144, "flash": 58}}
+    return instance, Plan(status="feasible", **figures, buffers=buffers, commands=commands)

@@ -7,98 +7,19 @@ import pytest
 
 import allocator
 from allocator import Gap, Instance, Pool, Tensor
-from allocator.analysis.explain.peak import what_sets_size
 from allocator.base.text import printable
 from allocator.report import html, summary, svg
+from allocator.report.context import Baseline, Context
 from allocator.report.theme import FILLS, INKS
-from tests.builders.browser import start_chromium
 from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, many_pools, streamed
+from tests.builders.page_reader import ENTER, ESCAPE, SHIFT, TAB, UP
 
-ENTER, ESCAPE, SHIFT, UP = "\ue007", "\ue00c", "\ue008", "\ue013"
-PLACE = """
-    const strip = strips[arguments[0]], frame = strip.node.getBoundingClientRect();
-    return [frame.left + strip.x(arguments[1]), frame.top + strip.y(arguments[2])];
-"""
-COLOUR = """
-    const strip = strips[arguments[0]];
-    const pen = strip.canvases[arguments[3]].getContext("2d");
-    const pixel = pen.getImageData(strip.x(arguments[1]), strip.y(arguments[2]), 1, 1);
-    return "#" + [...pixel.data.slice(0, 3)].map((part) => part.toString(16).padStart(2, "0")).join("");
-"""
 WRITTEN = """
     const pen = strips[0].canvases[0].getContext("2d"), written = [];
     pen.fillText = (text, x, y, room = Infinity) => written.push([text, pen.measureText(text).width <= room]);
     strips[0].draw(null);
     return written;
 """
-
-
-class Reader:
-    """A point is a strip's number, a time and an offset."""
-
-    def __init__(self, browser, folder):
-        self.browser, self.file = browser, folder / "a plan.html"
-
-    def open(self, *drawn, **options):
-        self.file.write_text(html.render(*drawn, explain=what_sets_size, **options), encoding="utf-8")
-        self.browser.get(self.file.as_uri())
-        self.settle()
-
-    def settle(self):
-        self.browser.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
-
-    def resize(self, width, height):
-        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
-        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
-        self.settle()
-
-    def run(self, script, *arguments):
-        return self.browser.execute_script(script, *arguments)
-
-    def element(self, selector):
-        return self.browser.find_element("css selector", selector)
-
-    def mouse(self, kind, point, **details):
-        x, y = self.browser.execute_script(PLACE, *point)
-        self.last_mouse_event = {"type": kind, "x": x, "y": y, **details}
-        self.browser.execute_cdp_cmd("Input.dispatchMouseEvent", self.last_mouse_event)
-        self.settle()
-
-    def hover(self, *point):
-        self.mouse("mouseMoved", point)
-        return self.element("#tip").text
-
-    def drag(self, start, end, **details):
-        for kind, point in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
-            self.mouse(kind, point, button="left", clickCount=1, **details)
-
-    def search(self, keys):
-        self.element("#search").send_keys(keys)
-        self.settle()
-        return self.element("#matches").text
-
-    def colour(self, *point, outlines=False):
-        return self.run(COLOUR, *point, int(outlines))
-
-    def view(self, strip=0):
-        script = (
-            "const {across, up} = strips[arguments[0]]; return [across.low, across.high, up.low, up.high]"
-        )
-        return self.browser.execute_script(script, strip)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    started = start_chromium()
-    yield started
-    started.quit()
-
-
-@pytest.fixture
-def reader(browser, tmp_path):
-    yield Reader(browser, tmp_path)
-    browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
 
 
 def test_it_refers_to_nothing_outside_itself():
@@ -121,7 +42,7 @@ def test_buffers_ops_and_stalls_are_drawn_and_described(reader):
 
 def test_zooming_moves_every_strip_and_the_baseline(reader):
     instance, plan = streamed()
-    reader.open(instance, plan, ("first-fit", plan))
+    reader.open(instance, plan, Baseline("first-fit", instance, plan))
     whole = reader.view()
     reader.drag((0, 1000, 6000), (0, 2000, 2000))
     assert reader.view() == pytest.approx([1000, 2000, 2000, 6000], rel=0.03)
@@ -151,10 +72,10 @@ def test_one_of_60_000_buffers_can_be_found_and_read(reader):
 
 def test_hostile_names_stay_text(reader):
     instance, plan = hostile()
-    reader.open(instance, plan, (HOSTILE_NAMES[1], plan))
+    reader.open(instance, plan, Baseline(HOSTILE_NAMES[1], instance, plan))
     for index, name in enumerate(HOSTILE_NAMES):
         assert reader.hover(0, max(index - 0.5, 0.5), index % 2 * 64 + 32).startswith(printable(name))
-    assert reader.search("</script>") == "1 match"
+    assert reader.search("</script>") == "2 matches, 1 in the baseline"
     assert reader.browser.title == reader.element("h1").text == instance.name
     assert reader.browser.execute_script("return [document.scripts.length, document.images.length]") == [2, 0]
 
@@ -190,7 +111,7 @@ def test_the_pictures_round_the_gap_as_the_summary_does(reader):
 
 def test_a_narrow_window_puts_the_baseline_under_the_plan(reader):
     instance, plan = streamed()
-    reader.open(instance, plan, ("greedy-by-size", plan))
+    reader.open(instance, plan, Baseline("greedy-by-size", instance, plan))
     for width in (800, 390):
         reader.resize(width, 800)
         overflow, plot, below = reader.run("""
@@ -202,7 +123,7 @@ def test_a_narrow_window_puts_the_baseline_under_the_plan(reader):
 
 
 def test_a_title_takes_the_place_of_the_name(reader):
-    reader.open(*streamed(), title="</title><b>net\udcff.json")
+    reader.open(*streamed(), context=Context(title="</title><b>net\udcff.json"))
     assert reader.browser.title == reader.element("h1").text == r"</title><b>net\udcff.json"
 
 
@@ -297,10 +218,7 @@ def test_a_tap_shows_details_until_the_next(reader):
     reader.open(*streamed())
 
     def tap(*point):
-        x, y = reader.run(PLACE, *point)
-        for kind, points in (("touchStart", [{"x": x, "y": y}]), ("touchEnd", [])):
-            reader.browser.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-        reader.settle()
+        reader.touch([point])
         return reader.element("#tip").text
 
     assert tap(0, 2500, 5300).startswith("pong\n")
@@ -343,3 +261,90 @@ def test_the_op_that_sets_a_size_is_highlighted(reader):
     reader.settle()
     assert reader.colour(2, 900, 0.5) == FILLS["op"][0]
     assert reader.colour(3, 100, 0.5) not in FILLS["double buffer"]
+
+
+def test_hiding_the_baseline_gives_the_plan_the_whole_of_both_axes(reader):
+    instance, plan = streamed()
+    roomy = replace(instance, pools=[replace(instance.pools[0], capacity=20_000), instance.pools[1]])
+    slow = [replace(each, start=2 * each.start, end=2 * each.end) for each in plan.commands]
+    large = (*plan.buffers[:4], replace(plan.buffers[4], offset=29_200))
+    worse = replace(plan, pools={**plan.pools, "sram": 30_000}, buffers=large, commands=tuple(slow))
+    reader.open(roomy, plan, Baseline("worse", roomy, worse))
+    assert reader.view() == pytest.approx([0, 7600, 0, 1.04 * 30_000])
+    assert reader.element(".mark.capacity").text == "capacity 20,000"
+    reader.element("#baseline").click()
+    assert reader.view() == pytest.approx([0, 3800, 0, 1.04 * 5696])
+    assert reader.element(".mark.capacity").text == "capacity 20,000 ↑"
+    reader.settle()
+    reader.drag((0, 1000, 5000), (0, 2000, 2000))
+    zoomed = reader.view()
+    reader.element("#baseline").click()
+    assert reader.view() == pytest.approx(zoomed)
+
+
+def test_a_search_counts_and_visits_what_it_marks_in_the_baseline(reader):
+    ours, other = (laid_out(Instance(tensors=[Tensor(name, 8, live=(0, 2))]), [0]) for name in ("a", "spare"))
+    reader.open(*ours, Baseline("other", *other))
+    assert reader.search("spare") == "1 match, 1 in the baseline"
+    assert reader.search(ENTER) == "1 of 1, in the baseline"
+    assert reader.card()[""] == "spare"
+    reader.element("#baseline").click()
+    assert reader.element("#matches").text == "0 matches"
+
+
+def test_focus_and_highlights_keep_clear_of_the_fixed_bars(reader):
+    reader.resize(1200, 600)
+    reader.open(*many_pools())
+    is_clear = """
+        const {top, bottom} = arguments[0].getBoundingClientRect();
+        const bar = (selector) => document.querySelector(selector).getBoundingClientRect();
+        return top >= bar("header").bottom && bottom <= bar(".engines").top;
+    """
+    buttons = reader.browser.find_elements("css selector", ".cause button")
+    reader.run(
+        "arguments[0].focus(); scrollBy(0, arguments[1].getBoundingClientRect().top - 5)", *buttons[2:0:-1]
+    )
+    reader.browser.switch_to.active_element.send_keys(SHIFT, TAB)
+    assert reader.browser.switch_to.active_element == buttons[1]
+    assert reader.run(is_clear, buttons[1])
+
+    reader.run("scrollBy(0, arguments[0].getBoundingClientRect().top - 530)", buttons[5])
+    strip = reader.run("return strips[5].node")
+    assert not reader.run(is_clear, strip)
+    buttons[5].click()
+    assert reader.run(is_clear, strip)
+
+
+def test_fingers_pinch_outwards_to_zoom_in_and_inwards_to_zoom_out_and_one_pans(reader):
+    reader.open(*streamed())
+
+    def fingers(*frames):
+        reader.touch(*([(0, time, 4000) for time in frame] for frame in frames))
+        return reader.view()[:2]
+
+    assert fingers((1700, 2100), (1500, 2300), (1100, 2700)) == pytest.approx([1425, 2375], rel=0.01)
+    assert fingers([2100], [2000], [1800]) == pytest.approx([1725, 2675], rel=0.01)
+    assert fingers((1900, 2500), (2000, 2400), (2050, 2350)) == pytest.approx([1250, 3150], rel=0.01)
+    assert reader.element("#tip").text == ""
+
+    reader.touch(*([(0, 2000, offset) for offset in frame] for frame in ((3000, 5000), (2000, 6000))))
+    low, high = reader.view()[2:]
+    assert (low, high - low) == pytest.approx((2000, 1.04 * 8192 / 2), rel=0.02)
+    reader.touch([(0, 2000, 5000)], [(0, 2000, 4500)], [(0, 2000, 4000)])
+    assert reader.view()[2] == pytest.approx(low + 1000, rel=0.02)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_dimmed_label_can_be_read(reader, scheme):
+    reader.prefer(scheme)
+    reader.open(
+        *laid_out(Instance(tensors=[Tensor(name, 8, live=(0, 2)) for name in ("█████", "b")]), [0, 8])
+    )
+    reader.search("b")
+
+    def luminance(colour):
+        parts = [(int(colour[at : at + 2], 16) / 255 + 0.055) / 1.055 for at in (1, 3, 5)]
+        return sum(weight * part**2.4 for weight, part in zip((0.2126, 0.7152, 0.0722), parts, strict=True))
+
+    darker, lighter = sorted(luminance(reader.colour(0, time, 4)) for time in (0.3, 1))
+    assert (lighter + 0.05) / (darker + 0.05) >= 4.5  # The contrast that WCAG asks of text.

@@ -15,9 +15,19 @@ from allocator.base.text import printable
 from allocator.program.occupancy import Occupancy
 from allocator.report import html, scatter, trace
 from allocator.report import svg as still
+from allocator.report.context import Baseline
 from allocator.report.scene import scene_of
 from allocator.report.theme import FILLS
-from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, many_pools, streamed
+from tests.builders.drawn_plans import (
+    HOSTILE_NAMES,
+    bricks,
+    cascaded,
+    hostile,
+    laid_out,
+    many_pools,
+    streamed,
+    viewed,
+)
 from tests.builders.random_graphs import FAMILIES, random_graph
 from tests.oracles.ranges_oracle import random_ranges
 
@@ -42,8 +52,8 @@ def meet(a, b):
 
 @pytest.mark.parametrize(
     "drawn",
-    [streamed(), hostile(), bricks(500), many_pools()],
-    ids=["streamed", "hostile", "bricks", "pools"],
+    [streamed(), hostile(), bricks(500), many_pools(), viewed(), cascaded()],
+    ids=["streamed", "hostile", "bricks", "pools", "viewed", "cascaded"],
 )
 def test_the_plans_drawn_here_are_valid(drawn):
     allocator.check(*drawn)
@@ -143,7 +153,7 @@ def test_any_plan_is_drawn_truly(family):
         instance = random_graph(seed, family) if family else random_ranges(seed)
         plan = allocator.solve(instance, reproducible=True, time_limit=0.02)
         assert not re.search(r"\b(nan|inf)\b|=\"-\d", still.render(instance, plan))
-        assert html.render(instance, plan, ("itself", plan), explain=what_sets_size)
+        assert html.render(instance, plan, Baseline("itself", instance, plan), explain=what_sets_size)
         if not plan.found:
             continue
         for panel in scene_of(instance, plan).panels:

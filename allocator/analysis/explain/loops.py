@@ -101,7 +101,7 @@ def why_no_pipeline(loop: Instance, plan: Plan, options: SolveOptions) -> Explan
         name, size = over[0].name, roomy.pools[over[0].name]
         short_by = size - (over[0].capacity or 0)
         explanation = replace(explanation, pool=name, smallest_capacity=size, bytes_short=short_by)
-    elif roomy.found:
+    if roomy.found:
         explanation = replace(explanation, overflowing_plan=roomy)
     else:
         sentences.append(

@@ -64,7 +64,7 @@ def what_sets_size(instance: Instance, plan: Plan, occupancy: Occupancy, pool: s
         kind = "a stack of conflicting tensors: " if len(stack) > 1 else ""
         text = f"{opening} {kind}{with_sizes(instance, stack)}."
         return Explanation(text=text, pool=pool, tensors=tuple(largest_first(stack)))
-    elif plan.commands and (idle := _idle_rows(fullest)) > 0:
+    elif instance.has_windows and (idle := _idle_rows(occupancy.intervals(pool), fullest)) > 0:
         parts = ["its load", f"{byte_count(idle)} for rows not yet made or no longer needed"]
         if rest := size - fullest.load - idle:
             parts.append(f"{byte_count(rest)} between its buffers or above them")
@@ -112,10 +112,17 @@ def _tensors_of(instance: Instance, intervals: list[Holding]) -> Columns[Tensor]
     return instance.columns.take(instance.columns.find([each.buffer.tensor for each in intervals]))
 
 
-def _idle_rows(fullest: Fullest) -> int:
-    """The bytes that lie within the buffers of that moment but hold nothing, as only stripes leave them."""
+def _idle_rows(intervals: list[Holding], fullest: Fullest) -> int:
+    """The bytes that hold nothing when a pool is fullest, within the buffers that stripes are then using."""
+    in_rows = [each for each in intervals if each.buffer.ring or each.high - each.low < each.buffer.size]
+    held = {each.buffer for each in fullest.intervals}
+    if not (current := [each for each in in_rows if each.buffer in held]):
+        return 0
+    # A cascade's output may have no row yet, or its input none left.
+    start, end = min(each.start for each in current), max(each.end for each in current)
+    buffers = held | {each.buffer for each in in_rows if each.start < end and start < each.end}
     covered, height = 0, 0
-    for low, high in sorted({(e.buffer.offset, e.buffer.offset + e.buffer.size) for e in fullest.intervals}):
+    for low, high in sorted((each.offset, each.offset + each.size) for each in buffers):
         covered += max(0, high - max(low, height))
         height = max(height, high)
     return covered - fullest.load
