@@ -42,6 +42,10 @@ class Seconds:
     LIST_MODE = 1e-4
     TRY_MODE = 5e-6
 
+    # Recomputation.
+    SEQUENCE_BATCH, SEQUENCE_STEP = 2e-5, 4e-9
+    SEQUENCE_OP = 3e-5  # One pass over the graph in Python, for each op.
+
     # Cascades.
     CASCADE_OP = 2e-4  # To add one op to a run, and price the result.
     ROUTE_EDGE = 2e-6  # For each edge, to find one family of shortest paths.

@@ -39,7 +39,9 @@ class Interrupted(KeyboardInterrupt):
 def baselines_for(instance: Instance) -> list[str]:
     """The names of the baselines that apply to an instance, by priority."""
     copies = instance.ops is not None and bool(instance.paths)
-    return baselines.suited_to(copies=copies, is_loop=bool(instance.trips))
+    return baselines.suited_to(
+        copies=copies, is_loop=bool(instance.trips), repeats=instance.has_recomputation
+    )
 
 
 def solve(instance: Instance, options: SolveOptions, *, interruptible: bool = False) -> Plan:

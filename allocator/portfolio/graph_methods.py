@@ -12,6 +12,7 @@ from allocator.portfolio import recomputing, transforming
 from allocator.portfolio.graph_state import GraphState as State
 from allocator.portfolio.method import ALWAYS, Method, Row, run_methods
 from allocator.search import views
+from allocator.search.baselines import CHECKPOINTS
 from allocator.search.transfers import list_scheduling, search
 
 _FEW_TASKS = 100
@@ -101,7 +102,9 @@ AUTO: Sequence[Row[State]] = (
 CPSAT: Sequence[Row[State]] = (
     Method("first-fit", partial(searches.run_baseline, "first-fit"), WHOLE_OPS, grace=0.1),
     Method("greedy-prefetch", partial(searches.run_baseline, "greedy-prefetch"), WHOLE_OPS, share=0.1),
-    _REPEATS,
+    Method("CP-SAT", recomputing.solve_without_repeats, REPEATED_OPS, _repeatable,
+           lambda state, budget: 0.3 if recomputing.suits_cpsat(state, budget) else 0.97, ALWAYS),
+    Method("CP-SAT", recomputing.solve_with_cpsat, recomputing.PROVABLE, recomputing.suits_cpsat, 0.95),
     _STRIPES,
     Method(list_scheduling.METHOD, searches.sweep_orders, WHOLE_OPS,
            lambda state, _: state.encoding.flat.can_evict or state.tables.has_several_engines, 0.1),
@@ -115,10 +118,13 @@ CPSAT: Sequence[Row[State]] = (
 
 
 def _baseline(name: str) -> Sequence[Row[State]]:
+    repeating = (
+        recomputing.solve_with_checkpoints if name == CHECKPOINTS else recomputing.solve_without_repeats
+    )
     return (
         Method(name, partial(searches.run_baseline, name), WHOLE_OPS, grace=ALWAYS),
         Method(name, transforming.solve_whole_ops, STRIPED_OPS, _striped, 0.9, ALWAYS),
-        Method(name, recomputing.solve_without_repeats, REPEATED_OPS, _repeatable, 0.9, ALWAYS),
+        Method(name, repeating, REPEATED_OPS, _repeatable, 0.9, ALWAYS),
         *_BOUNDS,
     )
 

@@ -71,17 +71,17 @@ class GraphState:
         return sum(sum(value.candidates.fills.values()) for value in self.tables.values)
 
     @cached_property
-    def _has_one_pool_each(self) -> bool:
+    def has_one_pool_each(self) -> bool:
         return all(len(value.candidates.fills) == 1 for value in self.tables.values)
 
     def only_offsets_are_free(self, _: Budget) -> bool:
-        return self._has_one_pool_each and not self.tables.can_reorder
+        return self.has_one_pool_each and not self.tables.can_reorder
 
     def only_the_order_is_free(self, _: Budget) -> bool:
         """Whether only the order and the offsets are free, and the order can change only the peak."""
         objective = self.incumbent.objective
         cycles_vary = self.tables.has_several_engines and (objective.weights.cycles or objective.tie_break)
-        return self._has_one_pool_each and self.tables.can_reorder and not cycles_vary
+        return self.has_one_pool_each and self.tables.can_reorder and not cycles_vary
 
     def needs_scheduling(self, budget: Budget) -> bool:
         """Whether there are pools, copies or the use of several engines to decide."""

@@ -5,6 +5,7 @@ What they prove holds for that choice alone, so it never reaches the caller's in
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from math import inf
 from typing import TypeVar
 
@@ -19,7 +20,7 @@ from allocator.transforms.stripes.transform import Stripes, Striping
 
 C = TypeVar("C")
 
-_TRIAL_SHARE, _LONGEST_TRIAL = 0.06, 0.6
+TRIAL_SHARE, LONGEST_TRIAL = 0.06, 0.6
 _TRYING_SHARE = 0.7
 _LAST_RESORTS = 3
 """How many choices get a first plan even past the limit, if there is none yet and they are small."""
@@ -35,7 +36,15 @@ class Variant:
         """The time that it takes to expand and time one of its schedules."""
         self.rank: tuple[float, ...] = (inf,)
         self.settled = not restated.tables.is_reachable
-        self.cannot_win = False
+        self._bound = Fraction(0)
+
+    @property
+    def cannot_win(self) -> bool:
+        """Whether its best schedule is behind the incumbent, which its bound shows that it cannot beat."""
+        best = self._outer.incumbent.best
+        if best is None:
+            return False
+        return self._bound >= best.objective and self.rank > (float(best.objective), float(best.tie))
 
     def solve(self, budget: Budget) -> None:
         """Searches on from its best schedule, and offers what that stands for."""
@@ -55,7 +64,7 @@ class Variant:
             not own.deadline.expired and own.deadline.remaining > 0.3 * budget.deadline.remaining + 0.1
         )
         self.settled = incumbent.done or has_time_left
-        self.cannot_win = outer.best is not None and incumbent.bound >= outer.best.objective
+        self._bound = max(self._bound, incumbent.bound)
         if incumbent.best and (schedule := state.best_schedule) and schedule is not self.best:
             self.best = schedule
             budget.deadline.spend(self.finishing)
@@ -75,17 +84,17 @@ def solve_with_stripes(state: GraphState, budget: Budget) -> None:
     """Tries whole ops, then the likeliest cascades, and goes on with the best."""
     stripes = Stripes(state.tables, state.incumbent.objective)
     whole = Variant(state, stripes.apply(Striping(tuple(state.orders[-1]))))
-    whole.solve(budget.share(_TRIAL_SHARE, _LONGEST_TRIAL))
+    whole.solve(budget.share(TRIAL_SHARE, LONGEST_TRIAL))
     variants = [whole]
     if not state.incumbent.done and not (budget.deadline.expired and state.incumbent.best):
-        variants += _tried(stripes, state, budget.share(_TRYING_SHARE), " of cascades")
-    _improve_the_best(variants, budget)
+        variants += tried(stripes, state, budget.share(_TRYING_SHARE), " of cascades")
+    improve_the_best(variants, budget)
 
 
-def _tried(transform: Transform[C], state: GraphState, budget: Budget, label: str) -> list[Variant]:
+def tried(transform: Transform[C], state: GraphState, budget: Budget, label: str) -> list[Variant]:
     """Gives each choice a short search, for as long as there is time to finish a plan of it."""
     incumbent, variants = state.incumbent, list[Variant]()
-    seconds = min(_TRIAL_SHARE * budget.deadline.remaining, _LONGEST_TRIAL)
+    seconds = min(TRIAL_SHARE * budget.deadline.remaining, LONGEST_TRIAL)
     for choice in transform.candidates(budget if incumbent.best else budget.at_least(0.3)):
         is_needed = incumbent.best is None and len(variants) < _LAST_RESORTS
         variant = Variant(state, transform.apply(choice), label)
@@ -97,11 +106,12 @@ def _tried(transform: Transform[C], state: GraphState, budget: Budget, label: st
     return variants
 
 
-def _improve_the_best(variants: Sequence[Variant], budget: Budget) -> None:
+def improve_the_best(variants: Sequence[Variant], budget: Budget) -> None:
+    """Searches on with the best variant that is not settled, for as long as it could win."""
     while not budget.deadline.expired and (unsettled := [each for each in variants if not each.settled]):
         best = min(unsettled, key=lambda each: each.rank)
         seconds = budget.deadline.remaining - best.finishing
-        if best.rank > min(each.rank for each in variants) and best.cannot_win:
+        if best.cannot_win:
             best.settled = True
         elif seconds > 0.05:
             # Annealing does best in one long run. A cascade's cycles are estimates, so it gets several tries.

@@ -38,6 +38,12 @@ class Schedule:
         """The tasks, in the order in which they begin."""
         return list(dict.fromkeys(step.task for step in self.steps if isinstance(step, OpStep)))
 
+    @property
+    def runs(self) -> list[Task]:
+        """The task of each run, in the order in which they begin."""
+        steps = (step for step in self.steps if isinstance(step, OpStep))
+        return [step.task for step in steps if not step.part and not (step.stripe and step.stripe.first)]
+
     @cached_property
     def timing(self) -> Timing:
         return Timing(self.tables, self.slots, self.steps, self.offsets)

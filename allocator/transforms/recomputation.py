@@ -6,15 +6,55 @@ a -> b -> c -> d       runs: a, b, c, a, d       a -> b -> c -> d
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
+from allocator.base.budget import Budget
+from allocator.base.timings import Seconds
 from allocator.graph.records import Candidates, Task, Use, Value
 from allocator.graph.tables import Tables
+from allocator.problem.objective import Objective
 from allocator.schedule.model import Schedule
 from allocator.schedule.steps import AGAIN, HOME, OpStep, Slot
+from allocator.search.recomputation.annealing import SequenceSearch
+from allocator.search.recomputation.flattening import Flattened
+
+_EXPOSURES = (1.0, 0.25, None)
+"""The shares of a spill's copies that compute may fail to hide. With `None`, repeats do all the work."""
+_FILLS = (1.0, 0.94, 0.85)
+"""The shares of the capacity to aim for, since a load that fits may not pack."""
+_ANNEALING_SHARE = 0.12
+
+
+class Recomputation:
+    """Chooses sequences of runs. Each prices spills or fills the pool its own way, for a trial to judge."""
+
+    def __init__(self, tables: Tables, objective: Objective, pool: int, start: Sequence[Task]) -> None:
+        self._tables, self._objective, self._pool, self._start = tables, objective, pool, start
+
+    def candidates(self, budget: Budget) -> Iterator[Sequence[Task]]:
+        tables, capacity = self._tables, self._tables.pools[self._pool].capacity
+        can_spill = any(len(value.candidates.fills) > 1 for value in tables.values)
+        searches: dict[float | None, SequenceSearch] = {}
+        seen = set[Sequence[Task]]()
+        for fill, exposure in product(_FILLS if capacity else [1], _EXPOSURES if can_spill else [None]):
+            if exposure not in searches:
+                budget.deadline.spend(Seconds.SEQUENCE_OP * len(tables.tasks))
+                flat = Flattened(tables, self._pool, exposure)
+                searches[exposure] = SequenceSearch(flat, self._objective, self._start)
+            search = searches[exposure]
+            search.anneal(budget.share(_ANNEALING_SHARE), capacity and int(fill * capacity), gently=fill < 1)
+            if (runs := search.runs) not in seen:
+                seen.add(runs)
+                yield runs
+            elif budget.deadline.expired:
+                return
+
+    def apply(self, choice: Sequence[Task]) -> "Unrolled":
+        return Unrolled(self._tables, choice)
 
 
 class _Version(NamedTuple):
@@ -118,7 +158,8 @@ class Unrolled:
             reads = len(task.inputs)
             inputs, outputs = tuple(versions[:reads]), tuple(versions[reads:])
             steps += [OpStep(task, part, inputs, outputs) for part in range(task.parts)]
-        return Schedule(self._original, slots, steps)
+        views = {(task, view) for task in self._original.tasks for view in task.views if not view.required}
+        return Schedule(self._original, slots, steps, views=views)
 
 
 def _repeat(task: Task, name: str, uses: Sequence[Use], first: Task) -> Task:

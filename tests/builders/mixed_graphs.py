@@ -1,5 +1,6 @@
 """Small seeded graphs in which any feature may meet any other."""
 
+from dataclasses import replace
 from itertools import count
 from random import Random
 
@@ -16,19 +17,30 @@ CHIPS = [
 ]
 
 
-def mixed_graph(seed, most_ops=5):
-    """Features that contradict each other are drawn again."""
+def mixed_graph(seed, most_ops=5, *, recompute=0.0):
+    """Features that contradict each other are drawn again. `recompute` is the chance that an op has it."""
     attempts = count()
     while True:
+        rng = Random(f"{seed} {next(attempts)}")
         try:
-            return _Mixer(Random(f"{seed} {next(attempts)}")).instance(most_ops)
+            instance = _Mixer(rng, reach=6 if recompute else 3).instance(most_ops)
         except InputError:
             continue
+        return replace(
+            instance, ops=[_recomputed(op) if rng.random() < recompute else op for op in instance.ops]
+        )
+
+
+def _recomputed(op):
+    try:
+        return replace(op, recompute=True)
+    except InputError:
+        return op
 
 
 class _Mixer:
-    def __init__(self, rng):
-        self.rng, self.tensors = rng, {}
+    def __init__(self, rng, reach):
+        self.rng, self.reach, self.tensors = rng, reach, {}
         self.pools, self.links = rng.choice(CHIPS)
         self.writable = [name for name in self.pools if name != "rom"]
 
@@ -55,7 +67,7 @@ class _Mixer:
 
     def op(self, index, made):
         rng = self.rng
-        reads = rng.choices(made[-3:], k=rng.choice([1, 1, 2]))
+        reads = rng.choices(made[-self.reach :], k=rng.choice([1, 1, 2]))
         first, sizes = reads[0], [self.tensors[name].size for name in reads]
         kind = rng.choice(
             ["plain", "window", "window", "overlap", "accumulate", "slice", "concat", "weights"]

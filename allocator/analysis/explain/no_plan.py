@@ -11,7 +11,7 @@ from allocator.analysis.explain.routes import stranded_tensor
 from allocator.analysis.explain.wording import names
 from allocator.base.errors import FalseProofError
 from allocator.base.text import byte_count, listed
-from allocator.graph.features import STRIPED_OPS
+from allocator.graph.features import REPEATED_OPS, STRIPED_OPS
 from allocator.graph.tables import Tables
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.homes import home_pools
@@ -20,7 +20,7 @@ from allocator.problem.plan import Explanation, Plan
 from allocator.program.occupancy import Occupancy
 
 _PROVED = "It is proved that there is no plan."
-_PROVERS_SUPPORT = STRIPED_OPS
+_PINS_SUPPORT, _LOADS_SUPPORT = STRIPED_OPS, REPEATED_OPS
 """The features that the proofs from pins and loads know. They decline a graph that has any other."""
 
 
@@ -40,11 +40,11 @@ def why_no_plan(instance: Instance, plan: Plan, options: SolveOptions) -> Explan
     tables = None if instance.ops is None else graph_tables(instance, options.removals)
     if obstacle := stranded_tensor(instance, tables) or _removed_tensor(instance, tables, options):
         return replace(obstacle, text=f"{obstacle.text} {_PROVED} More memory would not help.")
-    needs = []
-    if tables is None or tables.features in _PROVERS_SUPPORT:
-        if obstacle := impossible_pin(instance, tables):
-            return replace(obstacle, text=f"{obstacle.text} {_PROVED} More memory would not help.")
-        needs = unmet_needs(instance, tables)
+    if (tables is None or tables.features in _PINS_SUPPORT) and (
+        obstacle := impossible_pin(instance, tables)
+    ):
+        return replace(obstacle, text=f"{obstacle.text} {_PROVED} More memory would not help.")
+    needs = unmet_needs(instance, tables) if tables is None or tables.features in _LOADS_SUPPORT else []
     relaxation = trials.more_room([need.pools[0] for need in needs if len(need.pools) == 1])
     proved = plan.status == "infeasible" or bool(needs)
     if relaxation and relaxation.overflowing:

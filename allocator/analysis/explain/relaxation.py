@@ -15,7 +15,7 @@ from allocator.problem.objective import Figures, ObjectiveName, Weights
 from allocator.problem.plan import Plan
 from allocator.problem.plan_fields import figure
 
-_MOST_SECONDS, _MOST_SECONDS_WITH_WINDOWS = 1.5, 6
+_MOST_SECONDS, _MOST_SECONDS_WITH_TRANSFORMS = 1.5, 6
 _SHARE = 0.75
 """The share of the time left that one solve may take. Most end much sooner."""
 _GRACE_SECONDS = 0.25
@@ -40,7 +40,8 @@ class Trials:
         self._instance = instance
         self._options = replace(options, on_improvement=None, on_progress=None, explaining_share=0)
         self._cost = Seconds.QUICKEST_PLAN_ITEM * (len(instance.tensors) + len(instance.op_named))
-        most = _MOST_SECONDS_WITH_WINDOWS if instance.has_windows else _MOST_SECONDS
+        has_transforms = instance.has_windows or instance.has_recomputation
+        most = _MOST_SECONDS_WITH_TRANSFORMS if has_transforms else _MOST_SECONDS
         seconds = min(options.time_limit, max(most, 2 * self._cost))
         self._deadline = Deadline(seconds, WorkClock() if options.reproducible else None)
         self._capped = [pool.name for pool in instance.pools if pool.capacity is not None]

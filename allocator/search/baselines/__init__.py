@@ -28,8 +28,10 @@ class Baseline(NamedTuple):
     """Its turn where time is short. The lowest is the quickest of those likely to do best."""
     one_pass: bool = True
     needs_paths: bool = False
+    needs_repeats: bool = False
 
 
+CHECKPOINTS = "checkpoints"
 METHODS = {
     "greedy-by-size": Baseline(greedy.by_size, 3),
     "greedy-by-conflicts": Baseline(greedy.by_conflicts, 4),
@@ -38,6 +40,7 @@ METHODS = {
     "hill-climb": Baseline(hill_climb, 5, one_pass=False),
     "greedy-prefetch": Baseline(greedy.first_fit, 0, needs_paths=True),
     "greedy-evict": Baseline(greedy.first_fit, 6, needs_paths=True),
+    CHECKPOINTS: Baseline(greedy.by_size, 7, needs_repeats=True),
 }
 
 
@@ -45,11 +48,12 @@ NO_PIPELINING, PING_PONG = FOR_LOOPS = ("no-pipelining", "ping-pong")
 """The baselines of a loop, which `search/loops/` makes. None of the others knows loops."""
 
 
-def suited_to(*, copies: bool, is_loop: bool = False) -> list[str]:
-    """The names of the baselines that apply, by priority, given whether tensors can be copied."""
+def suited_to(*, copies: bool, is_loop: bool = False, repeats: bool = False) -> list[str]:
+    """The names of the baselines that apply, by priority, given what the instance allows."""
     if is_loop:
         return [PING_PONG, NO_PIPELINING]
     names = [name for name, baseline in METHODS.items() if copies or not baseline.needs_paths]
+    names = [name for name in names if repeats or not METHODS[name].needs_repeats]
     return sorted(names, key=lambda name: METHODS[name].priority)
 
 
