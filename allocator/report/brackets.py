@@ -68,7 +68,7 @@ def _loops(drawn: Drawn, runs: dict[str, list[int]]) -> Iterator[Bracket]:
             "op": loop.op,
             "layers": ", ".join(loop.layers),
             "rows in a pass": f"{loop.rows:,}",
-            "never whole": ", ".join(loop.tensors),
+            "never whole": ", ".join(drawn.short[name] for name in loop.tensors),
         }
         inside = [*loop.layers, *loop.tensors]
         yield _bracket(drawn, "loop", number, loop.layers, details, inside, runs[loop.op])

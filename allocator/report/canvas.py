@@ -34,6 +34,8 @@ def fitted(text: str, width: float, size: float, least: int = 14) -> str:
     most = int(width / size * 3)
     if len(text) <= most and text_width(text, size) <= width:
         return text
+    if text.startswith("..."):
+        return fitted(text.lstrip("."), width, size, least)
     halves = range(min(most, len(text) - 1) // 2, least // 2 - 1, -1)
     cuts = chain((f"{text[:half]}…{text[-half:]}" for half in halves), re.findall(r"\[\d+\]$", text))
     return next((cut for cut in cuts if text_width(cut, size) <= width), "")

@@ -55,7 +55,8 @@ class Drawn:
     @cached_property
     def short(self) -> Mapping[str, str]:
         """The short names of the tensors and buffers."""
-        return short_names([*self.instance.columns.values("name"), *self.index])
+        hidden = (name for loop in self.loops for name in loop.tensors)
+        return short_names([*self.instance.columns.values("name"), *self.index, *hidden])
 
     @cached_property
     def short_ops(self) -> Mapping[str, str]:

@@ -58,6 +58,8 @@ def _of_plan(drawn: Drawn) -> Iterator[Figure]:
     if plan.cycles:
         name = f"cycles for {counted(drawn.all_trips, 'trip')}" if drawn.all_trips else "cycles"
         yield name, number(plan.cycles)
+    if again := drawn.timeline.repeats:
+        yield f"cycles of {counted(len(again), 'repeat')}", number(sum(again.values()))
     if plan.gap:
         yield "gap", percent(plan.gap)
     if not plan.pipeline:
@@ -80,6 +82,8 @@ def remarks(drawn: Drawn, *, timeless: bool) -> Iterator[str]:
     if not plan.found:
         return
     yield from _of_head(drawn)
+    if ops := dict.fromkeys(map(drawn.timeline.subject, drawn.timeline.repeats)):
+        yield f"Run again: {listed(repr(drawn.short_ops[op]) for op in ops)}."
     yield from overloads(drawn.instance, plan)
     if timeless and any(plan.pools.values()):
         yield "Buffers without a live range are drawn side by side wherever they share bytes."

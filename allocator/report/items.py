@@ -43,6 +43,8 @@ def double_buffers(drawn: Drawn) -> list[tuple[int, int]]:
 def items_of(drawn: Drawn, pairs: Sequence[tuple[int, int]]) -> list[Item]:
     instance, short, turns = drawn.instance, drawn.short, Counter[str]()
     items = []
+    repeats = (drawn.timeline.commands[index] for index in drawn.timeline.repeats)
+    remade = {name for each in repeats if isinstance(each, OpCommand) for name in each.outputs}
     for buffer in drawn.plan.buffers:
         whole = instance.tensor_named[buffer.tensor]
         if buffer.name == whole.name:
@@ -51,6 +53,7 @@ def items_of(drawn: Drawn, pairs: Sequence[tuple[int, int]]) -> list[Item]:
         else:
             tensor = printable(whole.name)
             role = "single buffer" if buffer.size < whole.size else "copy"
+            role = "run again" if buffer.name in remade else role
         role = "ring" if buffer.ring else role
         name, label, fill = printable(buffer.name), printable(short[buffer.name]), shade(role, turns[role])
         items.append(

@@ -65,7 +65,7 @@ def _blocks(drawn: Drawn, bars: Sequence[Bar], items: Sequence[Item]) -> Iterato
             waits = () if bar.cause is None else (bar.cause,)
         elif isinstance(command, OpCommand):
             short, reads = drawn.short_ops[subject], len(command.inputs)
-            fill = shade(_role(drawn, command), turns.setdefault(subject, len(turns)))
+            fill = shade(_role(drawn, command, bar.command), turns.setdefault(subject, len(turns)))
         else:
             short, reads = drawn.short[subject], 1
             source, destination = (items[buffer] for buffer in buffers)
@@ -87,9 +87,11 @@ def _blocks(drawn: Drawn, bars: Sequence[Bar], items: Sequence[Item]) -> Iterato
         )
 
 
-def _role(drawn: Drawn, command: OpCommand) -> str:
+def _role(drawn: Drawn, command: OpCommand, index: int) -> str:
     if drawn.fault and drawn.fault.op == command.op:
         return "at fault"
+    if index in drawn.timeline.repeats:
+        return "run again"
     return "stripe" if command.rows else "op"
 
 

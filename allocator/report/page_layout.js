@@ -124,7 +124,8 @@ function layOut() {
     for (const name of pools) {
       const panel = scene.panels.find((own) => own.name === name);
       const up = views.get(`pool ${name}`);
-      const height = major.has(name) || !major.size ? Math.max(110, room / (major.size || pools.length)) : 84;
+      const share = Math.min(room / (major.size || pools.length), 0.8 * innerWidth);
+      const height = major.has(name) || !major.size ? Math.max(110, share) : 84;
       const strip = panel && new PoolStrip(scene, across, up, panel, Math.round(height));
       rows.push(element("div", "pool", ...(panel ? [captionOf(panel), causeOf(panel, scene, strip), placed(strip)] : [])));
     }

@@ -296,7 +296,7 @@ class PoolStrip extends Strip {
     if (peak > capacity) {
       pen.globalAlpha = 0.22;
       pen.fillStyle = ink("capacity");
-      pen.fillRect(GUTTER, 0, this.width, Math.max(this.y(capacity), 0));
+      pen.fillRect(GUTTER, this.y(peak), this.width, this.y(capacity) - this.y(peak));
       pen.globalAlpha = 1;
     }
     for (const [kind, offset] of this.panel.marks) {
@@ -384,6 +384,7 @@ class AxisStrip extends Strip {
 function fitted(pen, text, width, least = 14) {
   const whole = pen.measureText(text).width;
   if (whole <= width) return text;
+  if (text.startsWith("...")) return fitted(pen, text.replace(/^\.+/, ""), width, least);
   const half = Math.floor((text.length * (width - 16)) / whole / 2);
   if (2 * half >= least) return `${text.slice(0, half)}…${text.slice(-half)}`;
   const number = /\[\d+\]$/.exec(text)?.[0] ?? "";

@@ -130,15 +130,15 @@ class _Still:
             svg.rect(*frame, fill=shade("shared bytes", 0), opacity=OVERLAP_OPACITY, pointer_events="none")
         self._streams({panel.boxes[index].item: shapes[index] for index in shown})
         offsets = dict(panel.marks)
+        peak = max(y(offsets["peak"]), top)
         if offsets["peak"] > offsets.get("capacity", offsets["peak"]):
-            over = max(0, y(offsets["capacity"]) - top)
-            svg.rect(_LEFT, top, _RIGHT - _LEFT, over, fill="capacity", opacity=0.22, pointer_events="none")
+            over = max(0, y(offsets["capacity"]) - peak)
+            svg.rect(_LEFT, peak, _RIGHT - _LEFT, over, fill="capacity", opacity=0.22, pointer_events="none")
         for kind, offset in panel.marks:
             if offset <= panel.top:
                 svg.add("path", d=f"M{_LEFT} {y(offset):.2f}H{_RIGHT}", **_LINES[kind])
         self._labels([shapes[index] for index in shown])
         if panel.fullest is not None:
-            peak = max(y(offsets["peak"]), top)
             svg.add("path", d=f"M{self._x(panel.fullest):.2f} {peak:.2f}l-4.5-7h9z", fill="ink")
         self._y = bottom
 

@@ -29,6 +29,7 @@ FILLS = {
     "shared bytes": ("#56688a",),
     "op": ("#93a5c0", "#b0bfd5"),
     "stripe": ("#7fb5ac", "#b5d8d1", "#98b9d6", "#cfe0ea"),
+    "run again": ("#e58ad6", "#f2b8e8"),
     "stall": ("#ec5f59",),
 }
 """The shades of each role, which neighbours take in turn. A double buffer's come in pairs."""

@@ -6,10 +6,12 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
+from allocator.base.text import counted
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Command, OpCommand, Plan
 from allocator.program.lowered import Program
 from allocator.program.occupancy import Occupancy, cycle_spans
+from allocator.program.repeats import repeats
 
 _EXACT_IN_A_FLOAT = 2**48
 
@@ -31,6 +33,8 @@ class TimeAxis:
         self.commands = plan.commands or ()
         self._instance, self._spans = instance, occupancy.spans
         self._program = Program.of(instance, plan)
+        self.repeats = repeats(instance, plan)
+        """The cycles of each command that runs an op again, by its index."""
         self._starts = [start for start, _ in occupancy.spans]
         self._cycle_at = _cycle_at(self.commands, occupancy.spans)
         self.unit = "cycles" if self._cycle_at else "commands"
@@ -71,11 +75,13 @@ class TimeAxis:
         return command.op if isinstance(command, OpCommand) else command.tensor
 
     def suffix(self, index: int) -> str:
-        """Which part, slice or stripe a command is, as in `conv[2]`. A range of rows excludes its end."""
+        """Which part, slice, stripe or run a command is, as in `conv[2]`. Rows exclude their end."""
         command = self.commands[index]
         if not isinstance(command, OpCommand):
             number = self._slice_numbers.get((command.tensor, command.slice))
             return "" if number is None else f"[{number}]"
+        if index in self.repeats:
+            return " again"
         if command.rows:
             part = "" if command.part is None else f"[{command.part}]"
             return f" rows {command.rows[0]} to {command.rows[1]}{part}"
@@ -88,6 +94,8 @@ class TimeAxis:
             return {"delays": self._described(bar.command), **cause}
         if isinstance(command, OpCommand):
             found = {"reads": ", ".join(command.inputs), "writes": ", ".join(command.outputs)}
+            if bar.command in self.repeats:
+                found["running again costs"] = counted(self.repeats[bar.command], "cycle")
         else:
             low, high = self._program.copied(command)
             path = self._program.path(command)

@@ -48,7 +48,7 @@ def _commands(timeline: TimeAxis) -> Iterator[_Event]:
                 **place,
                 "dur": bar.end - bar.start,
                 "name": name,
-                "cat": bar.kind,
+                "cat": "repeat" if bar.kind == "op" and bar.command in timeline.repeats else bar.kind,
                 "args": details,
             }
             places[bar.command] = place

@@ -134,17 +134,10 @@ def viewed():
         Op("slice", ["joined"], ["tail"], views=[View("tail", "joined", -3584)]),
         Op("head", ["flat", "tail"], ["y"], cycles=100),
     ]
-    commands, start = [], 0
-    for op in ops:
-        inputs, outputs = (tuple(each.tensor for each in side) for side in (op.inputs, op.outputs))
-        commands.append(
-            OpCommand(op=op.name, inputs=inputs, outputs=outputs, start=start, end=start + op.cycles)
-        )
-        start += op.cycles
     buffers = tuple(Buffer(name, name, "scratch", offsets[name], size) for name, size in sizes.items())
     figures = {"objective": 4652, "bound": 0, "peak": 4352, "cycles": 300, "pools": {"scratch": 4352}}
     instance = Instance(tensors=[Tensor(*each) for each in sizes.items()], ops=ops)
-    return instance, Plan(status="feasible", **figures, buffers=buffers, commands=tuple(commands))
+    return instance, Plan(status="feasible", **figures, buffers=buffers, commands=_in_turn(ops))
 
 
 def cascaded():
@@ -181,3 +174,31 @@ def cascaded():
     )
     figures = {"objective": 304, "bound": 0, "peak": 144, "cycles": 160, "pools": {"sram": 144, "flash": 58}}
     return instance, Plan(status="feasible", **figures, buffers=buffers, commands=commands)
+
+
+def recomputed():
+    """A mask that is made twice, so that another tensor can have its bytes in between."""
+    places = {"seed": (0, 8), "mask": (8, 64), "a": (72, 8), "wide": (8, 64), "b": (72, 8), "y": (0, 8)}
+    ops = [
+        Op("spread", ["seed"], ["mask"], cycles=30, recompute=True),
+        Op("first", ["mask"], ["a"], cycles=100),
+        Op("up", ["a"], ["wide"], cycles=100),
+        Op("down", ["wide"], ["b"], cycles=100),
+        Op("last", ["b", "mask"], ["y"], cycles=100),
+    ]
+    instance = Instance(tensors=[Tensor(name, size) for name, (_, size) in places.items()], ops=ops)
+    buffers = tuple(Buffer(name, name, "scratch", *place) for name, place in places.items())
+    figures = {"objective": 540, "bound": 0, "peak": 80, "cycles": 460, "pools": {"scratch": 80}}
+    commands = _in_turn([*ops[:4], ops[0], ops[4]])
+    return instance, Plan(status="feasible", **figures, buffers=buffers, commands=commands)
+
+
+def _in_turn(ops):
+    commands, start = [], 0
+    for op in ops:
+        inputs, outputs = (tuple(each.tensor for each in side) for side in (op.inputs, op.outputs))
+        commands.append(
+            OpCommand(op=op.name, inputs=inputs, outputs=outputs, start=start, end=start + op.cycles)
+        )
+        start += op.cycles
+    return tuple(commands)

@@ -25,6 +25,7 @@ from tests.builders.drawn_plans import (
     hostile,
     laid_out,
     many_pools,
+    recomputed,
     streamed,
     viewed,
 )
@@ -52,8 +53,8 @@ def meet(a, b):
 
 @pytest.mark.parametrize(
     "drawn",
-    [streamed(), hostile(), bricks(500), many_pools(), viewed(), cascaded()],
-    ids=["streamed", "hostile", "bricks", "pools", "viewed", "cascaded"],
+    [streamed(), hostile(), bricks(500), many_pools(), viewed(), cascaded(), recomputed()],
+    ids=["streamed", "hostile", "bricks", "pools", "viewed", "cascaded", "recomputed"],
 )
 def test_the_plans_drawn_here_are_valid(drawn):
     allocator.check(*drawn)
