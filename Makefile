@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 TYPES := $(shell find allocator -name '*.pxd')
 KERNELS := $(TYPES) $(TYPES:.pxd=.py)
+TORCH := torch==2.13.0 executorch==1.5.1
 # A tracer would nearly double the tests' time on Python 3.11. SlipCover removes each probe once it is hit.
 COVERAGE := $(BIN)/python -m slipcover --source allocator --immediate --skip-covered
 
-.PHONY: demo test lint api-page kernels clean
+.PHONY: demo test test-torch lint api-page kernels clean
 .NOTPARALLEL:
 
 demo: .venv/installed kernels
@@ -13,6 +14,10 @@ demo: .venv/installed kernels
 
 test: lint kernels
 	$(COVERAGE) -m pytest -q -n auto --maxprocesses 4
+
+# PyTorch and ExecuTorch are large, so their tests are apart.
+test-torch: .venv/installed-torch kernels
+	$(BIN)/python -m pytest -q tests/pytorch
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -37,6 +42,10 @@ kernels: .venv/kernels-built
 	$(BIN)/pip install --quiet "setuptools>=77" "Cython>=3.1,<4" --editable ".$(EXTRAS)"
 	$(BIN)/python -m compileall -q allocator
 	touch $@ .venv/installed .venv/kernels-built
+
+.venv/installed-torch: Makefile .venv/installed-dev
+	$(BIN)/pip install --quiet --no-compile $(TORCH)
+	touch $@
 
 clean:
 	rm -rf .venv build *.egg-info

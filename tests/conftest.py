@@ -1,11 +1,11 @@
 """Fixtures for any test file."""
 
 import signal
-from importlib.util import find_spec
 
 import pytest
 
-collect_ignore = [] if find_spec("executorch") else ["api/test_executorch_export.py"]
+# `make test-torch` runs these by name. They import PyTorch outright, so they fail without it.
+collect_ignore = ["pytorch"]
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""The ExecuTorch planner on plain objects. `test_executorch_export.py` runs it on real exports."""
+"""The ExecuTorch planner on plain objects. `tests/pytorch/` runs it on real exports."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace

@@ -49,6 +49,7 @@ def flag_facts(command):
 def interface():
     named = {name: getattr(allocator, name) for name in allocator.__all__}
     named["executorch.plan_memory"] = executorch.plan_memory
+    named["executorch.planning_pass"] = executorch.planning_pass
     defined = {n: item for n, item in named.items() if inspect.isclass(item) or inspect.isfunction(item)}
     facts = {name: list(callable_facts(item)) for name, item in defined.items()}
     return facts | {f"allocator {command}": list(flag_facts(command)) for command in COMMANDS}

@@ -7,7 +7,6 @@ import torch
 from executorch.exir import ExecutorchBackendConfig, to_edge
 from executorch.exir.memory_planning import Verifier, collect_specs_from_nodes
 from executorch.exir.passes import MemoryPlanningPass
-from executorch.exir.tensor import TensorSpec
 from executorch.runtime import Runtime
 
 from allocator import InputError
@@ -160,7 +159,6 @@ def test_an_op_in_place_lies_on_its_argument():
     assert_right(program, Tail(), inputs)
 
 
-@pytest.mark.skipif(not hasattr(TensorSpec, "inplace_base"), reason="aliases have offsets from version 1.5")
 def test_a_slice_lies_at_its_offset_in_its_argument():
     program, inputs, (alias, base) = with_alias("aten.slice_copy", offset=128)
     assert (alias.mem_id, alias.mem_offset) == (base.mem_id, base.mem_offset + 128)

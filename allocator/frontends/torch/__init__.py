@@ -1,0 +1,1 @@
+"""PyTorch graphs, imported as instances. Most modules here import `torch`, so they are loaded on demand."""
