@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from allocator.analysis.compare import Row, compare
     from allocator.analysis.pareto import pareto
     from allocator.api import check, load, load_plan, rewritten, save, solve, unroll
+    from allocator.api.pytorch import from_torch, training_step
     from allocator.base.errors import (
         AllocatorError,
         AllocatorWarning,
@@ -89,6 +90,7 @@ __all__ = [
     "check",
     "compare",
     "from_networkx",
+    "from_torch",
     "lifetime_graph",
     "load",
     "load_plan",
@@ -97,6 +99,7 @@ __all__ = [
     "rewritten",
     "save",
     "solve",
+    "training_step",
     "unroll",
 ]
 
@@ -104,6 +107,7 @@ _MODULES = {
     "analysis.compare": "Row compare",
     "analysis.pareto": "pareto",
     "api": "check load load_plan rewritten save solve unroll",
+    "api.pytorch": "from_torch training_step",
     "base.errors": "AllocatorError AllocatorWarning InputError InvalidPlanError MissingExtraError",
     "formats.networkx": "from_networkx",
     "formats.targets": "Engine Target load_target",

@@ -117,6 +117,7 @@ def _timed(target: Target, instance: Instance, op: Op, layer: Layer | None) -> O
         overlaps=op.overlaps,
         views=op.views,
         stripe_cycles=engine.stripe_cycles if op.has_windows else 0,
+        recompute=op.recompute and len(cycles) == 1,
         meta=op.meta,
     )
 

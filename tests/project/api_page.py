@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 import allocator
-from allocator.executorch import plan_memory
+from allocator.executorch import plan_memory, planning_pass
 
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 _HEADER = """# Public names
@@ -17,6 +17,7 @@ and `make api-page` writes this index from them. [The library](library.md) has e
 def render() -> str:
     public = {name: getattr(allocator, name) for name in allocator.__all__}
     public["executorch.plan_memory"] = plan_memory
+    public["executorch.planning_pass"] = planning_pass
     functions = [name for name, item in public.items() if inspect.isfunction(item)]
     classes = [name for name, item in public.items() if inspect.isclass(item)]
     errors = [name for name in classes if issubclass(public[name], Exception)]

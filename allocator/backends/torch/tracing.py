@@ -1,0 +1,198 @@
+"""Traces a module's forward and backward pass into one graph of the kernels that eager mode runs."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.fx import GraphModule
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map_only
+
+from allocator.base.errors import InputError
+from allocator.frontends.torch.dataflow import first_line
+from allocator.frontends.torch.effects import storage_of
+
+_aten = torch.ops.aten
+_FILLS = {
+    **dict.fromkeys([_aten.empty_like, _aten.new_empty, _aten.new_empty_strided]),
+    **dict.fromkeys([_aten.zeros_like, _aten.new_zeros], 0),
+    **dict.fromkeys([_aten.ones_like, _aten.new_ones], 1),
+}
+"""The ops that take only a shape from their operand, and what they fill their result with."""
+_PLAIN = bool | int | float | str | None
+
+
+class Trace:
+    """A step as a graph, and what must stay as it was for that graph to be right.
+
+    The graph takes the `tensors` of a call. It returns the loss, the gradients of those named in
+    `differentiated`, and the new values of the module's attributes that are named in `assigned`.
+    """
+
+    def __init__(self, module: nn.Module, inputs: Sequence[object], loss: Callable[..., Tensor]) -> None:
+        self.module = module
+        self.differentiated: list[str] = []
+        self.assigned: list[str] = []
+        self._facts = self._facts_of(inputs)
+        tensors = self.tensors(inputs)
+        # Each is a new object, so that an example which is given twice becomes two placeholders.
+        examples = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in tensors.values()]
+
+        def step(*fakes: Tensor) -> list[Tensor]:
+            return self._step(dict(zip(tensors, fakes, strict=True)), inputs, loss)
+
+        try:
+            with _attributes_restored(module), torch.enable_grad():
+                self.graph: GraphModule = make_fx(step, tracing_mode="fake", _allow_non_fake_inputs=True)(
+                    *examples
+                )
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"the step cannot be traced without its data: {first_line(error)}") from error
+        _refuse_foreign_parameters(self.graph)
+        _detach_factories(self.graph)
+
+    def tensors(self, inputs: Sequence[object]) -> dict[str, Tensor]:
+        """The module's tensors and then those among the inputs, by name."""
+        given = {name: leaf for name, leaf in _leaves(inputs).items() if isinstance(leaf, Tensor)}
+        return {**_state(self.module), **given}
+
+    def check(self, inputs: Sequence[object]) -> None:
+        """Refuses a call for which the graph would compute something else than the module does."""
+        facts = self._facts_of(inputs)
+        for name in {**self._facts, **facts}:
+            was, now = self._facts.get(name, "absent"), facts.get(name, "absent")
+            if was != now:
+                raise InputError(f"it is {now}, and the step was planned for {was}; plan another", name)
+
+    def _facts_of(self, inputs: Sequence[object]) -> dict[str, object]:
+        facts: dict[str, object] = {**_settings(self.module), **_leaves(inputs)}
+        for name, tensor in self.tensors(inputs).items():
+            if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
+                raise InputError("it has hooks on its gradient, which a planned step would not call", name)
+            if tensor.grad_fn and name.startswith("inputs["):
+                raise InputError("it was computed with gradients, which cannot flow back; detach it", name)
+            gradient = "with" if tensor.requires_grad and tensor.is_leaf else "without"
+            kind = f"{tensor.dtype}{list(tensor.shape)} on {tensor.device}"
+            facts[name] = f"{kind}, with strides {_strides(tensor)} and {gradient} a gradient"
+            if torch.is_autocast_enabled(tensor.device.type):
+                facts["autocast"] = torch.get_autocast_dtype(tensor.device.type)
+        return facts
+
+    def _step(
+        self, fakes: dict[str, Tensor], inputs: Sequence[object], loss: Callable[..., Tensor]
+    ) -> list[Tensor]:
+        own = _state(self.module)
+        state = {f"module.{name}": fakes[name] for name in own}
+        given = (fake for name, fake in fakes.items() if name not in own)
+        arguments = tree_map_only(Tensor, lambda _: next(given), tuple(inputs))
+        before = _settings(self.module)
+        value = torch.func.functional_call(_WithLoss(self.module, loss), state, arguments)
+        after = _settings(self.module)
+        for name in {**before, **after}:
+            if before.get(name) != after.get(name) or (name in before) != (name in after):
+                cause = "the forward pass changes it, and a planned step runs no Python; keep it in a tensor"
+                raise InputError(f"{cause}, or run the module once first if it is a cache", name)
+        if not (isinstance(value, Tensor) and value.numel() == 1 and value.requires_grad):
+            raise InputError("the loss must be one number with a gradient; give a 'loss' that computes it")
+        leaves = {name: fake for name, fake in fakes.items() if fake.requires_grad}
+        with torch._C._DisableAutocast():
+            found = torch.autograd.grad(value, list(leaves.values()), allow_unused=True)
+        gradients = {name: each for name, each in zip(leaves, found, strict=True) if each is not None}
+        self.differentiated = list(gradients)
+        self.assigned = [name for name in own if state[f"module.{name}"] is not fakes[name]]
+        results = [value, *(state[f"module.{name}"] for name in self.assigned)]
+        taken = {storage_of(tensor) for tensor in [*results, *fakes.values()]}
+        owned = [_owned(name, gradient, leaves[name], taken) for name, gradient in gradients.items()]
+        return [value, *owned, *results[1:]]
+
+
+class _WithLoss(nn.Module):
+    def __init__(self, module: nn.Module, loss: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.module, self._loss = module, [loss]  # In a list, a loss that is a module is no submodule.
+
+    def forward(self, *inputs: object) -> Tensor:
+        return self._loss[0](self.module, *inputs)
+
+
+def _owned(name: str, gradient: Tensor, leaf: Tensor, taken: set[int]) -> Tensor:
+    """The gradient as `.grad` must hold it: laid out like its tensor, and in bytes of its own."""
+    if gradient.layout != torch.strided:
+        raise InputError("its gradient is sparse, and so has no size", name)
+    is_whole = gradient.untyped_storage().nbytes() == gradient.nbytes
+    if storage_of(gradient) in taken or not is_whole or _strides(gradient) != _strides(leaf):
+        return torch.empty_like(leaf).copy_(gradient)
+    taken.add(storage_of(gradient))
+    return gradient
+
+
+def _strides(tensor: Tensor) -> list[int]:
+    """The strides that matter: those of the dimensions with more than one element."""
+    return [stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
+
+
+def _leaves(inputs: Sequence[object]) -> dict[str, object]:
+    return {f"inputs{keystr(path)}": leaf for path, leaf in tree_flatten_with_path(tuple(inputs))[0]}
+
+
+def _attributes(module: nn.Module) -> Iterator[tuple[str, object]]:
+    for prefix, each in module.named_modules():
+        for name, value in vars(each).items():
+            yield f"{prefix}.{name}".lstrip("."), value
+
+
+def _state(module: nn.Module) -> dict[str, Tensor]:
+    """The parameters, the buffers, and the tensors that are plain attributes."""
+    plain = {name: value for name, value in _attributes(module) if isinstance(value, Tensor)}
+    named = {**dict(module.named_parameters()), **dict(module.named_buffers())}
+    known = set(map(id, named.values()))
+    return {**named, **{name: tensor for name, tensor in plain.items() if id(tensor) not in known}}
+
+
+def _settings(module: nn.Module) -> dict[str, object]:
+    """The attributes, such as `training` and a dropout's `p`, that become constants of the graph."""
+    return {name: value for name, value in _attributes(module) if isinstance(value, _PLAIN)}
+
+
+@contextmanager
+def _attributes_restored(module: nn.Module) -> Iterator[None]:
+    """Keeps fake tensors from staying behind in the module."""
+    saved = [(vars(each), dict(vars(each))) for each in module.modules()]
+    try:
+        yield
+    finally:
+        for attributes, before in saved:
+            attributes.clear()
+            attributes.update(before)
+
+
+def _refuse_foreign_parameters(graph: GraphModule) -> None:
+    for node in graph.graph.find_nodes(op="get_attr"):
+        constant = operator.attrgetter(node.target)(graph)
+        if isinstance(constant, Tensor) and constant.requires_grad:
+            cause = f"the step uses a tensor of shape {list(constant.shape)} that needs a gradient"
+            raise InputError(f"{cause} and is not the module's; make it a parameter or an input")
+
+
+def _detach_factories(module: GraphModule) -> None:
+    """Frees `empty_like` and its kin of their operand, so that remaking a dropout mask needs no input."""
+    graph = module.graph
+    for node in list(graph.nodes):
+        kind, made = getattr(node.target, "overloadpacket", None), node.meta.get("val")
+        if kind in _FILLS and all(isinstance(size, int) for size in made.shape):
+            layout = (list(made.shape), list(made.stride()))
+            node.target, node.args, node.kwargs = (
+                _filled,
+                (*layout, _FILLS[kind]),
+                {"dtype": made.dtype, "device": made.device},
+            )
+
+
+def _filled(shape: list[int], strides: list[int], value: int | None, **options: Any) -> Tensor:
+    tensor = torch.empty_strided(shape, strides, **options)
+    return tensor if value is None else tensor.fill_(value)
