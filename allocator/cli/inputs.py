@@ -33,14 +33,15 @@ def declare(parser: ArgumentParser, *, arena: bool = False) -> _ArgumentGroup:
         type=values.named(values.size, name_needed=False),
         metavar="[POOL=]BYTES",
         help="a pool's limit, such as 65536, 256K or sram=1MiB; may be repeated. "
-        "For a .tflite it limits only the arena's head",
+        "With no POOL it limits a target's main memory, or else the only pool that counts toward the peak. "
+        "For a .tflite with no target, that is only the arena's head",
     )
     add("--keep-order", action="store_true", help="keep the ops of each engine in file order")
     add(
         "--events",
         type=values.count(1, 2**31),
         metavar="N",
-        help="the events of each ordered pair of engines",
+        help="the events of each ordered pair of engines, whatever the file or the target says",
     )
     add("--target", metavar="NAME|FILE", help="the hardware model for an input that has no pools")
     declare_configuration(parser)

@@ -55,7 +55,7 @@ class Gap:
 @public
 @dataclass(frozen=True, slots=True)
 class Tensor:
-    """Data that needs memory. The fields from `live` on belong to the live-range form."""
+    """Data that needs memory. One of size 0 takes no room."""
 
     name: Annotated[Name, "Unique among tensors."]
     size: Annotated[Size, "Bytes."]
@@ -71,7 +71,7 @@ class Tensor:
     conflicts: Annotated[Sequence[Name] | None, "Live ranges: tensors it may not share bytes with."] = None
     reads: Annotated[Count | None, "Live ranges: how often it is read whole. Default: 1."] = None
     writes: Annotated[Count | None, "Live ranges: how often it is written. Default: 1; constants 0."] = None
-    run: Annotated[PositiveSize | None, "Live ranges: the length of its contiguous accesses."] = None
+    run: Annotated[PositiveSize | None, "Live ranges: the length of its accesses. Default: its size."] = None
     hint: Annotated[Size | None, "Live ranges: an offset to try first."] = None
     rows: Annotated[PositiveCount | None, "Graphs: it is that many equal rows, one after another."] = None
     per_trip: Annotated[bool, "Loops: an input of which each trip has its own."] = False
@@ -136,11 +136,13 @@ class Operand:
     _: KW_ONLY
     pools: Annotated[NonEmpty[Name] | None, "Where the op can reach it. Default: anywhere."] = None
     passes: Annotated[Real, "How many times the op moves its bytes."] = 1
-    run: Annotated[PositiveSize | None, "The length of the op's contiguous accesses."] = None
+    run: Annotated[PositiveSize | None, "The length of the op's contiguous accesses. Default: all of it."] = (
+        None
+    )
     slices: Annotated[NonEmpty[Size] | None, "Inputs: the size that each part of the op needs."] = None
     buffers: Annotated[
         _BufferCount | None,
-        "Sliced inputs: the most buffers that it streams through, each in any of its pools.",
+        "Sliced inputs: the most buffers that it streams through, up to 8, each in any of its pools.",
     ] = None
     window: Annotated[Window | None, "Inputs: the rows that each row of the output needs."] = None
     distance: Annotated[_Distance, "Inputs in a loop: it reads the value of so many trips earlier."] = 0
