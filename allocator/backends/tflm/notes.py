@@ -7,7 +7,7 @@ from allocator.backends.tflm.loops.work import extra_share
 from allocator.backends.tflm.program import Placed, Program
 from allocator.backends.tflm.table import old_reading
 from allocator.base.text import counted, listed
-from allocator.frontends.tflite import esp_nn, sdks, support
+from allocator.frontends.tflite import cmsis_nn, esp_nn, sdks, support
 from allocator.frontends.tflite.model import PLAN_NAME, Model
 from allocator.frontends.tflite.notes import OVERLAP_WARNINGS
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -117,6 +117,17 @@ def of_esp_nn(model: Model, own: Arenas, options: RuntimeOptions) -> list[str]:
         f"With the kernels {kernels}, ESP-NN d45b843 {defect} in {_some(ops)}. "
         + ("The arena has room for that." if has_room else "Outputs may be wrong, as in the original model.")
         for (kernels, defect, has_room), ops in found.items()
+    ]
+
+
+def of_cmsis_nn(model: Model, options: RuntimeOptions) -> list[str]:
+    """The model's own ops that CMSIS-NN gets wrong."""
+    ops = [op.name for op in model.operators if cmsis_nn.misplaces_rows(op)]
+    if not (ops and options.may_run_cmsis_nn):
+        return []
+    return [
+        f"CMSIS-NN from 2024-11-11 until 2026-07-14 adds rows in the wrong places in {_some(ops)}. With it, "
+        "outputs are wrong, as in the original model. No loop takes such an op if CMSIS-NN may run it."
     ]
 
 

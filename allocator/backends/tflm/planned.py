@@ -87,10 +87,11 @@ class ModelWriter:
             said = notes.of_planned_model(program, placed, len(data) - len(self._data))
             said += notes.of_old_runtimes(placed, own, options)
         warnings = [*notes.of_refusals(self._original, options), *notes.of_other_kernels(own, capacity)]
+        defects = [*notes.of_cmsis_nn(model, options), *notes.of_esp_nn(model, own, options)]
         if options.kernels:
-            warnings += notes.of_esp_nn(model, own, options)
+            warnings += defects
         else:
-            said += notes.of_esp_nn(model, own, options)
+            said += defects
         plan = replace(plan, tflm=self._figures(own, changed=data != self._data))
         return PlannedModel(plan, data, (*said, *notes.of_estimate(options)), tuple(warnings))
 

@@ -99,6 +99,10 @@ class RuntimeOptions:
         return possible if self.keep_inputs or "reference" not in possible else ("reference",)
 
     @property
+    def may_run_cmsis_nn(self) -> bool:
+        return any(kernels in cmsis_nn.VARIANTS for kernels in self.possible_kernels)
+
+    @property
     def may_run_esp_nn(self) -> bool:
         """Only CMSIS-NN and overlaps rule it out: `reference` also stands for kernels that are not named."""
         return self.overlap == "none" and self.kernels not in cmsis_nn.VARIANTS

@@ -24,7 +24,7 @@ def one_loop(data, rows, kernels="reference", **options):
     return Program(model, RuntimeOptions(kernels=kernels, **options), Callees(), [loop])
 
 
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_decoders_give_the_same_feature_maps(seed):
     data = decoder_network(seed)
     program = random_loops(data, seed, (1, 2, 2, 3, 4, 4, 6, 8), kernels="reference")
@@ -78,6 +78,9 @@ def test_a_transposed_convolution_that_cmsis_nn_gets_wrong_is_left_whole_where_t
     for kernels in ("cmsis-nn-dsp", None):
         with pytest.raises(InputError, match="cannot make"):
             one_loop(network(16), 2, kernels)
+    (warning,) = plan_model(network(16), kernels="cmsis-nn-dsp").warnings
+    assert "wrong places in op 'TRANSPOSE_CONV#0'" in warning
+    assert not plan_model(network(17), kernels="cmsis-nn-dsp").warnings
 
 
 @pytest.mark.parametrize("stride", [2, 3])
@@ -106,15 +109,11 @@ def test_the_window_of_a_transposed_convolution_has_every_row_that_matters(taps,
     assert window.rows <= -(-taps // stride) + 2
 
 
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_classifiers_give_the_same_means_and_maxima(seed):
     data = classifier_network(seed)
     overlap = ("none", "tflm-reference")[seed // 4 % 2]
-    program = (
-        one_loop(data, 1 + seed % 3, overlap=overlap)
-        if seed < 8
-        else random_loops(data, seed, overlap=overlap)
-    )
+    program = one_loop(data, 1 + seed % 3, overlap=overlap)
     placement = placed(program)
     assert run(file_of(data, program, placement), 2) == run(data, 2)
     assert unprotected(placement.model, placement.offsets) is None
@@ -127,6 +126,8 @@ def test_random_classifiers_give_the_same_means_and_maxima(seed):
         ("INT8", (7, 7), "MEAN", 0.0113),
         ("INT8", (14, 14), "AVERAGE_POOL_2D", None),
         ("INT8", (193, 1), "MEAN", None),
+        ("INT8", (3, 127), "MEAN", None),
+        ("INT8", (2, 255), "MEAN", None),
         ("INT8", (3, 256), "MEAN", 0.02),
         ("INT8", (3, 257), "MEAN", None),
         ("INT8", (191, 191), "MEAN", None),

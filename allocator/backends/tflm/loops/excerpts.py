@@ -34,8 +34,7 @@ class Excerpt(Stage):
     """A stage that runs its op on an excerpt of its one source."""
 
     def is_exact_with(self, options: RuntimeOptions) -> bool:
-        may_run_cmsis_nn = not set(options.possible_kernels).isdisjoint(cmsis_nn.VARIANTS)
-        return not (may_run_cmsis_nn and cmsis_nn.misplaces_rows(self.op))
+        return not (options.may_run_cmsis_nn and cmsis_nn.misplaces_rows(self.op))
 
     def lengths(self, first: int, end: int) -> tuple[int, int]:
         """The rows in the excerpt for those output rows, and the rows that the op makes of it."""

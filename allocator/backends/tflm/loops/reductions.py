@@ -18,8 +18,8 @@ from allocator.frontends.tflite.windows import margins, slides, window_size
 
 _MEANS, _MAXIMA = ("AVERAGE_POOL_2D", "MEAN"), ("MAX_POOL_2D", "REDUCE_MAX")
 _EXACT_IN_FLOAT = 2**24
-_SHORT_SUM = 256
-"""So many int8 values add up to an int16."""
+_STEPS = 256
+"""An int16 divides an int8's unit into so many, and holds the sum of so many int8 values."""
 _LONGEST_POOL = 2**15 - 1
 """Optimised kernels hold a window's size in 16 bits."""
 _ALL_ROWS = 2**31
@@ -52,7 +52,7 @@ class Reduction(Stage):
         kind, shape = self.sources[0].type, (rows * self.pixels, self.result.elements)
         if kind == "FLOAT32" or not self.is_mean:
             return None
-        return unquantised("INT16" if kind == "INT8" and shape[0] <= _SHORT_SUM else "FLOAT32", shape)
+        return unquantised("INT16" if kind == "INT8" and 1 < shape[0] <= _STEPS else "FLOAT32", shape)
 
     def add_to(self, builder: PassBuilder, stripe: ModelTensor, first: int) -> None:
         """Adds the ops that fold in a stripe, which starts at row `first` in pass 0."""
@@ -71,34 +71,56 @@ class Reduction(Stage):
         builder.copy(terms, tensors.view(terms, terms.shape, Place(block, result.size)))
         if self.is_mean:
             builder.add(_sum(builder, tensors.view(terms, (count, width), Place(block)), result))
-        else:
-            builder.add(self._maximum(joined, result))
+        else:  # An activation may clamp each partial maximum, since that keeps the order of values.
+            activation = self.op.options.get("FusedActivationFunction", 0)
+            builder.add(_pool("MAX_POOL_2D", joined, result, activation))
 
     def _terms(self, builder: PassBuilder, stripe: ModelTensor) -> ModelTensor:
         """The vectors to fold in, of the result's type. Integers are first summed to one vector."""
         if not (wide := self.widened(stripe.shape[1])):
             return stripe
-        stripe = builder.aligned(stripe)
-        flat = builder.tensors.view(stripe, wide.shape, builder.tensors.places[stripe.index])
-        wide = _cast(builder, flat, wide.type)
-        sums = builder.fresh(replace(wide, shape=(1, wide.shape[1])), 1, axis=0)
-        builder.add(_sum(builder, wide, sums))
-        return sums if sums.type == "FLOAT32" else _cast(builder, sums, "FLOAT32")
-
-    def _maximum(self, joined: ModelTensor, result: ModelTensor) -> Operator:
-        """An activation may clamp each partial maximum, since that keeps the order of values."""
-        if joined.shape[2] > _LONGEST_POOL:
-            raise NoLoopError
-        options = {"Padding": VALID, "StrideH": 1, "StrideW": 1, "FilterHeight": 1}
-        options["FilterWidth"] = joined.shape[2]
-        options["FusedActivationFunction"] = self.op.options.get("FusedActivationFunction", 0)
-        return Operator(kind="MAX_POOL_2D", inputs=(joined,), outputs=(result,), options=options)
+        place = builder.tensors.places[builder.aligned(stripe).index]
+        vectors = builder.tensors.view(unquantised(stripe.type, ()), (1, 1, *wide.shape), place)
+        if wide.type == "INT16":
+            return _converted(builder, "CAST", _short_sum(builder, vectors), "FLOAT32")
+        floats = _converted(builder, "CAST", vectors, "FLOAT32")
+        if wide.shape[0] == 1:
+            return floats
+        sums = builder.fresh(wide, 1, axis=0)
+        builder.add(
+            _sum(builder, builder.tensors.view(wide, wide.shape, builder.tensors.places[floats.index]), sums)
+        )
+        return sums
 
 
-def _cast(builder: PassBuilder, matrix: ModelTensor, kind: str) -> ModelTensor:
-    cast = builder.fresh(unquantised(kind, matrix.shape), matrix.shape[0], axis=0)
-    builder.add(Operator(kind="CAST", inputs=(matrix,), outputs=(cast,)))
-    return cast
+def _short_sum(builder: PassBuilder, vectors: ModelTensor) -> ModelTensor:
+    """Sums int8 vectors by way of their average, which is quicker than SUM and needs no floats.
+
+    The average is kept in steps of 1/256. Times the count, it is less than a half away from the sum.
+    """
+    fine = _converted(builder, "QUANTIZE", vectors, "INT16", scale=1 / _STEPS)
+    average = builder.fresh(fine, 1, axis=2)
+    builder.add(_pool("AVERAGE_POOL_2D", fine, average))
+    scaled = replace(average, scale=vectors.shape[2] / _STEPS)
+    scaled = builder.tensors.view(scaled, average.shape, builder.tensors.places[average.index])
+    return _converted(builder, "QUANTIZE", scaled, "INT16")
+
+
+def _converted(
+    builder: PassBuilder, by: str, vectors: ModelTensor, kind: str, scale: float = 1
+) -> ModelTensor:
+    converted = builder.fresh(replace(unquantised(kind, vectors.shape), scale=scale), 1)
+    builder.add(Operator(kind=by, inputs=(vectors,), outputs=(converted,)))
+    return converted
+
+
+def _pool(kind: str, line: ModelTensor, pixel: ModelTensor, activation: int = 0) -> Operator:
+    """A pool of all the pixels in an image of one row."""
+    if line.shape[2] > _LONGEST_POOL:
+        raise NoLoopError
+    options = {"Padding": VALID, "StrideH": 1, "StrideW": 1, "FilterHeight": 1, "FilterWidth": line.shape[2]}
+    options["FusedActivationFunction"] = activation
+    return Operator(kind=kind, inputs=(line,), outputs=(pixel,), options=options)
 
 
 def _sum(builder: PassBuilder, matrix: ModelTensor, sums: ModelTensor) -> Operator:

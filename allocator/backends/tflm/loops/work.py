@@ -15,9 +15,11 @@ PER_BYTE_MOVED = 0.5
 _PER_ELEMENT = 12
 """To rescale and store a result."""
 _PER_PRODUCT = {"dense": 1.0, "depthwise": 3.0, "elementwise": 10.0}
-PER_AXIS_REDUCED = 25.0
+PER_ELEMENT_SUMMED = 50.0
+"""The least that a loop takes to add an element to a mean's totals."""
+_PER_AXIS_REDUCED = 42.0
 """A reduction works out each element's position anew, axis by axis."""
-_PER_INTERPOLATION = 60.0
+_PER_INTERPOLATION, _PER_REQUANTISATION = 125.0, 45.0
 _PER_SCATTERED_PRODUCT = 2.0
 """In a transposed convolution that goes over its input, and so multiplies no zeros."""
 
@@ -36,9 +38,11 @@ def call_and_rows(op: Operator) -> tuple[float, float]:
 
 def _per_product(op: Operator, kind: str) -> float:
     if op.kind in REDUCTIONS:
-        return PER_AXIS_REDUCED * len(op.given_inputs[0].shape)
+        return _PER_AXIS_REDUCED * len(op.given_inputs[0].shape)
     if op.kind == "RESIZE_BILINEAR":
         return _PER_INTERPOLATION
+    if op.kind == "QUANTIZE" and op.outputs[0].type == "INT16":
+        return _PER_REQUANTISATION
     if op.kind == "TRANSPOSE_CONV" and (source := op.input(2)) and not cmsis_nn.reverses_weights(op, source):
         return _PER_SCATTERED_PRODUCT * prod(source.shape[:3]) / prod(op.outputs[0].shape[:3])
     return _PER_PRODUCT[kind]

@@ -6,7 +6,7 @@ It errs on the low side, so that no good loop is passed over. The likeliest are 
 from allocator.backends.tflm.loops.excerpts import Excerpt
 from allocator.backends.tflm.loops.reductions import Reduction
 from allocator.backends.tflm.loops.stage import Stage
-from allocator.backends.tflm.loops.work import CALL, PER_AXIS_REDUCED, PER_BYTE_MOVED
+from allocator.backends.tflm.loops.work import CALL, PER_BYTE_MOVED, PER_ELEMENT_SUMMED
 from allocator.frontends.tflite.model import ModelTensor
 
 _FOLDING_OPS, _SURROGATE_OPS = 2, 8
@@ -75,7 +75,7 @@ class Sketch:
         self._add_helpers(_FOLDING_OPS, 0)
         if stage.is_mean:
             self._helpers += _SURROGATE_OPS
-            self._per_pass += PER_AXIS_REDUCED * 2 * rate * source.elements / self._rows
+            self._per_pass += PER_ELEMENT_SUMMED * rate * source.elements / self._rows
         return wide.size if wide else rate * _row_size(source)
 
     def _read(self, stage: Stage, rate: int, first: int, end: int) -> None:
