@@ -51,6 +51,16 @@ def spread(net, x, channels, taps=(2, 2), stride=(2, 2), padding=SAME, *, bias=T
     )
 
 
+def computed_shape(net, x, rest):
+    """The batch of `x` and then those lengths, as Keras works them out if the batch is left open."""
+    shape = net.op("SHAPE", [x], [net.tensor([4], "INT32")], "Shape", outType=schema.TensorType.INT32)
+    bounds, batch = [net.constant([each]) for each in (0, 1, 1)], net.tensor([], "INT32")
+    net.op("STRIDED_SLICE", [shape, *bounds], [batch], "StridedSlice", shrinkAxisMask=1)
+    return net.op(
+        "PACK", [batch, *map(net.constant, rest)], [net.tensor([4], "INT32")], "Pack", valuesCount=4
+    )
+
+
 def reduced(net, x, kind="MEAN", axes=(1, 2), *, keep=False, activation=0, **quantisation):
     """A reduction over those axes, or the pool that does the same."""
     shape = [1 if axis in {each % 4 for each in axes} else n for axis, n in enumerate(net.shape(x))]

@@ -9,6 +9,7 @@ from allocator.backends.tflm.inner import Recorded
 from allocator.backends.tflm.loops.assembly import assembled
 from allocator.backends.tflm.loops.folding import folded, turned
 from allocator.backends.tflm.loops.outline import Loop, outlined
+from allocator.backends.tflm.loops.shapes import with_fixed_shapes
 from allocator.backends.tflm.subgraphs import Callees, Layout
 from allocator.backends.tflm.table import mirrored, misread, old_reading, renumbered, table_of, thinned
 from allocator.frontends.tflite import sdks
@@ -53,11 +54,18 @@ class Program:
         self.has_planned_subgraphs = bool(callees.rooms)
         self.loops: list[Loop] = []
         self.time_as_rows = time_as_rows and runs is not None
-        model = self.unfolded = turned(original, options) if self.time_as_rows else original
+        model = turned(original, options) if self.time_as_rows else original
+        model = self.unfolded = with_fixed_shapes(model, {name for run in runs or () for name in run.ops})
         if runs is not None:
             model, self.loops = outlined(folded(model, options), options, runs, recorded or {})
         rooms = callees.rooms | {loop.op.name: loop.room for loop in self.loops}
         self.graph = ModelGraph(model, options, 0, rooms)
+
+    @property
+    def graph_for_loops(self) -> ModelGraph:
+        """The graph of a program that has no loops yet, without the ops that loops would make needless."""
+        model = with_fixed_shapes(self.graph.model, {op.name for op in self.graph.operators})
+        return ModelGraph(model, self.options, 0, self._callees.rooms)
 
     @property
     def rewrite(self) -> Rewrite:

@@ -12,10 +12,18 @@ from allocator.backends.tflm.program import Program
 from allocator.backends.tflm.subgraphs import Callees
 from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.options import RuntimeOptions
+from allocator.frontends.tflite.reader import read_model
 from allocator.frontends.tflite.rows import windows_of
 from tests.builders.tflite_builder import SAME, VALID, Net, interpreter_for, run
 from tests.builders.tflite_plans import file_of, placed, plan_model, random_loops
-from tests.builders.tflite_row_networks import classifier_network, decoder_network, reduced, resized, spread
+from tests.builders.tflite_row_networks import (
+    classifier_network,
+    computed_shape,
+    decoder_network,
+    reduced,
+    resized,
+    spread,
+)
 
 
 def one_loop(data, rows, kernels="reference", **options):
@@ -92,6 +100,19 @@ def test_a_decoder_gets_loops_unasked(stride):
     data = net.build(net.conv(x, 1))
     planned = plan_model(data, cascade=True, kernels="cmsis-nn-dsp")
     assert 3 * planned.plan.tflm.arena < planned.plan.tflm.stock_arena
+    assert run(planned.data) == run(data)
+
+
+@pytest.mark.parametrize("is_output", [False, True])
+def test_the_ops_that_work_out_a_shape_go_unless_something_else_needs_them(is_output):
+    net = Net()
+    x = net.conv(net.input([1, 32, 16, 2], "INT8"), 32)
+    shape = computed_shape(net, x, [64, 32, 16])
+    y = spread(net, x, 16)
+    net.graph.operators[-1].inputs[0] = shape
+    data = net.build(net.conv(y, 1), *([shape] if is_output else []))
+    planned = plan_model(data, cascade=True, kernels="cmsis-nn-dsp")
+    assert any(op.kind == "SHAPE" for op in read_model(planned.data).operators) == is_output
     assert run(planned.data) == run(data)
 
 
@@ -180,3 +201,17 @@ def test_a_classifier_with_a_wide_end_gets_loops_unasked(kind):
     assert 4 * planned.plan.tflm.arena < planned.plan.tflm.stock_arena
     assert run(planned.data) == run(data)
     assert "PAD" not in " ".join(planned.notes)
+
+
+@pytest.mark.parametrize("kind", ["MEAN", "REDUCE_MAX"])
+def test_a_reduction_over_time_ends_a_loop_of_1d_layers(kind):
+    net = Net()
+    x = net.input([1, 1024, 3], "INT8")
+    for channels in (16, 64):
+        x = net.reshape(
+            net.conv(net.reshape(x, [1, 1, *net.shape(x)[1:]]), channels, (1, 5)), [1, 1024, channels]
+        )
+    data = net.build(net.dense(reduced(net, x, kind, (1,)), 4))
+    planned = plan_model(data, cascade=True, kernels="cmsis-nn-dsp")
+    assert planned.plan.tflm.arena < 1024 * 16
+    assert run(planned.data) == run(data)

@@ -43,7 +43,9 @@ class Prices:
     """Prices the loops of a program that has none yet. None of them has an op that is `kept_whole`."""
 
     def __init__(self, program: Program, order: tuple[str, ...], kept_whole: Collection[str]) -> None:
-        graph, self._options, self.order = program.graph, program.options, order
+        graph, self._options = program.graph_for_loops, program.options
+        named = {op.name: op for op in graph.operators}
+        self.order = order = tuple(name for name in order if name in named)
         tables = graph_tables(graph.instance_with_views())
         tasks = {task.name: task for task in tables.tasks}
         whole = WholeOps(Costs(tables), [tasks[name] for name in order])
@@ -53,7 +55,6 @@ class Prices:
         ends = {value.name: end for value, (_, end) in zip(tables.values, whole.live, strict=True)}
         self._ends = {index: ends.get(graph.names[index], 0) for index in graph.in_arena}
         self._ends |= dict.fromkeys(graph.kept, len(order) + 1)
-        named = {op.name: op for op in graph.operators}
         self._stages = [None if name in kept_whole else self._stage(named[name]) for name in order]
         self._instructions = [call_and_rows(named[name]) for name in order]
         self._all_instructions = sum(map(sum, self._instructions))

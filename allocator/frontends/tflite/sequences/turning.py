@@ -21,6 +21,7 @@ from allocator.frontends.tflite.sequences.axes import (
 from allocator.frontends.tflite.views import slice_begin
 
 _ALONG_LAST_AXIS = ("L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX")
+_OVER_TIME = ("MEAN", "REDUCE_MAX")
 _TRANSPOSABLE = ("FLOAT32", "INT8", "INT16")
 _SWAPPED_OPTIONS = (
     ("StrideH", "StrideW"),
@@ -74,7 +75,7 @@ def turned(op: Operator, axes: Axes) -> Turned | None:
         return None if axis == HEIGHT else _sliding(op)
     takes_many = op.kind in ROW_WISE or op.kind == "CONCATENATION"
     data = op.given_inputs if takes_many else op.given_inputs[:1]
-    operands = data if op.kind == "MEAN" else [*data, *op.outputs]
+    operands = data if op.kind in _OVER_TIME else [*data, *op.outputs]
     time = axes.get(operands[-1].index)
     others = {axis for tensor in operands for axis in long_axes(tensor)} - {time}
     if not time or len(others) > 1 or not all(t and t.constant for t in op.inputs[len(data) :]):
@@ -95,8 +96,8 @@ def turned(op: Operator, axes: Axes) -> Turned | None:
         result = _pad(op, layout)
     elif op.kind in SLICES:
         result = _slice(op, layout)
-    elif op.kind == "MEAN":
-        result = _mean(op, layout)
+    elif op.kind in _OVER_TIME:
+        result = _reduction(op, layout)
     return Turned(result, layout.has_channels_first) if result else None
 
 
@@ -177,7 +178,7 @@ def _with_parameters(op: Operator, layout: _Layout, *parameters: ArrayLike) -> O
     return replace(op, inputs=inputs, outputs=(output,))
 
 
-def _mean(op: Operator, layout: _Layout) -> Operator | None:
+def _reduction(op: Operator, layout: _Layout) -> Operator | None:
     source, table, output = op.given_inputs[0], op.input(1), op.outputs[0]
     rank, rows = len(source.shape), layout.as_rows(source)
     reduced = {axis % rank - rank for axis in (table and table.values) or ()}
@@ -187,5 +188,7 @@ def _mean(op: Operator, layout: _Layout) -> Operator | None:
     # Runtimes have a kernel of their own for an image's mean that keeps its axes, and some round otherwise.
     is_of_image = not keeps_axes or (rank == 4 and reduced == {-3, -2})
     shape = (1, 1, 1, output.elements) if keeps_axes else (1, output.elements)
+    if op.kind == "REDUCE_MAX":  # Compilers for NPUs may take only one axis.
+        is_of_image, shape = False, shape if keeps_axes else (1, *shape)
     inputs = (rows, integers([1, 2] if is_of_image else [1]))
     return replace(op, inputs=inputs, outputs=(replace(output, shape=shape),))
