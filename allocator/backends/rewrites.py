@@ -42,10 +42,10 @@ def restate(instance: Instance, options: SolveOptions) -> Restated:
         return _for_an_npu(instance, options)
     if not is_rewritable(instance):
         return Restated(instance, options)
-    from allocator.backends.tflm.solving import Chosen, chosen
+    from allocator.backends.tflm.solving import chosen
 
     deadline = options.deadline()
-    choice = Chosen(None, instance, options) if options.is_baseline else chosen(instance, options, deadline)
+    choice = chosen(instance, options, deadline)
     bound = _bound(instance, options)
 
     def expand(plan: Plan) -> Plan:
@@ -97,7 +97,9 @@ def _restated(
 
 
 def _bound(instance: Instance, options: SolveOptions) -> Figure:
-    """A bound for every rewrite: the inputs are whole at the start."""
+    """A bound for every rewrite: the inputs are whole at the start, unless one is streamed."""
+    if _record(instance).get("stream_input"):
+        return 0
     inputs = (t for t in instance.tensors if t.kind == "input" and t.home)
     peak = sum(tensor.size * instance.pool_named[tensor.home or ""].peak_weight for tensor in inputs)
     return figure(Objective.of(instance.objective, options.objective).weights.peak * peak)

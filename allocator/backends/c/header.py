@@ -18,7 +18,7 @@ from math import lcm
 from string import Template
 from zlib import crc32
 
-from allocator.backends.c import loop
+from allocator.backends.c import loop, stream
 from allocator.backends.c.macros import Macros, numbered
 from allocator.base.errors import InputError
 from allocator.formats.c_text import comment, prefix_from
@@ -136,6 +136,7 @@ class _Header:
             self._macros.preamble(),
             _DECLARATIONS.substitute(P=self._prefix, p=self._lower, bits=bits),
             *self._arena(),
+            *stream.sections(self._instance, self._prefix),
             *self._pools(),
             *self._buffers(),
             *self._macros.names("OP", list(self._op_ids)),

@@ -19,7 +19,7 @@ def judged(plan: Plan, instance: Instance, record: Record, stock_head: int) -> P
     """The plan, held to what the solver does not know: the tail, and what the runtime places itself."""
     capacity = capacity_of(instance)
     if not plan.found:
-        if capacity is not None and stock_head <= capacity:
+        if capacity is not None and stock_head <= capacity and not record.options.stream_input:
             reason = f"No plan of ours fits, but the model does as it is: its head is {stock_head:,} bytes."
             return _unknown(
                 plan, replace(plan.explanation or Explanation(text=""), text=reason, proved=False)

@@ -1,8 +1,11 @@
 """Imports a model for TFLite Micro itself, with no hardware model. It searches for nothing."""
 
+from allocator.backends.tflm.loops.folding import folded
 from allocator.backends.tflm.loops.stages import stage_of, why_no_loops
+from allocator.backends.tflm.loops.streaming import streamed
 from allocator.backends.tflm.skeleton import skeleton_of
 from allocator.backends.tflm.subgraphs import has_subgraphs_to_plan
+from allocator.base.errors import InputError
 from allocator.formats.files import error_context
 from allocator.frontends.layout import with_notes
 from allocator.frontends.tflite.importer import ModelGraph, described
@@ -19,10 +22,15 @@ def import_model(
     with error_context(file):
         model = load_model(data)
         check_given(model, options.kernel_scratch)
+        cascade |= options.stream_input
         obstacle = why_no_loops(model) if cascade else None
+        if options.stream_input:
+            if obstacle:
+                raise InputError(f"its input cannot be streamed, since {obstacle}")
+            streamed(folded(model, options))  # It refuses a model that has no image to stream.
         may_loop = cascade and not obstacle and any(map(stage_of, model.main.operators))
         record: dict[str, object] = {"cascade": cascade, "views": views}
-        if may_loop or has_subgraphs_to_plan(model):
+        if may_loop or options.stream_input or has_subgraphs_to_plan(model):
             record["model"] = skeleton_of(data, model)
         instance = ModelGraph(model, options).instance_with_views(every_kind=views)
         instance = described(instance, model, options, data, file, record)

@@ -8,6 +8,7 @@ from allocator.backends.tflm.claims import capacity_of, judged
 from allocator.backends.tflm.loops.protection import unprotected
 from allocator.backends.tflm.program import Placed, Program
 from allocator.backends.tflm.recovery import checked_record, program_of
+from allocator.backends.tflm.stand_in import stand_in
 from allocator.backends.tflm.table import misread
 from allocator.backends.tflm.verification import Verification, verify
 from allocator.backends.tflm.writing import written
@@ -58,8 +59,10 @@ class ModelWriter:
                 check(instance, plan)
                 recorded = {each.name: each for each in plan.rewrite.inner} if plan.rewrite else {}
                 program = program_of(self._original, instance, recorded)
+                if self._options.stream_input and not program.stream:
+                    raise InputError("the plan is for a model that holds its input whole; solve again")
                 result = self._better_model(program, plan, capacity_of(instance))
-                result = self._verified(result) if self._options.verify else result
+                result = self._verified(result, program) if self._options.verify else result
         plan = judged(result.plan, instance, self._record, self._stock.head)
         return (
             replace(result, plan=plan) if plan.found else PlannedModel(plan, verification=result.verification)
@@ -78,7 +81,7 @@ class ModelWriter:
             return PlannedModel(plan, self._unplanned, warnings=tuple(warnings))
         placed = self._safely_placed(program, plan, capacity)
         own = Arenas(placed.model, options, placed.offsets)
-        if not program.kept_inputs and (reason := why_no_gain(own, self._stock, capacity)):
+        if not program.must_be_written and (reason := why_no_gain(own, self._stock, capacity)):
             model, data, own, said = self._original, self._unplanned, self._stock, [f"{reason}. {outcome}"]
         elif own.head > LARGEST_ARENA:
             raise InputError(f"the plan needs {own.head:,} bytes, and TFLite Micro addresses less than 2 GiB")
@@ -118,8 +121,13 @@ class ModelWriter:
             arenas=own.estimates,
         )
 
-    def _verified(self, result: PlannedModel) -> PlannedModel:
-        found, plan = verify(self._unplanned, result.data), result.plan
+    def _verified(self, result: PlannedModel, program: Program) -> PlannedModel:
+        data, plan = result.data, result.plan
+        if program.stream:
+            data = written(
+                self._data, self._original, stand_in(program.placed(plan), program, program.stream)
+            )
+        found = verify(self._unplanned, data, is_stand_in=bool(program.stream))
         if plan.tflm and found.planned and self._options.measures:
             plan = replace(plan, tflm=_raised(plan.tflm, found.planned, found.original))
         return replace(result, plan=plan, notes=(*result.notes, found.text), verification=found)

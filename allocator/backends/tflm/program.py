@@ -10,6 +10,7 @@ from allocator.backends.tflm.loops.assembly import assembled
 from allocator.backends.tflm.loops.folding import folded, turned
 from allocator.backends.tflm.loops.outline import Loop, outlined
 from allocator.backends.tflm.loops.shapes import with_fixed_shapes
+from allocator.backends.tflm.loops.streaming import StreamedInput, streamed
 from allocator.backends.tflm.subgraphs import Callees, Layout
 from allocator.backends.tflm.table import mirrored, misread, old_reading, renumbered, table_of, thinned
 from allocator.frontends.tflite import sdks
@@ -54,10 +55,14 @@ class Program:
         self.has_planned_subgraphs = bool(callees.rooms)
         self.loops: list[Loop] = []
         self.time_as_rows = time_as_rows and runs is not None
+        self.stream: StreamedInput | None = None
         model = turned(original, options) if self.time_as_rows else original
-        model = self.unfolded = with_fixed_shapes(model, {name for run in runs or () for name in run.ops})
+        model = with_fixed_shapes(model, {name for run in runs or () for name in run.ops})
         if runs is not None:
-            model, self.loops = outlined(folded(model, options), options, runs, recorded or {})
+            model = folded(model, options)
+            if options.stream_input:
+                model, self.stream = streamed(model)
+            model, self.loops = outlined(model, options, runs, recorded or {})
         rooms = callees.rooms | {loop.op.name: loop.room for loop in self.loops}
         self.graph = ModelGraph(model, options, 0, rooms)
 
@@ -77,6 +82,11 @@ class Program:
     def kept_inputs(self) -> list[int]:
         """Those that the runtime thinks it may reuse: it already keeps an input that is also an output."""
         return sorted(self.graph.in_arena & self.graph.kept - self.graph.outputs)
+
+    @property
+    def must_be_written(self) -> bool:
+        """Whether the application counts on it, so that the model as it came would not do."""
+        return bool(self.kept_inputs or self.stream)
 
     def placed(self, plan: Plan, capacity: int | None = None) -> Placed:
         """`capacity` is the limit on the head, if there is one."""

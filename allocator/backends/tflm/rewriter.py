@@ -26,6 +26,8 @@ class Rewriter:
         self.instance, self._record, self.time_as_rows = instance, record_of(instance), time_as_rows
         self.model, self.options = model_of(self._record.skeleton), self._record.options
         self.may_loop = self._record.cascade and not why_no_loops(self.model)
+        self.least_loops: tuple[()] | None = () if self.options.stream_input else None
+        """The choice that changes the model least. One whose input is streamed never stays as it came."""
         self._imported = self._instance_of(ModelGraph(self.model, self.options))
 
     @cached_property
@@ -50,6 +52,8 @@ class Rewriter:
         record["subgraphs"] = program.has_planned_subgraphs
         record["loops"] = program.rewrite.to_dict().get("loops")
         record["time_as_rows"] = program.time_as_rows
+        if program.stream:
+            record["streamed"] = program.stream.to_dict()
         return replace(
             given,
             tensors=_merged(given.tensor_named, imported.tensor_named, own.tensor_named),

@@ -32,10 +32,12 @@ class Chosen(NamedTuple):
 def chosen(instance: Instance, options: SolveOptions, deadline: Deadline) -> Chosen:
     """The best rewrite found. Ctrl-C ends the choice of loops early, and stops the deadline."""
     rewriter = Rewriter(instance)
+    if options.is_baseline and rewriter.least_loops is None:
+        return Chosen(None, instance, options)
     callees = Callees(rewriter.model, rewriter.options, seconds=options.time_limit)
-    if not rewriter.may_loop:
+    if options.is_baseline or not rewriter.may_loop:
         with suppress(InputError):  # The instance's owner has changed a call or its workspace.
-            program = rewriter.program(None, callees, {})
+            program = rewriter.program(rewriter.least_loops, callees, {})
             return Chosen(program.rewrite, rewriter.applied(program), options)
         return Chosen(None, instance, options)
     # The model as it came goes first, so that turning its 1-D layers can only add to the choices.

@@ -31,7 +31,7 @@ class _RunError(Exception):
     """The interpreter refused a model, crashed or did not finish."""
 
 
-def verify(original: bytes, planned: bytes) -> Verification:
+def verify(original: bytes, planned: bytes, *, is_stand_in: bool = False) -> Verification:
     """Raises `InputError` if the interpreter cannot run even the original."""
     if find_spec("tflite_micro") is None:
         raise MissingExtraError("running a model on TFLite Micro", "tflm")
@@ -48,10 +48,15 @@ def verify(original: bytes, planned: bytes) -> Verification:
     identical = outputs == expected
     verdict = "are identical, bit for bit" if identical else "DIFFER; do not use the planned model"
     lines = [f"On TFLite Micro's reference kernels, the outputs of {INVOCATIONS} invocations {verdict}."]
-    lines += [
-        f"  {name + ':':<9} starts in an arena of {arena.size:,} bytes, with a head of {arena.head:,}"
-        for name, arena in (("original", before), ("planned", after))
-    ]
+    if is_stand_in:
+        lines.append(
+            "  A built-in op gave the input's rows from a whole frame, so the arena was not measured."
+        )
+    else:
+        lines += [
+            f"  {name + ':':<9} starts in an arena of {arena.size:,} bytes, with a head of {arena.head:,}"
+            for name, arena in (("original", before), ("planned", after))
+        ]
     if identical and len(set(outputs)) == 1:
         lines.append("  The outputs were the same for every random input, so this comparison shows little.")
     return Verification(identical=identical, text="\n".join(lines), original=before, planned=after)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from allocator.frontends.estimate import Layer
-from allocator.frontends.tflite.model import REDUCTIONS, ModelTensor, Operator
+from allocator.frontends.tflite.model import REDUCTIONS, STREAM_OP, ModelTensor, Operator
 from allocator.frontends.tflite.rows import POOLS
 from allocator.frontends.tflite.windows import window_size
 
@@ -44,7 +44,7 @@ def layer_of(op: Operator, names: Sequence[str] = ()) -> Layer:
         # Each step uses every weight once.
         depth = sum(t.elements for t in op.given_inputs if t.constant and len(t.shape) == 2) // channels
         return Layer(kind="dense", positions=positions, channels=channels, depth=depth)
-    steps = 0 if op.kind in _MOVES.split() else 1
+    steps = 0 if op.label in (*_MOVES.split(), STREAM_OP) else 1
     return Layer(kind="elementwise", positions=positions, channels=channels, window=steps)
 
 

@@ -1,7 +1,14 @@
 """Loads a model, and refuses one that could not run as a static graph."""
 
 from allocator.base.errors import InputError
-from allocator.frontends.tflite.model import ELEMENT_BYTES, GUARD_NAME, Model, ModelTensor, Subgraph
+from allocator.frontends.tflite.model import (
+    ELEMENT_BYTES,
+    GUARD_NAME,
+    STREAM_OP,
+    Model,
+    ModelTensor,
+    Subgraph,
+)
 
 LARGEST_ARENA = 2**31 - 1
 """The largest arena, since the runtime holds sizes and offsets in 32 signed bits."""
@@ -13,6 +20,8 @@ def load_model(data: bytes) -> Model:
     from allocator.frontends.tflite.reader import read_model  # Needs the extra.
 
     model = read_model(data)
+    if any(op.custom_code == STREAM_OP for op in model.operators):
+        raise InputError("tensor-allocator has already made it stream its input; give the original model")
     if any(subgraph.name == GUARD_NAME for subgraph in model.subgraphs):
         raise InputError(
             "--cascade has already rewritten it into loops, which are right only with the plan that it was "

@@ -17,6 +17,8 @@ MARK_NAME = "tensor-allocator"
 """The metadata entry that has the `--overlap` with which the plan was made."""
 GUARD_NAME = "tensor-allocator: this model is right only with its OfflineMemoryAllocation"
 """A subgraph's name, which marks a model with loops even when its metadata is gone."""
+STREAM_OP = "STREAM_INPUT"
+"""The custom op that asks the application for rows of the input."""
 
 SAME, VALID = 0, 1
 """The values of the option `Padding`."""

@@ -123,7 +123,7 @@ class _Writer:
         if op.options != ({} if op.origin is None else self._original.operators[op.origin].options):
             fields |= self._options(op)
         if op.origin is None:
-            return self.front.table(OPERATOR, code=self._code(op.kind), **fields)
+            return self.front.table(OPERATOR, code=self._code(op.kind, op.custom_code), **fields)
         return self.front.table(OPERATOR, self._operators[op.origin], **fields)
 
     def _options(self, op: Operator) -> dict[str, int]:
@@ -134,8 +134,9 @@ class _Writer:
         table = getattr(tflite, f"{name}End")(builder)
         return {"options_type": getattr(tflite.BuiltinOptions, name), "options": table}
 
-    def _new_code(self, kind: str) -> int:
+    def _new_code(self, kind: str, custom_code: str) -> int:
         number = getattr(tflite.BuiltinOperator, kind)
         deprecated = min(number, _LARGEST_DEPRECATED_CODE)
-        self.codes.append(self.front.table(CODE, deprecated=deprecated, version=1, builtin=number))
+        name = {"custom": self.front.text(custom_code)} if custom_code else {}
+        self.codes.append(self.front.table(CODE, deprecated=deprecated, version=1, builtin=number, **name))
         return len(self.codes) - 1

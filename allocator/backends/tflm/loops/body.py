@@ -24,9 +24,10 @@ from allocator.backends.tflm.loops.excerpts import Excerpt
 from allocator.backends.tflm.loops.geometry import Geometry
 from allocator.backends.tflm.loops.reductions import Reduction
 from allocator.backends.tflm.loops.stage import NoLoopError, Stage
+from allocator.backends.tflm.loops.streaming import request_in_loop
 from allocator.backends.tflm.loops.tensors import Place
 from allocator.frontends.tflite import cmsis_nn, esp_nn
-from allocator.frontends.tflite.model import SAME, VALID, ModelTensor
+from allocator.frontends.tflite.model import SAME, STREAM_OP, VALID, ModelTensor
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.rows import CONVOLUTIONS, paddings
 
@@ -123,6 +124,8 @@ class Body(PassBuilder):
     def _striped_shapes(self, stage: Stage) -> dict[int, ModelTensor]:
         """By position, new constants for the inputs that say how many rows to make."""
         op, shape, integers = stage.op, stage.output.shape, self.tensors.integers
+        if op.custom_code == STREAM_OP:
+            return {0: request_in_loop(self, stage.output, *self.geometry.stripe(stage.output))}
         if sides := paddings(op):
             return {1: integers([sides[0], _NO_SIDES, *sides[2:]])}
         if op.kind == "RESIZE_NEAREST_NEIGHBOR":

@@ -53,7 +53,9 @@ def geometry_of(stages: Sequence[Stage], needed: Collection[int], height: int) -
             wanted = stage.needs(end - 1, end)[1]
             ends[source.index] = max(ends.get(source.index, wanted), wanted)
     start = min((rate[index] - ends[index]) // rate[index] for index in made)
-    passes = 1 - start + max(-((ends[t.index] - t.shape[1]) // rate[t.index]) for t in outputs)
+    # A streamed input is asked for all its rows, even for last ones that nothing needs.
+    finished = (*outputs, *(stage.output for stage in stages if not stage.sources))
+    passes = 1 - start + max(-((ends[t.index] - t.shape[1]) // rate[t.index]) for t in finished)
     first = {index: ends[index] + (start - 1) * rate[index] for index in made}
     return Geometry(rate, first, passes, outputs) if passes <= MOST_PASSES else None
 

@@ -7,10 +7,10 @@ share bytes, and from one pass to the next. So all of its tensors must count as 
 
 from collections.abc import Sequence
 
-from allocator.frontends.tflite.model import ARENA_ALIGNMENT, Model
+from allocator.frontends.tflite.model import ARENA_ALIGNMENT, STREAM_OP, Model
 from allocator.frontends.tflite.runtime_planner import Offsets, occupied
 
-_MOVERS = ("BATCH_TO_SPACE_ND", "DYNAMIC_UPDATE_SLICE", "GATHER", "PAD", "PADV2", "RESHAPE")
+_MOVERS = ("BATCH_TO_SPACE_ND", "DYNAMIC_UPDATE_SLICE", "GATHER", "PAD", "PADV2", "RESHAPE", STREAM_OP)
 """Their kernels take operands at any offset."""
 
 
@@ -25,7 +25,7 @@ def unprotected(model: Model, offsets: Offsets) -> str | None:
             return f"the scratch of {where} could be misaligned"
         op = model.subgraphs[index].operators[position]
         starts = (offsets.get((index, tensor.index), 0) for tensor in (*op.given_inputs, *op.outputs))
-        if op.kind not in _MOVERS and any(start % ARENA_ALIGNMENT for start in starts):
+        if op.label not in _MOVERS and any(start % ARENA_ALIGNMENT for start in starts):
             return f"an operand of {where} is misaligned"
         for tensor in model.subgraphs[index].arena_tensors if index in loops else ():
             start = offsets.get((index, tensor.index))

@@ -8,13 +8,19 @@ from allocator.backends.tflm.loops.folding import depends_on_shape, skips_or_mul
 from allocator.backends.tflm.loops.reductions import reduction
 from allocator.backends.tflm.loops.stage import DTYPES, Stage, least_of, zero_of
 from allocator.frontends.tflite import hazards
-from allocator.frontends.tflite.model import COMPRESSION_NAME, Model, Operator
-from allocator.frontends.tflite.rows import CONVOLUTIONS, POOLS, paddings, rows_of, windows_of
+from allocator.frontends.tflite.model import COMPRESSION_NAME, STREAM_OP, Model, Operator
+from allocator.frontends.tflite.rows import (
+    CONVOLUTIONS,
+    POOLS,
+    TO_CHANNELS_LAST,
+    paddings,
+    rows_of,
+    windows_of,
+)
 from allocator.frontends.tflite.windows import margins, slides
 
 _FLOAT_ONLY = ("DIV", "LOG", "RSQRT", "SQRT")
 """A loop also computes rows outside the image, from any bytes. On integers these could then fail."""
-_TO_CHANNELS_LAST = (0, 2, 3, 1)
 
 
 def why_no_loops(model: Model) -> str | None:
@@ -33,6 +39,8 @@ def stage_of(op: Operator) -> Stage | None:
         op.kind in _FLOAT_ONLY and source.type != "FLOAT32"
     ):
         return None
+    if op.custom_code == STREAM_OP:
+        return Stage(op, ())
     if folding := reduction(op):
         return folding
     if not rows_of(op.outputs[0]):
@@ -41,7 +49,7 @@ def stage_of(op: Operator) -> Stage | None:
         return transposed_convolution(op)
     if op.kind == "TRANSPOSE":
         order = op.input(1)
-        fits = order and order.values == _TO_CHANNELS_LAST and rows_of(source) and not source.constant
+        fits = order and order.values == TO_CHANNELS_LAST and rows_of(source) and not source.constant
         return Stage(op, (source,), axis=2) if fits and source.shape[2] == op.outputs[0].shape[1] else None
     windows = windows_of(op)
     if not windows or any(tensor.constant for tensor in windows):

@@ -159,8 +159,8 @@ class Prices:
         body, variables = loop.body, 1 + len(loop.op.inputs) + len(loop.op.outputs)
         moved = sum(op.origin is not None for op in body.operators)
         moved += sum(t.constant and t.origin is not None for t in body.tensors.all)
-        new = [loop.op, loop.op, loop.op, *(op for op in body.operators if op.origin is None)]
-        tensors = len(body.tensors.all) - moved + 2 * variables + 4
+        new = [_CALL, _CALL, _CALL, _HELPER, *(op for op in body.operators if op.origin is None)]
+        tensors = len(body.tensors.all) - moved + variables + 6
         return tensor_tail(self._build) * tensors + sum(op_tail(op, self._build) for op in new)
 
 

@@ -50,10 +50,8 @@ class Trial:
         placed = program.placed(self.plan, goal.head)
         arenas = Arenas(placed.model, program.options, placed.offsets)
         self.tail = arenas.planned_size - arenas.head
-        if (
-            why_no_gain(arenas, stock, goal.head) and not program.kept_inputs
-        ):  # The model would stay as it is.
-            arenas = stock
+        if why_no_gain(arenas, stock, goal.head) and not program.must_be_written:
+            arenas = stock  # The model would stay as it is.
         work = extra_share(program.original, program.graph.model, program.loops)
         if goal.arena is None:
             arena = arenas.planned_size * (1 + _LEAST_GAIN if program.loops or program.time_as_rows else 1)
@@ -79,7 +77,7 @@ class LoopSearch:
 
     def run(self, earlier: Loops | None) -> None:
         """Tries the model as it came and with an `earlier` plan's loops, and then others as time allows."""
-        self._try(None)
+        self._try(self._rewriter.least_loops)
         if earlier is not None:
             self._try(earlier)
         if (self._goal.arena is not None and self._fits) or not self._has_time():

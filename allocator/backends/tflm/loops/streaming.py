@@ -1,0 +1,106 @@
+"""Replaces a model's input by a custom op that asks the application for its rows.
+
+The op's one operand is a *request*: the row at the top of its output, the rows that the output has, the
+image's height, and the bytes of a row. It asks for those of its rows that lie in the image. Outside a loop
+that is all of them at once, and in a loop each pass has a request of its own.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from allocator.backends.tflm.loops.builder import PassBuilder
+from allocator.backends.tflm.loops.tensors import Tensors
+from allocator.base.errors import InputError
+from allocator.frontends.tflite.model import STREAM_OP, Model, ModelTensor, Operator, Subgraph
+from allocator.frontends.tflite.rows import TO_CHANNELS_LAST, rows_of
+
+_RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
+
+
+class StreamedInput(NamedTuple):
+    """An input, and the image whose rows the application gives in its place."""
+
+    given: ModelTensor
+    """The input as the model had it."""
+    image: ModelTensor
+    transposition: Operator | None
+    """The op that made the channels last, which the application now does."""
+
+    def to_dict(self) -> dict[str, object]:
+        """What the application must know of the rows."""
+        image = self.image
+        quantisation = {"scale": image.scale, "zero_point": image.zero_point} if image.scales else {}
+        shape = {"shape": list(image.shape[1:]), "row_bytes": image.size // image.shape[1]}
+        return {**shape, "type": image.type, **quantisation}
+
+
+def streamed(model: Model) -> tuple[Model, StreamedInput]:
+    """The model without its largest image. Raises `InputError` if no input is an image."""
+    main = model.main
+    inputs = [each for each in main.inputs if not (each.variable or each in main.outputs)]
+    for given in sorted(inputs, key=lambda each: -each.size):
+        quantize, reordering = _first_ops(main, given)
+        shape = reordering[-1].outputs[0].shape if reordering else given.shape
+        image = replace(given, shape=shape)
+        if (rows_of(image) or 0) > 1 and image.element_bytes:
+            transposition = next((op for op in reordering if op.kind == "TRANSPOSE"), None)
+            main = _with_source(main, image, quantize, reordering)
+            stream = StreamedInput(given, main.operators[0].outputs[0], transposition)
+            return replace(model, subgraphs=(main, *model.subgraphs[1:])), stream
+    raise InputError("--stream-input needs an input that is an image or a series, with a batch of 1")
+
+
+def request_in_loop(builder: PassBuilder, image: ModelTensor, first: int, end: int) -> ModelTensor:
+    """The request of each pass of a loop whose first pass has the rows `[first, end)`."""
+    request = np.array(_request(image, first, end - first))
+    return builder.index(len(request), lambda _: request + builder.numbers * [end - first, 0, 0, 0])
+
+
+def _request(image: ModelTensor, first: int, rows: int) -> list[int]:
+    return [first, rows, image.shape[1], image.size // image.shape[1]]
+
+
+def _first_ops(main: Subgraph, given: ModelTensor) -> tuple[Operator | None, list[Operator]]:
+    """A QUANTIZE of an input, if any, and the ops after it that only reshape or make the channels last."""
+
+    def only_reader(tensor: ModelTensor) -> Operator | None:
+        readers = [op for op in main.operators if tensor in op.inputs]
+        if len(readers) != 1 or tensor in main.outputs or len(readers[0].outputs) != 1:
+            return None
+        return readers[0] if all(each.constant for each in readers[0].given_inputs[1:]) else None
+
+    op, quantize, reshapes = only_reader(given), None, []
+    if op and op.kind == "QUANTIZE" and op.outputs[0].scales == 1:
+        op, quantize = only_reader(op.outputs[0]), op
+    if op and op.kind == "TRANSPOSE" and (order := op.input(1)) and order.values == TO_CHANNELS_LAST:
+        return quantize, [op]
+    while op and op.kind in _RESHAPES:
+        reshapes.append(op)
+        op = only_reader(op.outputs[0])
+    while reshapes and (rows_of(reshapes[-1].outputs[0]) or 0) < 2:
+        reshapes.pop()
+    return quantize, reshapes
+
+
+def _with_source(
+    main: Subgraph, image: ModelTensor, quantize: Operator | None, reordering: list[Operator]
+) -> Subgraph:
+    tensors, operators = list(main.tensors), [op for op in main.operators if not _is_among(op, reordering)]
+    inputs = tuple(each for each in main.inputs if each.index != image.index)
+    if reordering and quantize:
+        tensors[image.index] = image
+        ordered = replace(quantize, inputs=(image,), outputs=reordering[-1].outputs)
+        operators = [ordered if op is quantize else op for op in operators]
+    elif reordering:
+        image = reordering[-1].outputs[0]
+    request = replace(Tensors().integers(_request(image, 0, image.shape[1])), index=len(tensors))
+    source = Operator(
+        kind="CUSTOM", custom_code=STREAM_OP, name=f"{STREAM_OP}#input", inputs=(request,), outputs=(image,)
+    )
+    return replace(main, tensors=(*tensors, request), inputs=inputs, operators=(source, *operators))
+
+
+def _is_among(op: Operator, others: list[Operator]) -> bool:
+    return any(op is other for other in others)
