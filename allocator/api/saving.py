@@ -52,6 +52,13 @@ class Result(NamedTuple):
         return (*self.warnings, *(self.model.notes if self.model else ()))
 
     @property
+    def remarks(self) -> tuple[str, ...]:
+        """All that there is to say, for a file's comments."""
+        model = self.model
+        cost = [f"The model takes {model.cost}."] if model and model.cost else []
+        return (*self.notes, *cost, *(model.details if model else ()))
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         """The notes that even a quiet build must show."""
         found = self.model.warnings if self.model else ()
@@ -97,8 +104,9 @@ def _writer_for(
     if routing.is_compiled(instance):
         from allocator.backends.ethos_u.planned import NpuWriter
 
-        # Checking such a model takes seconds, so it is made only for the outputs that need it.
-        return NpuWriter(source.data, source.file, instance) if needs_model or ".h" in kinds else None
+        # Checking such a model takes seconds, so it is not made where only a plan or a picture is asked for.
+        is_wanted = needs_model or ".h" in kinds or not kinds
+        return NpuWriter(source.data, source.file, instance) if is_wanted else None
     if needs_model:
         with error_context(source.file):
             routing.refuse_if_estimated(instance)
@@ -183,11 +191,11 @@ def render(path: FileName, result: Result, baseline: Baseline | None = None) -> 
         from allocator.formats.c_array import writing
 
         arena = plan.tflm.arena if plan.tflm else None
-        return writing.render(path, result.model.data, source.array_file, arena, result.notes)
+        return writing.render(path, result.model.data, source.array_file, arena, result.remarks)
     if kind == ".h":
         from allocator.backends.c import header
 
-        return header.render(instance, plan, prefix=Path(path).stem, notes=result.notes)
+        return header.render(instance, plan, prefix=Path(path).stem, notes=result.remarks)
     from allocator.report import html, svg, trace
 
     if kind == TRACE:
@@ -199,7 +207,7 @@ def render(path: FileName, result: Result, baseline: Baseline | None = None) -> 
 
 
 def _context(result: Result) -> Context:
-    notes = list(dict.fromkeys([*notes_of(result.instance), *result.notes]))
+    notes = list(dict.fromkeys([*notes_of(result.instance), *result.remarks]))
     arena_size = None
     if result.model and result.plan.tflm and not result.plan.npu:
         from allocator.backends.tflm.record import record_of
@@ -237,7 +245,7 @@ def save(
     if baseline and kind == ".html":
         beside = baseline_of(result, best_baseline(replace(instance, objective=plan.weights)))
     write_atomically(path, render(path, result, beside))
-    notes = result.notes if kind in MODELS else ()
+    notes = result.remarks if kind in MODELS else ()
     for note in (*array_warnings([path], result), *notes):
         warnings.warn(note, AllocatorWarning, stacklevel=3)
     return result.plan

@@ -61,7 +61,9 @@ def declare(parser: ArgumentParser) -> None:
         help="stop after this long with no better plan or bound (default: 2 s, plus 5 ms for each tensor "
         "and each part of an op; with a --time-limit, never)",
     )
-    group.add_argument("-v", "--verbose", action="store_true", help="log each better plan and bound")
+    group.add_argument(
+        "-v", "--verbose", action="store_true", help="log each better plan and bound, and summarise in full"
+    )
     group.add_argument(
         "--reproducible",
         action="store_true",
@@ -168,7 +170,9 @@ def _finish(
         terminal.complain(*found.text.split("\n"), "Nothing was written.")
         return Exit.REFUTED
     warnings = saving.array_warnings(options.outputs, result)
-    instance, plan, notes = result.instance, result.plan, [*notes, *result.notes]
+    instance, plan, notes = result.instance, result.plan, [*result.notes, *notes]
+    if options.verbose and result.model:
+        notes += result.model.details
     contents: dict[str, bytes | str] = {}
     for output in options.outputs:
         if output == outputs.STANDARD:
@@ -194,5 +198,7 @@ def _finish(
             terminal.complain(f"{plan.status}: {plan.reason}")
     else:
         title = result.source.file if result.source else ""
-        outputs.deliver(contents, summary.render(instance, plan, title, notes), notes)
+        cost = result.model.cost if result.model else ""
+        text = summary.render(instance, plan, title, notes, cost=cost, verbose=options.verbose)
+        outputs.deliver(contents, text, notes)
     return Exit.of(plan)

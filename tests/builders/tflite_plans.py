@@ -9,7 +9,6 @@ from allocator import TflmLoop
 from allocator.api import loading
 from allocator.backends.rewrites import is_rewritable
 from allocator.backends.tflm.inner import quick_plan
-from allocator.backends.tflm.loops.folding import folded, turned
 from allocator.backends.tflm.planned import ModelWriter
 from allocator.backends.tflm.program import Program
 from allocator.backends.tflm.subgraphs import Callees
@@ -49,9 +48,8 @@ def offsets_in(data):
 def random_loops(data, seed, heights=(1, 1, 2, 3, 4), *, time_as_rows=False, **options):
     """A program with loops at random places, whether or not they save anything."""
     model, options, random = load_model(data), RuntimeOptions(**options), np.random.default_rng(seed)
-    ops = folded(turned(model, options) if time_as_rows else model, options).main.operators
-    runs, start = [], 0
-    callees = Callees(model, options)
+    callees, runs, start = Callees(model, options), [], 0
+    ops = Program(model, options, callees, [], time_as_rows=time_as_rows).graph.operators
     while start < len(ops):
         for end in range(min(len(ops), start + int(random.integers(1, 14))), start, -1):
             run = TflmLoop(tuple(op.name for op in ops[start:end]), int(random.choice(heights)))

@@ -7,7 +7,7 @@ from allocator.api.loading import load, load_plan
 from allocator.formats.notes import notes_of
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Explanation, Plan
+from allocator.problem.plan import Explanation, NpuModel, Plan, TflmArena
 from allocator.report import summary, tables
 
 SAVED = Path(__file__).parents[1] / "data"
@@ -18,18 +18,40 @@ def test_it_gives_the_gap_the_pools_the_split_of_cycles_and_the_double_buffers()
     plan = replace(
         load_plan(SAVED / "graph.plan.json"), explanation=Explanation(text="It is set by 'dense'.")
     )
-    text = " ".join(summary.render(instance, plan, "graph.json", notes_of(instance)).split())
+    text = " ".join(summary.render(instance, plan, "graph.json", notes_of(instance), verbose=True).split())
     for expected in (
         "graph.json (3 ops, 5 tensors, 2 pools)",
         "718 = 2 x peak + 0.5 x cycles (bound 500, gap 30.37%)",
-        "188 = 160 compute + 28 exposed transfer",  # The op on the second engine is hidden by another.
+        "160 cycles of compute + 28 of exposed transfer",  # The op on the second engine is hidden.
         "3 from flash to sram (96 bytes)",
         "Double-buffered w (32 + 32 of 96 bytes)",
         "sram 208 512 40.6% 55.9% weight 1.5",
         "It is set by 'dense'.",
-        "Note: Made for the tests.",
+        "Made for the tests.",
     ):
         assert expected in text
+
+
+def test_a_plan_leads_with_its_peak_and_cycles_and_leaves_the_rest_to_verbose():
+    text = summary.render(load(SAVED / "graph.json"), load_plan(SAVED / "graph.plan.json"))
+    assert [line.split()[0] for line in text.splitlines()] == ["Peak", "Cycles", "Memory", "Status"]
+    assert "Cycles  188" in text and "sram 208 of 512" in text
+
+
+def test_firmware_leads_with_the_arena_and_what_it_was():
+    figures = TflmArena(arena=600, head=100, stock_arena=1000, stock_head=700, arenas={"cmsis-nn-dsp": 600})
+    plan = Plan(status="feasible", objective=100, bound=10, peak=100, cycles=0, tflm=figures)
+    assert summary.render(Instance(), plan, notes=["Add:\n  this();"], cost="a little time").splitlines() == [
+        "Arena  600 bytes, 40% less than the 1,000 as it came; an estimate for cmsis-nn-dsp",
+        "Cost   a little time",
+        "",
+        "Add:",
+        "  this();",
+    ]
+    npu = NpuModel(rewritten=True, sram=5, stream_bytes=30, vela_sram=4000, vela_stream_bytes=20)
+    lines = summary.render(Instance(), replace(plan, npu=npu)).splitlines()
+    assert lines[0] == "SRAM      5 bytes, 99% less than the 4,000 with Vela"
+    assert lines[-1] == "Commands  30 bytes of flash, 50% more than the 20 with Vela"
 
 
 def test_no_control_character_reaches_the_terminal():
@@ -37,7 +59,7 @@ def test_no_control_character_reaches_the_terminal():
     instance = Instance(name=name, pools=[Pool(name)])
     found = Plan(status="optimal", objective=0, bound=0, peak=0, cycles=0)
     for plan in (found, Plan(status="infeasible", reason=name)):
-        text = summary.render(instance, plan, notes=[name])
+        text = summary.render(instance, plan, notes=[name], verbose=True)
         assert text.replace("\n", "").isprintable()
         assert text.count("\\x1b[2J") == 3
 

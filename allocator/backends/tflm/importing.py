@@ -1,8 +1,8 @@
 """Imports a model for TFLite Micro itself, with no hardware model. It searches for nothing."""
 
-from allocator.backends.tflm.loops.folding import folded
+from allocator.backends.tflm.loops.folding import turned
 from allocator.backends.tflm.loops.stages import stage_of, why_no_loops
-from allocator.backends.tflm.loops.streaming import streamed
+from allocator.backends.tflm.loops.streaming import NO_IMAGE, can_stream
 from allocator.backends.tflm.skeleton import skeleton_of
 from allocator.backends.tflm.subgraphs import has_subgraphs_to_plan
 from allocator.base.errors import InputError
@@ -24,10 +24,10 @@ def import_model(
         check_given(model, options.kernel_scratch)
         cascade |= options.stream_input
         obstacle = why_no_loops(model) if cascade else None
-        if options.stream_input:
-            if obstacle:
-                raise InputError(f"its input cannot be streamed, since {obstacle}")
-            streamed(folded(model, options))  # It refuses a model that has no image to stream.
+        if options.stream_input and obstacle:
+            raise InputError(f"its input cannot be streamed, since {obstacle}")
+        if options.stream_input and not (can_stream(model) or can_stream(turned(model, options))):
+            raise InputError(NO_IMAGE)
         may_loop = cascade and not obstacle and any(map(stage_of, model.main.operators))
         record: dict[str, object] = {"cascade": cascade, "views": views}
         if may_loop or options.stream_input or has_subgraphs_to_plan(model):

@@ -1,81 +1,14 @@
-"""What the summary tells a firmware engineer about the model that is written."""
+"""What a firmware engineer must know of the runtimes and kernels that may run a model."""
 
 from itertools import product
 
 from allocator.backends.tflm.arena import Arenas
-from allocator.backends.tflm.loops.work import extra_share
-from allocator.backends.tflm.program import Placed, Program
+from allocator.backends.tflm.program import Placed
 from allocator.backends.tflm.table import old_reading
-from allocator.base.text import counted, listed
-from allocator.frontends.tflite import cmsis_nn, esp_nn, sdks, support
-from allocator.frontends.tflite.model import PLAN_NAME, Model
-from allocator.frontends.tflite.notes import OVERLAP_WARNINGS
+from allocator.frontends.tflite import cmsis_nn, esp_nn, support
+from allocator.frontends.tflite.model import Model
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.scratch import overrun_of
-
-
-def of_planned_model(program: Program, placed: Placed, growth: int) -> list[str]:
-    options, notes = program.options, []
-    if program.time_as_rows:
-        notes.append(_of_turning(program))
-    if program.loops:
-        notes += _of_loops(program, placed, growth)
-    left = len(program.graph.operators) + sum(len(run.ops) for run in program.runs or ()) - len(program.loops)
-    if removed := len(program.unfolded.main.operators) - left:
-        notes.append(f"{counted(removed, 'PAD')} became the padding of the next convolution.")
-    if PLAN_NAME in program.original.metadata:
-        notes.append("This plan replaces the model's earlier one.")
-    if program.kept_inputs:
-        notes.append(
-            "Its inputs lie at the top of the head. They stay intact, which the runtime's planner does not "
-            "offer, provided that no kernel asks for more scratch than is reserved."
-        )
-    if options.overlap != "none":
-        notes.append(OVERLAP_WARNINGS[options.overlap])
-    return [*notes, "A planned model does not start if Vela compiles it, or under preserve_all_tensors."]
-
-
-def _of_turning(program: Program) -> str:
-    """Loops list the ops that the resolver lacks. Without them, only these two kinds can be new."""
-    note = "Its 1-D layers now have time along the height, and no reshapes between them."
-    kinds = {op.kind for op in program.graph.operators} - {op.kind for op in program.original.operators}
-    calls = [f"resolver.Add{kind.title()}()" for kind in sorted(kinds & {"PAD", "RESHAPE"})]
-    return f"{note} Add to the op resolver: {listed(calls)}." if calls and not program.loops else note
-
-
-def _of_loops(program: Program, placed: Placed, growth: int) -> list[str]:
-    ends = [dict.fromkeys((loop.run.ops[0], loop.run.ops[-1])) for loop in program.loops]
-    loops = [
-        f"{' to '.join(ops)} ({loop.body.passes} passes)"
-        for ops, loop in zip(ends, program.loops, strict=True)
-    ]
-    share = extra_share(program.original, program.graph.model, program.loops)
-    kinds = {op.kind for op in placed.model.operators} - {op.kind for op in program.original.operators}
-    calls = [
-        f"  resolver.Add{''.join(kind.title().split('_')).replace('Padv2', 'PadV2')}();"
-        for kind in sorted(kinds)
-    ]
-    return [
-        f"{counted(len(loops), 'loop')}: {listed(loops)}. The model runs roughly {abs(share):.0%} "
-        f"{'fewer' if share < 0 else 'more'} instructions. The file grows by {growth:,} bytes.",
-        _of_runtimes(program.options.age),
-        *_of_resolver(calls),
-        f"This file is right ONLY on TFLite Micro with its metadata {PLAN_NAME!r}. Without that, Invoke "
-        "fails; desktop LiteRT refuses the file. Keep the original for all other uses.",
-    ]
-
-
-def _of_runtimes(age: sdks.Age) -> str:
-    text = f"It runs on TFLite Micro of {age.since} or later, as in {', '.join(sdks.titles_since(age))}."
-    if age == sdks.OLDEST:
-        return text
-    return f"{text} Older ones refuse it; for those, give --sdk."
-
-
-def _of_resolver(calls: list[str]) -> list[str]:
-    if not calls:
-        return []
-    return ["\n".join([f"Make room for {len(calls)} more in the op resolver, and add:", *calls])]
 
 
 def of_old_runtimes(placed: Placed, own: Arenas, options: RuntimeOptions) -> list[str]:

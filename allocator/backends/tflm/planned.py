@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from allocator.backends.tflm import notes
+from allocator.backends.tflm import changes, input_floor, notes
 from allocator.backends.tflm.arena import Arena, Arenas, why_no_gain
 from allocator.backends.tflm.claims import capacity_of, judged
 from allocator.backends.tflm.loops.protection import unprotected
@@ -33,6 +33,9 @@ class PlannedModel:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     """Notes that even a quiet build must show."""
+    details: tuple[str, ...] = ()
+    """Notes that ask nothing of the user, which the summary leaves to `--verbose`."""
+    cost: str = ""
     verification: Verification | None = None
 
 
@@ -81,22 +84,24 @@ class ModelWriter:
             return PlannedModel(plan, self._unplanned, warnings=tuple(warnings))
         placed = self._safely_placed(program, plan, capacity)
         own = Arenas(placed.model, options, placed.offsets)
+        cost, details = "", list[str]()
         if not program.must_be_written and (reason := why_no_gain(own, self._stock, capacity)):
             model, data, own, said = self._original, self._unplanned, self._stock, [f"{reason}. {outcome}"]
         elif own.head > LARGEST_ARENA:
             raise InputError(f"the plan needs {own.head:,} bytes, and TFLite Micro addresses less than 2 GiB")
         else:
             model, data = placed.model, written(self._data, self._original, placed, overlap=options.overlap)
-            said = notes.of_planned_model(program, placed, len(data) - len(self._data))
-            said += notes.of_old_runtimes(placed, own, options)
+            said = [*changes.duties(program, placed), *notes.of_old_runtimes(placed, own, options)]
+            cost, details = changes.cost(program, len(data) - len(self._data)), [*changes.details(program)]
         warnings = [*notes.of_refusals(self._original, options), *notes.of_other_kernels(own, capacity)]
         defects = [*notes.of_cmsis_nn(model, options), *notes.of_esp_nn(model, own, options)]
         if options.kernels:
             warnings += defects
         else:
             said += defects
+        said += [*notes.of_estimate(options), *input_floor.advice(program, plan)]
         plan = replace(plan, tflm=self._figures(own, changed=data != self._data))
-        return PlannedModel(plan, data, (*said, *notes.of_estimate(options)), tuple(warnings))
+        return PlannedModel(plan, data, tuple(said), tuple(warnings), tuple(details), cost)
 
     def _safely_placed(self, program: Program, plan: Plan, capacity: int | None) -> Placed:
         placed = program.placed(plan, capacity)

@@ -35,15 +35,17 @@ def chosen(instance: Instance, options: SolveOptions, deadline: Deadline) -> Cho
     if options.is_baseline and rewriter.least_loops is None:
         return Chosen(None, instance, options)
     callees = Callees(rewriter.model, rewriter.options, seconds=options.time_limit)
-    if options.is_baseline or not rewriter.may_loop:
-        with suppress(InputError):  # The instance's owner has changed a call or its workspace.
-            program = rewriter.program(rewriter.least_loops, callees, {})
-            return Chosen(program.rewrite, rewriter.applied(program), options)
-        return Chosen(None, instance, options)
     # The model as it came goes first, so that turning its 1-D layers can only add to the choices.
-    rewriters, choosing = [rewriter], deadline.within(_CHOOSING_SHARE * deadline.remaining)
-    if turned(rewriter.model, rewriter.options) is not rewriter.model:
+    rewriters = [rewriter]
+    if rewriter.may_loop and turned(rewriter.model, rewriter.options) is not rewriter.model:
         rewriters.append(Rewriter(instance, time_as_rows=True))
+    if options.is_baseline or not rewriter.may_loop:
+        for each in rewriters:
+            with suppress(InputError):  # The instance's owner has changed it, or its input has no rows yet.
+                program = each.program(each.least_loops, callees, {})
+                return Chosen(program.rewrite, each.applied(program), options)
+        return Chosen(None, instance, options)
+    choosing = deadline.within(_CHOOSING_SHARE * deadline.remaining)
     searches = {each.time_as_rows: LoopSearch(each, callees, choosing) for each in rewriters}
     earlier = (options.warm_start and options.warm_start.rewrite) or Rewrite()
     try:

@@ -16,6 +16,7 @@ from allocator.base.errors import InputError
 from allocator.frontends.tflite.model import STREAM_OP, Model, ModelTensor, Operator, Subgraph
 from allocator.frontends.tflite.rows import TO_CHANNELS_LAST, rows_of
 
+NO_IMAGE = "--stream-input needs an input that is an image or a series in time, with a batch of 1"
 _RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
 
 
@@ -38,18 +39,17 @@ class StreamedInput(NamedTuple):
 
 def streamed(model: Model) -> tuple[Model, StreamedInput]:
     """The model without its largest image. Raises `InputError` if no input is an image."""
-    main = model.main
-    inputs = [each for each in main.inputs if not (each.variable or each in main.outputs)]
-    for given in sorted(inputs, key=lambda each: -each.size):
-        quantize, reordering = _first_ops(main, given)
-        shape = reordering[-1].outputs[0].shape if reordering else given.shape
-        image = replace(given, shape=shape)
-        if (rows_of(image) or 0) > 1 and image.element_bytes:
-            transposition = next((op for op in reordering if op.kind == "TRANSPOSE"), None)
-            main = _with_source(main, image, quantize, reordering)
-            stream = StreamedInput(given, main.operators[0].outputs[0], transposition)
-            return replace(model, subgraphs=(main, *model.subgraphs[1:])), stream
-    raise InputError("--stream-input needs an input that is an image or a series, with a batch of 1")
+    if (given := _largest_image(model.main)) is None:
+        raise InputError(NO_IMAGE)
+    quantize, reordering = _first_ops(model.main, given)
+    main = _with_source(model.main, _as_image(given, reordering), quantize, reordering)
+    transposition = next((op for op in reordering if op.kind == "TRANSPOSE"), None)
+    stream = StreamedInput(given, main.operators[0].outputs[0], transposition)
+    return replace(model, subgraphs=(main, *model.subgraphs[1:])), stream
+
+
+def can_stream(model: Model) -> bool:
+    return _largest_image(model.main) is not None
 
 
 def request_in_loop(builder: PassBuilder, image: ModelTensor, first: int, end: int) -> ModelTensor:
@@ -60,6 +60,18 @@ def request_in_loop(builder: PassBuilder, image: ModelTensor, first: int, end: i
 
 def _request(image: ModelTensor, first: int, rows: int) -> list[int]:
     return [first, rows, image.shape[1], image.size // image.shape[1]]
+
+
+def _largest_image(main: Subgraph) -> ModelTensor | None:
+    def has_rows(given: ModelTensor) -> bool:
+        return (rows_of(_as_image(given, _first_ops(main, given)[1])) or 0) > 1
+
+    inputs = (each for each in main.inputs if not (each.variable or each in main.outputs))
+    return max(filter(has_rows, inputs), key=lambda each: each.size, default=None)
+
+
+def _as_image(given: ModelTensor, reordering: list[Operator]) -> ModelTensor:
+    return replace(given, shape=reordering[-1].outputs[0].shape) if reordering else given
 
 
 def _first_ops(main: Subgraph, given: ModelTensor) -> tuple[Operator | None, list[Operator]]:
