@@ -55,10 +55,14 @@ def _checkpointed(model: nn.Module, inputs: tuple[Tensor, ...], loss: Loss) -> S
 
 def _compiled(backend: str, share: float, model: nn.Module, inputs: tuple[Tensor, ...], loss: Loss) -> Step:
     torch.compiler.reset()
-    step = _eager(model, inputs, torch.compile(loss, backend=backend))
-    with torch._functorch.config.patch(activation_memory_budget=share):
-        _eager(copy.deepcopy(model), inputs, torch.compile(loss, backend=backend))()
-    return torch._functorch.config.patch(activation_memory_budget=share)(step)  # type: ignore[no-any-return]
+    compiled = torch.compile(loss, backend=backend)
+
+    def step(model: nn.Module) -> None:
+        with torch._functorch.config.patch(activation_memory_budget=share):
+            compiled(model, *inputs).backward()
+
+    step(copy.deepcopy(model))  # This compiles it, and leaves the model's own buffers as they are.
+    return partial(step, model)
 
 
 def _planned(budget: int, limit: float, model: nn.Module, inputs: tuple[Tensor, ...], loss: Loss) -> Step:

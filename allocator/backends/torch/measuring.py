@@ -8,9 +8,12 @@ import torch
 from torch import Tensor
 from torch._C._profiler import ProfilerConfig, ProfilerState, _ExperimentalConfig
 from torch.autograd.profiler import record_function
+from torch.utils._pytree import tree_leaves
 
+from allocator.backends.torch.devices import default_generator
+from allocator.backends.torch.layouts import strides_of
 from allocator.backends.torch.problem import workspace_of
-from allocator.backends.torch.running import Runner, default_generator
+from allocator.backends.torch.running import Runner
 from allocator.base.errors import InputError
 from allocator.frontends.torch.dataflow import Dataflow, Step, Storage
 
@@ -27,7 +30,14 @@ def measure(
     def watch(step: Step, made: dict[Storage, Tensor]) -> Iterator[None]:
         with record_function(workspace_of(step)):
             yield
-        sizes.update({s.name: 0 if t is None else t.untyped_storage().nbytes() for s, t in made.items()})
+        for storage, traced in zip(
+            tree_leaves(flow.held[step.node]), tree_leaves(step.node.meta.get("val")), strict=True
+        ):
+            if (real := made.get(storage)) is not None:
+                sizes[storage.name] = real.untyped_storage().nbytes()
+                if real.numel() and strides_of(real) != strides_of(traced):
+                    cause = "its kernel lays its result out otherwise than was traced, so bits could differ"
+                    raise InputError(cause, f"node {step.node.name!r}")
 
     with _effects_undone(runner, flow, tensors, device) as state_size:
         # Unlike its successor, this profiler prints nothing and belongs to one thread.
@@ -39,7 +49,7 @@ def measure(
             threads = torch.autograd._disable_profiler_legacy()
     peaks = _peaks(threads, {workspace_of(step) for step in flow.steps}, device)
     for step in flow.steps:
-        made = sum(sizes[storage.name] for storage in step.writes if storage not in step.reads)
+        made = sum(sizes.get(storage.name, 0) for storage in step.writes if storage not in step.reads)
         workspace = max(0, peaks[workspace_of(step)] - made)
         # A repeat also needs the generator's state, and copies of a batch norm's statistics.
         if step.is_random:

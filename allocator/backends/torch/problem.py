@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves
 from allocator.base.errors import InputError
 from allocator.frontends.torch.dataflow import Dataflow, Step, Storage
 from allocator.frontends.torch.effects import BATCH_NORMS
+from allocator.frontends.torch.hazards import Hazards
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Weights
@@ -21,7 +22,7 @@ def instance_of(flow: Dataflow, budget: int, alignment: int, measured: Mapping[s
     step in order, less what is given; a workspace comes last.
     """
     results = {flow.versions[storage] for storage in flow.results}
-    tensors, ops = [], []
+    tensors, ops, hazards = [], [], Hazards()
     for step in flow.steps:
         _check_static(step)
         writes = made_here(step.writes)
@@ -32,13 +33,17 @@ def instance_of(flow: Dataflow, budget: int, alignment: int, measured: Mapping[s
         if size := measured.get(workspace_of(step), 0):
             tensors.append(Tensor(workspace_of(step), size, kind="intermediate"))
             outputs.append(workspace_of(step))
+        # A custom op may draw random numbers without saying so.
+        earlier = (
+            hazards.record(step.node.name, [], ["generator"]) if step.is_random or _is_custom(step) else []
+        )
         ops.append(
             Op(
                 step.node.name,
                 list(made_here(step.reads).values()),
                 outputs,
                 cycles=step.cycles,
-                after=step.after,
+                after=list(dict.fromkeys([*step.after, *earlier])),
                 # Where the old version is still needed, the step changes a copy.
                 overlaps=[Overlap(writes[each], step.reads[each]) for each in step.changes if each in writes],
                 recompute=bool(writes) and _can_repeat(step),
@@ -62,7 +67,11 @@ def _can_repeat(step: Step) -> bool:
     if getattr(step.node.target, "overloadpacket", None) in BATCH_NORMS:
         changing = [storage for storage in changing if storage not in step.writes]
     has_own_generator = step.is_random and step.node.kwargs.get("generator") is not None
-    return not (changing or has_own_generator)
+    return not (changing or has_own_generator or _is_custom(step))
+
+
+def _is_custom(step: Step) -> bool:
+    return getattr(step.node.target, "namespace", "aten") != "aten"
 
 
 def _check_static(step: Step) -> None:

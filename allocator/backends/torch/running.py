@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node, map_arg
 from torch.utils._pytree import tree_leaves
 
+from allocator.backends.torch.devices import default_generator
 from allocator.backends.torch.problem import made_here
 from allocator.base.errors import InputError
 from allocator.frontends.torch.dataflow import Dataflow, Step, Storage
@@ -117,12 +118,6 @@ class Runner:
         if run.step.is_random and run.is_repeated:
             states[run.step] = self._generator.clone_state()
         yield
-
-
-def default_generator(device: torch.device) -> torch.Generator:
-    if device.type == "cpu":
-        return torch.default_generator
-    return torch.get_device_module(device).default_generators[device.index]
 
 
 def _runs(flow: Dataflow, plan: Plan, results: set[str]) -> list[_Run]:

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-import torch
 from torch import Tensor, nn
 
+from allocator.backends.torch.devices import ALIGNMENTS
 from allocator.backends.torch.measuring import measure
 from allocator.backends.torch.problem import instance_of
 from allocator.backends.torch.running import Runner
@@ -14,9 +14,6 @@ from allocator.base.errors import InputError
 from allocator.frontends.torch.dataflow import Dataflow
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
-
-_ALIGNMENTS = {"cpu": 64, "cuda": 512}
-"""The multiples in which each device's allocator hands out bytes."""
 
 
 class TrainingStep:
@@ -37,11 +34,11 @@ class TrainingStep:
         _check_arguments(module, inputs)
         self._trace = Trace(module, inputs, loss)
         tensors = list(self._trace.tensors(inputs).values())
-        device = _device_of(tensors)
+        device = self._trace.device
         flow = Dataflow(self._trace.graph)
 
         def plan(measured: Mapping[str, int], **options: object) -> None:
-            self.instance = instance_of(flow, budget, _ALIGNMENTS[device.type], measured)
+            self.instance = instance_of(flow, budget, ALIGNMENTS[device.type], measured)
             self.plan = solve(self.instance, **options)
             if not self.plan.found:
                 raise InputError(f"no plan was found within {budget:,} bytes. {self.plan.reason}", "'budget'")
@@ -76,11 +73,3 @@ def _check_arguments(module: object, inputs: object) -> None:
         raise InputError(f"'example_inputs' must be a tuple of arguments, not {type(inputs).__name__}")
     if any(isinstance(each, nn.parallel.DistributedDataParallel) for each in module.modules()):
         raise InputError("a planned step would not average its gradients; plan the inner module", "'module'")
-
-
-def _device_of(tensors: Sequence[Tensor]) -> torch.device:
-    devices = {tensor.device for tensor in tensors}
-    if len(devices) > 1 or not all(device.type in _ALIGNMENTS for device in devices):
-        found = ", ".join(sorted(map(str, devices)))
-        raise InputError(f"a step runs on the CPU or on one CUDA device, and its tensors are on {found}")
-    return devices.pop()

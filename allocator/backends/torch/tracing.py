@@ -11,6 +11,8 @@ from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map_only
 
+from allocator.backends.torch.devices import default_generator, device_of
+from allocator.backends.torch.layouts import RealLayouts, strides_of
 from allocator.base.errors import InputError
 from allocator.frontends.torch.dataflow import first_line
 from allocator.frontends.torch.effects import storage_of
@@ -38,17 +40,17 @@ class Trace:
         self.assigned: list[str] = []
         self._facts = self._facts_of(inputs)
         tensors = self.tensors(inputs)
+        self.device = device_of(list(tensors.values()))
+        fake = RealLayouts(default_generator(self.device)).from_tensor
         # Each is a new object, so that an example which is given twice becomes two placeholders.
-        examples = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in tensors.values()]
+        examples = [fake(tensor.detach().requires_grad_(tensor.requires_grad)) for tensor in tensors.values()]
 
         def step(*fakes: Tensor) -> list[Tensor]:
             return self._step(dict(zip(tensors, fakes, strict=True)), inputs, loss)
 
         try:
             with _attributes_restored(module), torch.enable_grad():
-                self.graph: GraphModule = make_fx(step, tracing_mode="fake", _allow_non_fake_inputs=True)(
-                    *examples
-                )
+                self.graph: GraphModule = make_fx(step, tracing_mode="fake")(*examples)
         except InputError:
             raise
         except Exception as error:
@@ -71,6 +73,14 @@ class Trace:
 
     def _facts_of(self, inputs: Sequence[object]) -> dict[str, object]:
         facts: dict[str, object] = {**_settings(self.module), **_leaves(inputs)}
+        for name, each in self.module.named_modules():
+            hooks = (
+                each._forward_pre_hooks,
+                each._forward_hooks,
+                each._backward_pre_hooks,
+                each._backward_hooks,
+            )
+            facts[name or "module"] = f"a {type(each).__name__} with {sum(map(len, hooks))} hooks"
         for name, tensor in self.tensors(inputs).items():
             if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
                 raise InputError("it has hooks on its gradient, which a planned step would not call", name)
@@ -78,7 +88,7 @@ class Trace:
                 raise InputError("it was computed with gradients, which cannot flow back; detach it", name)
             gradient = "with" if tensor.requires_grad and tensor.is_leaf else "without"
             kind = f"{tensor.dtype}{list(tensor.shape)} on {tensor.device}"
-            facts[name] = f"{kind}, with strides {_strides(tensor)} and {gradient} a gradient"
+            facts[name] = f"{kind}, with strides {strides_of(tensor)} and {gradient} a gradient"
             if torch.is_autocast_enabled(tensor.device.type):
                 facts["autocast"] = torch.get_autocast_dtype(tensor.device.type)
         return facts
@@ -125,15 +135,10 @@ def _owned(name: str, gradient: Tensor, leaf: Tensor, taken: set[int]) -> Tensor
     if gradient.layout != torch.strided:
         raise InputError("its gradient is sparse, and so has no size", name)
     is_whole = gradient.untyped_storage().nbytes() == gradient.nbytes
-    if storage_of(gradient) in taken or not is_whole or _strides(gradient) != _strides(leaf):
+    if storage_of(gradient) in taken or not is_whole or strides_of(gradient) != strides_of(leaf):
         return torch.empty_like(leaf).copy_(gradient)
     taken.add(storage_of(gradient))
     return gradient
-
-
-def _strides(tensor: Tensor) -> list[int]:
-    """The strides that matter: those of the dimensions with more than one element."""
-    return [stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
 
 
 def _leaves(inputs: Sequence[object]) -> dict[str, object]:
