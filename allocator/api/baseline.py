@@ -65,12 +65,12 @@ def better_of(instance: Instance, plan: Plan, baseline: Plan, objective: Objecti
 
     if plan.found and rank(plan) <= rank(baseline):
         return plan
-    prover = max(plan, baseline, key=lambda each: each.bound or 0)
+    # Only the search's bound is kept, since the baseline's may hold for just one of Vela's lowerings.
     return replace(
         baseline,
-        status="optimal" if prover.bound == baseline.objective else "feasible",
-        bound=prover.bound,
-        bound_by=prover.bound_by,
+        status="optimal" if plan.bound == baseline.objective else "feasible",
+        bound=plan.bound or 0,
+        bound_by=plan.bound_by,
         explanation=what_sets_peak(instance, baseline),
         seconds=plan.seconds,
     )
