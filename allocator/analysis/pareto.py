@@ -81,6 +81,9 @@ def pareto(
     point between the ends is often only `feasible`; its `explanation.proved` says that no plan
     takes fewer cycles without more memory in some pool.
 
+    With one weighted pool, and enough time and points, the front is complete. Several shrink together, so
+    points may be missed.
+
     Args:
         time_limit: Seconds for the whole call.
         workers: Threads for each solve.

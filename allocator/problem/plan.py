@@ -196,7 +196,18 @@ class Rewrite:
 class Explanation:
     """Why an instance does not fit, or what sets the peak of a plan that does.
 
-    `text` says it all in words; the other fields are set where they apply.
+    The fields but `text` are set where they apply, and are about one pool.
+
+    Attributes:
+        text: All of it in words. For a plan that fits, it covers the three pools that add most to the peak
+            or, if none adds to it, those nearest to their capacities. Otherwise it is the plan's `reason`.
+        proved: That there is no plan or, for a plan that fits, that none has a lower peak.
+        pool: With `op` or `time`, and `tensors`, where the fault or the peak lies.
+        bytes_short: `smallest_capacity` less the capacity, or a proved lower bound on that if no such plan
+            was found. For a model that misses its `arena_size`, the excess.
+        smallest_capacity: The least capacity of `pool` for which a checked plan was found. As few pools as
+            possible are enlarged, and `text` lists any others.
+        overflowing_plan: That plan. It exceeds the capacities, so do not run it on this hardware.
     """
 
     text: str
@@ -208,7 +219,6 @@ class Explanation:
     bytes_short: int | None = None
     smallest_capacity: int | None = None
     overflowing_plan: "Plan | None" = field(default=None, repr=False)
-    """A plan that is safe but for the capacities, to show where they are exceeded."""
 
 
 class _OnRequest:
