@@ -179,7 +179,7 @@ def _transpose_conv(op: Operator, source: ModelTensor, kernels: str) -> list[int
     if reverses_weights(op, source):
         return [_im2col(prod(taps) * source.shape[3], kernels), op.given_inputs[1].elements]
     width = (source.shape[2] - 1) * strides[1] + max(taps[1], strides[0])
-    return [4 * width * op.outputs[0].shape[-1] * max(taps[0], strides[0])]
+    return [4 * width * prod(op.outputs[0].shape[-1:]) * max(taps[0], strides[0])]
 
 
 def _lstm(op: Operator, source: ModelTensor, kernels: str) -> list[int] | None:

@@ -185,6 +185,16 @@ def test_a_mean_of_too_much_or_along_other_axes_is_left_whole(shape, type, axes)
     )
 
 
+@pytest.mark.parametrize("side", ["inputs", "outputs"])
+@pytest.mark.parametrize("layer", [lambda net, x: spread(net, x, 2), reduced])
+def test_an_op_without_its_operands_is_left_whole(layer, side):
+    net = Net()
+    x = net.conv(net.conv(net.input([1, 16, 16, 2], "INT8"), 32), 2)
+    layer(net, x)
+    setattr(net.graph.operators[-1], side, [])
+    assert plan_model(net.build(x), cascade=True, kernels="cmsis-nn-dsp").plan.found
+
+
 def test_no_op_follows_a_reduction_in_its_loop():
     net = Net()
     data = net.build(net.conv(reduced(net, net.conv(net.input([1, 8, 8, 2]), 4), keep=True), 2))

@@ -37,6 +37,8 @@ def call_and_rows(op: Operator) -> tuple[float, float]:
 
 
 def _per_product(op: Operator, kind: str) -> float:
+    if not (op.given_inputs and op.outputs and op.outputs[0].elements):
+        return 0
     if op.kind in REDUCTIONS:
         return _PER_AXIS_REDUCED * len(op.given_inputs[0].shape)
     if op.kind == "RESIZE_BILINEAR":

@@ -187,7 +187,7 @@ def _reduction(op: Operator, layout: _Layout) -> Operator | None:
     keeps_axes = len(output.shape) == rank
     # Runtimes have a kernel of their own for an image's mean that keeps its axes, and some round otherwise.
     is_of_image = not keeps_axes or (rank == 4 and reduced == {-3, -2})
-    shape = (1, 1, 1, output.elements) if keeps_axes else (1, output.elements)
+    shape: tuple[int, ...] = (1, 1, 1, output.elements) if keeps_axes else (1, output.elements)
     if op.kind == "REDUCE_MAX":  # Compilers for NPUs may take only one axis.
         is_of_image, shape = False, shape if keeps_axes else (1, *shape)
     inputs = (rows, integers([1, 2] if is_of_image else [1]))
