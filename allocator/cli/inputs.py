@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, get_args
 
 from allocator.api import loading
 from allocator.api.loading import FORMAT_OF_OPTION, Source
+from allocator.base import sdks
 from allocator.base.errors import InputError, suggestion
 from allocator.cli import values
 from allocator.formats.files import MOST_TEXT_BYTES, error_context, read_stream
-from allocator.frontends.tflite import sdks
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from allocator.backends.tflm.loops.work import extra_share
 from allocator.backends.tflm.program import Placed, Program
+from allocator.base import sdks
 from allocator.base.text import counted, listed
-from allocator.frontends.tflite import sdks
 from allocator.frontends.tflite.model import PLAN_NAME, STREAM_OP
 from allocator.frontends.tflite.notes import OVERLAP_WARNINGS
 

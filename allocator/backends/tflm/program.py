@@ -13,7 +13,7 @@ from allocator.backends.tflm.loops.shapes import with_fixed_shapes
 from allocator.backends.tflm.loops.streaming import StreamedInput, streamed
 from allocator.backends.tflm.subgraphs import Callees, Layout
 from allocator.backends.tflm.table import mirrored, misread, old_reading, renumbered, table_of, thinned
-from allocator.frontends.tflite import sdks
+from allocator.base import sdks
 from allocator.frontends.tflite.importer import ModelGraph
 from allocator.frontends.tflite.model import Model, aligned
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -114,9 +114,7 @@ class Program:
         offsets: Offsets = layout.offsets
         if self.runs is not None:
             is_current = self.options.age == sdks.CURRENT
-            model, offsets = assembled(
-                model, self.loops, offsets, layout.workspaces, has_update_slice=is_current
-            )
+            model, offsets = assembled(model, self.loops, offsets, layout.workspaces, is_current=is_current)
         if self.loops and self.options.age == sdks.OLDEST:
             return Placed(
                 *mirrored(model, offsets), _callees_orders(layout), is_rewritten=True, is_mirrored=True

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
+from allocator.base import sdks
 from allocator.base.errors import InputError
-from allocator.frontends.tflite import cmsis_nn, esp_nn, sdks
+from allocator.frontends.tflite import cmsis_nn, esp_nn
 from allocator.problem import fields
 
 OVERLAP_MODES = ("none", "tflm-reference", "cmsis-nn")

@@ -3,9 +3,9 @@
 import pytest
 
 from allocator import InputError
-from allocator.backends.tflm.loops import guard, updates
+from allocator.backends.tflm.loops import guard, substitutes
 from allocator.backends.tflm.loops.protection import unprotected
-from allocator.frontends.tflite import sdks
+from allocator.base import sdks
 from allocator.frontends.tflite.reader import read_model
 from tests.builders.tflite_builder import as_old_runtimes_read, pack, run
 from tests.builders.tflite_plans import file_of, import_model, placed, plan_model, random_loops
@@ -20,6 +20,9 @@ def test_random_loops_give_the_same_feature_maps_without_that_op(seed):
     rewritten = file_of(data, program, placement)
     kinds = {op.kind for op in read_model(rewritten).operators}
     assert "BATCH_TO_SPACE_ND" in kinds and "DYNAMIC_UPDATE_SLICE" not in kinds
+    assert sum(op.kind == "PAD" for op in placement.model.operators) <= sum(
+        op.kind == "PAD" for op in program.original.operators
+    )
     assert run(rewritten, 2) == run(data, 2)
     assert unprotected(placement.model, placement.offsets) is None
     with pytest.raises(RuntimeError):
@@ -27,17 +30,17 @@ def test_random_loops_give_the_same_feature_maps_without_that_op(seed):
 
 
 def ignoring_crops(tensors, source, crops, output):
-    return updates.cropped_copy(tensors, source, tensors.integers([0]), output)
+    return substitutes.cropped_copy(tensors, source, tensors.integers([0]), output)
 
 
 def copying_one_channel(tensors, source, crops, output):
     first = tensors.constant(bytes(source.data[:1]), (1, 1, 1))
-    return updates.cropped_copy(tensors, first, crops, output)
+    return substitutes.cropped_copy(tensors, first, crops, output)
 
 
 def copying_too_much(tensors, source, crops, output):
     longer = tensors.constant(bytes(source.data) + bytes(source.data[:1]), (1, 1, 3))
-    return updates.cropped_copy(tensors, longer, crops, output)
+    return substitutes.cropped_copy(tensors, longer, crops, output)
 
 
 @pytest.mark.parametrize("kernel", [ignoring_crops, copying_one_channel, copying_too_much])

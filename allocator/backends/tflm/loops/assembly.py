@@ -7,8 +7,8 @@ from functools import cached_property, partial
 from allocator.backends.tflm.loops.builder import CONTROL, WORKSPACE, gather
 from allocator.backends.tflm.loops.guard import COUNTER_BYTES, Guard, plan_guard, update_guard
 from allocator.backends.tflm.loops.outline import Loop
+from allocator.backends.tflm.loops.substitutes import for_older_runtimes
 from allocator.backends.tflm.loops.tensors import Block, Place, Tensors
-from allocator.backends.tflm.loops.updates import without_update_slice
 from allocator.frontends.tflite.model import Model, ModelTensor, Operator, Subgraph
 from allocator.frontends.tflite.runtime_planner import Offsets
 
@@ -19,10 +19,13 @@ def assembled(
     offsets: Offsets,
     workspaces: Mapping[str, int],
     *,
-    has_update_slice: bool,
+    is_current: bool,
 ) -> tuple[Model, Offsets]:
-    """The main subgraph loses the tensors that it no longer names, since each costs bytes of the tail."""
-    assembly = _Assembly(outline, offsets, workspaces, has_update_slice=has_update_slice)
+    """The main subgraph loses the tensors that it no longer names, since each costs bytes of the tail.
+
+    Unless the runtime `is_current`, the passes get the ops of `substitutes.py`.
+    """
+    assembly = _Assembly(outline, offsets, workspaces, is_current=is_current)
     kept, named = assembly.tensors.kept, {loop.op.name: loop for loop in loops}
     inputs, outputs = (tuple(map(kept, side)) for side in (outline.main.inputs, outline.main.outputs))
     for op in outline.main.operators:
@@ -45,15 +48,15 @@ class _Assembly:
     """The main subgraph as it is built. In it, a loop's workspace is the block that has the loop's name."""
 
     def __init__(
-        self, outline: Model, offsets: Offsets, workspaces: Mapping[str, int], *, has_update_slice: bool
+        self, outline: Model, offsets: Offsets, workspaces: Mapping[str, int], *, is_current: bool
     ) -> None:
         self.tensors, self.operators, self.subgraphs = Tensors(), list[Operator](), list(outline.subgraphs)
         self.offsets = {key: offset for key, offset in offsets.items() if key[0]}
         self._main: dict[Block, int] = {
             index: offset for (subgraph, index), offset in offsets.items() if not subgraph
         }
-        self._workspaces, self._has_update_slice = workspaces, has_update_slice
-        self._are_updates_in_doubt = not has_update_slice
+        self._workspaces, self._is_current = workspaces, is_current
+        self._are_updates_in_doubt = not is_current
 
     def place(self, subgraph: int, tensors: Tensors, blocks: Mapping[str, int]) -> None:
         for index, (block, offset) in tensors.places.items():
@@ -75,7 +78,7 @@ class _Assembly:
             self._are_updates_in_doubt = False
         guard = plan_guard(partial(_held, loop, WORKSPACE))
         guarding = self._call(guard, loop, blocks, _held(loop, name, self.tensors))
-        passing = self._add(*_pass(loop, has_update_slice=self._has_update_slice), blocks)
+        passing = self._add(*_pass(loop, is_current=self._is_current), blocks)
         self.operators += [guarding, _while((), (), (passing, self._empty_body)), guarding]
 
     def _call(
@@ -110,7 +113,7 @@ def _held(loop: Loop, workspace: str, tensors: Tensors) -> tuple[ModelTensor, ..
     )
 
 
-def _pass(loop: Loop, *, has_update_slice: bool) -> tuple[Subgraph, Tensors]:
+def _pass(loop: Loop, *, is_current: bool) -> tuple[Subgraph, Tensors]:
     """The loop's body, now that its blocks are placed."""
     body, tensors = loop.body, Tensors()
 
@@ -122,13 +125,11 @@ def _pass(loop: Loop, *, has_update_slice: bool) -> tuple[Subgraph, Tensors]:
         return tensors.view(tensor, tensor.shape, place)
 
     width = body.sizes[CONTROL]
-    numbers = body.table(loop.offsets, negate_updates=not has_update_slice)
+    numbers = body.table(loop.offsets, negate_updates=not is_current)
     table = tensors.constant(numbers, (body.passes, width))
     operators = [gather(table, final(body.counter), tensors.plain("INT8", (1, width), Place(CONTROL)), 0)]
     for op in body.operators:
-        if op.kind == "DYNAMIC_UPDATE_SLICE" and not has_update_slice:
-            op = without_update_slice(body.tensors, op)
-        operators.append(op.with_tensors(final))
+        operators.append((op if is_current else for_older_runtimes(body.tensors, op)).with_tensors(final))
     flag = final(body.goes_on)
     # To the runtime, a tensor that no op writes is live from the model's start, unless it is an output.
     written = {t.index for t in (flag, *(t for op in operators for t in op.outputs))}

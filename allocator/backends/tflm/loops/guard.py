@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from allocator.backends.tflm.loops.builder import CONTROL, WORKSPACE
+from allocator.backends.tflm.loops.substitutes import cropped_copy
 from allocator.backends.tflm.loops.tensors import Place, Tensors
-from allocator.backends.tflm.loops.updates import cropped_copy
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT, GUARD_NAME, ModelTensor, Operator, Subgraph
 
 COUNTER_BYTES = 4
@@ -38,7 +38,7 @@ def plan_guard(held: Callable[[Tensors], tuple[ModelTensor, ...]]) -> Guard:
 
 
 def update_guard() -> Guard:
-    """A guard that passes if BATCH_TO_SPACE_ND writes the bytes that `updates.py` expects, and no others."""
+    """A guard that passes if BATCH_TO_SPACE_ND writes the bytes that loops expect, and no others."""
     tensors, at = Tensors(), ARENA_ALIGNMENT
     given = tuple(tensors.plain("INT8", (COUNTER_BYTES,), Place(WORKSPACE, start)) for start in (0, at))
     whole = tensors.plain("INT8", (1, at + COUNTER_BYTES, 1), Place(WORKSPACE))

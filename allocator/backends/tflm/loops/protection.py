@@ -10,7 +10,16 @@ from collections.abc import Sequence
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT, STREAM_OP, Model
 from allocator.frontends.tflite.runtime_planner import Offsets, occupied
 
-_MOVERS = ("BATCH_TO_SPACE_ND", "DYNAMIC_UPDATE_SLICE", "GATHER", "PAD", "PADV2", "RESHAPE", STREAM_OP)
+_MOVERS = (
+    "BATCH_TO_SPACE_ND",
+    "CONCATENATION",
+    "DYNAMIC_UPDATE_SLICE",
+    "GATHER",
+    "PAD",
+    "PADV2",
+    "RESHAPE",
+    STREAM_OP,
+)
 """Their kernels take operands at any offset."""
 
 
