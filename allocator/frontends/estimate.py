@@ -53,6 +53,8 @@ class Layer:
     weights: str | None = None
     """The input that holds the filter, or a matrix product's right side."""
     channels_last: bool = True
+    updated: Fraction = Fraction(1)
+    """The share of its output that a scatter changes. On a required overlap, it touches no more."""
 
 
 def estimated(target: Target, instance: Instance, layers: Mapping[str, Layer]) -> Instance:
@@ -90,9 +92,13 @@ def _timed(target: Target, instance: Instance, op: Op, layer: Layer | None) -> O
     shares = _channels_by_part(target, engine, instance, op, layer)
     cycles = [_compute_cycles(engine, layer, channels, element_bytes) for channels in shares]
     run = _run(engine, layer, shares[0], element_bytes)
+    cache = next((overlap.input for overlap in op.overlaps if overlap.required), None)
+    written_share = layer.updated if cache else 1
 
     def read(operand: Operand) -> Operand:
         tensor = instance.tensor_named[operand.tensor]
+        if tensor.name == cache:  # It is not brought to the engine, which sends out only what changes.
+            return Operand(tensor.name, passes=0)
         if layer.kind == "elementwise":
             return Operand(tensor.name, pools=engine.input_pools)
         if tensor.name == layer.weights:
@@ -109,8 +115,11 @@ def _timed(target: Target, instance: Instance, op: Op, layer: Layer | None) -> O
     return Op(
         op.name,
         [replace(read(operand), window=operand.window) for operand in op.inputs],
-        [Operand(operand.tensor, pools=engine.output_pools, run=run) for operand in op.outputs],
-        cycles=cycles[0] if len(cycles) == 1 else 0,
+        [
+            Operand(each.tensor, pools=None if cache else engine.output_pools, run=run, passes=written_share)
+            for each in op.outputs
+        ],
+        cycles=ceil(written_share * cycles[0]) if len(cycles) == 1 else 0,
         part_cycles=cycles if len(cycles) > 1 else None,
         engine=engine.name,
         after=op.after,

@@ -181,4 +181,4 @@ def test_onnx_has_windows_for_rows_of_tokens_and_says_that_convolutions_have_non
     assert instance.tensor_named["a"].rows == 16
     images = import_onnx(onnx_models.example_model(), "m.onnx", cascade=True)
     assert not images.op_named["stem"].has_windows
-    assert any("channels" in note for note in images.meta["notes"])
+    assert any("--channels-last" in note for note in images.meta["notes"])

@@ -1,7 +1,8 @@
 """Turns an ONNX model into a graph instance with its constants folded, and a layer for each op."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 
 from onnx import GraphProto, NodeProto
 
@@ -9,7 +10,8 @@ from allocator.base.errors import InputError
 from allocator.base.text import listed
 from allocator.frontends.estimate import Layer
 from allocator.frontends.layout import with_notes, with_views, with_windows
-from allocator.frontends.onnx.layers import layer_of, overwritable
+from allocator.frontends.onnx.images import Storage
+from allocator.frontends.onnx.layers import SCATTERS, layer_of, overwritable
 from allocator.frontends.onnx.layout import rows_of, views_of, windows_of
 from allocator.frontends.onnx.nodes import bodies, is_standard, reads
 from allocator.frontends.onnx.reader import parse
@@ -19,9 +21,9 @@ from allocator.problem.instance import Instance
 from allocator.problem.workload import Kind, Op, Overlap, Tensor
 
 _POOLS = (Pool("scratch", alignment=16), Pool("constants", kind="constant", alignment=16))
-_CHANNELS_FIRST = (
-    "ONNX's convolutions and pooling keep channels first, so an image's rows are not contiguous and they run "
-    "whole. Convert the model to .tflite to cascade them."
+_CHANNELS_LAST = (
+    "Images are taken to be stored with their channels last, the model's inputs and outputs among them. "
+    "`allocator convert` shows which tensors those are, by their meta.axes."
 )
 
 
@@ -34,16 +36,17 @@ def read_graph(
     views: bool = False,
     cascade: bool = False,
 ) -> tuple[Instance, dict[str, Layer]]:
-    if channels_last:
-        raise InputError("images with their channels last cannot be planned yet")
     model = parse(data)
     graph, shapes = model.graph, shapes_of(model, dims)
     nodes = _named([node for node in shapes.nodes if not shapes.constants.intersection(node.output)])
-    tensors = _tensors(graph, list(nodes.values()), shapes)
-    ops = []
+    storage = Storage(shapes, list(nodes.values()) if channels_last else ())
+    tensors = [
+        replace(tensor, meta={"axes": storage.axes(tensor.name)}) if tensor.name in storage.images else tensor
+        for tensor in _tensors(graph, list(nodes.values()), shapes)
+    ]
+    ops, caches = [], _caches(tensors, list(nodes.values()))
     for name, node in nodes.items():
-        shared = overwritable(node, shapes.known) if in_place else []
-        overlaps = [Overlap(node.output[0], x) for x in shared if x not in shapes.constants]
+        overlaps = _overlaps(node, shapes, storage, caches) if in_place else []
         outputs = [output for output in node.output if output in shapes.known]
         ops.append(Op(name, reads(node), outputs, overlaps=overlaps, meta={"type": str(node.op_type)}))
     notes = _notes(nodes, shapes, shares=any(op.overlaps for op in ops))
@@ -54,16 +57,35 @@ def read_graph(
         ops=ops,
         meta={"notes": notes} if notes else None,
     )
+    if storage.images:
+        instance = with_notes(instance, _CHANNELS_LAST)
     if views:
-        instance = with_views(instance, {name: views_of(node, shapes) for name, node in nodes.items()})
+        moved = {name: views_of(node, shapes, storage) for name, node in nodes.items()}
+        instance = with_views(instance, moved)
     if cascade:
-        rows = {name: count for name, value in shapes.known.items() if (count := rows_of(value))}
-        instance = with_windows(
-            instance, rows, {name: windows_of(node, shapes) for name, node in nodes.items()}
-        )
-        if any("Conv" in node.op_type or "Pool" in node.op_type for node in nodes.values()):
-            instance = with_notes(instance, _CHANNELS_FIRST)
-    return instance, {name: layer for name, node in nodes.items() if (layer := layer_of(node, shapes.known))}
+        rows = {name: count for name in shapes.known if (count := rows_of(name, shapes, storage))}
+        windows = {name: windows_of(node, shapes, storage) for name, node in nodes.items()}
+        instance = with_windows(instance, rows, windows)
+    layers = {name: layer_of(node, shapes.known, channels_last=channels_last) for name, node in nodes.items()}
+    return instance, {name: layer for name, layer in layers.items() if layer}
+
+
+def _caches(tensors: Sequence[Tensor], nodes: Sequence[NodeProto]) -> set[str]:
+    """The inputs of the model that only a scatter reads, to make one of the model's outputs."""
+    readers = Counter(name for node in nodes for name in reads(node))
+    given = {tensor.name for tensor in tensors if tensor.kind == "input" and tensor.size and not tensor.keep}
+    returned = {tensor.name for tensor in tensors if tensor.kind == "output"}
+    scatters = (node for node in nodes if node.op_type in SCATTERS and returned.intersection(node.output))
+    return {name for node in scatters for name in node.input[:1] if name in given and readers[name] == 1}
+
+
+def _overlaps(node: NodeProto, shapes: Shapes, storage: Storage, caches: Set[str]) -> list[Overlap]:
+    """A cache must be updated where it lies, since the next run of the model starts from it."""
+    return [
+        Overlap(node.output[0], name, required=name in caches)
+        for name in overwritable(node, shapes.known)
+        if name not in shapes.constants and storage.are_alike(name, node.output[0])
+    ]
 
 
 def _named(nodes: Sequence[NodeProto]) -> dict[str, NodeProto]:
@@ -118,6 +140,7 @@ def _notes(nodes: Mapping[str, NodeProto], shapes: Shapes, *, shares: bool) -> l
     notes = [f"{text}: {listed(map(repr, dict.fromkeys(names)))}." for text, names in lists.items() if names]
     if shares:
         notes.append(
-            "Elementwise ops and softmaxes may write over an input, so their kernels must work in place."
+            "Elementwise ops, softmaxes and scatters may write over an input, so their kernels must work in "
+            "place."
         )
     return notes

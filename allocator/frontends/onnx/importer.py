@@ -14,11 +14,17 @@ from importlib.util import find_spec
 from allocator.base.errors import InputError, MissingExtraError
 from allocator.formats.files import error_context
 from allocator.frontends.estimate import Layer, estimated
+from allocator.frontends.layout import with_notes
+from allocator.frontends.staging import with_staging
 from allocator.problem import fields
 from allocator.problem.fields import checked
 from allocator.problem.instance import Instance
 from allocator.problem.target import Target
 
+_CHANNELS_FIRST = (
+    "ONNX keeps channels first, so an image's rows are not contiguous, and convolutions and pooling run "
+    "whole. If your compiler stores images with their channels last, --cascade --channels-last stripes them."
+)
 _MOST_SECONDS = 600
 """The child's time limit, as a backstop where the system cannot limit its processor time."""
 
@@ -36,7 +42,8 @@ def import_model(
 ) -> Instance:
     """Imports an ONNX model.
 
-    `dims` binds symbolic dimensions, and `in_place` lets elementwise ops and softmaxes write over an input.
+    `dims` binds symbolic dimensions, `in_place` lets elementwise ops, softmaxes and scatters write over an
+    input, and `channels_last` says how images are stored.
     """
     if find_spec("onnx") is None:
         raise MissingExtraError("reading an ONNX model", "onnx")
@@ -47,7 +54,13 @@ def import_model(
         }
         options = {"in_place": in_place, "channels_last": channels_last, "views": views, "cascade": cascade}
         instance, layers = _read_in_child(data, bound, options)
-        return estimated(target, instance, layers) if target else instance
+        # Only a target, or --cascade, makes stripes matter.
+        if (target or cascade) and not all(layer.channels_last for layer in layers.values()):
+            instance = with_notes(instance, _CHANNELS_FIRST)
+        if not target:
+            return instance
+        instance = estimated(target, instance, layers)
+        return with_staging(instance) if cascade and channels_last else instance
 
 
 def _read_in_child(

@@ -1,6 +1,8 @@
 """What ONNX's operators do: how much arithmetic, and whether they can write over an input."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
 from math import prod
 
 from onnx import NodeProto
@@ -19,15 +21,26 @@ ELEMENTWISE = frozenset(
 # These find a row's maximum and sum before they write any of it.
 SOFTMAXES = ("LogSoftmax", "Softmax")
 # The position of the weights among the inputs.
-_CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "FusedConv": 1, "QLinearConv": 3}
+CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "FusedConv": 1, "QLinearConv": 3}
 _PRODUCTS = {"Gemm": 1, "MatMul": 1, "MatMulInteger": 1, "FusedGemm": 1, "FusedMatMul": 1, "QLinearMatMul": 3}
-_POOLS = ("AveragePool", "LpPool", "MaxPool")
+POOLS = ("AveragePool", "LpPool", "MaxPool")
+SCATTERS = {"Scatter": 2, "ScatterElements": 2, "ScatterND": 2, "TensorScatter": 1}
+"""The ops that copy their first input and then change a part of it, with the position of the new values."""
+
+
+def is_global_pool(node: NodeProto) -> bool:
+    return str(node.op_type).startswith("Global")
 
 
 def overwritable(node: NodeProto, values: Mapping[str, StaticType]) -> list[str]:
-    """The inputs of which each element is last read when the same element of the output is made."""
+    """The inputs of which each element is last read when the same element of the output is made.
+
+    That takes the two to be stored alike.
+    """
     if not is_standard(node) or len(node.output) != 1 or not (output := values.get(node.output[0])):
         return []
+    if node.op_type in SCATTERS:
+        return [x for x in node.input[:1] if x and x not in node.input[1:] and values[x].size == output.size]
     normalises = node.op_type == "BatchNormalization"  # With one output it only scales and shifts.
     if node.op_type in VIEWS or node.op_type in ("Clip", *SOFTMAXES) or normalises:
         return [name for name in node.input[:1] if name and values[name].size == output.size]
@@ -41,17 +54,17 @@ def overwritable(node: NodeProto, values: Mapping[str, StaticType]) -> list[str]
     return [name for name in alike if inputs[name].exact or not broadcasts]
 
 
-def layer_of(node: NodeProto, values: Mapping[str, StaticType]) -> Layer | None:
+def layer_of(node: NodeProto, values: Mapping[str, StaticType], *, channels_last: bool) -> Layer | None:
     output = values.get(node.output[0]) if node.output else None
     if output is None:
         return None
     elements, kind = prod(output.shape), node.op_type
     shapes = [values[name].shape if name else () for name in node.input]
-    if elements and len(output.shape) > 2 and len(shapes) > _CONVOLUTIONS.get(kind, len(shapes)):
-        return _convolution(node, shapes, output.shape)
+    if elements and len(output.shape) > 2 and len(shapes) > CONVOLUTIONS.get(kind, len(shapes)):
+        return replace(_convolution(node, shapes, output.shape), channels_last=channels_last)
     if elements and len(shapes) > _PRODUCTS.get(kind, len(shapes)) and shapes[0]:
         return _product(node, shapes, output.shape)
-    if elements and len(output.shape) > 2 and (kind in _POOLS or str(kind).startswith("Global")) and shapes:
+    if elements and len(output.shape) > 2 and (kind in POOLS or is_global_pool(node)) and shapes:
         kernel = next((a.ints for a in node.attribute if a.name == "kernel_shape"), shapes[0][2:])
         channels, window = output.shape[1], abs(prod(kernel))
         return Layer(
@@ -59,15 +72,18 @@ def layer_of(node: NodeProto, values: Mapping[str, StaticType]) -> Layer | None:
             positions=elements // channels,
             channels=channels,
             window=window,
-            channels_last=False,
+            channels_last=channels_last,
         )
+    if len(shapes) > SCATTERS.get(kind, len(shapes)):
+        updated = Fraction(min(prod(shapes[SCATTERS[kind]]), elements), max(1, elements))
+        return Layer(kind="elementwise", positions=elements, updated=updated)
     # A reduction takes a step for each element that it reads.
     reduced = prod(shapes[0]) // max(1, elements) if shapes and str(kind).startswith(("Reduce", "Arg")) else 1
     return Layer(kind="elementwise", positions=elements, window=0 if kind in VIEWS else reduced)
 
 
 def _convolution(node: NodeProto, shapes: list[tuple[int, ...]], output: tuple[int, ...]) -> Layer:
-    position = _CONVOLUTIONS[node.op_type]
+    position = CONVOLUTIONS[node.op_type]
     groups, window = max(1, integer(node, "group")), prod(shapes[position][2:])
     depth = prod(shapes[0][1:2]) // groups
     if node.op_type == "ConvTranspose":  # Each input pixel meets the whole kernel, not each output pixel.
@@ -79,7 +95,6 @@ def _convolution(node: NodeProto, shapes: list[tuple[int, ...]], output: tuple[i
         window=window,
         depth=depth,
         weights=node.input[position] or None,
-        channels_last=False,
     )
 
 

@@ -26,6 +26,14 @@ def integer(node: NodeProto, name: str) -> int:
     return next((attribute.i for attribute in node.attribute if attribute.name == name), 0)
 
 
+def integers(node: NodeProto, name: str) -> list[int]:
+    return next((list(attribute.ints) for attribute in node.attribute if attribute.name == name), [])
+
+
+def text(node: NodeProto, name: str) -> str:
+    return next((each.s.decode(errors="replace") for each in node.attribute if each.name == name), "")
+
+
 def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
     """The graph, and its subgraphs at any depth."""
     yield graph
