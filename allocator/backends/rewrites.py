@@ -36,6 +36,15 @@ def is_rewritable(instance: Instance) -> bool:
     return "model" in _record(instance) and instance.ops is not None
 
 
+def rival_of(instance: Instance) -> Instance | None:
+    """Another graph of the same model, whose plans are plans of the instance too."""
+    if not (isinstance(instance.meta, Mapping) and "ethos_u" in instance.meta):
+        return None
+    from allocator.backends.ethos_u.unturned import unturned
+
+    return unturned(instance)
+
+
 def restate(instance: Instance, options: SolveOptions) -> Restated:
     """Chooses a rewrite within the time limit. As with any cascades, a baseline does without."""
     if isinstance(instance.meta, Mapping) and "ethos_u" in instance.meta:
@@ -133,6 +142,10 @@ def rewritten(instance: Instance, plan: Plan) -> Instance:
 
         if routing.is_velas_own(plan) and routing.is_compiled(instance):
             return as_one_op(instance, plan.pools, plan.npu.cycles or 0, routing.digest_of(instance))
+    if plan.found and (rival := rival_of(instance)):
+        from allocator.backends.ethos_u.unturned import is_plan_of
+
+        return rival if is_plan_of(rival, plan) else instance
     if not is_rewritable(instance):
         if plan.rewrite and plan.rewrite.loops is not None and _record(instance).get("loops") is None:
             raise InvalidPlanError(["it has loops, so it is for a .tflite model with --cascade"])

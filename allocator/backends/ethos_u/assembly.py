@@ -33,8 +33,7 @@ def assembled(graph: StreamGraph, instance: Instance, plan: Plan) -> Assembled:
         stream = synchronised(steps, graph.system.npu)
         payloads[position] = encode(stock.streams[position].header, stream.commands)
         for index, step in stream.steps.items():
-            assert step.action
-            claims[position, index] = Claim(step.action.index, step.first_element)
+            claims[position, index] = Claim(step.layer, step.first_element)
     offsets = dict(stock.offsets)
     for storage, version in graph.last.items():
         start = plan.buffer_named[graph.names[version]].offset

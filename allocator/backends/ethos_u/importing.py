@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from allocator.backends.ethos_u.choice import Candidate
 from allocator.backends.ethos_u.routing import RECORD
+from allocator.backends.ethos_u.unturned import with_unturned
 from allocator.base.errors import InputError
 from allocator.formats.files import error_context
 from allocator.frontends.ethos_u.commands import ARENA, CONSTANTS
-from allocator.frontends.ethos_u.importer import instance_of, read
+from allocator.frontends.ethos_u.importer import Reading, instance_of, read, with_time_along_height
 from allocator.frontends.ethos_u.system import Configuration, System, system_of
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -24,6 +25,7 @@ class Record(NamedTuple):
     digest: str
     system: System
     options: RuntimeOptions
+    time_as_rows: bool
 
 
 def import_model(data: bytes, file: str, target: Target, options: RuntimeOptions) -> Instance:
@@ -33,17 +35,24 @@ def import_model(data: bytes, file: str, target: Target, options: RuntimeOptions
             raise InputError(
                 "--verify runs a model on the host, which has no NPU; one for an Ethos-U is always checked"
             )
-        system = system_of(target)
-        reading = read(data, system)
-        instance = instance_of(reading, target)
-        if options.arena_size is not None:
-            stock = Candidate(reading.compiled, system, options)
-            instance = _within_arena(instance, stock, system, options.arena_size)
+        reading = read(data, system_of(target))
+        instance = _recorded(reading, data, file, target, options)
+        if turned := with_time_along_height(data, reading):
+            return with_unturned(_recorded(turned, data, file, target, options), instance)
+        return instance
+
+
+def _recorded(reading: Reading, data: bytes, file: str, target: Target, options: RuntimeOptions) -> Instance:
+    system, instance = reading.system, instance_of(reading, target)
+    if options.arena_size is not None:
+        stock = Candidate(reading.compiled, system, options)
+        instance = _within_arena(instance, stock, system, options.arena_size)
     scratch = {op: int(size) for op, size in options.kernel_scratch.items()}
     record = {
         "sha256": sha256(data).hexdigest(),
         "vela": system.configuration._asdict(),
         "regions": {pool.name: region for region, pool in system.pools.items()},
+        "time_as_rows": reading.time_as_rows,
         "runtime": asdict(replace(options, kernel_scratch=scratch)),
     }
     stem = PurePath(file).stem.encode(errors="replace").decode()  # A file's name need not be text.
@@ -56,7 +65,8 @@ def record_of(instance: Instance) -> Record:
         record = (instance.meta or {})[RECORD]
         pools = {region: instance.pool_named[name] for name, region in record["regions"].items()}
         system = System(Configuration(**record["vela"]), pools)
-        return Record(record["sha256"], system, RuntimeOptions(**record["runtime"]))
+        options = RuntimeOptions(**record["runtime"])
+        return Record(record["sha256"], system, options, bool(record.get("time_as_rows")))
     except (AttributeError, KeyError, TypeError):
         raise InputError(
             f"the instance's pools or its meta.{RECORD} have changed; load the model again"

@@ -9,7 +9,7 @@ from allocator.frontends.ethos_u.accelerators import divided_up
 from allocator.frontends.ethos_u.commands import CONSTANTS, Copy, FeatureMap, Kernel, Span
 from allocator.frontends.ethos_u.graph import StreamGraph, weights_name
 from allocator.frontends.ethos_u.rows import can_wrap, first_row, row_step
-from allocator.frontends.ethos_u.stripes import rows_needed, stripe_of
+from allocator.frontends.ethos_u.stripes import as_one_row, rows_needed, stripe_of
 from allocator.frontends.ethos_u.tasks import Task
 from allocator.frontends.ethos_u.tracing import Action, Use
 from allocator.problem.instance import Instance
@@ -23,6 +23,8 @@ class Step(NamedTuple):
     command: Kernel | Copy
     action: Action | None = None
     first_element: int = 0
+    layer: int = 0
+    """The index of that kernel in Vela's stream."""
 
 
 def lowered(graph: StreamGraph, instance: Instance, plan: Plan) -> dict[int, list[Step]]:
@@ -77,11 +79,15 @@ class _Lowering:
                 kernel = self._with_weights(kernel, task, accesses[weights_name(command.op)])
             height, width, depth = kernel.maps["OFM"].shape
             first, end = command.rows or (0, height)
-            for rows in pairwise(_cuts(kernel, uses, first, end)):
+            cuts = range(first, end + 1) if action.row_indices else _cuts(kernel, uses, first, end)
+            for rows in pairwise(cuts):
                 stripe = stripe_of(kernel, *rows)
+                layer, element = action.index, rows[0] * width * depth
+                if action.row_indices:
+                    stripe, layer, element = as_one_row(stripe), action.row_indices[rows[0]], 0
                 maps = {use.role: self._placed(use, stripe.maps[use.role], at) for use, at in uses.items()}
                 stripe = self._graph.blocks.fitted(replace(stripe, maps={**stripe.maps, **maps}))
-                yield Step(stripe, action, rows[0] * width * depth)
+                yield Step(stripe, action, element, layer)
 
     def _region(self, buffer: Buffer) -> int:
         return self._graph.system.region_of(buffer.pool)

@@ -5,7 +5,7 @@ from hashlib import sha256
 from typing import Any
 
 from allocator.backends.ethos_u.assembly import assembled
-from allocator.backends.ethos_u.checks.equivalence import check_equivalent
+from allocator.backends.ethos_u.checks.equivalence import check_equivalent, check_same_outputs
 from allocator.backends.ethos_u.checks.fault import StreamFaultError
 from allocator.backends.ethos_u.choice import Candidate, best_of_vela
 from allocator.backends.ethos_u.importing import record_of
@@ -17,7 +17,7 @@ from allocator.checker import check
 from allocator.formats.files import error_context
 from allocator.frontends.ethos_u.commands import CONSTANTS, NotUnderstoodError
 from allocator.frontends.ethos_u.graph import StreamGraph
-from allocator.frontends.ethos_u.importer import pool_sizes, read
+from allocator.frontends.ethos_u.importer import pool_sizes, read, with_time_along_height
 from allocator.frontends.ethos_u.opaque import as_one_op, only_plan
 from allocator.frontends.tflite.resizing import LayoutError
 from allocator.problem.instance import Instance
@@ -36,17 +36,20 @@ class NpuWriter:
     def __init__(self, data: bytes, file: str, instance: Instance) -> None:
         self._data, self._file = data, file
         with error_context(file):
-            digest, self._system, self._options = record_of(instance)
+            digest, self._system, self._options, time_as_rows = record_of(instance)
             if digest != sha256(data).hexdigest():
                 raise InputError("the instance was imported from another model; load this one and solve that")
-            self._graph = read(data, self._system).graph
-            if self._graph and not self._is_imported(self._graph, instance):
+            self._as_it_came = read(data, self._system)
+            self._turned = with_time_along_height(data, self._as_it_came) if time_as_rows else None
+            graph = (self._turned or self._as_it_came).graph
+            if graph and not self._is_imported(graph, instance):
                 raise InputError("the instance has changed since the import; load the model again")
 
     def planned(self, instance: Instance, plan: Plan) -> PlannedModel:
         """The best file for the plan's objective. Vela's own comes with a plan that describes just that."""
         with error_context(self._file):
             stock = best_of_vela(self._data, self._system, self._options, plan.weights)
+            graph = ((record_of(instance).time_as_rows and self._turned) or self._as_it_came).graph
             chosen, said, warnings = stock, list[str](), list[str]()
             if not plan.found and (excess := stock.excess()):
                 reason = f"{plan.reason} Vela's smallest model needs {excess}."
@@ -54,10 +57,10 @@ class NpuWriter:
                 return PlannedModel(replace(plan, reason=reason, explanation=explanation))
             if not plan.found:
                 said = [f"No plan of ours fits, but Vela's does. {_UNCHANGED}"]
-            elif self._graph and not is_velas_own(plan):
+            elif graph and not is_velas_own(plan):
                 check(instance, plan)
                 try:
-                    chosen, said = self._better(self._graph, instance, plan, stock)
+                    chosen, said = self._better(graph, instance, plan, stock)
                 except (LayoutError, NotUnderstoodError, StreamFaultError) as error:
                     warnings = [f"Our own stream cannot be shown to be right: {error}. {_UNCHANGED}"]
         figures: dict[str, Any] = {"tflm": _arenas(chosen, stock), "npu": _figures(chosen, stock)}
@@ -85,6 +88,8 @@ class NpuWriter:
             figures = f"{own.sram:,} bytes of SRAM and {own.cycles:,} cycles"
             return stock, [f"Nothing to gain: our best plan takes {figures}. {_UNCHANGED}"]
         check_equivalent(compiled, graph.compiled, claims, self._system.npu)
+        if graph is not self._as_it_came.graph:
+            check_same_outputs(compiled, self._as_it_came.compiled, self._system.npu)
         return own, [_CHECKED]
 
     def _is_imported(self, graph: StreamGraph, instance: Instance) -> bool:

@@ -9,7 +9,7 @@ from math import ceil
 from allocator.frontends.ethos_u import cycles
 from allocator.frontends.ethos_u.commands import ARENA, CONSTANTS, Kernel
 from allocator.frontends.ethos_u.compiled import Compiled
-from allocator.frontends.ethos_u.stripes import BlockChooser, stripe_of
+from allocator.frontends.ethos_u.stripes import BlockChooser, as_one_row, stripe_of
 from allocator.frontends.ethos_u.system import System
 from allocator.frontends.ethos_u.tasks import Task, Version, constants_of, tasks_of
 from allocator.frontends.ethos_u.tracing import BEFORE_ALL, Action, Storage, Use, traced
@@ -100,7 +100,7 @@ class StreamGraph:
                 inputs.setdefault(earlier, self._operand(earlier, [], timed))
                 overlaps.append(Overlap(self.names[version], self.names[earlier], required=True))
         overlaps = overlaps or [Overlap(outputs[0].tensor, self.names[v]) for v in _overwritable(task)]
-        costs = [sum(self._cycles(timed[action]) for action in part) for part in task.parts]
+        costs = [sum(self._cycles(action, timed[action]) for action in part) for part in task.parts]
         is_sliced = len(costs) > 1 and not overlaps
         weights = [self._weights(name, timed, is_sliced=is_sliced)] if task.constants else []
         return Op(
@@ -115,16 +115,17 @@ class StreamGraph:
         )
 
     def _timed(self, action: Action) -> Kernel | None:
-        """Its kernel at its fastest, with everything in SRAM."""
+        """Its kernel at its fastest, with everything in SRAM. It runs `_runs(action)` times."""
         kernel, sram = action.kernel, self.system.sram
         if not kernel:
             return None
         maps = {use.role: replace(use.map, region=sram) for use in (*action.reads, *action.writes)}
-        return self.blocks.fitted(_with_weights_in(replace(kernel, maps={**kernel.maps, **maps}), sram))
+        kernel = _with_weights_in(replace(kernel, maps={**kernel.maps, **maps}), sram)
+        return self.blocks.fitted(as_one_row(stripe_of(kernel, 0, 1)) if action.row_indices else kernel)
 
-    def _cycles(self, kernel: Kernel | None) -> int:
+    def _cycles(self, action: Action, kernel: Kernel | None) -> int:
         """The processor's ops are not timed."""
-        return cycles.kernel_cycles(kernel, kernel.block, self.system) if kernel else 0
+        return _runs(action) * cycles.kernel_cycles(kernel, kernel.block, self.system) if kernel else 0
 
     def _stripe_cycles(self, kernel: Kernel) -> int:
         """What a stripe of one row takes beyond its share: thin blocks, a stall, and its commands."""
@@ -140,10 +141,10 @@ class StreamGraph:
         moved = 0.0
         for use in uses:
             if (kernel := timed[use.action]) and self.system.sram != ARENA:
-                maps = {**kernel.maps, use.role: replace(use.map, region=ARENA)}
+                maps = {**kernel.maps, use.role: replace(kernel.maps[use.role], region=ARENA)}
                 slow = self.blocks.fitted(replace(kernel, maps=maps))
                 traffic = cycles.kernel_cost(slow, slow.block, self.system).traffic[use.role]
-                moved += max(traffic, self._delay_as_bytes(kernel, slow, ARENA))
+                moved += _runs(use.action) * max(traffic, self._delay_as_bytes(kernel, slow, ARENA))
             elif use.action.kernel:
                 moved += use.map.shape.elements * use.map.element
         passes = _rounded(moved / version.storage.size)
@@ -152,13 +153,15 @@ class StreamGraph:
     def _weights(self, name: str, timed: dict[Action, Kernel | None], *, is_sliced: bool) -> Operand:
         """Passes matter where the weights are slow, so they are those of the block that is chosen there."""
         task, moved = self.tasks[name], 0.0
-        for kernel in (each for each in timed.values() if each and each.weights):
+        for action, kernel in timed.items():
+            if not (kernel and kernel.weights):
+                continue
             slow = self.blocks.fitted(_with_weights_in(kernel, CONSTANTS))
             passes = cycles.kernel_cost(slow, slow.block, self.system).weight_passes
             traffic = sum(passes * span.size for span in slow.weights) + sum(
                 span.size for span in slow.scales
             )
-            moved += max(traffic, self._delay_as_bytes(kernel, slow, CONSTANTS))
+            moved += _runs(action) * max(traffic, self._delay_as_bytes(kernel, slow, CONSTANTS))
         sizes = [sum(span.size for action in part for span in constants_of(action)) for part in task.parts]
         return Operand(
             weights_name(name),
@@ -175,6 +178,10 @@ class StreamGraph:
 
 def weights_name(op: str) -> str:
     return f"{op}.weights"
+
+
+def _runs(action: Action) -> int:
+    return len(action.row_indices) or 1
 
 
 def _with_weights_in(kernel: Kernel, region: int) -> Kernel:

@@ -11,9 +11,10 @@ from allocator.frontends.ethos_u.cycles import stream_cycles
 from allocator.frontends.ethos_u.graph import StreamGraph
 from allocator.frontends.ethos_u.opaque import as_one_op
 from allocator.frontends.ethos_u.system import System
-from allocator.frontends.tflite import hazards
+from allocator.frontends.tflite import hazards, npu
 from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.model import COMPRESSION_NAME, PLAN_NAME
+from allocator.frontends.tflite.sequences import with_time_as_rows
 from allocator.problem.instance import Instance
 from allocator.problem.target import Target
 
@@ -26,6 +27,8 @@ class Reading(NamedTuple):
     """The file that the graph is of. Without a graph, it is the smallest that Vela makes."""
     graph: StreamGraph | None
     obstacle: str = ""
+    time_as_rows: bool = False
+    """Whether Vela was given the model with its 1-D layers turned."""
 
 
 def read(data: bytes, system: System) -> Reading:
@@ -41,6 +44,23 @@ def read(data: bytes, system: System) -> Reading:
         return Reading(system, compiled, StreamGraph(compiled, system))
     except NotUnderstoodError as error:
         return Reading(system, smallest_of_vela(data, system), None, str(error))
+
+
+def with_time_along_height(data: bytes, reading: Reading) -> Reading | None:
+    """The reading of a model whose 1-D layers are turned, unless that changes what the processor runs."""
+    from allocator.frontends.tflite.rewriting import rewritten  # Needs the extra.
+
+    model, system = load_model(data), reading.system
+    if not reading.graph or (turned := with_time_as_rows(model, only=npu.may_run)) is model:
+        return None
+    try:
+        file = vela.compiled(rewritten(data, model, turned), system.configuration, vela.WHOLE_LAYERS)
+        compiled = Compiled(file)
+        if [op.label for op in compiled.operators] != [op.label for op in reading.compiled.operators]:
+            return None
+        return Reading(system, compiled, StreamGraph(compiled, system), time_as_rows=True)
+    except (InputError, NotUnderstoodError):
+        return None
 
 
 def smallest_of_vela(data: bytes, system: System) -> Compiled:
@@ -86,6 +106,8 @@ def _notes(reading: Reading) -> list[str]:
         return [f"Nothing is planned, and a model that is written is Vela's own, because {reading.obstacle}."]
     compiled = reading.compiled
     notes = [f"The ops are those of Vela {vela.installed_version()}, and their cycles are estimates."]
+    if reading.time_as_rows:
+        notes.append("Its 1-D layers are tried both as they came and with time along the height, to cascade.")
     if left := len(compiled.operators) - len(compiled.npu_ops):
         notes.append(f"Vela leaves {left} of the model's ops to the processor. Their cycles are not counted.")
     return notes

@@ -38,6 +38,11 @@ def stripe_of(kernel: Kernel, first: int, end: int) -> Kernel:
     return replace(kernel, maps=maps, vertical=down)
 
 
+def as_one_row(kernel: Kernel) -> Kernel:
+    """The kernel for one row of a layer that is joined from such, with no stride for the NPU to refuse."""
+    return replace(kernel, vertical=kernel.vertical._replace(stride=1))
+
+
 class BlockChooser:
     """Finds the fastest height and width of a kernel's blocks. Its weights' encoding fixes the depth."""
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from allocator.frontends.ethos_u import rows
 from allocator.frontends.ethos_u.commands import Span
 from allocator.frontends.ethos_u.reshaping import align_rows
+from allocator.frontends.ethos_u.striding import join_rows
 from allocator.frontends.ethos_u.tracing import Action, Storage, Trace, Use
 from allocator.problem.workload import Window
 
@@ -62,6 +63,7 @@ def constants_of(action: Action) -> list[Span]:
 
 def tasks_of(trace: Trace) -> list[Task]:
     """In an order in which they can run."""
+    join_rows(trace)
     order = {action: number for number, action in enumerate(trace.actions)}
     task_of = {action: Task([action]) for action in trace.actions}
     align_rows(trace.actions)

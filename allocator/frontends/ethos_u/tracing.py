@@ -29,6 +29,8 @@ from allocator.frontends.tflite.model import ARENA_ALIGNMENT, ModelTensor
 BEFORE_ALL = -1
 """The position of the action that stands for the caller, who writes the model's inputs."""
 _UNWRITTEN = -1
+LONGEST_STRIDE = 3
+"""Vela cuts a layer with a longer vertical stride into one kernel for each row."""
 
 
 @dataclass(eq=False)
@@ -76,6 +78,8 @@ class Action:
     """The constants that its look-up table is loaded from."""
     reads: list[Use] = field(default_factory=list)
     writes: list[Use] = field(default_factory=list)
+    row_indices: list[int] = field(default_factory=list)
+    """If the NPU must make each row with a kernel of its own, the index of Vela's command for each."""
 
 
 class Trace(NamedTuple):
@@ -149,7 +153,9 @@ class _Tracer:
                     if role in command.maps:
                         self._read(action, role, command.maps[role])
                 own = self._write(action, "OFM", command.maps["OFM"])
-                if previous is not None and self._are_interleaved(previous, own):
+                if previous is not None and (
+                    self._are_interleaved(previous, own) or _is_next_row(self._actions[-1], command)
+                ):
                     self._join(own, [previous])
                 previous = own
                 self._actions.append(action)
@@ -254,6 +260,21 @@ class _Tracer:
     def _join(self, number: int, others: list[int]) -> None:
         for other in others:
             self._parents[self._root(other)] = self._root(number)
+
+
+def _is_next_row(earlier: Action, later: Kernel) -> bool:
+    """Whether two kernels make neighbouring rows of a layer whose stride is too long for one kernel."""
+    kernel = earlier.kernel
+    if not kernel or kernel.operation.elementwise or later.maps["OFM"].shape.height > 1:
+        return False
+    steps = []
+    for role in ("IFM", "OFM"):
+        first, second = kernel.maps[role], later.maps[role]
+        if replace(first, bases=second.bases) != second or not first.row_stride:
+            return False
+        steps.append((second.bases[0] - first.bases[0]) / first.row_stride)
+    is_alike = (kernel.operation, kernel.vertical) == (later.operation, later.vertical)
+    return is_alike and abs(steps[1]) == 1 and steps[0] * steps[1] > LONGEST_STRIDE
 
 
 def _table_source(table: Span | None, loads: list[Copy]) -> Span | None:

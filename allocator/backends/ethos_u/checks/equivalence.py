@@ -59,3 +59,14 @@ def check_equivalent(
         raise StreamFaultError("an output, or an input of one of the processor's ops, differs from Vela's")
     if any(left.any() for left in unmade.values()):
         raise StreamFaultError("it leaves out rows that Vela's stream makes")
+
+
+def check_same_outputs(own: Compiled, other: Compiled, npu: Accelerator) -> None:
+    """For files whose layers have other shapes, so that only what leaves the NPU can be compared."""
+    random = np.random.default_rng(1)
+    inputs = [random.bytes(tensor.size) for tensor in other.model.main.inputs]
+    expected = Interpreter(other, npu, Weights(npu), seed=1).run(inputs)
+    if Interpreter(own, npu, Weights(npu), seed=2).run(inputs) != expected:
+        raise StreamFaultError(
+            "with time along the height, an output differs from that of the model as it came"
+        )

@@ -10,6 +10,7 @@ adds the same products in the same order. So each layer is turned, and what lay 
 The model's inputs and outputs keep their shapes, and the layers their names.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from allocator.frontends.tflite import esp_nn
@@ -20,15 +21,21 @@ from allocator.frontends.tflite.sequences.turning import Turned, integers, turne
 from allocator.frontends.tflite.windows import margins
 
 
-def with_time_as_rows(model: Model, *, for_esp_nn: bool = False) -> Model:
+def with_time_as_rows(
+    model: Model, *, only: Callable[[Operator], bool] = lambda op: True, for_esp_nn: bool = False
+) -> Model:
     """The model with the same outputs, bit for bit. It is the very same object if nothing is gained.
 
-    With `for_esp_nn`, no op gets a shape that those kernels get wrong.
+    Args:
+        only: Whether an op may be changed.
+        for_esp_nn: Whether to avoid the shapes that those kernels get wrong.
     """
-    main, axes = model.main, time_axes(model.main.operators)
+    main, axes = model.main, time_axes(list(filter(only, model.main.operators)))
     forms, is_changed = Forms(main), False
     for op in main.operators:
-        if only_moves(op, axes):
+        if not only(op):
+            forms.keep(op)
+        elif only_moves(op, axes):
             forms.skip(op)
         elif (turn := turned(op, axes)) and _add(forms, op, turn, for_esp_nn=for_esp_nn):
             is_changed = True
