@@ -5,9 +5,9 @@ The first runs cut any plan into stages, as in Checkmate (Jain et al., 2020):
     | repeats, first run | repeats, first run | ... | repeats, the end |
     ^ held      ^ ready
 
-The model orders the first runs, and in each stage the first repeat of each task. It counts the load at
-those. A task that repeats again in the same stage pays for one more run, and its outputs then need no
-memory until they are read. So every plan has a solution that is no worse, and a bound here holds for all.
+The model orders the first runs, and in each stage the last repeat of each task. It counts the load at
+those. A task that also repeats earlier in the stage pays for one more run, at which no load is counted. So
+every plan has a solution that is no worse, and a bound here holds for all.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ from fractions import Fraction
 from itertools import combinations
 from math import ceil
 
-from ortools.sat.python.cp_model import IntVar, LiteralT
+from ortools.sat.python.cp_model import IntVar
 
 from allocator.base.budget import Budget, Deadline
 from allocator.cpsat.model import Expression, HintedModel, Sum, Term, Values
@@ -39,7 +39,7 @@ class _Stage:
         self.twice = {task: model.boolean() for task in repeatable}
         self.turn = {task: model.integer(0, len(repeatable)) for task in repeatable}
         self.precedes: dict[tuple[Task, Task], IntVar] = {}
-        """Whether both tasks repeat, and in this order."""
+        """Whether both tasks repeat, and their last repeats are in this order."""
         for one, other in combinations(repeatable, 2):
             for earlier, later in ((one, other), (other, one)):
                 precedes = self.precedes[earlier, later] = model.boolean()
@@ -49,6 +49,11 @@ class _Stage:
             model.add_bool_or([~self.again[one], ~self.again[other], *orders])
         for task in repeatable:
             model.add_implication(self.twice[task], self.again[task])
+
+    def remade_for(self, reader: Task, value: Value) -> list[IntVar]:
+        """The ways in which this stage can make a value again before a reader's last repeat."""
+        maker = value.producer
+        return [self.precedes[maker, reader], self.twice[maker]] if maker in self.again else []
 
 
 class StageModel:
@@ -126,28 +131,23 @@ class StageModel:
             self.model.add_bool_or([~stage.ready[value], stage.held[value], *remade])
         for task, again in stage.again.items():
             for value in (use.value for use in task.inputs if use.value in stage.held):
-                remade = [stage.precedes[value.producer, task]] if value.producer in stage.again else []
-                self.model.add_bool_or([~again, stage.held[value], *remade])
+                self.model.add_bool_or([~again, stage.held[value], *stage.remade_for(task, value)])
             outlasting = {value: self._outlasts(stage, value, task) for value in self._values}
             operands = {use.value: 1 for use in task.uses if use.value in stage.held}
             self._add_load({**outlasting, **operands}, self._savings(task, outlasting, again), again)
 
     def _outlasts(self, stage: _Stage, value: Value, task: Task) -> IntVar:
         """Whether a value stays after a task's repeat, since it is needed before it is made again."""
-        model, outlasts, maker = self.model, self.model.boolean(), value.producer
-        excuses: list[LiteralT] = [outlasts]
-        if maker is task:
+        model, outlasts = self.model, self.model.boolean()
+        if value.producer is task:
             return outlasts
-        if maker in stage.again:
-            excuses.append(stage.twice[maker])
-        remade = [stage.precedes[task, maker]] if maker in stage.again else []
-        model.add_bool_or([~stage.ready[value], *remade, *excuses])
+        maker = value.producer if value.producer in stage.again else None
+        is_there = [outlasts, stage.precedes[task, maker]] if maker else [outlasts]
+        model.add_bool_or([~stage.ready[value], *is_there])
         for reader in dict.fromkeys(use.task for use in value.uses if use.way == "read"):
             if reader is not task and reader in stage.again:
-                unless = [~stage.precedes[task, reader], *excuses]
-                model.add_bool_or([*unless, *remade])
-                if maker in stage.again:
-                    model.add_bool_or([*unless, stage.precedes[maker, reader]])
+                model.add_bool_or([~stage.precedes[task, reader], *is_there])
+                model.add_bool_or([~stage.precedes[task, reader], outlasts, *stage.remade_for(reader, value)])
         return outlasts
 
     def _savings(

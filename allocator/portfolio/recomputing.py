@@ -23,7 +23,10 @@ from allocator.transforms.recomputation import Recomputation, Unrolled
 METHOD, ANNEALING = "recomputation", "annealing of repeats"
 PROVABLE = WHOLE_TENSORS | Feature.RECOMPUTATION
 """The features that the CP-SAT model of repeats knows."""
-_MOST_TASKS_TO_PROVE = 24
+_FEW_TASKS = 24
+"""So few that annealing takes no time, and that CP-SAT may finish a proof."""
+_PROBE_SHARE, _LONGEST_PROBE = 0.05, 2
+_LOWERINGS_FOR_A_TRIAL = 50
 _CLOSE = 0.03
 """Where repeats gain no more than this share, a longer search without them may do better."""
 _MOST_FRUITLESS_ROUNDS = 12
@@ -36,27 +39,47 @@ def solve_without_repeats(state: GraphState, budget: Budget) -> None:
 
 
 def solve_with_repeats(state: GraphState, budget: Budget) -> None:
-    """Tries the graph without repeats and with them, and gives the time to whichever can gain from it."""
-    incumbent, pool = state.incumbent, crowded_pool(state.tables)
-    plain = Variant(state, Unrolled(state.tables))
-    plain.solve(budget.share(TRIAL_SHARE, LONGEST_TRIAL))
-    if incumbent.optimal:
-        _prove_if_small(state, budget.share(0.3))
-    if pool is None or incumbent.optimal:
-        improve_the_best([plain], budget)
-        return
+    """Anneals briefly to see whether repeats are of use, and shares out the time by what that shows."""
+    incumbent, plain = state.incumbent, Variant(state, Unrolled(state.tables))
+    search = _probe(state, budget.share(_PROBE_SHARE, _LONGEST_PROBE))
+    if not (search and search.needs_repeats):
+        plain.solve(budget.share(0.8 if _can_prove(state, budget) else 0.97))
+    elif len(state.tables.tasks) <= _FEW_TASKS:
+        plain.solve(budget.share(0.3))
+    elif state.lowerings_left(budget) > _LOWERINGS_FOR_A_TRIAL or not _is_packing_all(state):
+        plain.solve(budget.share(TRIAL_SHARE, LONGEST_TRIAL))
     variants = [plain]
-    if state.has_one_pool_each:
-        fitting = _Fitting(state, pool)
-        fitting.begin(budget.share(0.12))
-        _prove_if_small(state, budget.share(0.6))
-        if fitting.gains_little_over(plain) and not plain.cannot_win and not incumbent.done:
+    if search and state.has_one_pool_each and not incumbent.optimal:
+        fitting = _Fitting(state, search)
+        fitting.begin(budget.share(0.1 if state.lowerings_left(budget) > _LOWERINGS_FOR_A_TRIAL else 0.45))
+        _prove(state, budget.share(0.6))
+        if _gains_little(state, search, plain) and not (plain.cannot_win or budget.deadline.expired):
             plain.solve(budget.share(0.8))
         fitting.finish(budget.share(1 if _is_packing_all(state) else 0.4))
-    if not _is_packing_all(state) and not incumbent.done and not (budget.deadline.expired and incumbent.best):
-        transform = Recomputation(state.tables, incumbent.objective, pool, _start(state))
-        variants += tried(transform, state, budget.share(0.6), " with repeats")
+    else:
+        _prove(state, budget.share(0.6))
+    has_more_to_choose = not (_is_packing_all(state) or incumbent.optimal)
+    if search and has_more_to_choose and not (budget.deadline.expired and incumbent.best):
+        variants += tried(Recomputation(search), state, budget.share(0.5), " with repeats")
     improve_the_best(variants, budget)
+
+
+def _probe(state: GraphState, budget: Budget) -> SequenceSearch | None:
+    """A search that has had a short cooling, from any warm start. `None` if repeats can free no bytes."""
+    tables = state.tables
+    if (pool := crowded_pool(tables)) is None:
+        return None
+    budget.deadline.spend(Seconds.SEQUENCE_OP * len(tables.tasks))
+    start = state.starts[0].runs if state.starts else tables.tasks
+    search = SequenceSearch(Flattened(tables, pool, exposure=1), state.incumbent.objective, start)
+    search.anneal(budget, tables.pools[pool].capacity)
+    return search
+
+
+def _gains_little(state: GraphState, search: SequenceSearch, plain: Variant) -> bool:
+    if (best := state.incumbent.best) and plain.best:
+        return plain.rank[0] <= (1 + _CLOSE) * best.objective
+    return search.extra_share <= _CLOSE
 
 
 def _is_packing_all(state: GraphState) -> bool:
@@ -64,18 +87,13 @@ def _is_packing_all(state: GraphState) -> bool:
     return state.has_one_pool_each and state.features in PROVABLE and not state.tables.has_several_engines
 
 
-def _start(state: GraphState) -> Sequence[Task]:
-    """The runs of the best schedule so far, or else those of a warm start that does not fit."""
-    schedule = state.best_schedule or next(iter(state.starts), None)
-    return schedule.runs if schedule else state.tables.tasks
-
-
 def _pack_and_offer(state: GraphState, runs: Sequence[Task], budget: Budget, method: str) -> dict[str, int]:
     """Packs a sequence in which nothing is copied. Returns the pools' sizes, even if they do not fit."""
     sizes = {}
 
     def packer(pool: Pool, packing: Packing) -> IntArray | None:
-        offsets = pack(packing, budget, good_enough=state.incumbent.objective.good_enough(pool)).offsets
+        own = budget.at_least(Seconds.PACK_RUN * len(packing))  # Or the annealing would go to waste.
+        offsets = pack(packing, own, good_enough=state.incumbent.objective.good_enough(pool)).offsets
         if offsets is not None:
             sizes[pool.name] = packing.size(offsets)
         return offsets
@@ -89,52 +107,40 @@ def _pack_and_offer(state: GraphState, runs: Sequence[Task], budget: Budget, met
 class _Fitting:
     """Anneals and packs in turn, and learns how far the load must stay under the capacity to pack."""
 
-    def __init__(self, state: GraphState, pool: int) -> None:
-        self._state, self._pool = state, state.tables.pools[pool]
-        self._flat = Flattened(state.tables, pool)
-        self._search = SequenceSearch(self._flat, state.incumbent.objective, _start(state))
-        self._limit = self._too_high = self._pool.capacity
+    def __init__(self, state: GraphState, search: SequenceSearch) -> None:
+        self._state, self._search, self._pool = state, search, state.tables.pools[search.flat.pool]
+        self._limit = self._too_high = self._pool.capacity or 0
 
     def begin(self, budget: Budget) -> None:
-        """Finds a first sequence, and falls back on checkpoints if it is no plan."""
+        """Finds a first sequence, and falls back on checkpoints if that is no plan."""
         state = self._state
-        budget.deadline.spend(Seconds.SEQUENCE_OP * len(state.tables.tasks))
         if state.incumbent.best is None:
             budget = budget.at_least(0.05)
-        self._round(budget, annealing=0.7)
+        if not budget.deadline.expired:
+            self._round(budget, annealing=0.7)
         if state.incumbent.best is None and CHECKPOINTS not in budget.without:
-            checkpoints = Checkpoints(self._flat)
+            checkpoints = Checkpoints(self._search.flat)
             _pack_and_offer(state, checkpoints.runs(checkpoints.segment_counts()[0]), budget, CHECKPOINTS)
 
-    def gains_little_over(self, plain: Variant) -> bool:
-        if (best := self._state.incumbent.best) and plain.best:
-            return plain.rank[0] <= (1 + _CLOSE) * best.objective
-        cycles = sum(self._flat.ops[op].cost for op in self._flat.numbered(self._search.runs))
-        return cycles <= (1 + _CLOSE) * self._flat.base_cost
-
     def finish(self, budget: Budget) -> None:
-        """Anneals once at length, and then gently under whatever limit the packer suggests."""
-        incumbent, fruitless = self._state.incumbent, 0
-        lowering = 2 * Seconds.LOWER_STEP * len(self._search.runs)
-        seconds = budget.deadline.remaining
-        if seconds > lowering:
+        """Anneals once at length, and then briefly under whatever limit the packer suggests."""
+        incumbent, seconds, fruitless = self._state.incumbent, budget.deadline.remaining, 0
+        lowering = Seconds.LOWER_STEP * len(self._search.runs)
+        if self._state.lowerings_left(budget) > _LOWERINGS_FOR_A_TRIAL / 2:
             self._round(budget.share(0.7, seconds - lowering), annealing=0.85)
-        while fruitless < _MOST_FRUITLESS_ROUNDS and (left := budget.deadline.remaining - lowering) > 0:
-            before = incumbent.best
-            own = budget.share(1, min(left, max(0.07 * seconds, 2 * lowering)))
-            # A small graph cools in no time, and then a fresh start gains more.
-            self._round(own, annealing=0.5, gently=fruitless % 3 != 2 or self._is_large)
+        while (
+            fruitless < _MOST_FRUITLESS_ROUNDS and (left := budget.deadline.remaining - lowering) > lowering
+        ):
+            before, own = incumbent.best, budget.share(1, min(left, max(0.07 * seconds, 4 * lowering)))
+            self._round(own, annealing=0.5, gently=len(self._state.tables.tasks) > _FEW_TASKS)
             fruitless = fruitless + 1 if incumbent.best is before else 0
 
-    @property
-    def _is_large(self) -> bool:
-        return len(self._state.tables.tasks) > 100
-
     def _round(self, budget: Budget, *, annealing: float, gently: bool = False) -> None:
-        found = self._search.anneal(budget.share(annealing), self._limit, gently=gently)
-        size = _pack_and_offer(self._state, self._search.runs, budget, ANNEALING).get(self._pool.name)
         capacity = self._pool.capacity
-        if size is None or capacity is None or self._limit is None or self._too_high is None:
+        limit = None if capacity is None else self._limit
+        found = self._search.anneal(budget.share(annealing), limit, gently=gently)
+        size = _pack_and_offer(self._state, self._search.runs, budget, ANNEALING).get(self._pool.name)
+        if size is None or capacity is None:
             return
         if size <= capacity:
             self._limit += (self._too_high - self._limit) // 2
@@ -145,7 +151,7 @@ class _Fitting:
 
 def suits_cpsat(state: GraphState, budget: Budget) -> bool:
     """Whether the model of repeats holds for the graph, and is small enough to be of use."""
-    is_small = len(state.tables.tasks) <= _MOST_TASKS_TO_PROVE
+    is_small = len(state.tables.tasks) <= _FEW_TASKS
     return (
         Feature.RECOMPUTATION in state.features
         and state.has_one_pool_each
@@ -164,8 +170,12 @@ def solve_with_cpsat(state: GraphState, budget: Budget) -> None:
         search_stages(state.tables, state.incumbent, budget, offer)
 
 
-def _prove_if_small(state: GraphState, budget: Budget) -> None:
-    if "CP-SAT" not in budget.without and state.features in PROVABLE and suits_cpsat(state, budget):
+def _can_prove(state: GraphState, budget: Budget) -> bool:
+    return "CP-SAT" not in budget.without and state.features in PROVABLE and suits_cpsat(state, budget)
+
+
+def _prove(state: GraphState, budget: Budget) -> None:
+    if _can_prove(state, budget):
         solve_with_cpsat(state, budget)
 
 

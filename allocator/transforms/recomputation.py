@@ -16,13 +16,12 @@ from allocator.base.budget import Budget
 from allocator.base.timings import Seconds
 from allocator.graph.records import Candidates, Task, Use, Value
 from allocator.graph.tables import Tables
-from allocator.problem.objective import Objective
 from allocator.schedule.model import Schedule
 from allocator.schedule.steps import AGAIN, HOME, OpStep, Slot
 from allocator.search.recomputation.annealing import SequenceSearch
 from allocator.search.recomputation.flattening import Flattened
 
-_EXPOSURES = (1.0, 0.25, None)
+_EXPOSURES = (1.0, None, 0.25)
 """The shares of a spill's copies that compute may fail to hide. With `None`, repeats do all the work."""
 _FILLS = (1.0, 0.94, 0.85)
 """The shares of the capacity to aim for, since a load that fits may not pack."""
@@ -32,22 +31,23 @@ _ANNEALING_SHARE = 0.12
 class Recomputation:
     """Chooses sequences of runs. Each prices spills or fills the pool its own way, for a trial to judge."""
 
-    def __init__(self, tables: Tables, objective: Objective, pool: int, start: Sequence[Task]) -> None:
-        self._tables, self._objective, self._pool, self._start = tables, objective, pool, start
+    def __init__(self, first: SequenceSearch) -> None:
+        self._first, self._tables = first, first.flat.tables
 
     def candidates(self, budget: Budget) -> Iterator[Sequence[Task]]:
-        tables, capacity = self._tables, self._tables.pools[self._pool].capacity
+        """Leaves out sequences with no repeat, which the graph without repeats covers."""
+        first, tables = self._first, self._tables
+        capacity = tables.pools[first.flat.pool].capacity
         can_spill = any(len(value.candidates.fills) > 1 for value in tables.values)
-        searches: dict[float | None, SequenceSearch] = {}
-        seen = set[Sequence[Task]]()
-        for fill, exposure in product(_FILLS if capacity else [1], _EXPOSURES if can_spill else [None]):
+        searches, seen = {first.flat.exposure: first}, set[Sequence[Task]]()
+        for fill, exposure in product(_FILLS if capacity else [1], _EXPOSURES if can_spill else [1]):
             if exposure not in searches:
                 budget.deadline.spend(Seconds.SEQUENCE_OP * len(tables.tasks))
-                flat = Flattened(tables, self._pool, exposure)
-                searches[exposure] = SequenceSearch(flat, self._objective, self._start)
+                flat = Flattened(tables, first.flat.pool, exposure)
+                searches[exposure] = SequenceSearch(flat, first.objective, first.runs)
             search = searches[exposure]
             search.anneal(budget.share(_ANNEALING_SHARE), capacity and int(fill * capacity), gently=fill < 1)
-            if (runs := search.runs) not in seen:
+            if len(runs := search.runs) > len(tables.tasks) and runs not in seen:
                 seen.add(runs)
                 yield runs
             elif budget.deadline.expired:

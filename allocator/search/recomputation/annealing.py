@@ -53,7 +53,7 @@ class SequenceSearch:
     """Anneals a graph's sequence on each worker. Each cooling goes on from the last one's `best`."""
 
     def __init__(self, flat: Flattened, objective: Objective, start: Sequence[Task]) -> None:
-        self.flat, self._start = flat, flat.numbered(start)
+        self.flat, self.objective, self._start = flat, objective, flat.numbered(start)
         self.best: Found | None = None
         self._mean_cost = flat.base_cost / len(flat.tables.tasks)
         self._first_peak = max(*flat.loads, 1)
@@ -63,6 +63,18 @@ class SequenceSearch:
     @property
     def runs(self) -> tuple[Task, ...]:
         return self.flat.runs(self.best.ops if self.best else self._start)
+
+    @property
+    def needs_repeats(self) -> bool:
+        """Whether the best sequence has repeats, or is over the capacity."""
+        capacity = self.flat.tables.pools[self.flat.pool].capacity
+        is_over = self.best is not None and capacity is not None and self.best.load > capacity
+        return is_over or len(self.runs) > len(self.flat.tables.tasks)
+
+    @property
+    def extra_share(self) -> float:
+        """What the best sequence's repeats cost, as a share of running each task once."""
+        return sum(self.flat.ops[op].cost for op in self.flat.numbered(self.runs)) / self.flat.base_cost - 1
 
     def anneal(self, budget: Budget, capacity: int | None, *, gently: bool = False) -> Found:
         """Finds a sequence whose load is within the capacity, or else the nearest to that."""
@@ -87,7 +99,8 @@ class SequenceSearch:
         )
         kernel.aim(room, self._price)
         least, most = (each * self._mean_cost / self._first_peak for each in (_LEAST_PENALTY, _MOST_PENALTY))
-        penalty = self.best.penalty if self.best and gently else least
+        is_pressing_on = self.best is not None and self.best.load > room * flat.unit + flat.fixed
+        penalty = self.best.penalty if self.best and (gently or is_pressing_on) else least
         hot, steps = _WARM if gently else _HOT, _STEPS_PER_PAIR * len(flat.ops) ** 2
         batch = min(BATCH_SECONDS, deadline.remaining / SLOWDOWN / _LEAST_BATCHES) / Seconds.SEQUENCE_STEP
         seconds, done = deadline.remaining, 0.0

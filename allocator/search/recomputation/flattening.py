@@ -40,7 +40,7 @@ class Flattened:
     """
 
     def __init__(self, tables: Tables, pool: int, exposure: float | None = None) -> None:
-        self.tables, self.pool, self._exposure = tables, pool, exposure
+        self.tables, self.pool, self.exposure = tables, pool, exposure
         self.unit = sum(map(self._aligned, tables.values)) // MOST_UNITS + 1
         self.sizes = [self._units(value) if self._is_resident(value) else 0 for value in tables.values]
         self.fixed = sum(
@@ -130,7 +130,7 @@ class Flattened:
             routes = self.tables.routes(value, value.size)
             ends = [(origin, self.pool) for origin in value.candidates.origins]
             copying += min((routes[each].cycles for each in ends if each in routes), default=0)
-        return sum(least_part_cycles(task)) + copying * (self._exposure or 1)
+        return sum(least_part_cycles(task)) + copying * (self.exposure or 1)
 
     def _op(self, task: Task, cycles: float) -> FlatOp:
         outputs = self._counted(use.value for use in task.outputs)
