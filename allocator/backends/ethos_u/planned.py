@@ -39,6 +39,8 @@ class NpuWriter:
             digest, self._system, self._options, time_as_rows = record_of(instance)
             if digest != sha256(data).hexdigest():
                 raise InputError("the instance was imported from another model; load this one and solve that")
+            if instance.has_recomputation:
+                raise InputError("a compiled model runs each op once, but this instance has 'recompute'")
             self._as_it_came = read(data, self._system)
             self._turned = with_time_along_height(data, self._as_it_came) if time_as_rows else None
             graph = (self._turned or self._as_it_came).graph

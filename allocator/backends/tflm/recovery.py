@@ -55,6 +55,8 @@ def _obstacle(model: Model, instance: Instance) -> str | None:
             "a .tflite holds one arena and no copies, but this instance has several pools or paths between "
             "them; leave out --target, or write the plan as .json or .h"
         )
+    if instance.has_recomputation:
+        return "a .tflite runs each op once, but this instance has 'recompute'; write the plan as .json or .h"
     if instance.has_windows:
         return "TFLite Micro's kernels know nothing of stripes; leave out --target, or write .json or .h"
     return None
