@@ -88,6 +88,13 @@ class StageModel:
             runs += [task for task, first in stage.first.items() if values[first]]
         return runs
 
+    def runs_twice(self, values: Values) -> bool:
+        return any(values[twice] for stage in self._stages for twice in stage.twice.values())
+
+    def forbid_running_twice(self) -> None:
+        """Leaves only solutions whose loads are true. A bound then no longer holds for all plans."""
+        self.model.add_bool_and([~twice for stage in self._stages for twice in stage.twice.values()])
+
     def _add_order(self) -> None:
         model, stages = self.model, self._stages
         for stage in stages[:-1]:
@@ -235,10 +242,16 @@ def _minimise(
         bound = bound if to_beat is None else min(bound, to_beat)
         incumbent.prove(METHOD, objective=0 if breaks_tie else bound, tie=bound if breaks_tie else 0)
 
-    outcome = Search(stages.model, total, lambda values: offer(stages.runs(values)), prove).run(budget)
+    def on_solution(values: Values) -> None:
+        offer(stages.runs(values))
+
+    outcome = Search(stages.model, total, on_solution, prove).run(budget.share(0.8))
     if not outcome.infeasible:
         prove(outcome.bound)
     elif to_beat is None:
         incumbent.prove_infeasible(METHOD)
     else:
         prove(to_beat)
+    if outcome.best and stages.runs_twice(outcome.best):
+        stages.forbid_running_twice()
+        Search(stages.model, total, on_solution).run(budget)

@@ -1,6 +1,7 @@
 """The methods for a graph whose tasks may run again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from allocator import cpsat
 from allocator.base.budget import Budget
@@ -27,6 +28,7 @@ _FEW_TASKS = 24
 """So few that annealing takes no time, and that CP-SAT may finish a proof."""
 _PROBE_SHARE, _LONGEST_PROBE = 0.05, 2
 _LOWERINGS_FOR_A_TRIAL = 50
+_SURE_TO_PACK = 0.8
 _CLOSE = 0.03
 """Where repeats gain no more than this share, a longer search without them may do better."""
 _MOST_FRUITLESS_ROUNDS = 12
@@ -42,7 +44,7 @@ def solve_with_repeats(state: GraphState, budget: Budget) -> None:
     """Anneals briefly to see whether repeats are of use, and shares out the time by what that shows."""
     incumbent, plain = state.incumbent, Variant(state, Unrolled(state.tables))
     search = _probe(state, budget.share(_PROBE_SHARE, _LONGEST_PROBE))
-    if not (search and search.needs_repeats):
+    if not (search and _may_need_repeats(state, search)):
         plain.solve(budget.share(0.8 if _can_prove(state, budget) else 0.97))
     elif len(state.tables.tasks) <= _FEW_TASKS:
         plain.solve(budget.share(0.3))
@@ -53,8 +55,8 @@ def solve_with_repeats(state: GraphState, budget: Budget) -> None:
         fitting = _Fitting(state, search)
         fitting.begin(budget.share(0.1 if state.lowerings_left(budget) > _LOWERINGS_FOR_A_TRIAL else 0.45))
         _prove(state, budget.share(0.6))
-        if _gains_little(state, search, plain) and not (plain.cannot_win or budget.deadline.expired):
-            plain.solve(budget.share(0.8))
+        if (share := _second_share(state, search, plain)) and not budget.deadline.expired:
+            plain.solve(budget.share(share))
         fitting.finish(budget.share(1 if _is_packing_all(state) else 0.4))
     else:
         _prove(state, budget.share(0.6))
@@ -76,10 +78,21 @@ def _probe(state: GraphState, budget: Budget) -> SequenceSearch | None:
     return search
 
 
-def _gains_little(state: GraphState, search: SequenceSearch, plain: Variant) -> bool:
+def _may_need_repeats(state: GraphState, search: SequenceSearch) -> bool:
+    """Whether the probe has repeats, or a load that may not pack and that no spill can lower."""
+    capacity = state.tables.pools[search.flat.pool].capacity
+    if search.has_repeats or capacity is None or search.best is None:
+        return search.has_repeats
+    return search.best.load > capacity * (_SURE_TO_PACK if state.has_one_pool_each else 1)
+
+
+def _second_share(state: GraphState, search: SequenceSearch, plain: Variant) -> float:
+    """The share of the time for searching on without repeats, once both ways have had a trial."""
+    if plain.cannot_win:
+        return 0
     if (best := state.incumbent.best) and plain.best:
-        return plain.rank[0] <= (1 + _CLOSE) * best.objective
-    return search.extra_share <= _CLOSE
+        return 0.8 if plain.rank[0] <= (1 + _CLOSE) * best.objective else 0
+    return 0.3 if search.extra_share <= _CLOSE else 0
 
 
 def _is_packing_all(state: GraphState) -> bool:
@@ -180,11 +193,15 @@ def _prove(state: GraphState, budget: Budget) -> None:
 
 
 def solve_with_checkpoints(state: GraphState, budget: Budget) -> None:
-    """The baseline: the best of a few spacings of checkpoints, or none, each with the baseline's packer."""
-    solve_without_repeats(state, budget.share(0.2))
-    if (pool := crowded_pool(state.tables)) is None:
-        return
-    checkpoints = Checkpoints(Flattened(state.tables, pool))
-    for tries, segments in enumerate(checkpoints.segment_counts()):
-        if not (tries and budget.deadline.expired):
-            Variant(state, Unrolled(state.tables, checkpoints.runs(segments))).solve(budget.share(0.3))
+    """The baseline: the default order with no checkpoints, and with the best of a few spacings."""
+    sequences: Iterable[Sequence[Task]] = [state.tables.tasks]
+    if (pool := crowded_pool(state.tables)) is not None:
+        checkpoints = Checkpoints(Flattened(state.tables, pool))
+        sequences = chain(sequences, map(checkpoints.runs, checkpoints.segment_counts()))
+    for runs in sequences:
+        if state.has_one_pool_each:
+            _pack_and_offer(state, runs, budget.share(0.1), CHECKPOINTS)
+        else:
+            Variant(state, Unrolled(state.tables, runs)).solve(budget.share(0.3))
+        if budget.deadline.expired and state.incumbent.best:
+            return

@@ -47,7 +47,7 @@ class Recomputation:
                 searches[exposure] = SequenceSearch(flat, first.objective, first.runs)
             search = searches[exposure]
             search.anneal(budget.share(_ANNEALING_SHARE), capacity and int(fill * capacity), gently=fill < 1)
-            if len(runs := search.runs) > len(tables.tasks) and runs not in seen:
+            if search.has_repeats and (runs := search.runs) not in seen:
                 seen.add(runs)
                 yield runs
             elif budget.deadline.expired:

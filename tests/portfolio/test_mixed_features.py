@@ -20,6 +20,7 @@ def without_options(instance):
     def plain(op):
         return replace(
             op,
+            recompute=False,
             inputs=[replace(operand, window=None) for operand in op.inputs],
             overlaps=[overlap for overlap in op.overlaps if overlap.required],
             views=[view for view in op.views if view.required],
@@ -44,11 +45,11 @@ def overwritten_inputs(instance, plan):
     ]
 
 
-@pytest.mark.parametrize("first", range(0, 160, 20))
+@pytest.mark.parametrize("first", range(0, 180, 20))
 def test_no_proof_is_beaten_by_another_runs_plan(first):
     found = 0
     for seed in range(first, first + 20):
-        instance = mixed_graph(seed)
+        instance = mixed_graph(seed, recompute=0.7 if seed >= 160 else 0)
         claims = [solve(instance), solve(instance, solver="cpsat"), solve(instance, solver="greedy-evict")]
         witnesses = [plan for plan in (*claims, solve(without_options(instance))) if plan.found]
         for claim in claims if witnesses else ():

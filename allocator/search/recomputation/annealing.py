@@ -16,7 +16,7 @@ from allocator.base.budget import Budget, Deadline
 from allocator.base.timings import Seconds
 from allocator.graph.records import Task
 from allocator.native.arrays import ints
-from allocator.native.batches import BATCH_SECONDS, SLOWDOWN
+from allocator.native.batches import SLOWDOWN
 from allocator.problem.objective import Objective
 from allocator.search.recomputation.flattening import MOST_UNITS, Flattened
 from allocator.search.recomputation.kernels.annealer import SequenceAnnealer
@@ -25,8 +25,10 @@ from allocator.search.recomputation.kernels.annealer import SequenceAnnealer
 _HOT, _WARM, _COLD = 0.3, 0.06, 0.01
 # The penalty's logarithm changes at these rates over a whole cooling.
 _RISING, _FALLING, _LAST_CHANCE = 25, -30, 80
-_LEAST_PENALTY, _MOST_PENALTY = 0.1, 1e9
-"""For the whole first peak to be over the limit at one run, as multiples of a task's mean cost."""
+_LATE = 0.8
+_LEAST_PENALTY = 0.1
+"""For the whole first peak to be over the limit at one run, as a share of a task's mean cost."""
+_PENALTY_RANGE = 1e10
 _FITTING_SHARE = 0.02
 """The share of the moves after which a sequence must fit for the penalty to fall."""
 _FIRST_SHARE_OVER = 0.25
@@ -35,7 +37,8 @@ _HIGHEST_PRICE = 200
 _MOST_RUNS_EACH = 6
 _STEPS_PER_PAIR = 30_000
 """For each pair of tasks, the steps beyond which a longer cooling gains nothing."""
-_LEAST_BATCHES = 200
+_LEAST_BATCHES, _BATCH_SECONDS = 200, 0.01
+_RUNS_IN_CACHE = 10_000
 _MOST_WORKERS = 16
 
 
@@ -57,6 +60,7 @@ class SequenceSearch:
         self.best: Found | None = None
         self._mean_cost = flat.base_cost / len(flat.tables.tasks)
         self._first_peak = max(*flat.loads, 1)
+        self._least_penalty = _LEAST_PENALTY * self._mean_cost / self._first_peak
         self._price = _price_of_a_unit(flat, objective)
         self._coolings = 0
 
@@ -65,11 +69,8 @@ class SequenceSearch:
         return self.flat.runs(self.best.ops if self.best else self._start)
 
     @property
-    def needs_repeats(self) -> bool:
-        """Whether the best sequence has repeats, or is over the capacity."""
-        capacity = self.flat.tables.pools[self.flat.pool].capacity
-        is_over = self.best is not None and capacity is not None and self.best.load > capacity
-        return is_over or len(self.runs) > len(self.flat.tables.tasks)
+    def has_repeats(self) -> bool:
+        return len(self.runs) > len(self.flat.tables.tasks)
 
     @property
     def extra_share(self) -> float:
@@ -93,34 +94,31 @@ class SequenceSearch:
         return self.best
 
     def _cooled(self, deadline: Deadline, room: int, seed: int, *, gently: bool) -> Found:
+        """Cools as the time or the useful steps run out, whichever goes faster."""
         flat, start = self.flat, self.best.ops if self.best else self._start
-        kernel = SequenceAnnealer(
-            flat.graph, ints(start), max(len(start), _MOST_RUNS_EACH * len(flat.ops)), seed
-        )
+        most_runs = max(len(start), _MOST_RUNS_EACH * len(flat.ops))
+        kernel = SequenceAnnealer(flat.graph, ints(start), most_runs, seed)
         kernel.aim(room, self._price)
-        least, most = (each * self._mean_cost / self._first_peak for each in (_LEAST_PENALTY, _MOST_PENALTY))
-        is_pressing_on = self.best is not None and self.best.load > room * flat.unit + flat.fixed
-        penalty = self.best.penalty if self.best and (gently or is_pressing_on) else least
-        hot, steps = _WARM if gently else _HOT, _STEPS_PER_PAIR * len(flat.ops) ** 2
-        batch = min(BATCH_SECONDS, deadline.remaining / SLOWDOWN / _LEAST_BATCHES) / Seconds.SEQUENCE_STEP
-        seconds, done = deadline.remaining, 0.0
+        penalty = self.best.penalty if self.best and gently else self._least_penalty
+        hot = _WARM if gently else _HOT
+        seconds, steps, done = deadline.remaining, _STEPS_PER_PAIR * len(flat.ops) ** 2, 0.0
+        step_seconds = Seconds.SEQUENCE_STEP * SLOWDOWN * (1 + min(len(start) / _RUNS_IN_CACHE, 1))
+        batch = int(min(_BATCH_SECONDS, min(seconds, steps * step_seconds) / _LEAST_BATCHES) / step_seconds)
         while done < 1 and not deadline.expired:
             work, tried, fitted = kernel.work, kernel.tried, kernel.fitted
             limit, share_of_price = self._priced_limit(kernel, done) if self._price else (room, 0)
             temperature = self._mean_cost * hot * (_COLD / hot) ** done
-            kernel.run(
-                int(min(batch, steps / _LEAST_BATCHES)) + 1,
-                temperature,
-                max(penalty, share_of_price),
-                min(limit, room),
-            )
-            deadline.spend(Seconds.SEQUENCE_BATCH + (kernel.work - work) * Seconds.SEQUENCE_STEP * SLOWDOWN)
+            kernel.run(batch + 1, temperature, max(penalty, share_of_price), min(limit, room))
+            deadline.spend(Seconds.SEQUENCE_BATCH + (kernel.work - work) * step_seconds)
+            if self.objective.first_fit and kernel.best_peak <= room:
+                break
             before, done = done, max(kernel.work / steps, 1 - deadline.remaining / seconds)
             if kernel.peak <= room or kernel.fitted - fitted > _FITTING_SHARE * (kernel.tried - tried):
                 rate = _FALLING
             else:
-                rate = _LAST_CHANCE if done > 0.8 and kernel.best_peak > room else _RISING
-            penalty = min(max(penalty * exp(rate * (done - before)), least), most)
+                rate = _LAST_CHANCE if done > _LATE and kernel.best_peak > room else _RISING
+            penalty *= exp(rate * (done - before))
+            penalty = min(max(penalty, self._least_penalty), _PENALTY_RANGE * self._least_penalty)
         load = kernel.best_peak * flat.unit + flat.fixed
         return Found(list(kernel.best_order[: kernel.best_runs]), load, kernel.best_score, penalty)
 
