@@ -14,7 +14,19 @@ import allocator
 from allocator.frontends.tflite.options import KERNEL_SETS
 from allocator.packing.portfolio import SEARCHES
 from allocator.portfolio.options import BASELINES
-from bench import ablation, cascades, estimates, ethos_u, firmware, fit, loops, minimise, scale, transfers
+from bench import (
+    ablation,
+    cascades,
+    estimates,
+    ethos_u,
+    firmware,
+    fit,
+    loops,
+    minimise,
+    recomputation,
+    scale,
+    transfers,
+)
 from bench.peers import PEERS
 from bench.results import Results
 from bench.runs import Options
@@ -25,6 +37,7 @@ MODES = {
     "ablation": ablation.run,
     "scale": scale.run,
     "transfers": transfers.run,
+    "recomputation": recomputation.run,
     "loops": loops.run,
     "cascades": cascades.run,
     "estimates": estimates.run,

@@ -24,7 +24,7 @@ _GENERATED = (
 
 
 def run(instances: Mapping[str, Instance], options: Options, results: Results) -> None:
-    rivals = [name for name in options.rivals if name != "greedy-prefetch"]
+    rivals = [name for name in options.rivals if name not in ("greedy-prefetch", "checkpoints")]
     title = "Minimise: the objective, and how far above ours each rival's is"
     table = results.table(title, "Instance", "Tensors", "Bound", "Ours", "Status", "Time", *rivals)
     by_folder: defaultdict[str, list[dict[str, Run]]] = defaultdict(list)

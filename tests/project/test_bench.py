@@ -54,6 +54,13 @@ def test_the_command_writes_a_table_the_runs_and_a_plot(tmp_path):
     assert "first-fit" in (tmp_path / "out/size-against-time.svg").read_text()
 
 
+def test_recomputation_is_set_beside_checkpoints(tmp_path):
+    flags = ["--modes", "recomputation", "--only", "resnet", "--time-limit", "0.1", "--output", str(tmp_path)]
+    assert main(flags) == 0
+    written = json.loads((tmp_path / "results.json").read_text())["runs"]["recomputation"]
+    assert [run["solver"] for run in written] == ["auto", "checkpoints"] * 3
+
+
 def test_cascades_give_both_ends_of_the_front(tmp_path):
     flags = ["--modes", "cascades", "--time-limit", "2", "--output", str(tmp_path)]
     assert main([str(FOLDER / "cascade.json"), *flags]) == 0

@@ -3,7 +3,7 @@
 import pytest
 
 import allocator
-from instances import generators
+from instances import generators, training
 
 SEEDED = [
     generators.live_ranges,
@@ -15,7 +15,9 @@ SEEDED = [
 ]
 
 
-@pytest.mark.parametrize("generate", [*SEEDED, generators.parallel_branches])
+@pytest.mark.parametrize(
+    "generate", [*SEEDED, generators.parallel_branches, training.training_step, training.random_layers]
+)
 def test_the_seed_alone_decides(generate):
     assert generate(40, seed=1) == generate(40, seed=1) != generate(40, seed=2)
 

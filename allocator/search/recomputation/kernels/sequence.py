@@ -1,10 +1,10 @@
 """A sequence of runs, with vacant places between them so that a change moves no other run.
 
-Each value has a sorted list of its events: `2 * place` for a read, and one more for a write. It is live
-at each write, and from the event before each read up to that read.
+Each value has a sorted list of its accesses: `2 * place` for a read, and one more for a write. It is live
+at each write, and from the access before each read up to that read.
 
 place    0   1   2   3   4   5   6   7   8
-event    W       R               W   R
+access   W       R               W   R
 live     #   #   #               #   #
 """
 
@@ -15,7 +15,7 @@ from allocator.search.recomputation.kernels.loads import Loads
 NONE, NEVER = -1, 1 << 40
 SPACING = 4
 """The places for each run, when they are spread out."""
-SPARE_EVENTS = 6
+SPARE_ACCESSES = 6
 MOST_EDITS = 512
 OCCUPIED = 1 << 42
 """What a run adds to the load of its place, which cancels what the place lacked while it was vacant."""
@@ -28,13 +28,13 @@ class RunSequence:
         self.graph, self.most_runs = graph, most_runs
         self.op_at, self.loads = filled(SPACING * most_runs, NONE), Loads(SPACING * most_runs + 1)
         self.runs_of, self.first_run = filled(graph.ops), filled(graph.ops)
-        self.most_events = sum([self.operands_of(op) for op in start]) * (most_runs // len(start) + 1)
-        self.events = filled(2 * self.most_events + SPARE_EVENTS * graph.values)
-        self.first_event, self.end_event = filled(graph.values + 1), filled(graph.values)
+        self.most_accesses = sum([self.operands_of(op) for op in start]) * (most_runs // len(start) + 1)
+        self.accesses = filled(2 * self.most_accesses + SPARE_ACCESSES * graph.values)
+        self.first_access, self.end_access = filled(graph.values + 1), filled(graph.values)
         self.edited_places, self.edited_ops = filled(MOST_EDITS), filled(MOST_EDITS)
         self.suspects = filled(MOST_EDITS)
         """The places of runs that may have lost their last reader."""
-        self.places = self.runs = self.event_count = self.edits = self.suspect_count = self.steps = 0
+        self.places = self.runs = self.access_count = self.edits = self.suspect_count = self.steps = 0
         self.cost = 0.0
         self.spread(start, len(start))
 
@@ -51,19 +51,21 @@ class RunSequence:
     def spread(self, order: Ints, count: int) -> None:
         """Starts afresh with these runs, evenly spaced."""
         for value in range(self.graph.values):
-            self.end_event[value] = 0
+            self.end_access[value] = 0
         for index in range(count):
             op = order[index]
             for edge in range(self.graph.first_input[op], self.graph.first_input[op + 1]):
-                self.end_event[self.graph.inputs[edge]] += 1
+                self.end_access[self.graph.inputs[edge]] += 1
             for edge in range(self.graph.first_output[op], self.graph.first_output[op + 1]):
-                self.end_event[self.graph.outputs[edge]] += 1
+                self.end_access[self.graph.outputs[edge]] += 1
         for value in range(self.graph.values):
-            self.first_event[value + 1] = self.first_event[value] + 2 * self.end_event[value] + SPARE_EVENTS
-            self.end_event[value] = self.first_event[value]
+            self.first_access[value + 1] = (
+                self.first_access[value] + 2 * self.end_access[value] + SPARE_ACCESSES
+            )
+            self.end_access[value] = self.first_access[value]
         for op in range(self.graph.ops):
             self.runs_of[op], self.first_run[op] = 0, NEVER
-        self.places, self.runs, self.event_count, self.cost = SPACING * (count - 1) + 1, 0, 0, 0.0
+        self.places, self.runs, self.access_count, self.cost = SPACING * (count - 1) + 1, 0, 0, 0.0
         for place in range(self.places):
             self.op_at[place] = NONE
         for index in range(count):
@@ -75,13 +77,13 @@ class RunSequence:
         """Adds a run at a vacant place, unless some array is full."""
         if self.runs == self.most_runs or self.edits == MOST_EDITS:
             return False
-        if self.event_count + self.operands_of(op) > self.most_events:
+        if self.access_count + self.operands_of(op) > self.most_accesses:
             return False
         for edge in range(self.graph.first_input[op], self.graph.first_input[op + 1]):
-            if self.end_event[self.graph.inputs[edge]] == self.first_event[self.graph.inputs[edge] + 1]:
+            if self.end_access[self.graph.inputs[edge]] == self.first_access[self.graph.inputs[edge] + 1]:
                 return False
         for edge in range(self.graph.first_output[op], self.graph.first_output[op + 1]):
-            if self.end_event[self.graph.outputs[edge]] == self.first_event[self.graph.outputs[edge] + 1]:
+            if self.end_access[self.graph.outputs[edge]] == self.first_access[self.graph.outputs[edge] + 1]:
                 return False
         self.edit(op, place, 1)
         return True
@@ -117,15 +119,15 @@ class RunSequence:
         """Adds a run if `sign` is 1, and removes it if it is -1."""
         self.op_at[place] = op
         for edge in range(self.graph.first_input[op], self.graph.first_input[op + 1]):
-            self.link_event(self.graph.inputs[edge], 2 * place, sign, weighed)
+            self.link_access(self.graph.inputs[edge], 2 * place, sign, weighed)
         for edge in range(self.graph.first_output[op], self.graph.first_output[op + 1]):
-            self.link_event(self.graph.outputs[edge], 2 * place + 1, sign, weighed)
+            self.link_access(self.graph.outputs[edge], 2 * place + 1, sign, weighed)
         if weighed:
             self.loads.change(place, place + 1, sign * (OCCUPIED + self.graph.workspace[op]))
         self.cost += sign * self.graph.cost[op]
         self.runs += sign
         self.runs_of[op] += sign
-        self.event_count += sign * self.operands_of(op)
+        self.access_count += sign * self.operands_of(op)
         self.steps += 8 + 8 * self.operands_of(op)
         if sign > 0:
             self.first_run[op] = min(self.first_run[op], place)
@@ -134,28 +136,28 @@ class RunSequence:
         if self.first_run[op] == place:
             self.first_run[op] = self.run_after(op, place) if self.runs_of[op] else NEVER
 
-    def link_event(self, value: int, event: int, sign: int, weighed: bool) -> None:
-        at = self.find(value, event)
+    def link_access(self, value: int, access: int, sign: int, weighed: bool) -> None:
+        at = self.find(value, access)
         if sign < 0:
-            self.end_event[value] -= 1
-            for later in range(at, self.end_event[value]):
-                self.events[later] = self.events[later + 1]
+            self.end_access[value] -= 1
+            for later in range(at, self.end_access[value]):
+                self.accesses[later] = self.accesses[later + 1]
         if weighed:
-            self.weigh_event(value, event, at, sign)
+            self.weigh_access(value, access, at, sign)
         if sign > 0:
-            for later in range(self.end_event[value], at, -1):
-                self.events[later] = self.events[later - 1]
-            self.events[at] = event
-            self.end_event[value] += 1
-        self.steps += (self.end_event[value] - at) // 4
+            for later in range(self.end_access[value], at, -1):
+                self.accesses[later] = self.accesses[later - 1]
+            self.accesses[at] = access
+            self.end_access[value] += 1
+        self.steps += (self.end_access[value] - at) // 4
 
-    def weigh_event(self, value: int, event: int, at: int, sign: int) -> None:
-        """Changes the loads by the effect of an event, which belongs at `at` and is not in the list."""
-        previous = self.events[at - 1] if at > self.first_event[value] else NONE
-        is_read_next = at < self.end_event[value] and not self.events[at] & 1
-        place, since, size = event >> 1, (previous >> 1) + 1, sign * self.graph.size[value]
+    def weigh_access(self, value: int, access: int, at: int, sign: int) -> None:
+        """Changes the loads by the effect of an access, which belongs at `at` and is not in the list."""
+        previous = self.accesses[at - 1] if at > self.first_access[value] else NONE
+        is_read_next = at < self.end_access[value] and not self.accesses[at] & 1
+        place, since, size = access >> 1, (previous >> 1) + 1, sign * self.graph.size[value]
         follows_write = previous != NONE and previous & 1
-        if event & 1:
+        if access & 1:
             if is_read_next:
                 self.loads.change(since, place, -size)
                 self.weigh_last_read(value, previous, sign)
@@ -166,27 +168,29 @@ class RunSequence:
                 self.suspect(previous >> 1)
         elif not is_read_next:
             self.loads.change(since, place + 1, size)
-            self.weigh_last_read(value, event, sign)
+            self.weigh_last_read(value, access, sign)
             self.weigh_last_read(value, previous, -sign)
             if sign < 0 and follows_write:
                 self.suspect(previous >> 1)
 
-    def weigh_last_read(self, value: int, event: int, sign: int) -> None:
-        """Counts the bytes that an op saves by working in place, if the event is its read of the value."""
-        if not event & 1 and self.graph.overwritten[self.op_at[event >> 1]] == value:
-            self.loads.change(event >> 1, (event >> 1) + 1, -sign * self.graph.saved[self.op_at[event >> 1]])
+    def weigh_last_read(self, value: int, access: int, sign: int) -> None:
+        """Counts the bytes that an op saves by working in place, if the access is its read of the value."""
+        if not access & 1 and self.graph.overwritten[self.op_at[access >> 1]] == value:
+            self.loads.change(
+                access >> 1, (access >> 1) + 1, -sign * self.graph.saved[self.op_at[access >> 1]]
+            )
 
     def suspect(self, place: int) -> None:
         if self.suspect_count < MOST_EDITS:
             self.suspects[self.suspect_count] = place
             self.suspect_count += 1
 
-    def find(self, value: int, event: int) -> int:
-        """The index of the value's first event that is not below this one."""
-        low, high = self.first_event[value], self.end_event[value]
+    def find(self, value: int, access: int) -> int:
+        """The index of the value's first access that is not below this one."""
+        low, high = self.first_access[value], self.end_access[value]
         while low < high:
             middle = (low + high) >> 1
-            if self.events[middle] < event:
+            if self.accesses[middle] < access:
                 low = middle + 1
             else:
                 high = middle
@@ -195,20 +199,20 @@ class RunSequence:
     def run_after(self, op: int, place: int) -> int:
         """The place of the op's next run, or `NEVER`."""
         value = self.graph.outputs[self.graph.first_output[op]]
-        for at in range(self.find(value, 2 * place + 2), self.end_event[value]):
-            if self.op_at[self.events[at] >> 1] == op:
-                return self.events[at] >> 1
+        for at in range(self.find(value, 2 * place + 2), self.end_access[value]):
+            if self.op_at[self.accesses[at] >> 1] == op:
+                return self.accesses[at] >> 1
         return NEVER
 
     def is_live(self, value: int, place: int) -> bool:
         """Whether the value is in memory just before a place, for a reader there or later."""
         at = self.find(value, 2 * place)
-        return self.first_event[value] < at < self.end_event[value] and not self.events[at] & 1
+        return self.first_access[value] < at < self.end_access[value] and not self.accesses[at] & 1
 
     def idle_before(self, value: int, place: int) -> int:
-        """The places between a read of the value and its previous event."""
+        """The places between a read of the value and its previous access."""
         at = self.find(value, 2 * place)
-        return place - (self.events[at - 1] >> 1) if at > self.first_event[value] else 0
+        return place - (self.accesses[at - 1] >> 1) if at > self.first_access[value] else 0
 
     def is_spare(self, place: int) -> bool:
         """Whether there is a run at this place, of an op that has more runs than it must."""
