@@ -60,6 +60,7 @@ class SequenceAnnealer:
             self.compare_with_best()
 
     def try_move(self, temperature: float, penalty: float) -> None:
+        """Draws the rise that it will accept first, so that weighing a bad move can stop early."""
         cost = self.sequence.cost
         self.tried += 1
         self.fitted += not self.sequence.loads.excess

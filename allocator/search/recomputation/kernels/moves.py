@@ -13,6 +13,8 @@ SHIFTS, CARRIES, REPEATS, DROPS = 40, 54, 72, 84
 
 
 class Moves:
+    """Shifts a run, carries it with its ancestors, repeats the maker of an input, or drops a repeat."""
+
     def __init__(self, graph: FlatGraph, sequence: RunSequence, rng: Rng) -> None:
         self.sequence, self.graph, self.rng = sequence, graph, rng
         self.chain, self.chain_places = filled(LONGEST_CHAIN), filled(LONGEST_CHAIN)
@@ -20,6 +22,7 @@ class Moves:
         self.chained_in = filled(self.graph.ops)
         self.chains = self.chain_length = self.chain_room = 0
         self.eagerness = self.eagerness_if_live = 0.0
+        """The chance that a chain takes in the maker of an input, if that is not in memory and if it is."""
         self.octaves = int(self.sequence.places).bit_length() - 1
 
     def propose(self) -> bool:
