@@ -164,5 +164,5 @@ def sensor_model(style, type="INT8", time=512):
     """A stack whose sequences are far larger than its input and its output."""
     builder = Sequences(style)
     x = builder.conv(builder.input(time, 2, type), 32, 7, 1, 1, SAME)
-    x = builder.pool(builder.residual(builder.activation(x)), "MAX_POOL_2D", 4, 4, VALID)
+    x = builder.pool(builder.chomp(builder.residual(builder.activation(x))), "MAX_POOL_2D", 4, 4, VALID)
     return builder.net.build(builder.conv(x, 4, 5, 4, 1, SAME))

@@ -46,6 +46,7 @@ LAYERS = {
     "rows skipped": lambda net, x: net.conv(x, 2, taps=(1, 1), stride=(3, 1)),
     "pool": lambda net, x: net.pool("AVERAGE_POOL_2D", x, taps=(3, 1), stride=(2, 1), padding=SAME),
     "pad": lambda net, x: padded(net, x, (3, 2)),
+    "crop": lambda net, x: sliced(net, x, [0, 2, 0, 0], [1, 7, 3, 2]),
     "elementwise": lambda net, x: net.apply("MUL", x, x),
     "channels joined": lambda net, x: joined(net, 3, x, x),
 } | {
@@ -117,7 +118,9 @@ def assert_moves(view, source, output):
 
 
 def sliced(net, x, begin, counts):
-    return net.op("SLICE", [x, net.constant(begin), net.constant(counts)], [net.tensor(counts)], "Slice")
+    return net.op(
+        "SLICE", [x, net.constant(begin), net.constant(counts)], [net.tensor(counts, net.types[x])], "Slice"
+    )
 
 
 @pytest.mark.parametrize(

@@ -53,8 +53,11 @@ def windows_of(op: Operator) -> dict[ModelTensor, Window]:
         return {source: Window(pad=sides[1][0])}
     if op.kind in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"):
         return {source: _resizing(op, inputs, height)}
-    if inputs == height and len(slice_begin(op, source)) == 4:
-        return {source: Window()}
+    if len(begin := slice_begin(op, source)) == 4:
+        if inputs == height:
+            return {source: Window()}
+        if op.kind == "SLICE" and 0 <= begin[1] <= inputs - height:  # A window cannot start further down.
+            return {source: Window(begin[1] + 1)}
     return {}
 
 

@@ -61,6 +61,8 @@ def stage_of(op: Operator) -> Stage | None:
         return bilinear_resizing(stage)
     if op.kind == "RESIZE_NEAREST_NEIGHBOR":
         return _repeating(stage)
+    if op.kind == "SLICE":
+        return replace(stage, phase=windows[source].rows - 1)
     if sides := paddings(op):
         return _padding(stage, sides[1])
     others = (tensor for tensor in op.given_inputs if tensor not in windows)

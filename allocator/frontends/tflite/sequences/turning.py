@@ -22,7 +22,7 @@ from allocator.frontends.tflite.views import slice_begin
 
 _ALONG_LAST_AXIS = ("L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX")
 _OVER_TIME = ("MEAN", "REDUCE_MAX")
-_TRANSPOSABLE = ("FLOAT32", "INT8", "INT16")
+_USUAL_TYPES = ("FLOAT32", "INT8", "INT16")
 _SWAPPED_OPTIONS = (
     ("StrideH", "StrideW"),
     ("DilationHFactor", "DilationWFactor"),
@@ -83,7 +83,8 @@ def turned(op: Operator, axes: Axes) -> Turned | None:
     layout = _Layout(time, others.pop() if others else None)
     if time == HEIGHT and not layout.has_channels_first and all(layout.is_upright(t) for t in operands):
         return None
-    if layout.has_channels_first and any(tensor.type not in _TRANSPOSABLE for tensor in operands):
+    needs_other_kernels = layout.has_channels_first or op.kind == "STRIDED_SLICE"
+    if needs_other_kernels and any(tensor.type not in _USUAL_TYPES for tensor in operands):
         return None
     result = None
     if op.kind in ROW_WISE:
@@ -164,12 +165,9 @@ def _slice(op: Operator, layout: _Layout) -> Operator | None:
     ):
         return None
     time, channels = layout.pair(begin, 0)
-    starts, counts = np.array([0, time, 0, channels]), layout.as_rows(output).shape
-    if op.kind == "SLICE":
-        return _with_parameters(op, layout, starts, counts)
-    # It becomes a new op, since the old one's options have masks that `Operator` does not show.
-    op = replace(op, origin=None, options=dict.fromkeys(op.options, 0))
-    return _with_parameters(op, layout, starts, starts + counts, [1] * 4)
+    if op.kind == "STRIDED_SLICE":  # A loop can give a plain one other bounds, since it has no masks.
+        op = Operator(kind="SLICE", name=op.name, inputs=op.inputs[:1], outputs=op.outputs)
+    return _with_parameters(op, layout, [0, time, 0, channels], layout.as_rows(output).shape)
 
 
 def _with_parameters(op: Operator, layout: _Layout, *parameters: ArrayLike) -> Operator:
