@@ -61,7 +61,7 @@ def read(name):
 def test_a_graph_is_solved_written_in_every_form_and_checked(run):
     outputs = ["plan.json", "plan.h", "plan.html", "plan.svg", "plan.trace.json"]
     printed = run(f"solve graph.json --objective fit -o {' -o '.join(outputs)}")
-    assert "exposed transfer" in printed.out
+    assert printed.out.startswith("Peak") and "exposed transfer" not in printed.out
     assert f"Wrote {', '.join(outputs)}" in printed.out
     assert "traceEvents" in read("plan.trace.json")
     assert "#define" in Path("plan.h").read_text()
@@ -312,7 +312,9 @@ def test_help_that_cannot_be_written_is_no_traceback():
 def test_a_name_that_the_console_cannot_show_is_spelt_out():
     Path("重み.csv").write_text(ROWS)
     environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
-    done = subprocess.run([*MODULE, "solve", "重み.csv"], capture_output=True, env=environment, check=True)
+    done = subprocess.run(
+        [*MODULE, "solve", "重み.csv", "-v"], capture_output=True, env=environment, check=True
+    )
     assert rb"\u91cd\u307f.csv" in done.stdout
 
 

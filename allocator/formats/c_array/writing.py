@@ -1,4 +1,15 @@
-"""Writes a model as C or C++: into the file that it came from, or else as a new file."""
+"""Writes a model as C or C++: into the file that it came from, or else as a new file.
+
+The copy of a file has the summary's notes at its top, and these changes:
+
+- The array has the new bytes and bound. Unless it states an alignment of 16 or more, it gets one.
+- A constant, macro or function that gave the old length, and is named like one, gives the new one.
+- Other files can link to a source file's array and length, unless they were `static` in a source file. An
+  array that is writable for no reason, as from `xxd -i`, becomes `const`.
+- A source file that lacks `NAME_len` or `NAME_arena_size` gets them.
+
+If C++ is written as `.c`, only the array and its length are kept.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,18 @@
 """How ESP-NN's kernels differ from the reference ones: their scratch, and the shapes that they get wrong.
 
 It follows ESP-NN d45b843 under esp-tflite-micro 99f49e1. Only int8 ops run its kernels. The generic ones are
-those of every chip but the ESP32-S3 and the ESP32-P4.
+those of every chip but the ESP32-S3 and the ESP32-P4. These shapes go wrong, with or without a plan:
+
+- SOFTMAX overruns its scratch if its last axis is longer than its second, rounded up to 4.
+- On the S3, a 3x3 DEPTHWISE_CONV_2D with a multiple of 16 channels overruns its scratch if it is padded
+  before the image along only one axis; or along neither, with a stride, and over 40 KiB.
+- On the S3, any other DEPTHWISE_CONV_2D with a multiple of 8 channels pads with the wrong value if it has
+  padded rows, over 24 KiB, and a zero point other than 0.
+- On the S3, a CONV_2D reads past its input if it is padded before the image and by more after it, or has a
+  few channels and an image that is shorter than its window.
+
+Kernels that the user names get room for all that they write. No plan turns a harmless overrun onto a tensor,
+unless the inputs are kept.
 """
 
 from math import prod

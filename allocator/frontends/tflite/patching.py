@@ -1,4 +1,9 @@
-"""Writes operator orders and an offline plan into a model's bytes."""
+"""Writes operator orders and an offline plan into a model's bytes.
+
+The original bytes are kept whole behind a new root table, and only the lists of operators are permuted. So
+the weights' alignment (up to 256 bytes), appended files and fields that the bindings do not know all survive.
+The entry `tensor-allocator` records the `--overlap`, so that planning the file again can warn of it.
+"""
 
 import struct
 from collections.abc import Mapping, Sequence

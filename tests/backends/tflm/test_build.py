@@ -43,7 +43,7 @@ def test_verify_reports_the_least_arena_that_starts(solve):
     arena, data = figures()["arena"], Path("out.tflite").read_bytes()
     assert figures()["measured"] and not figures()["changed"]
     assert starts(data, arena) and not starts(data, arena - 16)
-    assert f"{arena:,} bytes for the interpreter (measured)" in printed
+    assert printed.startswith(f"Arena  {arena:,} bytes, the same as it came; measured on the host")
     assert f"#define PLAN_ARENA_SIZE {arena}u" in Path("plan.h").read_text()
 
 
@@ -60,7 +60,7 @@ def test_verify_never_lowers_the_arena(solve, flags):
 
 def test_with_no_kernels_named_each_set_has_its_arena_and_the_header_the_largest(solve):
     Path("model.tflite").write_bytes(example_model())
-    printed = " ".join(solve("model.tflite -o plan.json -o plan.h").out.split())
+    printed = " ".join(solve("model.tflite -v -o plan.json -o plan.h").out.split())
     arenas = allocator.load_plan("plan.json").tflm.arenas
     assert list(arenas) == [*KERNEL_SETS, "host"]
     assert all(f"{name}={size:,}" in printed for name, size in arenas.items())
@@ -89,7 +89,7 @@ def test_a_shape_that_the_named_kernels_get_wrong_gets_a_warning(solve):
 
 
 def test_the_estimate_is_called_one_and_is_enough(solve):
-    assert "(an estimate)" in solve("model.tflite -o plan.json -o out.tflite").out
+    assert "; an estimate" in solve("model.tflite -o plan.json -o out.tflite").out
     assert figures()["changed"] and not figures()["measured"]
     assert starts(Path("out.tflite").read_bytes(), figures()["arena"])
 
@@ -218,15 +218,15 @@ def test_nothing_is_proved_that_the_runtimes_own_planner_beats(solve):
 
 def test_no_proof_covers_other_plans_of_subgraphs(solve):
     Path("model.tflite").write_bytes(networks.with_if())
-    assert "Status     feasible" in solve("model.tflite").out
+    assert "feasible: " in solve("model.tflite -v").out
     assert "proved" not in solve("model.tflite --capacity 1024", 3).out
 
 
 def test_a_plan_with_loops_checks_with_the_same_flags(solve, capsys):
     Path("model.tflite").write_bytes(example_model())
-    solve("model.tflite --cascade -o plan.json")
+    solve("model.tflite --cascade --time-limit 10 --reproducible -o plan.json")
     arena = figures()["arena"]
-    solve(f"model.tflite --cascade --arena-size {arena} -o plan.json")
+    solve(f"model.tflite --cascade --time-limit 10 --reproducible --arena-size {arena} -o plan.json")
     line = f"check model.tflite plan.json --time-limit 2 --cascade --arena-size {arena}"
     assert main(line.split()) == 0
     solve("model.tflite -o plan.json")

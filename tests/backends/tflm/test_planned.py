@@ -159,7 +159,7 @@ def test_planning_again_replaces_the_plan():
     again = plan_model(first, overlap="tflm-reference", keep_inputs=True)
     assert len(again.data) == len(first)
     assert offsets_in(again.data) != offsets_in(first)
-    assert any("replaces" in note for note in again.notes)
+    assert any("replaces" in note for note in again.details)
     assert run(again.data) == run(first)
 
 
