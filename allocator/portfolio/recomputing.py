@@ -136,7 +136,7 @@ class _Fitting:
             _pack_and_offer(state, checkpoints.runs(checkpoints.segment_counts()[0]), budget, CHECKPOINTS)
 
     def finish(self, budget: Budget) -> None:
-        """Anneals once at length, and then briefly under whatever limit the packer suggests."""
+        """Anneals once at length, and then briefly, gently or hot, at the limit that packing suggests."""
         incumbent, seconds, fruitless = self._state.incumbent, budget.deadline.remaining, 0
         lowering = Seconds.LOWER_STEP * len(self._search.runs)
         if self._state.lowerings_left(budget) > _LOWERINGS_FOR_A_TRIAL / 2:
@@ -145,7 +145,7 @@ class _Fitting:
             fruitless < _MOST_FRUITLESS_ROUNDS and (left := budget.deadline.remaining - lowering) > lowering
         ):
             before, own = incumbent.best, budget.share(1, min(left, max(0.07 * seconds, 4 * lowering)))
-            self._round(own, annealing=0.5, gently=len(self._state.tables.tasks) > _FEW_TASKS)
+            self._round(own, annealing=0.5, gently=fruitless % 2 == 0)
             fruitless = fruitless + 1 if incumbent.best is before else 0
 
     def _round(self, budget: Budget, *, annealing: float, gently: bool = False) -> None:

@@ -22,7 +22,7 @@ from allocator.search.recomputation.flattening import MOST_UNITS, Flattened
 from allocator.search.recomputation.kernels.annealer import SequenceAnnealer
 
 # Temperatures, as shares of a task's mean cost.
-_HOT, _WARM, _COLD = 0.3, 0.06, 0.01
+_HOT, _WARM, _COLD = 4, 0.2, 0.02
 # The penalty's logarithm changes at these rates over a whole cooling.
 _RISING, _FALLING, _LAST_CHANCE = 25, -30, 80
 _LATE = 0.8
