@@ -44,6 +44,7 @@ class Seconds:
 
     # Recomputation.
     SEQUENCE_BATCH, SEQUENCE_STEP = 2e-5, 4e-9
+    PROBE_OP = 3e-5  # The least annealing that shows whether repeats are of use.
     PACK_RUN = 1e-5  # For the few greedy passes that pack most sequences.
     SEQUENCE_OP = 3e-5  # One pass over the graph in Python, for each op.
 

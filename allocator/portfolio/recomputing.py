@@ -16,7 +16,7 @@ from allocator.portfolio.transforming import LONGEST_TRIAL, TRIAL_SHARE, Variant
 from allocator.problem.hardware import Pool
 from allocator.schedule.addresses import lay_out
 from allocator.search.baselines import CHECKPOINTS
-from allocator.search.recomputation.annealing import SequenceSearch
+from allocator.search.recomputation.annealing import Found, SequenceSearch
 from allocator.search.recomputation.checkpoints import Checkpoints
 from allocator.search.recomputation.flattening import Flattened, crowded_pool
 from allocator.transforms.recomputation import Recomputation, Unrolled
@@ -32,7 +32,8 @@ _SURE_TO_PACK = 0.8
 _CLOSE = 0.03
 """Where repeats gain no more than this share, a longer search without them may do better."""
 _MOST_FRUITLESS_ROUNDS = 12
-_LEAST_STEP_BACK = 0.001
+_FIRST_STEP_UP, _LEAST_STEP_BACK = 0.005, 0.001
+"""The changes to the limit on the load, as shares of the capacity."""
 
 
 def solve_without_repeats(state: GraphState, budget: Budget) -> None:
@@ -43,7 +44,7 @@ def solve_without_repeats(state: GraphState, budget: Budget) -> None:
 def solve_with_repeats(state: GraphState, budget: Budget) -> None:
     """Anneals briefly to see whether repeats are of use, and shares out the time by what that shows."""
     incumbent, plain = state.incumbent, Variant(state, Unrolled(state.tables))
-    search = _probe(state, budget.share(_PROBE_SHARE, _LONGEST_PROBE))
+    search = _probe(state, budget)
     if not (search and _may_need_repeats(state, search)):
         plain.solve(budget.share(0.8 if _can_prove(state, budget) else 0.97))
     elif len(state.tables.tasks) <= _FEW_TASKS:
@@ -74,7 +75,8 @@ def _probe(state: GraphState, budget: Budget) -> SequenceSearch | None:
     budget.deadline.spend(Seconds.SEQUENCE_OP * len(tables.tasks))
     start = state.starts[0].runs if state.starts else tables.tasks
     search = SequenceSearch(Flattened(tables, pool, exposure=1), state.incumbent.objective, start)
-    search.anneal(budget, tables.pools[pool].capacity)
+    own = budget.share(_PROBE_SHARE, _LONGEST_PROBE).at_least(Seconds.PROBE_OP * len(tables.tasks))
+    search.anneal(own, tables.pools[pool].capacity)
     return search
 
 
@@ -122,7 +124,10 @@ class _Fitting:
 
     def __init__(self, state: GraphState, search: SequenceSearch) -> None:
         self._state, self._search, self._pool = state, search, state.tables.pools[search.flat.pool]
-        self._limit = self._too_high = self._pool.capacity or 0
+        self._limit = self._pool.capacity or 0
+        self._step = int(_FIRST_STEP_UP * self._limit)
+        self._fallback: Found | None = None
+        """The last sequence that packed, while a higher limit is being tried."""
 
     def begin(self, budget: Budget) -> None:
         """Finds a first sequence, and falls back on checkpoints if that is no plan."""
@@ -140,7 +145,8 @@ class _Fitting:
         incumbent, seconds, fruitless = self._state.incumbent, budget.deadline.remaining, 0
         lowering = Seconds.LOWER_STEP * len(self._search.runs)
         if self._state.lowerings_left(budget) > _LOWERINGS_FOR_A_TRIAL / 2:
-            self._round(budget.share(0.7, seconds - lowering), annealing=0.85)
+            self._fallback = None  # So much work is worth a lower limit, if it does not pack.
+            self._round(budget.share(0.7, seconds - lowering), annealing=0.8)
         while (
             fruitless < _MOST_FRUITLESS_ROUNDS and (left := budget.deadline.remaining - lowering) > lowering
         ):
@@ -156,9 +162,12 @@ class _Fitting:
         if size is None or capacity is None:
             return
         if size <= capacity:
-            self._limit += (self._too_high - self._limit) // 2
+            self._fallback = found if self._limit < capacity else None
+            self._limit = min(self._limit + self._step, capacity)
+        elif self._fallback:
+            self._search.best, self._step = self._fallback, self._step // 2
+            self._limit -= self._step
         elif found.load <= self._limit:
-            self._too_high = found.load
             self._limit = found.load - max(size - capacity, int(_LEAST_STEP_BACK * capacity))
 
 

@@ -35,7 +35,7 @@ class LeastLoads:
         homed = {
             value: value.size for value in self._tables.values if group.issuperset(value.candidates.homes)
         }
-        always = {value.name: size for value, size in homed.items() if value.permanent}
+        always = {value.name: size for value, size in homed.items() if value.permanent and size}
         first = {value: size for value, size in homed.items() if value.kind == "input"}
         last = {value: size for value, size in homed.items() if value.kept and not value.permanent}
         loads = [Load(0, {}, "At all times")]

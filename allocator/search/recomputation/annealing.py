@@ -137,4 +137,4 @@ def _price_of_a_unit(flat: Flattened, objective: Objective) -> float:
         return 0
     if objective.weights.cycles:
         return float(weight * flat.unit / objective.weights.cycles)
-    return _MOST_RUNS_EACH * len(flat.ops) * flat.base_cost
+    return _MOST_RUNS_EACH * flat.base_cost  # Cycles only break ties.
