@@ -8,32 +8,27 @@ from allocator.base.budget import Budget
 from allocator.base.timings import Seconds
 from allocator.graph.features import WHOLE_TENSORS, Feature
 from allocator.graph.records import Task
-from allocator.native.arrays import IntArray
-from allocator.packing.problem import Packing
-from allocator.packing.solve import pack
+from allocator.portfolio.fitting import Fitting, offer_sequence
 from allocator.portfolio.graph_state import GraphState
 from allocator.portfolio.transforming import LONGEST_TRIAL, TRIAL_SHARE, Variant, improve_the_best, tried
-from allocator.problem.hardware import Pool
-from allocator.schedule.addresses import lay_out
 from allocator.search.baselines import CHECKPOINTS
-from allocator.search.recomputation.annealing import Found, SequenceSearch
+from allocator.search.recomputation.annealing import SequenceSearch
 from allocator.search.recomputation.checkpoints import Checkpoints
 from allocator.search.recomputation.flattening import Flattened, crowded_pool
 from allocator.transforms.recomputation import Recomputation, Unrolled
 
-METHOD, ANNEALING = "recomputation", "annealing of repeats"
+METHOD = "recomputation"
 PROVABLE = WHOLE_TENSORS | Feature.RECOMPUTATION
 """The features that the CP-SAT model of repeats knows."""
 _FEW_TASKS = 24
 """So few that annealing takes no time, and that CP-SAT may finish a proof."""
 _PROBE_SHARE, _LONGEST_PROBE = 0.05, 2
-_LOWERINGS_FOR_A_TRIAL = 50
+_AMPLE_LOWERINGS = 50
+"""With time for fewer, a graph is so large that each plan of it counts."""
 _SURE_TO_PACK = 0.8
+"""The share of a capacity up to which a load is taken to pack."""
 _CLOSE = 0.03
 """Where repeats gain no more than this share, a longer search without them may do better."""
-_MOST_FRUITLESS_ROUNDS = 12
-_FIRST_STEP_UP, _LEAST_STEP_BACK = 0.005, 0.001
-"""The changes to the limit on the load, as shares of the capacity."""
 
 
 def solve_without_repeats(state: GraphState, budget: Budget) -> None:
@@ -49,12 +44,12 @@ def solve_with_repeats(state: GraphState, budget: Budget) -> None:
         plain.solve(budget.share(0.8 if _can_prove(state, budget) else 0.97))
     elif len(state.tables.tasks) <= _FEW_TASKS:
         plain.solve(budget.share(0.3))
-    elif state.lowerings_left(budget) > _LOWERINGS_FOR_A_TRIAL or not _is_packing_all(state):
+    elif state.lowerings_left(budget) > _AMPLE_LOWERINGS or not _is_packing_all(state):
         plain.solve(budget.share(TRIAL_SHARE, LONGEST_TRIAL))
     variants = [plain]
     if search and state.has_one_pool_each and not incumbent.optimal:
-        fitting = _Fitting(state, search)
-        fitting.begin(budget.share(0.1 if state.lowerings_left(budget) > _LOWERINGS_FOR_A_TRIAL else 0.45))
+        fitting = Fitting(state, search)
+        fitting.begin(budget.share(0.1 if state.lowerings_left(budget) > _AMPLE_LOWERINGS else 0.45))
         _prove(state, budget.share(0.6))
         if (share := _second_share(state, search, plain)) and not budget.deadline.expired:
             plain.solve(budget.share(share))
@@ -102,75 +97,6 @@ def _is_packing_all(state: GraphState) -> bool:
     return state.has_one_pool_each and state.features in PROVABLE and not state.tables.has_several_engines
 
 
-def _pack_and_offer(state: GraphState, runs: Sequence[Task], budget: Budget, method: str) -> dict[str, int]:
-    """Packs a sequence in which nothing is copied. Returns the pools' sizes, even if they do not fit."""
-    sizes = {}
-
-    def packer(pool: Pool, packing: Packing) -> IntArray | None:
-        own = budget.at_least(Seconds.PACK_RUN * len(packing))  # Or the annealing would go to waste.
-        offsets = pack(packing, own, good_enough=state.incumbent.objective.good_enough(pool)).offsets
-        if offsets is not None:
-            sizes[pool.name] = packing.size(offsets)
-        return offsets
-
-    budget.deadline.spend(len(runs) * Seconds.LOWER_STEP)
-    if placed := lay_out(Unrolled(state.tables, runs).without_copies(), packer):
-        state.incumbent.offer(placed, method)
-    return sizes
-
-
-class _Fitting:
-    """Anneals and packs in turn, and learns how far the load must stay under the capacity to pack."""
-
-    def __init__(self, state: GraphState, search: SequenceSearch) -> None:
-        self._state, self._search, self._pool = state, search, state.tables.pools[search.flat.pool]
-        self._limit = self._pool.capacity or 0
-        self._step = int(_FIRST_STEP_UP * self._limit)
-        self._fallback: Found | None = None
-        """The last sequence that packed, while a higher limit is being tried."""
-
-    def begin(self, budget: Budget) -> None:
-        """Finds a first sequence, and falls back on checkpoints if that is no plan."""
-        state = self._state
-        if state.incumbent.best is None:
-            budget = budget.at_least(0.05)
-        if not budget.deadline.expired:
-            self._round(budget, annealing=0.7)
-        if state.incumbent.best is None and CHECKPOINTS not in budget.without:
-            checkpoints = Checkpoints(self._search.flat)
-            _pack_and_offer(state, checkpoints.runs(checkpoints.segment_counts()[0]), budget, CHECKPOINTS)
-
-    def finish(self, budget: Budget) -> None:
-        """Anneals once at length, and then briefly, gently or hot, at the limit that packing suggests."""
-        incumbent, seconds, fruitless = self._state.incumbent, budget.deadline.remaining, 0
-        lowering = Seconds.LOWER_STEP * len(self._search.runs)
-        if self._state.lowerings_left(budget) > _LOWERINGS_FOR_A_TRIAL / 2:
-            self._fallback = None  # So much work is worth a lower limit, if it does not pack.
-            self._round(budget.share(0.7, seconds - lowering), annealing=0.8)
-        while (
-            fruitless < _MOST_FRUITLESS_ROUNDS and (left := budget.deadline.remaining - lowering) > lowering
-        ):
-            before, own = incumbent.best, budget.share(1, min(left, max(0.07 * seconds, 4 * lowering)))
-            self._round(own, annealing=0.5, gently=fruitless % 2 == 0)
-            fruitless = fruitless + 1 if incumbent.best is before else 0
-
-    def _round(self, budget: Budget, *, annealing: float, gently: bool = False) -> None:
-        capacity = self._pool.capacity
-        limit = None if capacity is None else self._limit
-        found = self._search.anneal(budget.share(annealing), limit, gently=gently)
-        size = _pack_and_offer(self._state, self._search.runs, budget, ANNEALING).get(self._pool.name)
-        if size is None or capacity is None:
-            return
-        if size <= capacity:
-            self._fallback = found if self._limit < capacity else None
-            self._limit = min(self._limit + self._step, capacity)
-        elif self._fallback:
-            self._search.best, self._step = self._fallback, self._step // 2
-            self._limit -= self._step
-        elif found.load <= self._limit:
-            self._limit = found.load - max(size - capacity, int(_LEAST_STEP_BACK * capacity))
-
-
 def suits_cpsat(state: GraphState, budget: Budget) -> bool:
     """Whether the model of repeats holds for the graph, and is small enough to be of use."""
     is_small = len(state.tables.tasks) <= _FEW_TASKS
@@ -184,7 +110,7 @@ def suits_cpsat(state: GraphState, budget: Budget) -> bool:
 
 def solve_with_cpsat(state: GraphState, budget: Budget) -> None:
     def offer(runs: Sequence[Task]) -> None:
-        _pack_and_offer(state, runs, budget.share(0.2, at_most=0.1), "CP-SAT")
+        offer_sequence(state, runs, budget.share(0.2, at_most=0.1), "CP-SAT")
 
     with cpsat.running():
         from allocator.cpsat.recomputation import search_stages
@@ -209,7 +135,7 @@ def solve_with_checkpoints(state: GraphState, budget: Budget) -> None:
         sequences = chain(sequences, map(checkpoints.runs, checkpoints.segment_counts()))
     for runs in sequences:
         if state.has_one_pool_each:
-            _pack_and_offer(state, runs, budget.share(0.1), CHECKPOINTS)
+            offer_sequence(state, runs, budget.share(0.1), CHECKPOINTS)
         else:
             Variant(state, Unrolled(state.tables, runs)).solve(budget.share(0.3))
         if budget.deadline.expired and state.incumbent.best:

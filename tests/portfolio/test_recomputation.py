@@ -69,7 +69,9 @@ def test_proofs_agree_with_brute_force(solver):
 def test_a_cheap_op_runs_again_and_the_summary_says_so():
     plan = solve(masked())
     assert (plan.status, plan.space, plan.peak, plan.cycles) == ("optimal", "v3", 8208, 502)
-    assert repeats(masked(), plan) == {5: 1}
+    assert [(plan.commands[at].op, cycles) for at, cycles in repeats(masked(), plan).items()] == [
+        ("spread", 1)
+    ]
     assert "Recomputed  1 op, in 1 more run and 1 cycle: spread" in summary.render(masked(), plan)
     assert solve(masked(), time_limit=0, warm_start=plan).objective == plan.objective
 
