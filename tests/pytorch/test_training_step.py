@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from allocator import InputError, training_step
 from bench.training import peak_bytes
@@ -169,6 +170,10 @@ def counting(module, x):
     return module.layer(x).sum() * module.calls
 
 
+def checkpointed(module, x):
+    return checkpoint(nn.functional.dropout, module.layer(x), use_reentrant=False).sum()
+
+
 OUTSIDE = torch.ones(4, requires_grad=True)
 
 
@@ -180,11 +185,14 @@ OUTSIDE = torch.ones(4, requires_grad=True)
         (lambda own, x: own.layer(x if x.sum() > 0 else -x).sum(), PLENTY, "without its data"),
         (lambda own, x: own.layer(x)[x > 0].sum(), PLENTY, "node 'index'.*from the data"),
         (lambda own, x: own.layer(x * OUTSIDE).sum(), PLENTY, "is not the module's"),
+        (checkpointed, PLENTY, "sets the random generator's state"),
         (counting, PLENTY, "calls: the forward pass changes it"),
     ],
 )
 def test_what_cannot_be_planned_is_refused_and_leaves_the_module_alone(function, budget, message):
     model = Function(function, layer=nn.Linear(4, 4), calls=0)
+    state = torch.get_rng_state()
     with pytest.raises(InputError, match=message):
         training_step(model, (torch.ones(8, 4),), budget)
     assert (model.calls, type(model.layer.weight), model.layer.weight.grad) == (0, nn.Parameter, None)
+    assert torch.equal(state, torch.get_rng_state())

@@ -13,6 +13,7 @@ from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map_only
 
 from allocator.backends.torch.devices import default_generator, device_of
 from allocator.backends.torch.layouts import RealLayouts, strides_of
+from allocator.backends.torch.seeding import seeding_refused
 from allocator.base.errors import InputError
 from allocator.frontends.torch.dataflow import first_line
 from allocator.frontends.torch.effects import storage_of
@@ -41,12 +42,14 @@ class Trace:
         self._facts = self._facts_of(inputs)
         tensors = self.tensors(inputs)
         self.device = device_of(list(tensors.values()))
-        fake = RealLayouts(default_generator(self.device)).from_tensor
+        generator = default_generator(self.device)
+        fake = RealLayouts(generator).from_tensor
         # Each is a new object, so that an example which is given twice becomes two placeholders.
         examples = [fake(tensor.detach().requires_grad_(tensor.requires_grad)) for tensor in tensors.values()]
 
         def step(*fakes: Tensor) -> list[Tensor]:
-            return self._step(dict(zip(tensors, fakes, strict=True)), inputs, loss)
+            with seeding_refused(generator):
+                return self._step(dict(zip(tensors, fakes, strict=True)), inputs, loss)
 
         try:
             with _attributes_restored(module), torch.enable_grad():

@@ -38,9 +38,7 @@ class Effects(TorchDispatchMode):
             with self:  # Such an op arrives whole only where autograd is off, as in inference mode.
                 return op.decompose(*args, **kwargs)
         self.written |= {storage_of(tensor) for tensor in tensors_in(written_arguments(op, args, kwargs))}
-        if torch.Tag.nondeterministic_seeded in op.tags:
-            # Attention has the tag even where it drops nothing out.
-            self.is_random |= named_arguments(op, args, kwargs).get("dropout_p") != 0
+        self.is_random |= draws_numbers(op, args, kwargs)
         result = op(*args, **kwargs)
         self.macs += multiply_accumulates(op, args, kwargs, result)
         return result
@@ -57,6 +55,12 @@ def named_arguments(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     declared = op._schema.arguments
     named = {argument.name: argument.default_value for argument in declared}
     return {**named, **dict(zip(named, args, strict=False)), **kwargs}
+
+
+def draws_numbers(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether a kernel is random. Attention is tagged so even where it drops nothing out."""
+    is_tagged = torch.Tag.nondeterministic_seeded in op.tags
+    return is_tagged and named_arguments(op, args, kwargs).get("dropout_p") != 0
 
 
 def written_arguments(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
