@@ -17,7 +17,7 @@ test: lint kernels
 
 # PyTorch and ExecuTorch are large, so their tests are apart.
 test-torch: .venv/installed-torch kernels
-	$(BIN)/python -m pytest -q tests/pytorch
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/pytorch
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

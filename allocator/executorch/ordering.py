@@ -6,7 +6,8 @@ from typing import Any
 
 from executorch.exir.memory_planning import get_node_tensor_specs, update_all_tensors_lifetime
 from executorch.exir.passes import MemoryPlanningPass
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_map_only
 
 from allocator.base.errors import InputError
 from allocator.executorch.arenas import Arenas
@@ -47,7 +48,8 @@ class OrderingPass(MemoryPlanningPass):
         caller = self._callers.get(module)
         if caller is not None and module in self._bodies:
             raise InputError("its body also runs elsewhere; give each a copy", f"node {caller.name!r}")
-        program = Program(module, signature, alias_groups(list(specs), alignment), self._bodies)
+        groups = alias_groups(_without_stale_outputs(module, list(specs)), alignment)
+        program = Program(module, signature, groups, self._bodies)
         padding = program.padding = max(padding, program.padding)
         body = None if caller is None else program.as_body(is_branch=is_cond(caller))
         arenas = Arenas(program.groups, self._arenas, alignment, padding)
@@ -66,6 +68,20 @@ class OrderingPass(MemoryPlanningPass):
             where = "The method" if caller is None else f"A body of {caller.name!r}"
             _LOG.info("%s has an ExecuTorch plan that is %s. %s", where, plan.status, plan.explanation.text)
         return sizes
+
+
+def _without_stale_outputs(module: GraphModule, specs: list[Spec]) -> list[Spec]:
+    """Drops the specs that only the output node still has.
+
+    ExecuTorch gives the result of an op in place its operand's spec, but leaves the old one there, and so
+    reserves a second copy of each mutable buffer that nothing ever uses.
+    """
+    output = module.graph.output_node()
+    used = {spec for node in module.graph.nodes if node is not output for spec in get_node_tensor_specs(node)}
+    stale = set(specs) - used
+    if stale:
+        output.meta["spec"] = tree_map_only(Node, lambda node: node.meta.get("spec"), output.args[0])
+    return [spec for spec in specs if spec not in stale]
 
 
 def _update_lifetimes(module: GraphModule, signature: object) -> None:

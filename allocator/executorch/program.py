@@ -138,10 +138,11 @@ class Program:
             self._group_of |= dict.fromkeys(group, group)
             self._inner[node].append(next(iter(group)))
         if is_cond(node):
+            places: dict[Spec, Group] = {}
             for body in bodies:
-                self._bind_results(node, body)
+                self._bind_results(node, body, places)
 
-    def _bind_results(self, node: Node, branch: Body) -> None:
+    def _bind_results(self, node: Node, branch: Body, places: dict[Spec, Group]) -> None:
         """Puts each result of a branch on the cond's own, or else has that one keep it alive."""
         operands = {
             spec: self._specs(operand)
@@ -151,12 +152,14 @@ class Program:
         }
         free = {spec for group in branch.unplaced if not _is_pinned(group) for spec in group}
         for result, specs in zip(_own_specs(node), branch.results, strict=True):
-            group = self._group_of.get(result)
-            if specs[0] in free and group and not self._group_of[specs[0]][specs[0]] and not group[result]:
+            if specs[0] in free and self._group_of[specs[0]][specs[0]] == 0:
                 returned = self._group_of[specs[0]]
-                free -= returned.keys()
-                group |= returned
-                self._group_of |= dict.fromkeys(returned, group)
+                # A result that the caller allocates has no place, and takes the first branch's.
+                group = places.setdefault(result, self._group_of.get(result, returned))
+                if group.get(result, 0) == 0:
+                    free -= returned.keys()
+                    group |= returned
+                    self._group_of |= dict.fromkeys(returned, group)
             self._referents[result] += [each for spec in specs for each in operands.get(spec, [spec])]
 
     def _name(self, stem: str, specs: Sequence[Spec]) -> None:

@@ -37,7 +37,7 @@ def alias_groups(specs: Sequence[Spec], alignment: int) -> list[Group]:
     for number, spec in enumerate(specs):
         root, start, place = spec, 0, f"spec {number}"
         for _ in specs:
-            if (base := _base_of(root)) is None:
+            if (base := base_of(root)) is None:
                 break
             if id(base) not in numbers:
                 raise InputError(_UNPLANNED_BASE, place)
@@ -69,7 +69,7 @@ def pinned_offsets(group: Group) -> set[int]:
     return {s.mem_offset - group[s] for s in group if s.mem_offset is not None and s.mem_obj_id is None}
 
 
-def _base_of(spec: Spec) -> Spec | None:
+def base_of(spec: Spec) -> Spec | None:
     """The spec within which this one lies. From ExecuTorch 1.5, `inplace_base` raises if it has an offset."""
     base: Spec | None = getattr(spec, "storage_base", None) or getattr(spec, "inplace_base", None)
     return base

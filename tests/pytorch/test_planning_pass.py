@@ -122,8 +122,18 @@ def test_a_buffer_is_read_before_it_is_written_and_survives(reinplace):
     config = {"run_reinplace_pass": reinplace}
     stock = lowered(export(model, calls[0]), MemoryPlanningPass(), **config)
     program = planned(export(model, calls[0]), config, in_place=True)
+    assert arena_sizes(program)[1] < arena_sizes(stock)[1]
     # The runtime does not clear a buffer, so only the last call's result is defined.
     assert torch.equal(results(program, *calls)[-1][0], results(stock, *calls)[-1][0])
+
+
+def test_a_buffer_is_reserved_once():
+    model = Function(
+        lambda own, x: own.cache.index_put_((x,), torch.ones(1))[:1], buffers={"cache": torch.zeros(1000)}
+    )
+    program = planned(export(model, (torch.tensor([0]),)), {"run_reinplace_pass": True})
+    assert arena_sizes(program)[1] < 1.1 * model.cache.nbytes
+    assert results(program, (torch.tensor([0]),))[0][-1] == 1
 
 
 def test_random_ops_keep_their_order():
@@ -178,6 +188,12 @@ def scanned(_, x):
 def test_the_results_of_control_flow_outlive_its_bodies(function):
     model, x = Function(function), torch.rand(8, 8)
     assert_like_eager(planned(export(model, (x,)), in_place=True), model, (x,), (-x,), (x / 100,))
+
+
+@pytest.mark.parametrize("function", [two_conds, nested_conds])
+def test_they_do_so_with_plan_memory_too(function):
+    model, x = Function(function), torch.rand(8, 8)
+    assert_like_eager(lowered(export(model, (x,)), MemoryPlanningPass(plan_memory)), model, (x,), (-x,))
 
 
 @pytest.mark.parametrize("seed", range(4))
