@@ -1,1 +1,1 @@
-"""What every layer uses: errors, text, time budgets and threads."""
+"""What every layer uses: errors, text, rounding, time budgets and threads."""

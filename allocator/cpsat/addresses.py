@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ortools.sat.python.cp_model import IntervalVar, IntVar, LinearExpr
 
+from allocator.base.rounding import rounded_up
 from allocator.cpsat import NotBuiltError
 from allocator.cpsat.model import LARGEST, Expression, HintedModel, Term, Values
 
@@ -31,7 +32,7 @@ class Grid(NamedTuple):
         """The coarsest grid for `lengths` (sizes, leads and ends of windows) and `starts` of windows."""
         step = gcd(*alignments, *starts) or 1
         first = -base % step
-        row = gcd(*(length + -length % step for length in lengths), *starts, *(pin - first for pin in pins))
+        row = gcd(*(rounded_up(length, step) for length in lengths), *starts, *(pin - first for pin in pins))
         row = row if row and not row % step else step
         while awkward := [a for a in alignments if (row % a and a % row) or (base + first) % gcd(a, row)]:
             row = gcd(row, awkward[0], base + first)

@@ -19,6 +19,7 @@ from itertools import pairwise
 from math import ceil, lcm
 
 from allocator.base.errors import InputError
+from allocator.base.rounding import divided_up, rounded_up
 from allocator.formats.notes import notes_of
 from allocator.problem.instance import Instance
 from allocator.problem.target import Engine, LayerKind, Target, hardware_fields
@@ -87,7 +88,7 @@ def _at_home(target: Target, instance: Instance, tensor: Tensor, alignment: int)
 def _timed(target: Target, instance: Instance, op: Op, layer: Layer | None) -> Op:
     engine = _engine_for(target, layer.kind if layer else "elementwise")
     written = instance.tensor_named[op.outputs[0].tensor].size if op.outputs else 0
-    layer = layer or Layer(kind="elementwise", positions=_tiles(written, engine.element_bytes))
+    layer = layer or Layer(kind="elementwise", positions=divided_up(written, engine.element_bytes))
     element_bytes = max(1, written // max(1, layer.positions * layer.channels))
     shares = _channels_by_part(target, engine, instance, op, layer)
     cycles = [_compute_cycles(engine, layer, channels, element_bytes) for channels in shares]
@@ -102,14 +103,14 @@ def _timed(target: Target, instance: Instance, op: Op, layer: Layer | None) -> O
         if layer.kind == "elementwise":
             return Operand(tensor.name, pools=engine.input_pools)
         if tensor.name == layer.weights:
-            passes = max(1, _tiles(layer.positions, engine.tile_positions))
+            passes = max(1, divided_up(layer.positions, engine.tile_positions))
             slices = _slices(tensor.size, shares)
             return Operand(tensor.name, pools=engine.weight_pools, passes=passes, slices=slices)
         if tensor.kind == "constant":
             return Operand(tensor.name, pools=engine.weight_pools)
         if layer.kind == "depthwise":
             return Operand(tensor.name, pools=engine.input_pools, run=run)
-        passes = sum(_tiles(channels, engine.tile_channels) for channels in shares)
+        passes = sum(divided_up(channels, engine.tile_channels) for channels in shares)
         return Operand(tensor.name, pools=engine.input_pools, passes=max(1, passes))
 
     return Op(
@@ -139,11 +140,11 @@ def _engine_for(target: Target, kind: LayerKind) -> Engine:
 
 
 def _compute_cycles(engine: Engine, layer: Layer, channels: int, element_bytes: int) -> int:
-    steps = layer.positions * layer.window * _tiles(element_bytes, engine.element_bytes)
+    steps = layer.positions * layer.window * divided_up(element_bytes, engine.element_bytes)
     if layer.kind == "elementwise":
         return ceil(steps * channels / Fraction(engine.elements_per_cycle))
-    depth = _tiles(layer.depth, engine.depth_step) * engine.depth_step
-    channels = _tiles(channels, engine.channel_step) * engine.channel_step
+    depth = rounded_up(layer.depth, engine.depth_step)
+    channels = rounded_up(channels, engine.channel_step)
     return ceil(steps * depth * channels / Fraction(engine.macs_per_cycle))
 
 
@@ -157,10 +158,10 @@ def _channels_by_part(target: Target, engine: Engine, instance: Instance, op: Op
     if not 0 < layer.channels <= weights.size:
         return [layer.channels]
     room = min((p.capacity for p in target.pools if p.name in filled and p.capacity), default=ASSUMED_ROOM)
-    usual = min(USUAL_SLICES, _tiles(layer.channels, engine.tile_channels))
+    usual = min(USUAL_SLICES, divided_up(layer.channels, engine.tile_channels))
     # Two halves should leave half of the room to everything else.
-    parts = min(MOST_SLICES, max(usual, _tiles(4 * weights.size, room)))
-    share = _tiles(layer.channels, parts * SLICE_CHANNELS) * SLICE_CHANNELS
+    parts = min(MOST_SLICES, max(usual, divided_up(4 * weights.size, room)))
+    share = divided_up(layer.channels, parts * SLICE_CHANNELS) * SLICE_CHANNELS
     return [min(share, layer.channels - first) for first in range(0, layer.channels, share)]
 
 
@@ -179,7 +180,3 @@ def _run(engine: Engine, layer: Layer, channels: int, element_bytes: int) -> int
         else (engine.tile_positions, layer.positions)
     )
     return tile * element_bytes if layer.kind != "elementwise" and tile < whole else None
-
-
-def _tiles(count: int, size: int) -> int:
-    return -(-count // size)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from fractions import Fraction
 from math import ceil
 
+from allocator.base.rounding import rounded_up
 from allocator.base.text import listed
 from allocator.frontends.layout import with_notes
 from allocator.problem.instance import Instance
@@ -52,7 +53,7 @@ def _staged(instance: Instance, op: Op, reserved: Mapping[str, int]) -> tuple[Op
     def is_too_small(name: str) -> bool:
         pool = instance.pool_named[name]
         sizes = (size for size, each in zip(least, operands, strict=True) if each.pools == (name,))
-        needed = sum(size + -size % pool.alignment for size in sizes)
+        needed = sum(rounded_up(size, pool.alignment) for size in sizes)
         return pool.capacity is not None and needed + reserved.get(name, 0) > pool.capacity
 
     for at in sorted(range(len(op.inputs)), key=lambda at: -least[at]):

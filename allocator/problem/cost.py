@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+from allocator.base.rounding import divided_up
 from allocator.problem.declarations import Real
 from allocator.problem.hardware import Chip, Path, Pool
 from allocator.problem.workload import Tensor, Way
@@ -16,7 +17,7 @@ def access_cycles(
     numerator and a denominator, since `Fraction` would take most of a large solve's time.
     """
     latency = pool.read_latency if way == "read" else pool.write_latency
-    return _divide_up(*_access_time(chip, pool, way, latency, size, run, passes))
+    return divided_up(*_access_time(chip, pool, way, latency, size, run, passes))
 
 
 def busy_cycles(
@@ -48,7 +49,7 @@ def _access_time(
         run = min(run or size, size)
         (times, per_times), (rate, per_rate) = passes.as_integer_ratio(), bandwidth.as_integer_ratio()
         denominator = per_times * run * rate
-        time = time * denominator + times * size * _divide_up(run, pool.burst) * pool.burst * per_rate
+        time = time * denominator + times * size * divided_up(run, pool.burst) * pool.burst * per_rate
     if pool.clock_hz is not None and chip.clock_hz is not None:
         ours, per_ours = chip.clock_hz.as_integer_ratio()
         its, per_its = pool.clock_hz.as_integer_ratio()
@@ -56,16 +57,12 @@ def _access_time(
     return time, denominator
 
 
-def _divide_up(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
-
-
 def copy_cycles(chip: Chip, path: Path, size: int) -> int:
     """The time of a copy: the slowest of the read, the write and the path itself."""
     wire = path.latency
     if path.bandwidth is not None:
         rate, per_rate = path.bandwidth.as_integer_ratio()
-        wire += _divide_up(size * per_rate, rate)
+        wire += divided_up(size * per_rate, rate)
     read = access_cycles(chip, chip.pool_named[path.source], "read", size)
     return max(read, access_cycles(chip, chip.pool_named[path.destination], "write", size), wire)
 

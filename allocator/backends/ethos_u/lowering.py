@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from allocator.frontends.ethos_u.accelerators import divided_up
+from allocator.base.rounding import divided_up
 from allocator.frontends.ethos_u.commands import CONSTANTS, Copy, FeatureMap, Kernel, Span
 from allocator.frontends.ethos_u.graph import StreamGraph, weights_name
 from allocator.frontends.ethos_u.rows import can_wrap, first_row, row_step

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from allocator.base.rounding import divided_up
+
 BANK_BYTES = 1024
 """The NPU's internal buffer (SHRAM) is shared out in banks."""
 OUTPUT_BANKS = TABLE_BANKS = 2
@@ -79,11 +81,3 @@ ACCELERATORS = {
         ),
     )
 }
-
-
-def divided_up(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def rounded_up(count: int, size: int) -> int:
-    return count + -count % size

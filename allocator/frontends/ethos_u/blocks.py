@@ -3,6 +3,7 @@
 | output | input, twice | second input, twice | ... | accumulators, twice | tables |
 """
 
+from allocator.base.rounding import divided_up, rounded_up
 from allocator.frontends.ethos_u.accelerators import (
     BANK_BYTES,
     LARGEST_BLOCK,
@@ -10,8 +11,6 @@ from allocator.frontends.ethos_u.accelerators import (
     TABLE_BANKS,
     Accelerator,
     Shape,
-    divided_up,
-    rounded_up,
 )
 from allocator.frontends.ethos_u.commands import Axis, Banks, Kernel, Upscale
 

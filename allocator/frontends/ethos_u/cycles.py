@@ -14,7 +14,8 @@ from collections.abc import Hashable, Mapping
 from math import ceil
 from typing import NamedTuple
 
-from allocator.frontends.ethos_u.accelerators import KERNELS_IN_FLIGHT, Shape, divided_up, rounded_up
+from allocator.base.rounding import divided_up, rounded_up
+from allocator.frontends.ethos_u.accelerators import KERNELS_IN_FLIGHT, Shape
 from allocator.frontends.ethos_u.blocks import SUB_KERNEL, input_block
 from allocator.frontends.ethos_u.commands import ARENA, BRICK, CONSTANTS, Copy, Kernel, Operation
 from allocator.frontends.ethos_u.stream import Stream

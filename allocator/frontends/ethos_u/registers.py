@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from allocator.frontends.ethos_u.accelerators import Shape, divided_up
+from allocator.base.rounding import divided_up
+from allocator.frontends.ethos_u.accelerators import Shape
 from allocator.frontends.ethos_u.commands import (
     Axis,
     Banks,

@@ -7,7 +7,8 @@ while every map is contiguous, but only the neighbours' own rows let a cascade p
 from collections.abc import Sequence
 from dataclasses import replace
 
-from allocator.frontends.ethos_u.accelerators import Shape, rounded_up
+from allocator.base.rounding import rounded_up
+from allocator.frontends.ethos_u.accelerators import Shape
 from allocator.frontends.ethos_u.commands import BRICK, Axis, FeatureMap, Operation
 from allocator.frontends.ethos_u.tracing import Action, Storage
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from allocator.frontends.ethos_u.accelerators import divided_up, rounded_up
+from allocator.base.rounding import divided_up, rounded_up
 from allocator.frontends.ethos_u.commands import BRICK, Axis, Kernel, Operation, Upscale
 from allocator.frontends.ethos_u.tracing import Action, Storage, Use
 from allocator.problem.workload import Window

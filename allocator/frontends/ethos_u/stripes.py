@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from allocator.frontends.ethos_u.accelerators import LARGEST_BLOCK, Shape, divided_up, rounded_up
+from allocator.base.rounding import divided_up, rounded_up
+from allocator.frontends.ethos_u.accelerators import LARGEST_BLOCK, Shape
 from allocator.frontends.ethos_u.blocks import banks_for
 from allocator.frontends.ethos_u.commands import Banks, Kernel
 from allocator.frontends.ethos_u.cycles import kernel_cycles, likeness

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from allocator.frontends.ethos_u.accelerators import Accelerator, rounded_up
+from allocator.base.rounding import rounded_up
+from allocator.frontends.ethos_u.accelerators import Accelerator
 from allocator.frontends.ethos_u.commands import (
     ARENA,
     CACHE,

@@ -8,6 +8,7 @@ here, run the reference kernels.
 from collections.abc import Callable
 from math import prod
 
+from allocator.base.rounding import rounded_up
 from allocator.frontends.tflite.model import ModelTensor, Operator
 from allocator.frontends.tflite.windows import Slide, slides, transposed_slides, window_size
 
@@ -97,12 +98,8 @@ def _is_pointwise(op: Operator) -> bool:
     return window_size(op) == (1, 1) and _is_undilated(op) and _is_ungrouped(op)
 
 
-def _rounded(count: int, step: int) -> int:
-    return count + -count % step
-
-
 def _im2col(column: int, kernels: str) -> int:
-    return 4 * _rounded(column, 16 if kernels == MVE else 4)
+    return 4 * rounded_up(column, 16 if kernels == MVE else 4)
 
 
 def _convolution(op: Operator, source: ModelTensor, kernels: str) -> list[int]:
@@ -111,7 +108,7 @@ def _convolution(op: Operator, source: ModelTensor, kernels: str) -> list[int]:
         return []
     column = prod(taps) * source.shape[3]
     if source.type == "INT16":
-        return [8 * _rounded(column, 8) if kernels == MVE else 4 * column]
+        return [8 * rounded_up(column, 8) if kernels == MVE else 4 * column]
     if _is_pointwise(op):
         return []
     if kernels == MVE and takes_row_kernel(op) and (padded := _padded_window(source, axes[1], taps[1])):

@@ -18,6 +18,7 @@ unless the inputs are kept.
 from math import prod
 from typing import NamedTuple
 
+from allocator.base.rounding import rounded_up
 from allocator.frontends.tflite.model import Operator, aligned
 from allocator.frontends.tflite.windows import margins, slides, window_size
 
@@ -139,16 +140,12 @@ def _vectorised(op: Operator) -> _Convolution | None:
     return shape if op.options["DilationHFactor"] == op.options["DilationWFactor"] == 1 else None
 
 
-def _in_eights(count: int) -> int:
-    return count + -count % 8
-
-
 def _plain_scratch(shape: _Convolution) -> int:
     pixels, depth, channels = prod(shape.image), shape.depth, shape.channels
     if shape.is_pointwise:
         image = pixels if depth % 8 else 0
         transposed = 16 if pixels >= 8 else 0
-        return (image + transposed + channels) * _in_eights(depth) + 64
+        return (image + transposed + channels) * rounded_up(depth, 8) + 64
     if shape.gathers_windows:
         return (channels + 1) * aligned(prod(shape.taps) * depth) + 4 * channels + 96
     weights = channels * shape.taps[0] * (shape.taps[1] * aligned(depth) + aligned(shape.taps[1] * depth))
@@ -162,7 +159,7 @@ def _depthwise_scratch(shape: _Convolution) -> int:
     if shape.multiplier != 1 or depth <= 3:
         return 32 + (shape.widened_size if shape.multiplier % 4 == 0 else 0)
     if depth % 8:
-        depth = _in_eights(depth)
+        depth = rounded_up(depth, 8)
         return 2 * depth * (taps + prod(shape.image)) + aligned(prod(shape.result) * depth) + 12 * depth + 16
     if shape.taps != (3, 3) and shape.widened_size > _LARGEST_WIDENED_IMAGE:
         return 2 * depth * (taps + shape.taps[0] * shape.image[1]) + 32

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from math import prod
 from typing import TypeAlias, TypeVar
 
+from allocator.base.rounding import rounded_up
 from allocator.frontends.tflite import cmsis_nn
 from allocator.frontends.tflite.model import REDUCTIONS, ModelTensor, Operator, aligned
 from allocator.frontends.tflite.options import Build
@@ -184,7 +185,7 @@ def _delay(op: Operator, source: ModelTensor, output: ModelTensor, build: Build)
 def _framer(op: Operator, source: ModelTensor, output: ModelTensor, build: Build) -> list[int]:
     frames, length = prod(output.shape[-2:-1]), prod(output.shape[-1:])
     step = max(1, prod(source.shape[-1:]) // max(1, frames))
-    return _ring_per_row(source, length + -length % step, build)
+    return _ring_per_row(source, rounded_up(length, step), build)
 
 
 def _overlap_add(op: Operator, source: ModelTensor, output: ModelTensor, build: Build) -> list[int]:

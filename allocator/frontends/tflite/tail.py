@@ -7,6 +7,7 @@ interpreter's allocator. With an allocator of their own they need a little less.
 
 from collections.abc import Iterable
 
+from allocator.base.rounding import rounded_up
 from allocator.frontends.tflite import cmsis_nn
 from allocator.frontends.tflite.model import (
     COMPRESSION_NAME,
@@ -128,7 +129,7 @@ def _full_tensors(tensors: Iterable[ModelTensor], build: Build) -> int:
         size += _FULL_TENSOR[build.pointer]
         if tensor.scales:
             zero_points = 4 * (1 + tensor.scales)
-            size += 3 * build.pointer + zero_points + -zero_points % build.pointer
+            size += 3 * build.pointer + rounded_up(zero_points, build.pointer)
     return size
 
 

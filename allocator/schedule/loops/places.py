@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from allocator.base.budget import Budget, Deadline, WorkClock
+from allocator.base.rounding import rounded_up
 from allocator.packing.problem import UNPINNED, Packing, reduced_base
 from allocator.packing.solve import pack
 from allocator.problem.hardware import is_free
@@ -122,8 +123,8 @@ class Places:
                 raise NoPipelineError
             if any((memory.base + self.offsets[s][0]) % self._alignment(s) for s in pinned):
                 raise NoPipelineError
-            start = _rounded_up(self.offsets[pinned[-1]][0] + pinned[-1].value.size, grain)
-            growth = _rounded_up(max(slot.value.size for slot in pinned if slot.is_row), grain)
+            start = rounded_up(self.offsets[pinned[-1]][0] + pinned[-1].value.size, grain)
+            growth = rounded_up(max(slot.value.size for slot in pinned if slot.is_row), grain)
             slots = [slot for slot in slots if slot not in pinned]
         else:
             pinned = []
@@ -138,7 +139,7 @@ class Places:
         top = max(top, start)
         for slot in rows:
             top += -(memory.base + top) % self._alignment(slot)
-            growth = _rounded_up(growth, self._alignment(slot))
+            growth = rounded_up(growth, self._alignment(slot))
             self.offsets[slot], self.growths[slot] = [top], growth
             growth += slot.value.size
         return max(map(self._end, [*slots, *pinned]), default=0)
@@ -253,7 +254,3 @@ class Places:
 
 def _pin(slot: LoopSlot) -> int | None:
     return slot.value.pin if slot.is_home else None
-
-
-def _rounded_up(size: int, grain: int) -> int:
-    return size + -size % grain

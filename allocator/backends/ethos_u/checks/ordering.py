@@ -14,13 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allocator.backends.ethos_u.checks.fault import StreamFaultError
-from allocator.frontends.ethos_u.accelerators import (
-    BANK_BYTES,
-    KERNELS_IN_FLIGHT,
-    MOST_BLOCKDEP,
-    Accelerator,
-    divided_up,
-)
+from allocator.base.rounding import divided_up
+from allocator.frontends.ethos_u.accelerators import BANK_BYTES, KERNELS_IN_FLIGHT, MOST_BLOCKDEP, Accelerator
 from allocator.frontends.ethos_u.blocks import input_block, usable_banks
 from allocator.frontends.ethos_u.commands import INTERNAL, Axis, Command, FeatureMap, Kernel, Span, Wait
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allocator.backends.ethos_u.checks.fault import StreamFaultError
-from allocator.frontends.ethos_u.accelerators import Accelerator, divided_up, rounded_up
+from allocator.base.rounding import divided_up, rounded_up
+from allocator.frontends.ethos_u.accelerators import Accelerator
 from allocator.frontends.ethos_u.blocks import SUB_KERNEL
 from allocator.frontends.ethos_u.commands import Kernel, NotUnderstoodError, Operation
 
