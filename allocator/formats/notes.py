@@ -1,6 +1,7 @@
 """What an importer wants its user to know. The summary and a C header both pass it on."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from allocator.problem.instance import Instance
 
@@ -9,6 +10,11 @@ def notes_of(instance: Instance) -> list[str]:
     """The strings in `meta["notes"]`, where a user may have put anything."""
     notes = _meta(instance).get("notes")
     return [text for text in notes if isinstance(text, str)] if isinstance(notes, list | tuple) else []
+
+
+def with_notes(instance: Instance, *notes: str) -> Instance:
+    """The instance with these notes after its own."""
+    return replace(instance, meta={**_meta(instance), "notes": [*notes_of(instance), *notes]})
 
 
 def why_unreliable(instance: Instance) -> str | None:

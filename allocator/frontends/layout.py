@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import accumulate
 from math import prod
 
-from allocator.formats.notes import notes_of
+from allocator.formats.notes import with_notes
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Op, View, Window
 
@@ -67,9 +67,3 @@ def with_windows(
         ops.append(replace(op, inputs=[replace(o, window=own.get(o.tensor)) for o in op.inputs]))
     tensors = [replace(t, rows=rows[t.name]) if t.name in needed else t for t in instance.tensors]
     return replace(instance, tensors=tensors, ops=ops)
-
-
-def with_notes(instance: Instance, *notes: str) -> Instance:
-    if not notes:
-        return instance
-    return replace(instance, meta={**(instance.meta or {}), "notes": [*notes_of(instance), *notes]})

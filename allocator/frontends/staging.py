@@ -11,7 +11,7 @@ from math import ceil
 
 from allocator.base.rounding import rounded_up
 from allocator.base.text import listed
-from allocator.frontends.layout import with_notes
+from allocator.formats.notes import with_notes
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Op, Operand, Window
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from allocator.base.errors import InputError, MissingExtraError
-from allocator.formats.notes import notes_of
+from allocator.formats.notes import with_notes
 from allocator.frontends.ethos_u import vela
 from allocator.frontends.ethos_u.system import why_unsupported
 from allocator.problem.instance import Instance
@@ -30,11 +30,11 @@ def why_estimated(target: Target, *, cascade: bool, other_compiler: str | None) 
 
 def with_refusal(instance: Instance, refusal: Exception, *, cascade: bool) -> Instance:
     """An estimated instance, with the reason why its plans cannot become a model."""
-    is_missing, notes = isinstance(refusal, MissingExtraError), notes_of(instance)
+    is_missing = isinstance(refusal, MissingExtraError)
     if is_missing and cascade:
-        notes.append(f"These ops are the model's own, and not Vela's, since {refusal}.")
+        instance = with_notes(instance, f"These ops are the model's own, and not Vela's, since {refusal}.")
     record = {"refusal": str(refusal), "needs_vela": is_missing}
-    return replace(instance, meta={**(instance.meta or {}), "notes": notes, RECORD: record})
+    return replace(instance, meta={**(instance.meta or {}), RECORD: record})
 
 
 def is_compiled(instance: Instance) -> bool:

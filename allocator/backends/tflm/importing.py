@@ -7,7 +7,7 @@ from allocator.backends.tflm.skeleton import skeleton_of
 from allocator.backends.tflm.subgraphs import has_subgraphs_to_plan
 from allocator.base.errors import InputError
 from allocator.formats.files import error_context
-from allocator.frontends.layout import with_notes
+from allocator.formats.notes import with_notes
 from allocator.frontends.tflite.importer import ModelGraph, described
 from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.options import RuntimeOptions

@@ -8,8 +8,9 @@ from onnx import GraphProto, NodeProto
 
 from allocator.base.errors import InputError
 from allocator.base.text import listed
+from allocator.formats.notes import with_notes
 from allocator.frontends.estimate import Layer
-from allocator.frontends.layout import with_notes, with_views, with_windows
+from allocator.frontends.layout import with_views, with_windows
 from allocator.frontends.onnx.images import Storage
 from allocator.frontends.onnx.layers import SCATTERS, layer_of, overwritable
 from allocator.frontends.onnx.layout import rows_of, views_of, windows_of

@@ -13,8 +13,8 @@ from importlib.util import find_spec
 
 from allocator.base.errors import InputError, MissingExtraError
 from allocator.formats.files import error_context
+from allocator.formats.notes import with_notes
 from allocator.frontends.estimate import Layer, estimated
-from allocator.frontends.layout import with_notes
 from allocator.frontends.staging import with_staging
 from allocator.problem import fields
 from allocator.problem.fields import checked

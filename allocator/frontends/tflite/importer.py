@@ -11,9 +11,10 @@ from typing import NamedTuple
 from allocator.base.errors import InputError
 from allocator.base.text import listed
 from allocator.formats.files import error_context
+from allocator.formats.notes import with_notes
 from allocator.formats.targets import Target
 from allocator.frontends.estimate import estimated
-from allocator.frontends.layout import with_notes, with_views, with_windows
+from allocator.frontends.layout import with_views, with_windows
 from allocator.frontends.tflite import hazards, npu
 from allocator.frontends.tflite.layers import layer_of
 from allocator.frontends.tflite.leads import allowed_overlaps
@@ -182,8 +183,10 @@ class ModelGraph:
             if not self._has_npu or npu.can_stripe(op)
         }
         instance, pads = fold_pads(with_windows(instance, rows, windows), operators, self.names)
+        if not pads:
+            return instance
         note = f"Your compiler must fold each of these into the convolutions that read it: {listed(pads)}."
-        return with_notes(instance, *[note] * bool(pads))
+        return with_notes(instance, note)
 
     def _tensor(self, tensor: ModelTensor) -> Tensor:
         name, index = self.names[tensor.index], tensor.index
