@@ -181,7 +181,7 @@ def _for_target(
 ) -> Instance:
     """A TFLite model as Vela compiles it for an Ethos-U, where that is possible, and else by its shapes."""
     from allocator.backends.ethos_u import routing
-    from allocator.frontends.tflite.importer import import_for_target
+    from allocator.frontends.tflite.for_target import import_for_target
     from allocator.frontends.tflite.npu import is_ethos_u
 
     if options.sdk or options.stream_input:

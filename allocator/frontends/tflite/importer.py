@@ -8,24 +8,14 @@ from hashlib import sha256
 from pathlib import PurePath
 from typing import NamedTuple
 
-from allocator.base.errors import InputError
-from allocator.base.text import listed
-from allocator.formats.files import error_context
-from allocator.formats.notes import with_notes
-from allocator.formats.targets import Target
-from allocator.frontends.estimate import estimated
-from allocator.frontends.layout import with_views, with_windows
+from allocator.frontends.layout import with_views
 from allocator.frontends.tflite import hazards, npu
-from allocator.frontends.tflite.layers import layer_of
 from allocator.frontends.tflite.leads import allowed_overlaps
-from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT, Model, ModelTensor, Operator, aligned
 from allocator.frontends.tflite.notes import import_notes
 from allocator.frontends.tflite.options import RuntimeOptions
-from allocator.frontends.tflite.rows import fold_pads, rows_of, windows_of
 from allocator.frontends.tflite.runtime_planner import head_size
-from allocator.frontends.tflite.scratch import check_given, overrun_of, requests_of, scratch_requests
-from allocator.frontends.tflite.sequences import with_time_as_rows
+from allocator.frontends.tflite.scratch import overrun_of, requests_of, scratch_requests
 from allocator.frontends.tflite.views import views_of
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
@@ -35,10 +25,6 @@ ARENA = Pool("arena", alignment=ARENA_ALIGNMENT)
 _CONSTANTS = Pool("constants", kind="constant")
 VARIABLES = Pool("variables", weight=0)
 """In the arena's tail, which the runtime lays out."""
-_TURNED = (
-    "Its 1-D layers are planned with time along the height, which has the same bytes. Your compiler must "
-    "drop the reshapes and transpositions between them, and let those that are left share their bytes."
-)
 
 
 class Room(NamedTuple):
@@ -50,34 +36,6 @@ class Room(NamedTuple):
     """Of the outputs that a loop writes past the end of."""
     leads: Mapping[int, int] = {}
     """Of a loop's last output, over each input that it may overwrite."""
-
-
-def import_for_target(
-    data: bytes, file: str, target: Target, options: RuntimeOptions, *, views: bool, cascade: bool
-) -> Instance:
-    """`file` only names the instance and any error."""
-    with error_context(file):
-        if options.arena_size is not None:
-            raise InputError("--arena-size is for TFLite Micro's arena; with a --target, give --capacity")
-        model = load_model(data)
-        check_given(model, options.kernel_scratch)
-        turned = with_time_as_rows(model) if cascade and not hazards.why_unreliable(model) else model
-        graph = ModelGraph(turned, options, has_npu=npu.is_ethos_u(target))
-        # Unless it is named, nothing is known of the target's kernels.
-        instance = graph.instance(reshapes_in_place=options.overlap != "none")
-        instance = described(instance, model, options, data, file, {})
-        if views or cascade:
-            instance = graph.with_exact_sizes(instance, graph.names)
-        if views:
-            instance = with_views(instance, {op.name: views_of(op, graph.names) for op in graph.operators})
-        elif turned is not model:  # Our own reshapes must cost no memory.
-            own = [op for op in graph.operators if op.kind == "RESHAPE" and op.origin is None]
-            instance = with_views(instance, {op.name: views_of(op, graph.names) for op in own}, noted=False)
-        if turned is not model:
-            instance = with_notes(instance, _TURNED)
-        if cascade:
-            instance = graph.with_rows(instance)
-        return estimated(target, instance, {op.name: layer_of(op, graph.names) for op in graph.operators})
 
 
 def described(
@@ -117,7 +75,7 @@ class ModelGraph:
         *,
         has_npu: bool = False,
     ) -> None:
-        self._has_npu = has_npu
+        self.has_npu = has_npu
         self.model, self.options, self.index, self.subgraph = model, options, index, model.subgraphs[index]
         self.operators, self._rooms = self.subgraph.operators, rooms or {}
         self.names = _unique_names(self.subgraph.tensors, {workspace(op.name) for op in self.operators})
@@ -174,20 +132,6 @@ class ModelGraph:
         tensors = [replace(t, size=sizes[t.name]) if t.name in exact else t for t in instance.tensors]
         return replace(instance, tensors=tensors)
 
-    def with_rows(self, instance: Instance) -> Instance:
-        operators = {op.name: op for op in self.operators}
-        rows = {self.names[t.index]: count for t in self.subgraph.arena_tensors if (count := rows_of(t))}
-        windows = {
-            name: {self.names[t.index]: w for t, w in windows_of(op).items()}
-            for name, op in operators.items()
-            if not self._has_npu or npu.can_stripe(op)
-        }
-        instance, pads = fold_pads(with_windows(instance, rows, windows), operators, self.names)
-        if not pads:
-            return instance
-        note = f"Your compiler must fold each of these into the convolutions that read it: {listed(pads)}."
-        return with_notes(instance, note)
-
     def _tensor(self, tensor: ModelTensor) -> Tensor:
         name, index = self.names[tensor.index], tensor.index
         if tensor.constant:
@@ -222,7 +166,7 @@ class ModelGraph:
         }
 
     def _scratch_size(self, op: Operator) -> int:
-        if self._has_npu and npu.may_run(op):
+        if self.has_npu and npu.may_run(op):
             return npu.workspace_size(op, self.options.kernel_scratch)
         return scratch_size(op, self.options)
 

@@ -1,14 +1,12 @@
-"""The input rows that each row of an op's NHWC output needs, and the PADs that a convolution can absorb."""
+"""The input rows that each row of an op's NHWC output needs."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 from fractions import Fraction
 from math import floor
 
-from allocator.frontends.tflite.model import VALID, ModelTensor, Operator
+from allocator.frontends.tflite.model import ModelTensor, Operator
 from allocator.frontends.tflite.views import slice_begin
 from allocator.frontends.tflite.windows import reach, slides, transposed_slides
-from allocator.problem.instance import Instance
 from allocator.problem.workload import Window
 
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
@@ -100,45 +98,3 @@ def _covering(needs: Iterable[tuple[int, int]], inputs: int, stride: Fraction) -
         below = max(below, top - min(max(first, 0), inputs - 1))
         above = max(above, min(last, inputs - 1) - top)
     return Window(below + above + 1, stride, below)
-
-
-def fold_pads(
-    instance: Instance, operators: Mapping[str, Operator], names: Sequence[str]
-) -> tuple[Instance, list[str]]:
-    """Removes each PAD that all its readers could do as their own padding. Also returns their names."""
-    ops, folded = dict(instance.op_named), []
-    for name, pad in operators.items():
-        sides = paddings(pad)
-        padded = pad.outputs[0] if pad.outputs else None
-        if (
-            pad.kind != "PAD"
-            or not (sides and padded and ops[name].has_windows)
-            or names[padded.index] in instance.kept
-        ):
-            continue
-        readers = {other: op for other, op in operators.items() if padded in op.inputs}
-        if readers and all(
-            ops[other].has_windows and _absorbs(op, padded, sides) for other, op in readers.items()
-        ):
-            source = ops.pop(name).inputs[0]
-            folded.append(name)
-            for other in readers:
-                first, *rest = ops[other].inputs
-                window = first.window and replace(first.window, pad=sides[1][0])
-                ops[other] = replace(ops[other], inputs=[replace(source, window=window), *rest], overlaps=())
-    used = {operand.tensor for op in ops.values() for _, operand in op.operands}
-    dropped = {operand.tensor for name in folded for _, operand in instance.op_named[name].operands} - used
-    tensors = [tensor for tensor in instance.tensors if tensor.name not in dropped]
-    return replace(instance, tensors=tensors, ops=list(ops.values())), folded
-
-
-def _absorbs(op: Operator, padded: ModelTensor, sides: Sequence[tuple[int, int]]) -> bool:
-    """Whether an op can do a PAD itself, as an Ethos-U can: up to half a kernel, in line with the stride."""
-    found = slides(op) if op.kind in CONVOLUTIONS and op.inputs[0] == padded else None
-    if not found or op.options["Padding"] != VALID or any(sides[0] + sides[3]):
-        return False
-    halves = (length // 2 for length in reach(op))
-    return all(
-        max(before, after) <= half and (before == half or half <= slide.stride or before % slide.stride == 0)
-        for (before, after), half, slide in zip(sides[1:3], halves, found, strict=True)
-    )
