@@ -165,7 +165,7 @@ class _Sweep:
         plan = restated(self._instance, point.plan, *(met[0] if met else (_FASTEST, fewest)))
         checker.check(self._instance, plan)
         explanation, proved = what_sets_peak(self._instance, plan), self._is_proved(point)
-        claim = " It is proved that no plan takes fewer cycles without more memory." * proved
+        claim = " It is proved that no plan takes fewer cycles without more memory." if proved else ""
         return replace(plan, explanation=replace(explanation, text=explanation.text + claim, proved=proved))
 
     def _bound(self, plan: Plan) -> Fraction:

@@ -32,13 +32,17 @@ def _record(instance: Instance) -> Mapping[str, object]:
     return {}
 
 
+def _is_for_an_npu(instance: Instance) -> bool:
+    return isinstance(instance.meta, Mapping) and "ethos_u" in instance.meta
+
+
 def is_rewritable(instance: Instance) -> bool:
     return "model" in _record(instance) and instance.ops is not None
 
 
 def rival_of(instance: Instance) -> Instance | None:
     """Another graph of the same model, whose plans are plans of the instance too."""
-    if not (isinstance(instance.meta, Mapping) and "ethos_u" in instance.meta):
+    if not _is_for_an_npu(instance):
         return None
     from allocator.backends.ethos_u.unturned import unturned
 
@@ -47,7 +51,7 @@ def rival_of(instance: Instance) -> Instance | None:
 
 def restate(instance: Instance, options: SolveOptions) -> Restated:
     """Chooses a rewrite within the time limit. As with any cascades, a baseline does without."""
-    if isinstance(instance.meta, Mapping) and "ethos_u" in instance.meta:
+    if _is_for_an_npu(instance):
         return _for_an_npu(instance, options)
     if not is_rewritable(instance):
         return Restated(instance, options)

@@ -94,11 +94,16 @@ class Chip:
     @cached_property
     def has_contention(self) -> bool:
         """Whether a command can slow another down."""
-        return any(pool.shared and (pool.read_bandwidth or pool.write_bandwidth) for pool in self.pools)
+        return any(map(is_contended, self.pools))
 
     def peak(self, sizes: Mapping[str, int]) -> Fraction:
         """The weighted sum of the pools' sizes, which are given by name."""
         return sum((pool.peak_weight * sizes.get(pool.name, 0) for pool in self.pools), Fraction())
+
+
+def is_contended(pool: Pool) -> bool:
+    """Whether commands that use a pool at once slow each other down."""
+    return pool.shared and bool(pool.read_bandwidth or pool.write_bandwidth)
 
 
 def is_free(pool: Pool) -> bool:

@@ -5,7 +5,7 @@ from math import lcm
 
 from allocator.base.errors import InputError, suggestion
 from allocator.problem.columns import Columns
-from allocator.problem.hardware import Chip
+from allocator.problem.hardware import Chip, is_contended
 from allocator.problem.workload import PHASES, Op, Operand, Tensor
 
 MOST_LOOP_OPS = 500
@@ -40,7 +40,7 @@ def check_loop(
     if len(ops) > MOST_LOOP_OPS:
         raise InputError(f"there are {len(ops):,}, and the limit for a loop is {MOST_LOOP_OPS}", "ops")
     for pool in chip.pools:
-        if pool.shared and (pool.read_bandwidth or pool.write_bandwidth):
+        if is_contended(pool):
             raise _unsupported(
                 "a 'shared' pool with a bandwidth", f"pool {pool.name!r}", "give it to the paths"
             )

@@ -15,20 +15,25 @@ if TYPE_CHECKING:
     from allocator.schedule.model import Solution
 
 
-def to_plan(chip: Chip, solution: "Solution", weights: Weights, bound: Fraction) -> Plan:
-    """The plan of a solution, which is not yet checked."""
-    figures = Figures(chip.peak(solution.sizes), solution.cycles)
+def scored(chip: Chip, plan: Plan, weights: Weights, bound: Fraction) -> Plan:
+    """The plan with the peak, objective and status that follow from its pools' sizes and its cycles."""
+    figures = Figures(chip.peak(plan.pools), plan.cycles or 0)
     objective = figures.weighted(weights)
     FalseProofError.unless_below("objective", bound, objective)
-    plan = Plan(
+    return replace(
+        plan,
         status="optimal" if bound == objective else "feasible",
         weights=weights,
         objective=figure(objective),
         bound=figure(bound),
         peak=figure(figures.peak),
-        cycles=figures.cycles,
-        pools=dict(solution.sizes),
     )
+
+
+def to_plan(chip: Chip, solution: "Solution", weights: Weights, bound: Fraction) -> Plan:
+    """The plan of a solution, which is not yet checked."""
+    plan = Plan(status="feasible", cycles=solution.cycles, pools=dict(solution.sizes))
+    plan = scored(chip, plan, weights, bound)
     if isinstance(solution, Assignment):
         return replace(plan, buffers=solution.buffers())
     # Live ranges should not wait for these to load.

@@ -8,6 +8,7 @@ from itertools import combinations
 from allocator import portfolio
 from allocator.analysis.explain.needs import unmet_needs
 from allocator.analysis.explain.routes import stranded_tensor
+from allocator.analysis.explain.wording import searcher
 from allocator.base.text import byte_count, listed, number
 from allocator.graph.building import graph_tables
 from allocator.portfolio.options import SolveOptions
@@ -86,8 +87,7 @@ def why_no_pipeline(loop: Instance, plan: Plan, options: SolveOptions) -> Explan
     if proved:
         sentences.append(f"It is proved that no pipeline in space {plan.space} fits.")
     else:
-        searcher = f"The {options.solver} baseline" if options.is_baseline else "The search"
-        sentences.append(f"{searcher} found no pipeline, but it is not proved that there is none.")
+        sentences.append(f"{searcher(options)} found no pipeline, but it is not proved that there is none.")
     explanation = needs[0].explanation if needs else Explanation(text="")
     roomy = _with_more_room(loop, options)
     over = [

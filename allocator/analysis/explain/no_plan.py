@@ -8,7 +8,7 @@ from allocator.analysis.explain.peak import what_sets_size
 from allocator.analysis.explain.pins import impossible_pin
 from allocator.analysis.explain.relaxation import Relaxation, Trials
 from allocator.analysis.explain.routes import stranded_tensor
-from allocator.analysis.explain.wording import names
+from allocator.analysis.explain.wording import names, searcher
 from allocator.base.errors import FalseProofError
 from allocator.base.text import byte_count, listed
 from allocator.graph.features import REPEATED_OPS, STRIPED_OPS
@@ -52,7 +52,7 @@ def why_no_plan(instance: Instance, plan: Plan, options: SolveOptions) -> Explan
     if relaxation and proved:
         raise FalseProofError("there is a plan, though it was proved that there is none")
     if relaxation:
-        text = f"{_search(options)} found no plan, but there is one: {_advice(options)}."
+        text = f"{searcher(options)} found no plan, but there is one: {_advice(options)}."
         return Explanation(text=text, overflowing_plan=relaxation.plan)
     if trials.never_fits:
         pins = tuple(trials.pins_to_blame())
@@ -134,11 +134,7 @@ def _too_small(
 def _verdict(options: SolveOptions, *, proved: bool) -> str:
     if proved:
         return _PROVED
-    return f"{_search(options)} found no plan, but it is not proved that there is none: {_advice(options)}."
-
-
-def _search(options: SolveOptions) -> str:
-    return f"The {options.solver} baseline" if options.is_baseline else "The search"
+    return f"{searcher(options)} found no plan, but it is not proved that there is none: {_advice(options)}."
 
 
 def _advice(options: SolveOptions) -> str:

@@ -7,13 +7,12 @@ from math import ceil
 
 from allocator import portfolio
 from allocator.base.budget import Deadline, WorkClock
-from allocator.base.errors import FalseProofError
 from allocator.base.timings import Seconds
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
-from allocator.problem.objective import Figures, ObjectiveName, Weights
+from allocator.problem.objective import ObjectiveName, Weights
 from allocator.problem.plan import Plan
-from allocator.problem.plan_fields import figure
+from allocator.schedule.plans import scored
 
 _MOST_SECONDS, _MOST_SECONDS_WITH_TRANSFORMS = 1.5, 6
 _SHARE = 0.75
@@ -124,15 +123,5 @@ class Trials:
 
 def restated(instance: Instance, plan: Plan, weights: Weights, bound: Fraction) -> Plan:
     """A plan of an altered instance, with the figures that it has in this one. `bound` must hold here."""
-    figures = Figures(instance.chip.peak(plan.pools), plan.cycles or 0)
-    objective = figures.weighted(weights)
-    FalseProofError.unless_below("objective", bound, objective)
-    return replace(
-        plan,
-        status="optimal" if bound == objective else "feasible",
-        weights=weights,
-        objective=figure(objective),
-        bound=figure(bound),
-        peak=figure(figures.peak),
-        pipeline=plan.pipeline and replace(plan.pipeline, steady_bound=None),
-    )
+    pipeline = plan.pipeline and replace(plan.pipeline, steady_bound=None)
+    return scored(instance.chip, replace(plan, pipeline=pipeline), weights, bound)

@@ -4,11 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from allocator.base.names import SHORT_ENOUGH, short_names
 from allocator.base.text import MOST_LISTED, listed
+from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
 
 
 def names(all_names: Iterable[str], joint: str = "and") -> str:
     return listed(map(repr, all_names), joint)
+
+
+def searcher(options: SolveOptions) -> str:
+    """What looked for a plan, as the subject of a sentence."""
+    return f"The {options.solver} baseline" if options.is_baseline else "The search"
 
 
 def largest_first(sizes: Mapping[str, int]) -> list[str]:

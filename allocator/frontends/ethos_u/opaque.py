@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from fractions import Fraction
 
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Figures, Weights
@@ -39,7 +38,7 @@ def only_plan(instance: Instance, weights: Weights) -> Plan:
     (op,) = instance.ops or ()
     buffers = tuple(Buffer(t.name, t.name, t.home or "", 0, t.size, (0, 1)) for t in instance.tensors)
     pools = {pool.name: 0 for pool in instance.pools} | {buffer.pool: buffer.size for buffer in buffers}
-    peak = Fraction(sum(pool.peak_weight * pools[pool.name] for pool in instance.pools))
+    peak = instance.chip.peak(pools)
     inputs, outputs = (tuple(operand.tensor for operand in each) for each in (op.inputs, op.outputs))
     command = OpCommand(op=op.name, inputs=inputs, outputs=outputs, engine=op.engine, start=0, end=op.cycles)
     return Plan(
