@@ -1,19 +1,17 @@
 """The words of a picture: the figures in its heading, and the remarks that go with them."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
 
 from allocator.base.text import counted, listed, number
 from allocator.formats.notes import is_head_of_arena
 from allocator.problem.plan import NpuModel, TflmArena
 from allocator.report.drawn import Drawn
+from allocator.report.outcome import Fact
 from allocator.report.summary import overloads
 from allocator.report.tables import percent
 
-Figure: TypeAlias = tuple[str, str]
 
-
-def figures(drawn: Drawn) -> Iterator[Figure]:
+def figures(drawn: Drawn) -> Iterator[Fact]:
     """The answer's own figures, whatever stands for it in the picture. Each kind of input has its own."""
     answer, fault, limit = drawn.answer, drawn.fault, drawn.context.arena_size
     if fault and fault.bytes_short is not None:
@@ -30,7 +28,7 @@ def figures(drawn: Drawn) -> Iterator[Figure]:
         yield from _of_plan(drawn)
 
 
-def _of_npu(model: NpuModel, arena: TflmArena | None) -> Iterator[Figure]:
+def _of_npu(model: NpuModel, arena: TflmArena | None) -> Iterator[Fact]:
     yield "SRAM", _bytes(model.sram)
     yield "Vela's SRAM", _bytes(model.vela_sram)
     if model.cycles is not None and model.vela_cycles is not None:
@@ -40,7 +38,7 @@ def _of_npu(model: NpuModel, arena: TflmArena | None) -> Iterator[Figure]:
         yield "arena", _bytes(arena.arena)
 
 
-def _of_arena(arena: TflmArena, limit: int | None) -> Iterator[Figure]:
+def _of_arena(arena: TflmArena, limit: int | None) -> Iterator[Fact]:
     yield "arena" if arena.measured else "est. arena", _bytes(arena.arena)
     if arena.stock_arena != arena.arena:
         yield "was", _bytes(arena.stock_arena)
@@ -49,7 +47,7 @@ def _of_arena(arena: TflmArena, limit: int | None) -> Iterator[Figure]:
     yield "head", _bytes(arena.head)
 
 
-def _of_plan(drawn: Drawn) -> Iterator[Figure]:
+def _of_plan(drawn: Drawn) -> Iterator[Fact]:
     plan = drawn.answer
     if plan.interval is not None:
         yield "interval", number(plan.interval)

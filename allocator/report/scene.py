@@ -13,6 +13,7 @@ from allocator.report.context import NO_CONTEXT, Context
 from allocator.report.drawn import Drawn
 from allocator.report.items import Item, double_buffers, items_of, refills, ring_rows
 from allocator.report.lanes import Lane, lanes_of
+from allocator.report.outcome import Fact
 from allocator.report.panels import Panel, panels_of
 from allocator.report.theme import FILLS, shade
 
@@ -22,7 +23,7 @@ class Scene:
     title: str
     status: str
     found: bool
-    figures: list[headline.Figure]
+    figures: list[Fact]
     remarks: list[str]
     notes: list[str]
     """What the summary, too, tells the user: what makes the plan safe, and what they must do."""

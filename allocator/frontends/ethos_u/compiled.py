@@ -9,7 +9,7 @@ from allocator.frontends.tflite.model import LEFT_TO_RUNTIME, PLAN_NAME, ModelTe
 from allocator.frontends.tflite.runtime_planner import Offsets, head_size
 from allocator.frontends.tflite.scratch import Scratch
 
-STREAM_INPUT, CONSTANTS_INPUT, FIRST_REAL_INPUT = 0, 1, 4
+STREAM_INPUT, CONSTANTS_INPUT = 0, 1
 REGION_INPUTS = {ARENA: 2, CACHE: 3}
 """The positions among an NPU op's inputs. The driver takes each region's address from its tensor."""
 

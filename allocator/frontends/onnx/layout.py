@@ -85,13 +85,13 @@ def windows_of(node: NodeProto, shapes: Shapes, storage: Storage) -> dict[str, W
         return {source: Window()}
     if source not in alike:
         return {}
-    if rows == height and _is_row_wise(node, shapes, storage, axis):
+    if rows == height and _is_row_wise(node, shapes, axis):
         return {source: Window()}
     window = _image_window(node, shapes, axis) if {source, output} <= storage.images.keys() else None
     return {source: window} if window else {}
 
 
-def _is_row_wise(node: NodeProto, shapes: Shapes, storage: Storage, axis: int) -> bool:
+def _is_row_wise(node: NodeProto, shapes: Shapes, axis: int) -> bool:
     """Whether each row of the output, along that axis, comes from the same row of the first input."""
     kind, rank = node.op_type, len(shapes.known[node.input[0]].shape)
     if kind in PER_PIXEL:
