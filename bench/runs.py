@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 import allocator
 from allocator import Instance
-from allocator.frontends.tflite.options import Kernels
+from allocator.frontends.tflite.choices import KernelSet
 from allocator.problem.objective import Figures, ObjectiveName
 from allocator.problem.plan import Buffer, Plan
 from allocator.problem.plan_fields import Figure, figure
@@ -35,7 +35,7 @@ class Options:
     counts: Sequence[int]
     workers: int | None
     without: Sequence[str] = ()
-    kernels: Kernels = "cmsis-nn-dsp"
+    kernels: KernelSet = "cmsis-nn-dsp"
     models: Sequence[str] = ()
     """The `.tflite` files among the inputs."""
     folders: Mapping[str, str] = field(default_factory=dict)

@@ -4,25 +4,24 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from allocator import checker, portfolio
+from allocator import checker
 from allocator.analysis.explain.peak import what_sets_peak
-from allocator.api import loading, saving
+from allocator.api import loading, saving, solving
 from allocator.backends import rewrites
-from allocator.base.budget import Deadline
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats.files import FileName, check_output, name_of, write_atomically
 from allocator.formats.notes import notes_of
+from allocator.frontends.tflite.choices import KernelSet, OverlapMode
 from allocator.graph.removals import Removals
 from allocator.native.rng import COMPILED
 from allocator.portfolio.options import OnImprovement, SolveOptions
 from allocator.problem import fields
 from allocator.problem.fields import checked
 from allocator.problem.instance import MOST_TRIPS, Instance
-from allocator.problem.objective import Figures, Objective, ObjectiveName
+from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Plan
 from allocator.problem.plan_fields import Figure
 
@@ -33,17 +32,16 @@ if TYPE_CHECKING:
 
 _EXPLAINING_SHARE, _EXPLAINING_SHARE_WITH_WINDOWS = 0.03, 0.35
 """The share of the time limit that is kept back while there is no plan, to find out what would give one."""
-_RIVAL_SHARE = 0.15
 
 
 def load(
     path: FileName,
     *,
     target: "Target | FileName | None" = None,
-    overlap: loading.OverlapMode = "none",
+    overlap: OverlapMode = "none",
     keep_inputs: bool = False,
     kernel_scratch: Mapping[str, int] | None = None,
-    kernels: loading.KernelSet | None = None,
+    kernels: KernelSet | None = None,
     arena_size: int | str | None = None,
     sdk: str | None = None,
     stream_input: bool = False,
@@ -197,49 +195,13 @@ def solve(
     if not COMPILED:
         message = "the kernels are not compiled, so searches are far slower; reinstall with a C compiler"
         warnings.warn(message, AllocatorWarning, stacklevel=2)
-    given, rival = instance, None if removals else rewrites.rival_of(instance)
-    instance, plan = _better_of(instance, rival, settings) if rival else _searched(instance, settings)
+    given = instance
+    instance, plan = solving.solved(given, settings)
     drawable = replace(plan, seconds=None if reproducible else round(time.monotonic() - started, 3))
     if plan.found:
         object.__setattr__(drawable, "explanation", partial(what_sets_peak, instance, plan))
     object.__setattr__(drawable, "_repr_svg_", partial(_draw, given, instance, plan))  # For notebooks.
     return drawable
-
-
-def _searched(instance: Instance, settings: SolveOptions) -> tuple[Instance, Plan]:
-    """The plan, and the instance that its buffers and commands are for."""
-    instance, settings, expand = rewrites.restate(instance, settings)
-    searching = time.monotonic()
-    plan = portfolio.solve(instance, settings, interruptible=True)
-    if not plan.found and plan.reason != portfolio.INTERRUPTED:
-        spent = (
-            (1 - settings.explaining_share) * settings.time_limit
-            if settings.reproducible
-            else time.monotonic() - searching
-        )
-        left = max(0.0, settings.time_limit - spent)
-        plan = _explained_failure(instance, plan, replace(settings, time_limit=left, explaining_share=0))
-    return instance, expand(plan)
-
-
-def _better_of(instance: Instance, rival: Instance, settings: SolveOptions) -> tuple[Instance, Plan]:
-    """The rival has no cascades to choose, so a short search does for it."""
-    deadline, seconds = Deadline(settings.time_limit), _RIVAL_SHARE * settings.time_limit
-    rival, brief, expand = rewrites.restate(
-        rival,
-        replace(settings, time_limit=seconds, explaining_share=0, on_improvement=None, on_progress=None),
-    )
-    other = expand(portfolio.solve(rival, brief))
-    left = settings.time_limit - seconds if settings.reproducible else deadline.remaining
-    instance, plan = _searched(instance, replace(settings, time_limit=left))
-    objective = Objective.of(instance.objective, settings.objective)
-
-    def rank(each: Plan) -> tuple[Fraction, Fraction]:
-        return objective.rank(Figures(Fraction(each.peak or 0), each.cycles or 0))
-
-    return (
-        (rival, other) if other.found and (not plan.found or rank(other) < rank(plan)) else (instance, plan)
-    )
 
 
 def _instance_and_removals(given: object) -> tuple[Instance, Removals]:
@@ -261,22 +223,6 @@ def _draw(given: Instance, instance: Instance, plan: Plan) -> str:
     from allocator.report.context import Context
 
     return svg.render(instance, plan, Context(notes=notes_of(instance), given=given))
-
-
-def _explained_failure(instance: Instance, plan: Plan, settings: SolveOptions) -> Plan:
-    """Looking for the cause may settle what the search did not, either way."""
-    from allocator.analysis.explain.no_plan import why_no_plan
-
-    explanation = why_no_plan(instance, plan, replace(settings, on_improvement=None, on_progress=None))
-    if explanation.overflowing_plan and explanation.bytes_short is None and settings.solver == "auto":
-        return portfolio.solve(
-            instance, replace(settings, time_limit=0, warm_start=explanation.overflowing_plan)
-        )
-    if isinstance(instance.meta, dict) and instance.meta.get("may_cascade") and explanation.pool:
-        advice = "That is with whole tensors: --cascade may help, if your compiler can run ops in stripes."
-        explanation = replace(explanation, text=f"{explanation.text} {advice}")
-    plan = replace(plan, explanation=explanation, reason=explanation.text)
-    return replace(plan, status="infeasible", bound=None) if explanation.proved else plan
 
 
 def check(instance: Instance, plan: Plan) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING
 
 from allocator.base.errors import InputError
 from allocator.formats import c_array
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from allocator.frontends.tflite.options import RuntimeOptions
     from allocator.problem.target import Target
 
-OverlapMode: TypeAlias = Literal["none", "tflm-reference", "cmsis-nn"]
-KernelSet: TypeAlias = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve", "esp-nn", "esp-nn-s3"]
 
 _MOST_BYTES = {
     ".json": MOST_TEXT_BYTES,

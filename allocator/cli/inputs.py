@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from allocator.api import loading
 from allocator.api.loading import FORMAT_OF_OPTION, Source
@@ -12,6 +12,7 @@ from allocator.base import sdks
 from allocator.base.errors import InputError, suggestion
 from allocator.cli import values
 from allocator.formats.files import MOST_TEXT_BYTES, error_context, read_stream
+from allocator.frontends.tflite.choices import KernelSet, OverlapMode
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 
@@ -56,13 +57,13 @@ def declare(parser: ArgumentParser, *, arena: bool = False) -> _ArgumentGroup:
     add = for_tflite.add_argument
     add(
         "--overlap",
-        choices=get_args(loading.OverlapMode),
+        choices=get_args(OverlapMode),
         help="let ops write over their inputs where those kernels allow it, which is UNSAFE with any others "
         "(default: none)",
     )
     add(
         "--kernels",
-        choices=get_args(loading.KernelSet),
+        choices=get_args(KernelSet),
         help="reserve their scratch, and report the arena that they need",
     )
     parser.set_defaults(arena_size=None)
@@ -158,14 +159,25 @@ def _flag(option: str) -> str:
     return "--dim" if option == "dims" else f"--{option.replace('_', '-')}"
 
 
+def _options_for_models(options: Namespace) -> dict[str, Any]:
+    """The arguments of `load` that flags give for model files. A repeated `NAME=N` becomes a mapping."""
+    given = {}
+    for option in FORMAT_OF_OPTION:
+        value = getattr(options, option)
+        if value is not None and value is not False and (option, value) != ("overlap", "none"):
+            given[option] = dict(value) if isinstance(value, list) else value
+    return given
+
+
 class Loader:
     """Refuses a flag that applies to none of the files, and gives each file those that apply to it."""
 
     def __init__(self, options: Namespace, files: Sequence[str]) -> None:
         self._options, self._alone = options, len(files) == 1
+        self._given = _options_for_models(options)
         formats = {loading.format_of(file) for file in files}
         for option, kinds in FORMAT_OF_OPTION.items():
-            if str(getattr(options, option)) not in ("None", "False", "none") and formats.isdisjoint(kinds):
+            if option in self._given and formats.isdisjoint(kinds):
                 raise InputError(f"{_flag(option)} is only for {' and '.join(kinds)} files")
         self._capacities: list[tuple[str, int]] = options.capacity or []
         self._target = target = target_of(options)
@@ -173,25 +185,14 @@ class Loader:
             self._target = replace(target, pools=self._limited(target.pools, target.capacity_pool))
 
     def load(self, source: Source) -> Instance:
-        options, tflite, onnx = self._options, source.format == ".tflite", source.format == ".onnx"
+        options = self._options
+        suited = {key: value for key, value in self._given.items() if source.format in FORMAT_OF_OPTION[key]}
         instance = loading.load(
             source,
             target=self._target,
-            overlap=(tflite and options.overlap) or "none",
-            keep_inputs=tflite and options.keep_inputs,
-            kernel_scratch=dict(options.kernel_scratch) if tflite and options.kernel_scratch else None,
-            kernels=options.kernels if tflite else None,
-            arena_size=options.arena_size if tflite else None,
-            sdk=options.sdk if tflite else None,
-            stream_input=tflite and options.stream_input,
-            dims=dict(options.dims) if onnx and options.dims else None,
-            in_place=onnx and options.in_place,
-            channels_last=onnx and options.channels_last,
-            views=(tflite or onnx) and options.views,
-            cascade=(tflite or onnx) and options.cascade,
-            estimate=tflite and options.estimate,
             keep_order=options.keep_order,
             verify=getattr(options, "verify", False),
+            **suited,
         )
         with error_context(source.file):
             if self._capacities and not self._target:

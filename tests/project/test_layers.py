@@ -2,10 +2,6 @@
 
 import subprocess
 import sys
-from typing import get_args
-
-from allocator.api import loading
-from allocator.frontends.tflite.options import KERNEL_SETS, OVERLAP_MODES
 
 
 def test_a_plan_that_meets_its_bound_loads_nothing_heavy():
@@ -38,7 +34,3 @@ def test_the_command_loads_nothing_for_graphs_or_models_to_solve_live_ranges(tmp
     unwanted = ("networkx", *(f"allocator.{name}" for name in ours))
     assert "allocator.checker.sweep" in loaded
     assert [name for name in loaded if name.startswith(unwanted)] == []
-
-
-def test_the_command_offers_the_choices_that_the_tflite_front_end_knows():
-    assert (get_args(loading.OverlapMode), get_args(loading.KernelSet)) == (OVERLAP_MODES, KERNEL_SETS)

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import NamedTuple, get_args
 
 from allocator.base import sdks
 from allocator.base.errors import InputError
 from allocator.frontends.tflite import cmsis_nn, esp_nn
+from allocator.frontends.tflite.choices import KernelSet, OverlapMode
 from allocator.problem import fields
 
-OVERLAP_MODES = ("none", "tflm-reference", "cmsis-nn")
-Kernels: TypeAlias = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve", "esp-nn", "esp-nn-s3"]
-KERNEL_SETS = get_args(Kernels)
+OVERLAP_MODES, KERNEL_SETS = get_args(OverlapMode), get_args(KernelSet)
 
 
 class Build(NamedTuple):

@@ -1,0 +1,6 @@
+"""The names by which users say which kernels will run a model."""
+
+from typing import Literal, TypeAlias
+
+OverlapMode: TypeAlias = Literal["none", "tflm-reference", "cmsis-nn"]
+KernelSet: TypeAlias = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-mve", "esp-nn", "esp-nn-s3"]
