@@ -179,9 +179,11 @@ def tiled_matmul_add(tiles: int, *, direct: bool = False) -> Instance:
 
     A product reaches the Vector core through global memory, unless there is a `direct` path.
     """
-    pools = [Pool("gm", weight=0, alignment=32)]
-    pools += [
-        Pool(n, capacity=kib * KIB, alignment=32) for n, kib in (("l1", 512), ("l0c", 128), ("ub", 192))
+    pools = [
+        Pool("gm", weight=0, alignment=32),
+        Pool("l1", capacity=512 * KIB, alignment=32),
+        Pool("l0c", capacity=128 * KIB, alignment=64),
+        Pool("ub", capacity=192 * KIB, alignment=32),
     ]
     routes = [
         ("gm", "l1", "cube_mte2", "78.4"),
@@ -199,7 +201,7 @@ def tiled_matmul_add(tiles: int, *, direct: bool = False) -> Instance:
         inputs, outputs = _at("ub", c, d), _at("ub", e)
         ops.append(Op(f"add{tile}", inputs, outputs, cycles=256, engine="vector", overlaps=[Overlap(e, c)]))
     return Instance(
-        name=f"tiled_matmul_add_{tiles}{'_direct' * direct}",
+        name=f"tiled_matmul_add_{tiles}{'_direct' if direct else ''}",
         clock_hz=1_850_000_000,
         pools=pools,
         paths=[Path(a, b, engine=engine, bandwidth=Fraction(rate)) for a, b, engine, rate in routes],
@@ -220,8 +222,8 @@ def split_k_matmul(tiles: int) -> Instance:
     for i, j, k in product(range(tiles), repeat=3):
         before, after = f"c{i}_{j}_{k - 1}", f"c{i}_{j}_{k}"
         tensors.append(Tensor(after, KIB, home="dram" if k == tiles - 1 else None))
-        inputs = _at("sram", f"a{i}_{k}", f"b{k}_{j}") + _at("acc", before) * bool(k)
-        overlaps = [Overlap(after, before, required=True)] * bool(k)
+        inputs = _at("sram", f"a{i}_{k}", f"b{k}_{j}") + (_at("acc", before) if k else [])
+        overlaps = [Overlap(after, before, required=True)] if k else []
         ops.append(Op(f"mac{i}_{j}_{k}", inputs, _at("acc", after), cycles=64, overlaps=overlaps))
     return Instance(
         name=f"split_k_matmul_{tiles}",
@@ -254,12 +256,12 @@ def flash_attention(tiles: int) -> Instance:
     tensors, ops = [Tensor("q", 16 * KIB, home="gm")], []
     for tile in range(tiles):
         k, v, s, p, m, pv, o = (f"{kind}{tile}" for kind in sizes)
-        homes = {k, v, *[o] * (tile == tiles - 1)}
+        homes = {k, v, o} if tile == tiles - 1 else {k, v}
         tensors += [
             Tensor(f"{n}{tile}", size, home="gm" if f"{n}{tile}" in homes else None)
             for n, size in sizes.items()
         ]
-        maximum, total = ([f"{kind}{tile - 1}"] * bool(tile) for kind in "mo")
+        maximum, total = ([f"m{tile - 1}"], [f"o{tile - 1}"]) if tile else ([], [])
         in_place = [Overlap(o, earlier) for earlier in total]
         ops += [
             Op(f"qk{tile}", _at("l0a", "q") + _at("l0b", k), _at("l0c", s), cycles=256, engine="cube"),
