@@ -70,10 +70,16 @@ def solve(instance: Instance, options: SolveOptions, *, interruptible: bool = Fa
 
 def _solve_ranges(instance: Instance, options: SolveOptions, incumbent: Incumbent, budget: Budget) -> None:
     ranges = LiveRanges(instance.chip, instance.columns, options.removals.tensors_and_pools)
-    if ranges.allowed.any(axis=1).all():
-        range_methods.solve(options.solver, RangesState(ranges, incumbent, options.warm_start), budget)
-    else:
+    if not ranges.allowed.any(axis=1).all():
         incumbent.prove_infeasible(LOAD)
+        return
+    state = RangesState(ranges, incumbent, options.warm_start)
+    # The other solvers start from the hint themselves.
+    if options.is_baseline and options.warm_start and state.hint and not options.removals:
+        from allocator.portfolio.warm_start import offer_assignment
+
+        offer_assignment(instance, options.warm_start, state.hint, incumbent)
+    range_methods.solve(options.solver, state, budget)
 
 
 def _solve_graph(instance: Instance, options: SolveOptions, incumbent: Incumbent, budget: Budget) -> None:

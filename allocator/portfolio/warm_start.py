@@ -1,4 +1,4 @@
-"""Starts a graph's search from an earlier plan."""
+"""Starts a search from an earlier plan."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from allocator import checker
 from allocator.base.errors import InvalidPlanError
+from allocator.graph.ranges import Assignment
 from allocator.graph.tables import Tables
 from allocator.packing.solve import quick_pack
 from allocator.portfolio.options import SolveOptions
@@ -36,6 +37,16 @@ def started_from(instance: Instance, tables: Tables, options: SolveOptions, incu
             checker.check(instance, to_plan(tables.chip, placed, incumbent.objective.weights, Fraction(0)))
             incumbent.offer(placed, "the warm start", in_space=False)
     return schedule
+
+
+def offer_assignment(instance: Instance, plan: Plan, hint: Assignment, incumbent: Incumbent) -> None:
+    """Offers an earlier plan of live ranges if it is safe. `hint` has its places."""
+    with suppress(InvalidPlanError):
+        checker.check_safety(instance, plan)
+        if (hint.offsets >= 0).all():
+            incumbent.offer(
+                hint.ranges.assignment(hint.pools, hint.offsets), "the warm start", in_space=False
+            )
 
 
 def offer_pipeline(loop: Instance, plan: Plan, incumbent: Incumbent) -> None:

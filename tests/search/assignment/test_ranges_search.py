@@ -78,6 +78,14 @@ def test_with_no_time_there_is_a_plan_and_a_warm_start_is_kept(instance):
     assert solve(instance, 0, warm_start=good).objective <= good.objective
 
 
+@pytest.mark.parametrize("instance", [generators.conflict_lists(20, seed=2), generators.tiered_ranges(120)])
+def test_a_baseline_is_no_worse_than_a_safe_warm_start_and_ignores_an_unsafe_one(instance):
+    good, alone = solve(instance, 0.2), solve(instance, solver="first-fit")
+    assert solve(instance, solver="first-fit", warm_start=good).objective == good.objective < alone.objective
+    clashing = replace(good, buffers=[replace(buffer, offset=0) for buffer in good.buffers])
+    assert solve(instance, solver="first-fit", warm_start=clashing).objective == alone.objective
+
+
 def test_hints_are_a_warm_start():
     instance = generators.conflict_lists(20, seed=2)
     good = solve(instance, 0.2)
