@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 import allocator
 from allocator import Instance
-from allocator.frontends.tflite.choices import KernelSet
+from allocator.base.kernel_sets import KernelSet
 from allocator.problem.objective import Figures, ObjectiveName
 from allocator.problem.plan import Buffer, Plan
 from allocator.problem.plan_fields import Figure, figure

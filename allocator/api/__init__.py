@@ -12,9 +12,9 @@ from allocator.analysis.explain.peak import what_sets_peak
 from allocator.api import loading, saving, solving
 from allocator.backends import rewrites
 from allocator.base.errors import AllocatorWarning, InputError
+from allocator.base.kernel_sets import KernelSet, OverlapMode
 from allocator.formats.files import FileName, check_output, name_of, write_atomically
 from allocator.formats.notes import notes_of
-from allocator.frontends.tflite.choices import KernelSet, OverlapMode
 from allocator.graph.removals import Removals
 from allocator.native.rng import COMPILED
 from allocator.portfolio.options import OnImprovement, SolveOptions

@@ -10,9 +10,9 @@ from allocator.api import loading
 from allocator.api.loading import FORMAT_OF_OPTION, Source
 from allocator.base import sdks
 from allocator.base.errors import InputError, suggestion
+from allocator.base.kernel_sets import KernelSet, OverlapMode
 from allocator.cli import values
 from allocator.formats.files import MOST_TEXT_BYTES, error_context, read_stream
-from allocator.frontends.tflite.choices import KernelSet, OverlapMode
 from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, get_args
 
 from allocator.base import sdks
 from allocator.base.errors import InputError
+from allocator.base.kernel_sets import KernelSet, OverlapMode
 from allocator.frontends.tflite import cmsis_nn, esp_nn
-from allocator.frontends.tflite.choices import KernelSet, OverlapMode
 from allocator.problem import fields
 
 OVERLAP_MODES, KERNEL_SETS = get_args(OverlapMode), get_args(KernelSet)

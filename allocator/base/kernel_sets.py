@@ -1,4 +1,4 @@
-"""The names by which users say which kernels will run a model."""
+"""The names by which users say which of TFLite Micro's kernels will run a model."""
 
 from typing import Literal, TypeAlias
 
