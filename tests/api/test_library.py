@@ -35,8 +35,8 @@ def test_the_public_names_are_these():
     InnerPlan InputError Instance InvalidPlanError LoopBuffer LoopCommand LoopWait MissingExtraError
     NpuModel Op OpCommand Operand Overlap PartNode Path Pipeline Plan Pool Rewrite Row Status
     Target Tensor TflmArena TflmLoop Traffic View Weights Window
-    __version__ check compare from_networkx lifetime_graph
-    load load_plan load_target pareto rewritten save solve unroll"""
+    __version__ check compare from_networkx from_torch lifetime_graph
+    load load_plan load_target pareto rewritten save solve training_step unroll"""
     assert sorted(allocator.__all__) == names.split()
     assert all(hasattr(allocator, name) for name in allocator.__all__)
 

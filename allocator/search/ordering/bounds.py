@@ -11,12 +11,13 @@ from fractions import Fraction
 from math import floor, gcd, lcm
 
 from allocator.base.budget import Deadline
+from allocator.base.rounding import rounded_up
 from allocator.base.timings import Seconds
 from allocator.graph.aliases import alias_sets
 from allocator.graph.records import Task, Use, Value
 from allocator.graph.tables import Tables
 from allocator.native.arrays import ints
-from allocator.search.ordering.dataflow import Footprint, Operands, dataflow, round_up, strongest_cut
+from allocator.search.ordering.dataflow import Footprint, Operands, dataflow, strongest_cut
 from allocator.search.ordering.heuristics import starting_orders
 from allocator.search.ordering.tables import Profile
 
@@ -110,13 +111,13 @@ class _Residency:
         return min([self._prices.get(pool, 0) for pool in pools], default=0)
 
     def _cost(self, pool: int, size: int) -> int:
-        return self._prices.get(pool, 0) * round_up(size, self._unit)
+        return self._prices.get(pool, 0) * rounded_up(size, self._unit)
 
     def _together(self, homes: Mapping[Value, Sequence[int]]) -> int:
         """The least load of values that are all live. Of those that may share bytes, the dearest counts."""
         aliases, costs, padding = alias_sets(self._tables), defaultdict[Value, int](int), 0
         for value, pools in homes.items():
-            if cost := self._price(pools) * round_up(value.size, self._unit):
+            if cost := self._price(pools) * rounded_up(value.size, self._unit):
                 alias = aliases.get(value, value)
                 costs[alias], padding = max(costs[alias], cost), max(padding, -value.size % self._unit)
         return sum(costs.values()) - padding
@@ -137,7 +138,7 @@ class _Residency:
     def _use_costs(self, use: Use) -> list[int]:
         """The least cost of an operand during each part of its task."""
         value, parts = use.value, use.task.parts
-        idle = self._footprints[value].price * round_up(value.size, self._unit)
+        idle = self._footprints[value].price * rounded_up(value.size, self._unit)
         if not value.candidates.copies:
             return [idle] * parts
         at_home = idle if value.kind == "constant" else 0  # A constant stays there, beside any copy.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from allocator.base.budget import Deadline
+from allocator.base.rounding import rounded_up
 from allocator.base.timings import Seconds
 from allocator.graph.aliases import Segment, alias_sets, segments
 from allocator.graph.records import Task, Value
@@ -35,10 +36,6 @@ class Operands(NamedTuple):
     padding: int = 0
 
 
-def round_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
-
-
 class _Holdings:
     """The data that takes bytes between tasks. Views are taken to be shared, so their data counts once."""
 
@@ -65,7 +62,7 @@ class _Holdings:
         size, kept = segment.high - segment.low, any(value.kept for value in values)
         footprints = [self._footprints[value] for value in values]
         is_whole = all(value.size == size for value in values)
-        rounded = min(round_up(size, footprint.unit) for footprint in footprints) if is_whole else size
+        rounded = min(rounded_up(size, footprint.unit) for footprint in footprints) if is_whole else size
         idle = rounded * min(footprint.price for footprint in footprints)
         producer = segment.origin.producer
         if idle and (kept or any(use.way == "read" for value in values for use in value.uses)):
@@ -93,7 +90,7 @@ def dataflow(
     holdings, demands = _Holdings(tables, number, footprints), []
     for task in order:
         own = {use.value: footprints[use.value] for use in task.uses if use.value in footprints}
-        least = {value: price * round_up(value.size, unit) for value, (price, unit) in own.items()}
+        least = {value: price * rounded_up(value.size, unit) for value, (price, unit) in own.items()}
         running, padding = operands(task) if operands else Operands(least)
         idle = {value: holdings.size(value) for value in own}
         sizes = {value: idle[value] if value in holdings.aliased else running[value] for value in own}
@@ -127,8 +124,8 @@ def _savings(
         if source not in footprints or target not in footprints:
             continue
         unit = footprints[source].unit
-        spans |= {value: round_up(value.size, unit) for value in pair}
-        shared = min(spans[source], spans[target] - round_up(overlap.distance, unit))
+        spans |= {value: rounded_up(value.size, unit) for value in pair}
+        shared = min(spans[source], spans[target] - rounded_up(overlap.distance, unit))
         if shared <= 0:
             continue
         for value in pair:

@@ -9,10 +9,10 @@ from functools import cached_property
 from itertools import accumulate
 from math import lcm
 
+from allocator.base.rounding import rounded_up
 from allocator.graph.records import Task, Use, Value
 from allocator.graph.tables import Tables
 from allocator.problem.hardware import is_free
-from allocator.search.ordering.dataflow import round_up
 from allocator.search.recomputation.kernels.graph import FlatGraph, FlatOp
 from allocator.search.transfers.bounds.cycles import least_part_cycles
 
@@ -91,7 +91,7 @@ class Flattened:
         return self.ops[task.index + 1].repeatable
 
     def _aligned(self, value: Value) -> int:
-        return round_up(value.size, lcm(value.alignment, self.tables.pools[self.pool].alignment))
+        return rounded_up(value.size, lcm(value.alignment, self.tables.pools[self.pool].alignment))
 
     def _units(self, value: Value) -> int:
         return -(-self._aligned(value) // self.unit)

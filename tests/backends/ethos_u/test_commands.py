@@ -65,7 +65,7 @@ def test_every_output_is_written_and_the_summary_says_what_was_checked(run):
     said = run(
         f"{SOLVE} --objective peak -o out.tflite -o out.cc -o out.h -o plan.json -o out.html -o out.svg"
     )
-    assert "checked by interpretation and not run on a chip" in said
+    assert "checked by interpreting" in said and "It has not run on a chip" in said
     assert_runs_as_on_tflite_micro(written(), MODEL)
     npu, arena = plan_file()["npu"], plan_file()["tflm"]["arena"]
     assert npu["sram"] == written().region_size(ARENA) < npu["vela_sram"] == stock(MODEL).region_size(ARENA)
@@ -121,7 +121,13 @@ def test_what_is_not_understood_gets_velas_file(run):
 def test_a_users_own_configuration_is_compiled_for(run):
     Path("mine.ini").write_text(INI)
     line = SOLVE.replace("ethos-u55-128", "mine.ini --accelerator ethos-u55-32")
-    assert "at 100 MHz" in run(f"{line} -o out.tflite")
+    run(f"{line} -o out.tflite")
+    assert (
+        allocator.load(
+            "model.tflite", target=allocator.load_target("mine.ini", accelerator="ethos-u55-32")
+        ).clock_hz
+        == 10**8
+    )
     assert_runs_as_on_tflite_micro(written(), MODEL, "ethos-u55-32")
 
 
@@ -176,7 +182,7 @@ def test_nothing_is_proved_of_every_file_since_vela_may_lower_it_otherwise(run):
     line, least = f"{SOLVE} --objective peak", stock(data).region_size(ARENA)
     run(f"{line} -o plan.json")
     assert plan_file()["status"] == "feasible" and plan_file()["bound"] <= least < plan_file()["peak"]
-    assert "no proof" in run(f"{line} --capacity {least}", expect=3)
+    assert "no proof" in run(f"{line} --capacity {least} -o plan.json", expect=3)
     run(f"{line} --capacity {least} -o out.tflite -o plan.json")
     assert plan_file()["pools"]["flash"] > 0
     Path("model.tflite").write_bytes(MODEL)
