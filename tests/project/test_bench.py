@@ -82,11 +82,11 @@ def test_models_for_an_npu_are_set_beside_velas(tmp_path):
 
 def test_firmware_sets_arenas_beside_the_runtimes_own(tmp_path):
     (tmp_path / "net.tflite").write_bytes(example_model())
-    assert main([str(tmp_path), "--modes", "firmware", "--time-limit", "1", "--output", str(tmp_path)]) == 0
+    assert main([str(tmp_path), "--modes", "firmware", "--time-limit", "9", "--output", str(tmp_path)]) == 0
     (table,) = json.loads((tmp_path / "results.json").read_text())["tables"]
-    ((name, stock, *_, both, _),) = table["rows"]
+    ((name, stock, _, both, streamed),) = table["rows"]
     assert name == "net"
-    assert int(both.replace(",", "")) < int(stock.replace(",", ""))
+    assert int(streamed.replace(",", "")) < int(both.replace(",", "")) < int(stock.replace(",", ""))
 
 
 def test_a_missing_folder_is_bad_usage(tmp_path):
