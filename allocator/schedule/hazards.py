@@ -61,6 +61,7 @@ def hazards(
     wholes = [_addresses(slot, offsets[index], None) for index, slot in enumerate(slots)]
     has_stripes = any(isinstance(step, OpStep) and step.stripe for step in steps)
     final = first_run_ends(steps)
+    repeats = {at for at, step in enumerate(steps) if isinstance(step, OpStep) and at > final[step.task]}
     writers, ended, begun = [_NOBODY] * len(slots), dict[Task, int](), set[Task]()
 
     for position, (step, engine) in enumerate(zip(steps, engines, strict=True)):
@@ -85,7 +86,8 @@ def hazards(
                 earlier.update(touch(low, high, position, engine))
             if at >= reads:
                 writers[slot] = position
-            elif spans is None:  # A view is there only once its op has run, although that wrote nothing.
+            elif spans is None or writers[slot] in repeats:
+                # A view is there only once its op has run, although that wrote nothing.
                 earlier.add(writers[slot])
         earlier.discard(_NOBODY)
         earlier.discard(position)

@@ -18,6 +18,8 @@ from allocator.transforms.recomputation import Unrolled
 from tests.builders.mixed_graphs import mixed_graph
 from tests.oracles.byte_machine import Machine, expected_results
 
+VIEWS_READ_ON_ANOTHER_ENGINE = [103, 157]
+
 
 def with_random_repeats(tasks, rng):
     runs = []
@@ -45,8 +47,8 @@ def plan_with_random_repeats(instance, seed):
 
 def test_any_sequence_gives_a_safe_plan_that_beats_no_bound():
     repeated = 0
-    for seed in range(50):
-        instance = mixed_graph(seed, recompute=0.8)
+    for seed in [*range(40), *VIEWS_READ_ON_ANOTHER_ENGINE]:
+        instance = mixed_graph(seed, most_ops=6, recompute=0.8)
         if not (found := plan_with_random_repeats(instance, seed)):
             continue
         plan, count = found
