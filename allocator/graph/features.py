@@ -22,6 +22,9 @@ class Feature(Flag):
     """The tasks are the body of a loop, whose plan is a software pipeline."""
     RECOMPUTATION = auto()
     """Tasks may run again, so a value need not stay in memory between its uses."""
+    STRAY_WRITES = auto()
+    """A task that may run again can write pools that its outputs' candidates lack, such as one that only
+    some of the readers reach. No search does that, so nothing that the tables show is a proof."""
 
 
 TWO_HALVES = Feature.CONTENTION | Feature.ACCUMULATORS
@@ -32,6 +35,7 @@ WHOLE_OPS = WHOLE_TENSORS | Feature.VIEWS
 """The features with which every op runs whole."""
 STRIPED_OPS = WHOLE_OPS | Feature.STRIPES
 REPEATED_OPS = STRIPED_OPS | Feature.RECOMPUTATION
-"""All the features that a graph can have, unless it is a loop."""
+"""The features with which the tables hold every plan that is no loop's."""
+ANY_GRAPH = REPEATED_OPS | Feature.STRAY_WRITES
 LOOPS = Feature.LOOP | Feature.ACCUMULATORS
 """The features that a loop can have."""

@@ -26,7 +26,7 @@ from allocator.graph.orders import live_range, topological_order
 from allocator.problem.accesses import OpSpec
 from allocator.problem.homes import home_pools
 from allocator.problem.instance import Instance
-from allocator.problem.workload import Op, Tensor
+from allocator.problem.workload import Op, Operand, Tensor
 
 _Attributes: TypeAlias = dict[str, Any]
 _PRECEDES, _COPIES = {"kind": "precedes"}, {"kind": "copies"}
@@ -151,10 +151,17 @@ class _Builder:
             if operand.initial:
                 self._uses[operand.initial].append(_Operand(spec, index, need, parts, first))
         if op.recompute:
-            self.nodes[first][1].update(recompute=True)
+            self.nodes[first][1].update(recompute=True, outlets=sum(map(self._outlets, op.outputs)))
         if self._instance.trips:
             initials = {index: each.initial for index, each in enumerate(operands) if each.initial}
             self.nodes[first][1].update(runs=op.runs, initials=initials)
+
+    def _outlets(self, output: Operand) -> int:
+        """The number of pools in which an op can write an output, if that need not be in its home."""
+        instance = self._instance
+        allowed = set(instance.tensor_named[output.tensor].pools or instance.pool_named)
+        reached = allowed.intersection(output.pools or allowed)
+        return sum(instance.pool_named[pool].kind == "scratch" for pool in reached)
 
     def _add_tensor(self, tensor: Tensor, useful: UsefulPools) -> None:
         instance, name, uses = self._instance, tensor.name, self._uses[tensor.name]

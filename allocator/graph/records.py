@@ -134,6 +134,8 @@ class Task:
     """Whether it runs before a loop, in each trip, or after it."""
     repeatable: bool = False
     """Whether it may run again, whole."""
+    outlets: int = 0
+    """If so, the number of pools in which it can write each output, summed."""
     index: int = field(init=False)
     """Its place in the default order."""
     dependants: list["Task"] = field(init=False, repr=False)

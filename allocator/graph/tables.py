@@ -68,6 +68,11 @@ class Tables:
             ),
             Feature.LOOP: bool(self.trips),
             Feature.RECOMPUTATION: any(task.repeatable for task in self.tasks),
+            Feature.STRAY_WRITES: any(
+                task.outlets > sum(len(use.value.candidates.origins) for use in task.outputs)
+                for task in self.tasks
+                if task.repeatable
+            ),
             Feature.VIEWS: any(task.views for task in self.tasks),
             Feature.STRIPES: any(use.spec.window for task in self.tasks for use in task.uses),
         }

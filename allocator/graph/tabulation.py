@@ -144,10 +144,10 @@ class _Tabulator:
             if (shared := self._sharing_pools(found[each.input], found[each.output])) or each.required:
                 sharings.append(each._replace(pools=shared))
         engine = self._engines[attributes["engine"]]
-        phase, repeatable = PHASES[attributes.get("runs")], "recompute" in attributes
-        return Task(
-            first.op, engine, spec, compute, uses, sharings, prerequisites, follows, phase, repeatable
-        )
+        phase = PHASES[attributes.get("runs")]
+        task = Task(first.op, engine, spec, compute, uses, sharings, prerequisites, follows, phase)
+        task.repeatable, task.outlets = "recompute" in attributes, attributes.get("outlets", 0)
+        return task
 
     def _streams(self, read: Sequence[BufferNode]) -> tuple[Stream, ...]:
         """The streams that begin with these buffers, and of which no buffer is missing."""

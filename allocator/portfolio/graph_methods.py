@@ -5,7 +5,15 @@ from functools import partial
 
 from allocator import cpsat
 from allocator.base.budget import Budget
-from allocator.graph.features import REPEATED_OPS, STRIPED_OPS, TWO_HALVES, WHOLE_OPS, WHOLE_TENSORS, Feature
+from allocator.graph.features import (
+    ANY_GRAPH,
+    REPEATED_OPS,
+    STRIPED_OPS,
+    TWO_HALVES,
+    WHOLE_OPS,
+    WHOLE_TENSORS,
+    Feature,
+)
 from allocator.portfolio import graph_bounds as bounds
 from allocator.portfolio import graph_searches as searches
 from allocator.portfolio import recomputing, transforming
@@ -72,7 +80,7 @@ _BOUNDS: Sequence[Row[State]] = (
     Method(bounds.CAPACITIES, bounds.prove_capacities, WHOLE_TENSORS, grace=_if_small),
 )
 _STRIPES = Method("cascades", transforming.solve_with_stripes, STRIPED_OPS, _striped, grace=ALWAYS)
-_REPEATS = Method(recomputing.METHOD, recomputing.solve_with_repeats, REPEATED_OPS, _repeatable, grace=ALWAYS)
+_REPEATS = Method(recomputing.METHOD, recomputing.solve_with_repeats, ANY_GRAPH, _repeatable, grace=ALWAYS)
 
 AUTO: Sequence[Row[State]] = (
     Method(searches.GREEDY, searches.first_plan, WHOLE_OPS, share=0.1, grace=ALWAYS),
@@ -102,7 +110,7 @@ AUTO: Sequence[Row[State]] = (
 CPSAT: Sequence[Row[State]] = (
     Method("first-fit", partial(searches.run_baseline, "first-fit"), WHOLE_OPS, grace=0.1),
     Method("greedy-prefetch", partial(searches.run_baseline, "greedy-prefetch"), WHOLE_OPS, share=0.1),
-    Method("CP-SAT", recomputing.solve_without_repeats, REPEATED_OPS, _repeatable,
+    Method("CP-SAT", recomputing.solve_without_repeats, ANY_GRAPH, _repeatable,
            lambda state, budget: 0.3 if recomputing.suits_cpsat(state, budget) else 0.97, ALWAYS),
     Method("CP-SAT", recomputing.solve_with_cpsat, recomputing.PROVABLE, recomputing.suits_cpsat, 0.95),
     _STRIPES,
@@ -124,7 +132,7 @@ def _baseline(name: str) -> Sequence[Row[State]]:
     return (
         Method(name, partial(searches.run_baseline, name), WHOLE_OPS, grace=ALWAYS),
         Method(name, transforming.solve_whole_ops, STRIPED_OPS, _striped, 0.9, ALWAYS),
-        Method(name, repeating, REPEATED_OPS, _repeatable, 0.9, ALWAYS),
+        Method(name, repeating, ANY_GRAPH, _repeatable, 0.9, ALWAYS),
         *_BOUNDS,
     )
 
@@ -133,5 +141,5 @@ def solve(solver: str, state: State, budget: Budget) -> None:
     """Runs the methods of `auto`, of `cpsat` or of a baseline."""
     if state.tables.is_reachable:
         run_methods({"auto": AUTO, "cpsat": CPSAT}.get(solver) or _baseline(solver), state, budget)
-    else:
+    elif Feature.STRAY_WRITES not in state.features:
         state.incumbent.prove_infeasible("reachability")

@@ -94,7 +94,8 @@ def _second_share(state: GraphState, search: SequenceSearch, plain: Variant) -> 
 
 def _is_packing_all(state: GraphState) -> bool:
     """Whether a sequence of runs leaves nothing to choose but offsets."""
-    return state.has_one_pool_each and state.features in PROVABLE and not state.tables.has_several_engines
+    has_choices = state.features & (Feature.VIEWS | Feature.STRIPES) or state.tables.has_several_engines
+    return state.has_one_pool_each and not has_choices
 
 
 def suits_cpsat(state: GraphState, budget: Budget) -> bool:

@@ -100,6 +100,14 @@ def test_too_small_a_capacity_is_explained():
     )
 
 
+def test_nothing_is_proved_if_each_reader_could_have_a_run_in_its_own_pool():
+    readers = [Op(pool, [Operand("x", pools=[pool])]) for pool in "ab"]
+    ops = [Op("make", [], ["x"], recompute=True), *readers]
+    instance = Instance(pools=[Pool("a"), Pool("b")], tensors=[Tensor("x", 8)], ops=ops)
+    assert solve(without_recompute(instance)).status == "infeasible"
+    assert solve(instance).status != "infeasible"
+
+
 def test_the_front_has_a_point_for_each_choice():
     points = allocator.pareto(masked(cycles=50), time_limit=60)
     assert [(plan.peak, plan.cycles) for plan in points] == [(8208, 600), (12288, 550)]

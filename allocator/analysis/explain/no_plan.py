@@ -11,7 +11,7 @@ from allocator.analysis.explain.routes import stranded_tensor
 from allocator.analysis.explain.wording import names, searcher
 from allocator.base.errors import FalseProofError
 from allocator.base.text import byte_count, listed
-from allocator.graph.features import REPEATED_OPS, STRIPED_OPS
+from allocator.graph.features import REPEATED_OPS, STRIPED_OPS, Feature
 from allocator.graph.tables import Tables
 from allocator.portfolio.options import SolveOptions
 from allocator.problem.homes import home_pools
@@ -20,6 +20,7 @@ from allocator.problem.plan import Explanation, Plan
 from allocator.program.occupancy import Occupancy
 
 _PROVED = "It is proved that there is no plan."
+_NOT_SEARCHED = "An op with 'recompute' might write in another pool, but no search tries that."
 _PINS_SUPPORT, _LOADS_SUPPORT = STRIPED_OPS, REPEATED_OPS
 """The features that the proofs from pins and loads know. They decline a graph that has any other."""
 
@@ -39,6 +40,8 @@ def why_no_plan(instance: Instance, plan: Plan, options: SolveOptions) -> Explan
     trials = Trials(instance, options)
     tables = None if instance.ops is None else graph_tables(instance, options.removals)
     if obstacle := stranded_tensor(instance, tables) or _removed_tensor(instance, tables, options):
+        if tables and Feature.STRAY_WRITES in tables.features:
+            return replace(obstacle, text=f"{obstacle.text} {_NOT_SEARCHED}", proved=False)
         return replace(obstacle, text=f"{obstacle.text} {_PROVED} More memory would not help.")
     if (tables is None or tables.features in _PINS_SUPPORT) and (
         obstacle := impossible_pin(instance, tables)
