@@ -113,8 +113,7 @@ class Program:
         model = replace(self.graph.model, subgraphs=tuple(subgraphs))
         offsets: Offsets = layout.offsets
         if self.runs is not None:
-            is_current = self.options.age == sdks.CURRENT
-            model, offsets = assembled(model, self.loops, offsets, layout.workspaces, is_current=is_current)
+            model, offsets = assembled(model, self.loops, offsets, layout.workspaces, self.options.age)
         if self.loops and self.options.age == sdks.OLDEST:
             return Placed(
                 *mirrored(model, offsets), _callees_orders(layout), is_rewritten=True, is_mirrored=True

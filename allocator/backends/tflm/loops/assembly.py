@@ -7,8 +7,9 @@ from functools import cached_property, partial
 from allocator.backends.tflm.loops.builder import CONTROL, WORKSPACE, gather
 from allocator.backends.tflm.loops.guard import COUNTER_BYTES, Guard, plan_guard, update_guard
 from allocator.backends.tflm.loops.outline import Loop
-from allocator.backends.tflm.loops.substitutes import for_older_runtimes
+from allocator.backends.tflm.loops.substitutes import substituted
 from allocator.backends.tflm.loops.tensors import Block, Place, Tensors
+from allocator.base import sdks
 from allocator.frontends.tflite.model import Model, ModelTensor, Operator, Subgraph
 from allocator.frontends.tflite.runtime_planner import Offsets
 
@@ -18,14 +19,13 @@ def assembled(
     loops: Sequence[Loop],
     offsets: Offsets,
     workspaces: Mapping[str, int],
-    *,
-    is_current: bool,
+    age: sdks.Age,
 ) -> tuple[Model, Offsets]:
     """The main subgraph loses the tensors that it no longer names, since each costs bytes of the tail.
 
-    Unless the runtime `is_current`, the passes get the ops of `substitutes.py`.
+    For runtimes of an older `age`, the passes get the ops of `substitutes.py`.
     """
-    assembly = _Assembly(outline, offsets, workspaces, is_current=is_current)
+    assembly = _Assembly(outline, offsets, workspaces, age)
     kept, named = assembly.tensors.kept, {loop.op.name: loop for loop in loops}
     inputs, outputs = (tuple(map(kept, side)) for side in (outline.main.inputs, outline.main.outputs))
     for op in outline.main.operators:
@@ -48,15 +48,15 @@ class _Assembly:
     """The main subgraph as it is built. In it, a loop's workspace is the block that has the loop's name."""
 
     def __init__(
-        self, outline: Model, offsets: Offsets, workspaces: Mapping[str, int], *, is_current: bool
+        self, outline: Model, offsets: Offsets, workspaces: Mapping[str, int], age: sdks.Age
     ) -> None:
         self.tensors, self.operators, self.subgraphs = Tensors(), list[Operator](), list(outline.subgraphs)
         self.offsets = {key: offset for key, offset in offsets.items() if key[0]}
         self._main: dict[Block, int] = {
             index: offset for (subgraph, index), offset in offsets.items() if not subgraph
         }
-        self._workspaces, self._is_current = workspaces, is_current
-        self._are_updates_in_doubt = not is_current
+        self._workspaces, self._age = workspaces, age
+        self._are_updates_in_doubt = age != sdks.CURRENT
 
     def place(self, subgraph: int, tensors: Tensors, blocks: Mapping[str, int]) -> None:
         for index, (block, offset) in tensors.places.items():
@@ -78,7 +78,7 @@ class _Assembly:
             self._are_updates_in_doubt = False
         guard = plan_guard(partial(_held, loop, WORKSPACE))
         guarding = self._call(guard, loop, blocks, _held(loop, name, self.tensors))
-        passing = self._add(*_pass(loop, is_current=self._is_current), blocks)
+        passing = self._add(*_pass(loop, self._age), blocks)
         self.operators += [guarding, _while((), (), (passing, self._empty_body)), guarding]
 
     def _call(
@@ -113,23 +113,24 @@ def _held(loop: Loop, workspace: str, tensors: Tensors) -> tuple[ModelTensor, ..
     )
 
 
-def _pass(loop: Loop, *, is_current: bool) -> tuple[Subgraph, Tensors]:
+def _pass(loop: Loop, age: sdks.Age) -> tuple[Subgraph, Tensors]:
     """The loop's body, now that its blocks are placed."""
     body, tensors = loop.body, Tensors()
 
     def final(tensor: ModelTensor) -> ModelTensor:
-        if (place := body.tensors.places.get(tensor.index)) is None:
+        if tensor.constant:
             return tensors.constant(bytes(tensor.data), tensor.shape, tensor)
+        place = body.tensors.places[tensor.index]
         if place.block == WORKSPACE:
             return tensors.view(tensor, tuple(length or loop.size for length in tensor.shape), place)
         return tensors.view(tensor, tensor.shape, place)
 
     width = body.sizes[CONTROL]
-    numbers = body.table(loop.offsets, negate_updates=not is_current)
-    table = tensors.constant(numbers, (body.passes, width))
-    operators = [gather(table, final(body.counter), tensors.plain("INT8", (1, width), Place(CONTROL)), 0)]
-    for op in body.operators:
-        operators.append((op if is_current else for_older_runtimes(body.tensors, op)).with_tensors(final))
+    numbers = body.table(loop.offsets, negate_updates=age != sdks.CURRENT)
+    # The table's row starts with the counter.
+    row = replace(body.counter, type="INT8", shape=(1, width))
+    fetch = gather(Tensors().constant(numbers, (body.passes, width)), body.counter, row, 0)
+    operators = [substituted(op, age).with_tensors(final) for op in (fetch, *body.operators)]
     flag = final(body.goes_on)
     # To the runtime, a tensor that no op writes is live from the model's start, unless it is an output.
     written = {t.index for t in (flag, *(t for op in operators for t in op.outputs))}

@@ -15,6 +15,7 @@ _MOVERS = (
     "CONCATENATION",
     "DYNAMIC_UPDATE_SLICE",
     "GATHER",
+    "GATHER_ND",
     "PAD",
     "PADV2",
     "RESHAPE",
