@@ -7,9 +7,8 @@ that the application would be asked for. All else is as it will be on the device
 from dataclasses import replace
 
 from allocator.backends.tflm.loops.streaming import StreamedInput
-from allocator.backends.tflm.loops.tensors import Tensors
 from allocator.backends.tflm.program import Placed, Program
-from allocator.frontends.tflite.model import STREAM_OP, ModelTensor, Operator, aligned
+from allocator.frontends.tflite.model import STREAM_OP, ModelTensor, Operator, aligned, integers
 from allocator.frontends.tflite.runtime_planner import head_size
 from allocator.frontends.tflite.scratch import scratch_requests
 
@@ -28,14 +27,14 @@ def stand_in(placed: Placed, program: Program, stream: StreamedInput) -> Placed:
         return tensor
 
     def as_rows(subgraph: int, image: ModelTensor, offset: int) -> ModelTensor:
-        shape = 1, image.shape[1], image.size // image.shape[1]
+        shape = 1, image.shape[1], image.row_size
         return added(subgraph, ModelTensor(index=0, type="INT8", shape=shape), offset)
 
     def without_source(subgraph: int, op: Operator) -> Operator:
         if op.custom_code != STREAM_OP:
             return op
         (request,), (rows,) = op.inputs, op.outputs
-        inputs = as_rows(subgraph, stream.image, head), added(subgraph, Tensors().integers([1])), request
+        inputs = as_rows(subgraph, stream.image, head), added(subgraph, integers([1])), request
         outputs = (as_rows(subgraph, rows, offsets[subgraph, rows.index]),)
         return Operator(kind="BATCH_TO_SPACE_ND", inputs=inputs, outputs=outputs)
 

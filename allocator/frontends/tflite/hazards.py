@@ -22,8 +22,13 @@ def compiled_for_ethos_u(model: Model) -> bool:
 
 def has_effects(op: Operator) -> bool:
     """Whether an op may depend on other such ops in ways that no tensor shows."""
-    resources = any(tensor.type == "RESOURCE" for tensor in (*op.given_inputs, *op.outputs))
+    resources = any(tensor.type == "RESOURCE" for tensor in op.operands)
     return resources or bool(op.calls) or not op.outputs or op.kind.startswith(_EFFECTFUL)
+
+
+def is_stateful(op: Operator) -> bool:
+    """Whether an op has effects or names a variable, and so must keep its place among other such ops."""
+    return has_effects(op) or any(tensor.variable for tensor in op.operands)
 
 
 def why_order_is_fixed(model: Model) -> str | None:

@@ -123,7 +123,7 @@ class ModelGraph:
         )
 
     def _operand_bytes(self, op: Operator) -> int:
-        return sum(t.size for t in (*op.given_inputs, *op.outputs) if t.index in self.in_arena)
+        return sum(t.size for t in op.operands if t.index in self.in_arena)
 
     def with_exact_sizes(self, instance: Instance, names: Collection[str]) -> Instance:
         """Without the padding to the arena's alignment, which is no part of any row or view."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 ARENA_ALIGNMENT = 16
 LEFT_TO_RUNTIME = -1
@@ -23,6 +24,7 @@ STREAM_OP = "STREAM_INPUT"
 SAME, VALID = 0, 1
 """The values of the option `Padding`."""
 
+RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
 REDUCTIONS = ("MEAN", "REDUCE_ALL", "REDUCE_MAX", "REDUCE_MIN", "SUM")
 
 ELEMENT_BYTES = {
@@ -91,6 +93,17 @@ class ModelTensor:
     def size(self) -> int:
         return self.elements * self.element_bytes
 
+    @property
+    def row_size(self) -> int:
+        """The bytes in one row of an image, whose batch is 1."""
+        return self.size // self.shape[1]
+
+
+def integers(values: ArrayLike) -> ModelTensor:
+    """A new constant, which has no index yet."""
+    array = np.asarray(values, "<i4")
+    return ModelTensor(index=-1, type="INT32", shape=array.shape, stored=array.nbytes, data=array.tobytes())
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Operator:
@@ -118,6 +131,11 @@ class Operator:
     @property
     def given_inputs(self) -> list[ModelTensor]:
         return [tensor for tensor in self.inputs if tensor]
+
+    @property
+    def operands(self) -> list[ModelTensor]:
+        """The inputs that are given, and then the outputs."""
+        return [*self.given_inputs, *self.outputs]
 
     def input(self, position: int) -> ModelTensor | None:
         return self.inputs[position] if position < len(self.inputs) else None
@@ -159,6 +177,9 @@ class Model:
     @property
     def main(self) -> Subgraph:
         return self.subgraphs[0]
+
+    def with_main(self, main: Subgraph) -> "Model":
+        return replace(self, subgraphs=(main, *self.subgraphs[1:]))
 
     @property
     def operators(self) -> list[Operator]:

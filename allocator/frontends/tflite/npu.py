@@ -24,7 +24,7 @@ def is_ethos_u(target: Target) -> bool:
 
 def may_run(op: Operator) -> bool:
     """Whether the NPU takes such an op. The rest, and all that touch floats, stay on the processor."""
-    activations = [tensor for tensor in (*op.given_inputs, *op.outputs) if not tensor.constant]
+    activations = [tensor for tensor in op.operands if not tensor.constant]
     return op.kind in _KINDS.split() and all(tensor.type in _TYPES for tensor in activations)
 
 

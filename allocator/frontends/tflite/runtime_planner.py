@@ -124,7 +124,7 @@ class _Walk:
             for callee in op.calls:
                 self.now += 1
                 self.through(callee)
-            for request in (*requests(*op.given_inputs, *op.outputs), *scratch):
+            for request in (*requests(*op.operands), *scratch):
                 request.last = self.now
             self.calls.append((index, position, start, self.now))
         self.create(requests(*subgraph.outputs))

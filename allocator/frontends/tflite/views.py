@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from allocator.frontends.layout import piece_offsets, slice_offset
-from allocator.frontends.tflite.model import ModelTensor, Operator
+from allocator.frontends.tflite.model import RESHAPES, ModelTensor, Operator
 from allocator.problem.workload import View
 
 
@@ -16,7 +16,7 @@ def _moves(op: Operator) -> list[tuple[ModelTensor, ModelTensor, int]]:
     if not (source and op.outputs) or any(output.type != source.type for output in op.outputs):
         return []
     output = op.outputs[0]
-    if op.kind in ("EXPAND_DIMS", "RESHAPE", "SQUEEZE") and source.size == output.size:
+    if op.kind in RESHAPES and source.size == output.size:
         return [(source, output, 0)]
     # Such an op may requantise or clamp.
     computes = source.type == "UINT8" or op.options.get("FusedActivationFunction")

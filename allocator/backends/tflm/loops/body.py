@@ -72,7 +72,7 @@ class Body(PassBuilder):
         buffers = [self._buffers[each.op.name, source.index] for each in readers]
         unread = np.min([each.rows.start + self.numbers[1:] * each.step for each in buffers], axis=0).clip(0)
         written = self._stored_rows(output)[:-1] + self.geometry.rate[output.index]
-        distances = written * _row_size(output) - unread * _row_size(source)
+        distances = written * output.row_size - unread * source.row_size
         return int(distances[unread < source.shape[1]].max(initial=0))
 
     def _run(self, stage: Stage) -> None:
@@ -217,12 +217,8 @@ class Body(PassBuilder):
 
     def _store(self, output: ModelTensor) -> None:
         """As flat bytes it is one `memcpy`, and not one for each pixel."""
-        stripe, starts = self._stripes[output.index], self._stored_rows(output) * _row_size(output)
+        stripe, starts = self._stripes[output.index], self._stored_rows(output) * output.row_size
         size = self.stored_sizes[output.index] = int(starts.max()) + stripe.size
         self.outputs.append(output)
         whole = self.tensors.plain("INT8", (size,), Place(output.index))
         self.update(whole, self.as_bytes(stripe), self.index(1, lambda _: starts))
-
-
-def _row_size(tensor: ModelTensor) -> int:
-    return tensor.size // tensor.shape[1]

@@ -102,7 +102,7 @@ class PassBuilder:
 
     def add(self, op: Operator, *blocks: str) -> None:
         places, now = self.tensors.places, len(self.operators)
-        named = (places[t.index].block for t in (*op.given_inputs, *op.outputs) if t.index in places)
+        named = (places[t.index].block for t in op.operands if t.index in places)
         for block in (*named, *blocks):
             if isinstance(block, str) and block != WORKSPACE:
                 self._used[block] = self._used.get(block, (now,))[0], now + 1

@@ -31,9 +31,7 @@ def folded(model: Model, options: RuntimeOptions) -> Model:
             if padding and all(padding.values()):
                 ops |= {each: op for each, op in padding.items() if op}
                 del ops[position]
-    return replace(
-        model, subgraphs=(replace(model.main, operators=tuple(ops.values())), *model.subgraphs[1:])
-    )
+    return model.with_main(replace(model.main, operators=tuple(ops.values())))
 
 
 def skips_or_multiplies_alike(op: Operator) -> bool:

@@ -123,10 +123,9 @@ def outlined(
         for t in op.given_inputs
         if t.index in makers
     )
-    stateful = (
-        hazards.has_effects(op) or any(t.variable for t in (*op.given_inputs, *op.outputs)) for op in ops
+    precedence.add_edges_from(
+        pairwise(position for position, op in enumerate(ops) if hazards.is_stateful(op))
     )
-    precedence.add_edges_from(pairwise(position for position, keeps in enumerate(stateful) if keeps))
     if len(standing_for) < sum(len(run.ops) for run in runs) or not nx.is_directed_acyclic_graph(precedence):
         raise InputError("its loops overlap; load the model again and solve that")
     main = replace(
@@ -134,7 +133,7 @@ def outlined(
         tensors=tuple(tensors),
         operators=tuple(ops[i] for i in nx.lexicographical_topological_sort(precedence)),
     )
-    return replace(model, subgraphs=(main, *model.subgraphs[1:])), loops
+    return model.with_main(main), loops
 
 
 def _checked_loops(

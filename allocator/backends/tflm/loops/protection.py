@@ -34,7 +34,7 @@ def unprotected(model: Model, offsets: Offsets) -> str | None:
         if any(end % ARENA_ALIGNMENT for _, end in spans):
             return f"the scratch of {where} could be misaligned"
         op = model.subgraphs[index].operators[position]
-        starts = (offsets.get((index, tensor.index), 0) for tensor in (*op.given_inputs, *op.outputs))
+        starts = (offsets.get((index, tensor.index), 0) for tensor in op.operands)
         if op.label not in _MOVERS and any(start % ARENA_ALIGNMENT for start in starts):
             return f"an operand of {where} is misaligned"
         for tensor in model.subgraphs[index].arena_tensors if index in loops else ():

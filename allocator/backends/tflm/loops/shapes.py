@@ -7,9 +7,8 @@ of stages in two, and SHAPE would keep its input whole.
 from collections.abc import Collection
 from dataclasses import replace
 
-from allocator.frontends.tflite.hazards import has_effects
-from allocator.frontends.tflite.model import Model, Operator
-from allocator.frontends.tflite.sequences.turning import integers
+from allocator.frontends.tflite.hazards import is_stateful
+from allocator.frontends.tflite.model import Model, Operator, integers
 
 
 def with_fixed_shapes(model: Model, names: Collection[str]) -> Model:
@@ -30,9 +29,8 @@ def with_fixed_shapes(model: Model, names: Collection[str]) -> Model:
             needed.update(tensor.index for tensor in op.given_inputs)
             kept.insert(0, op)
     main = replace(model.main, tensors=tuple(tensors), operators=tuple(kept))
-    return replace(model, subgraphs=(main, *model.subgraphs[1:])) if unneeded else model
+    return model.with_main(main) if unneeded else model
 
 
 def _only_counts(op: Operator) -> bool:
-    is_stateless = not (has_effects(op) or any(tensor.variable for tensor in (*op.given_inputs, *op.outputs)))
-    return is_stateless and all(tensor.type == "INT32" for tensor in op.outputs)
+    return not is_stateful(op) and all(tensor.type == "INT32" for tensor in op.outputs)

@@ -32,12 +32,12 @@ def why_no_loops(model: Model) -> str | None:
 
 
 def stage_of(op: Operator) -> Stage | None:
-    source, operands = op.input(0), (*op.given_inputs, *op.outputs)
+    source = op.input(0)
     if not (source and len(op.outputs) == 1) or op.intermediates or depends_on_shape(op):
         return None
-    if any(t.variable or not t.size for t in operands) or (
-        op.kind in _FLOAT_ONLY and source.type != "FLOAT32"
-    ):
+    if any(tensor.variable or not tensor.size for tensor in op.operands):
+        return None
+    if op.kind in _FLOAT_ONLY and source.type != "FLOAT32":
         return None
     if op.custom_code == STREAM_OP:
         return Stage(op, ())

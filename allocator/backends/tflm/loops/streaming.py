@@ -11,13 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from allocator.backends.tflm.loops.builder import PassBuilder
-from allocator.backends.tflm.loops.tensors import Tensors
 from allocator.base.errors import InputError
-from allocator.frontends.tflite.model import STREAM_OP, Model, ModelTensor, Operator, Subgraph
+from allocator.frontends.tflite.model import (
+    RESHAPES,
+    STREAM_OP,
+    Model,
+    ModelTensor,
+    Operator,
+    Subgraph,
+    integers,
+)
 from allocator.frontends.tflite.rows import TO_CHANNELS_LAST, rows_of
 
 NO_IMAGE = "--stream-input needs an input that is an image or a series in time, with a batch of 1"
-_RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
 
 
 class StreamedInput(NamedTuple):
@@ -33,7 +39,7 @@ class StreamedInput(NamedTuple):
         """What the application must know of the rows."""
         image = self.image
         quantisation = {"scale": image.scale, "zero_point": image.zero_point} if image.scales else {}
-        shape = {"shape": list(image.shape[1:]), "row_bytes": image.size // image.shape[1]}
+        shape = {"shape": list(image.shape[1:]), "row_bytes": image.row_size}
         return {**shape, "type": image.type, **quantisation}
 
 
@@ -45,7 +51,7 @@ def streamed(model: Model) -> tuple[Model, StreamedInput]:
     main = _with_source(model.main, _as_image(given, reordering), quantize, reordering)
     transposition = next((op for op in reordering if op.kind == "TRANSPOSE"), None)
     stream = StreamedInput(given, main.operators[0].outputs[0], transposition)
-    return replace(model, subgraphs=(main, *model.subgraphs[1:])), stream
+    return model.with_main(main), stream
 
 
 def can_stream(model: Model) -> bool:
@@ -59,7 +65,7 @@ def request_in_loop(builder: PassBuilder, image: ModelTensor, first: int, end: i
 
 
 def _request(image: ModelTensor, first: int, rows: int) -> list[int]:
-    return [first, rows, image.shape[1], image.size // image.shape[1]]
+    return [first, rows, image.shape[1], image.row_size]
 
 
 def _largest_image(main: Subgraph) -> ModelTensor | None:
@@ -88,7 +94,7 @@ def _first_ops(main: Subgraph, given: ModelTensor) -> tuple[Operator | None, lis
         op, quantize = only_reader(op.outputs[0]), op
     if op and op.kind == "TRANSPOSE" and (order := op.input(1)) and order.values == TO_CHANNELS_LAST:
         return quantize, [op]
-    while op and op.kind in _RESHAPES:
+    while op and op.kind in RESHAPES:
         reshapes.append(op)
         op = only_reader(op.outputs[0])
     while reshapes and (rows_of(reshapes[-1].outputs[0]) or 0) < 2:
@@ -107,7 +113,7 @@ def _with_source(
         operators = [ordered if op is quantize else op for op in operators]
     elif reordering:
         image = reordering[-1].outputs[0]
-    request = replace(Tensors().integers(_request(image, 0, image.shape[1])), index=len(tensors))
+    request = replace(integers(_request(image, 0, image.shape[1])), index=len(tensors))
     source = Operator(
         kind="CUSTOM", custom_code=STREAM_OP, name=f"{STREAM_OP}#input", inputs=(request,), outputs=(image,)
     )

@@ -43,7 +43,7 @@ class Sketch:
         each, rest = divmod(rate * stage.stride, stage.repeat)
         if rest:
             return False
-        row, (call, rows) = _row_size(output), instructions
+        row, (call, rows) = output.row_size, instructions
         made = stage.lengths(end - rate, end)[1] if isinstance(stage, Excerpt) else rate
         if made > rate:
             self._add_helpers(2, rate * row)
@@ -59,11 +59,11 @@ class Sketch:
         if stage.above or stage.below:
             self._add_helpers(1, 0)
         first, last = stage.needs(end - rate, end)
-        windows = (last - first) * sum(map(_row_size, stage.sources))
+        windows = (last - first) * sum(source.row_size for source in stage.sources)
         if isinstance(stage, Reduction):
             windows += self._fold(stage, rate)
         if any(stage.sides) and rate > 1:
-            self._add_helpers(1, each * _row_size(stage.sources[0]))
+            self._add_helpers(1, each * stage.sources[0].row_size)
         self._stripes = max(self._stripes, windows + made * row)
         self._read(stage, each, first, last)
         return True
@@ -76,7 +76,7 @@ class Sketch:
         if stage.is_mean:
             self._helpers += _SURROGATE_OPS
             self._per_pass += PER_ELEMENT_SUMMED * rate * source.elements / self._rows
-        return wide.size if wide else rate * _row_size(source)
+        return wide.size if wide else rate * source.row_size
 
     def _read(self, stage: Stage, rate: int, first: int, end: int) -> None:
         self._outside.update(tensor.index for tensor in stage.whole_inputs)
@@ -104,7 +104,3 @@ class Sketch:
     def extra_instructions(self) -> float:
         passes = -(-self._rows // self._height) + self._filling
         return passes * (self._per_pass + CALL * len(self.inputs)) - self._whole
-
-
-def _row_size(tensor: ModelTensor) -> int:
-    return tensor.size // tensor.shape[1]

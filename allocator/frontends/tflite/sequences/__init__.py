@@ -14,10 +14,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from allocator.frontends.tflite import esp_nn
-from allocator.frontends.tflite.model import VALID, Model, Operator
+from allocator.frontends.tflite.model import VALID, Model, Operator, integers
 from allocator.frontends.tflite.sequences.axes import only_moves, time_axes
 from allocator.frontends.tflite.sequences.forms import Forms
-from allocator.frontends.tflite.sequences.turning import Turned, integers, turned
+from allocator.frontends.tflite.sequences.turning import Turned, turned
 from allocator.frontends.tflite.windows import margins
 
 
@@ -43,7 +43,7 @@ def with_time_as_rows(
             forms.keep(op)
     rewritten = forms.subgraph()
     is_gain = is_changed or len(rewritten.operators) < len(main.operators)
-    return replace(model, subgraphs=(rewritten, *model.subgraphs[1:])) if is_gain else model
+    return model.with_main(rewritten) if is_gain else model
 
 
 def _add(forms: Forms, original: Operator, turn: Turned, *, for_esp_nn: bool) -> bool:

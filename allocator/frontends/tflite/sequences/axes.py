@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from allocator.frontends.tflite.model import ModelTensor, Operator
+from allocator.frontends.tflite.model import RESHAPES, ModelTensor, Operator
 from allocator.frontends.tflite.rows import CONVOLUTIONS, POOLS, ROW_WISE
 from allocator.frontends.tflite.windows import slides, window_size
 
@@ -15,7 +15,6 @@ Axes: TypeAlias = Mapping[int, int]
 """The axis of time, by the tensor's index. It counts from the end, as broadcasting does."""
 
 HEIGHT, WIDTH = -3, -2
-RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
 PADS, SLICES = ("PAD", "PADV2"), ("SLICE", "STRIDED_SLICE")
 _KEEP_AXES = ROW_WISE | {"CONCATENATION", *PADS, *SLICES}
 
@@ -24,7 +23,7 @@ def time_axes(operators: Sequence[Operator]) -> Axes:
     axes, touching = dict[int, int](), defaultdict[int, list[Operator]](list)
     pending: list[tuple[ModelTensor, int]] = []
     for op in filter(is_plain, operators):
-        for tensor in (*op.given_inputs, *op.outputs):
+        for tensor in op.operands:
             touching[tensor.index].append(op)
         if axis := sliding_axis(op):
             pending += [(op.given_inputs[0], axis), (op.outputs[0], axis)]
@@ -39,10 +38,9 @@ def time_axes(operators: Sequence[Operator]) -> Axes:
 
 def is_plain(op: Operator) -> bool:
     """Whether an op makes one tensor from others, with no state and no scales along an activation's axis."""
-    operands = (*op.given_inputs, *op.outputs)
     if len(op.outputs) != 1 or not op.input(0) or op.intermediates:
         return False
-    return all(t.size and not t.variable and (t.constant or t.scales <= 1) for t in operands)
+    return all(t.size and not t.variable and (t.constant or t.scales <= 1) for t in op.operands)
 
 
 def long_axes(tensor: ModelTensor) -> list[int]:

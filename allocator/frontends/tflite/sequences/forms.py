@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from allocator.frontends.tflite.model import ModelTensor, Operator, Subgraph
+from allocator.frontends.tflite.model import ModelTensor, Operator, Subgraph, integers
+from allocator.frontends.tflite.rows import TO_CHANNELS_LAST
 from allocator.frontends.tflite.sequences.axes import long_axes, permutation
-from allocator.frontends.tflite.sequences.turning import Turned, integers
+from allocator.frontends.tflite.sequences.turning import Turned
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -104,7 +105,7 @@ class Forms:
             # This is the one transposition that a loop can make row by row.
             source = self._made(other, (1, columns, rows, 1), like)
             output = value.tensors[1, rows, 1, columns] = self._home(value, (1, rows, 1, columns), like)
-            self.insert("TRANSPOSE", source, integers([0, 2, 3, 1]), output)
+            self.insert("TRANSPOSE", source, integers(TO_CHANNELS_LAST), output)
         if shape not in value.tensors:
             latest = next(reversed(value.tensors.values()))
             value.tensors[shape] = self._home(value, shape, like)

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from allocator.frontends.tflite.model import ModelTensor, Operator
+from allocator.frontends.tflite.model import ModelTensor, Operator, integers
 from allocator.frontends.tflite.rows import ROW_WISE
 from allocator.frontends.tflite.sequences.axes import (
     HEIGHT,
@@ -59,12 +58,6 @@ class _Layout(NamedTuple):
     @property
     def has_channels_first(self) -> bool:
         return self.channels is not None and self.channels < self.time
-
-
-def integers(values: ArrayLike) -> ModelTensor:
-    """A new constant, which has no index yet."""
-    array = np.asarray(values, "<i4")
-    return ModelTensor(index=-1, type="INT32", shape=array.shape, stored=array.nbytes, data=array.tobytes())
 
 
 def turned(op: Operator, axes: Axes) -> Turned | None:
