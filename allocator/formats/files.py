@@ -154,3 +154,8 @@ def _draft_beside(target: Path) -> Iterator[Path]:
         yield draft
     finally:
         draft.unlink(missing_ok=True)
+
+
+def stem_of(file: str) -> str:
+    """A file's name without its folder and ending, as text, which the name itself need not be."""
+    return Path(file).stem.encode(errors="replace").decode()

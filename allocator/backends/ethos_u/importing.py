@@ -1,15 +1,14 @@
 """Imports a model for an Ethos-U, with a record from which its plans can be written back."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from hashlib import sha256
-from pathlib import PurePath
 from typing import NamedTuple
 
 from allocator.backends.ethos_u.choice import Candidate
 from allocator.backends.ethos_u.routing import RECORD
 from allocator.backends.ethos_u.unturned import with_unturned
 from allocator.base.errors import InputError
-from allocator.formats.files import error_context
+from allocator.formats.files import error_context, stem_of
 from allocator.frontends.ethos_u.commands import ARENA, CONSTANTS
 from allocator.frontends.ethos_u.importer import Reading, instance_of, read, with_time_along_height
 from allocator.frontends.ethos_u.system import Configuration, System, system_of
@@ -47,16 +46,14 @@ def _recorded(reading: Reading, data: bytes, file: str, target: Target, options:
     if options.arena_size is not None:
         stock = Candidate(reading.compiled, system, options)
         instance = _within_arena(instance, stock, system, options.arena_size)
-    scratch = {op: int(size) for op, size in options.kernel_scratch.items()}
     record = {
         "sha256": sha256(data).hexdigest(),
         "vela": system.configuration._asdict(),
         "regions": {pool.name: region for region, pool in system.pools.items()},
         "time_as_rows": reading.time_as_rows,
-        "runtime": asdict(replace(options, kernel_scratch=scratch)),
+        "runtime": options.to_dict(),
     }
-    stem = PurePath(file).stem.encode(errors="replace").decode()  # A file's name need not be text.
-    return replace(instance, name=stem, meta={**(instance.meta or {}), RECORD: record})
+    return replace(instance, name=stem_of(file), meta={**(instance.meta or {}), RECORD: record})
 
 
 def record_of(instance: Instance) -> Record:

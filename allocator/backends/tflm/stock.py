@@ -1,16 +1,16 @@
 """The layout that TFLite Micro's own planner gives a model, as a plan that a picture can show."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 
+from allocator.backends.tflm.inner import as_plan
 from allocator.frontends.tflite.importer import ARENA, ModelGraph, workspace
 from allocator.frontends.tflite.model import Model
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.runtime_planner import head_size, own_layout
 from allocator.frontends.tflite.scratch import scratch_requests
 from allocator.problem.instance import Instance
-from allocator.problem.plan import Buffer, OpCommand, Plan
+from allocator.problem.plan import InnerPlan, Plan
 from allocator.problem.workload import Op, Tensor
 
 
@@ -30,7 +30,7 @@ def stock_layout(model: Model, options: RuntimeOptions) -> tuple[Instance, Plan]
             [each.tensor for each in side if each.tensor not in workspaces]
             for side in (op.inputs, op.outputs)
         )
-        for number, (low, high) in enumerate(_merged(ranges)):
+        for number, (low, high) in enumerate(ranges):
             name = workspace(f"{op.name}.{number}" if number else op.name)
             tensors.append(Tensor(name, high - low, kind="intermediate", home=ARENA.name))
             outputs.append(name)
@@ -40,30 +40,11 @@ def stock_layout(model: Model, options: RuntimeOptions) -> tuple[Instance, Plan]
     return instance, _plan(instance, offsets)
 
 
-def _merged(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for low, high in sorted(ranges):
-        if merged and low <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(high, merged[-1][1])
-        elif low < high:
-            merged.append((low, high))
-    return merged
-
-
 def _plan(instance: Instance, offsets: dict[str, int]) -> Plan:
     """Runs the ops in order. Tensors outside the head lie one above another."""
-    sizes, buffers = Counter[str](), []
+    sizes, places = Counter[str](), {}
     for tensor in instance.tensors:
         pool = tensor.home or ARENA.name
-        offset = offsets.get(tensor.name, 0) if pool == ARENA.name else sizes[pool]
-        buffers.append(Buffer(tensor.name, tensor.name, pool, offset, tensor.size))
-        sizes[pool] = max(sizes[pool], offset + tensor.size)
-    commands = tuple(
-        OpCommand(
-            op=op.name,
-            inputs=tuple(each.tensor for each in op.inputs),
-            outputs=tuple(each.tensor for each in op.outputs),
-        )
-        for op in instance.ops or ()
-    )
-    return Plan(status="feasible", pools=dict(sizes), buffers=tuple(buffers), commands=commands)
+        places[tensor.name] = offsets.get(tensor.name, 0) if pool == ARENA.name else sizes[pool]
+        sizes[pool] = max(sizes[pool], places[tensor.name] + tensor.size)
+    return replace(as_plan(instance, InnerPlan("", places, tuple(instance.op_named))), pools=dict(sizes))

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from hashlib import sha256
-from pathlib import PurePath
 from typing import NamedTuple
 
+from allocator.formats.files import stem_of
 from allocator.frontends.layout import with_views
 from allocator.frontends.tflite import hazards, npu
 from allocator.frontends.tflite.leads import allowed_overlaps
@@ -48,19 +48,17 @@ def described(
 ) -> Instance:
     """With the file's name, what its user must know, and what is needed to write a plan into the model."""
     overlapping = options.overlap != "none" and any(op.overlaps for op in instance.ops or ())
-    scratch = {key: int(size) for key, size in options.kernel_scratch.items()}
     meta: dict[str, object] = {
         "notes": import_notes(model, options, overlapping=overlapping),
         "tflite": {
             "sha256": sha256(data).hexdigest(),
-            **asdict(replace(options, kernel_scratch=scratch)),
+            **options.to_dict(),
             **record,
         },
     }
     if reason := hazards.why_unreliable(model):
         meta["unreliable"] = reason
-    stem = PurePath(file).stem.encode(errors="replace").decode()  # A file's name need not be text.
-    return replace(instance, name=stem, meta=meta)
+    return replace(instance, name=stem_of(file), meta=meta)
 
 
 class ModelGraph:

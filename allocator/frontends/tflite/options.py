@@ -1,7 +1,7 @@
 """What the user says of the runtime that will run a model, and what follows from that."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple, get_args
 
 from allocator.base import sdks
@@ -77,6 +77,10 @@ class RuntimeOptions:
             )
         if self.overlap != "none" and self.kernels in esp_nn.VARIANTS:
             raise InputError(f"--overlap {self.overlap} is not safe with ESP-NN; leave it out")
+
+    def to_dict(self) -> dict[str, object]:
+        """The options as an instance records them."""
+        return asdict(replace(self, kernel_scratch={op: int(n) for op, n in self.kernel_scratch.items()}))
 
     @property
     def age(self) -> sdks.Age:

@@ -1,6 +1,6 @@
 """Works out where TFLite Micro's own planner puts whatever an offline plan leaves to it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -37,11 +37,7 @@ def own_layout(model: Model, scratch: Scratch) -> tuple[dict[int, int], list[lis
     _first_fit(requests := walk.requests)
     main = walk.tensors[0]
     others = [(each, each.offset or 0) for each in requests[len(main) :]]
-    ranges = [
-        [(at, at + each.size) for each, at in others if each.first <= last and each.last >= first]
-        for subgraph, _, first, last in walk.calls
-        if subgraph == 0
-    ]
+    ranges = [_held(others, first, last) for subgraph, _, first, last in walk.calls if subgraph == 0]
     return {index: each.offset or 0 for index, each in main.items()}, ranges
 
 
@@ -81,8 +77,7 @@ def occupied(model: Model, offsets: Offsets) -> Iterator[tuple[int, int, list[tu
     walk.through(0)
     planned = [(walk.tensors[s][index], at) for (s, index), at in offsets.items() if s in walk.tensors]
     for subgraph, position, first, last in walk.calls:
-        live = [(at, at + each.size) for each, at in planned if each.first <= last and each.last >= first]
-        yield subgraph, position, live
+        yield subgraph, position, _held(planned, first, last)
 
 
 class _Walk:
@@ -154,3 +149,15 @@ def _first_fit(requests: list[_Request]) -> int:
             offset = request.offset = int(tops[fits.argmax()])
         starts[placed], ends[placed] = offset, offset + request.size
     return int(ends.max(initial=0))
+
+
+def _held(placed: Iterable[tuple[_Request, int]], first: int, last: int) -> list[tuple[int, int]]:
+    """The bytes that requests at these offsets hold at some time from `first` to `last`, as merged ranges."""
+    ranges = ((at, at + each.size) for each, at in placed if each.first <= last and each.last >= first)
+    merged: list[tuple[int, int]] = []
+    for low, high in sorted(ranges):
+        if merged and low <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(high, merged[-1][1])
+        elif low < high:
+            merged.append((low, high))
+    return merged

@@ -5,8 +5,6 @@ written and then read under one name is live in between. But a loop's data passe
 share bytes, and from one pass to the next. So all of its tensors must count as live at every one of its ops.
 """
 
-from collections.abc import Sequence
-
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT, STREAM_OP, Model
 from allocator.frontends.tflite.runtime_planner import Offsets, occupied
 
@@ -29,8 +27,8 @@ def unprotected(model: Model, offsets: Offsets) -> str | None:
     loops = model.loop_subgraphs
     if not loops:
         return None
-    for index, position, live in occupied(model, offsets):
-        spans, where = _merged(live), f"op {position} of subgraph {index}"
+    for index, position, spans in occupied(model, offsets):
+        where = f"op {position} of subgraph {index}"
         if any(end % ARENA_ALIGNMENT for _, end in spans):
             return f"the scratch of {where} could be misaligned"
         op = model.subgraphs[index].operators[position]
@@ -42,13 +40,3 @@ def unprotected(model: Model, offsets: Offsets) -> str | None:
             if start is None or not any(low <= start and start + tensor.size <= end for low, end in spans):
                 return f"the scratch of {where} could overwrite its tensor {tensor.index}"
     return None
-
-
-def _merged(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for low, end in sorted(spans):
-        if merged and low <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(merged[-1][1], end)
-        else:
-            merged.append((low, end))
-    return merged
