@@ -125,11 +125,8 @@ class _Unroller:
         return f"{name}@{trip}" if self._pipeline.buffer_named[name].per_trip else name
 
     def _command(self, index: int, trip: int) -> Command:
-        command, start, waits = (
-            self._pipeline.commands[index],
-            self._starts[index, trip],
-            self._waits(index, trip),
-        )
+        command, waits = self._pipeline.commands[index], self._waits(index, trip)
+        start, place = self._starts[index, trip], self._places[index, trip]
         initials = command.initials or [None] * len(command.inputs)
         inputs = tuple(
             initial if initial and trip < distance else self._buffer(name, trip - distance)
@@ -137,10 +134,7 @@ class _Unroller:
                 command.inputs, initials, distances(self._loop, command), strict=True
             )
         )
-        outputs, place = (
-            tuple(self._buffer(name, trip) for name in command.outputs),
-            self._places[index, trip],
-        )
+        outputs = tuple(self._buffer(name, trip) for name in command.outputs)
         for name in inputs + outputs:
             self._live[name] = self._live.get(name, (place, 0))[0], place + 1
         made: Command

@@ -28,9 +28,9 @@ def unturned(instance: Instance) -> Instance | None:
     """The other graph on the instance's hardware, unless its owner has changed a tensor or an op."""
     meta: Any = instance.meta
     match meta:
-        case {"ethos_u": {"unturned": {"beside": beside, "instance": str(text)}}} if beside == _digest(
-            instance
-        ):
+        case {"ethos_u": {"unturned": {"beside": beside, "instance": str(text)}}}:
+            if beside != _digest(instance):
+                return None
             with error_context(f"meta.{RECORD}.{_KEY}"):
                 other = json_instance.parse(text)
             return replace(instance, tensors=other.tensors, ops=other.ops, meta=other.meta)

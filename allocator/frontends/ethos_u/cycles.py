@@ -182,13 +182,8 @@ class _Estimate:
         if micro.height == 2 and kernel.operation.weighted and in_one_row:
             micro = Shape(1, 4, micro.depth)
         rows, columns, depths = self._made.in_blocks(micro)
-        positions, double, least, steps, repeats = (
-            rows * columns,
-            self._source.element == 2,
-            4 * micro.depth,
-            1,
-            1,
-        )
+        positions, double, least = rows * columns, self._source.element == 2, 4 * micro.depth
+        steps = repeats = 1
         smallest = micro.depth == 4
         if kernel.operation is Operation.DEPTHWISE:
             steps = divided_up(taps, 4)

@@ -80,10 +80,8 @@ class _Bounds:
 
     def bounds(self) -> LoopBounds:
         heads, lengths, trips = self._heads, self._lengths, self._trips
-        interval, cycles = (
-            0,
-            max(heads[task] + lengths[task] + self._tails[task] for task in self._tables.tasks),
-        )
+        interval = 0
+        cycles = max(heads[task] + lengths[task] + self._tails[task] for task in self._tables.tasks)
         for engine in range(len(self._tables.engines)):
             if works := [work for work in self._works(engine) if work.cycles]:
                 load = sum(work.cycles for work in works)

@@ -86,9 +86,8 @@ class _Mover:
         """Moves a step, and with it those that would otherwise come on its wrong side."""
         steps, is_later, pending = self._body.steps, time > times[at], [at]
         times[at] = time
-        for _ in range(
-            4 * len(times)
-        ):  # A recurrence that is longer than the period would go round for ever.
+        # A recurrence that is longer than the period would go round for ever.
+        for _ in range(4 * len(times)):
             if not pending:
                 return
             for first, then, distance in (self._onward if is_later else self._backward)[pending.pop()]:

@@ -135,9 +135,9 @@ def _pass(loop: Loop, age: sdks.Age) -> tuple[Subgraph, Tensors]:
     # To the runtime, a tensor that no op writes is live from the model's start, unless it is an output.
     written = {t.index for t in (flag, *(t for op in operators for t in op.outputs))}
     unwritten = (tensors.all[index] for index in tensors.places if index not in written)
-    return Subgraph(
-        tensors=tuple(tensors.all), inputs=(), outputs=(flag, *unwritten), operators=tuple(operators)
-    ), tensors
+    outputs = (flag, *unwritten)
+    subgraph = Subgraph(tensors=tuple(tensors.all), inputs=(), outputs=outputs, operators=tuple(operators))
+    return subgraph, tensors
 
 
 def _while(

@@ -55,7 +55,8 @@ class PassBuilder:
         """One that is `carried` lasts from pass to pass."""
         name = f"block {len(self.sizes)}"
         self.sizes[name] = size
-        self._carried.update([name] * carried)
+        if carried:
+            self._carried.add(name)
         return name
 
     def fresh(self, like: ModelTensor, rows: int, axis: int = 1, *, carried: bool = False) -> ModelTensor:

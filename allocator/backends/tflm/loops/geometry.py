@@ -33,7 +33,8 @@ def geometry_of(stages: Sequence[Stage], needed: Collection[int], height: int) -
     made = {stage.output.index for stage in stages}
     read = {source.index for stage in stages for source in stage.sources}
     for stage in stages:
-        if any(t.index in made for t in (*stage.whole_inputs, *stage.sources * (stage.axis != 1))):
+        whole = stage.whole_inputs if stage.axis == 1 else [*stage.whole_inputs, *stage.sources]
+        if any(tensor.index in made for tensor in whole):
             return None
     # Only the last op can wait for all the rows, and alone it would save nothing.
     if any(isinstance(stage, Reduction) for stage in (stages[0], *stages[:-1])):

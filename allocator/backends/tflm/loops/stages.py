@@ -67,19 +67,15 @@ def stage_of(op: Operator) -> Stage | None:
         return _padding(stage, sides[1])
     others = (tensor for tensor in op.given_inputs if tensor not in windows)
     broadcast = all(prod(tensor.shape[:-2]) == 1 for tensor in others)
-    return (
-        stage
-        if broadcast and not (op.kind == "CONCATENATION" and len(windows) < len(set(op.inputs)))
-        else None
-    )
+    lacks_a_window = op.kind == "CONCATENATION" and len(windows) < len(set(op.inputs))
+    return stage if broadcast and not lacks_a_window else None
 
 
 def _sliding(stage: Stage) -> Stage | None:
     op, source = stage.op, stage.sources[0]
     (above, below), sides = margins(op)
-    if source.type not in DTYPES or [axis.outputs for axis in slides(op) or ()] != list(
-        stage.output.shape[1:3]
-    ):
+    outputs = tuple(axis.outputs for axis in slides(op) or ())
+    if source.type not in DTYPES or outputs != stage.output.shape[1:3]:
         return None
     if not any((above, below, *sides)):
         return stage
@@ -103,7 +99,7 @@ def _padding(stage: Stage, rows: tuple[int, int]) -> Stage | None:
     ):
         return None
     fill = bytes(value.data[: value.element_bytes]) if value else zero_of(stage.output)
-    return replace(stage, above=rows[0], below=rows[1], fill=fill * any(rows))
+    return replace(stage, above=rows[0], below=rows[1], fill=fill if any(rows) else b"")
 
 
 def _repeating(stage: Stage) -> Stage | None:

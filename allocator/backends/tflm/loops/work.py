@@ -61,6 +61,5 @@ def loop_instructions(loop: Loop) -> float:
 def extra_share(original: Model, outline: Model, loops: Sequence[Loop]) -> float:
     """Of the main subgraph's instructions, how many more it runs once it is rewritten."""
     whole = sum(instructions(op) for op in outline.main.operators if op.origin is not None)
-    return (whole + sum(map(loop_instructions, loops))) / max(
-        1, sum(map(instructions, original.main.operators))
-    ) - 1
+    before = max(1, sum(map(instructions, original.main.operators)))
+    return (whole + sum(map(loop_instructions, loops))) / before - 1

@@ -84,9 +84,8 @@ class LoopSearch:
             return
         if self._goal.arena is not None:
             self._try_all(self._candidates(self._goal, (_FOR_SPEED, TIME_WEIGHT, _FOR_BYTES)))
-        if (
-            self._goal.arena is None or not self._fits
-        ):  # So any arena that it reaches unasked can be asked for.
+        # So any arena that it reaches unasked can be asked for.
+        if self._goal.arena is None or not self._fits:
             self._try_all(self._candidates(self._goal._replace(arena=None), (TIME_WEIGHT, _FOR_BYTES)))
 
     @property
