@@ -8,7 +8,7 @@ from allocator.backends.tflm.loops.folding import depends_on_shape, skips_or_mul
 from allocator.backends.tflm.loops.reductions import reduction
 from allocator.backends.tflm.loops.stage import DTYPES, Stage, least_of, zero_of
 from allocator.frontends.tflite import hazards
-from allocator.frontends.tflite.model import COMPRESSION_NAME, STREAM_OP, Model, Operator
+from allocator.frontends.tflite.model import COMPRESSION_NAME, STREAM_OP, Model, ModelTensor, Operator
 from allocator.frontends.tflite.rows import (
     CONVOLUTIONS,
     POOLS,
@@ -32,6 +32,7 @@ def why_no_loops(model: Model) -> str | None:
 
 
 def stage_of(op: Operator) -> Stage | None:
+    """An op as a stage of a loop, or `None` if it must run whole."""
     source = op.input(0)
     if not (source and len(op.outputs) == 1) or op.intermediates or depends_on_shape(op):
         return None
@@ -51,6 +52,11 @@ def stage_of(op: Operator) -> Stage | None:
         order = op.input(1)
         fits = order and order.values == TO_CHANNELS_LAST and rows_of(source) and not source.constant
         return Stage(op, (source,), axis=2) if fits and source.shape[2] == op.outputs[0].shape[1] else None
+    return _by_windows(op, source)
+
+
+def _by_windows(op: Operator, source: ModelTensor) -> Stage | None:
+    """The stage of an op whose rows follow from its windows. `source` is its first input."""
     windows = windows_of(op)
     if not windows or any(tensor.constant for tensor in windows):
         return None
