@@ -10,7 +10,7 @@ from allocator.portfolio.options import SolveOptions
 from allocator.problem.instance import Instance
 from allocator.problem.objective import Figures, Objective, ObjectiveName
 from allocator.problem.plan import Plan, TflmArena
-from allocator.report.context import Baseline
+from allocator.report.context import BaselinePlan
 from allocator.search import baselines
 
 _SHARE = 0.1
@@ -45,7 +45,7 @@ def best_baseline(
     return min(found, key=lambda named: named[1].objective or 0, default=None)
 
 
-def runtime_baseline(model: bytes, ours: Instance, figures: TflmArena) -> Baseline:
+def runtime_baseline(model: bytes, ours: Instance, figures: TflmArena) -> BaselinePlan:
     """A model as it came, laid out by TFLite Micro's own planner. `figures` are those of a plan of `ours`."""
     from allocator.backends.tflm.record import record_of
     from allocator.backends.tflm.stock import stock_layout
@@ -53,7 +53,9 @@ def runtime_baseline(model: bytes, ours: Instance, figures: TflmArena) -> Baseli
 
     instance, plan = stock_layout(load_model(model), record_of(ours).options)
     own = replace(figures, arena=figures.stock_arena, head=figures.stock_head, changed=False, arenas={})
-    return Baseline("TFLite Micro's own planner", replace(instance, meta=ours.meta), replace(plan, tflm=own))
+    return BaselinePlan(
+        "TFLite Micro's own planner", replace(instance, meta=ours.meta), replace(plan, tflm=own)
+    )
 
 
 def better_of(instance: Instance, plan: Plan, baseline: Plan, objective: ObjectiveName) -> Plan:

@@ -18,7 +18,7 @@ from allocator.formats.json import json_instance, json_plan
 from allocator.formats.notes import notes_of, why_unreliable
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
-from allocator.report.context import Baseline, Context
+from allocator.report.context import BaselinePlan, Context
 
 if TYPE_CHECKING:
     from allocator.backends.ethos_u.planned import NpuWriter
@@ -172,7 +172,7 @@ def render_instance(path: FileName, instance: Instance) -> str:
     return text
 
 
-def render(path: FileName, result: Result, baseline: Baseline | None = None) -> bytes | str:
+def render(path: FileName, result: Result, baseline: BaselinePlan | None = None) -> bytes | str:
     """`path` has passed `check_output` and a `Finisher`. A page draws `baseline` beside the plan."""
     kind, instance, plan, source = format_of(path), result.instance, result.plan, result.source
     if not plan.found and kind not in FORMATS_WITHOUT_A_PLAN:
@@ -216,13 +216,13 @@ def _context(result: Result) -> Context:
     return Context(notes=notes, given=result.given, arena_size=arena_size)
 
 
-def baseline_of(result: Result, greedy: tuple[str, Plan] | None) -> Baseline | None:
+def baseline_of(result: Result, greedy: tuple[str, Plan] | None) -> BaselinePlan | None:
     """What a page draws beside a result: TFLite Micro's own layout, or else the greedy plan."""
     if result.source and result.model and result.plan.tflm and not result.plan.npu:
         return runtime_baseline(result.source.data, result.instance, result.plan.tflm)
     if not greedy or (result.plan.npu and not result.plan.npu.rewritten):  # Vela's file is one op.
         return None
-    return Baseline(greedy[0], result.given or result.instance, greedy[1])
+    return BaselinePlan(greedy[0], result.given or result.instance, greedy[1])
 
 
 def save(

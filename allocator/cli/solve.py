@@ -18,7 +18,7 @@ from allocator.problem.instance import Instance
 from allocator.problem.objective import ObjectiveName
 from allocator.problem.plan import Plan
 from allocator.report import summary
-from allocator.report.context import Baseline
+from allocator.report.context import BaselinePlan
 
 EXAMPLES = """\
 examples:
@@ -162,7 +162,7 @@ def _patience(instance: Instance, options: Namespace) -> float | None:
 def _finish(
     options: Namespace,
     result: saving.Result,
-    baseline: Baseline | None,
+    baseline: BaselinePlan | None,
     notes: list[str],
     warm_start: Plan | None,
 ) -> Exit:

@@ -7,7 +7,7 @@ from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 
 
-class Baseline(NamedTuple):
+class BaselinePlan(NamedTuple):
     """A plan to draw beside ours, with the name of what made it. It may be of another form of the model."""
 
     name: str

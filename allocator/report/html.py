@@ -12,7 +12,7 @@ from allocator.base.text import printable
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Plan
 from allocator.report.causes import ExplainSize
-from allocator.report.context import NO_CONTEXT, Baseline, Context
+from allocator.report.context import NO_CONTEXT, BaselinePlan, Context
 from allocator.report.drawn import shown_trips
 from allocator.report.scene import Scene, scene_of
 from allocator.report.theme import FONT, INKS, LABEL, OVERLAP_OPACITY, shade
@@ -23,7 +23,7 @@ _SCRIPTS = ("scene", "details", "axes", "strips", "layout", "card", "search", "p
 def render(
     instance: Instance,
     plan: Plan,
-    baseline: Baseline | None = None,
+    baseline: BaselinePlan | None = None,
     explain: ExplainSize | None = None,
     context: Context = NO_CONTEXT,
 ) -> str:

@@ -10,7 +10,7 @@ from allocator.api import loading
 from allocator.backends.rewrites import is_rewritable
 from allocator.backends.tflm.inner import quick_plan
 from allocator.backends.tflm.planned import ModelWriter
-from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.program import ModelProgram
 from allocator.backends.tflm.subgraphs import Callees
 from allocator.backends.tflm.writing import written
 from allocator.frontends.tflite.loading import load_model
@@ -49,16 +49,16 @@ def random_loops(data, seed, heights=(1, 1, 2, 3, 4), *, time_as_rows=False, **o
     """A program with loops at random places, whether or not they save anything."""
     model, options, random = load_model(data), RuntimeOptions(**options), np.random.default_rng(seed)
     callees, runs, start = Callees(model, options), [], 0
-    ops = Program(model, options, callees, [], time_as_rows=time_as_rows).graph.operators
+    ops = ModelProgram(model, options, callees, [], time_as_rows=time_as_rows).graph.operators
     while start < len(ops):
         for end in range(min(len(ops), start + int(random.integers(1, 14))), start, -1):
             run = TflmLoop(tuple(op.name for op in ops[start:end]), int(random.choice(heights)))
             with suppress(allocator.InputError):
-                Program(model, options, callees, [run], time_as_rows=time_as_rows)
+                ModelProgram(model, options, callees, [run], time_as_rows=time_as_rows)
                 runs.append(run)
                 break
         start = end + int(random.random() < 0.2)
-    return Program(model, options, callees, runs, time_as_rows=time_as_rows)
+    return ModelProgram(model, options, callees, runs, time_as_rows=time_as_rows)
 
 
 def placed(program):

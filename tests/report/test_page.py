@@ -9,7 +9,7 @@ import allocator
 from allocator import Gap, Instance, Pool, Tensor
 from allocator.base.text import printable
 from allocator.report import html, summary, svg
-from allocator.report.context import Baseline, Context
+from allocator.report.context import BaselinePlan, Context
 from allocator.report.theme import FILLS, INKS
 from tests.builders.drawn_plans import HOSTILE_NAMES, bricks, hostile, laid_out, many_pools, streamed
 from tests.builders.page_reader import ENTER, ESCAPE, SHIFT, TAB, UP
@@ -42,7 +42,7 @@ def test_buffers_ops_and_stalls_are_drawn_and_described(reader):
 
 def test_zooming_moves_every_strip_and_the_baseline(reader):
     instance, plan = streamed()
-    reader.open(instance, plan, Baseline("first-fit", instance, plan))
+    reader.open(instance, plan, BaselinePlan("first-fit", instance, plan))
     whole = reader.view()
     reader.drag((0, 1000, 6000), (0, 2000, 2000))
     assert reader.view() == pytest.approx([1000, 2000, 2000, 6000], rel=0.03)
@@ -57,7 +57,7 @@ def test_zooming_moves_every_strip_and_the_baseline(reader):
     assert "Baseline: first-fit" in reader.element("main").text
     width = reader.element(".strip").size["width"]
     reader.element("#baseline").click()
-    assert "Baseline" not in reader.element("main").text
+    assert "BaselinePlan" not in reader.element("main").text
     assert reader.element(".strip").size["width"] > 1.9 * width
 
 
@@ -72,7 +72,7 @@ def test_one_of_60_000_buffers_can_be_found_and_read(reader):
 
 def test_hostile_names_stay_text(reader):
     instance, plan = hostile()
-    reader.open(instance, plan, Baseline(HOSTILE_NAMES[1], instance, plan))
+    reader.open(instance, plan, BaselinePlan(HOSTILE_NAMES[1], instance, plan))
     for index, name in enumerate(HOSTILE_NAMES):
         assert reader.hover(0, max(index - 0.5, 0.5), index % 2 * 64 + 32).startswith(printable(name))
     assert reader.search("</script>") == "2 matches, 1 in the baseline"
@@ -111,7 +111,7 @@ def test_the_pictures_round_the_gap_as_the_summary_does(reader):
 
 def test_a_narrow_window_puts_the_baseline_under_the_plan(reader):
     instance, plan = streamed()
-    reader.open(instance, plan, Baseline("greedy-by-size", instance, plan))
+    reader.open(instance, plan, BaselinePlan("greedy-by-size", instance, plan))
     for width in (800, 390):
         reader.resize(width, 800)
         overflow, plot, below = reader.run("""
@@ -269,7 +269,7 @@ def test_hiding_the_baseline_gives_the_plan_the_whole_of_both_axes(reader):
     slow = [replace(each, start=2 * each.start, end=2 * each.end) for each in plan.commands]
     large = (*plan.buffers[:4], replace(plan.buffers[4], offset=29_200))
     worse = replace(plan, pools={**plan.pools, "sram": 30_000}, buffers=large, commands=tuple(slow))
-    reader.open(roomy, plan, Baseline("worse", roomy, worse))
+    reader.open(roomy, plan, BaselinePlan("worse", roomy, worse))
     assert reader.view() == pytest.approx([0, 7600, 0, 1.04 * 30_000])
     assert reader.element(".mark.capacity").text == "capacity 20,000"
     reader.element("#baseline").click()
@@ -284,7 +284,7 @@ def test_hiding_the_baseline_gives_the_plan_the_whole_of_both_axes(reader):
 
 def test_a_search_counts_and_visits_what_it_marks_in_the_baseline(reader):
     ours, other = (laid_out(Instance(tensors=[Tensor(name, 8, live=(0, 2))]), [0]) for name in ("a", "spare"))
-    reader.open(*ours, Baseline("other", *other))
+    reader.open(*ours, BaselinePlan("other", *other))
     assert reader.search("spare") == "1 match, 1 in the baseline"
     assert reader.search(ENTER) == "1 of 1, in the baseline"
     assert reader.card()[""] == "spare"

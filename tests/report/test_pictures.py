@@ -15,7 +15,7 @@ from allocator.base.text import printable
 from allocator.program.occupancy import Occupancy
 from allocator.report import html, scatter, trace
 from allocator.report import svg as still
-from allocator.report.context import Baseline
+from allocator.report.context import BaselinePlan
 from allocator.report.scene import scene_of
 from allocator.report.theme import FILLS
 from tests.builders.drawn_plans import (
@@ -154,7 +154,7 @@ def test_any_plan_is_drawn_truly(family):
         instance = random_graph(seed, family) if family else random_ranges(seed)
         plan = allocator.solve(instance, reproducible=True, time_limit=0.02)
         assert not re.search(r"\b(nan|inf)\b|=\"-\d", still.render(instance, plan))
-        assert html.render(instance, plan, Baseline("itself", instance, plan), explain=what_sets_size)
+        assert html.render(instance, plan, BaselinePlan("itself", instance, plan), explain=what_sets_size)
         if not plan.found:
             continue
         for panel in scene_of(instance, plan).panels:

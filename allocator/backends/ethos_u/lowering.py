@@ -10,14 +10,14 @@ from allocator.frontends.ethos_u.commands import CONSTANTS, Copy, FeatureMap, Ke
 from allocator.frontends.ethos_u.graph import StreamGraph, weights_name
 from allocator.frontends.ethos_u.rows import can_wrap, first_row, row_step
 from allocator.frontends.ethos_u.stripes import as_one_row, rows_needed, stripe_of
-from allocator.frontends.ethos_u.tasks import Task
-from allocator.frontends.ethos_u.tracing import Action, Use
+from allocator.frontends.ethos_u.tasks import CompiledTask
+from allocator.frontends.ethos_u.tracing import Action, StorageUse
 from allocator.problem.instance import Instance
 from allocator.problem.plan import Buffer, CopyCommand, OpCommand, Plan
 from allocator.program.lowered import Access, Program
 
 
-class Step(NamedTuple):
+class NpuStep(NamedTuple):
     """A kernel or a copy. A kernel does the work of one of Vela's, from some element of its output on."""
 
     command: Kernel | Copy
@@ -27,15 +27,15 @@ class Step(NamedTuple):
     """The index of that kernel in Vela's stream."""
 
 
-def lowered(graph: StreamGraph, instance: Instance, plan: Plan) -> dict[int, list[Step]]:
+def lowered(graph: StreamGraph, instance: Instance, plan: Plan) -> dict[int, list[NpuStep]]:
     """The steps of each NPU op, by its position. Weights are copied by the op that reads them."""
     lowering = _Lowering(graph, Program.of(instance, plan))
-    steps: dict[int, list[Step]] = {position: [] for position in graph.compiled.npu_ops}
+    steps: dict[int, list[NpuStep]] = {position: [] for position in graph.compiled.npu_ops}
     owners = {weights_name(name): task for name, task in graph.tasks.items()}
     for command in plan.commands or ():
         if isinstance(command, CopyCommand):
             task = owners[command.tensor]
-            steps[task.position] += map(Step, lowering.copies(task, command))
+            steps[task.position] += map(NpuStep, lowering.copies(task, command))
         elif (task := graph.tasks[command.op]).position in steps:
             steps[task.position] += lowering.steps(task, command)
     return steps
@@ -45,7 +45,7 @@ class _Lowering:
     def __init__(self, graph: StreamGraph, program: Program) -> None:
         self._graph, self._program = graph, program
 
-    def copies(self, task: Task, command: CopyCommand) -> list[Copy]:
+    def copies(self, task: CompiledTask, command: CopyCommand) -> list[Copy]:
         """One for each run of the copied bytes that is contiguous among Vela's constants."""
         _, written = self._program.accesses(command)
         (low, high), address, offset = written.span, written.addresses[0][0], 0
@@ -63,7 +63,7 @@ class _Lowering:
             address += run.size
         return copies
 
-    def steps(self, task: Task, command: OpCommand) -> Iterator[Step]:
+    def steps(self, task: CompiledTask, command: OpCommand) -> Iterator[NpuStep]:
         accesses = {access.buffer.tensor: access for access in self._program.accesses(command)}
         names = self._graph.names
         buffers = {
@@ -87,12 +87,12 @@ class _Lowering:
                     stripe, layer, element = as_one_row(stripe), action.row_indices[rows[0]], 0
                 maps = {use.role: self._placed(use, stripe.maps[use.role], at) for use, at in uses.items()}
                 stripe = self._graph.blocks.fitted(replace(stripe, maps={**stripe.maps, **maps}))
-                yield Step(stripe, action, element, layer)
+                yield NpuStep(stripe, action, element, layer)
 
     def _region(self, buffer: Buffer) -> int:
         return self._graph.system.region_of(buffer.pool)
 
-    def _with_weights(self, kernel: Kernel, task: Task, read: Access) -> Kernel:
+    def _with_weights(self, kernel: Kernel, task: CompiledTask, read: Access) -> Kernel:
         region, address, places = self._region(read.buffer), read.addresses[0][0] - read.span[0], {}
         if region == CONSTANTS:
             return kernel
@@ -107,7 +107,7 @@ class _Lowering:
         )
         return replace(kernel, weights=weights, scales=scales)
 
-    def _placed(self, use: Use, each: FeatureMap, buffer: Buffer) -> FeatureMap:
+    def _placed(self, use: StorageUse, each: FeatureMap, buffer: Buffer) -> FeatureMap:
         """Rows that run past the end of a ring go on at its start, as the lower tile."""
         if not buffer.ring or buffer.ring >= use.storage.rows:
             return each.moved(self._region(buffer), buffer.offset)
@@ -124,7 +124,7 @@ class _Lowering:
         )
 
 
-def _cuts(kernel: Kernel, uses: Mapping[Use, Buffer], first: int, end: int) -> list[int]:
+def _cuts(kernel: Kernel, uses: Mapping[StorageUse, Buffer], first: int, end: int) -> list[int]:
     """The rows at which a stripe must be cut, with its ends, so that no map wraps where Vela's never do."""
     cuts = {first, end}
     for use, buffer in uses.items():
@@ -139,7 +139,7 @@ def _cuts(kernel: Kernel, uses: Mapping[Use, Buffer], first: int, end: int) -> l
     return sorted(cuts)
 
 
-def _may_wrap(kernel: Kernel, use: Use) -> bool:
+def _may_wrap(kernel: Kernel, use: StorageUse) -> bool:
     """Vela's cascades wrap the input of a window, and an output in bricks."""
     if kernel.operation.elementwise or kernel.upscale or not can_wrap(use):
         return False

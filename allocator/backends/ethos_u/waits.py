@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from allocator.backends.ethos_u.lowering import Step
+from allocator.backends.ethos_u.lowering import NpuStep
 from allocator.frontends.ethos_u.accelerators import KERNELS_IN_FLIGHT, MOST_BLOCKDEP, Accelerator
 from allocator.frontends.ethos_u.commands import INTERNAL, Command, Copy, FeatureMap, Kernel, Span, Wait
 
@@ -13,10 +13,10 @@ class Synchronised(NamedTuple):
     """A stream's commands, and the step of each kernel by its index among them."""
 
     commands: list[Command]
-    steps: dict[int, Step]
+    steps: dict[int, NpuStep]
 
 
-def synchronised(steps: Sequence[Step], npu: Accelerator) -> Synchronised:
+def synchronised(steps: Sequence[NpuStep], npu: Accelerator) -> Synchronised:
     stream = Synchronised([], {})
     kernels, copies, recent = list[Kernel](), list[Copy](), list[Kernel]()
     for step in _with_copies_late(_with_tables(steps, npu), npu):
@@ -38,9 +38,9 @@ def synchronised(steps: Sequence[Step], npu: Accelerator) -> Synchronised:
     return stream
 
 
-def _with_tables(steps: Sequence[Step], npu: Accelerator) -> list[Step]:
+def _with_tables(steps: Sequence[NpuStep], npu: Accelerator) -> list[NpuStep]:
     """A table is loaded unless it is still there, and ahead of weights that the kernel may not need."""
-    result, loaded = list[Step](), list[Copy]()
+    result, loaded = list[NpuStep](), list[Copy]()
     for step in steps:
         if isinstance(step.command, Kernel):
             table, source = step.command.table(npu), step.action.table if step.action else None
@@ -49,14 +49,14 @@ def _with_tables(steps: Sequence[Step], npu: Accelerator) -> list[Step]:
                 at = len(result)
                 while at and isinstance(result[at - 1].command, Copy):
                     at -= 1
-                result.insert(at, Step(load))
+                result.insert(at, NpuStep(load))
             elif not (table or npu.keeps_tables):
                 loaded = []
         result.append(step)
     return result
 
 
-def _with_copies_late(steps: list[Step], npu: Accelerator) -> list[Step]:
+def _with_copies_late(steps: list[NpuStep], npu: Accelerator) -> list[NpuStep]:
     """A copy that waits for the last kernel would hold up the next one, so that goes first if it can."""
     for at in range(1, len(steps) - 1):
         last, copy, following = (step.command for step in steps[at - 1 : at + 2])

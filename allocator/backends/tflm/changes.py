@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from allocator.backends.tflm.loops.work import extra_share
-from allocator.backends.tflm.program import Placed, Program
+from allocator.backends.tflm.program import ModelProgram, Placed
 from allocator.base import sdks
 from allocator.base.text import counted, listed
 from allocator.frontends.tflite.model import PLAN_NAME, STREAM_OP
 from allocator.frontends.tflite.notes import OVERLAP_WARNINGS
 
 
-def cost(program: Program, growth: int) -> str:
+def cost(program: ModelProgram, growth: int) -> str:
     """What the loops take, if there are any. `growth` is that of the file."""
     if not program.loops:
         return ""
@@ -21,7 +21,7 @@ def cost(program: Program, growth: int) -> str:
     )
 
 
-def duties(program: Program, placed: Placed) -> Iterator[str]:
+def duties(program: ModelProgram, placed: Placed) -> Iterator[str]:
     """What the application must do, and what the model now depends on."""
     labels = {op.label for op in placed.model.operators} - {op.label for op in program.original.operators}
     if labels:
@@ -51,7 +51,7 @@ def _registration(label: str) -> str:
     return f"resolver.Add{label.title().replace('_', '').replace('Padv2', 'PadV2').replace('2d', '2D')}();"
 
 
-def details(program: Program) -> Iterator[str]:
+def details(program: ModelProgram) -> Iterator[str]:
     if program.time_as_rows:
         yield "Its 1-D layers now have time along the height, and no reshapes between them."
     if program.loops:

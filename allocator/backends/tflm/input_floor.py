@@ -3,7 +3,7 @@
 from allocator.backends.tflm.loops.folding import turned
 from allocator.backends.tflm.loops.stages import why_no_loops
 from allocator.backends.tflm.loops.streaming import can_stream
-from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.program import ModelProgram
 from allocator.frontends.tflite.importer import ARENA
 from allocator.problem.plan import Plan
 
@@ -12,7 +12,7 @@ _LEAST_SHARE = 0.25
 _NEARLY_FULL = 0.9
 
 
-def advice(program: Program, plan: Plan) -> list[str]:
+def advice(program: ModelProgram, plan: Plan) -> list[str]:
     """A note if the largest input is a good part of the head, and is live while that is nearly full."""
     graph, head = program.graph, plan.pools.get(ARENA.name, 0)
     inputs = (each for each in graph.subgraph.inputs if each.index in graph.in_arena)

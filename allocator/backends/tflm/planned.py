@@ -6,7 +6,7 @@ from allocator.backends.tflm import changes, input_floor, notes
 from allocator.backends.tflm.arena import Arena, Arenas, why_no_gain
 from allocator.backends.tflm.claims import capacity_of, judged
 from allocator.backends.tflm.loops.protection import unprotected
-from allocator.backends.tflm.program import Placed, Program
+from allocator.backends.tflm.program import ModelProgram, Placed
 from allocator.backends.tflm.recovery import checked_record, program_of
 from allocator.backends.tflm.stand_in import stand_in
 from allocator.backends.tflm.table import misread
@@ -71,7 +71,7 @@ class ModelWriter:
             replace(result, plan=plan) if plan.found else PlannedModel(plan, verification=result.verification)
         )
 
-    def _better_model(self, program: Program, plan: Plan, capacity: int | None) -> PlannedModel:
+    def _better_model(self, program: ModelProgram, plan: Plan, capacity: int | None) -> PlannedModel:
         options = self._options
         outcome = "The model is left unchanged."
         if self._unplanned != self._data:
@@ -103,7 +103,7 @@ class ModelWriter:
         plan = replace(plan, tflm=self._figures(own, changed=data != self._data))
         return PlannedModel(plan, data, tuple(said), tuple(warnings), tuple(details), cost)
 
-    def _safely_placed(self, program: Program, plan: Plan, capacity: int | None) -> Placed:
+    def _safely_placed(self, program: ModelProgram, plan: Plan, capacity: int | None) -> Placed:
         placed = program.placed(plan, capacity)
         orders = (
             [op.origin for op in each.operators if op.origin is not None] for each in placed.model.subgraphs
@@ -126,7 +126,7 @@ class ModelWriter:
             arenas=own.estimates,
         )
 
-    def _verified(self, result: PlannedModel, program: Program) -> PlannedModel:
+    def _verified(self, result: PlannedModel, program: ModelProgram) -> PlannedModel:
         data, plan = result.data, result.plan
         if program.stream:
             data = written(

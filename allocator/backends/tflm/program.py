@@ -11,7 +11,7 @@ from allocator.backends.tflm.loops.folding import folded, turned
 from allocator.backends.tflm.loops.outline import Loop, outlined
 from allocator.backends.tflm.loops.shapes import with_fixed_shapes
 from allocator.backends.tflm.loops.streaming import StreamedInput, streamed
-from allocator.backends.tflm.subgraphs import Callees, Layout
+from allocator.backends.tflm.subgraphs import Callees, ModelLayout
 from allocator.backends.tflm.table import mirrored, misread, old_reading, renumbered, table_of, thinned
 from allocator.base import sdks
 from allocator.frontends.tflite.importer import ModelGraph
@@ -37,7 +37,7 @@ class Placed(NamedTuple):
         return table_of(self.model, self.offsets, is_mirrored=self.is_mirrored)
 
 
-class Program:
+class ModelProgram:
     """With `runs`, even none, the model is rewritten: its PADs are folded, and each run becomes a loop."""
 
     def __init__(
@@ -90,7 +90,7 @@ class Program:
 
     def placed(self, plan: Plan, capacity: int | None = None) -> Placed:
         """`capacity` is the limit on the head, if there is one."""
-        layout, kept = Layout(), self.kept_inputs
+        layout, kept = ModelLayout(), self.kept_inputs
         self._callees.lay_out(self.graph, plan, layout, without=kept)
         # The runtime takes an input for dead after its last reader, and may put scratch there. So kept
         # inputs go above all that it will place, which is found with them out of the way, below zero.
@@ -104,7 +104,7 @@ class Program:
                 layout.offsets[0, index], top = top, top + size
         return self._placed(layout, capacity)
 
-    def _placed(self, layout: Layout, capacity: int | None) -> Placed:
+    def _placed(self, layout: ModelLayout, capacity: int | None) -> Placed:
         subgraphs = list(self.graph.model.subgraphs)
         for index, order in layout.orders.items():
             subgraphs[index] = replace(
@@ -137,5 +137,5 @@ class Program:
         return min((model, thinned(model, offsets)), renumbered(model, offsets), key=rank)
 
 
-def _callees_orders(layout: Layout) -> dict[int, list[int]]:
+def _callees_orders(layout: ModelLayout) -> dict[int, list[int]]:
     return {index: order for index, order in layout.orders.items() if index}

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 from allocator.backends.tflm.inner import Recorded
 from allocator.backends.tflm.loops.stages import why_no_loops
-from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.program import ModelProgram
 from allocator.backends.tflm.record import NOT_IMPORTED, Record, record_of
 from allocator.backends.tflm.subgraphs import Callees
 from allocator.base.errors import InputError
@@ -28,10 +28,10 @@ def checked_record(data: bytes, model: Model, instance: Instance) -> Record:
     return record
 
 
-def program_of(model: Model, instance: Instance, recorded: Recorded) -> Program:
+def program_of(model: Model, instance: Instance, recorded: Recorded) -> ModelProgram:
     record = record_of(instance)
     callees = Callees(model, record.options, recorded=recorded) if record.subgraphs else Callees()
-    program = Program(
+    program = ModelProgram(
         model, record.options, callees, record.loops, recorded, time_as_rows=record.time_as_rows
     )
     if change := _loosening(program, instance):
@@ -62,7 +62,7 @@ def _obstacle(model: Model, instance: Instance) -> str | None:
     return None
 
 
-def _loosening(program: Program, given: Instance) -> str | None:
+def _loosening(program: ModelProgram, given: Instance) -> str | None:
     """The instance may have been tightened since, but not loosened: its plans must be safe for the model."""
     needed, viewed = program.graph.instance(), program.graph.instance_with_views(every_kind=True)
     if needed.op_named.keys() != given.op_named.keys():

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from allocator.backends.tflm.inner import Recorded
 from allocator.backends.tflm.loops.stages import why_no_loops
-from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.program import ModelProgram
 from allocator.backends.tflm.record import record_of
 from allocator.backends.tflm.skeleton import model_of
 from allocator.backends.tflm.subgraphs import Callees
@@ -38,12 +38,14 @@ class Rewriter:
         writers = {op.name for op in given.ops or () if any(each.tensor in tensors for each in op.outputs)}
         return writers | _changed(given.op_named, imported.op_named).keys()
 
-    def program(self, loops: Sequence[TflmLoop] | None, callees: Callees, recorded: Recorded) -> Program:
+    def program(self, loops: Sequence[TflmLoop] | None, callees: Callees, recorded: Recorded) -> ModelProgram:
         if loops is not None and not self.may_loop:
             raise InputError("it has loops, which need --cascade and a model that can have them")
-        return Program(self.model, self.options, callees, loops, recorded, time_as_rows=self.time_as_rows)
+        return ModelProgram(
+            self.model, self.options, callees, loops, recorded, time_as_rows=self.time_as_rows
+        )
 
-    def applied(self, program: Program) -> Instance:
+    def applied(self, program: ModelProgram) -> Instance:
         """The instance of a program. Raises `InputError` if that cannot keep the owner's changes."""
         given, imported, own = self.instance, self._imported, self._instance_of(program.graph)
         if not given.reorder and list(given.op_named) != list(imported.op_named):

@@ -7,13 +7,13 @@ that the application would be asked for. All else is as it will be on the device
 from dataclasses import replace
 
 from allocator.backends.tflm.loops.streaming import StreamedInput
-from allocator.backends.tflm.program import Placed, Program
+from allocator.backends.tflm.program import ModelProgram, Placed
 from allocator.frontends.tflite.model import STREAM_OP, ModelTensor, Operator, aligned, integers
 from allocator.frontends.tflite.runtime_planner import head_size
 from allocator.frontends.tflite.scratch import scratch_requests
 
 
-def stand_in(placed: Placed, program: Program, stream: StreamedInput) -> Placed:
+def stand_in(placed: Placed, program: ModelProgram, stream: StreamedInput) -> Placed:
     """The placed program, with the inputs that the model came with."""
     head = head_size(placed.model, scratch_requests(placed.model, {}), placed.offsets)
     subgraphs, offsets = list(placed.model.subgraphs), dict(placed.offsets)

@@ -20,7 +20,7 @@ _SECONDS, _MOST_SECONDS = 0.15, 1.0
 
 
 @dataclass
-class Layout:
+class ModelLayout:
     """A plan in the model's terms."""
 
     orders: dict[int, list[int]] = field(default_factory=dict)
@@ -75,7 +75,7 @@ class Callees:
         return [inner for each in self._planned for inner in (each.inner, *each.callees.inner)]
 
     def lay_out(
-        self, graph: ModelGraph, plan: Plan, layout: Layout, base: int = 0, without: Collection[int] = ()
+        self, graph: ModelGraph, plan: Plan, layout: ModelLayout, base: int = 0, without: Collection[int] = ()
     ) -> None:
         """Adds the calling subgraph's plan, from `base` on, and then those of all that it calls."""
         found = _arena_offsets(graph, plan, without)

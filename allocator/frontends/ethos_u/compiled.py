@@ -4,7 +4,7 @@ import struct
 from functools import cached_property
 
 from allocator.frontends.ethos_u.commands import ARENA, CACHE, CONSTANTS, NotUnderstoodError, Span
-from allocator.frontends.ethos_u.stream import Stream, decode
+from allocator.frontends.ethos_u.stream import CommandStream, decode
 from allocator.frontends.tflite.model import LEFT_TO_RUNTIME, PLAN_NAME, ModelTensor, Operator, aligned
 from allocator.frontends.tflite.runtime_planner import Offsets, head_size
 from allocator.frontends.tflite.scratch import Scratch
@@ -44,7 +44,7 @@ class Compiled:
         return {tensor: offset for tensor, offset in self.offsets.items() if tensor in own}
 
     @cached_property
-    def streams(self) -> dict[int, Stream]:
+    def streams(self) -> dict[int, CommandStream]:
         """The stream of each NPU op, by the op's position."""
         return {at: decode(self.payload(op)) for at, op in self.npu_ops.items()}
 

@@ -18,7 +18,7 @@ from allocator.base.rounding import divided_up, rounded_up
 from allocator.frontends.ethos_u.accelerators import KERNELS_IN_FLIGHT, Shape
 from allocator.frontends.ethos_u.blocks import SUB_KERNEL, input_block
 from allocator.frontends.ethos_u.commands import ARENA, BRICK, CONSTANTS, Copy, Kernel, Operation
-from allocator.frontends.ethos_u.stream import Stream
+from allocator.frontends.ethos_u.stream import CommandStream
 from allocator.frontends.ethos_u.system import System
 
 _SCALE_BYTES = 10
@@ -72,7 +72,7 @@ def likeness(kernel: Kernel) -> Hashable:
     return kernel.operation, maps, constants, modes, kernel.vertical[:3], kernel.horizontal[:3], kernel.block
 
 
-def stream_cycles(stream: Stream, system: System) -> int:
+def stream_cycles(stream: CommandStream, system: System) -> int:
     """One queue of commands, in order, feeds the DMA engine and the kernels."""
     known: dict[Hashable, int] = {}
     now, kernels, copies = 0.0, [0.0] * 4, [0.0] * 4

@@ -11,8 +11,8 @@ from allocator.frontends.ethos_u.commands import ARENA, CONSTANTS, Kernel
 from allocator.frontends.ethos_u.compiled import Compiled
 from allocator.frontends.ethos_u.stripes import BlockChooser, as_one_row, stripe_of
 from allocator.frontends.ethos_u.system import System
-from allocator.frontends.ethos_u.tasks import Task, Version, constants_of, tasks_of
-from allocator.frontends.ethos_u.tracing import BEFORE_ALL, Action, Storage, Use, traced
+from allocator.frontends.ethos_u.tasks import CompiledTask, Version, constants_of, tasks_of
+from allocator.frontends.ethos_u.tracing import BEFORE_ALL, Action, Storage, StorageUse, traced
 from allocator.problem.workload import Kind, Op, Operand, Overlap, Tensor
 
 _STRIPE_STREAM_BYTES = 64
@@ -60,7 +60,7 @@ class StreamGraph:
             earlier = names
         return ops
 
-    def _task_name(self, task: Task, number: int) -> str:
+    def _task_name(self, task: CompiledTask, number: int) -> str:
         kernel = task.actions[0].kernel
         if kernel is None:
             return "" if task.position == BEFORE_ALL else self.compiled.operators[task.position].name
@@ -136,7 +136,9 @@ class StreamGraph:
         fetch = _STRIPE_STREAM_BYTES / cycles.bandwidth(system, CONSTANTS)
         return ceil(max(excess + cycles.stall_cycles(system, system.sram), fetch))
 
-    def _operand(self, version: Version, uses: Sequence[Use], timed: dict[Action, Kernel | None]) -> Operand:
+    def _operand(
+        self, version: Version, uses: Sequence[StorageUse], timed: dict[Action, Kernel | None]
+    ) -> Operand:
         """A kernel's cycles cover its traffic in SRAM, so all of that is given only if there is DRAM."""
         moved = 0.0
         for use in uses:
@@ -195,7 +197,7 @@ def _rounded(passes: float) -> Fraction:
     return Fraction(round(100 * passes), 100)
 
 
-def _overwritable(task: Task) -> list[Version]:
+def _overwritable(task: CompiledTask) -> list[Version]:
     """The inputs that an elementwise kernel reads at the very addresses that it writes, as Vela allows."""
     kernel = task.actions[0].kernel
     if len(task.actions) > 1 or not (kernel and kernel.operation.elementwise):

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from allocator.base.rounding import divided_up, rounded_up
 from allocator.frontends.ethos_u.commands import BRICK, Axis, Kernel, Operation, Upscale
-from allocator.frontends.ethos_u.tracing import Action, Storage, Use
+from allocator.frontends.ethos_u.tracing import Action, Storage, StorageUse
 from allocator.problem.workload import Window
 
 TILE_ALIGNMENT = 16
@@ -40,7 +40,7 @@ def can_split(action: Action) -> bool:
     return max(down.before, down.after) < down.reach
 
 
-def first_row(use: Use) -> int | None:
+def first_row(use: StorageUse) -> int | None:
     """The row of its storage at which a map starts, if each of its rows lies in one of the storage's."""
     storage = use.storage
     if storage.rows == 1 or not _lies_in_rows(use, storage.row_size):
@@ -48,12 +48,12 @@ def first_row(use: Use) -> int | None:
     return use.map.bases[0] // storage.row_size
 
 
-def row_step(use: Use) -> int:
+def row_step(use: StorageUse) -> int:
     """The rows of its storage from one row of such a map to the next: more than 1 for a strided slice."""
     return use.map.row_stride // use.storage.row_size if use.map.shape.height > 1 else 1
 
 
-def fills_rows(use: Use) -> bool:
+def fills_rows(use: StorageUse) -> bool:
     """Whether its rows are those of its storage, one for one."""
     return first_row(use) == 0 and use.map.shape.height == use.storage.rows
 
@@ -68,12 +68,12 @@ def is_broadcast(kernel: Kernel, role: str) -> bool:
     return role == "IFM2" and bool(kernel.settings["IFM2_BROADCAST"] & 1)
 
 
-def can_wrap(use: Use) -> bool:
+def can_wrap(use: StorageUse) -> bool:
     """Whether a map that lies in its storage's rows may continue at the start of a ring, as a second tile."""
     return use.map.bases[0] % TILE_ALIGNMENT == use.storage.row_size % TILE_ALIGNMENT == 0
 
 
-def window_over(reads: Sequence[Use]) -> Window | None:
+def window_over(reads: Sequence[StorageUse]) -> Window | None:
     """The least window that covers these reads of one storage, by kernels that can be split."""
     strides, lows, highs = set[Fraction](), [0], [1]
     for use in reads:
@@ -98,7 +98,7 @@ def _is_whole(storage: Storage) -> bool:
     return bool(storage.tensors) or not all(makes_rows(use.action) for use in storage.writes)
 
 
-def _lies_in_rows(use: Use, size: int) -> bool:
+def _lies_in_rows(use: StorageUse, size: int) -> bool:
     each = use.map
     if (
         each.tiled

@@ -26,7 +26,7 @@ _NAMES = {code: name for name, code in CODES.items()}
 _OPERATIONS = {operation.value: operation for operation in Operation}
 
 
-class Stream(NamedTuple):
+class CommandStream(NamedTuple):
     """A decoded stream."""
 
     header: bytes
@@ -36,7 +36,7 @@ class Stream(NamedTuple):
     """The bytes of each command, with the registers that are set for it."""
 
 
-def decode(payload: bytes) -> Stream:
+def decode(payload: bytes) -> CommandStream:
     """Raises `NotUnderstoodError` for anything but the commands and registers that we know."""
     if payload[:4] != _MAGIC or len(payload) % 4:
         raise NotUnderstoodError("the driver's payload has an unknown format")
@@ -45,7 +45,7 @@ def decode(payload: bytes) -> Stream:
         at += 3 if words[at] & 0xFF == _CONFIGURE else 1
     if words[at : at + 1] != (_length_word(len(words) - at - 1),) or words[-1] != _LAST_WORD:
         raise NotUnderstoodError("the driver's payload is not one command stream")
-    stream, registers, size = Stream(payload[: 4 * at], [], []), dict[str, int](), 0
+    stream, registers, size = CommandStream(payload[: 4 * at], [], []), dict[str, int](), 0
     for code, value in _instructions(words[at + 1 : -1]):
         size += 8 if code & WIDE else 4
         if code in _NAMES:

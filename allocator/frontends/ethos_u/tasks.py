@@ -13,7 +13,7 @@ from allocator.frontends.ethos_u import rows
 from allocator.frontends.ethos_u.commands import Span
 from allocator.frontends.ethos_u.reshaping import align_rows
 from allocator.frontends.ethos_u.striding import join_rows
-from allocator.frontends.ethos_u.tracing import Action, Storage, Trace, Use
+from allocator.frontends.ethos_u.tracing import Action, Storage, StorageUse, Trace
 from allocator.problem.workload import Window
 
 
@@ -25,11 +25,11 @@ class Version(NamedTuple):
 
 
 @dataclass(eq=False)
-class Task:
+class CompiledTask:
     """Actions that run together."""
 
     actions: list[Action]
-    reads: dict[Version, list[Use]] = field(default_factory=dict)
+    reads: dict[Version, list[StorageUse]] = field(default_factory=dict)
     writes: list[Version] = field(default_factory=list)
     windows: dict[Version, Window] = field(default_factory=dict)
     """Empty unless it can run as stripes."""
@@ -61,11 +61,11 @@ def constants_of(action: Action) -> list[Span]:
     return sorted({span for span in (*kernel.scales, *kernel.weights) if span.size})
 
 
-def tasks_of(trace: Trace) -> list[Task]:
+def tasks_of(trace: Trace) -> list[CompiledTask]:
     """In an order in which they can run."""
     join_rows(trace)
     order = {action: number for number, action in enumerate(trace.actions)}
-    task_of = {action: Task([action]) for action in trace.actions}
+    task_of = {action: CompiledTask([action]) for action in trace.actions}
     align_rows(trace.actions)
     for storage in trace.storages:
         rows.lay_out(storage)
@@ -76,7 +76,7 @@ def tasks_of(trace: Trace) -> list[Task]:
                 task.actions.append(later.action)
                 task_of[later.action] = task
     for storage in trace.storages:
-        writers: list[Task] = []
+        writers: list[CompiledTask] = []
         for use in storage.uses:
             task = task_of[use.action]
             if not use.written:
@@ -93,7 +93,7 @@ def tasks_of(trace: Trace) -> list[Task]:
     return tasks
 
 
-def _can_join(task: Task, action: Action, *, follows: bool) -> bool:
+def _can_join(task: CompiledTask, action: Action, *, follows: bool) -> bool:
     """Nothing reads their storage in between, so the task can wait for the action, if its own inputs last."""
     last = task.actions[-1]
     if action.position != last.position or action.kernel is None or last.kernel is None:
@@ -105,6 +105,6 @@ def _can_join(task: Task, action: Action, *, follows: bool) -> bool:
     return all(map(rows.makes_rows, [*task.actions, action])) and all(map(_sees_last_write, reads))
 
 
-def _sees_last_write(read: Use) -> bool:
+def _sees_last_write(read: StorageUse) -> bool:
     uses = read.storage.uses
     return not any(use.written for use in uses[uses.index(read) :])

@@ -41,7 +41,7 @@ class Storage:
     size: int = 0
     rows: int = 1
     """It is that many equal rows."""
-    uses: list["Use"] = field(default_factory=list)
+    uses: list["StorageUse"] = field(default_factory=list)
     """In the order of Vela's commands."""
     tensors: dict[int, int] = field(default_factory=dict)
     """The offset of each of the model's tensors that lies in it."""
@@ -51,12 +51,12 @@ class Storage:
         return self.size // self.rows
 
     @property
-    def writes(self) -> list["Use"]:
+    def writes(self) -> list["StorageUse"]:
         return [use for use in self.uses if use.written]
 
 
 @dataclass(eq=False)
-class Use:
+class StorageUse:
     """One action's read or write of a storage."""
 
     action: "Action"
@@ -77,8 +77,8 @@ class Action:
     kernel: Kernel | None = None
     table: Span | None = None
     """The constants that its look-up table is loaded from."""
-    reads: list[Use] = field(default_factory=list)
-    writes: list[Use] = field(default_factory=list)
+    reads: list[StorageUse] = field(default_factory=list)
+    writes: list[StorageUse] = field(default_factory=list)
     row_indices: list[int] = field(default_factory=list)
     """If the NPU must make each row with a kernel of its own, the index of Vela's command for each."""
 
@@ -111,7 +111,7 @@ class _Tracer:
         sizes = {ARENA: top, CACHE: compiled.region_size(CACHE)}
         self._writers = {region: np.full(size, _UNWRITTEN, np.int32) for region, size in sizes.items()}
         """For each byte, the number of the use that wrote it last."""
-        self._actions, self._uses, self._parents = list[Action](), list[Use](), list[int]()
+        self._actions, self._uses, self._parents = list[Action](), list[StorageUse](), list[int]()
         self._loads: dict[int, Copy] = {}
         """Vela's copies of constants, by the number of their write."""
         self._holders: dict[int, int] = {}
@@ -215,7 +215,7 @@ class _Tracer:
             raise NotUnderstoodError("a command reads bytes that nothing has written")
         return [int(number) for number in np.flatnonzero(counts[1:])]
 
-    def _add(self, use: Use) -> int:
+    def _add(self, use: StorageUse) -> int:
         (use.action.writes if use.written else use.action.reads).append(use)
         self._uses.append(use)
         self._parents.append(len(self._parents))
@@ -224,11 +224,11 @@ class _Tracer:
     def _read(self, action: Action, role: str, each: FeatureMap) -> None:
         if each.region != CONSTANTS:
             sources = self._sources(each)
-            self._join(self._add(Use(action, role, each, written=False)), sources)
+            self._join(self._add(StorageUse(action, role, each, written=False)), sources)
 
     def _write(self, action: Action, role: str, each: FeatureMap) -> int:
         writers, cells = self._cells(each)
-        writers[cells] = number = self._add(Use(action, role, each, written=True))
+        writers[cells] = number = self._add(StorageUse(action, role, each, written=True))
         return number
 
     def _are_interleaved(self, earlier: int, later: int) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import allocator
 from allocator.backends.ethos_u.assembly import assembled
 from allocator.backends.ethos_u.checks.interpreter import Interpreter
-from allocator.backends.ethos_u.checks.weights import Weights
+from allocator.backends.ethos_u.checks.weights import WeightDecoder
 from allocator.frontends.ethos_u import vela
 from allocator.frontends.ethos_u.commands import Kernel
 from allocator.frontends.ethos_u.compiled import Compiled
@@ -52,6 +52,6 @@ def assert_runs_as_on_tflite_micro(compiled, original, name=U55):
         inputs.append(random_array(np.random.default_rng(index), tuple(details["shape"]), details["dtype"]))
         reference.set_input(inputs[-1], index)
     reference.invoke()
-    outputs = Interpreter(compiled, npu, Weights(npu), seed=0).run([each.tobytes() for each in inputs])
+    outputs = Interpreter(compiled, npu, WeightDecoder(npu), seed=0).run([each.tobytes() for each in inputs])
     assert outputs == [reference.get_output(index).tobytes() for index in range(len(outputs))]
     assert len(set(outputs[0])) > 4, "the outputs have saturated, and show nothing"

@@ -12,7 +12,7 @@ from allocator.backends.tflm.loops.builder import PassBuilder
 from allocator.backends.tflm.loops.folding import folded
 from allocator.backends.tflm.loops.protection import unprotected
 from allocator.backends.tflm.loops.stages import stage_of
-from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.program import ModelProgram
 from allocator.backends.tflm.subgraphs import Callees
 from allocator.frontends.tflite import esp_nn
 from allocator.frontends.tflite.loading import load_model
@@ -80,7 +80,9 @@ def test_a_misaligned_operand_is_found_before_writing(monkeypatch):
     monkeypatch.setattr(PassBuilder, "is_aligned", lambda self, view: True)
     net = Net()
     model = load_model(net.build(net.conv(net.conv(net.input([1, 9, 7, 3], "INT8"), 5), 5, padding=VALID)))
-    placement = placed(Program(model, RuntimeOptions(), Callees(), [TflmLoop(("CONV_2D#0", "CONV_2D#1"), 1)]))
+    placement = placed(
+        ModelProgram(model, RuntimeOptions(), Callees(), [TflmLoop(("CONV_2D#0", "CONV_2D#1"), 1)])
+    )
     assert "is misaligned" in unprotected(placement.model, placement.offsets)
 
 
@@ -93,7 +95,7 @@ def test_a_depthwise_stripe_pads_itself_only_where_esp_nn_cannot_run_it(kernels,
     net = Net()
     model = load_model(net.build(net.depthwise(net.input([1, 48, 48, 16], "INT8"))))
     run = TflmLoop(("DEPTHWISE_CONV_2D#0",), 1)
-    (loop,) = Program(model, RuntimeOptions(kernels=kernels), Callees(), [run]).loops
+    (loop,) = ModelProgram(model, RuntimeOptions(kernels=kernels), Callees(), [run]).loops
     (stripe,) = (op for op in loop.body.operators if op.kind == "DEPTHWISE_CONV_2D")
     assert (stripe.options["Padding"], loop.scratch) == (padding, scratch)
 
@@ -155,7 +157,9 @@ def test_scratch_spoils_a_loop_without_the_protection_and_the_check_says_so():
         x = net.conv(x, 4, padding=VALID, type="INT4")
     data = net.build(x)
     model, options = load_model(data), RuntimeOptions()
-    program = Program(model, options, Callees(), [TflmLoop(tuple(op.name for op in model.main.operators), 1)])
+    program = ModelProgram(
+        model, options, Callees(), [TflmLoop(tuple(op.name for op in model.main.operators), 1)]
+    )
     safe = placed(program)
     assert unprotected(safe.model, safe.offsets) is None
     assert run(file_of(data, program, safe)) == run(data)
@@ -251,7 +255,7 @@ def test_a_loop_reads_a_reshape_whose_stored_shape_has_a_minus_one():
     y = net.conv(x, 2)
     net.graph.tensors[x].shape = [1, -1, 8, 4]
     data = net.build(y)
-    program = Program(load_model(data), RuntimeOptions(), Callees(), [TflmLoop(("CONV_2D#1",), 1)])
+    program = ModelProgram(load_model(data), RuntimeOptions(), Callees(), [TflmLoop(("CONV_2D#1",), 1)])
     assert run(file_of(data, program)) == run(data)
 
 
@@ -263,9 +267,9 @@ def test_no_stripe_has_a_shape_that_cmsis_nn_treats_apart(layer):
     net = Net()
     model = load_model(net.build(layer(net, net.input([1, 8, 8, 1], "INT8"))))
     ops = (model.main.operators[-1].name,)
-    assert Program(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 2)]).loops
+    assert ModelProgram(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 2)]).loops
     with pytest.raises(InputError, match="cannot make"):
-        Program(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 1)])
+        ModelProgram(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 1)])
 
 
 def int4_depthwise(net, x):
@@ -281,9 +285,11 @@ def test_a_strided_slice_gets_no_stripe_taller_than_itself():
     net.op("STRIDED_SLICE", [x, *bounds], [y], "StridedSlice")
     data = net.build(pad(net, y, [[0, 0], [2, 2], [0, 0], [0, 0]]))
     model, ops = load_model(data), ("STRIDED_SLICE#0", "PAD#1")
-    assert run(file_of(data, Program(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 3)]))) == run(data)
+    assert run(file_of(data, ModelProgram(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 3)]))) == run(
+        data
+    )
     with pytest.raises(InputError, match="cannot make"):
-        Program(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 4)])
+        ModelProgram(model, RuntimeOptions(), Callees(), [TflmLoop(ops, 4)])
 
 
 def test_a_model_with_no_ops_gets_no_loops():

@@ -11,12 +11,12 @@ import pytest
 
 import allocator
 from allocator import InputError, InvalidPlanError, TflmLoop, portfolio
-from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.program import ModelProgram
 from allocator.backends.tflm.rewriter import Rewriter
 from allocator.backends.tflm.selection import trials
 from allocator.backends.tflm.selection.goal import TIME_WEIGHT, Goal
 from allocator.backends.tflm.selection.loop_costs import LoopCosts
-from allocator.backends.tflm.selection.prices import Prices
+from allocator.backends.tflm.selection.prices import LoopPrices
 from allocator.backends.tflm.subgraphs import Callees
 from allocator.base import budget
 from allocator.cli import main
@@ -213,9 +213,9 @@ def test_such_a_plan_is_refused_if_its_loop_no_longer_fits(instance):
 @pytest.mark.parametrize("seed", range(12))
 def test_rough_prices_lose_little_against_pricing_every_loop_exactly(seed):
     rewriter = Rewriter(import_model(row_network(seed), kernels="reference", cascade=True))
-    program, forever = Program(rewriter.model, rewriter.options, Callees(), ()), budget.Deadline(1e9)
+    program, forever = ModelProgram(rewriter.model, rewriter.options, Callees(), ()), budget.Deadline(1e9)
     order = tuple(op.name for op in program.graph.operators)
-    lazy, exact = Prices(program, order, ()), Prices(program, order, ())
+    lazy, exact = LoopPrices(program, order, ()), LoopPrices(program, order, ())
     heights = (1, *LoopCosts(exact, 2000, Goal(), TIME_WEIGHT).taller)
     for end, height in product(range(len(order)), heights):
         for start, _ in list(exact.ending_at(end, height, forever)):
@@ -229,8 +229,8 @@ def test_a_rough_price_counts_the_kernels_scratch():
     net = Net()
     x = net.conv(net.conv(net.input([1, 32, 4, 64], "INT8"), 128), 16)
     rewriter = Rewriter(import_model(net.build(x), kernels="esp-nn-s3", cascade=True))
-    program, forever = Program(rewriter.model, rewriter.options, Callees(), ()), budget.Deadline(1e9)
-    prices = Prices(program, tuple(op.name for op in program.graph.operators), ())
+    program, forever = ModelProgram(rewriter.model, rewriter.options, Callees(), ()), budget.Deadline(1e9)
+    prices = LoopPrices(program, tuple(op.name for op in program.graph.operators), ())
     rough = dict(prices.ending_at(1, 1, forever))[0]
     exact = prices.exact(0, 1, 1, forever)
     assert rough.placements[0][0] == pytest.approx(exact.placements[0][0], rel=0.1)

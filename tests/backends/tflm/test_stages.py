@@ -8,7 +8,7 @@ import pytest
 from allocator import InputError, TflmLoop
 from allocator.backends.tflm.loops.protection import unprotected
 from allocator.backends.tflm.loops.stages import stage_of
-from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.program import ModelProgram
 from allocator.backends.tflm.subgraphs import Callees
 from allocator.frontends.tflite.loading import load_model
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -29,7 +29,7 @@ from tests.builders.tflite_row_networks import (
 def one_loop(data, rows, kernels="reference", **options):
     model = load_model(data)
     loop = TflmLoop(tuple(op.name for op in model.main.operators), rows)
-    return Program(model, RuntimeOptions(kernels=kernels, **options), Callees(), [loop])
+    return ModelProgram(model, RuntimeOptions(kernels=kernels, **options), Callees(), [loop])
 
 
 @pytest.mark.parametrize("seed", range(24))

@@ -10,7 +10,7 @@ from allocator.backends.ethos_u.checks.fault import StreamFaultError
 from allocator.backends.ethos_u.checks.forms import check_forms
 from allocator.backends.ethos_u.checks.interpreter import Interpreter
 from allocator.backends.ethos_u.checks.ordering import check_ordering
-from allocator.backends.ethos_u.checks.weights import Weights
+from allocator.backends.ethos_u.checks.weights import WeightDecoder
 from allocator.frontends.ethos_u.accelerators import Accelerator
 from allocator.frontends.ethos_u.compiled import Compiled
 
@@ -37,7 +37,7 @@ def check_equivalent(
     The two run on the same random inputs, in memories that hold different noise.
     """
     check_streams(own, npu)
-    random, weights = np.random.default_rng(0), Weights(npu)
+    random, weights = np.random.default_rng(0), WeightDecoder(npu)
     inputs = [random.bytes(tensor.size) for tensor in stock.model.main.inputs]
     layers: dict[tuple[int, int], NDArray[Any]] = {}
 
@@ -65,8 +65,8 @@ def check_same_outputs(own: Compiled, other: Compiled, npu: Accelerator) -> None
     """For files whose layers have other shapes, so that only what leaves the NPU can be compared."""
     random = np.random.default_rng(1)
     inputs = [random.bytes(tensor.size) for tensor in other.model.main.inputs]
-    expected = Interpreter(other, npu, Weights(npu), seed=1).run(inputs)
-    if Interpreter(own, npu, Weights(npu), seed=2).run(inputs) != expected:
+    expected = Interpreter(other, npu, WeightDecoder(npu), seed=1).run(inputs)
+    if Interpreter(own, npu, WeightDecoder(npu), seed=2).run(inputs) != expected:
         raise StreamFaultError(
             "with time along the height, an output differs from that of the model as it came"
         )

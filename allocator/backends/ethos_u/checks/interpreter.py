@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from allocator.backends.ethos_u.checks import arithmetic
 from allocator.backends.ethos_u.checks.fault import StreamFaultError
-from allocator.backends.ethos_u.checks.weights import Weights
+from allocator.backends.ethos_u.checks.weights import WeightDecoder
 from allocator.frontends.ethos_u.accelerators import BANK_BYTES, Accelerator
 from allocator.frontends.ethos_u.commands import ARENA, CACHE, CONSTANTS, INTERNAL, Copy, Kernel, Span
 from allocator.frontends.ethos_u.compiled import CONSTANTS_INPUT, REGION_INPUTS, Compiled
@@ -26,7 +26,7 @@ class Interpreter:
     An op of the processor is stood in for: it writes noise that depends on every byte that it reads.
     """
 
-    def __init__(self, compiled: Compiled, npu: Accelerator, weights: Weights, seed: int) -> None:
+    def __init__(self, compiled: Compiled, npu: Accelerator, weights: WeightDecoder, seed: int) -> None:
         self._compiled, self._npu, self._weights = compiled, npu, weights
         self._random = np.random.default_rng(seed)
         ends = [span.end for span in compiled.tensors.values()]

@@ -16,7 +16,7 @@ _INPUT_STEP = 8
 """The input channels that the array takes at once."""
 
 
-class Weights:
+class WeightDecoder:
     """Decodes each stream once.
 
     Arm's decoder ends the process if it is given anything else than weights. So it sees only what Vela's own

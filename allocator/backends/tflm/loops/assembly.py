@@ -8,7 +8,7 @@ from allocator.backends.tflm.loops.builder import CONTROL, WORKSPACE, gather
 from allocator.backends.tflm.loops.guard import COUNTER_BYTES, Guard, plan_guard, update_guard
 from allocator.backends.tflm.loops.outline import Loop
 from allocator.backends.tflm.loops.substitutes import substituted
-from allocator.backends.tflm.loops.tensors import Block, Place, Tensors
+from allocator.backends.tflm.loops.tensors import Block, BlockPlace, Tensors
 from allocator.base import sdks
 from allocator.frontends.tflite.model import Model, ModelTensor, Operator, Subgraph
 from allocator.frontends.tflite.runtime_planner import Offsets
@@ -91,7 +91,9 @@ class _Assembly:
             self.offsets[index, variable.index] - blocks[WORKSPACE]
             for variable in guard.subgraph.inputs[: len(guard.values)]
         )
-        results = (tensors.plain("INT8", (COUNTER_BYTES,), Place(loop.op.name, start)) for start in starts)
+        results = (
+            tensors.plain("INT8", (COUNTER_BYTES,), BlockPlace(loop.op.name, start)) for start in starts
+        )
         return _while((*values, *held), (*results, *held), (index, index))
 
     @cached_property
@@ -107,9 +109,9 @@ class _Assembly:
 def _held(loop: Loop, workspace: str, tensors: Tensors) -> tuple[ModelTensor, ...]:
     """The tensors within which lie all the bytes that a loop uses."""
     return (
-        tensors.plain("INT8", (loop.size,), Place(workspace)),
+        tensors.plain("INT8", (loop.size,), BlockPlace(workspace)),
         *map(tensors.kept, (*loop.op.given_inputs, *loop.op.outputs)),
-        *(tensors.plain("INT8", (size,), Place(index)) for index, size in loop.spare_sizes.items()),
+        *(tensors.plain("INT8", (size,), BlockPlace(index)) for index, size in loop.spare_sizes.items()),
     )
 
 

@@ -25,7 +25,7 @@ from allocator.backends.tflm.loops.geometry import Geometry
 from allocator.backends.tflm.loops.reductions import Reduction
 from allocator.backends.tflm.loops.stage import NoLoopError, Stage
 from allocator.backends.tflm.loops.streaming import request_in_loop
-from allocator.backends.tflm.loops.tensors import Place
+from allocator.backends.tflm.loops.tensors import BlockPlace
 from allocator.frontends.tflite import cmsis_nn, esp_nn
 from allocator.frontends.tflite.model import SAME, STREAM_OP, VALID, ModelTensor
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -34,7 +34,7 @@ from allocator.frontends.tflite.rows import CONVOLUTIONS, paddings
 _NO_SIDES = (0, 0)
 
 
-class Body(PassBuilder):
+class StripePass(PassBuilder):
     """Raises `NoLoopError`."""
 
     def __init__(self, stages: Sequence[Stage], geometry: Geometry, options: RuntimeOptions) -> None:
@@ -220,5 +220,5 @@ class Body(PassBuilder):
         stripe, starts = self._stripes[output.index], self._stored_rows(output) * output.row_size
         size = self.stored_sizes[output.index] = int(starts.max()) + stripe.size
         self.outputs.append(output)
-        whole = self.tensors.plain("INT8", (size,), Place(output.index))
+        whole = self.tensors.plain("INT8", (size,), BlockPlace(output.index))
         self.update(whole, self.as_bytes(stripe), self.index(1, lambda _: starts))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from allocator.backends.tflm.loops.builder import PassBuilder
 from allocator.backends.tflm.loops.stage import NoLoopError, Stage, zero_of
-from allocator.backends.tflm.loops.tensors import Place
+from allocator.backends.tflm.loops.tensors import BlockPlace
 from allocator.frontends.tflite.model import ModelTensor, Operator, aligned
 
 
@@ -48,7 +48,7 @@ class RollingBuffer:
 
     def view(self, first: int, end: int) -> ModelTensor:
         """The rows that are `[first, end)` in pass 0."""
-        place = Place(self._block, self._start + (first - self.rows.start) * self._row_size)
+        place = BlockPlace(self._block, self._start + (first - self.rows.start) * self._row_size)
         return self._builder.tensors.view(self._tensor, (1, end - first, *self._row_shape), place)
 
     @property

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from allocator.backends.tflm.loops.tensors import Place, Tensors
+from allocator.backends.tflm.loops.tensors import BlockPlace, Tensors
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT, ModelTensor, Operator
 
 Column: TypeAlias = Callable[[Mapping[str, int]], NDArray[np.int64]]
@@ -42,7 +42,7 @@ class PassBuilder:
     @property
     def workspace(self) -> ModelTensor:
         """It gets its length once the blocks are placed."""
-        return self.tensors.plain("INT8", (0,), Place(WORKSPACE))
+        return self.tensors.plain("INT8", (0,), BlockPlace(WORKSPACE))
 
     def table(self, offsets: Mapping[str, int], *, negate_updates: bool) -> bytes:
         """All the passes' numbers. Runtimes without DYNAMIC_UPDATE_SLICE need its starts negated."""
@@ -62,11 +62,11 @@ class PassBuilder:
     def fresh(self, like: ModelTensor, rows: int, axis: int = 1, *, carried: bool = False) -> ModelTensor:
         """So many rows of a tensor, in a block of their own."""
         block = self.block(like.size // like.shape[axis] * rows, carried=carried)
-        return self.tensors.view(like, (*like.shape[:axis], rows, *like.shape[axis + 1 :]), Place(block))
+        return self.tensors.view(like, (*like.shape[:axis], rows, *like.shape[axis + 1 :]), BlockPlace(block))
 
     def index(self, count: int, column: Column, kind: str = "INT32") -> ModelTensor:
         """Numbers that differ from pass to pass."""
-        view = self.tensors.plain(kind, (count,), Place(CONTROL, self.sizes[CONTROL]))
+        view = self.tensors.plain(kind, (count,), BlockPlace(CONTROL, self.sizes[CONTROL]))
         self.sizes[CONTROL] += count * _INDEX_BYTES
         self._columns.append(column)
         return view

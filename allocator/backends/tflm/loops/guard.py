@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from allocator.backends.tflm.loops.builder import CONTROL, WORKSPACE
 from allocator.backends.tflm.loops.substitutes import cropped_copy
-from allocator.backends.tflm.loops.tensors import Place, Tensors
+from allocator.backends.tflm.loops.tensors import BlockPlace, Tensors
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT, GUARD_NAME, ModelTensor, Operator, Subgraph
 
 COUNTER_BYTES = 4
@@ -31,7 +31,7 @@ def plan_guard(held: Callable[[Tensors], tuple[ModelTensor, ...]]) -> Guard:
     """
     tensors = Tensors()
     shapes = (COUNTER_BYTES,), (1, COUNTER_BYTES)
-    first, second = (tensors.plain("INT8", shape, Place(CONTROL)) for shape in shapes)
+    first, second = (tensors.plain("INT8", shape, BlockPlace(CONTROL)) for shape in shapes)
     others = held(tensors)
     subgraph = _subgraph(tensors, (first, second, *others), (first, others[0], *others), [])
     return Guard(subgraph, tensors, (_TRUE, _FALSE))
@@ -40,8 +40,8 @@ def plan_guard(held: Callable[[Tensors], tuple[ModelTensor, ...]]) -> Guard:
 def update_guard() -> Guard:
     """A guard that passes if BATCH_TO_SPACE_ND writes the bytes that loops expect, and no others."""
     tensors, at = Tensors(), ARENA_ALIGNMENT
-    given = tuple(tensors.plain("INT8", (COUNTER_BYTES,), Place(WORKSPACE, start)) for start in (0, at))
-    whole = tensors.plain("INT8", (1, at + COUNTER_BYTES, 1), Place(WORKSPACE))
+    given = tuple(tensors.plain("INT8", (COUNTER_BYTES,), BlockPlace(WORKSPACE, start)) for start in (0, at))
+    whole = tensors.plain("INT8", (1, at + COUNTER_BYTES, 1), BlockPlace(WORKSPACE))
     # The flag is the last byte of the first write, and lies between the other two.
     writes = [(bytes(2), at - 1), (b"\1\1", at + 1), (b"\1\1", at - 2)]
     operators = [

@@ -8,7 +8,7 @@ from itertools import pairwise
 import networkx as nx
 
 from allocator.backends.tflm.inner import Recorded, inner_plan
-from allocator.backends.tflm.loops.body import Body
+from allocator.backends.tflm.loops.body import StripePass
 from allocator.backends.tflm.loops.builder import WORKSPACE
 from allocator.backends.tflm.loops.geometry import Geometry, geometry_of
 from allocator.backends.tflm.loops.reductions import Reduction
@@ -33,7 +33,7 @@ class Loop:
     """A run of ops as one. Its workspace has its body's blocks, and above them the scratch of any one op."""
 
     def __init__(
-        self, options: RuntimeOptions, run: TflmLoop, body: Body | Surrogates, recorded: Recorded
+        self, options: RuntimeOptions, run: TflmLoop, body: StripePass | Surrogates, recorded: Recorded
     ) -> None:
         self.run, self.body = run, body
         self._recorded = recorded
@@ -88,7 +88,7 @@ def loops_of(
     last = stages[-1]
     run = TflmLoop(tuple(stage.op.name for stage in stages), geometry.rate[last.output.index])
     try:
-        loops = [Loop(options, run, Body(stages, geometry, options), recorded)]
+        loops = [Loop(options, run, StripePass(stages, geometry, options), recorded)]
         if isinstance(last, Reduction) and last.is_mean:
             body = Surrogates(last, room=max(loops[0].body.sizes.values()))
             loops.append(Loop(options, TflmLoop(run.ops[-1:], body.channels), body, recorded))

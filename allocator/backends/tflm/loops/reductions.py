@@ -11,7 +11,7 @@ import numpy as np
 
 from allocator.backends.tflm.loops.builder import PassBuilder
 from allocator.backends.tflm.loops.stage import DTYPES, NoLoopError, Stage, least_of
-from allocator.backends.tflm.loops.tensors import Place, unquantised
+from allocator.backends.tflm.loops.tensors import BlockPlace, unquantised
 from allocator.frontends.tflite.model import VALID, ModelTensor, Operator
 from allocator.frontends.tflite.rows import rows_of
 from allocator.frontends.tflite.windows import margins, slides, window_size
@@ -59,18 +59,18 @@ class Reduction(Stage):
         tensors, rate, width = builder.tensors, stripe.shape[1], self.result.elements
         terms = self._terms(builder, stripe)
         count = 1 + terms.elements // width
-        result = tensors.view(self.result, (1, 1, 1, width), Place(self.result.index))
+        result = tensors.view(self.result, (1, 1, 1, width), BlockPlace(self.result.index))
         block = builder.block(count * result.size)
-        joined = tensors.view(terms, (1, 1, count, width), Place(block))
+        joined = tensors.view(terms, (1, 1, count, width), BlockPlace(block))
 
-        builder.copy(result, tensors.view(result, result.shape, Place(block)))
+        builder.copy(result, tensors.view(result, result.shape, BlockPlace(block)))
         # Until row 0 arrives, that result is replaced. From then on the blank falls where the terms will lie.
         blank = tensors.constant(bytes(result.size) if self.is_mean else self.fill * width, (result.size,))
         start = builder.index(1, lambda _: np.where(first + builder.numbers * rate > 0, result.size, 0))
         builder.update(builder.as_bytes(joined), blank, start)
-        builder.copy(terms, tensors.view(terms, terms.shape, Place(block, result.size)))
+        builder.copy(terms, tensors.view(terms, terms.shape, BlockPlace(block, result.size)))
         if self.is_mean:
-            builder.add(_sum(builder, tensors.view(terms, (count, width), Place(block)), result))
+            builder.add(_sum(builder, tensors.view(terms, (count, width), BlockPlace(block)), result))
         else:  # An activation may clamp each partial maximum, since that keeps the order of values.
             activation = self.op.options.get("FusedActivationFunction", 0)
             builder.add(_pool("MAX_POOL_2D", joined, result, activation))

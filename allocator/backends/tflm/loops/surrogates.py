@@ -18,7 +18,7 @@ from allocator.backends.tflm.loops.builder import PassBuilder
 from allocator.backends.tflm.loops.geometry import MOST_PASSES
 from allocator.backends.tflm.loops.reductions import Reduction
 from allocator.backends.tflm.loops.stage import NoLoopError
-from allocator.backends.tflm.loops.tensors import Place, unquantised
+from allocator.backends.tflm.loops.tensors import BlockPlace, unquantised
 from allocator.frontends.tflite.model import ARENA_ALIGNMENT, ModelTensor, Operator
 
 _BASE = 190
@@ -45,16 +45,16 @@ class Surrogates(PassBuilder):
         """The distance between digits, which kernels write."""
 
         rest = self._vector("FLOAT32")
-        table = self.tensors.view(totals, (self.passes, self.channels), Place(totals.index))
+        table = self.tensors.view(totals, (self.passes, self.channels), BlockPlace(totals.index))
         self.gather(table, self.index(1, lambda _: self.numbers), rest, 0)
         counts = [1, count - 1] if source.type == "FLOAT32" else _digit_counts(count)
         digits = self._digits(rest, counts, source.type)
         image = self.tensors.view(source, (1, *plane, self.channels), self._spread(digits, counts))
         shape = (*(1 for _ in output.shape[1:]), self.channels)
-        means = self.tensors.view(output, shape, Place(self.block(self._size)))
+        means = self.tensors.view(output, shape, BlockPlace(self.block(self._size)))
         others = (each and self.tensors.kept(each) for each in stage.op.inputs[1:])
         self.add(replace(stage.op, inputs=(image, *others), outputs=(means,)))
-        whole = self.tensors.plain("INT8", (output.size,), Place(output.index))
+        whole = self.tensors.plain("INT8", (output.size,), BlockPlace(output.index))
         self.update(whole, self.as_bytes(means), self.index(1, lambda _: self.numbers * self._size))
 
     def lead(self, source: ModelTensor) -> None:
@@ -66,7 +66,7 @@ class Surrogates(PassBuilder):
     def _digits(self, rest: ModelTensor, counts: list[int], kind: str) -> ModelTensor:
         """Adds the ops that work out the digits. Returns a table in which every few rows are one."""
         block, tensors = self.block(len(counts) * self._pitch), self.tensors
-        places = [Place(block, position * self._pitch) for position in range(len(counts))]
+        places = [BlockPlace(block, position * self._pitch) for position in range(len(counts))]
         if kind == "FLOAT32":
             for part, place in zip(
                 (rest, tensors.constant(bytes(rest.size), rest.shape, rest)), places, strict=True
@@ -82,14 +82,14 @@ class Surrogates(PassBuilder):
                     self.add(Operator(kind="DEQUANTIZE", inputs=(digit,), outputs=(taken,)))
                     self.add(Operator(kind="SUB", inputs=(rest, taken), outputs=(left,)))
                     rest = left
-        return tensors.plain("INT8", (self.sizes[block] // self._size, self._size), Place(block))
+        return tensors.plain("INT8", (self.sizes[block] // self._size, self._size), BlockPlace(block))
 
-    def _spread(self, digits: ModelTensor, counts: list[int]) -> Place:
+    def _spread(self, digits: ModelTensor, counts: list[int]) -> BlockPlace:
         """Adds the ops that repeat each digit. They make the distinct lines first, to need few indices."""
         wanted = np.repeat(np.arange(len(counts)) * (self._pitch // self._size), counts)
         length = _largest_divisor(len(wanted), isqrt(len(wanted)))
         patterns, order = np.unique(wanted.reshape(-1, length), axis=0, return_inverse=True)
-        lines, image = (Place(self.block(each * self._size)) for each in (patterns.size, len(wanted)))
+        lines, image = (BlockPlace(self.block(each * self._size)) for each in (patterns.size, len(wanted)))
         plain, integers, line = self.tensors.plain, self.tensors.integers, length * self._size
         self.gather(digits, integers(patterns.ravel()), plain("INT8", (patterns.size, self._size), lines), 0)
         made = plain("INT8", (order.size, line), image)

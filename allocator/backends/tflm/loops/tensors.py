@@ -12,7 +12,7 @@ Block: TypeAlias = str | int
 """Bytes of a loop's workspace, by name, or a tensor of the main subgraph, by its index."""
 
 
-class Place(NamedTuple):
+class BlockPlace(NamedTuple):
     block: Block
     offset: int = 0
 
@@ -25,24 +25,24 @@ def unquantised(kind: str, shape: tuple[int, ...]) -> ModelTensor:
 class Tensors:
     def __init__(self) -> None:
         self.all: list[ModelTensor] = []
-        self.places: dict[int, Place] = {}
+        self.places: dict[int, BlockPlace] = {}
         self._known: dict[object, ModelTensor] = {}
 
-    def view(self, like: ModelTensor, shape: tuple[int, ...], place: Place) -> ModelTensor:
+    def view(self, like: ModelTensor, shape: tuple[int, ...], place: BlockPlace) -> ModelTensor:
         """With the type and quantisation of `like`."""
         key = (place, shape, like.type, like.origin, like.scale)
         if key not in self._known:
             self.places[self._add(key, like, shape).index] = place
         return self._known[key]
 
-    def plain(self, kind: str, shape: tuple[int, ...], place: Place) -> ModelTensor:
+    def plain(self, kind: str, shape: tuple[int, ...], place: BlockPlace) -> ModelTensor:
         return self.view(ModelTensor(index=0, type=kind, shape=()), shape, place)
 
     def kept(self, tensor: ModelTensor) -> ModelTensor:
         """A tensor of the main subgraph, as it is."""
         if tensor.stored or tensor.variable:
             return self._known.get(tensor.index) or self._add(tensor.index, tensor, tensor.shape)
-        return self.view(tensor, tensor.shape, Place(tensor.index))
+        return self.view(tensor, tensor.shape, BlockPlace(tensor.index))
 
     def constant(self, data: bytes, shape: tuple[int, ...], like: ModelTensor | None = None) -> ModelTensor:
         """Of bytes, unless it is `like` another tensor."""

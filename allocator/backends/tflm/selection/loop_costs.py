@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from allocator.backends.tflm.selection.goal import Goal
-from allocator.backends.tflm.selection.prices import Price, Prices
+from allocator.backends.tflm.selection.prices import LoopPrices, Price
 from allocator.base.budget import Deadline
 from allocator.problem.plan import TflmLoop
 from allocator.transforms.stripes.paths import Edge, Route
@@ -25,7 +25,7 @@ class LoopCosts:
     `tail` is what the arena has beyond its head, before any loop.
     """
 
-    def __init__(self, prices: Prices, tail: int, goal: Goal, weight: float) -> None:
+    def __init__(self, prices: LoopPrices, tail: int, goal: Goal, weight: float) -> None:
         self._prices, self._tail, self._goal, self._weight = prices, tail, goal, weight
         self.whole_edges = [[Edge(position, need, 0)] for position, need in enumerate(prices.needs)]
         self.whole_memory = max(prices.needs)

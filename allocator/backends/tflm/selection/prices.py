@@ -12,7 +12,7 @@ from allocator.backends.tflm.loops.outline import Loop, loops_of
 from allocator.backends.tflm.loops.stage import Stage
 from allocator.backends.tflm.loops.stages import stage_of
 from allocator.backends.tflm.loops.work import call_and_rows, loop_instructions
-from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.program import ModelProgram
 from allocator.backends.tflm.selection.sketch import Sketch
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
@@ -39,10 +39,10 @@ class Price(NamedTuple):
     is_exact: bool
 
 
-class Prices:
+class LoopPrices:
     """Prices the loops of a program that has none yet. None of them has an op that is `kept_whole`."""
 
-    def __init__(self, program: Program, order: tuple[str, ...], kept_whole: Collection[str]) -> None:
+    def __init__(self, program: ModelProgram, order: tuple[str, ...], kept_whole: Collection[str]) -> None:
         graph, self._options = program.graph_for_loops, program.options
         named = {op.name: op for op in graph.operators}
         self.order = order = tuple(name for name in order if name in named)

@@ -14,11 +14,11 @@ from allocator.backends.tflm.claims import capacity_of
 from allocator.backends.tflm.inner import order_of, quick_plan
 from allocator.backends.tflm.loops.outline import PACKING_SECONDS
 from allocator.backends.tflm.loops.work import extra_share
-from allocator.backends.tflm.program import Program
+from allocator.backends.tflm.program import ModelProgram
 from allocator.backends.tflm.rewriter import Rewriter
 from allocator.backends.tflm.selection.goal import TIME_WEIGHT, Goal
 from allocator.backends.tflm.selection.loop_costs import LoopCosts
-from allocator.backends.tflm.selection.prices import Prices
+from allocator.backends.tflm.selection.prices import LoopPrices
 from allocator.backends.tflm.subgraphs import Callees
 from allocator.base.budget import Deadline
 from allocator.base.errors import InputError
@@ -41,7 +41,7 @@ _FOR_BYTES, _FOR_SPEED = 0.01, 100
 class Trial:
     """A program with a quick plan, and the arena that the runtime would then need."""
 
-    def __init__(self, rewriter: Rewriter, program: Program, stock: Arenas, goal: Goal) -> None:
+    def __init__(self, rewriter: Rewriter, program: ModelProgram, stock: Arenas, goal: Goal) -> None:
         self.program, self.instance = program, rewriter.applied(program)
         pools = [replace(pool, capacity=None) for pool in self.instance.pools]
         self.plan = quick_plan(replace(self.instance, pools=pools), _TRIAL_SECONDS)
@@ -97,7 +97,7 @@ class LoopSearch:
         return not self.is_cut_short
 
     @cached_property
-    def _prices(self) -> list[tuple[Prices, int]]:
+    def _prices(self) -> list[tuple[LoopPrices, int]]:
         """The prices in the file's order and in the best for whole ops, with the tail before any loop."""
         if not (folded := self._try(())):
             return []
@@ -108,7 +108,7 @@ class LoopSearch:
         )
         ops = set(next(iter(orders)))
         return [
-            (Prices(folded.program, order, self._rewriter.changed_ops), folded.tail)
+            (LoopPrices(folded.program, order, self._rewriter.changed_ops), folded.tail)
             for order in orders
             if set(order) == ops
         ]
