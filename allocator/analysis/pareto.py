@@ -272,7 +272,7 @@ class _Sweep:
 
 @dataclass
 class _Gap:
-    """Between two neighbours, the peaks above `low` and up to `high` are still to be probed."""
+    """The peaks between two neighbours that are still to be probed: above `low`, and up to `high`."""
 
     lean: _Point
     fast: _Point

@@ -15,7 +15,7 @@ from allocator.search import baselines
 
 _SHARE = 0.1
 _MOST_TENSORS_PER_SECOND = 10_000
-"""Past this, even one baseline would take too much of the time limit."""
+"""The most tensors for each second of the limit. Past that, even one baseline takes too long."""
 _MOST_TENSORS_FOR_ALL = 2000
 _SEARCHING = {name for name, baseline in baselines.METHODS.items() if not baseline.one_pass}
 
@@ -27,7 +27,7 @@ def best_baseline(
     *,
     reproducible: bool = False,
 ) -> tuple[str, Plan] | None:
-    """Of those that need no search, as many as a small share of the time allows."""
+    """The best of the baselines that need no search, of as many as a small share of the time allows."""
     if len(instance.tensors) > time_limit * _MOST_TENSORS_PER_SECOND:
         return None
     names = [name for name in portfolio.baselines_for(instance) if name not in _SEARCHING]

@@ -240,7 +240,7 @@ def _on(target: "Target | None", instance: Instance) -> Instance:
 
 
 def load_plan(path: FileName | Source, instance: Instance | None = None) -> Plan:
-    """A CSV plan names no pool, so its buffers lie in the only pool of `instance`."""
+    """Reads a plan. One in CSV names no pool, so its buffers lie in the only pool of `instance`."""
     if not isinstance(path, Source) and format_of(path) not in (".json", ".csv"):
         raise InputError("a plan's name must end in .json or .csv", file=os.fspath(path))
     source = path if isinstance(path, Source) else read_source(path)

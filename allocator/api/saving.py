@@ -45,7 +45,7 @@ class Result(NamedTuple):
     source: Source | None = None
     model: "PlannedModel | None" = None
     given: Instance | None = None
-    """The instance before that."""
+    """The instance as it was given, before any rewrite."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -155,7 +155,7 @@ def array_warnings(paths: Sequence[FileName], result: Result) -> list[str]:
 
 
 def render_instance(path: FileName, instance: Instance) -> str:
-    """As live ranges in CSV, as a CP-SAT model, or else as JSON."""
+    """An instance's text: live ranges in CSV, a CP-SAT model, or else JSON."""
     with error_context(path):
         if ending(path) == MODEL:
             from allocator.cpsat.export import model_text
@@ -173,7 +173,10 @@ def render_instance(path: FileName, instance: Instance) -> str:
 
 
 def render(path: FileName, result: Result, baseline: BaselinePlan | None = None) -> bytes | str:
-    """`path` has passed `check_output` and a `Finisher`. A page draws `baseline` beside the plan."""
+    """A result's file, for a path that has passed `check_output` and a `Finisher`.
+
+    A page draws `baseline` beside the plan.
+    """
     kind, instance, plan, source = format_of(path), result.instance, result.plan, result.source
     if not plan.found and kind not in FORMATS_WITHOUT_A_PLAN:
         cause = plan.reason if plan.tflm else f"the status is {plan.status!r}"
@@ -233,7 +236,7 @@ def save(
     original: FileName | None = None,
     baseline: bool = False,
 ) -> Plan:
-    """`original` is the instance's file. A model needs it, and a `.csv` keeps its columns."""
+    """Writes a plan. A model needs the `original` file, and a `.csv` keeps that file's columns."""
     source, kind = None if original is None else read_source(original), format_of(path)
     check_output(path, FORMATS, [source.file] if source else [])
     finisher = Finisher([path], instance, source)

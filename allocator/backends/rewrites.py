@@ -71,7 +71,7 @@ def restate(instance: Instance, options: SolveOptions) -> Restated:
 
 
 def _for_an_npu(instance: Instance, options: SolveOptions) -> Restated:
-    """A compiled model's instance is one of Vela's lowerings, so its proofs do not cover every file."""
+    """Restates a compiled model. It is one of Vela's lowerings, so its proofs do not cover every file."""
     from allocator.backends.ethos_u.routing import is_compiled
     from allocator.frontends.tflite.model import ARENA_ALIGNMENT, aligned
 

@@ -7,7 +7,7 @@ from allocator.base.errors import InputError, suggestion
 
 
 class Age(NamedTuple):
-    """A model that is written for one age also runs on every later one."""
+    """A span of TFLite Micro's history. A model that is written for one also runs on every later one."""
 
     since: date
     sdks: dict[str, str]
@@ -15,7 +15,7 @@ class Age(NamedTuple):
 
 
 OLDEST = Age(date(2023, 2, 13), {"arduino": "Arduino", "edge-impulse": "Edge Impulse"})
-"""Every subgraph takes its offsets from the start of the plan's table."""
+"""The age in which every subgraph takes its offsets from the start of the plan's table."""
 OLDER = Age(
     date(2023, 3, 29),
     {
@@ -26,7 +26,7 @@ OLDER = Age(
         "zephyr-4.1": "Zephyr 4.1",
     },
 )
-"""It has no DYNAMIC_UPDATE_SLICE."""
+"""The age that reads the table rightly, but has no DYNAMIC_UPDATE_SLICE."""
 CURRENT = Age(
     date(2025, 11, 10),
     {

@@ -34,7 +34,7 @@ class Demands:
         self.before = {op.name: dict.fromkeys(op.after, "its 'after' says so") for op in ops}
         """For each op, the ops that must end first whatever it reads, and why."""
         self.follows: dict[str, str] = {}
-        """If the order is kept, the op before each on its engine."""
+        """The op before each on its engine, if the order is kept."""
         latest: dict[tuple[str, str], str] = {}
         for op in ops:
             named = [o.tensor for o in op.inputs + op.outputs if o.tensor in self.state] if self.state else []

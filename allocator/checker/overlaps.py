@@ -20,7 +20,7 @@ def _by_tensor(buffers: Sequence[Buffer]) -> dict[str, Buffer]:
 def shared_bytes(
     op: Op, inputs: Sequence[Buffer], outputs: Sequence[Buffer], *, striped: bool
 ) -> dict[tuple[str, str], list[Span]]:
-    """By way and buffer, the bytes that the op's views need not move."""
+    """The bytes that the op's views need not move, by way and buffer."""
     found = defaultdict[tuple[str, str], list[Span]](list)
     sources, targets = _by_tensor(inputs), _by_tensor(outputs)
     for view in op.views:

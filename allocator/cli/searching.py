@@ -50,7 +50,7 @@ def declare_objective(group: _ArgumentGroup) -> None:
 
 
 def seconds_left(options: Namespace, kept_back: float, *, reproducible: bool = False) -> float:
-    """A reproducible search must not depend on how long the loading took."""
+    """The time for the search. If that is reproducible, it must not depend on the time for loading."""
     spent = 0.0 if reproducible else time.monotonic() - options.started
     return max(float(options.time_limit - spent - kept_back), 0.0)
 
@@ -68,6 +68,6 @@ def slow_loading(options: Namespace) -> list[str]:
 
 
 def stop_if_interrupted(plan: Plan) -> None:
-    """Ctrl-C before a first plan must not replace the results of an earlier run."""
+    """Raises Ctrl-C again if it came before a first plan, so that no earlier result is replaced."""
     if plan.status == "unknown" and plan.reason == portfolio.INTERRUPTED:
         raise KeyboardInterrupt

@@ -151,7 +151,7 @@ def _objective(options: Namespace) -> ObjectiveName:
 
 
 def _patience(instance: Instance, options: Namespace) -> float | None:
-    """Someone who gives a time limit means the search to use it."""
+    """How long to search without progress. Someone who gives a time limit means the search to use it."""
     if options.patience is not None or options.limit_given:
         given: float | None = options.patience
         return given

@@ -35,7 +35,7 @@ class Exit(IntEnum):
 
 
 def write(text: str) -> None:
-    """To standard output. A reader that has gone away is no error."""
+    """Writes to standard output. A reader that has gone away is no error."""
     try:
         _write(sys.stdout, text)
     except BrokenPipeError:

@@ -149,7 +149,7 @@ def _compute_cycles(engine: Engine, layer: Layer, channels: int, element_bytes: 
 
 
 def _channels_by_part(target: Target, engine: Engine, instance: Instance, op: Op, layer: Layer) -> list[int]:
-    """One part for each tile of channels, within limits, and more if a slice would crowd its pool."""
+    """The channels of each part: one tile's, within limits, or fewer if a slice would crowd its pool."""
     weights = instance.tensor_named[layer.weights] if layer.weights else None
     reached = engine.weight_pools or [pool.name for pool in target.pools]
     filled = {path.destination for path in target.paths if path.destination in reached}

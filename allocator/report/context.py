@@ -19,7 +19,7 @@ class Context(NamedTuple):
     """What is known of where a plan came from, and of how it is to be used."""
 
     title: str = ""
-    """It takes the place of the instance's name."""
+    """The title, which takes the place of the instance's name."""
     notes: Sequence[str] = ()
     given: Instance | None = None
     """The instance as it was before the plan rewrote it."""

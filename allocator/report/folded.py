@@ -17,7 +17,7 @@ class FoldedLoop(NamedTuple):
     layers: Sequence[str]
     rows: int
     tensors: Sequence[str]
-    """Those between its layers, of which only some rows are ever held."""
+    """The tensors between its layers, of which only some rows are ever held."""
     weights: Sequence[tuple[Tensor, Pool]]
 
 

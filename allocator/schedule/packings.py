@@ -35,7 +35,7 @@ class Packings:
         self._times = schedule.times or [(at, at + 1) for at in range(len(schedule.steps))]
         self._end = max((end for _, end in self._times), default=0) + 1
         self.members = defaultdict[int, list[int]](list)
-        """By pool, the slots that take bytes."""
+        """The slots that take bytes, by pool."""
         for index, slot in enumerate(schedule.slots):
             if slot.size:
                 self.members[slot.pool].append(index)

@@ -27,7 +27,7 @@ class Assembled(NamedTuple):
 
 
 def assembled(graph: StreamGraph, instance: Instance, plan: Plan) -> Assembled:
-    """The result has not been checked."""
+    """The model with the plan's streams and offsets, which is not yet checked."""
     stock, payloads, claims = graph.compiled, {}, {}
     for position, steps in lowered(graph, instance, plan).items():
         stream = synchronised(steps, graph.system.npu)

@@ -23,7 +23,7 @@ class Candidate:
 
     @cached_property
     def cycles(self) -> int | None:
-        """Of the NPU alone. `None` if a stream cannot be decoded."""
+        """The cycles of the NPU alone, or `None` if a stream cannot be decoded."""
         return npu_cycles(self.compiled, self._system)
 
     def excess(self) -> str | None:
@@ -36,7 +36,7 @@ class Candidate:
         return None
 
     def rank(self, weights: Weights) -> tuple[bool, float, int, int, int]:
-        """Less is better. Equal objectives are told apart by SRAM, then by cycles and then by arena."""
+        """Its rank, of which less is better. Ties are broken by SRAM, then by cycles and then by arena."""
         cycles = self.cycles or 0
         objective = float(weights.peak * self.sram + weights.cycles * cycles)
         return self.excess() is not None, objective, self.sram if weights.peak else 0, cycles, self.arena

@@ -28,7 +28,7 @@ class Record(NamedTuple):
 
 
 def import_model(data: bytes, file: str, target: Target, options: RuntimeOptions) -> Instance:
-    """`file` only names the instance and any error. The target must be one that is supported."""
+    """The model's instance on a supported target. `file` only names the instance and any error."""
     with error_context(file):
         if options.verify:
             raise InputError(

@@ -46,7 +46,7 @@ class _Lowering:
         self._graph, self._program = graph, program
 
     def copies(self, task: CompiledTask, command: CopyCommand) -> list[Copy]:
-        """One for each run of the copied bytes that is contiguous among Vela's constants."""
+        """A command's copies: one for each run of its bytes that is contiguous among Vela's constants."""
         _, written = self._program.accesses(command)
         (low, high), address, offset = written.span, written.addresses[0][0], 0
         runs: list[Span] = []
@@ -108,7 +108,7 @@ class _Lowering:
         return replace(kernel, weights=weights, scales=scales)
 
     def _placed(self, use: StorageUse, each: FeatureMap, buffer: Buffer) -> FeatureMap:
-        """Rows that run past the end of a ring go on at its start, as the lower tile."""
+        """A map at its buffer's address. Rows past the end of a ring go on at its start, as a lower tile."""
         if not buffer.ring or buffer.ring >= use.storage.rows:
             return each.moved(self._region(buffer), buffer.offset)
         row, within = divmod(each.bases[0], use.storage.row_size)
@@ -140,7 +140,7 @@ def _cuts(kernel: Kernel, uses: Mapping[StorageUse, Buffer], first: int, end: in
 
 
 def _may_wrap(kernel: Kernel, use: StorageUse) -> bool:
-    """Vela's cascades wrap the input of a window, and an output in bricks."""
+    """Whether a map may wrap in a ring, as a window's input and an output in bricks do in Vela's."""
     if kernel.operation.elementwise or kernel.upscale or not can_wrap(use):
         return False
     return use.role == "IFM" or use.map.bricks

@@ -81,7 +81,7 @@ class NpuWriter:
     def _better(
         self, graph: StreamGraph, instance: Instance, plan: Plan, stock: Candidate
     ) -> tuple[Candidate, list[str]]:
-        """Ours is returned only once it has passed the checks."""
+        """The better file, and what to say of it. Ours is returned only once it has passed the checks."""
         if not graph.compiled.npu_ops:
             return stock, [f"Vela finds nothing in it for the NPU to run. {_UNCHANGED}"]
         compiled, claims = assembled(graph, instance, plan)

@@ -38,7 +38,7 @@ def unturned(instance: Instance) -> Instance | None:
 
 
 def is_plan_of(instance: Instance, plan: Plan) -> bool:
-    """The two graphs may have the same names, so only the checker can tell their plans apart."""
+    """Whether a plan is valid for the graph. Only the checker can tell, since both may have its names."""
     try:
         check(instance, plan)
     except InvalidPlanError:

@@ -39,7 +39,7 @@ def synchronised(steps: Sequence[NpuStep], npu: Accelerator) -> Synchronised:
 
 
 def _with_tables(steps: Sequence[NpuStep], npu: Accelerator) -> list[NpuStep]:
-    """A table is loaded unless it is still there, and ahead of weights that the kernel may not need."""
+    """The steps with a load of each table that is not still there, ahead of any copies of weights."""
     result, loaded = list[NpuStep](), list[Copy]()
     for step in steps:
         if isinstance(step.command, Kernel):
@@ -57,7 +57,7 @@ def _with_tables(steps: Sequence[NpuStep], npu: Accelerator) -> list[NpuStep]:
 
 
 def _with_copies_late(steps: list[NpuStep], npu: Accelerator) -> list[NpuStep]:
-    """A copy that waits for the last kernel would hold up the next one, so that goes first if it can."""
+    """The steps with each copy that waits for the last kernel moved after the next, if it can be."""
     for at in range(1, len(steps) - 1):
         last, copy, following = (step.command for step in steps[at - 1 : at + 2])
         if not (isinstance(last, Kernel) and isinstance(copy, Copy) and isinstance(following, Kernel)):

@@ -52,8 +52,9 @@ def _overrunning(model: Model, options: RuntimeOptions, kernels: str) -> dict[tu
 
 
 def why_no_gain(own: Arenas, stock: Arenas, capacity: int | None = None) -> str | None:
-    """A smaller head in the same arena is a gain only if it is needed, to keep within a `capacity`.
+    """Why a plan is no better than the runtime's own, or `None` if it is.
 
+    A smaller head in the same arena is a gain only if it is needed, to keep within a `capacity`.
     A plan that leaves room for a kernel's overrun is one at any size, if no other kernels may run it.
     """
     if len(stock.of) == 1 and stock.spoilt and not own.spoilt:

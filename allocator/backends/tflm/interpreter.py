@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 ROOMY_ARENA = 2**30
-"""Pages that are never touched cost nothing."""
+"""An arena that any model fits. Pages that are never touched cost nothing."""
 STEP = 16
-"""Between the sizes that are tried."""
+"""The bytes between the sizes that are tried."""
 
 
 def _random(generator: np.random.Generator, shape: tuple[int, ...], kind: DTypeLike) -> NDArray[np.generic]:
@@ -48,7 +48,7 @@ def _run(model: bytes, invocations: int) -> None:
 
 
 def _bisect(model: bytes, low: int, high: int) -> None:
-    """The model does not start in `low` bytes, and does in `high`."""
+    """Looks for the least arena. The model does not start in `low` bytes, and does in `high`."""
     from tflite_micro.python.tflite_micro import runtime
 
     while high - low > STEP:

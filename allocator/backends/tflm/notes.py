@@ -12,7 +12,7 @@ from allocator.frontends.tflite.scratch import overrun_of
 
 
 def of_old_runtimes(placed: Placed, own: Arenas, options: RuntimeOptions) -> list[str]:
-    """They follow only the main subgraph's plan. If that takes more room, they refuse to start."""
+    """A note if old runtimes, which follow only the main subgraph's plan, need a larger arena."""
     followed = old_reading(placed.model, placed.offsets)
     if followed == placed.offsets or (placed.model.loop_subgraphs and not placed.is_mirrored):
         return []
@@ -77,7 +77,7 @@ def of_estimate(options: RuntimeOptions) -> list[str]:
 
 
 def of_other_kernels(own: Arenas, capacity: int | None) -> list[str]:
-    """Where a capacity holds for the reference kernels, but no kernels were named."""
+    """A note if the capacity holds only for the reference kernels, and no kernels were named."""
     build, largest = max(own.of.items(), key=lambda each: each[1].head)
     if capacity is None or not own.head <= capacity < largest.head:
         return []

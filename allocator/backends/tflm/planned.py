@@ -28,7 +28,7 @@ class PlannedModel:
     """The bytes of a `.tflite` file, and what its user should know."""
 
     plan: Plan
-    """With its `tflm` figures. If those exceed a limit there is no plan, and no `data`."""
+    """The plan with its `tflm` figures. If those exceed a limit there is no plan, and no `data`."""
     data: bytes = b""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -139,7 +139,7 @@ class ModelWriter:
 
 
 def _raised(figures: TflmArena, own: Arena, stock: Arena) -> TflmArena:
-    """What the host needs may raise the figures. It says nothing of a device, so it lowers none."""
+    """The figures, raised to what the host needs. That says nothing of a device, so it lowers none."""
     return replace(
         figures,
         arena=max(figures.arena, own.size),

@@ -23,7 +23,7 @@ from allocator.problem.plan import Plan, Rewrite, TflmLoop
 
 class Placed(NamedTuple):
     model: Model
-    """With its ops in the plan's order."""
+    """The model with its ops in the plan's order."""
     offsets: Offsets
     orders: dict[int, list[int]]
     """What is left to permute, once a model that is rewritten has been."""
@@ -38,7 +38,7 @@ class Placed(NamedTuple):
 
 
 class ModelProgram:
-    """With `runs`, even none, the model is rewritten: its PADs are folded, and each run becomes a loop."""
+    """A model and its graph. With `runs`, even none, its PADs are folded and each run becomes a loop."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class ModelProgram:
 
     @property
     def kept_inputs(self) -> list[int]:
-        """Those that the runtime thinks it may reuse: it already keeps an input that is also an output."""
+        """The kept inputs that the runtime would reuse. It already keeps one that is also an output."""
         return sorted(self.graph.in_arena & self.graph.kept - self.graph.outputs)
 
     @property
@@ -89,7 +89,7 @@ class ModelProgram:
         return bool(self.kept_inputs or self.stream)
 
     def placed(self, plan: Plan, capacity: int | None = None) -> Placed:
-        """`capacity` is the limit on the head, if there is one."""
+        """The model and offsets that a plan means. `capacity` is the limit on the head, if there is one."""
         layout, kept = ModelLayout(), self.kept_inputs
         self._callees.lay_out(self.graph, plan, layout, without=kept)
         # The runtime takes an input for dead after its last reader, and may put scratch there. So kept

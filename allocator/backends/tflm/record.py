@@ -13,7 +13,7 @@ NOT_IMPORTED = "the instance was not imported from this model; load the model an
 
 
 class Record(NamedTuple):
-    """An instance either has a `skeleton` and is still to be rewritten, or says how it has been."""
+    """An instance's record: it has a `skeleton` and is still to be rewritten, or says how it has been."""
 
     options: RuntimeOptions
     digest: object

@@ -63,7 +63,7 @@ def _obstacle(model: Model, instance: Instance) -> str | None:
 
 
 def _loosening(program: ModelProgram, given: Instance) -> str | None:
-    """The instance may have been tightened since, but not loosened: its plans must be safe for the model."""
+    """What has changed since the import so that a plan could be unsafe. Tightening is no such change."""
     needed, viewed = program.graph.instance(), program.graph.instance_with_views(every_kind=True)
     if needed.op_named.keys() != given.op_named.keys():
         return "the instance's ops have changed"

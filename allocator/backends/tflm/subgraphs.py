@@ -26,9 +26,9 @@ class ModelLayout:
     orders: dict[int, list[int]] = field(default_factory=dict)
     """The positions of the ops, by subgraph."""
     offsets: dict[tuple[int, int], int] = field(default_factory=dict)
-    """By subgraph and tensor."""
+    """The offsets, by subgraph and tensor."""
     workspaces: dict[str, int] = field(default_factory=dict)
-    """By op."""
+    """The offset of each op's workspace."""
 
 
 class _Callee(NamedTuple):
@@ -51,7 +51,7 @@ class Callees:
         recorded: Recorded | None = None,
         seconds: float = _MOST_SECONDS,
     ) -> None:
-        """With no model, all subgraphs are left to the runtime. Those not `recorded` share the `seconds`."""
+        """Plans the callees. Those not `recorded` share the `seconds`. With no model, none is planned."""
         self.rooms: dict[str, Room] = {}
         self._planned: list[_Callee] = []
         if not (model and options) or hazards.why_unreliable(model):
@@ -105,7 +105,7 @@ def _plannable(model: Model, index: int) -> Iterator[tuple[list[Operator], list[
 
 
 def _sharing_callees(operators: Collection[Operator]) -> Iterator[list[Operator]]:
-    """A subgraph's tensors have one offset each, so all the ops that call it need the same workspace."""
+    """The groups of ops that call the same subgraphs. A tensor has one offset, so each has one workspace."""
     callers = [op for op in operators if op.calls]
     for names in nx.connected_components(
         nx.Graph([(op.name, callee) for op in callers for callee in op.calls])

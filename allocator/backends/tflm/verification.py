@@ -12,14 +12,14 @@ from allocator.backends.tflm.interpreter import ROOMY_ARENA, STEP
 from allocator.base.errors import InputError, MissingExtraError
 
 INVOCATIONS = 5
-"""In a row on one interpreter, so that state counts."""
+"""How many invocations run in a row on one interpreter, so that state counts."""
 _PATIENCE = 600
 """Seconds for one model: on random inputs, a WHILE may never end."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
-    """`text` says it all in words. `planned` is `None` if that model did not run."""
+    """The result of a comparison, with all of it in `text`. `planned` is `None` if that did not run."""
 
     identical: bool
     text: str
@@ -32,7 +32,7 @@ class _RunError(Exception):
 
 
 def verify(original: bytes, planned: bytes, *, is_stand_in: bool = False) -> Verification:
-    """Raises `InputError` if the interpreter cannot run even the original."""
+    """Compares the two models. Raises `InputError` if the interpreter cannot run even the original."""
     if find_spec("tflite_micro") is None:
         raise MissingExtraError("running a model on TFLite Micro", "tflm")
     try:
@@ -73,7 +73,7 @@ def _run(model: bytes) -> tuple[Arena, list[str]]:
 
 
 def _least_arena(model: bytes, used: int) -> int:
-    """Starting often takes more than the bytes that are `used` afterwards, and never fewer."""
+    """The least arena in which a model starts: often more than it has `used` afterwards, and never less."""
     low, high = (used - 1) // STEP * STEP, ROOMY_ARENA
     while high - low > STEP:  # Again whenever too small an arena ends the process.
         status, report = _interpret(model, "bisect", low, high)

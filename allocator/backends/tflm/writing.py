@@ -9,7 +9,7 @@ from allocator.frontends.tflite.model import Model
 
 
 def written(data: bytes, original: Model, placed: Placed | None = None, *, overlap: str = "none") -> bytes:
-    """Without `placed`, the plan leaves everything to the runtime."""
+    """The model's file with its plan. Without `placed`, that leaves everything to the runtime."""
     from allocator.frontends.tflite import patching, reader, rewriting  # They need the extra.
 
     placed = placed or Placed(original, {}, {})

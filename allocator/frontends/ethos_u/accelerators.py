@@ -45,9 +45,9 @@ class Accelerator(NamedTuple):
     input_granules: tuple[int, int]
     """Input banks come in multiples of these, for elements of up to 16 bits and of 32."""
     accumulator_granules: tuple[int, int]
-    """Likewise for accumulators of 32 and 40 bits."""
+    """The multiples in which accumulator banks come, for 32 and 40 bits."""
     output_cycles: tuple[float, ...]
-    """For one element of each class of operation in `cycles.py`."""
+    """The cycles for one element of each class of operation in `cycles.py`."""
     table_cycles: float
     cores: int = 1
     copies_in_flight: int = 1

@@ -49,7 +49,7 @@ class FeatureMap:
     region: int
     shape: Shape
     element: int
-    """Bytes."""
+    """The bytes of one element."""
     bricks: bool
     bases: tuple[int, ...]
     left_height: int
@@ -186,7 +186,7 @@ class Axis(NamedTuple):
     dilation: int = 1
     before: int = 0
     after: int = 0
-    """Padding."""
+    """The padding before the input, and after it."""
 
     @property
     def taps(self) -> int:
@@ -220,7 +220,7 @@ class Kernel:
     horizontal: Axis
     weights: tuple[Span, ...]
     scales: tuple[Span, ...]
-    """One of each for every core."""
+    """The weights and the scales, one span of each for every core."""
     block: Shape
     banks: Banks
     blockdep: int

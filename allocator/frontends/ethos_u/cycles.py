@@ -29,7 +29,7 @@ class Cost(NamedTuple):
 
     compute: int
     traffic: Mapping[str, float]
-    """By role, the bytes of whole bursts that it moves of each feature map."""
+    """The bytes of whole bursts that it moves of each feature map, by role."""
     weight_passes: int
 
 
@@ -65,7 +65,7 @@ def bandwidth(system: System, region: int) -> float:
 
 
 def likeness(kernel: Kernel) -> Hashable:
-    """Kernels that agree in this cost the same with any one block, and fit the same blocks."""
+    """A key that is equal for kernels that cost the same with any one block, and fit the same blocks."""
     maps = tuple((each.region, each.shape, each.element, each.bricks) for each in kernel.maps.values())
     constants = tuple((span.region, span.size) for span in (*kernel.weights, *kernel.scales))
     modes = kernel.upscale, kernel.kernel_first, kernel.uses_table, kernel.settings["ACC_FORMAT"]
@@ -73,7 +73,7 @@ def likeness(kernel: Kernel) -> Hashable:
 
 
 def stream_cycles(stream: CommandStream, system: System) -> int:
-    """One queue of commands, in order, feeds the DMA engine and the kernels."""
+    """The cycles of a stream, whose one queue feeds the DMA engine and the kernels in order."""
     known: dict[Hashable, int] = {}
     now, kernels, copies = 0.0, [0.0] * 4, [0.0] * 4
     for command, size in zip(stream.commands, stream.sizes, strict=True):
@@ -163,7 +163,7 @@ class _Estimate:
         return Counter(height * width for height in rows for width in columns)
 
     def _windowed_cycles(self, blocks: int) -> int:
-        """The array of multipliers and the output stage work on alternate blocks."""
+        """The cycles of all blocks. The array of multipliers and the output stage work on alternate ones."""
         kernel = self._kernel
         array = sum(count * self._array_cycles(taps) for taps, count in self._sub_kernels().items())
         if kernel.operation.sums_channels:

@@ -30,7 +30,7 @@ class StreamGraph:
         self.tasks = {
             self._task_name(task, n): task for n, task in enumerate(every) if task.position != BEFORE_ALL
         }
-        """By the name of their op."""
+        """The tasks, by the names of their ops."""
         self.last = {version.storage: version for task in every for version in task.writes}
         self.names = {v: f"input#{n}" for n, v in enumerate(every[0].writes)}
         """The tensor of each version."""
@@ -50,7 +50,7 @@ class StreamGraph:
         return [*map(self._tensor, self.names), *weights]
 
     def ops(self) -> list[Op]:
-        """The model's own ops keep their order, since the processor runs them in turn."""
+        """The instance's ops. The model's own keep their order, since the processor runs them in turn."""
         ops, earlier = list[Op](), list[str]()
         for _, group in groupby(self.tasks, key=lambda name: self.tasks[name].position):
             names = list(group)
@@ -80,7 +80,7 @@ class StreamGraph:
         )
 
     def _home(self, storage: Storage) -> str | None:
-        """Only what lives within one run of the NPU may lie in its dedicated SRAM."""
+        """A storage's home, unless it lives within one run of the NPU and so may lie in a dedicated SRAM."""
         is_private = not storage.tensors and len({use.action.position for use in storage.uses}) == 1
         return None if is_private and len(self._memories) > 1 else self.system.pools[ARENA].name
 
@@ -124,7 +124,7 @@ class StreamGraph:
         return self.blocks.fitted(as_one_row(stripe_of(kernel, 0, 1)) if action.row_indices else kernel)
 
     def _cycles(self, action: Action, kernel: Kernel | None) -> int:
-        """The processor's ops are not timed."""
+        """An action's cycles. The processor's ops are not timed."""
         return _runs(action) * cycles.kernel_cycles(kernel, kernel.block, self.system) if kernel else 0
 
     def _stripe_cycles(self, kernel: Kernel) -> int:
@@ -139,7 +139,7 @@ class StreamGraph:
     def _operand(
         self, version: Version, uses: Sequence[StorageUse], timed: dict[Action, Kernel | None]
     ) -> Operand:
-        """A kernel's cycles cover its traffic in SRAM, so all of that is given only if there is DRAM."""
+        """An operand with its passes. Cycles cover traffic in SRAM, so it is all given only with DRAM."""
         moved = 0.0
         for use in uses:
             if (kernel := timed[use.action]) and self.system.sram != ARENA:
@@ -153,7 +153,7 @@ class StreamGraph:
         return Operand(self.names[version], pools=self._memories, passes=passes)
 
     def _weights(self, name: str, timed: dict[Action, Kernel | None], *, is_sliced: bool) -> Operand:
-        """Passes matter where the weights are slow, so they are those of the block that is chosen there."""
+        """An op's weights as an operand, with the passes of the block that is chosen where they are slow."""
         task, moved = self.tasks[name], 0.0
         for action, kernel in timed.items():
             if not (kernel and kernel.weights):
@@ -173,7 +173,7 @@ class StreamGraph:
         )
 
     def _delay_as_bytes(self, fast: Kernel, slow: Kernel, region: int) -> float:
-        """A slow memory's latency delays every block. An instance can say that only as traffic."""
+        """The traffic that stands for a slow memory's delay of every block, which an instance cannot say."""
         least, delayed = (cycles.kernel_cycles(each, each.block, self.system) for each in (fast, slow))
         return delayed * cycles.bandwidth(self.system, region) if delayed > _NOTICEABLE * least else 0
 

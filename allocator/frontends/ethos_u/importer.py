@@ -78,7 +78,7 @@ def npu_cycles(compiled: Compiled, system: System) -> int | None:
 
 
 def instance_of(reading: Reading, target: Target) -> Instance:
-    """Of the target's paths it keeps the one for weights. Feature maps stay where they are written."""
+    """The instance of a reading. Its one path is for weights, since feature maps stay where they are."""
     system, graph = reading.system, reading.graph
     ends = target.constant_pool, system.pools[system.sram].name
     loads = [path for path in target.paths if (path.source, path.destination) == ends]

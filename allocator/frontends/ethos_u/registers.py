@@ -16,7 +16,7 @@ from allocator.frontends.ethos_u.commands import (
 )
 
 WIDE = 0x4000
-"""In a register's code: a second word follows, and the first one's parameter holds bits 32 and up."""
+"""The bit of a register's code that says that a second word follows, with the lowest 32 bits."""
 
 
 def _numbered(first: int, names: str) -> dict[str, int]:
@@ -66,7 +66,7 @@ _KNOWN_BITS = {
 
 
 def kernel_from(operation: Operation, registers: Mapping[str, int]) -> Kernel:
-    """Raises `KeyError` for a register that the kernel needs and the stream has not set."""
+    """The kernel that the registers describe. Raises `KeyError` for one that the stream has not set."""
     settings = {name: registers[name] for name in _settings_of(operation, registers)}
     for name, value in settings.items():
         if value & ~_KNOWN_BITS.get(name, value) or (name == "IFM_UPSCALE" and value > Upscale.ZEROS):

@@ -16,7 +16,7 @@ _LARGEST_EXTENT = 2**16
 
 
 def align_rows(actions: Sequence[Action]) -> None:
-    """A shape spreads from the layers that fix it: along the order of the actions, and then against it."""
+    """Spreads each shape from the layers that fix it: along the order of the actions, then against it."""
     free = [action for action in actions if _takes_any_shape(action)]
     pending, shapes = set(free), dict[Storage, Shape]()
     for action in actions:
@@ -54,7 +54,7 @@ def _takes_any_shape(action: Action) -> bool:
 
 
 def _reshape(action: Action, like: Shape) -> None:
-    """Only the height must agree. The deepest pixels that divide a row fill the blocks best."""
+    """Gives a kernel that height, and the deepest pixels that divide a row, which fill blocks best."""
     kernel = action.kernel
     assert kernel
     own, row = kernel.maps["OFM"].shape, like.width * like.depth

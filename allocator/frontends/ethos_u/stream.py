@@ -37,7 +37,7 @@ class CommandStream(NamedTuple):
 
 
 def decode(payload: bytes) -> CommandStream:
-    """Raises `NotUnderstoodError` for anything but the commands and registers that we know."""
+    """A payload's stream. Raises `NotUnderstoodError` for a command or register that we do not know."""
     if payload[:4] != _MAGIC or len(payload) % 4:
         raise NotUnderstoodError("the driver's payload has an unknown format")
     words, at = struct.unpack(f"<{len(payload) // 4}I", payload), 1
@@ -61,7 +61,7 @@ def decode(payload: bytes) -> CommandStream:
 
 
 def encode(header: bytes, commands: Iterable[Command]) -> bytes:
-    """As Vela does, it sets only those registers whose values change."""
+    """The payload of these commands. As Vela's does, it sets only the registers whose values change."""
     words, held = list[int](), dict[str, int]()
     for command in commands:
         registers, code, parameter = _parts(command)

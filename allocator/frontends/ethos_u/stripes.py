@@ -12,7 +12,7 @@ from allocator.frontends.ethos_u.rows import is_broadcast
 from allocator.frontends.ethos_u.system import System
 
 _WIDTHS_TRIED = 3
-"""For each height, only the widest blocks that fit are worth estimating."""
+"""How many of the widest blocks that fit are estimated, for each height."""
 
 
 def rows_needed(kernel: Kernel, role: str, first: int, end: int) -> tuple[int, int]:
@@ -52,7 +52,7 @@ class BlockChooser:
         self._chosen: dict[Hashable, tuple[Shape, Banks]] = {}
 
     def fitted(self, kernel: Kernel) -> Kernel:
-        """Vela's own block stays, unless another is faster or it no longer fits."""
+        """The kernel with its best block. Vela's own stays, unless another is faster or it does not fit."""
         if (key := likeness(kernel)) not in self._chosen:
             self._chosen[key] = min(
                 self._options(kernel),

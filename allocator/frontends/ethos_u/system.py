@@ -49,7 +49,7 @@ def why_unsupported(target: Target) -> str | None:
 
 
 def system_of(target: Target) -> System:
-    """The target must be supported. Constants that share a memory with tensors get a pool of their own."""
+    """The system of a supported target. Constants that share a memory with tensors get their own pool."""
     assert isinstance(target.meta, dict) and target.io_pool and target.constant_pool
     named = {pool.name: pool for pool in target.pools}
     constants = named[target.constant_pool]

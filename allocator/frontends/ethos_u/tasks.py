@@ -62,7 +62,7 @@ def constants_of(action: Action) -> list[Span]:
 
 
 def tasks_of(trace: Trace) -> list[CompiledTask]:
-    """In an order in which they can run."""
+    """A trace's tasks, in an order in which they can run."""
     join_rows(trace)
     order = {action: number for number, action in enumerate(trace.actions)}
     task_of = {action: CompiledTask([action]) for action in trace.actions}
@@ -94,7 +94,7 @@ def tasks_of(trace: Trace) -> list[CompiledTask]:
 
 
 def _can_join(task: CompiledTask, action: Action, *, follows: bool) -> bool:
-    """Nothing reads their storage in between, so the task can wait for the action, if its own inputs last."""
+    """Whether a task can wait for the next writer of its storage, which it can if its inputs last."""
     last = task.actions[-1]
     if action.position != last.position or action.kernel is None or last.kernel is None:
         return False

@@ -31,7 +31,7 @@ BEFORE_ALL = -1
 """The position of the action that stands for the caller, who writes the model's inputs."""
 _UNWRITTEN = -1
 LONGEST_STRIDE = 3
-"""Vela cuts a layer with a longer vertical stride into one kernel for each row."""
+"""The longest vertical stride of a kernel. Vela cuts a layer with a longer one into single rows."""
 
 
 @dataclass(eq=False)
@@ -40,9 +40,9 @@ class Storage:
 
     size: int = 0
     rows: int = 1
-    """It is that many equal rows."""
+    """The equal rows that it consists of."""
     uses: list["StorageUse"] = field(default_factory=list)
-    """In the order of Vela's commands."""
+    """Its reads and writes, in the order of Vela's commands."""
     tensors: dict[int, int] = field(default_factory=dict)
     """The offset of each of the model's tensors that lies in it."""
 
@@ -71,9 +71,9 @@ class Action:
     """A kernel or, without one, an op of the processor."""
 
     position: int
-    """Of its op, in the model."""
+    """The position of its op in the model."""
     index: int = 0
-    """Of its command, in that op's stream."""
+    """The index of its command in that op's stream."""
     kernel: Kernel | None = None
     table: Span | None = None
     """The constants that its look-up table is loaded from."""

@@ -126,7 +126,7 @@ def _image_window(node: NodeProto, shapes: Shapes, axis: int) -> Window | None:
 
 
 def _sliding(node: NodeProto, shapes: Shapes, axis: int, inputs: int, outputs: int) -> Window | None:
-    """`axis` counts from the first axis of space."""
+    """The window of a convolution or a pool, along an `axis` that counts from the first of space."""
     position = CONVOLUTIONS.get(node.op_type, len(node.input))
     weights = shapes.known.get(node.input[position]) if position < len(node.input) else None
     kernel = weights.shape[2:] if weights else integers(node, "kernel_shape")
@@ -154,7 +154,7 @@ def _sliding(node: NodeProto, shapes: Shapes, axis: int, inputs: int, outputs: i
 
 
 def _enlarging(node: NodeProto, inputs: int, outputs: int) -> Window | None:
-    """By a whole factor, each output row lies within one input row of its own, however it is aligned."""
+    """The window of a resize by a whole factor, whose rows each lie within one input row of their own."""
     factor, rest = divmod(outputs, inputs)
     aligned = ("", "half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
     if rest or text(node, "mode") == "cubic" or text(node, "coordinate_transformation_mode") not in aligned:

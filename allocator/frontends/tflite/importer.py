@@ -24,7 +24,7 @@ from allocator.problem.workload import Kind, Op, Overlap, Tensor
 ARENA = Pool("arena", alignment=ARENA_ALIGNMENT)
 _CONSTANTS = Pool("constants", kind="constant")
 VARIABLES = Pool("variables", weight=0)
-"""In the arena's tail, which the runtime lays out."""
+"""The pool of variable tensors, which lie in the arena's tail, where the runtime places them."""
 
 
 class Room(NamedTuple):
@@ -33,9 +33,9 @@ class Room(NamedTuple):
     size: int
     owner: str
     sizes: Mapping[int, int] = {}
-    """Of the outputs that a loop writes past the end of."""
+    """The sizes of the outputs that a loop writes past the end of."""
     leads: Mapping[int, int] = {}
-    """Of a loop's last output, over each input that it may overwrite."""
+    """The lead of a loop's last output over each input that it may overwrite."""
 
 
 def described(
@@ -46,7 +46,7 @@ def described(
     file: str,
     record: Mapping[str, object],
 ) -> Instance:
-    """With the file's name, what its user must know, and what is needed to write a plan into the model."""
+    """The instance with the file's name, its notes, and what is needed to write a plan into the model."""
     overlapping = options.overlap != "none" and any(op.overlaps for op in instance.ops or ())
     meta: dict[str, object] = {
         "notes": import_notes(model, options, overlapping=overlapping),
@@ -105,7 +105,10 @@ class ModelGraph:
         )
 
     def instance_with_views(self, *, every_kind: bool = False) -> Instance:
-        """For TFLite Micro. Views weaken the bounds, so by default only large concatenations have them."""
+        """The instance for TFLite Micro.
+
+        Views weaken the bounds, so by default only large concatenations have them.
+        """
         largest = max(map(self._operand_bytes, self.operators), default=0)
         enlarged = {self.names[index] for index in self._sizes}
         views = {
@@ -124,7 +127,7 @@ class ModelGraph:
         return sum(t.size for t in op.operands if t.index in self.in_arena)
 
     def with_exact_sizes(self, instance: Instance, names: Collection[str]) -> Instance:
-        """Without the padding to the arena's alignment, which is no part of any row or view."""
+        """The instance without those tensors' padding to the alignment, which is in no row or view."""
         sizes = {self.names[tensor.index]: tensor.size for tensor in self.subgraph.arena_tensors}
         exact = sizes.keys() & names
         tensors = [replace(t, size=sizes[t.name]) if t.name in exact else t for t in instance.tensors]
@@ -143,7 +146,7 @@ class ModelGraph:
         return Tensor(name, size, kind=kind, home=ARENA.name, keep=kind == "input" and index in self.kept)
 
     def _workspaces(self) -> dict[str, Tensor]:
-        """An op's room, then what the runtime places itself: scratch, and subgraphs that have no room.
+        """Each op's workspace: its room, then what the runtime places itself, such as scratch.
 
         It is one block, so that the runtime's first fit finds space for all of an op's requests.
         """
@@ -197,7 +200,7 @@ def workspace(op: str) -> str:
 
 
 def _unique_names(tensors: tuple[ModelTensor, ...], taken: set[str]) -> list[str]:
-    """A name that is missing or repeated gets the tensor's index."""
+    """A name for each tensor. One that is missing or repeated gets the tensor's index."""
     uses = Counter([*(tensor.name for tensor in tensors), *taken])
     names = []
     for tensor in tensors:

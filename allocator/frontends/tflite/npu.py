@@ -13,7 +13,7 @@ _KINDS = (
     "SPLIT_V SQUARED_DIFFERENCE SQUEEZE STRIDED_SLICE SUB SUM TANH TILE TRANSPOSE TRANSPOSE_CONV "
     "UNIDIRECTIONAL_SEQUENCE_LSTM UNPACK"
 )
-"""From `vela --supported-ops-report`, for the U55 and U65. Vela also limits their shapes."""
+"""The ops that `vela --supported-ops-report` lists for the U55 and U65. Vela also limits their shapes."""
 _TYPES = ("INT8", "UINT8", "INT16", "INT32")
 _WIDE_BYTES = 4
 

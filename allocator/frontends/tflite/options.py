@@ -18,7 +18,7 @@ class Build(NamedTuple):
 
     kernels: str
     pointer: int = 4
-    """Bytes."""
+    """The bytes of a pointer."""
     recording: bool = False
     """Whether it has the larger allocator that records what it does."""
     compression: bool = False
@@ -89,7 +89,7 @@ class RuntimeOptions:
 
     @property
     def possible_kernels(self) -> tuple[str, ...]:
-        """Those that may run the model. It must be no worse than it came with any of them."""
+        """The kernels that may run the model. It must be no worse than it came with any of them."""
         if self.kernels:
             return (self.kernels,)
         return {"tflm-reference": ("reference",), "cmsis-nn": cmsis_nn.VARIANTS}.get(
@@ -98,7 +98,7 @@ class RuntimeOptions:
 
     @property
     def reserved_kernels(self) -> tuple[str, ...]:
-        """Those for whose scratch the plan has room. The runtime fits in any other's where it can."""
+        """The kernels for whose scratch the plan has room. The runtime fits in any other's where it can."""
         possible = self.possible_kernels
         return possible if self.keep_inputs or "reference" not in possible else ("reference",)
 
@@ -108,7 +108,10 @@ class RuntimeOptions:
 
     @property
     def may_run_esp_nn(self) -> bool:
-        """Only CMSIS-NN and overlaps rule it out: `reference` also stands for kernels that are not named."""
+        """Whether ESP-NN may run the model.
+
+        Only CMSIS-NN and overlaps rule it out, since `reference` also stands for kernels that are not named.
+        """
         return self.overlap == "none" and self.kernels not in cmsis_nn.VARIANTS
 
     @property
@@ -118,7 +121,7 @@ class RuntimeOptions:
 
     @property
     def estimated_builds(self) -> list[Build]:
-        """The arena that is reported and limited is at least the largest estimate for these."""
+        """The builds whose largest estimate is the least arena that is reported and limited."""
         builds = [DEVICES[kernels] for kernels in self.possible_kernels]
         if not self.kernels and "reference" in self.possible_kernels:
             builds.append(HOST)
@@ -131,5 +134,5 @@ class RuntimeOptions:
 
     @property
     def planned_builds(self) -> list[Build]:
-        """The arena that is minimised is the largest that these need."""
+        """The builds whose largest arena is minimised."""
         return [build for build in self.possible_builds if build.kernels in self.reserved_kernels]

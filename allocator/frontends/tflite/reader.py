@@ -27,7 +27,7 @@ Table: TypeAlias = Any
 IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
 MOST_ITEMS = 100_000
-"""Of tensors and operators together, and of each other kind of table."""
+"""The limit on tensors and operators together, and on each other kind of table."""
 MOST_DIMENSIONS = 32
 
 _WINDOW = ("Padding", "StrideH", "StrideW")
@@ -100,7 +100,7 @@ def _reading(place: str | None) -> Iterator[None]:
 
 
 class _Bounded(bytes):
-    """The bindings read a string as a slice, which plain bytes would cut short in silence."""
+    """Bytes that refuse a slice past their end, which the bindings would cut short in silence."""
 
     def __getitem__(self, key: SupportsIndex | slice) -> Any:
         if isinstance(key, slice) and key.stop >= len(self):
@@ -166,7 +166,7 @@ class _Reader:
         return tuple(as_array().tolist()) if count else ()
 
     def signature(self, table: Table) -> None:
-        """Read only to find damage."""
+        """Reads a signature, only to find damage."""
         self.text(table.SignatureKey())
         for side, count in ((table.Inputs, table.InputsLength()), (table.Outputs, table.OutputsLength())):
             for entry in self.tables(side, count):
@@ -303,7 +303,7 @@ def _builtin_options(table: Table, kind: str) -> dict[str, int]:
 
 
 def _reshaped(output: ModelTensor, elements: int) -> ModelTensor:
-    """The kernel works out one length of -1, and takes the shape `[0]` for a scalar."""
+    """A RESHAPE's output as its kernel has it: a length of -1 is worked out, and `[0]` is a scalar."""
     if output.shape == (0,) and elements == 1:
         return replace(output, shape=())
     if output.shape.count(-1) == 1 and (others := -prod(output.shape)) > 0 and elements % others == 0:

@@ -34,7 +34,7 @@ class LayoutError(Exception):
 
 
 def with_buffers(file: File, contents: Mapping[int, bytes]) -> bytes:
-    """`contents` is by the index of the buffer. `file` is changed."""
+    """The file with new contents for some buffers, by their indices. It changes `file` too."""
     for index, data in contents.items():
         cells = file.cells(file.tables(file.root, ROOT, "buffers")[index], BUFFER, "data", 1)
         growth = len(data) - len(cells)

@@ -106,7 +106,7 @@ def may_work_in_place(task: Task) -> list[Sharing]:
 
 
 def row_pools(tables: Tables, value: Value, pools: Sequence[int]) -> list[int]:
-    """Those of these pools in which a value's trips can lie in a row: for any count, if one has the room."""
+    """The pools among these in which a value's trips can lie in a row: for any count, if one has room."""
     aligned = [at for at in pools if not value.size % lcm(value.alignment, tables.pools[at].alignment)]
     return [at for at in aligned if tables.pools[at].capacity is None] or aligned
 

@@ -23,7 +23,10 @@ def is_signed(kernel: Kernel, role: str) -> bool:
 
 
 def convolved(kernel: Kernel, source: Values, weights: NDArray[np.int16], scales: Sequence[bytes]) -> Values:
-    """`scales` has each core's records: a bias of 40 bits, a multiplier of 32 and a shift of 6."""
+    """The scaled sums of a convolution.
+
+    `scales` has each core's records: a bias of 40 bits, a multiplier of 32 and a shift of 6.
+    """
     # The sums stay far below 2**53, so floats are exact, and much faster to multiply.
     sums = np.zeros(kernel.maps["OFM"].shape)
     for tap, window in _taps(kernel, _centred(kernel, "IFM", source).astype(float), 0):
@@ -156,7 +159,7 @@ def _window_sums(kernel: Kernel, source: Values) -> Values:
 
 
 def _on_one_scale(kernel: Kernel, a: Values, b: Values) -> tuple[Values, Values]:
-    """Either both operands of a sum have a 16-bit factor, or one has a 32-bit factor and a shift."""
+    """A sum's operands on one scale: both have a 16-bit factor, or one a 32-bit factor and a shift."""
     settings, element = kernel.settings, kernel.maps["IFM"].element
     which = settings["IFM_PRECISION"] >> 8 & 3
     if element == 4:
@@ -172,7 +175,7 @@ def _on_one_scale(kernel: Kernel, a: Values, b: Values) -> tuple[Values, Values]
 
 
 def _scaled_output(kernel: Kernel, values: Values) -> Values:
-    """By the scale that all channels share. Of that, 32-bit inputs get only the shift."""
+    """The values by the scale that all channels share. Of that, 32-bit inputs get only the shift."""
     if not kernel.scales_globally:
         return values
     shift, factor = divmod(kernel.settings["OFM_SCALE"], 2**32)

@@ -32,8 +32,9 @@ def check_streams(compiled: Compiled, npu: Accelerator) -> None:
 def check_equivalent(
     own: Compiled, stock: Compiled, claims: Mapping[tuple[int, int], Claim], npu: Accelerator
 ) -> None:
-    """`claims` covers each kernel of `own`, by its op's position and its index. A false one is a fault.
+    """Raises `StreamFaultError` unless each kernel of `own` computes the part of Vela's that it claims.
 
+    `claims` covers each kernel of `own`, by its op's position and its index.
     The two run on the same random inputs, in memories that hold different noise.
     """
     check_streams(own, npu)
@@ -62,7 +63,7 @@ def check_equivalent(
 
 
 def check_same_outputs(own: Compiled, other: Compiled, npu: Accelerator) -> None:
-    """For files whose layers have other shapes, so that only what leaves the NPU can be compared."""
+    """Compares only what leaves the NPU, for two files whose layers have other shapes."""
     random = np.random.default_rng(1)
     inputs = [random.bytes(tensor.size) for tensor in other.model.main.inputs]
     expected = Interpreter(other, npu, WeightDecoder(npu), seed=1).run(inputs)

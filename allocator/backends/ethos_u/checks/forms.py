@@ -23,7 +23,7 @@ def check_forms(commands: Sequence[Command], npu: Accelerator) -> None:
 
 
 def _copy_fault(copy: Copy, npu: Accelerator) -> str | None:
-    """A U65 copies any bytes between memories."""
+    """What is wrong with a copy's alignment, if anything. A U65 copies any bytes between memories."""
     strict = [span for span in copy if span.region == INTERNAL or npu.name.startswith("ethos-u55")]
     if any(span.start % _ALIGNMENT or span.size % _ALIGNMENT for span in strict):
         return "copies bytes that are not aligned"
@@ -46,7 +46,7 @@ def _is_aligned(each: FeatureMap) -> bool:
 
 
 def _block_fault(kernel: Kernel, npu: Accelerator) -> str | None:
-    """Goes by the banks that the registers give, and not by those that we would choose."""
+    """What is wrong with a kernel's block, by the banks that its registers give and not by ours."""
     if not blocks.is_allowed(kernel.block, npu):
         return f"has a block of {tuple(kernel.block)}, which the NPU cannot make"
     needed, banks = blocks.input_banks(kernel, kernel.block, npu), kernel.banks

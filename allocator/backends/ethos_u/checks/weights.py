@@ -29,7 +29,7 @@ class WeightDecoder:
         self._arranged: dict[Hashable, NDArray[np.int16]] = {}
 
     def of(self, kernel: Kernel, streams: Sequence[bytes]) -> NDArray[np.int16]:
-        """By row, column, input channel and output channel. The cores take the output channels in turn."""
+        """A kernel's weights, by row, column, input and output channel. The cores take outputs in turn."""
         source, channels, cores = kernel.maps["IFM"], kernel.maps["OFM"].shape.depth, len(streams)
         depth = source.shape.depth if kernel.operation is Operation.CONVOLUTION else 1
         shape = (kernel.vertical.taps, kernel.horizontal.taps, depth, channels)
@@ -54,7 +54,7 @@ class WeightDecoder:
     def _fill(
         self, weights: NDArray[np.int16], values: NDArray[np.int16], kernel: Kernel, block: int
     ) -> None:
-        """The stream has a padded piece for each block of outputs, block of inputs and part of the window."""
+        """Fills in the weights. The stream has a padded piece for each block and part of the window."""
         rows, columns, depth, channels = weights.shape
         element, used = kernel.maps["IFM"].element, 0
         steps = (

@@ -21,8 +21,9 @@ def assembled(
     workspaces: Mapping[str, int],
     age: sdks.Age,
 ) -> tuple[Model, Offsets]:
-    """The main subgraph loses the tensors that it no longer names, since each costs bytes of the tail.
+    """The model with its loops as WHILEs, and its offsets.
 
+    The main subgraph loses the tensors that it no longer names, since each costs bytes of the tail.
     For runtimes of an older `age`, the passes get the ops of `substitutes.py`.
     """
     assembly = _Assembly(outline, offsets, workspaces, age)

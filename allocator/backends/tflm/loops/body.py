@@ -35,7 +35,7 @@ _NO_SIDES = (0, 0)
 
 
 class StripePass(PassBuilder):
-    """Raises `NoLoopError`."""
+    """A pass that makes one stripe of each stage. Raises `NoLoopError` if they cannot run so."""
 
     def __init__(self, stages: Sequence[Stage], geometry: Geometry, options: RuntimeOptions) -> None:
         super().__init__(geometry.passes)
@@ -51,11 +51,11 @@ class StripePass(PassBuilder):
         self.inputs = [tensor for index, tensor in read.items() if index not in made]
         self.outputs: list[ModelTensor] = []
         self.stored_sizes: dict[int, int] = {}
-        """Of each output, with the spare rows that the last passes write."""
+        """The bytes of each output, with the spare rows that the last passes write."""
         self._readers: dict[int, list[Stage]] = {}
         self._stripes: dict[int, ModelTensor] = {}
         self._buffers: dict[tuple[str, int], RollingBuffer] = {}
-        """By reader and tensor."""
+        """The rolling buffers, by the reader's name and the tensor's index."""
         for stage in stages:
             for source in stage.sources:
                 self._readers.setdefault(source.index, []).append(stage)
@@ -116,13 +116,13 @@ class StripePass(PassBuilder):
         return {**options, "Padding": VALID, "StrideH": stride}
 
     def _as_matrix(self, view: ModelTensor) -> ModelTensor:
-        """With a row for each pixel, since ESP-NN sizes a softmax's scratch by the second axis."""
+        """The view with a row for each pixel, since ESP-NN sizes a softmax's scratch by the second axis."""
         return self.tensors.view(
             view, (prod(view.shape[:-1]), view.shape[-1]), self.tensors.places[view.index]
         )
 
     def _striped_shapes(self, stage: Stage) -> dict[int, ModelTensor]:
-        """By position, new constants for the inputs that say how many rows to make."""
+        """New constants for the inputs that say how many rows to make, by their positions."""
         op, shape, integers = stage.op, stage.output.shape, self.tensors.integers
         if op.custom_code == STREAM_OP:
             return {0: request_in_loop(self, stage.output, *self.geometry.stripe(stage.output))}
@@ -137,7 +137,7 @@ class StripePass(PassBuilder):
         return {}
 
     def _can_pad_itself(self, stage: Stage) -> bool:
-        """For one output row, a stride as long as the window makes `SAME` pad only the sides."""
+        """Whether `SAME` can pad only the sides, as it does for one row with a stride of the window."""
         is_one_row = self.geometry.rate[stage.output.index] == 1
         return any(stage.sides) and is_one_row and not self._upsets_esp_nn(stage, pads_itself=True)
 
@@ -178,7 +178,7 @@ class StripePass(PassBuilder):
         return self._stripes[tensor.index]
 
     def _sharing_buffers(self, tensor: ModelTensor) -> dict[tuple[tuple[int, int], bytes], list[Stage]]:
-        """Its readers, by their padding. One with none never uses the rows that another's masks change."""
+        """A tensor's readers, by their padding. One with none never uses the rows that a mask changes."""
         groups: dict[tuple[tuple[int, int], bytes], list[Stage]] = {}
         for reader in sorted(self._readers.get(tensor.index, ()), key=lambda each: not each.fill):
             unpadded = next((key for key in groups if key[0] == _NO_SIDES), (_NO_SIDES, b""))
@@ -195,7 +195,7 @@ class StripePass(PassBuilder):
         return buffer.view(*self._needs(stage))
 
     def _fetched(self, stage: Stage, source: ModelTensor) -> ModelTensor:
-        """The whole window anew in each pass, which needs no halo."""
+        """A window that is fetched whole in each pass, and so needs no halo."""
         rows, sides, last = range(*self._needs(stage)), self._sides(stage), source.shape[stage.axis] - 1
         step = self.geometry.rate[stage.output.index] * stage.stride // stage.repeat
         index = self.index(len(rows), lambda _: (np.array(rows) + self.numbers * step).clip(0, last))
@@ -211,12 +211,15 @@ class StripePass(PassBuilder):
         return buffer.new_rows
 
     def _stored_rows(self, output: ModelTensor) -> NDArray[np.int64]:
-        """Early passes write the first rows, as a later one will again. Late ones write after the last."""
+        """The row at which each pass stores its stripe.
+
+        Early passes write the first rows, as a later one will again. Late ones write after the last.
+        """
         (first, end), height = self.geometry.stripe(output), output.shape[1]
         return (first + self.numbers * (end - first)).clip(0, height + -height % (end - first))
 
     def _store(self, output: ModelTensor) -> None:
-        """As flat bytes it is one `memcpy`, and not one for each pixel."""
+        """Adds the op that stores a stripe, as flat bytes: one `memcpy`, and not one for each pixel."""
         stripe, starts = self._stripes[output.index], self._stored_rows(output) * output.row_size
         size = self.stored_sizes[output.index] = int(starts.max()) + stripe.size
         self.outputs.append(output)

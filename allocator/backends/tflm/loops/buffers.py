@@ -13,7 +13,7 @@ from allocator.frontends.tflite.model import ModelTensor, Operator, aligned
 
 
 class RollingBuffer:
-    """In pass `i` it holds the `rows` of pass 0, moved on by `i * step`.
+    """A buffer that holds, in pass `i`, the `rows` of pass 0 moved on by `i * step`.
 
     The first `halo` of them are the last pass's last. Each has `sides` columns of padding. A row above or
     below the image is overwritten with padding, by a mask, in the pass that brings it in.
@@ -41,7 +41,7 @@ class RollingBuffer:
         # A mask may reach into spare rows, before or after the others.
         starts = [0, *self._masks.values()]
         self._start = aligned(-min(starts) * self._row_size)
-        """Of its first row, in its block."""
+        """The offset of its first row in its block."""
         self._block = builder.block(
             self._start + max(len(rows), max(starts) + self._mask_rows) * self._row_size
         )
@@ -79,7 +79,10 @@ class RollingBuffer:
         )
 
     def _mask(self) -> None:
-        """A pass cannot skip the op. With no padding to write, it writes to a block that nothing reads."""
+        """Adds the op that writes the rows of padding.
+
+        A pass cannot skip it. With no padding to write, it writes to a block that nothing reads.
+        """
         builder, size = self._builder, self._mask_rows * self._row_size
         unused = builder.block(size)
 
@@ -110,7 +113,7 @@ class RollingBuffer:
         return self.rows.start + index * self.step
 
     def _arrivals(self, low: int, end: int) -> dict[int, range]:
-        """By pass, those of the rows `[low, end)` that it brings in."""
+        """Those of the rows `[low, end)` that each pass brings in."""
         earliest = max(0, (low - self.rows.stop) // self.step + 1)
         latest = min(self._builder.passes - 1, (end - 1 - self.rows.start) // self.step)
         spans = {

@@ -19,14 +19,14 @@ _INDEX_BYTES = 4
 
 
 class PassBuilder:
-    """The op that fetches the table's row is not among its `operators`."""
+    """A pass as it is built. The op that fetches the table's row is not among its `operators`."""
 
     def __init__(self, passes: int) -> None:
         self.passes, self.tensors, self.operators = passes, Tensors(), list[Operator]()
         self.numbers = np.arange(passes)[:, None]
-        """Of the passes, as a column."""
+        """The numbers of the passes, as a column."""
         self.sizes = {CONTROL: 0}
-        """Of the blocks."""
+        """The bytes of each block."""
         self._carried = {CONTROL}
         self._used: dict[str, tuple[int, int]] = {}
         self._columns: list[Column] = []
@@ -41,7 +41,7 @@ class PassBuilder:
 
     @property
     def workspace(self) -> ModelTensor:
-        """It gets its length once the blocks are placed."""
+        """A tensor of all the blocks together. It gets its length once they are placed."""
         return self.tensors.plain("INT8", (0,), BlockPlace(WORKSPACE))
 
     def table(self, offsets: Mapping[str, int], *, negate_updates: bool) -> bytes:
@@ -52,7 +52,7 @@ class PassBuilder:
         return table.tobytes()
 
     def block(self, size: int, *, carried: bool = False) -> str:
-        """One that is `carried` lasts from pass to pass."""
+        """Adds a block and returns its name. One that is `carried` lasts from pass to pass."""
         name = f"block {len(self.sizes)}"
         self.sizes[name] = size
         if carried:
@@ -60,19 +60,19 @@ class PassBuilder:
         return name
 
     def fresh(self, like: ModelTensor, rows: int, axis: int = 1, *, carried: bool = False) -> ModelTensor:
-        """So many rows of a tensor, in a block of their own."""
+        """A tensor with so many rows of another, in a block of its own."""
         block = self.block(like.size // like.shape[axis] * rows, carried=carried)
         return self.tensors.view(like, (*like.shape[:axis], rows, *like.shape[axis + 1 :]), BlockPlace(block))
 
     def index(self, count: int, column: Column, kind: str = "INT32") -> ModelTensor:
-        """Numbers that differ from pass to pass."""
+        """A tensor of `count` numbers that differ from pass to pass."""
         view = self.tensors.plain(kind, (count,), BlockPlace(CONTROL, self.sizes[CONTROL]))
         self.sizes[CONTROL] += count * _INDEX_BYTES
         self._columns.append(column)
         return view
 
     def as_bytes(self, view: ModelTensor, shape: tuple[int, ...] = ()) -> ModelTensor:
-        """With one axis more than `shape`, for the bytes."""
+        """The same bytes as an int8 tensor of that shape, with one more axis for the bytes."""
         length = view.size // prod(shape)
         return self.tensors.plain("INT8", (*shape, length), self.tensors.places[view.index])
 
@@ -80,7 +80,7 @@ class PassBuilder:
         return self.tensors.places[view.index].offset % ARENA_ALIGNMENT == 0
 
     def aligned(self, view: ModelTensor) -> ModelTensor:
-        """Those rows, copied to a block of their own unless they start where a kernel expects them to."""
+        """The view, or a copy in a block of its own if it does not start where a kernel expects."""
         if self.is_aligned(view):
             return view
         copy = self.fresh(view, view.shape[1])

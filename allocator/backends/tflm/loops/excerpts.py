@@ -26,7 +26,7 @@ from allocator.frontends.tflite.rows import windows_of
 from allocator.frontends.tflite.windows import margins, reach, transposed_slides
 
 _MOST_REPEATS = 512
-"""The integer resize kernel holds its scale, and half of that, in ten bits."""
+"""The largest factor of a resize, whose integer kernel holds its scale and half of that in ten bits."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,7 +43,7 @@ def skips_or_multiplies_alike(op: Operator) -> bool:
 
 
 def depends_on_shape(op: Operator) -> bool:
-    """CMSIS-NN's int4 depthwise convolution gives other results for the same window in another image."""
+    """Whether the same window gives other results in another image, as CMSIS-NN's int4 depthwise does."""
     return op.kind == "DEPTHWISE_CONV_2D" and any(tensor.type == "INT4" for tensor in op.given_inputs)
 
 

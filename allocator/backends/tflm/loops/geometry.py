@@ -12,7 +12,7 @@ MOST_PASSES = 4096
 
 @dataclass(frozen=True, slots=True)
 class Geometry:
-    """Pass `i` makes `rate[t]` rows of tensor `t`, from `first[t] + i * rate[t]` on.
+    """A loop's rows: pass `i` makes `rate[t]` of tensor `t`, from `first[t] + i * rate[t]` on.
 
     No row is made twice. The passes that fill and drain the pipeline make rows outside the image, which are
     never used.
@@ -29,7 +29,10 @@ class Geometry:
 
 
 def geometry_of(stages: Sequence[Stage], needed: Collection[int], height: int) -> Geometry | None:
-    """With `height` rows of the last output in each pass. `needed` has the tensors that outlive the loop."""
+    """The geometry in which each pass makes `height` rows of the last output, if there is one.
+
+    `needed` has the tensors that outlive the loop.
+    """
     made = {stage.output.index for stage in stages}
     read = {source.index for stage in stages for source in stage.sources}
     for stage in stages:
@@ -62,7 +65,10 @@ def geometry_of(stages: Sequence[Stage], needed: Collection[int], height: int) -
 
 
 def _rates(stages: Sequence[Stage], made: Collection[int], height: int) -> dict[int, int] | None:
-    """From readers to what they read, and from there to the branches that end in other outputs."""
+    """The rows of each tensor that a pass makes, or `None` if the stages cannot agree on them.
+
+    They spread from readers to what they read, and from there to the branches that end in other outputs.
+    """
     rate, pending = {stages[-1].output.index: height}, list(reversed(stages))
     while pending:
         waiting = []

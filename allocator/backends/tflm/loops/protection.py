@@ -19,11 +19,11 @@ _MOVERS = (
     "RESHAPE",
     STREAM_OP,
 )
-"""Their kernels take operands at any offset."""
+"""The ops whose kernels take operands at any offset."""
 
 
 def unprotected(model: Model, offsets: Offsets) -> str | None:
-    """What is at risk, if anything."""
+    """The first fault that puts a loop's bytes at risk, if there is one."""
     loops = model.loop_subgraphs
     if not loops:
         return None

@@ -19,9 +19,9 @@ from allocator.frontends.tflite.windows import margins, slides, window_size
 _MEANS, _MAXIMA = ("AVERAGE_POOL_2D", "MEAN"), ("MAX_POOL_2D", "REDUCE_MAX")
 _EXACT_IN_FLOAT = 2**24
 _STEPS = 256
-"""An int16 divides an int8's unit into so many, and holds the sum of so many int8 values."""
+"""The steps into which an int16 divides an int8's unit. It also holds the sum of so many int8 values."""
 _LONGEST_POOL = 2**15 - 1
-"""Optimised kernels hold a window's size in 16 bits."""
+"""The longest window of a pool, which optimised kernels hold in 16 bits."""
 _ALL_ROWS = 2**31
 
 

@@ -18,7 +18,10 @@ class NoLoopError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    """Output row `r` needs `rows` rows of each source, from `(r * stride + phase) // repeat - above` on."""
+    """An op, and the rows of its sources that each row of its output needs.
+
+    Output row `r` needs `rows` rows of each source, from `(r * stride + phase) // repeat - above` on.
+    """
 
     op: Operator
     sources: tuple[ModelTensor, ...]
@@ -33,7 +36,7 @@ class Stage:
     fill: bytes = b""
     """One element of the padding, if it has any."""
     axis: int = 1
-    """The one along which the sources have their rows."""
+    """The axis along which the sources have their rows."""
 
     @property
     def output(self) -> ModelTensor:

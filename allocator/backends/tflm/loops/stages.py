@@ -20,7 +20,7 @@ from allocator.frontends.tflite.rows import (
 from allocator.frontends.tflite.windows import margins, slides
 
 _FLOAT_ONLY = ("DIV", "LOG", "RSQRT", "SQRT")
-"""A loop also computes rows outside the image, from any bytes. On integers these could then fail."""
+"""The ops that could fail on integers, since a loop also computes rows from arbitrary bytes."""
 
 
 def why_no_loops(model: Model) -> str | None:
@@ -109,7 +109,7 @@ def _padding(stage: Stage, rows: tuple[int, int]) -> Stage | None:
 
 
 def _repeating(stage: Stage) -> Stage | None:
-    """Only for a power of two is the kernel's scale exact, and so the same for a stripe as for the whole."""
+    """The stage of a nearest-neighbour resize by a power of two, the only scale that is exact."""
     op, size = stage.op, stage.op.input(1)
     repeat, rest = divmod(stage.output.shape[1], stage.sources[0].shape[1])
     if op.options.get("AlignCorners") or rest or repeat & (repeat - 1):

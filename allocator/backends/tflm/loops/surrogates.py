@@ -34,7 +34,7 @@ class Surrogates(PassBuilder):
         plane = source.shape[1], stage.pixels
         count = plane[0] * plane[1]
         self.channels = _largest_divisor(totals.elements, room // (count * source.element_bytes))
-        """How many it does in each pass."""
+        """The channels that it does in each pass."""
         super().__init__(totals.elements // self.channels)
         if self.passes > MOST_PASSES:
             raise NoLoopError
@@ -58,7 +58,7 @@ class Surrogates(PassBuilder):
         self.update(whole, self.as_bytes(means), self.index(1, lambda _: self.numbers * self._size))
 
     def lead(self, source: ModelTensor) -> None:
-        """The means never overwrite the totals, which are too small to matter."""
+        """No lead: the means never overwrite the totals, which are too small to matter."""
 
     def _vector(self, kind: str) -> ModelTensor:
         return self.fresh(unquantised(kind, (1, self.channels)), 1, axis=0)

@@ -29,7 +29,7 @@ class Tensors:
         self._known: dict[object, ModelTensor] = {}
 
     def view(self, like: ModelTensor, shape: tuple[int, ...], place: BlockPlace) -> ModelTensor:
-        """With the type and quantisation of `like`."""
+        """A tensor at that place, with the type and quantisation of `like`."""
         key = (place, shape, like.type, like.origin, like.scale)
         if key not in self._known:
             self.places[self._add(key, like, shape).index] = place
@@ -45,7 +45,7 @@ class Tensors:
         return self.view(tensor, tensor.shape, BlockPlace(tensor.index))
 
     def constant(self, data: bytes, shape: tuple[int, ...], like: ModelTensor | None = None) -> ModelTensor:
-        """Of bytes, unless it is `like` another tensor."""
+        """A constant with this data. It is of int8, unless it is `like` another tensor."""
         like = like or ModelTensor(index=0, type="INT8", shape=())
         key = (data, shape, like.type, like.origin)
         return self._known.get(key) or self._add(key, replace(like, stored=len(data), data=data), shape)

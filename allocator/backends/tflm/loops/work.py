@@ -10,18 +10,18 @@ from allocator.frontends.tflite.model import REDUCTIONS, Model, Operator
 
 CALL = 400
 _PER_CHANNEL = 60
-"""In each call, however few positions it has."""
+"""The instructions for each channel in each call, however few positions it has."""
 PER_BYTE_MOVED = 0.5
 _PER_ELEMENT = 12
-"""To rescale and store a result."""
+"""The instructions to rescale and store a result."""
 _PER_PRODUCT = {"dense": 1.0, "depthwise": 3.0, "elementwise": 10.0}
 PER_ELEMENT_SUMMED = 50.0
 """The least that a loop takes to add an element to a mean's totals."""
 _PER_AXIS_REDUCED = 42.0
-"""A reduction works out each element's position anew, axis by axis."""
+"""The instructions for each axis of a reduction, which works out each element's position anew."""
 _PER_INTERPOLATION, _PER_REQUANTISATION = 125.0, 45.0
 _PER_SCATTERED_PRODUCT = 2.0
-"""In a transposed convolution that goes over its input, and so multiplies no zeros."""
+"""The instructions for a product in a transposed convolution that multiplies no zeros."""
 
 
 def call_and_rows(op: Operator) -> tuple[float, float]:
@@ -59,7 +59,7 @@ def loop_instructions(loop: Loop) -> float:
 
 
 def extra_share(original: Model, outline: Model, loops: Sequence[Loop]) -> float:
-    """Of the main subgraph's instructions, how many more it runs once it is rewritten."""
+    """The share by which rewriting raises the main subgraph's instructions."""
     whole = sum(instructions(op) for op in outline.main.operators if op.origin is not None)
     before = max(1, sum(map(instructions, original.main.operators)))
     return (whole + sum(map(loop_instructions, loops))) / before - 1

@@ -13,7 +13,7 @@ class Goal(NamedTuple):
     head: int | None = None
 
     def rank(self, arena: float, head: float, work: float) -> tuple[float, float, float]:
-        """Lower is better. `work` is the extra instructions, as a share of the model's."""
+        """A choice's rank, of which lower is better. `work` is its extra share of instructions."""
         overflow = 0 if self.head is None else max(0, head - self.head)
         if self.arena is None:
             return overflow, arena * (1 + TIME_WEIGHT * work), work

@@ -20,7 +20,7 @@ class _Details(NamedTuple):
 
 
 class LoopCosts:
-    """An edge's length is what its loop adds to the tail, and its work at that `weight`.
+    """The edges for a shortest path. Each is as long as its loop's tail, plus its work at a `weight`.
 
     `tail` is what the arena has beyond its head, before any loop.
     """

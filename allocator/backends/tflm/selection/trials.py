@@ -29,7 +29,7 @@ from allocator.transforms.stripes.selection import Selection
 Loops: TypeAlias = tuple[TflmLoop, ...]
 
 _TRIALS, _MOST_TRIALS = 6, 12
-"""So many choices get a trial, and more while none of them keeps the user's limits."""
+"""How many choices get a trial, and how many while none of them keeps the user's limits."""
 _TRIAL_SECONDS = 0.15
 _SELECTING_SHARE = 0.6
 _LEAST_GAIN = 0.03
@@ -61,7 +61,7 @@ class Trial:
 
 
 class LoopSearch:
-    """With an `arena_size` it seeks the least work that fits. Otherwise it weighs arena against work."""
+    """A search for the least work that fits an `arena_size` or, with none, for arena against work."""
 
     def __init__(self, rewriter: Rewriter, callees: Callees, deadline: Deadline) -> None:
         self._rewriter, self._callees, self._deadline = rewriter, callees, deadline

@@ -18,7 +18,7 @@ class _Value:
 
     tensors: dict[Shape, ModelTensor] = field(default_factory=dict)
     transposes: dict[tuple[int, int], "_Value"] = field(default_factory=dict)
-    """By the rows and columns of the matrix that it is taken for. The first is the one that it comes from."""
+    """Its transposes, by the rows and columns that it is taken to have. It comes from the first."""
 
     def transposed(self, rows: int, columns: int) -> "_Value":
         if min(rows, columns) == 1:
@@ -27,7 +27,7 @@ class _Value:
 
 
 class Forms:
-    """Takes a subgraph's ops in order. Its tensors all stay, though some are no longer named."""
+    """The new subgraph, which takes the old one's ops in order. All tensors stay, even if unnamed."""
 
     def __init__(self, original: Subgraph) -> None:
         self._original, self._tensors, self._operators = original, list(original.tensors), list[Operator]()

@@ -44,7 +44,7 @@ class _Layout(NamedTuple):
     channels: int | None
 
     def pair(self, numbers: Sequence[int], default: int) -> tuple[int, int]:
-        """Of numbers for each axis, those for time and for the channels."""
+        """The numbers for time and for the channels, out of those for each axis."""
         time, channels = (numbers[axis] if axis and -axis <= len(numbers) else default for axis in self)
         return time, channels
 
@@ -61,7 +61,7 @@ class _Layout(NamedTuple):
 
 
 def turned(op: Operator, axes: Axes) -> Turned | None:
-    """`None` unless the op is on a sequence that is not in rows yet, and the result is known to be exact."""
+    """The op with time as its rows. `None` if it has no time, has it so already, or may not be exact."""
     if not is_plain(op):
         return None
     if axis := sliding_axis(op):
@@ -96,7 +96,7 @@ def turned(op: Operator, axes: Axes) -> Turned | None:
 
 
 def _sliding(op: Operator) -> Turned | None:
-    """CMSIS-NN's int4 kernels give other results for the same window in another image."""
+    """A convolution or a pool, turned. Not with int4 weights, for which CMSIS-NN's results would differ."""
     weights = op.input(1)
     if not all(t.constant and t.type != "INT4" for t in op.given_inputs[1:]) or op.given_inputs[0].constant:
         return None
