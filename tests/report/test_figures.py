@@ -104,7 +104,7 @@ def test_a_model_with_loops_shows_their_layers_their_weights_and_the_notes(reade
     assert plan["pools"].get("constants", 0) < weights
     assert_shown(reader, plan, of_arena(plan), [plan["pools"]["arena"], weights])
     assert reader.texts("section + section .mark.peak")[0] == f"peak {plan['tflm']['stock_head']:,}"
-    for words in ("UNSAFE with other kernels", "right ONLY on TFLite Micro", "resolver.AddWhile();"):
+    for words in ("UNSAFE with other kernels", "It runs on TFLite Micro of", "resolver.AddWhile();"):
         assert words in reader.element(".notes").text and words in " ".join(svg_texts())
 
     layers = plan["rewrite"]["loops"][0]["ops"]

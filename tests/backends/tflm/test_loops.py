@@ -123,7 +123,7 @@ def test_the_notes_say_what_the_firmware_needs(small):
     notes = "\n".join(small.notes)
     for words in ("AddWhile();", "AddGather();", "AddDynamicUpdateSlice();", "AddReshape();", "2025-11-10"):
         assert words in notes
-    assert "more instructions" in notes and "The file grows by" in notes
+    assert "more instructions" in small.cost and "more bytes of flash" in small.cost
     assert "AddConv" not in notes
 
 
