@@ -18,7 +18,11 @@ from allocator.transforms.recomputation import Unrolled
 
 ANNEALING = "annealing of repeats"
 _LOWERINGS_FOR_A_LONG_ROUND = 25
+_MOST_COOLINGS, _TASKS_IN_ALL_COOLINGS = 3, 1200
+"""A cooling can freeze badly, so a small graph gains more from a few than from one long one."""
 _MOST_FRUITLESS_ROUNDS = 12
+_OVERSHOOT = 1.12
+"""The limit falls by more than the excess, since a tighter sequence leaves more gaps."""
 _FIRST_STEP_UP, _LEAST_STEP_BACK = 0.005, 0.001
 """The changes to the limit on the load, as shares of the capacity."""
 
@@ -67,7 +71,8 @@ class Fitting:
         lowering = Seconds.LOWER_STEP * len(self._search.runs)
         if self._state.lowerings_left(budget) > _LOWERINGS_FOR_A_LONG_ROUND:
             self._fallback = None  # So much work is worth a lower limit, if it does not pack.
-            self._round(budget.share(0.7, seconds - lowering), annealing=0.8)
+            coolings = max(1, min(_MOST_COOLINGS, _TASKS_IN_ALL_COOLINGS // len(self._state.tables.tasks)))
+            self._round(budget.share(0.7, seconds - lowering), annealing=0.8, coolings=coolings)
         while (
             fruitless < _MOST_FRUITLESS_ROUNDS and (left := budget.deadline.remaining - lowering) > lowering
         ):
@@ -75,10 +80,12 @@ class Fitting:
             self._round(own, annealing=0.5, gently=fruitless % 2 == 0)
             fruitless = fruitless + 1 if incumbent.best is before else 0
 
-    def _round(self, budget: Budget, *, annealing: float, gently: bool = False) -> None:
+    def _round(self, budget: Budget, *, annealing: float, coolings: int = 1, gently: bool = False) -> None:
         capacity = self._pool.capacity
         limit = None if capacity is None else self._limit
-        found = self._search.anneal(budget.share(annealing), limit, gently=gently)
+        own = budget.share(annealing)
+        for left in range(coolings, 0, -1):
+            found = self._search.anneal(own.share(1 / left), limit, gently=gently)
         size = offer_sequence(self._state, self._search.runs, budget, ANNEALING).get(self._pool.name)
         if size is None or capacity is None:
             return
@@ -89,4 +96,4 @@ class Fitting:
             self._search.best, self._step = self._fallback, self._step // 2
             self._limit -= self._step
         elif found.load <= self._limit:
-            self._limit = found.load - max(size - capacity, int(_LEAST_STEP_BACK * capacity))
+            self._limit = found.load - int(max(_OVERSHOOT * (size - capacity), _LEAST_STEP_BACK * capacity))

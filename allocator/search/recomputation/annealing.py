@@ -26,6 +26,8 @@ _HOT, _WARM, _COLD = 4, 0.2, 0.02
 # The penalty's logarithm changes at these rates over a whole cooling.
 _RISING, _FALLING, _LAST_CHANCE = 25, -30, 80
 _LATE = 0.8
+_EASING = 0.02
+"""A gentle cooling starts with this share of the last penalty, so that cheap repeats come first."""
 _LEAST_PENALTY = 0.1
 """For the whole first peak to be over the limit at one run, as a share of a task's mean cost."""
 _PENALTY_RANGE = 1e10
@@ -99,7 +101,7 @@ class SequenceSearch:
         most_runs = max(len(start), _MOST_RUNS_EACH * len(flat.ops))
         kernel = SequenceAnnealer(flat.graph, ints(start), most_runs, seed)
         kernel.aim(room, self._price)
-        penalty = self.best.penalty if self.best and gently else self._least_penalty
+        penalty = self.best.penalty * _EASING if self.best and gently else self._least_penalty
         hot = _WARM if gently else _HOT
         seconds, steps, done = deadline.remaining, _STEPS_PER_PAIR * len(flat.ops) ** 2, 0.0
         step_seconds = Seconds.SEQUENCE_STEP * SLOWDOWN * (1 + min(len(start) / _RUNS_IN_CACHE, 1))
