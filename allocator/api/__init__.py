@@ -74,11 +74,11 @@ def load(
             is installed, and `save` can then write a model that the NPU runs.
         estimate: For `.tflite` on an Ethos-U, whether to plan the model's own ops even so.
     """
-    from allocator.formats.targets import Target, load_target
+    from allocator.formats.targets import as_target
 
     return loading.load(
         path,
-        target=target if target is None or isinstance(target, Target) else load_target(target),
+        target=as_target(target),
         overlap=overlap,
         keep_inputs=keep_inputs,
         kernel_scratch=kernel_scratch,

@@ -38,13 +38,13 @@ def from_torch(
         recompute: Whether ops may run again, unless they are random, write in place or use state.
     """
     _require_torch("importing a PyTorch graph")
-    from allocator.formats.targets import Target, load_target
+    from allocator.formats.targets import as_target
     from allocator.frontends.torch.importer import import_program
 
     return import_program(
         program,
         example_inputs,
-        target=target if target is None or isinstance(target, Target) else load_target(target),
+        target=as_target(target),
         recompute=checked("recompute", fields.flag, recompute),
     )
 

@@ -21,10 +21,13 @@ from math import ceil, lcm
 from allocator.base.errors import InputError
 from allocator.base.rounding import divided_up, rounded_up
 from allocator.formats.notes import notes_of
+from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.target import Engine, LayerKind, Target, hardware_fields
 from allocator.problem.workload import Op, Operand, Tensor
 
+PLAIN_POOLS = (Pool("scratch", alignment=16), Pool("constants", kind="constant", alignment=16))
+"""The pools of an imported graph until it is put on a target."""
 SLICE_CHANNELS = 16
 """A slice of weights holds a multiple of this many output channels."""
 USUAL_SLICES = 8

@@ -63,7 +63,7 @@ def workspace_of(step: Step) -> str:
 
 def _can_repeat(step: Step) -> bool:
     """Whether a second run can give the same bits. A batch norm's do not depend on what it changes."""
-    changing = [storage for storage in step.reads if storage.is_given and storage.is_changed]
+    changing = [storage for storage in step.reads if storage.is_state]
     if getattr(step.node.target, "overloadpacket", None) in BATCH_NORMS:
         changing = [storage for storage in changing if storage not in step.writes]
     has_own_generator = step.is_random and step.node.kwargs.get("generator") is not None

@@ -2,3 +2,4 @@
 
 SOURCES = (".c", ".cc", ".cpp", ".cxx")
 HEADERS = (".hh", ".hpp", ".hxx", ".inc")
+"""The endings of files that are included, but for `.h`, which as an output means the plan's header."""

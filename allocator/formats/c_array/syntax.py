@@ -2,8 +2,6 @@
 
 import re
 
-"""The endings of files that are included, but for `.h`, which as an output means the plan's header."""
-
 NAME = re.compile(r"\b[A-Za-z_]\w*")
 NUMBER = re.compile(r"(?<![\w.'])(0[xX][\da-fA-F']{1,20}|[1-9][\d']{0,20})(?=[uUlLzZ]{0,3}(?![\w.']))")
 """A positive integer, without its suffix."""

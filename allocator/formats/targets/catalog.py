@@ -66,6 +66,11 @@ def load_target(
         return vela_ini.for_vela(target, *setup) if name.startswith(vela_ini.FAMILIES) else target
 
 
+def as_target(given: Target | FileName | None) -> Target | None:
+    """The target that an argument of the library gives, as itself or by its name or file."""
+    return given if given is None or isinstance(given, Target) else load_target(given)
+
+
 def _ethos_u(accelerator: str | None) -> Target:
     names = [name for name in _shipped() if name.startswith(vela_ini.FAMILIES)]
     if accelerator is None:

@@ -9,7 +9,7 @@ from onnx import GraphProto, NodeProto
 from allocator.base.errors import InputError
 from allocator.base.text import listed
 from allocator.formats.notes import with_notes
-from allocator.frontends.estimate import Layer
+from allocator.frontends.estimate import PLAIN_POOLS, Layer
 from allocator.frontends.layout import with_views, with_windows
 from allocator.frontends.onnx.images import Storage
 from allocator.frontends.onnx.layers import SCATTERS, layer_of, overwritable
@@ -17,11 +17,9 @@ from allocator.frontends.onnx.layout import rows_of, views_of, windows_of
 from allocator.frontends.onnx.nodes import bodies, is_standard, reads
 from allocator.frontends.onnx.reader import parse
 from allocator.frontends.onnx.shapes import Shapes, shapes_of
-from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.workload import Kind, Op, Overlap, Tensor
 
-_POOLS = (Pool("scratch", alignment=16), Pool("constants", kind="constant", alignment=16))
 _CHANNELS_LAST = (
     "Images are taken to be stored with their channels last, the model's inputs and outputs among them. "
     "`allocator convert` shows which tensors those are, by their meta.axes."
@@ -53,7 +51,7 @@ def read_graph(
     notes = _notes(nodes, shapes, shares=any(op.overlaps for op in ops))
     instance = Instance(
         name=str(graph.name) or None,
-        pools=_POOLS,
+        pools=PLAIN_POOLS,
         tensors=tensors,
         ops=ops,
         meta={"notes": notes} if notes else None,

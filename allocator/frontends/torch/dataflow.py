@@ -51,6 +51,11 @@ class Storage:
     def is_given(self) -> bool:
         return self.node.op in ("placeholder", "get_attr")
 
+    @property
+    def is_state(self) -> bool:
+        """Whether it exists before the graph runs, and the graph changes it."""
+        return self.is_given and self.is_changed
+
 
 @dataclass(eq=False)
 class Step:

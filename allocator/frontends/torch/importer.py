@@ -9,22 +9,19 @@ from torch.fx import GraphModule, Node
 
 from allocator.base.errors import InputError
 from allocator.base.text import listed
-from allocator.frontends.estimate import Layer, estimated
+from allocator.frontends.estimate import PLAIN_POOLS, Layer, estimated
 from allocator.frontends.torch.dataflow import Dataflow, Step, Storage, first_line
 from allocator.frontends.torch.effects import tensors_in
 from allocator.frontends.torch.sizes import upper_bound
-from allocator.problem.hardware import Pool
 from allocator.problem.instance import Instance
 from allocator.problem.target import Target
 from allocator.problem.workload import Op, Overlap, Tensor
-
-_POOLS = (Pool("scratch", alignment=16), Pool("constants", kind="constant", alignment=16))
 
 
 def import_program(
     program: object, example_inputs: Sequence[object] | None, *, target: Target | None, recompute: bool
 ) -> Instance:
-    """See `allocator.from_torch`."""
+    """The instance of a program. `allocator.from_torch` describes the arguments."""
     if example_inputs is not None:
         program = _exported(program, example_inputs)
     if not isinstance(program, ExportedProgram | GraphModule):
@@ -52,7 +49,7 @@ def import_program(
     ops = [_op(step, recompute=recompute) for step in flow.steps]
     for storage, value in written_back.items():
         ops.append(Op(f"{storage.name}.write_back", [flow.versions[value]], [storage.name]))
-    instance = Instance(pools=_POOLS, tensors=tensors, ops=ops, meta=_notes(flow))
+    instance = Instance(pools=PLAIN_POOLS, tensors=tensors, ops=ops, meta=_notes(flow))
     if target is None:
         return instance
     return estimated(target, instance, {step.node.name: _layer(step, instance) for step in flow.steps})
@@ -115,7 +112,7 @@ def _op(step: Step, *, recompute: bool) -> Op:
         for storage in step.changes
         if storage.size and not storage.is_given
     ]
-    names_state = any(storage.is_given and storage.is_changed for storage in step.reads)
+    names_state = any(storage.is_state for storage in step.reads)
     return Op(
         step.node.name,
         [name for storage, name in step.reads.items() if not (storage.is_given and storage in step.writes)],

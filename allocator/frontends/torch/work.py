@@ -22,7 +22,7 @@ _CYCLES_PER_CALL = 10_000
 
 
 def multiply_accumulates(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: object) -> Any:
-    """Those of a matrix product, a convolution or attention, and 0 for any other kernel."""
+    """The multiply-accumulates of a matrix product, a convolution or attention, and otherwise 0."""
     kind = op.overloadpacket
     if kind in _ATTENTION:
         position, products = _ATTENTION[kind]
