@@ -17,7 +17,7 @@ from allocator import checker, portfolio
 from allocator.analysis.explain.no_plan import why_no_plan
 from allocator.analysis.explain.peak import what_sets_peak
 from allocator.analysis.explain.relaxation import restated
-from allocator.backends.rewrites import restate
+from allocator.backends.rewrites import Restated, restate
 from allocator.base.budget import Deadline
 from allocator.base.timings import Seconds
 from allocator.portfolio.options import SolveOptions
@@ -97,11 +97,12 @@ def pareto(
     """
     options = SolveOptions(time_limit=time_limit, workers=workers, seed=seed)
     points = _Arguments(instance, points, executor).points
-    instance, options, expand = restate(instance, options)
-    return list(map(expand, _front(instance, options, points, executor)))
+    form = restate(instance, options)
+    return list(map(form.expand, _front(form, points, executor)))
 
 
-def _front(instance: Instance, options: SolveOptions, points: int, executor: Executor | None) -> list[Plan]:
+def _front(form: Restated, points: int, executor: Executor | None) -> list[Plan]:
+    instance, options = form.instance, form.options
     whole = Deadline(options.time_limit)
     items = len(instance.tensors) + sum(op.parts for op in instance.ops or ())
     searching = whole.within(_SEARCH_SHARE * options.time_limit - Seconds.FINISH_POINT_ITEM * items * points)
@@ -112,7 +113,7 @@ def _front(instance: Instance, options: SolveOptions, points: int, executor: Exe
         if not sweep.front():
             return [replace(sweep.failure, reason=portfolio.INTERRUPTED)]
     if front := sweep.front():
-        return [sweep.finished(point) for point in _thinned(front, points)]
+        return [sweep.finished(point, may_prove=form.keeps_proofs) for point in _thinned(front, points)]
     explanation = why_no_plan(instance, sweep.failure, replace(options, time_limit=whole.remaining))
     failure = replace(sweep.failure, reason=explanation.text, explanation=explanation)
     return [replace(failure, status="infeasible") if explanation.proved else failure]
@@ -157,14 +158,14 @@ class _Sweep:
                 front.append(point)
         return front
 
-    def finished(self, point: _Point) -> Plan:
+    def finished(self, point: _Point, *, may_prove: bool) -> Plan:
         """The point as a plan of the instance. A bound under smaller capacities says nothing about that."""
         proofs = [(p.weights, self._bound(p)) for probe, p in self._solved if not probe.capacities]
         met = [(weights, bound) for weights, bound in proofs if bound >= point.figures.weighted(weights)]
         fewest = max((bound for weights, bound in proofs if weights == _FASTEST), default=Fraction(0))
         plan = restated(self._instance, point.plan, *(met[0] if met else (_FASTEST, fewest)))
         checker.check(self._instance, plan)
-        explanation, proved = what_sets_peak(self._instance, plan), self._is_proved(point)
+        explanation, proved = what_sets_peak(self._instance, plan), may_prove and self._is_proved(point)
         claim = " It is proved that no plan takes fewer cycles without more memory." if proved else ""
         return replace(plan, explanation=replace(explanation, text=explanation.text + claim, proved=proved))
 

@@ -1,7 +1,7 @@
 """Writes a plan to a file, in the format that its ending names."""
 
 import warnings
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,6 +12,7 @@ from allocator.api.loading import Source, read_source
 from allocator.backends.rewrites import rewritten
 from allocator.base.errors import AllocatorWarning, InputError
 from allocator.formats import c_array
+from allocator.formats.c_text import prefix_from
 from allocator.formats.csv import minimalloc_csv
 from allocator.formats.files import FileName, check_output, ending, error_context, name_of, write_atomically
 from allocator.formats.json import json_instance, json_plan
@@ -83,7 +84,7 @@ class Finisher:
         for path in paths:
             _check_form(path, instance, source)
         if source and source.format == ".tflite":
-            self._writer = _writer_for(source, instance, set(map(format_of, paths)), needs_model=needs_model)
+            self._writer = _writer_for(source, instance, paths, needs_model=needs_model)
 
     def result(self, plan: Plan) -> Result:
         """The plan with its model, if any. Only the finished file tells whether it keeps the limits."""
@@ -95,11 +96,12 @@ class Finisher:
 
 
 def _writer_for(
-    source: Source, instance: Instance, kinds: Set[str], *, needs_model: bool
+    source: Source, instance: Instance, paths: Sequence[FileName], *, needs_model: bool
 ) -> "ModelWriter | NpuWriter | None":
     from allocator.backends.ethos_u import routing
     from allocator.backends.tflm import planned
 
+    kinds = set(map(format_of, paths))
     needs_model |= not kinds.isdisjoint(MODELS)
     if routing.is_compiled(instance):
         from allocator.backends.ethos_u.planned import NpuWriter
@@ -110,8 +112,9 @@ def _writer_for(
     if needs_model:
         with error_context(source.file):
             routing.refuse_if_estimated(instance)
+    prefixes = (prefix_from(Path(path).stem).lower() for path in paths if format_of(path) == ".h")
     try:
-        return planned.ModelWriter(source.data, source.file, instance)
+        return planned.ModelWriter(source.data, source.file, instance, next(prefixes, None))
     except InputError:
         if needs_model:
             raise

@@ -17,12 +17,21 @@ from allocator.problem.plan import Explanation, Plan
 from allocator.problem.plan_fields import Figure, figure
 
 
+def _as_it_is(plan: Plan) -> Plan:
+    return plan
+
+
 class Restated(NamedTuple):
     """What to search in place of an instance, and how a plan of that becomes a plan of the instance."""
 
     instance: Instance
     options: SolveOptions
-    expand: Callable[[Plan], Plan] = lambda plan: plan
+    expand: Callable[[Plan], Plan] = _as_it_is
+
+    @property
+    def keeps_proofs(self) -> bool:
+        """Whether what is proved of this instance holds for the given one, which has no other forms."""
+        return self.expand is _as_it_is
 
 
 def _record(instance: Instance) -> Mapping[str, object]:

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import NamedTuple
 
-from allocator.base.errors import InputError, suggestion
+from allocator.base.errors import InputError
 
 
 class Age(NamedTuple):
@@ -36,6 +36,7 @@ CURRENT = Age(
         "zephyr-4.4": "Zephyr 4.4",
     },
 )
+WITH_ESP_NN = "espressif"
 AGES = (OLDEST, OLDER, CURRENT)
 AGE_OF = {name: age for age in AGES for name in age.sdks}
 
@@ -49,13 +50,14 @@ def age_of(sdk: object) -> Age:
     try:
         day = date.fromisoformat(str(sdk))
     except ValueError:
-        hint = suggestion(str(sdk), AGE_OF) or f"; give one of {', '.join(sorted(AGE_OF))}"
-        raise InputError(f"must be a known SDK or a date such as 2024-06-30, not {sdk!r}{hint}") from None
+        names = ", ".join(sorted(AGE_OF))
+        raise InputError(f"must be a date such as 2024-06-30, or one of {names}; not {sdk!r}") from None
     if day < OLDEST.since:
         raise InputError(f"must be {OLDEST.since} or later, since no older runtime is supported")
     return max(age for age in AGES if age.since <= day)
 
 
-def titles_since(age: Age) -> list[str]:
+def titles_since(age: Age, *, with_esp_nn: bool) -> list[str]:
     """The SDKs that run a model which is written for that age."""
-    return [title for each in AGES if each.since >= age.since for title in each.sdks.values()]
+    named = (sdk for each in AGES if each.since >= age.since for sdk in each.sdks.items())
+    return [title for name, title in named if with_esp_nn or name != WITH_ESP_NN]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from string import Template
 from typing import Any
 
-from allocator.frontends.tflite.model import STREAM_OP
+from allocator.formats.c_text import identifier, string
 from allocator.problem.instance import Instance
 
 _CODE = Template("""\
@@ -22,6 +22,7 @@ int ${p}_read_rows(int first, int count, void *rows);
 static inline int ${p}_fill_stripe(const int32_t *request, uint8_t *stripe) {
     const int32_t top = request[0], bottom = top + request[1];
     const int32_t first = top < 0 ? 0 : top, end = bottom > request[2] ? request[2] : bottom;
+    if (request[2] != ${P}_INPUT_ROWS || request[3] != ${P}_INPUT_ROW_BYTES) return -1; /* Another model's. */
     return first < end ? ${p}_read_rows(first, end - first, stripe + (first - top) * request[3]) : 0;
 }
 
@@ -29,7 +30,7 @@ static inline int ${p}_fill_stripe(const int32_t *request, uint8_t *stripe) {
 }
 
 #ifndef TENSORFLOW_LITE_MICRO_KERNELS_KERNEL_UTIL_H_
-#include "tensorflow/lite/micro/kernels/kernel_util.h"
+#include "${root}tensorflow/lite/micro/kernels/kernel_util.h"
 #endif
 
 static inline TfLiteStatus ${p}_invoke_input_op(TfLiteContext *context, TfLiteNode *node) {
@@ -41,7 +42,7 @@ static inline TfLiteStatus ${p}_invoke_input_op(TfLiteContext *context, TfLiteNo
 /* Call this once, with your op resolver. */
 template <typename Resolver> static TfLiteStatus ${p}_add_input_op(Resolver &resolver) {
     static auto registration = tflite::micro::RegisterOp(nullptr, nullptr, ${p}_invoke_input_op);
-    return resolver.AddCustom("${op}", &registration);
+    return resolver.AddCustom(${op}, &registration);
 }
 #endif
 """)
@@ -50,12 +51,17 @@ template <typename Resolver> static TfLiteStatus ${p}_add_input_op(Resolver &res
 def sections(instance: Instance, prefix: str) -> list[str]:
     """The declarations and the op, or nothing if the instance's input is not streamed."""
     match instance.meta:
-        case {"tflite": {"streamed": Mapping() as rows}}:
-            macros = "".join(
-                f"#define {prefix}_INPUT_{key} {value}\n" for key, value in _figures(rows).items()
+        case {"tflite": {"streamed": Mapping() as rows, "sdk": sdk}}:
+            macros = (f"#define {prefix}_INPUT_{key} {value}\n" for key, value in _figures(rows).items())
+            code = _CODE.substitute(
+                P=prefix,
+                p=prefix.lower(),
+                macros="".join(macros),
+                type=identifier(str(rows["type"])).lower(),
+                root="edge-impulse-sdk/" if sdk == "edge-impulse" else "",
+                op=string(str(rows["op"])),
             )
-            kind = "".join(filter(str.isalnum, str(rows["type"]).lower()))
-            return [_CODE.substitute(P=prefix, p=prefix.lower(), macros=macros, type=kind, op=STREAM_OP)]
+            return [code]
     return []
 
 

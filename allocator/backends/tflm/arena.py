@@ -7,7 +7,7 @@ from allocator.frontends.tflite.model import Model
 from allocator.frontends.tflite.options import Build, RuntimeOptions
 from allocator.frontends.tflite.runtime_planner import Offsets, head_size, overruns
 from allocator.frontends.tflite.scratch import overrun_of, scratch_requests
-from allocator.frontends.tflite.tail import least_arena
+from allocator.frontends.tflite.tail import least_arena, two_arenas
 
 
 class Arena(NamedTuple):
@@ -23,6 +23,7 @@ class Arenas:
         for kernels, requests in scratch.items():
             alike = [heads[other] for other in heads if scratch[other] == requests]
             heads[kernels] = alike[0] if alike else head_size(model, requests, offsets)
+        self._model, self._scratch = model, scratch
         self.spoilt: list[str] = []
         """The kernels with which an op overruns its scratch onto a live buffer."""
         for kernels, requests in scratch.items():
@@ -40,6 +41,12 @@ class Arenas:
         self.planned_size = max(self.of[build].size for build in options.planned_builds)
         self.estimates: Mapping[str, int] = {b.name: self.of[b].size for b in options.estimated_builds}
         """The sizes to report, by the builds' names."""
+
+    @property
+    def in_two(self) -> tuple[int, int]:
+        """What the tail and the head need if each has an arena of its own."""
+        sizes = [two_arenas(self._model, own.head, self._scratch[b.kernels], b) for b, own in self.of.items()]
+        return max(tail for tail, _ in sizes), max(head for _, head in sizes)
 
 
 def _overrunning(model: Model, options: RuntimeOptions, kernels: str) -> dict[tuple[int, int], int]:

@@ -69,8 +69,13 @@ def _some(ops: list[str]) -> str:
     return first if len(ops) == 1 else f"{first} and {len(ops) - 1:,} more"
 
 
+def of_two_memories(own: Arenas) -> str:
+    tail, head = own.in_two
+    return f"In two memories, the persistent arena needs {tail:,} bytes and the other {head:,}."
+
+
 def of_estimate(options: RuntimeOptions) -> list[str]:
-    if len(options.possible_kernels) == 1:
+    if options.kernels or len(options.possible_kernels) == 1:
         return []
     head = ", and the head is the reference kernels'" if len(options.reserved_kernels) == 1 else ""
     return [f"The arena is the largest that any known kernels need{head}; name yours with --kernels."]

@@ -42,8 +42,9 @@ class PlannedModel:
 class ModelWriter:
     """Writes plans into a model. Raises `InputError` unless those of the instance can go into this one."""
 
-    def __init__(self, data: bytes, file: str, instance: Instance) -> None:
-        self._data, self._file = data, file
+    def __init__(self, data: bytes, file: str, instance: Instance, prefix: str | None = None) -> None:
+        """`prefix` starts the names in the header that is written beside the model, if there is one."""
+        self._data, self._file, self._prefix = data, file, prefix or changes.ANY_NAME
         with error_context(file):
             self._original = load_model(data)
             self._record = checked_record(data, self._original, instance)
@@ -91,7 +92,10 @@ class ModelWriter:
             raise InputError(f"the plan needs {own.head:,} bytes, and TFLite Micro addresses less than 2 GiB")
         else:
             model, data = placed.model, written(self._data, self._original, placed, overlap=options.overlap)
-            said = [*changes.duties(program, placed), *notes.of_old_runtimes(placed, own, options)]
+            said = [
+                *changes.duties(program, placed, self._prefix),
+                *notes.of_old_runtimes(placed, own, options),
+            ]
             cost, details = changes.cost(program, len(data) - len(self._data)), [*changes.details(program)]
         warnings = [*notes.of_refusals(self._original, options), *notes.of_other_kernels(own, capacity)]
         defects = [*notes.of_cmsis_nn(model, options), *notes.of_esp_nn(model, own, options)]
@@ -101,7 +105,9 @@ class ModelWriter:
             said += defects
         said += [*notes.of_estimate(options), *input_floor.advice(program, plan)]
         plan = replace(plan, tflm=self._figures(own, changed=data != self._data))
-        return PlannedModel(plan, data, tuple(said), tuple(warnings), tuple(details), cost)
+        return PlannedModel(
+            plan, data, tuple(said), tuple(warnings), (*details, notes.of_two_memories(own)), cost
+        )
 
     def _safely_placed(self, program: ModelProgram, plan: Plan, capacity: int | None) -> Placed:
         placed = program.placed(plan, capacity)
@@ -129,9 +135,7 @@ class ModelWriter:
     def _verified(self, result: PlannedModel, program: ModelProgram) -> PlannedModel:
         data, plan = result.data, result.plan
         if program.stream:
-            data = written(
-                self._data, self._original, stand_in(program.placed(plan), program, program.stream)
-            )
+            data = written(self._data, self._original, stand_in(program.placed(plan), program.stream))
         found = verify(self._unplanned, data, is_stand_in=bool(program.stream))
         if plan.tflm and found.planned and self._options.measures:
             plan = replace(plan, tflm=_raised(plan.tflm, found.planned, found.original))

@@ -15,7 +15,7 @@ from allocator.backends.tflm.subgraphs import Callees, ModelLayout
 from allocator.backends.tflm.table import mirrored, misread, old_reading, renumbered, table_of, thinned
 from allocator.base import sdks
 from allocator.frontends.tflite.importer import ModelGraph
-from allocator.frontends.tflite.model import Model, aligned
+from allocator.frontends.tflite.model import Model, ModelTensor, Operator, aligned
 from allocator.frontends.tflite.options import RuntimeOptions
 from allocator.frontends.tflite.runtime_planner import Offsets
 from allocator.problem.plan import Plan, Rewrite, TflmLoop
@@ -49,6 +49,7 @@ class ModelProgram:
         recorded: Recorded | None = None,
         *,
         time_as_rows: bool = False,
+        digest: str = "",
     ) -> None:
         self.original, self.options, self._callees = original, options, callees
         self.runs = None if runs is None else tuple(runs)
@@ -61,7 +62,7 @@ class ModelProgram:
         if runs is not None:
             model = folded(model, options)
             if options.stream_input:
-                model, self.stream = streamed(model)
+                model, self.stream = streamed(model, digest)
             model, self.loops = outlined(model, options, runs, recorded or {})
         rooms = callees.rooms | {loop.op.name: loop.room for loop in self.loops}
         self.graph = ModelGraph(model, options, 0, rooms)
@@ -82,6 +83,13 @@ class ModelProgram:
     def kept_inputs(self) -> list[int]:
         """The kept inputs that the runtime would reuse. It already keeps one that is also an output."""
         return sorted(self.graph.in_arena & self.graph.kept - self.graph.outputs)
+
+    @property
+    def _held_inputs(self) -> list[ModelTensor]:
+        """The kept inputs that a last RESHAPE keeps live, since older kernels' scratch is not known."""
+        if self.options.age == sdks.CURRENT:
+            return []
+        return [self.graph.subgraph.tensors[index] for index in self.kept_inputs]
 
     @property
     def must_be_written(self) -> bool:
@@ -110,6 +118,8 @@ class ModelProgram:
             subgraphs[index] = replace(
                 subgraphs[index], operators=tuple(subgraphs[index].operators[i] for i in order)
             )
+        held = (Operator(kind="RESHAPE", inputs=(each,), outputs=(each,)) for each in self._held_inputs)
+        subgraphs[0] = replace(subgraphs[0], operators=(*subgraphs[0].operators, *held))
         model = replace(self.graph.model, subgraphs=tuple(subgraphs))
         offsets: Offsets = layout.offsets
         if self.runs is not None:
@@ -119,7 +129,7 @@ class ModelProgram:
                 *mirrored(model, offsets), _callees_orders(layout), is_rewritten=True, is_mirrored=True
             )
         readable, offsets = self._readable(model, offsets, capacity)
-        if self.runs is None and readable is model:
+        if self.runs is None and readable is model and not self._held_inputs:
             return Placed(model, offsets, layout.orders)
         return Placed(readable, offsets, _callees_orders(layout), is_rewritten=True)
 

@@ -32,7 +32,13 @@ def program_of(model: Model, instance: Instance, recorded: Recorded) -> ModelPro
     record = record_of(instance)
     callees = Callees(model, record.options, recorded=recorded) if record.subgraphs else Callees()
     program = ModelProgram(
-        model, record.options, callees, record.loops, recorded, time_as_rows=record.time_as_rows
+        model,
+        record.options,
+        callees,
+        record.loops,
+        recorded,
+        time_as_rows=record.time_as_rows,
+        digest=str(record.digest),
     )
     if change := _loosening(program, instance):
         raise InputError(f"{change} since the import; load the model again and solve that")

@@ -42,7 +42,13 @@ class Rewriter:
         if loops is not None and not self.may_loop:
             raise InputError("it has loops, which need --cascade and a model that can have them")
         return ModelProgram(
-            self.model, self.options, callees, loops, recorded, time_as_rows=self.time_as_rows
+            self.model,
+            self.options,
+            callees,
+            loops,
+            recorded,
+            time_as_rows=self.time_as_rows,
+            digest=str(self._record.digest),
         )
 
     def applied(self, program: ModelProgram) -> Instance:

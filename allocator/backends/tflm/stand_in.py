@@ -7,14 +7,14 @@ that the application would be asked for. All else is as it will be on the device
 from dataclasses import replace
 
 from allocator.backends.tflm.loops.streaming import StreamedInput
-from allocator.backends.tflm.program import ModelProgram, Placed
+from allocator.backends.tflm.program import Placed
 from allocator.frontends.tflite.model import STREAM_OP, ModelTensor, Operator, aligned, integers
 from allocator.frontends.tflite.runtime_planner import head_size
 from allocator.frontends.tflite.scratch import scratch_requests
 
 
-def stand_in(placed: Placed, program: ModelProgram, stream: StreamedInput) -> Placed:
-    """The placed program, with the inputs that the model came with."""
+def stand_in(placed: Placed, stream: StreamedInput) -> Placed:
+    """The placed model, with the inputs that it came with."""
     head = head_size(placed.model, scratch_requests(placed.model, {}), placed.offsets)
     subgraphs, offsets = list(placed.model.subgraphs), dict(placed.offsets)
 
@@ -31,7 +31,7 @@ def stand_in(placed: Placed, program: ModelProgram, stream: StreamedInput) -> Pl
         return added(subgraph, ModelTensor(index=0, type="INT8", shape=shape), offset)
 
     def without_source(subgraph: int, op: Operator) -> Operator:
-        if op.custom_code != STREAM_OP:
+        if op.label != STREAM_OP:
             return op
         (request,), (rows,) = op.inputs, op.outputs
         inputs = as_rows(subgraph, stream.image, head), added(subgraph, integers([1])), request
@@ -43,13 +43,16 @@ def stand_in(placed: Placed, program: ModelProgram, stream: StreamedInput) -> Pl
         subgraphs[index] = replace(subgraphs[index], operators=operators)
     first: tuple[Operator, ...] = ()
     if stream.transposition:
-        given = added(0, stream.given, head + aligned(stream.given.size))
-        order, image = added(0, stream.transposition.given_inputs[1]), added(0, stream.image, head)
-        first = (replace(stream.transposition, inputs=(given, order), outputs=(image,)),)
+        (planes, order), (pixels,) = stream.transposition.given_inputs, stream.transposition.outputs
+        above = head + aligned(stream.given.size)
+        given = added(0, stream.given, above)
+        operands = added(0, replace(stream.given, shape=planes.shape), above), added(0, order)
+        image = added(0, replace(stream.given, shape=pixels.shape), head)
+        first = (replace(stream.transposition, inputs=operands, outputs=(image,)),)
     else:
         given = added(0, stream.given, head)
     main, inputs = subgraphs[0], list(subgraphs[0].inputs)
-    inputs.insert(program.original.main.inputs.index(stream.given), given)
+    inputs.insert(stream.position, given)
     subgraphs[0] = replace(main, inputs=tuple(inputs), operators=(*first, *main.operators))
     return placed._replace(
         model=replace(placed.model, subgraphs=tuple(subgraphs)), offsets=offsets, is_mirrored=False

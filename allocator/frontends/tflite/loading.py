@@ -20,7 +20,7 @@ def load_model(data: bytes) -> Model:
     from allocator.frontends.tflite.reader import read_model  # Needs the extra.
 
     model = read_model(data)
-    if any(op.custom_code == STREAM_OP for op in model.operators):
+    if any(op.label == STREAM_OP for op in model.operators):
         raise InputError("tensor-allocator has already made it stream its input; give the original model")
     if any(subgraph.name == GUARD_NAME for subgraph in model.subgraphs):
         raise InputError(

@@ -19,7 +19,7 @@ MARK_NAME = "tensor-allocator"
 GUARD_NAME = "tensor-allocator: this model is right only with its OfflineMemoryAllocation"
 """A subgraph's name, which marks a model with loops even when its metadata is gone."""
 STREAM_OP = "STREAM_INPUT"
-"""The custom op that asks the application for rows of the input."""
+"""The custom op that asks the application for rows of the input. A suffix after `:` says of which model."""
 
 SAME, VALID = 0, 1
 """The values of the option `Padding`."""
@@ -126,7 +126,8 @@ class Operator:
 
     @property
     def label(self) -> str:
-        return self.custom_code or self.kind
+        """Its type: a custom op's name, or else the builtin's."""
+        return STREAM_OP if self.custom_code.startswith(f"{STREAM_OP}:") else self.custom_code or self.kind
 
     @property
     def given_inputs(self) -> list[ModelTensor]:

@@ -77,6 +77,10 @@ class RuntimeOptions:
             )
         if self.overlap != "none" and self.kernels in esp_nn.VARIANTS:
             raise InputError(f"--overlap {self.overlap} is not safe with ESP-NN; leave it out")
+        if self.sdk == sdks.WITH_ESP_NN and not self.may_run_esp_nn:
+            raise InputError(
+                f"--sdk {self.sdk} runs ESP-NN, so it takes neither --overlap nor CMSIS-NN's kernels"
+            )
 
     def to_dict(self) -> dict[str, object]:
         """The options as an instance records them."""
@@ -88,8 +92,8 @@ class RuntimeOptions:
         return sdks.age_of(self.sdk)
 
     @property
-    def possible_kernels(self) -> tuple[str, ...]:
-        """The kernels that may run the model. It must be no worse than it came with any of them."""
+    def _allowed_kernels(self) -> tuple[str, ...]:
+        """The kernels that the user names, or else all that the overlaps allow."""
         if self.kernels:
             return (self.kernels,)
         return {"tflm-reference": ("reference",), "cmsis-nn": cmsis_nn.VARIANTS}.get(
@@ -97,10 +101,18 @@ class RuntimeOptions:
         )
 
     @property
+    def possible_kernels(self) -> tuple[str, ...]:
+        """The kernels that may run the model. It must be no worse than it came with any of them."""
+        allowed = self._allowed_kernels
+        if self.age != sdks.CURRENT and set(allowed) <= set(cmsis_nn.VARIANTS):
+            return (*allowed, "reference")  # An older CMSIS-NN leaves more ops to those.
+        return allowed
+
+    @property
     def reserved_kernels(self) -> tuple[str, ...]:
         """The kernels for whose scratch the plan has room. The runtime fits in any other's where it can."""
         possible = self.possible_kernels
-        return possible if self.keep_inputs or "reference" not in possible else ("reference",)
+        return ("reference",) if possible == KERNEL_SETS and not self.keep_inputs else possible
 
     @property
     def may_run_cmsis_nn(self) -> bool:
@@ -117,13 +129,13 @@ class RuntimeOptions:
     @property
     def measures(self) -> bool:
         """Whether the arena that `--verify` finds on the host counts, beside the estimates."""
-        return self.verify and "reference" in self.possible_kernels and not self.stream_input
+        return self.verify and "reference" in self._allowed_kernels and not self.stream_input
 
     @property
     def estimated_builds(self) -> list[Build]:
         """The builds whose largest estimate is the least arena that is reported and limited."""
         builds = [DEVICES[kernels] for kernels in self.possible_kernels]
-        if not self.kernels and "reference" in self.possible_kernels:
+        if not self.kernels and "reference" in self._allowed_kernels:
             builds.append(HOST)
         return builds
 

@@ -29,6 +29,8 @@ _LIFETIME = {4: 24, 8: 32}
 
 _RECORDING_ALLOCATORS = 464
 _PLANNER_ENTRY = 40
+_SECOND_ALLOCATOR = 12
+"""In pointers."""
 _SPARE_REQUESTS = 12
 """The spare room in the list of scratch requests, which always holds those of one more op."""
 _PREPARED_IN_TWO_STEPS = {
@@ -49,23 +51,34 @@ def op_tail(op: Operator, build: Build) -> int:
 
 
 def least_arena(model: Model, head: int, scratch: Scratch, build: Build) -> int:
-    """The arena that the runtime needs at its fullest stage: preparing, planning or running."""
+    """The arena that the runtime needs at its fullest stage."""
+    return aligned(max(map(sum, _stages(model, head, scratch, build))))
+
+
+def two_arenas(model: Model, head: int, scratch: Scratch, build: Build) -> tuple[int, int]:
+    """The persistent arena and the other one, for an allocator that is given two."""
+    tails, fronts = zip(*_stages(model, head, scratch, build), strict=True)
+    return aligned(max(tails) + _SECOND_ALLOCATOR * build.pointer), aligned(max(fronts))
+
+
+def _stages(model: Model, head: int, scratch: Scratch, build: Build) -> list[tuple[int, int]]:
+    """The tail, and the bytes at the arena's front, while the runtime prepares, plans and runs."""
     if COMPRESSION_NAME in model.metadata:
         build = build._replace(compression=True)
     requests = _request_count(model, scratch, build)
     request_list = (requests + _SPARE_REQUESTS) * _SCRATCH_REQUEST[build.pointer]
 
     tail = _prepared_tail(model, build)
-    preparing = tail + request_list + max((_temporaries(op, build) for op in model.operators), default=0)
+    preparing = tail, request_list + max((_temporaries(op, build) for op in model.operators), default=0)
 
     tail += requests * build.pointer
     for variable in (tensor for each in model.subgraphs for tensor in each.tensors if tensor.variable):
         tail = aligned(tail + variable.size)
-    planning = aligned(tail) + _planner_room(model, requests, request_list, build)
+    planning = aligned(tail), _planner_room(model, requests, request_list, build)
 
     for tensors in (model.main.inputs, model.main.outputs):
         tail = aligned(tail + len(tensors) * build.pointer) + _full_tensors(tensors, build)
-    return aligned(max(preparing, planning, tail + head))
+    return [preparing, planning, (tail, head)]
 
 
 def _prepared_tail(model: Model, build: Build) -> int:

@@ -1,5 +1,6 @@
 """Loops for runtimes that have no DYNAMIC_UPDATE_SLICE."""
 
+import numpy as np
 import pytest
 
 from allocator import InputError
@@ -7,9 +8,9 @@ from allocator.backends.tflm.loops import guard, substitutes
 from allocator.backends.tflm.loops.protection import unprotected
 from allocator.base import sdks
 from allocator.frontends.tflite.reader import read_model
-from tests.builders.tflite_builder import as_old_runtimes_read, pack, run
+from tests.builders.tflite_builder import Net, as_old_runtimes_read, interpreter_for, pack, run
 from tests.builders.tflite_plans import file_of, import_model, placed, plan_model, random_loops
-from tests.builders.tflite_row_networks import bottlenecks, row_network
+from tests.builders.tflite_row_networks import bottlenecks, row_network, spread
 
 
 @pytest.mark.parametrize("seed", range(100, 112))
@@ -75,8 +76,52 @@ def test_a_date_gets_the_newest_age_that_it_has(sdk, age):
 
 
 @pytest.mark.parametrize(
-    ("sdk", "words"), [("picco", "did you mean 'pico'"), ("2021-01-01", "2023-02-13 or later"), (7, "zephyr")]
+    ("sdk", "words"), [("picco", "nxp, pico"), ("2021-01-01", "2023-02-13 or later"), (7, "zephyr")]
 )
 def test_an_unknown_sdk_is_refused(sdk, words):
     with pytest.raises(InputError, match=words):
         import_model(row_network(0), sdk=sdk)
+
+
+def test_an_sdk_with_esp_nn_is_not_promised_a_file_for_other_kernels():
+    data = pack(bottlenecks().model)
+    assert "esp-tflite-micro" not in " ".join(plan_model(data, cascade=True, kernels="cmsis-nn-dsp").notes)
+    with pytest.raises(InputError, match="runs ESP-NN"):
+        import_model(data, sdk="espressif", overlap="cmsis-nn")
+
+
+def test_an_older_cmsis_nn_gets_room_for_the_reference_kernels_scratch(true_head):
+    net = Net()
+    data = net.build(spread(net, net.conv(net.input([1, 12, 12, 4], "INT8"), 4), 4))
+    planned = plan_model(data, kernels="cmsis-nn-dsp", sdk="arduino")
+    assert plan_model(data, kernels="cmsis-nn-dsp").plan.tflm.head < true_head(planned.data)
+    assert planned.plan.tflm.head >= true_head(planned.data)
+
+
+def test_kept_inputs_are_safe_on_an_older_runtime_from_scratch_that_was_not_reserved():
+    def is_kept(**options):
+        planned = plan_model(data, keep_inputs=True, kernel_scratch={"TRANSPOSE_CONV": 0}, **options)
+        interpreter, image = interpreter_for(planned.data), np.ones([1, 12, 12, 4], "int8")
+        interpreter.set_input(image, 0)
+        interpreter.invoke()
+        first = interpreter.get_output(0).tobytes()
+        interpreter.invoke()
+        return interpreter.get_output(0).tobytes() == first
+
+    net = Net()
+    data = net.build(spread(net, net.conv(net.input([1, 12, 12, 4], "INT8"), 4), 4))
+    assert is_kept(sdk="pico") and not is_kept()
+
+
+@pytest.mark.parametrize(("sdk", "is_retyped"), [(None, True), ("silicon-labs", False)])
+def test_a_pool_that_gets_another_type_is_named_or_avoided(sdk, is_retyped):
+    net = Net()
+    data = net.build(net.pool("AVERAGE_POOL_2D", net.conv(net.input([1, 48, 48, 1], "INT8"), 32), (48, 48)))
+    planned = plan_model(data, cascade=True, kernels="cmsis-nn-dsp", sdk=sdk)
+    pools = {op.outputs[0].type for op in read_model(planned.data).operators if op.kind == "AVERAGE_POOL_2D"}
+    assert planned.plan.rewrite.loops and run(planned.data) == run(data)
+    assert (
+        ("INT16" in pools)
+        == ("no argument:\n  resolver.AddAveragePool2D();" in "".join(planned.notes))
+        == is_retyped
+    )

@@ -25,7 +25,7 @@ from tests.builders.tflite_plans import (
     solved,
 )
 from tests.builders.tflite_row_networks import bottlenecks, row_network
-from tests.builders.tflite_sequences import sensor_model
+from tests.builders.tflite_sequences import STYLES, sensor_model
 
 RUNTIME = """
 #include <stdint.h>
@@ -77,7 +77,7 @@ def requests_in(data):
     model, table = read_model(data), iter(offsets_in(data))
     for subgraph in model.subgraphs:
         offsets = [next(table) for _ in subgraph.tensors]
-        for op in (each for each in subgraph.operators if each.custom_code == STREAM_OP):
+        for op in (each for each in subgraph.operators if each.label == STREAM_OP):
             if op.inputs[0].constant:
                 return [list(op.inputs[0].values)]
             fetch = subgraph.operators[0]
@@ -100,9 +100,7 @@ def test_random_loops_ask_for_each_row_once_and_give_the_same_feature_maps(seed)
     assert unprotected(placement.model, placement.offsets) is None
     streamed = written(data, program.original, placement)
     assert rows_asked_for(streamed) == list(range(program.stream.image.shape[1]))
-    assert run(written(data, program.original, stand_in(placement, program, program.stream)), 2) == run(
-        data, 2
-    )
+    assert run(written(data, program.original, stand_in(placement, program.stream)), 2) == run(data, 2)
 
 
 @pytest.fixture(scope="module")
@@ -141,8 +139,10 @@ def test_the_generated_op_puts_each_row_in_its_place(camera, tmp_path, failing, 
     requests = "\n".join(" ".join(map(str, each)) for each in requests_in(planned.data))
     done = subprocess.run([tmp_path / "run"], input=requests, capture_output=True, text=True)
     assert done.returncode == status
+    assert subprocess.run([tmp_path / "run"], input=b"0 1 66 48", capture_output=True).returncode == 1
     if not failing:
-        assert done.stdout.splitlines() == [STREAM_OP, *(f"{row} {row}" for row in range(66))]
+        (name,) = (op.custom_code for op in read_model(planned.data).operators if op.label == STREAM_OP)
+        assert done.stdout.splitlines() == [name, *(f"{row} {row}" for row in range(66))]
 
 
 def planes(net):
@@ -160,18 +160,25 @@ def second_of_two(net):
     return net.apply("MUL", net.input([1, 40, 32, 3], "INT8"), gain)
 
 
-@pytest.mark.parametrize("start", [planes, flat, second_of_two])
+def flat_planes(net):
+    x = net.reshape(net.input([1, 3 * 40 * 32], "INT8"), [1, 3, 40, 32])
+    return net.op("TRANSPOSE", [x, net.constant([0, 2, 3, 1])], [net.tensor([1, 40, 32, 3], "INT8")])
+
+
+@pytest.mark.parametrize("start", [planes, flat, flat_planes, second_of_two])
 def test_the_rows_are_those_of_the_first_image_with_its_channels_last(start):
     net = Net()
     data = net.build(net.conv(start(net), 2, stride=(4, 4)))
     planned = plan_model(data, stream_input=True, kernels="reference", verify=True)
     assert planned.verification.identical
     assert rows_asked_for(planned.data) == list(range(40))
-    assert ("channels last" in planned.notes[1]) == (start is planes)
+    assert ("channels last" in planned.notes[1]) == (start in (planes, flat_planes))
+    assert ("input 1 (" in planned.notes[1]) == (start is second_of_two)
 
 
-def test_a_series_is_streamed_in_time():
-    planned = plan_model(sensor_model("keras"), stream_input=True, kernels="reference", verify=True)
+@pytest.mark.parametrize("style", STYLES)
+def test_a_series_is_streamed_in_time(style):
+    planned = plan_model(sensor_model(style), stream_input=True, kernels="reference", verify=True)
     assert planned.verification.identical
     assert rows_asked_for(planned.data) == list(range(512))
 
@@ -187,9 +194,28 @@ def test_the_op_is_there_even_where_nothing_is_gained():
         planned_model(data, instance, whole)
 
 
+def test_planes_are_never_taken_for_rows():
+    net = Net()
+    x = net.apply("NEG", net.input([1, 3, 40, 32]))
+    x = net.op("TRANSPOSE", [x, net.constant([0, 2, 3, 1])], [net.tensor([1, 40, 32, 3])])
+    data = net.build(net.conv(x, 1, stride=(4, 4)))
+    with pytest.raises(InputError, match="channels are first"):
+        import_model(data, stream_input=True)
+    assert "--stream-input" not in " ".join(plan_model(data, kernels="reference").notes)
+
+
+def test_no_two_models_have_the_same_op():
+    def name(seed):
+        net = Net(seed)
+        planned = plan_model(net.build(net.conv(net.input([1, 4, 4, 1], "INT8"), 2)), stream_input=True)
+        return read_model(planned.data).main.operators[0].custom_code
+
+    assert name(0) != name(1)
+
+
 def test_what_cannot_be_streamed_is_refused():
     net = Net()
-    with pytest.raises(InputError, match="needs an input that is an image"):
+    with pytest.raises(InputError, match="needs an input that 1-D or 2-D"):
         import_model(net.build(net.dense(net.input([1, 64]), 4)), stream_input=True)
     with pytest.raises(InputError, match="--keep-inputs"):
         import_model(row_network(0), stream_input=True, keep_inputs=True)
@@ -208,3 +234,8 @@ def test_a_note_says_when_the_input_sets_the_arena(camera):
     assert "int8 input" in advice(quantised) and "int8 input" not in advice(camera[0])
     assert not advice(camera[0], stream_input=True)
     assert not advice(pack(bottlenecks().model))
+
+
+def test_no_point_of_a_front_is_proved_where_other_loops_might_do_better(camera):
+    front = allocator.pareto(camera[1], time_limit=3, workers=1)
+    assert front and not any(plan.explanation.proved or "proved" in plan.explanation.text for plan in front)

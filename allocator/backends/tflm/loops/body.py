@@ -26,6 +26,7 @@ from allocator.backends.tflm.loops.reductions import Reduction
 from allocator.backends.tflm.loops.stage import NoLoopError, Stage
 from allocator.backends.tflm.loops.streaming import request_in_loop
 from allocator.backends.tflm.loops.tensors import BlockPlace
+from allocator.base import sdks
 from allocator.frontends.tflite import cmsis_nn, esp_nn
 from allocator.frontends.tflite.model import SAME, STREAM_OP, VALID, ModelTensor
 from allocator.frontends.tflite.options import RuntimeOptions
@@ -78,7 +79,8 @@ class StripePass(PassBuilder):
     def _run(self, stage: Stage) -> None:
         first = self.geometry.first[stage.output.index]
         if isinstance(stage, Reduction):
-            stage.add_to(self, self._read(stage, stage.sources[0]), first)
+            is_current = self._runtime.age == sdks.CURRENT
+            stage.add_to(self, self._read(stage, stage.sources[0]), first, pools_int16=is_current)
             self.outputs.append(stage.result)
             self.stored_sizes[stage.result.index] = stage.result.size
             return
@@ -124,7 +126,7 @@ class StripePass(PassBuilder):
     def _striped_shapes(self, stage: Stage) -> dict[int, ModelTensor]:
         """New constants for the inputs that say how many rows to make, by their positions."""
         op, shape, integers = stage.op, stage.output.shape, self.tensors.integers
-        if op.custom_code == STREAM_OP:
+        if op.label == STREAM_OP:
             return {0: request_in_loop(self, stage.output, *self.geometry.stripe(stage.output))}
         if sides := paddings(op):
             return {1: integers([sides[0], _NO_SIDES, *sides[2:]])}

@@ -47,17 +47,22 @@ class Reduction(Stage):
         """Gives the totals, which the model did not have, their index among its tensors."""
         return replace(self, result=replace(self.result, index=index)) if self.is_mean else self
 
-    def widened(self, rows: int) -> ModelTensor | None:
+    def widened(self, rows: int, *, pools_int16: bool = True) -> ModelTensor | None:
         """The form in which so many rows of integers are summed, as a matrix with a row for each vector."""
         kind, shape = self.sources[0].type, (rows * self.pixels, self.result.elements)
         if kind == "FLOAT32" or not self.is_mean:
             return None
-        return unquantised("INT16" if kind == "INT8" and 1 < shape[0] <= _STEPS else "FLOAT32", shape)
+        return unquantised(
+            "INT16" if pools_int16 and kind == "INT8" and 1 < shape[0] <= _STEPS else "FLOAT32", shape
+        )
 
-    def add_to(self, builder: PassBuilder, stripe: ModelTensor, first: int) -> None:
-        """Adds the ops that fold in a stripe, which starts at row `first` in pass 0."""
+    def add_to(self, builder: PassBuilder, stripe: ModelTensor, first: int, *, pools_int16: bool) -> None:
+        """Adds the ops that fold in a stripe, which starts at row `first` in pass 0.
+
+        Not every older vendor's kernel `pools_int16`.
+        """
         tensors, rate, width = builder.tensors, stripe.shape[1], self.result.elements
-        terms = self._terms(builder, stripe)
+        terms = self._terms(builder, stripe, pools_int16=pools_int16)
         count = 1 + terms.elements // width
         result = tensors.view(self.result, (1, 1, 1, width), BlockPlace(self.result.index))
         block = builder.block(count * result.size)
@@ -75,9 +80,9 @@ class Reduction(Stage):
             activation = self.op.options.get("FusedActivationFunction", 0)
             builder.add(_pool("MAX_POOL_2D", joined, result, activation))
 
-    def _terms(self, builder: PassBuilder, stripe: ModelTensor) -> ModelTensor:
+    def _terms(self, builder: PassBuilder, stripe: ModelTensor, *, pools_int16: bool) -> ModelTensor:
         """The vectors to fold in, of the result's type. Integers are first summed to one vector."""
-        if not (wide := self.widened(stripe.shape[1])):
+        if not (wide := self.widened(stripe.shape[1], pools_int16=pools_int16)):
             return stripe
         place = builder.tensors.places[builder.aligned(stripe).index]
         vectors = builder.tensors.view(unquantised(stripe.type, ()), (1, 1, *wide.shape), place)

@@ -40,7 +40,7 @@ def stage_of(op: Operator) -> Stage | None:
         return None
     if op.kind in _FLOAT_ONLY and source.type != "FLOAT32":
         return None
-    if op.custom_code == STREAM_OP:
+    if op.label == STREAM_OP:
         return Stage(op, ())
     if folding := reduction(op):
         return folding

@@ -21,9 +21,15 @@ from allocator.frontends.tflite.model import (
     Subgraph,
     integers,
 )
-from allocator.frontends.tflite.rows import TO_CHANNELS_LAST, rows_of
+from allocator.frontends.tflite.rows import CONVOLUTIONS, POOLS, rows_of
 
-NO_IMAGE = "--stream-input needs an input that is an image or a series in time, with a batch of 1"
+NO_IMAGE = (
+    "--stream-input needs an input that 1-D or 2-D layers read, with a batch of 1. If its channels are "
+    "first, the model must transpose it before it does anything else but quantise it"
+)
+_LAYERS = (*CONVOLUTIONS, *POOLS, "FULLY_CONNECTED", "MEAN", "TRANSPOSE_CONV")
+"""The ops that show that their input has its channels last."""
+_NAME_DIGITS = 12
 
 
 class StreamedInput(NamedTuple):
@@ -31,26 +37,36 @@ class StreamedInput(NamedTuple):
 
     given: ModelTensor
     """The input as the model had it."""
-    image: ModelTensor
+    position: int
+    """Its place among the model's inputs."""
+    source: Operator
     transposition: Operator | None
     """The op that made the channels last, which the application now does."""
 
+    @property
+    def image(self) -> ModelTensor:
+        return self.source.outputs[0]
+
     def to_dict(self) -> dict[str, object]:
-        """What the application must know of the rows."""
+        """What the application must know of the op and its rows."""
         image = self.image
         quantisation = {"scale": image.scale, "zero_point": image.zero_point} if image.scales else {}
         shape = {"shape": list(image.shape[1:]), "row_bytes": image.row_size}
-        return {**shape, "type": image.type, **quantisation}
+        return {"op": self.source.custom_code, **shape, "type": image.type, **quantisation}
 
 
-def streamed(model: Model) -> tuple[Model, StreamedInput]:
-    """The model without its largest image. Raises `InputError` if no input is an image."""
+def streamed(model: Model, digest: str) -> tuple[Model, StreamedInput]:
+    """The model without its largest image. Raises `InputError` if no input is an image.
+
+    The file's `digest` names the op, so that no resolver gives it another model's rows.
+    """
     if (given := _largest_image(model.main)) is None:
         raise InputError(NO_IMAGE)
     quantize, reordering = _first_ops(model.main, given)
-    main = _with_source(model.main, _as_image(given, reordering), quantize, reordering)
+    name = f"{STREAM_OP}:{digest[:_NAME_DIGITS]}"
+    main = _with_source(model.main, name, _as_image(given, reordering), quantize, reordering)
     transposition = next((op for op in reordering if op.kind == "TRANSPOSE"), None)
-    stream = StreamedInput(given, main.operators[0].outputs[0], transposition)
+    stream = StreamedInput(given, model.main.inputs.index(given), main.operators[0], transposition)
     return model.with_main(main), stream
 
 
@@ -70,10 +86,23 @@ def _request(image: ModelTensor, first: int, rows: int) -> list[int]:
 
 def _largest_image(main: Subgraph) -> ModelTensor | None:
     def has_rows(given: ModelTensor) -> bool:
-        return (rows_of(_as_image(given, _first_ops(main, given)[1])) or 0) > 1
+        reordering = _first_ops(main, given)[1]
+        read = reordering[-1].outputs[0] if reordering else given
+        return (rows_of(read) or 0) > 1 and not _is_transposed_later(main, read)
 
     inputs = (each for each in main.inputs if not (each.variable or each in main.outputs))
     return max(filter(has_rows, inputs), key=lambda each: each.size, default=None)
+
+
+def _is_transposed_later(main: Subgraph, tensor: ModelTensor) -> bool:
+    """Whether it is transposed before a layer reads it, so that its rows are whole planes."""
+    reached = {tensor.index}
+    for op in main.operators:
+        if op.kind not in _LAYERS and any(each.index in reached for each in op.given_inputs):
+            if op.kind == "TRANSPOSE":
+                return True
+            reached.update(each.index for each in op.outputs)
+    return False
 
 
 def _as_image(given: ModelTensor, reordering: list[Operator]) -> ModelTensor:
@@ -89,23 +118,32 @@ def _first_ops(main: Subgraph, given: ModelTensor) -> tuple[Operator | None, lis
             return None
         return readers[0] if all(each.constant for each in readers[0].given_inputs[1:]) else None
 
-    op, quantize, reshapes = only_reader(given), None, []
+    op, quantize, reordering, may_transpose = only_reader(given), None, [], True
     if op and op.kind == "QUANTIZE" and op.outputs[0].scales == 1:
         op, quantize = only_reader(op.outputs[0]), op
-    if op and op.kind == "TRANSPOSE" and (order := op.input(1)) and order.values == TO_CHANNELS_LAST:
-        return quantize, [op]
-    while op and op.kind in RESHAPES:
-        reshapes.append(op)
+    while op and (op.kind in RESHAPES or (may_transpose and _makes_channels_last(op))):
+        may_transpose &= op.kind in RESHAPES
+        reordering.append(op)
         op = only_reader(op.outputs[0])
-    while reshapes and (rows_of(reshapes[-1].outputs[0]) or 0) < 2:
-        reshapes.pop()
-    return quantize, reshapes
+    while reordering and (rows_of(reordering[-1].outputs[0]) or 0) < 2:
+        reordering.pop()
+    return quantize, reordering
+
+
+def _makes_channels_last(op: Operator) -> bool:
+    """Whether it is a TRANSPOSE that moves its first axis to the end, among those that are longer than 1."""
+    order, shape = op.input(1), op.given_inputs[0].shape
+    if op.kind != "TRANSPOSE" or not (order and order.values) or sorted(order.values) != [*range(len(shape))]:
+        return False
+    axes = [axis for axis in order.values if shape[axis] > 1]
+    before = sorted(axes)
+    return axes == before or (axes == [*before[1:], *before[:1]] and axes[-1] == order.values[-1])
 
 
 def _with_source(
-    main: Subgraph, image: ModelTensor, quantize: Operator | None, reordering: list[Operator]
+    main: Subgraph, name: str, image: ModelTensor, quantize: Operator | None, reordering: list[Operator]
 ) -> Subgraph:
-    tensors, operators = list(main.tensors), [op for op in main.operators if not _is_among(op, reordering)]
+    tensors, operators = list(main.tensors), [op for op in main.operators if op not in reordering]
     inputs = tuple(each for each in main.inputs if each.index != image.index)
     if reordering and quantize:
         tensors[image.index] = image
@@ -115,10 +153,6 @@ def _with_source(
         image = reordering[-1].outputs[0]
     request = replace(integers(_request(image, 0, image.shape[1])), index=len(tensors))
     source = Operator(
-        kind="CUSTOM", custom_code=STREAM_OP, name=f"{STREAM_OP}#input", inputs=(request,), outputs=(image,)
+        kind="CUSTOM", custom_code=name, name=f"{STREAM_OP}#input", inputs=(request,), outputs=(image,)
     )
     return replace(main, tensors=(*tensors, request), inputs=inputs, operators=(source, *operators))
-
-
-def _is_among(op: Operator, others: list[Operator]) -> bool:
-    return any(op is other for other in others)
