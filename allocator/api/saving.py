@@ -251,7 +251,7 @@ def save(
     if baseline and kind == ".html":
         beside = baseline_of(result, best_baseline(replace(instance, objective=plan.weights)))
     write_atomically(path, render(path, result, beside))
-    notes = result.remarks if kind in MODELS else ()
+    notes = result.notes if kind in MODELS else ()
     for note in (*array_warnings([path], result), *notes):
         warnings.warn(note, AllocatorWarning, stacklevel=3)
     return result.plan

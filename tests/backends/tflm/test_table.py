@@ -121,4 +121,5 @@ def test_loops_for_the_oldest_runtimes_are_right_under_both_readings(data):
     assert looped.loops
     assert run(written, 2) == run(as_old_runtimes_read(written), 2) == run(data, 2)
     assert misread(placement.model, placement.offsets, is_mirrored=True) is None
+    assert "GATHER" not in {op.kind for op in placement.model.operators}
     assert misread(placement.model, placement.offsets) is not None

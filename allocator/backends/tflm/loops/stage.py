@@ -5,6 +5,7 @@ from math import lcm
 
 import numpy as np
 
+from allocator.base import sdks
 from allocator.frontends.tflite.model import ModelTensor, Operator
 from allocator.frontends.tflite.options import RuntimeOptions
 
@@ -61,8 +62,11 @@ class Stage:
         return least + -(least + self.phase) % self.repeat
 
     def is_exact_with(self, options: RuntimeOptions) -> bool:
-        """Whether all the kernels that may run it give a stripe the bytes that they give the whole."""
-        return True
+        """Whether all the kernels that may run it give a stripe the bytes that they give the whole.
+
+        Only GATHER fetches rows of several planes, and not all of the oldest runtimes have it.
+        """
+        return self.axis == 1 or options.age != sdks.OLDEST
 
 
 def zero_of(tensor: ModelTensor) -> bytes:

@@ -55,10 +55,8 @@ def _with_columns(pad: Operator, left: int, right: int) -> Operator:
 
 
 def _by_rows(gather: Operator) -> Operator:
-    """A GATHER_ND of the same rows. Only the rows of several planes at once need the GATHER itself."""
+    """A GATHER_ND of the same rows, which lie along the first axis that is longer than 1."""
     (source, indices), axis = gather.given_inputs, gather.options["Axis"]
-    if prod(source.shape[:axis]) > 1:
-        return gather
     count, length = indices.elements, prod(source.shape[axis + 1 :])
     inputs = replace(source, shape=(source.shape[axis], length)), replace(indices, shape=(count, 1))
     return Operator(
