@@ -1,7 +1,9 @@
 """Runs planned steps beside eager mode: the same bits, in the bytes that PyTorch's profiler counts."""
 
 import copy
+import random
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -123,6 +125,16 @@ MODELS = {
     "assigned buffer": lambda: Function(
         averaging, layer=nn.Linear(16, 4), buffers={"mean": torch.zeros(8, 4)}
     ),
+    "checkpointed": lambda: Function(
+        lambda own, x: checkpoint(own.norm, own.layer(x), use_reentrant=False),
+        layer=nn.Linear(16, 4),
+        norm=nn.BatchNorm1d(8),
+    ),
+    "own generator": lambda: Function(
+        lambda own, x: own.layer(x) * torch.rand(4, generator=own.generator),
+        layer=nn.Linear(16, 4),
+        generator=torch.Generator(),
+    ),
     "shared": lambda: Function(
         twice,
         layer=nn.Linear(16, 4),
@@ -165,6 +177,24 @@ def test_a_call_that_the_plan_does_not_cover_is_refused():
         step(x)
 
 
+def test_a_change_inside_a_list_or_a_tensor_with_a_history_is_refused():
+    model = Function(lambda own, x: (own.layer(x) * own.masks[0] + own.context).sum(), layer=nn.Linear(4, 4))
+    x = model.context = torch.ones(4)
+    model.masks = [torch.ones(4)]
+    step = training_step(model, (x,), PLENTY)
+    model.context = model.layer(x)
+    with pytest.raises(InputError, match="context: it was computed with gradients"):
+        step(x)
+    model.masks[0] = torch.zeros(4)
+    with pytest.raises(InputError, match=r"masks\[0\]: it is the Tensor at"):
+        step(x)
+
+
+def test_a_lazy_module_must_run_first():
+    with pytest.raises(InputError, match="weight: it has no shape yet"):
+        training_step(nn.LazyLinear(1), (torch.ones(4),), PLENTY)
+
+
 def counting(module, x):
     module.calls += 1
     return module.layer(x).sum() * module.calls
@@ -172,6 +202,14 @@ def counting(module, x):
 
 def checkpointed(module, x):
     return checkpoint(nn.functional.dropout, module.layer(x), use_reentrant=False).sum()
+
+
+def after(effect):
+    def function(module, x):
+        effect(module, y := module.layer(x))
+        return y.sum()
+
+    return function
 
 
 OUTSIDE = torch.ones(4, requires_grad=True)
@@ -187,12 +225,20 @@ OUTSIDE = torch.ones(4, requires_grad=True)
         (lambda own, x: own.layer(x * OUTSIDE).sum(), PLENTY, "is not the module's"),
         (checkpointed, PLENTY, "sets the random generator's state"),
         (counting, PLENTY, "calls: the forward pass changes it"),
+        (after(lambda own, y: setattr(own, "last", y)), PLENTY, "last: the forward pass changes it"),
+        (after(lambda own, y: setattr(own, "mean", y)), PLENTY, "mean: the forward pass changes it"),
+        (after(lambda own, y: own.history.append(y)), PLENTY, r"history\[0\]: the forward pass changes it"),
+        (after(lambda own, y: setattr(y, "data", y.sign())), PLENTY, "assigns to a tensor's .data"),
+        (after(lambda own, y: y.mul_(random.random())), PLENTY, "Python's or NumPy's generator"),
+        (after(lambda own, y: y.mul_(np.random.rand())), PLENTY, "Python's or NumPy's generator"),
+        (after(lambda own, y: torch.rand(1, generator=torch.Generator())), PLENTY, "may make anew"),
     ],
 )
 def test_what_cannot_be_planned_is_refused_and_leaves_the_module_alone(function, budget, message):
-    model = Function(function, layer=nn.Linear(4, 4), calls=0)
-    state = torch.get_rng_state()
+    model = Function(function, layer=nn.Linear(4, 4), calls=0, history=[], buffers={"mean": None})
+    state, pythons = torch.get_rng_state(), random.getstate()
     with pytest.raises(InputError, match=message):
         training_step(model, (torch.ones(8, 4),), budget)
     assert (model.calls, type(model.layer.weight), model.layer.weight.grad) == (0, nn.Parameter, None)
+    assert (model.history, model.mean, random.getstate()) == ([], None, pythons)
     assert torch.equal(state, torch.get_rng_state())

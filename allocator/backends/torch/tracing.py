@@ -1,8 +1,7 @@
 """Traces a module's forward and backward pass into one graph of the kernels that eager mode runs."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,9 +10,10 @@ from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map_only
 
+from allocator.backends.torch.attributes import attributes_restored, constants_of, generators_of, tensors_of
 from allocator.backends.torch.devices import default_generator, device_of
 from allocator.backends.torch.layouts import RealLayouts, strides_of
-from allocator.backends.torch.seeding import seeding_refused
+from allocator.backends.torch.untraceable import untraceable_refused
 from allocator.base.errors import InputError
 from allocator.frontends.torch.dataflow import first_line
 from allocator.frontends.torch.effects import storage_of
@@ -25,7 +25,7 @@ _FILLS = {
     **dict.fromkeys([_aten.ones_like, _aten.new_ones], 1),
 }
 """The ops that take only a shape from their operand, and what they fill their result with."""
-_PLAIN = bool | int | float | str | None
+_ABSENT = "absent"
 
 
 class Trace:
@@ -43,16 +43,18 @@ class Trace:
         tensors = self.tensors(inputs)
         self.device = device_of(list(tensors.values()))
         generator = default_generator(self.device)
+        given = [leaf for leaf in _leaves(inputs).values() if isinstance(leaf, torch.Generator)]
+        generators = [generator, *generators_of(module), *given]
         fake = RealLayouts(generator).from_tensor
         # Each is a new object, so that an example which is given twice becomes two placeholders.
         examples = [fake(tensor.detach().requires_grad_(tensor.requires_grad)) for tensor in tensors.values()]
 
         def step(*fakes: Tensor) -> list[Tensor]:
-            with seeding_refused(generator):
+            with untraceable_refused(generators):
                 return self._step(dict(zip(tensors, fakes, strict=True)), inputs, loss)
 
         try:
-            with _attributes_restored(module), torch.enable_grad():
+            with attributes_restored(module), torch.enable_grad():
                 self.graph: GraphModule = make_fx(step, tracing_mode="fake")(*examples)
         except InputError:
             raise
@@ -60,22 +62,30 @@ class Trace:
             raise InputError(f"the step cannot be traced without its data: {first_line(error)}") from error
         _refuse_foreign_parameters(self.graph)
         _detach_factories(self.graph)
+        placeholders = self.graph.graph.find_nodes(op="placeholder")
+        self._read = {name for name, node in zip(tensors, placeholders, strict=True) if node.users}
+        self._refuse_histories(tensors)
 
     def tensors(self, inputs: Sequence[object]) -> dict[str, Tensor]:
         """The module's tensors and then those among the inputs, by name."""
         given = {name: leaf for name, leaf in _leaves(inputs).items() if isinstance(leaf, Tensor)}
-        return {**_state(self.module), **given}
+        return {**tensors_of(self.module), **given}
 
     def check(self, inputs: Sequence[object]) -> None:
         """Refuses a call for which the graph would compute something else than the module does."""
         facts = self._facts_of(inputs)
-        for name in {**self._facts, **facts}:
-            was, now = self._facts.get(name, "absent"), facts.get(name, "absent")
-            if was != now:
-                raise InputError(f"it is {now}, and the step was planned for {was}; plan another", name)
+        if name := _first_difference(self._facts, facts):
+            was, now = self._facts.get(name, _ABSENT), facts.get(name, _ABSENT)
+            raise InputError(f"it is {now}, and the step was planned for {was}; plan another", name)
+        self._refuse_histories(self.tensors(inputs))
+
+    def _refuse_histories(self, tensors: Mapping[str, Tensor]) -> None:
+        for name, tensor in tensors.items():
+            if tensor.grad_fn and name in self._read:
+                raise InputError("it was computed with gradients, which cannot flow back; detach it", name)
 
     def _facts_of(self, inputs: Sequence[object]) -> dict[str, object]:
-        facts: dict[str, object] = {**_settings(self.module), **_leaves(inputs)}
+        facts: dict[str, object] = {**constants_of(self.module), **_leaves(inputs)}
         for name, each in self.module.named_modules():
             hooks = (
                 each._forward_pre_hooks,
@@ -87,8 +97,8 @@ class Trace:
         for name, tensor in self.tensors(inputs).items():
             if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
                 raise InputError("it has hooks on its gradient, which a planned step would not call", name)
-            if tensor.grad_fn and name.startswith("inputs["):
-                raise InputError("it was computed with gradients, which cannot flow back; detach it", name)
+            if nn.parameter.is_lazy(tensor):
+                raise InputError("it has no shape yet; run the module once first", name)
             gradient = "with" if tensor.requires_grad and tensor.is_leaf else "without"
             kind = f"{tensor.dtype}{list(tensor.shape)} on {tensor.device}"
             facts[name] = f"{kind}, with strides {strides_of(tensor)} and {gradient} a gradient"
@@ -99,38 +109,48 @@ class Trace:
     def _step(
         self, fakes: dict[str, Tensor], inputs: Sequence[object], loss: Callable[..., Tensor]
     ) -> list[Tensor]:
-        own = _state(self.module)
+        own = tensors_of(self.module)
         state = {f"module.{name}": fakes[name] for name in own}
         given = (fake for name, fake in fakes.items() if name not in own)
         arguments = tree_map_only(Tensor, lambda _: next(given), tuple(inputs))
-        before = _settings(self.module)
-        value = torch.func.functional_call(_WithLoss(self.module, loss), state, arguments)
-        after = _settings(self.module)
-        for name in {**before, **after}:
-            if before.get(name) != after.get(name) or (name in before) != (name in after):
-                cause = "the forward pass changes it, and a planned step runs no Python; keep it in a tensor"
-                raise InputError(f"{cause}, or run the module once first if it is a cache", name)
-        if not (isinstance(value, Tensor) and value.numel() == 1 and value.requires_grad):
-            raise InputError("the loss must be one number with a gradient; give a 'loss' that computes it")
         leaves = {name: fake for name, fake in fakes.items() if fake.requires_grad}
-        with torch._C._DisableAutocast():
-            found = torch.autograd.grad(value, list(leaves.values()), allow_unused=True)
+
+        def both_passes() -> tuple[Tensor, Sequence[Tensor | None]]:
+            value = loss(self.module, *arguments)
+            if not (isinstance(value, Tensor) and value.numel() == 1 and value.requires_grad):
+                raise InputError(
+                    "the loss must be one number with a gradient; give a 'loss' that computes it"
+                )
+            with torch._C._DisableAutocast():
+                return value, torch.autograd.grad(value, list(leaves.values()), allow_unused=True)
+
+        before = constants_of(self.module)
+        # A checkpointed block reads the module's tensors again in the backward pass.
+        value, found = torch.func.functional_call(_Around(self.module), state, (both_passes,))
+        if changed := _first_difference(before, constants_of(self.module)):
+            cause = "the forward pass changes it, and a planned step runs no Python; keep it in a buffer"
+            raise InputError(f"{cause}, or run the module once first if it is a cache", changed)
         gradients = {name: each for name, each in zip(leaves, found, strict=True) if each is not None}
         self.differentiated = list(gradients)
         self.assigned = [name for name in own if state[f"module.{name}"] is not fakes[name]]
         results = [value, *(state[f"module.{name}"] for name in self.assigned)]
+        for name in self.assigned:
+            if not isinstance(state[f"module.{name}"], Tensor):
+                raise InputError("the forward pass replaces it with something that is no tensor", name)
         taken = {storage_of(tensor) for tensor in [*results, *fakes.values()]}
         owned = [_owned(name, gradient, leaves[name], taken) for name, gradient in gradients.items()]
         return [value, *owned, *results[1:]]
 
 
-class _WithLoss(nn.Module):
-    def __init__(self, module: nn.Module, loss: Callable[..., Tensor]) -> None:
-        super().__init__()
-        self.module, self._loss = module, [loss]  # In a list, a loss that is a module is no submodule.
+class _Around(nn.Module):
+    """Lets `functional_call` swap a module's tensors around any function."""
 
-    def forward(self, *inputs: object) -> Tensor:
-        return self._loss[0](self.module, *inputs)
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, function: Callable[[], object]) -> object:
+        return function()
 
 
 def _owned(name: str, gradient: Tensor, leaf: Tensor, taken: set[int]) -> Tensor:
@@ -148,35 +168,8 @@ def _leaves(inputs: Sequence[object]) -> dict[str, object]:
     return {f"inputs{keystr(path)}": leaf for path, leaf in tree_flatten_with_path(tuple(inputs))[0]}
 
 
-def _attributes(module: nn.Module) -> Iterator[tuple[str, object]]:
-    for prefix, each in module.named_modules():
-        for name, value in vars(each).items():
-            yield f"{prefix}.{name}".lstrip("."), value
-
-
-def _state(module: nn.Module) -> dict[str, Tensor]:
-    """The parameters, the buffers, and the tensors that are plain attributes."""
-    plain = {name: value for name, value in _attributes(module) if isinstance(value, Tensor)}
-    named = {**dict(module.named_parameters()), **dict(module.named_buffers())}
-    known = set(map(id, named.values()))
-    return {**named, **{name: tensor for name, tensor in plain.items() if id(tensor) not in known}}
-
-
-def _settings(module: nn.Module) -> dict[str, object]:
-    """The attributes, such as `training` and a dropout's `p`, that become constants of the graph."""
-    return {name: value for name, value in _attributes(module) if isinstance(value, _PLAIN)}
-
-
-@contextmanager
-def _attributes_restored(module: nn.Module) -> Iterator[None]:
-    """Keeps fake tensors from staying behind in the module."""
-    saved = [(vars(each), dict(vars(each))) for each in module.modules()]
-    try:
-        yield
-    finally:
-        for attributes, before in saved:
-            attributes.clear()
-            attributes.update(before)
+def _first_difference(was: Mapping[str, object], now: Mapping[str, object]) -> str | None:
+    return next((name for name in {**was, **now} if was.get(name, _ABSENT) != now.get(name, _ABSENT)), None)
 
 
 def _refuse_foreign_parameters(graph: GraphModule) -> None:
