@@ -255,6 +255,9 @@ class _Sweep:
 
     def _repeat_probes(self) -> Iterator[_Probe]:
         front = _thinned(self.front(), self._wanted)
+        leanest = [plan for probe, plan in self._solved if probe.objective == "peak"]
+        if front and len(leanest) == 1 and leanest[0].status != "optimal":
+            yield _Probe("peak", again=True)
         for point in front:
             if point.figures not in self._repeated and not self._is_proved(point):
                 self._repeated.add(point.figures)

@@ -104,6 +104,19 @@ def test_points_start_from_the_plans_of_others(monkeypatch):
     assert all(start and (cap is None or start.pools["sram"] <= cap) for cap, start in starts[1:])
 
 
+def test_a_lean_end_that_was_cut_short_is_sought_again(monkeypatch):
+    solve, asked = portfolio.solve, []
+
+    def stalled_once(instance, options):
+        asked.append(options.objective)
+        if len(asked) > 1:
+            return solve(instance, options)
+        return replace(solve(instance, replace(options, objective="cycles")), status="feasible")
+
+    monkeypatch.setattr(portfolio, "solve", stalled_once)
+    assert figures(pareto(CACHING, points=20, **AMPLE)) == undominated(all_figures(CACHING))
+
+
 def test_ctrl_c_ends_the_whole_sweep(monkeypatch):
     solve, calls = portfolio.solve, []
 
