@@ -168,3 +168,34 @@ def test_cycles_follow_the_arithmetic_with_or_without_a_target():
         dense, depthwise = (op.cycles or sum(op.part_cycles) for op in instance.ops)
         assert dense > 1.5 * depthwise > 0
         assert allocator.solve(instance, time_limit=1).found
+
+
+def test_a_buffer_is_overwritten_only_after_another_has_taken_its_value():
+    def shifting(own, x):
+        own.older.copy_(own.old)
+        own.old.copy_(x)
+        return x + 1
+
+    model = Function(shifting, buffers={"old": torch.ones(4), "older": torch.ones(4)})
+    plan = allocator.solve(from_torch(export(model, (torch.ones(4),)).run_decompositions()))
+    order = [command.op for command in plan.commands]
+    assert order.index("b_older.write_back") < order.index("b_old.write_back")
+
+
+@pytest.mark.parametrize("region", [torch.no_grad, lambda: torch.autocast("cpu")])
+def test_the_tensors_under_no_grad_and_autocast_are_planned(region):
+    def wrapped(_, x):
+        with region():
+            total = x.repeat(100).sum()
+        return total + 1
+
+    assert max(sizes(from_torch(Function(wrapped), (torch.ones(4),))).values()) == 1600
+
+
+def test_examples_that_share_bytes_are_still_two_inputs():
+    model, x = Function(lambda _, x, y: x + y), torch.ones(8)
+    for examples in ((x[:4], x[4:]), (x[:4],) * 2):
+        instance = from_torch(model, examples)
+        assert [tensor.size for tensor in instance.tensors if tensor.kind == "input"] == [16, 16]
+    with pytest.raises(InputError, match="cut from a larger tensor"):
+        from_torch(export(model, (x[:4], x[4:])))

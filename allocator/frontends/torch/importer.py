@@ -1,11 +1,13 @@
 """Imports an exported program or an FX graph as a graph instance."""
 
 from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from math import prod
 
 import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_map_only
 
 from allocator.base.errors import InputError
 from allocator.base.text import listed
@@ -17,6 +19,9 @@ from allocator.problem.instance import Instance
 from allocator.problem.target import Target
 from allocator.problem.workload import Op, Overlap, Tensor
 
+_REGIONS = ("wrap_with_set_grad_enabled", "wrap_with_autocast")
+"""The ops in which an export hides whatever ran under `no_grad` or `autocast`."""
+
 
 def import_program(
     program: object, example_inputs: Sequence[object] | None, *, target: Target | None, recompute: bool
@@ -24,6 +29,8 @@ def import_program(
     """The instance of a program. `allocator.from_torch` describes the arguments."""
     if example_inputs is not None:
         program = _exported(program, example_inputs)
+    if isinstance(program, ExportedProgram):
+        program = _without_regions(program)
     if not isinstance(program, ExportedProgram | GraphModule):
         cause = "it must be an ExportedProgram, a GraphModule, or a module with 'example_inputs'"
         raise InputError(f"{cause}, and is a {type(program).__name__}", "'program'")
@@ -47,8 +54,8 @@ def import_program(
         if not storage.is_given
     ]
     ops = [_op(step, recompute=recompute) for step in flow.steps]
-    for storage, value in written_back.items():
-        ops.append(Op(f"{storage.name}.write_back", [flow.versions[value]], [storage.name]))
+    for storage in _readers_first(written_back):
+        ops.append(Op(f"{storage.name}.write_back", [flow.versions[written_back[storage]]], [storage.name]))
     instance = Instance(pools=PLAIN_POOLS, tensors=tensors, ops=ops, meta=_notes(flow))
     if target is None:
         return instance
@@ -58,10 +65,17 @@ def import_program(
 def _exported(module: object, example_inputs: Sequence[object]) -> ExportedProgram:
     if not isinstance(module, torch.nn.Module) or not isinstance(example_inputs, list | tuple):
         raise InputError("they must be a tuple of a module's arguments", "'example_inputs'")
+    # Examples that share bytes would become one input.
+    examples = tree_map_only(torch.Tensor, lambda each: each.detach().clone(), tuple(example_inputs))
     try:
-        return torch.export.export(module, tuple(example_inputs))
+        return torch.export.export(module, examples)
     except Exception as error:
         raise InputError(f"torch.export cannot trace the module: {first_line(error)}") from error
+
+
+def _without_regions(program: ExportedProgram) -> ExportedProgram:
+    has_regions = any(_name_of(node.target) in _REGIONS for node in program.graph.nodes)
+    return program.run_decompositions({}) if has_regions else program
 
 
 def _written_back(program: ExportedProgram, flow: Dataflow) -> dict[Storage, Storage]:
@@ -77,6 +91,19 @@ def _written_back(program: ExportedProgram, flow: Dataflow) -> dict[Storage, Sto
         for spec, value in outputs
         if _is_mutation(spec) and flow.held[value] is not flow.held[named[spec.target]]
     }
+
+
+def _readers_first(written_back: Mapping[Storage, Storage]) -> list[Storage]:
+    """The buffers in an order in which none is overwritten before another has taken its old value."""
+    order = TopologicalSorter[Storage](dict.fromkeys(written_back, ()))
+    for storage, value in written_back.items():
+        if value in written_back:
+            order.add(value, storage)
+    try:
+        return list(order.static_order())
+    except CycleError as error:
+        cause = "it trades values with another buffer, with no copy between; export without decompositions"
+        raise InputError(cause, f"node {error.args[1][0].name!r}") from None
 
 
 def _user_outputs(program: ExportedProgram, flow: Dataflow) -> list[Storage]:

@@ -18,6 +18,8 @@ def most_bytes(tensor: torch.Tensor, *, whole_storage: bool) -> int:
     """The most bytes that a tensor's elements take, or the whole storage on which it lies."""
     size = tensor.untyped_storage().nbytes() if whole_storage else tensor.numel() * tensor.element_size()
     most = upper_bound(size)
+    if most is None and upper_bound(tensor.numel()) is not None:
+        raise InputError("it was cut from a larger tensor, which has no size; export with a clone of it")
     if most is None:
         raise InputError(
             f"its shape {list(tensor.shape)} has no upper bound; give each dynamic Dim a max, and bound a "
