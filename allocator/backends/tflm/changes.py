@@ -47,6 +47,8 @@ def duties(program: ModelProgram, placed: Placed, name: str) -> Iterator[str]:
             f"It runs on TFLite Micro of {age.since} or later: {', '.join(titles)}.{older} "
             "Keep the original model for all other tools."
         )
+    if program.options.age != sdks.CURRENT:
+        yield "The estimate is for a recent runtime, so allow 2 KB more until you have tried it on yours."
     if program.options.overlap != "none":
         yield OVERLAP_WARNINGS[program.options.overlap]
 
