@@ -106,7 +106,9 @@ def test_each_wait_between_engines_needs_an_event(events, problem):
 def test_the_flag_reaches_the_summary_the_plan_and_the_header(tmp_path, capsys):
     allocator.save(tmp_path / "in.json", producer_far_ahead())
     outputs = ["-o", str(tmp_path / "plan.json"), "-o", str(tmp_path / "plan.h")]
-    assert main(["solve", str(tmp_path / "in.json"), "--events", "2", "--time-limit", "0", *outputs]) == 0
+    assert (
+        main(["solve", str(tmp_path / "in.json"), "--events", "2", "--time-limit", "0", "-v", *outputs]) == 0
+    )
     assert "at most 2 of 2, from " in capsys.readouterr().out
     plan = allocator.load_plan(tmp_path / "plan.json")
     allocator.check(replace(producer_far_ahead(), events=2), plan)

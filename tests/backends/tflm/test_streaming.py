@@ -88,8 +88,8 @@ def requests_in(data):
 
 
 def rows_asked_for(data):
-    asked = (range(top, top + rows) for top, rows, _, _ in requests_in(data))
-    return [row for rows in asked for row in rows if 0 <= row < requests_in(data)[0][2]]
+    asked = (range(max(top, 0), min(top + rows, height)) for top, rows, height, _ in requests_in(data))
+    return [row for rows in asked for row in rows]
 
 
 @pytest.mark.parametrize("seed", range(200, 216))
