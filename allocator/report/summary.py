@@ -32,8 +32,9 @@ def render(
     blocks = [_labelled(facts)]
     if verbose and plan.found:
         blocks.append(details.pools(instance, plan))
-    reason = plan.explanation.text if plan.explanation else plan.reason
-    if reason and (verbose or not plan.found):
+    # What limits a loop's interval tells its author what to change.
+    is_explained = verbose or plan.pipeline or not plan.found
+    if is_explained and (reason := plan.explanation.text if plan.explanation else plan.reason):
         blocks.append(paragraph(reason))
     if plan.pipeline:
         from allocator.report import kernel
