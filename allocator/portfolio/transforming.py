@@ -21,7 +21,7 @@ from allocator.transforms.stripes.transform import Stripes, Striping
 C = TypeVar("C")
 
 TRIAL_SHARE, LONGEST_TRIAL = 0.06, 0.6
-_TRYING_SHARE = 0.7
+_TRYING_SHARE, _CHALLENGE_SHARE = 0.7, 0.35
 _LAST_RESORTS = 3
 """How many choices get a first plan even past the limit, if there is none yet and they are small."""
 
@@ -36,7 +36,8 @@ class Variant:
         """The time that it takes to expand and time one of its schedules."""
         self.rank: tuple[float, ...] = (inf,)
         self.settled = not restated.tables.is_reachable
-        self._bound = Fraction(0)
+        self.bound = Fraction(0)
+        """A bound on the objective of this choice alone."""
 
     @property
     def cannot_win(self) -> bool:
@@ -44,7 +45,7 @@ class Variant:
         best = self._outer.incumbent.best
         if best is None:
             return False
-        return self._bound >= best.objective and self.rank > (float(best.objective), float(best.tie))
+        return self.bound >= best.objective and self.rank > (float(best.objective), float(best.tie))
 
     def solve(self, budget: Budget) -> None:
         """Searches on from its best schedule, and offers what that stands for."""
@@ -64,7 +65,7 @@ class Variant:
             not own.deadline.expired and own.deadline.remaining > 0.3 * budget.deadline.remaining + 0.1
         )
         self.settled = incumbent.done or has_time_left
-        self._bound = max(self._bound, incumbent.bound)
+        self.bound = max(self.bound, incumbent.bound)
         if incumbent.best and (schedule := state.best_schedule) and schedule is not self.best:
             self.best = schedule
             budget.deadline.spend(self.finishing)
@@ -108,8 +109,13 @@ def tried(transform: Transform[C], state: GraphState, budget: Budget, label: str
 
 def improve_the_best(variants: Sequence[Variant], budget: Budget) -> None:
     """Searches on with the best variant that is not settled, for as long as it could win."""
+    is_challenged = False
     while not budget.deadline.expired and (unsettled := [each for each in variants if not each.settled]):
         best = min(unsettled, key=lambda each: each.rank)
+        if not is_challenged and (challenger := _challenger(best, unsettled)):
+            is_challenged = True
+            challenger.solve(budget.share(_CHALLENGE_SHARE, budget.deadline.remaining - challenger.finishing))
+            continue
         seconds = budget.deadline.remaining - best.finishing
         if best.cannot_win:
             best.settled = True
@@ -118,3 +124,9 @@ def improve_the_best(variants: Sequence[Variant], budget: Budget) -> None:
             best.solve(budget.share(0.97 if best is variants[0] else 0.6, seconds))
         else:
             return
+
+
+def _challenger(best: Variant, variants: Sequence[Variant]) -> Variant | None:
+    """A variant that has more to offer than the best, by their bounds, and may only have had a poor trial."""
+    lowest = min(variants, key=lambda each: (each.bound, each.rank))
+    return lowest if lowest.bound and best.bound - lowest.bound > best.rank[0] - best.bound else None

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 
 import allocator
 from allocator import Instance, Op, Operand, Path, Pool, Tensor, Window
+from allocator.base.budget import Budget, Deadline, WorkClock
+from allocator.portfolio.transforming import improve_the_best
 from allocator.problem.plan import OpCommand
 from tests.builders.random_networks import CHIPS, Network, chain
 from tests.oracles.array_machine import ArrayMachine, whole_results
@@ -147,3 +150,20 @@ def test_no_order_of_rows_goes_below_the_bound_and_no_plan_below_the_best_order(
 def test_it_is_infeasible_only_if_one_stripe_cannot_fit():
     assert quickly(chain(capacity=4 * 64 - 1)).status == "infeasible"
     assert quickly(chain(capacity=4 * 64)).status == "unknown"
+
+
+def test_a_choice_with_a_lower_bound_gets_a_second_try_before_ties_are_broken():
+    budget = Budget(Deadline(10, WorkClock()))
+
+    def choice(first, bound):
+        def solve(own):
+            budget.deadline.spend(own.deadline.remaining)
+            variant.rank = (bound,)
+
+        variant = SimpleNamespace(rank=(first,), bound=bound, solve=solve, finishing=0)
+        variant.settled = variant.cannot_win = False
+        return variant
+
+    unlucky, lucky = choice(360, 300), choice(332, 330)
+    improve_the_best([choice(1500, 1500), unlucky, lucky], budget)
+    assert (unlucky.rank, lucky.rank) == ((300,), (332,))
